@@ -1,0 +1,1 @@
+"""Kafka, state stores, metrics, configuration and the command line around `knnstream`."""

@@ -1,0 +1,1 @@
+"""A text tagger that learns from every label."""

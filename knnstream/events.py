@@ -1,0 +1,92 @@
+"""Everything that can change a model. A model is a function of its events, in their order.
+
+Events are stored in journals, so their tags and field names are a file format.
+"""
+
+from msgspec import Struct
+
+from knnstream.settings import ModelSettings
+
+
+class Document(Struct, frozen=True, gc=False):
+    id: str
+    text: str
+    title: str = ""
+
+
+class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
+    pass
+
+
+class Learn(_Event, frozen=True):
+    """Store an example, in place of any other with this id."""
+
+    id: str
+    text: str
+    labels: tuple[str, ...]
+    title: str = ""
+
+
+class Relabel(_Event, frozen=True):
+    """Give new labels to a stored example or to a member of a novel cluster."""
+
+    id: str
+    labels: tuple[str, ...]
+
+
+class Forget(_Event, frozen=True):
+    id: str
+
+
+class Observe(_Event, frozen=True):
+    """Cluster a text that fits no taught category.
+
+    It carries its words and its likeliest parent, so that applying it needs neither the
+    segmenter nor the taught model and gives the same categories after either has changed.
+    """
+
+    id: str
+    text: str
+    words: tuple[str, ...]
+    parent: str = ""
+    title: str = ""
+
+
+class Move(_Event, frozen=True):
+    """Rename a taught subtree, merging it with whatever is at `target` already.
+
+    Between two discovered categories, merge the first into the second.
+    Like each curation event it has a token, so that a retry is applied once.
+    """
+
+    token: str
+    source: str
+    target: str
+
+
+class Adopt(_Event, frozen=True):
+    """End a discovered category and teach the listed members as `target`."""
+
+    token: str
+    source: str
+    target: str
+    members: tuple[str, ...]
+
+
+class Delete(_Event, frozen=True):
+    """Drop a taught subtree with its examples, or a discovered category."""
+
+    token: str
+    label: str
+
+
+class Configure(_Event, frozen=True):
+    """Change the settings. A new fingerprint rebuilds the index from the examples."""
+
+    settings: ModelSettings
+    fingerprint: str
+
+
+Teaching = Learn | Relabel | Forget
+Curation = Move | Adopt | Delete
+Event = Teaching | Observe | Curation | Configure

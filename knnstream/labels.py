@@ -1,0 +1,53 @@
+"""Labels are paths such as 售后/退款. These functions check them and take them apart."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from knnstream.errors import InputError
+from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
+
+DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def clean_label(label: str, separator: str) -> str:
+    """Return the label without spaces around its levels, or say why it cannot be taught.
+
+    >>> clean_label(" 售后 / 退款", "/")
+    '售后/退款'
+    """
+    if len(label) > MAX_LABEL_CHARS:
+        raise InputError(f"label is longer than {MAX_LABEL_CHARS} characters")
+    levels = [level.strip() for level in unicodedata.normalize("NFC", label).split(separator)]
+    if len(levels) > MAX_LABEL_DEPTH:
+        raise InputError(f"label {label!r} has more than {MAX_LABEL_DEPTH} levels")
+    for level in levels:
+        if not level:
+            raise InputError(f"label {label!r} has an empty level")
+        if _UNPRINTABLE.search(level):
+            raise InputError(f"label {label!r} holds a control character")
+    return separator.join(levels)
+
+
+def clean_labels(labels: Iterable[str], separator: str) -> tuple[str, ...]:
+    """Clean each label of one example and drop repeats."""
+    cleaned = tuple(dict.fromkeys(clean_label(label, separator) for label in labels))
+    if len(cleaned) > MAX_LABELS_PER_EXAMPLE:
+        raise InputError(f"labels holds more than {MAX_LABELS_PER_EXAMPLE} labels")
+    return cleaned
+
+
+def lineage(label: str, separator: str) -> list[str]:
+    """Return the path of each level, from the top down to the label itself.
+
+    >>> lineage("a/b/c", "/")
+    ['a', 'a/b', 'a/b/c']
+    """
+    levels = label.split(separator)
+    return [separator.join(levels[:depth]) for depth in range(1, len(levels) + 1)]
+
+
+def is_within(label: str, ancestor: str, separator: str) -> bool:
+    """Whether `label` is `ancestor` or lies below it."""
+    return label == ancestor or label.startswith(ancestor + separator)

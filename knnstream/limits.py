@@ -1,0 +1,8 @@
+"""The stated limits on input."""
+
+# Characters of a title or text that become features. The rest is stored but not read.
+MAX_TEXT_CHARS = 20_000
+MAX_LABEL_CHARS = 256
+MAX_LABEL_DEPTH = 8
+MAX_LABELS_PER_EXAMPLE = 32
+MAX_CATEGORIES = 10_000

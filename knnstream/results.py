@@ -1,0 +1,68 @@
+"""What a model answers. `msgspec.json.encode` gives the documented JSON of each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["known", "partial", "discovered", "unknown"]
+
+
+class Candidate(Struct, gc=False):
+    label: str
+    confidence: float
+
+
+class Neighbor(Struct, gc=False):
+    id: str
+    label: str
+    similarity: float
+
+
+class Source(Struct, gc=False):
+    """Where in Kafka a message came from, so that a reader can drop a repeated result."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Result(Struct, gc=False, omit_defaults=True):
+    id: str
+    status: Status
+    label: str | None
+    labels: list[str]
+    confidence: float
+    candidates: list[Candidate]
+    cluster: str | None
+    model_version: int
+    source: Source | None = None
+    neighbors: list[Neighbor] | None = None
+    terms: list[str] | None = None
+
+
+class Category(Struct):
+    """A node of the taxonomy. `size` counts its own examples or texts, `total` its subtree's."""
+
+    label: str
+    kind: Literal["taught", "discovered"]
+    size: int
+    total: int
+    keywords: list[str]
+    samples: list[str]
+
+
+class Placement(Struct):
+    """Where a novel text belongs. `born` is set when this very text made a category."""
+
+    cluster: str | None = None
+    label: str | None = None
+    similarity: float = 0.0
+    born: Category | None = None
+
+
+class Counts(Struct):
+    examples: int
+    clusters: int
+    categories: int
+    discovered: int
+    novel_clusters: int

@@ -1,0 +1,89 @@
+"""The model's settings: the `model` section of the config. They are stored with the model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from knnstream.errors import InputError, SettingsError
+from knnstream.labels import clean_label
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class IndexSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """How neighbours are found."""
+
+    engine: Literal["cluster", "exact"] = "cluster"
+    neighbors: Annotated[int, Meta(ge=1, le=200)] = 30
+    centre_threshold: Share = 0.3
+    member_threshold: Share = 0.1
+    max_cluster_size: Annotated[int, Meta(ge=1, le=256)] = 8
+    clusters_opened: Annotated[int, Meta(ge=1, le=200)] = 24
+    postings_budget: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+
+
+class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """How novel texts become categories. Ages are counted in novel texts, not in time."""
+
+    mode: Literal["auto", "suggest", "off"] = "auto"
+    threshold: Share = 0.17
+    min_size: Annotated[int, Meta(ge=2, le=50)] = 10
+    min_cohesion: Share = 0.15
+    max_clusters: Annotated[int, Meta(ge=1)] = 2000
+    max_categories: Annotated[int, Meta(ge=1)] = 300
+    expire_after: Annotated[int, Meta(ge=1)] = 10_000
+    retire_after: Annotated[int, Meta(ge=1)] = 100_000
+
+
+class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    min_confidence: Share = 0.4
+    margin: Annotated[float, Meta(ge=0, le=10)] = 0.1
+    multi_label: bool = False
+    vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
+    separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
+    categories: tuple[str, ...] = ()
+    max_examples: Annotated[int, Meta(ge=1)] | None = None
+    segmenter: Literal["rjieba", "jieba"] = "rjieba"
+    user_words: tuple[str, ...] = ()
+    title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
+    index: IndexSettings = IndexSettings()
+    discovery: DiscoverySettings = DiscoverySettings()
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """Return these settings with `changes` checked and laid over them.
+
+        The key `user_dictionary` names a file whose words are added to `user_words`.
+
+        >>> ModelSettings().updated({"discovery": {"mode": "off"}}).discovery.mode
+        'off'
+        """
+        values = msgspec.to_builtins(self)
+        for key, value in changes.items():
+            nested = isinstance(value, Mapping) and isinstance(values.get(key), dict)
+            values[key] = {**values[key], **value} if nested else value
+        if path := values.pop("user_dictionary", None):
+            values["user_words"] = [*changes.get("user_words", ()), *_read_words(Path(path))]
+        try:
+            settings = msgspec.convert(values, type(self), strict=False)
+        except msgspec.ValidationError as error:
+            problem, _, place = str(error).partition(" - at `$")
+            raise SettingsError(f"model{place.rstrip('`')}: {problem}") from None
+        try:
+            listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
+        except InputError as error:
+            raise SettingsError(f"model.categories: {error}") from None
+        return msgspec.structs.replace(settings, categories=listed)
+
+
+def _read_words(path: Path) -> list[str]:
+    """Read a dictionary in jieba's format: a word a line, then an optional count and tag."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise SettingsError(f"model.user_dictionary: {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"model.user_dictionary: {path} is not UTF-8") from None
+    return [line.split()[0] for line in lines if line.strip()]
