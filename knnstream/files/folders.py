@@ -1,0 +1,66 @@
+"""A folder for each category and a file for each message, as Chinese corpora are laid out."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from knnstream.errors import InputError
+from knnstream.files.fields import Layout, list_names
+from knnstream.files.lines import MAX_LINE_CHARS, check_decoded, read_lines
+from knnstream.files.rows import BadRow, FileOptions, Row
+
+_COLUMNS = ("path", "text", "label")
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
+
+
+def message_files(folder: Path) -> list[Path]:
+    """List the files below a folder, in a fixed order that mixes the categories."""
+
+    def rank(path: Path) -> bytes:
+        return hashlib.blake2b(os.fsencode(path.relative_to(folder).as_posix())).digest()
+
+    return sorted(_walk(folder), key=rank)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if not path.name.startswith(".") and path.name.lower() not in _SYSTEM_FILES:
+            yield from _walk(path) if path.is_dir() else [path]
+
+
+def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row | BadRow]]:
+    layout = Layout(_COLUMNS, options)
+    if layout.missing:
+        raise InputError(
+            f"{folder}: no field {list_names(sorted(layout.missing))}; "
+            f"a folder's fields are {list_names(_COLUMNS)}"
+        )
+    for path in message_files(folder):
+        try:
+            record = _record(path, path.relative_to(folder), options)
+            yield path, Row(str(path), 1, layout.fields(record), record)
+        except InputError as error:
+            yield path, BadRow(str(path), str(error))
+        except OSError as error:
+            yield path, BadRow(str(path), error.strerror or "cannot be read")
+
+
+def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, str]:
+    if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES:
+        raise InputError("in a folder each file is one message: name this file itself instead")
+    levels = relative.parent.parts
+    if any(options.separator in level for level in levels):
+        raise InputError(f"a folder's name holds {options.separator!r}, which separates levels")
+    pieces = []
+    length = 0
+    with path.open("rb") as stream:
+        for _, line in read_lines(stream, path.name, options.encoding):
+            pieces.append(line)
+            length += len(line)
+            if length > MAX_LINE_CHARS:
+                raise InputError(f"the file is longer than {MAX_LINE_CHARS:,} characters")
+    text = "".join(pieces).strip()
+    check_decoded(text, options.encoding)
+    return {"path": relative.as_posix(), "text": text, "label": options.separator.join(levels)}
