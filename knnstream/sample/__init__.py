@@ -1,0 +1,10 @@
+"""A small stream of Chinese support messages, for the demo and for trying things out.
+
+The messages are model-written and model-labelled: no customer sent them. Most carry one of
+twelve labels in two levels, some carry none, and one corrects an earlier label. Toward the end,
+unlabelled questions about a trade-in subsidy (以旧换新补贴) arrive, a topic that is never taught.
+"""
+
+from pathlib import Path
+
+SAMPLE_STREAM = Path(__file__).with_name("support.jsonl")
