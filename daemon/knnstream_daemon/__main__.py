@@ -1,0 +1,3 @@
+from knnstream_daemon.cli import main
+
+main()

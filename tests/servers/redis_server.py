@@ -1,0 +1,36 @@
+import socket
+
+import redis
+
+from tests.servers.process import Process, find_program, free_port
+
+
+class RedisServer(Process):
+    """An append-only redis-server. `start` after `kill` brings it back with its data."""
+
+    def __init__(self, folder, *options, port=None):
+        super().__init__(folder)
+        self.port = port or free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.options = options
+
+    def start(self):
+        program = find_program("redis-server", "run `make tools`, or install your system's package")
+        self.spawn(
+            [
+                *(program, "--bind", "127.0.0.1", "--port", self.port, "--dir", self.folder),
+                *("--appendonly", "yes", "--save", "", *self.options),
+            ]
+        )
+        self.wait_for(self._has_loaded, "Redis to start")
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def _has_loaded(self):
+        # A plain socket, because a password or TLS may be in the way of a PING.
+        try:
+            with socket.create_connection(("127.0.0.1", self.port)):
+                return "Ready to accept" in self.log.rpartition("Redis is starting")[2]
+        except OSError:
+            return False
