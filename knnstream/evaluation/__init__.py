@@ -1,0 +1,1 @@
+"""Replay a stream on a scratch model, score the results and write a report."""

@@ -1,0 +1,153 @@
+"""What a replay finds. `msgspec.json.encode` gives the documented JSON.
+
+Shares run from 0 to 1. One that has nothing to be measured on is None, not 0.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Quality(Struct):
+    precision: float
+    recall: float
+    f1: float
+
+
+class CategoryScore(Quality):
+    label: str
+    support: int
+    predicted: int
+
+
+class LevelScore(Struct):
+    level: int
+    support: int
+    accuracy: float
+
+
+class Confusion(Struct):
+    truth: str
+    predicted: str
+    count: int
+    samples: list[str]
+
+
+class MultiLabelScores(Struct):
+    micro: Quality
+    macro: Quality
+    subset_accuracy: float
+    jaccard: float
+    hamming_loss: float
+
+
+class Bin(Struct):
+    """A bar of the reliability diagram."""
+
+    confidence: float
+    accuracy: float
+    count: int
+
+
+class Cutoff(Struct):
+    """What is left if only best candidates of at least this confidence are answered."""
+
+    min_confidence: float
+    coverage: float
+    precision: float
+
+
+class Advice(Struct):
+    target: float
+    cutoff: Cutoff | None
+
+
+class Window(Struct):
+    messages: int
+    accuracy: float
+
+
+class Scores(Struct):
+    """Measured on the messages whose true label is known."""
+
+    accuracy: float
+    coverage: float
+    answer_accuracy: float | None
+    known_coverage: float
+    known_accuracy: float | None
+    macro: Quality
+    micro: Quality
+    calibration_error: float | None
+    multi_label: MultiLabelScores | None
+    levels: list[LevelScore]
+    categories: list[CategoryScore]
+    confusions: list[Confusion]
+    advice: list[Advice]
+    cutoffs: list[Cutoff]
+    reliability: list[Bin]
+    over_time: list[Window]
+
+
+class DiscoveredCategory(Struct):
+    label: str
+    size: int
+    keywords: list[str]
+    samples: list[str]
+    commonest_truth: str | None
+    purity: float | None
+
+
+class Discovery(Struct):
+    novel: int
+    births: int
+    nmi: float | None
+    purity: float | None
+    categories: list[DiscoveredCategory]
+
+
+class Growth(Struct):
+    messages: int
+    examples: int
+    clusters: int
+    categories: int
+    discovered: int
+
+
+class Percentiles(Struct):
+    p50: float
+    p90: float
+    p99: float
+    max: float
+
+
+class Speed(Struct):
+    seconds: float
+    train_seconds: float | None
+    messages_per_second: float | None
+    latency_ms: Percentiles | None
+    batch_latency_ms: Percentiles | None
+    comparisons_per_message: float | None
+
+
+class Run(Struct):
+    """One config or method."""
+
+    name: str
+    settings: dict[str, Any]
+    tagged: int
+    scored: int
+    refused: int
+    statuses: dict[str, int]
+    scores: Scores | None
+    discovery: Discovery | None
+    growth: list[Growth]
+    speed: Speed
+
+
+class Report(Struct):
+    source: str
+    protocol: str
+    separator: str
+    messages: int
+    unreadable: int
+    runs: list[Run]
