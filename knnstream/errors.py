@@ -15,3 +15,19 @@ class SettingsError(KnnstreamError, ValueError):
 
 class SnapshotError(KnnstreamError):
     """A snapshot is cut off, damaged or of a newer format."""
+
+
+class StateError(KnnstreamError):
+    """A stored state cannot be used until someone acts: a wrong password, say."""
+
+
+class StateMissing(StateError):
+    """The store holds no state."""
+
+
+class StateDamaged(StateError):
+    """Part of a stored state is gone."""
+
+
+class TryLater(KnnstreamError):
+    """The store cannot serve now. Nothing is wrong with the request, and repeating it is safe."""

@@ -1,0 +1,219 @@
+"""A model that follows a journal. Events reach the model from the journal only, in its order."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self
+
+from knnstream.errors import StateMissing
+from knnstream.events import Delete, Event, Forget, Learn
+from knnstream.journal import (
+    Checkpoint,
+    Entry,
+    Journal,
+    Mark,
+    Marks,
+    Position,
+    PositionLost,
+    Reply,
+    ScratchJournal,
+)
+from knnstream.results import Category, Placement
+from knnstream.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from knnstream.model import Model
+
+log = logging.getLogger("knnstream")
+
+# A bulk import is cut into entries that neither block the store nor stall a follower.
+ENTRY_EVENTS = 1000
+ENTRY_CHARS = 500_000
+
+# Given the store's marks, returns the events to append and the marks to move.
+Draft = Callable[[Marks], tuple[list[Event], Marks]]
+
+
+class Replica:
+    """Loads a journal's model and keeps it current.
+
+    `model` is another object after a reload, so do not hold on to it. With `reseed`, a store
+    that comes back empty is filled again from this replica.
+    """
+
+    def __init__(self, journal: Journal, *, reseed: bool = False) -> None:
+        self.journal = journal
+        self.lag = 0  # entries that the last exchange found waiting
+        self.reloads = 0
+        self.saved: int | None = None  # the sequence number of the store's snapshot
+        self.unsaved_events = 0
+        self.last_erasure = 0  # the sequence number of the last forget or delete
+        self.synced_at = 0.0
+        self.journal_seconds = 0.0
+        self._reseed = reseed
+        self._writer = secrets.token_hex(8)
+        self._entry_numbers = itertools.count()
+        self._births: list[Category] = []
+        self._load()
+        self.catch_up()
+
+    @classmethod
+    def scratch(cls, model: Model) -> Self:
+        """A replica that changes `model` and stores nothing."""
+        return cls(ScratchJournal(model))
+
+    def _load(self) -> None:
+        self.model, checkpoint = self.journal.load()
+        self.position: Position = checkpoint.position
+        self.marks: Marks = checkpoint.marks
+        self.unsaved_events = self.last_erasure = 0
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.position, self.marks)
+
+    def catch_up(self) -> None:
+        """Apply whatever others have appended."""
+        while True:
+            if reply := self._exchange(None):
+                self._follow(reply, reply.entries)
+                if self.position.sequence == reply.head:
+                    return
+
+    def append(self, events: Sequence[Event]) -> None:
+        """Journal and apply events that come from no partition: curation or a bulk import."""
+        for part in _cut(events):
+            with self.appending(lambda _, part=part: (part, {})):  # type: ignore[misc]
+                self.apply(part)
+
+    def configure(self, settings: ModelSettings) -> bool:
+        """Make these the settings of every replica. Returns whether anything changed."""
+        event = self.model.configure(settings)
+        if event:
+            self.append([event])
+        return event is not None
+
+    def resume(self, positions: Mapping[str, int]) -> dict[str, int]:
+        """Catch up, and return the partitions that must be read again from an earlier offset.
+
+        `positions` holds the next offset to be read. It becomes the mark where there is none.
+        """
+
+        def start(marks: Marks) -> tuple[list[Event], Marks]:
+            return [], {key: Mark(at, at) for key, at in positions.items() if key not in marks}
+
+        with self.appending(start):
+            marks = self.marks
+        return {
+            key: marks[key].observed
+            for key, offset in positions.items()
+            if key in marks and marks[key].observed < offset
+        }
+
+    def skip_to(self, offsets: Mapping[str, int]) -> None:
+        """Move marks forward over records that will never be read, such as expired ones."""
+
+        def skip(marks: Marks) -> tuple[list[Event], Marks]:
+            return [], {
+                key: Mark(*(max(at, mark) for mark in marks.get(key, (at, at))))
+                for key, at in offsets.items()
+            }
+
+        with self.appending(skip):
+            pass
+
+    @contextmanager
+    def appending(self, draft: Draft) -> Iterator[None]:
+        """Append an entry and catch up to just before it. The caller then applies its events.
+
+        The entry is drafted again whenever the store's marks turn out to differ from ours.
+        """
+        while True:
+            entry = Entry(f"{self._writer}-{next(self._entry_numbers)}", *draft(self.marks))
+            if reply := self._exchange(entry):
+                if reply.accepted:
+                    break
+                self._follow(reply, reply.entries)
+        ids = [other.id for other in reply.entries]
+        own = ids.index(entry.id) if entry.events else len(ids)
+        self._follow(reply, reply.entries[:own])
+        if entry.events:
+            # Half an entry matches no position, so a failure in between forces a reload.
+            before, self.position = self.position, Position(self.position.sequence, "interrupted")
+            yield
+            self.position = before
+            self._passed(entry)
+            self._follow(reply, reply.entries[own + 1 :])
+        else:
+            yield
+
+    def apply(self, events: Sequence[Event]) -> list[Placement]:
+        """Apply events of an entry that this replica wrote, and note the births they cause."""
+        placements = self.model.apply(events)
+        self._births += [placement.born for placement in placements if placement.born]
+        return placements
+
+    def take_births(self) -> list[Category]:
+        """The categories born of this replica's own entries since the last call."""
+        births, self._births = self._births, []
+        return births
+
+    def _exchange(self, entry: Entry | None) -> Reply | None:
+        """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
+        started = time.monotonic()
+        try:
+            try:
+                reply = self.journal.exchange(self.position, entry, self.marks)
+            except PositionLost:
+                log.warning("the journal was trimmed, replaced or lost writes: reloading the state")
+                self._load()
+                self.reloads += 1
+                return None
+        except StateMissing:
+            if not self._reseed:
+                raise
+            log.warning("the store is empty: filling it again from this replica")
+            self.journal.seed(self.model, self.checkpoint())
+            return None
+        self.synced_at = time.monotonic()
+        self.journal_seconds += self.synced_at - started
+        written = bool(entry and entry.events and reply.accepted)
+        self.lag = reply.head - self.position.sequence - written
+        if reply.saved != self.saved:
+            self.saved, self.unsaved_events = reply.saved, 0
+        return reply
+
+    def _follow(self, reply: Reply, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.id.startswith(self._writer):  # ours, but its reply was lost
+                self.apply(entry.events)
+            else:
+                self.model.apply(entry.events)
+            self._passed(entry)
+        if self.position.sequence == reply.head:
+            self.marks = reply.marks
+
+    def _passed(self, entry: Entry) -> None:
+        self.position = Position(self.position.sequence + 1, entry.id)
+        self.marks = self.marks | entry.marks
+        self.unsaved_events += len(entry.events)
+        if not {Forget, Delete}.isdisjoint(map(type, entry.events)):
+            self.last_erasure = self.position.sequence
+
+
+def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:
+    part: list[Event] = []
+    chars = 0
+    for event in events:
+        part.append(event)
+        if isinstance(event, Learn):
+            chars += len(event.text) + len(event.title)
+        if len(part) == ENTRY_EVENTS or chars >= ENTRY_CHARS:
+            yield part
+            part, chars = [], 0
+    if part:
+        yield part
