@@ -2,6 +2,8 @@
 
 # Characters of a title or text that become features. The rest is stored but not read.
 MAX_TEXT_CHARS = 20_000
+# Characters of a novel text that are kept while it waits in a cluster.
+MAX_NOVEL_CHARS = 4_000
 MAX_LABEL_CHARS = 256
 MAX_LABEL_DEPTH = 8
 MAX_LABELS_PER_EXAMPLE = 32

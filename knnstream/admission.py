@@ -1,0 +1,44 @@
+"""Whether a model may be taught an example or a label, and if not, why."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from knnstream.errors import InputError
+from knnstream.events import Learn, Relabel
+from knnstream.labels import DISCOVERED_NAME
+from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
+from knnstream.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from knnstream.model import Model
+
+
+def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> None:
+    if isinstance(event, Learn):
+        if not (event.text.strip() or event.title.strip()):
+            raise InputError("text is blank, so there is nothing to learn")
+    elif event.id not in model.examples and not model.is_clustered(event.id):
+        raise InputError(f"id {event.id!r} is not stored: send the text too")
+    check_labels(model, [model.resolve(label) for label in event.labels], pending)
+
+
+def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str] = ()) -> None:
+    if not 0 < len(labels) <= MAX_LABELS_PER_EXAMPLE:
+        raise InputError(f"an example needs from 1 to {MAX_LABELS_PER_EXAMPLE} labels")
+    existing = model.taxonomy.members
+    for label in labels:
+        if label in existing and not model.settings.categories:
+            continue
+        check_name(model.settings, label)
+        near_limit = len(existing) + len(pending) + len(labels) > MAX_CATEGORIES
+        if near_limit and len({*existing, *pending, *labels}) > MAX_CATEGORIES:
+            raise InputError(f"label {label!r} is past the {MAX_CATEGORIES} categories allowed")
+
+
+def check_name(settings: ModelSettings, label: str) -> None:
+    if any(map(DISCOVERED_NAME.fullmatch, label.split(settings.separator))):
+        raise InputError(
+            f"label {label!r} is reserved for discovered categories: rename the category first"
+        )
+    if settings.categories and label not in settings.categories:
+        raise InputError(f"label {label!r} is not in model.categories")

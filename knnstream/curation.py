@@ -1,0 +1,110 @@
+"""Rename, merge and delete categories: build the event, check it, apply it."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from knnstream.admission import check_labels, check_name
+from knnstream.errors import InputError
+from knnstream.events import Adopt, Curation, Delete, Move
+from knnstream.labels import clean_label
+
+if TYPE_CHECKING:
+    from knnstream.model import Model
+
+
+def plan(
+    model: "Model", source: str, target: str, token: str, leave_out: Collection[str], merging: bool
+) -> Move | Adopt:
+    """A rename wants a target that is free, and a merge one that exists."""
+    separator, catalog = model.settings.separator, model.catalog
+    source, target = clean_label(source, separator), clean_label(target, separator)
+    exists = catalog.discovered(target) or model.taxonomy.labels_within(target, separator)
+    cluster = catalog.discovered(source)
+    if merging and not exists:
+        raise InputError(f"there is no category {target!r} to merge into")
+    if exists and not merging and not cluster and source != target:
+        raise InputError(f"{target!r} exists already: merge into it instead")
+    event: Move | Adopt = Move(token, source, target)
+    if cluster and not (merging and catalog.discovered(target)):
+        ids = [member.id for member in cluster.members]
+        if strangers := [id for id in leave_out if id not in ids]:
+            raise InputError(f"{strangers[0]!r} is not a member of {source!r}")
+        event = Adopt(token, source, target, tuple(id for id in ids if id not in leave_out))
+    elif leave_out:
+        raise InputError("members can be left out only when a discovered category is adopted")
+    check(model, event)
+    return event
+
+
+def check(model: "Model", event: Curation) -> None:
+    catalog, separator = model.catalog, model.settings.separator
+    if isinstance(event, Delete):
+        if not catalog.discovered(event.label):
+            catalog.taught(event.label)
+        return
+    cluster = catalog.discovered(event.source)
+    if isinstance(event, Adopt):
+        if cluster is None:
+            raise InputError(f"there is no discovered category {event.source!r}")
+        if not event.members:
+            raise InputError("every member was left out: delete the category instead")
+        check_labels(model, [event.target])
+    elif cluster:
+        if catalog.discovered(event.target) in (None, cluster):
+            raise InputError(f"{event.target!r} is not another discovered category")
+    elif event.target == event.source:
+        raise InputError(f"{event.source!r} cannot be moved into itself")
+    else:
+        for target in _moves(model, event).values():
+            check_name(model.settings, clean_label(target, separator))
+
+
+def apply(model: "Model", event: Curation) -> None:
+    cluster = model.catalog.discovered(event.label if isinstance(event, Delete) else event.source)
+    match event:
+        case Move() if cluster and (target := model.catalog.discovered(event.target)):
+            model.discovery.merge(cluster, target)
+        case Move():
+            _move(model, event)
+        case Adopt() if cluster:
+            members = [each for each in model.members(event.source) if each.id in event.members]
+            model.taxonomy.redirect(cluster.name, event.target, model.settings.separator)
+            model.discovery.drop(cluster)
+            for member in members:
+                model.store(member, [event.target])
+        case Delete() if cluster:
+            model.discovery.reject(cluster)
+        case Delete():
+            _delete(model, event.label)
+
+
+def _move(model: "Model", event: Move) -> None:
+    taxonomy, moves = model.taxonomy, _moves(model, event)
+    for old, new in moves.items():
+        if new in taxonomy.members:
+            for id in list(taxonomy.members[old]):
+                example = model.examples[id]
+                model.store(example, [new if label == old else label for label in example.labels])
+        else:
+            taxonomy.rename(old, new)
+            model.engine.rename(old, new)
+    taxonomy.redirect(event.source, event.target, model.settings.separator)
+    model.discovery.move_parents(event.source, event.target)
+
+
+def _delete(model: "Model", label: str) -> None:
+    doomed = set(model.catalog.taught(label))
+    for member in model.members(label):
+        if kept := [each for each in model.examples[member.id].labels if each not in doomed]:
+            model.store(member, kept)
+        else:
+            model.remove(member.id)
+    model.taxonomy.drop_aliases_into(label, model.settings.separator)
+    model.discovery.move_parents(label, None)
+
+
+def _moves(model: "Model", event: Move) -> dict[str, str]:
+    """The new label of each category in the subtree, ordered so that none moves twice."""
+    labels = model.catalog.taught(event.source)
+    labels.sort(key=len, reverse=len(event.target) > len(event.source))
+    return {label: event.target + label[len(event.source) :] for label in labels}

@@ -1,0 +1,153 @@
+"""A second, bounded single-pass cluster index, for novel texts.
+
+All of it follows from the members that are kept. Weights are integers, so a member that leaves
+takes exactly its share of the centre and of the word counts with it.
+"""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+
+from msgspec import Struct
+
+from knnstream.text.prior import PRIOR_TEXTS, common_words
+
+Vector = dict[str, int]
+
+UNIT = 1000  # The length of a member's vector.
+_WORDS_PER_TEXT = 32
+# A word in more clusters than this says little, and would make a search slow.
+_MAX_POSTINGS = 100
+_SHORTLIST = 6
+
+
+class Member(Struct, frozen=True, gc=False):
+    id: str
+    text: str
+    title: str
+    parent: str
+    vector: Vector
+
+
+class Cluster(Struct, gc=False):
+    number: int
+    last_seen: int
+    members: list[Member] = []
+    size: int = 0  # The distinct texts that ever joined. Only the latest are kept.
+    name: str = ""  # Set once it is a category.
+    parent: str = ""
+    rejected: bool = False  # A deleted category. It absorbs its topic, so that stays quiet.
+
+
+class NovelClusters:
+    def __init__(self, clusters: Iterable[Cluster] = ()) -> None:
+        self.by_number: dict[int, Cluster] = {}
+        self.by_member: dict[str, Cluster] = {}
+        self._centres: dict[int, Vector] = {}
+        self._squares: dict[int, int] = {}
+        self._postings: dict[str, dict[int, None]] = {}
+        self._frequencies: dict[str, int] = {}
+        for cluster in clusters:
+            members, cluster.members = cluster.members, []
+            self.found(cluster)
+            for member in members:
+                self.join(cluster, member)
+
+    def weigh(self, words: Sequence[str]) -> Vector:
+        """The text's heaviest words by TF-IDF over the members, at length `UNIT`."""
+        texts, prior = len(self.by_member) + PRIOR_TEXTS + 1, common_words()
+        weights = [
+            (
+                word,
+                (1 + math.log(count))
+                * math.log(
+                    texts
+                    / (
+                        1
+                        + self._frequencies.get(word, 0)
+                        + prior.get(word, 0) * P[0] * (texts / 100) ** P[1]
+                    )
+                )
+                + P[2],
+            )
+            for word, count in Counter(words).items()
+        ]
+        weights = [(w, max(x, 0.1)) for w, x in weights]
+        if len(weights) > _WORDS_PER_TEXT:
+            weights = heapq.nlargest(_WORDS_PER_TEXT, weights, key=itemgetter(1))
+        scale = UNIT / math.hypot(*[weight for _, weight in weights]) if weights else 0
+        return {word: max(round(weight * scale), 1) for word, weight in weights}
+
+    def nearest(self, vector: Vector, length: float = UNIT) -> list[tuple[float, Cluster]]:
+        """The few clusters whose centres are most like the vector, with cosines, best first."""
+        products: dict[int, int] = {}
+        common = []
+        for word, weight in vector.items():
+            numbers = self._postings.get(word, ())
+            if len(numbers) > _MAX_POSTINGS:
+                common.append((word, weight))
+                continue
+            for number in numbers:
+                products[number] = products.get(number, 0) + weight * self._centres[number][word]
+        squares = self._squares
+        ranked = [(product / math.sqrt(squares[n]), n) for n, product in products.items()]
+        found = []
+        for _, number in heapq.nlargest(_SHORTLIST, ranked):
+            centre = self._centres[number]
+            product = products[number] + sum([w * centre.get(word, 0) for word, w in common])
+            found.append((product / math.sqrt(squares[number]) / length, number))
+        return [(cosine, self.by_number[number]) for cosine, number in sorted(found, reverse=True)]
+
+    def twins(self, cluster: Cluster) -> list[tuple[float, Cluster]]:
+        """The other clusters whose centres are most like this one's."""
+        length = math.sqrt(self._squares[cluster.number])
+        found = self.nearest(dict(self.heaviest(cluster, _WORDS_PER_TEXT)), length)
+        return [each for each in found if each[1] is not cluster]
+
+    def heaviest(self, cluster: Cluster, count: int) -> list[tuple[str, int]]:
+        return heapq.nlargest(count, self._centres[cluster.number].items(), key=itemgetter(1, 0))
+
+    def cohesion(self, cluster: Cluster) -> float:
+        """The mean cosine between two of its members."""
+        size = len(cluster.members)
+        return (self._squares[cluster.number] / UNIT**2 - size) / (size * (size - 1))
+
+    def found(self, cluster: Cluster) -> None:
+        self.by_number[cluster.number] = cluster
+        self._centres[cluster.number] = {}
+        self._squares[cluster.number] = 0
+
+    def join(self, cluster: Cluster, member: Member) -> None:
+        cluster.members.append(member)
+        self.by_member[member.id] = cluster
+        self._shift(cluster.number, member.vector, 1)
+
+    def leave(self, cluster: Cluster, member: Member) -> None:
+        cluster.members.remove(member)
+        del self.by_member[member.id]
+        self._shift(cluster.number, member.vector, -1)
+
+    def drop(self, cluster: Cluster) -> None:
+        for member in list(cluster.members):
+            self.leave(cluster, member)
+        del self.by_number[cluster.number], self._centres[cluster.number]
+        del self._squares[cluster.number]
+
+    def _shift(self, number: int, vector: Vector, sign: int) -> None:
+        centre = self._centres[number]
+        for word, weight in vector.items():
+            before = centre.get(word, 0)
+            centre[word] = after = before + sign * weight
+            self._squares[number] += after * after - before * before
+            self._frequencies[word] = self._frequencies.get(word, 0) + sign
+            if not before:
+                self._postings.setdefault(word, {})[number] = None
+            elif not after:
+                del centre[word], self._postings[word][number]
+                if not self._postings[word]:
+                    del self._postings[word], self._frequencies[word]
+
+
+P = [1, 0, 1, 0.5, 100, 0.6, 0, 0]

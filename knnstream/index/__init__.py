@@ -1,0 +1,1 @@
+"""Stored examples and the search for their nearest neighbours, as kernels over flat arrays."""

@@ -1,0 +1,312 @@
+"""The model: events change it, documents are tagged by it. It does no I/O and reads no clock."""
+
+import contextlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
+
+from knnstream import admission, curation, snapshot
+from knnstream.catalog import Catalog
+from knnstream.discovery.lifecycle import Discovery, SavedDiscovery
+from knnstream.errors import InputError
+from knnstream.events import (
+    Adopt,
+    Configure,
+    Curation,
+    Delete,
+    Document,
+    Event,
+    Forget,
+    Learn,
+    Move,
+    Observe,
+    Relabel,
+)
+from knnstream.fingerprint import fingerprint
+from knnstream.labels import clean_label
+from knnstream.limits import MAX_NOVEL_CHARS
+from knnstream.recent import Recent
+from knnstream.results import Category, Counts, Placement, Result
+from knnstream.settings import ModelSettings
+from knnstream.taught.answers import answers
+from knnstream.taught.engine import CHUNK, Engine, Slots
+from knnstream.taught.explain import explain as add_explanation
+from knnstream.taxonomy import Taxonomy
+
+_FORGOTTEN_IDS, _TOKENS = 100_000, 1000
+
+
+class Data(Struct):
+    """The durable part of a snapshot."""
+
+    settings: ModelSettings
+    fingerprint: str  # The one that the last Configure named.
+    built_with: str  # The one that the arrays were built with.
+    version: int = 0
+    examples: list[Learn] = []
+    aliases: dict[str, str] = {}
+    discovery: SavedDiscovery | None = None
+    forgotten: list[str] = []
+    tokens: list[str] = []
+
+
+class Frozen(NamedTuple):
+    data: Data
+    slots: Slots
+    arrays: Mapping[str, Any]
+
+
+class Model:
+    def __init__(self, settings: ModelSettings | None = None) -> None:
+        settings = settings or ModelSettings()
+        self._restore(Data(settings, fingerprint(settings), ""))
+        self._rebuild()
+
+    @classmethod
+    def thaw(cls, frozen: Frozen) -> Self:
+        model = cls.__new__(cls)
+        model._restore(frozen.data)
+        if frozen.data.built_with == fingerprint(model.settings):
+            model.engine = Engine(model.settings, frozen.slots, frozen.arrays)
+        else:
+            model._rebuild()
+        return model
+
+    def freeze(self) -> Frozen:
+        """A copy that later events leave alone."""
+        view = self._view()
+        slots = Slots(list(view.slots.ids), list(view.slots.free), list(view.slots.labels))
+        return Frozen(view.data, slots, {name: each.copy() for name, each in view.arrays.items()})
+
+    def digest(self) -> str:
+        """Equal for models that applied the same events."""
+        return snapshot.digest(self._view())
+
+    @property
+    def examples(self) -> Mapping[str, Learn]:
+        return self.taxonomy.examples
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the settings were last set by a version that builds another index."""
+        return self._fingerprint != fingerprint(self.settings)
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(self.taxonomy, self.discovery)
+
+    def counts(self) -> Counts:
+        return Counts(
+            examples=len(self.examples),
+            clusters=self.engine.arrays.total("clusters"),
+            categories=len(self.taxonomy.members),
+            discovered=len(self.discovery.named),
+            novel_clusters=len(self.discovery.clusters.by_number),
+        )
+
+    def categories(self) -> list[Category]:
+        return self.catalog.categories()
+
+    def category(self, label: str) -> Category:
+        return self.catalog.category(label)
+
+    def members(self, label: str) -> list[Document]:
+        return self.catalog.members(label)
+
+    def resolve(self, label: str) -> str:
+        return self.taxonomy.resolve(label, self.settings.separator)
+
+    def is_clustered(self, id: str) -> bool:
+        return id in self.discovery.clusters.by_member
+
+    def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
+        """Tag without changing anything."""
+        results, novel = self._judge(documents, explain)
+        if self.discovery.clusters.by_number:
+            for position, event in self._observations(documents, results, novel).items():
+                self.place(results[position], self.look_up(event))
+        return results
+
+    def judge(
+        self, documents: Sequence[Document], explain: bool = False
+    ) -> tuple[list[Result], dict[int, Observe]]:
+        """Tag by the taught model alone. Also return an event for each novel document."""
+        results, novel = self._judge(documents, explain)
+        return results, self._observations(documents, results, novel)
+
+    def look_up(self, event: Observe) -> Placement:
+        return self.discovery.look_up(event)
+
+    def place(self, result: Result, placement: Placement) -> None:
+        result.cluster = placement.cluster
+        if placement.label and self.settings.discovery.mode == "auto":
+            result.status, result.confidence = "discovered", placement.similarity
+            result.label, result.labels = placement.label, [placement.label]
+
+    def apply(self, events: Iterable[Event]) -> list[Placement]:
+        """Return a placement for each Observe. Skip events that no longer make sense."""
+        placements = []
+        for event in events:
+            if isinstance(event, Observe):
+                placements.append(self._observe(event))
+            else:
+                with contextlib.suppress(InputError):
+                    self._apply(event)
+        self.engine.flush()
+        return placements
+
+    def check(self, event: Event, pending: Collection[str] = ()) -> None:
+        """Say why the event would be skipped. `pending` holds labels that are yet to be applied."""
+        if isinstance(event, Learn | Relabel):
+            admission.check(self, event, pending)
+        elif isinstance(event, Curation):
+            curation.check(self, event)
+
+    def configure(self, settings: ModelSettings) -> Configure | None:
+        unchanged = settings == self.settings and not self.outdated
+        return None if unchanged else Configure(settings, fingerprint(settings))
+
+    def rename(
+        self, source: str, target: str, token: str, leave_out: Collection[str] = ()
+    ) -> Move | Adopt:
+        return curation.plan(self, source, target, token, leave_out, merging=False)
+
+    def merge(
+        self, source: str, target: str, token: str, leave_out: Collection[str] = ()
+    ) -> Move | Adopt:
+        return curation.plan(self, source, target, token, leave_out, merging=True)
+
+    def delete(self, label: str, token: str) -> Delete:
+        event = Delete(token, clean_label(label, self.settings.separator))
+        self.check(event)
+        return event
+
+    def _restore(self, data: Data) -> None:
+        self.settings, self.version = data.settings, data.version
+        self._fingerprint = data.fingerprint
+        self.taxonomy = Taxonomy(data.examples, data.aliases)
+        self.discovery = Discovery(data.settings, self.taxonomy, data.discovery or SavedDiscovery())
+        self._forgotten = Recent(_FORGOTTEN_IDS, data.forgotten)
+        self._tokens = Recent(_TOKENS, data.tokens)
+
+    def _view(self) -> Frozen:
+        data = Data(
+            self.settings,
+            self._fingerprint,
+            fingerprint(self.settings),
+            self.version,
+            list(self.examples.values()),
+            dict(self.taxonomy.aliases),
+            self.discovery.saved(),
+            list(self._forgotten),
+            list(self._tokens),
+        )
+        return Frozen(data, self.engine.slots, self.engine.arrays.in_use())
+
+    def _rebuild(self) -> None:
+        self.engine = Engine(self.settings)
+        for example in self.examples.values():
+            self.engine.learn(example, is_new=True)
+        self.engine.flush()
+
+    def _judge(
+        self, documents: Sequence[Document], explain: bool
+    ) -> tuple[list[Result], list[int]]:
+        results: list[Result] = []
+        novel: list[int] = []
+        engine, settings = self.engine, self.settings
+        for start in range(0, len(documents), CHUNK):
+            chunk = documents[start : start + CHUNK]
+            verdicts = engine.judge(chunk, settings.multi_label)
+            found, rows = answers(chunk, verdicts, engine.slots.labels, settings, self.version)
+            results += found
+            novel += [start + row for row in rows]
+        if explain:
+            for result, document in zip(results, documents, strict=True):
+                add_explanation(result, document, engine, self.examples)
+        return results, novel
+
+    def _observations(
+        self, documents: Sequence[Document], results: list[Result], novel: list[int]
+    ) -> dict[int, Observe]:
+        if self.settings.discovery.mode == "off":
+            return {}
+        events = {}
+        for position in novel:
+            whole, candidates = documents[position], results[position].candidates
+            text, title = whole.text[:MAX_NOVEL_CHARS], whole.title[:MAX_NOVEL_CHARS]
+            words = tuple(self.engine.analyzer.document_words(Document(whole.id, text, title)))
+            parent = (
+                candidates[0].label.rpartition(self.settings.separator)[0] if candidates else ""
+            )
+            if words:
+                events[position] = Observe(whole.id, text, words, parent, title)
+        return events
+
+    def _observe(self, event: Observe) -> Placement:
+        # A forget or a label may have overtaken its text on another partition.
+        if event.id in self._forgotten or event.id in self.examples or not event.words:
+            return self.look_up(event)
+        return self.discovery.observe(event)
+
+    def _stored(self, id: str) -> Document:
+        found = self.examples.get(id) or self.discovery.member(id)
+        return Document(id, found.text, found.title)
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, Configure):
+            return self._configure(event)
+        if isinstance(event, Curation):
+            if event.token in self._tokens:
+                return None
+            self._tokens.add(event.token)
+        self.check(event)
+        self.version += 1
+        match event:
+            case Learn():
+                self.store(event, [self.resolve(label) for label in event.labels])
+            case Relabel():
+                self.store(self._stored(event.id), [self.resolve(label) for label in event.labels])
+            case Forget():
+                self.remove(event.id)
+                self._forgotten.add(event.id)
+            case Move() | Adopt() | Delete():
+                curation.apply(self, event)
+        return None
+
+    def _configure(self, event: Configure) -> None:
+        before = (self._fingerprint, fingerprint(self.settings))
+        self.settings = self.discovery.settings = event.settings
+        self._fingerprint = event.fingerprint
+        self._evict()
+        if before != (event.fingerprint, fingerprint(event.settings)):
+            self._rebuild()
+
+    def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
+        """A step of applying an event."""
+        example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
+        is_new = example.id not in self.examples
+        self.remove(example.id)
+        self._forgotten.discard(example.id)
+        self.taxonomy.add(example)
+        self.engine.learn(example, is_new)
+        self._evict()
+
+    def remove(self, id: str) -> None:
+        """A step of applying an event."""
+        self.discovery.release(id)
+        if id in self.examples:
+            self.taxonomy.remove(id)
+            self.engine.forget(id)
+
+    def _evict(self) -> None:
+        while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
+            self.remove(self.taxonomy.oldest_of_largest())
+
+
+def warm_up() -> None:
+    """Compile or load every kernel and the segmenter, so that no message has to wait for them."""
+    model = Model()
+    model.apply([Learn("1", "预热", ("warm",)), Forget("1")])
+    model.tag([Document("2", "预热")])

@@ -1,0 +1,1 @@
+"""The taught model: neighbour votes and category vectors, and how sure they make it."""

@@ -1,0 +1,75 @@
+"""Turn the kernels' verdicts into results."""
+
+from collections.abc import Sequence
+
+from knnstream.events import Document
+from knnstream.results import Candidate, Result
+from knnstream.settings import ModelSettings
+from knnstream.taught.kernels import Verdicts
+from knnstream.walk import walk
+
+CANDIDATES = 3
+# In multi-label mode, a further label must be this likely to apply.
+_APPLIES = 0.4
+
+
+def answers(
+    documents: Sequence[Document],
+    verdicts: Verdicts,
+    names: Sequence[str],
+    settings: ModelSettings,
+    version: int,
+) -> tuple[list[Result], list[int]]:
+    """Return a result for each document, and the positions of the novel ones."""
+    size = len(documents)
+    shown = None if settings.multi_label else CANDIDATES
+    rows = zip(
+        documents,
+        verdicts.summaries[:size].tolist(),
+        verdicts.categories[:size, :shown].tolist(),
+        verdicts.confidences[:size, :shown].tolist(),
+        strict=True,
+    )
+    results: list[Result] = []
+    novel: list[int] = []
+    for row, (document, summary, numbers, confidences) in enumerate(rows):
+        ranked, is_novel, cluster, lead = summary[:4]
+        ranking = list(map(Candidate, [names[n] for n in numbers[:ranked]], confidences))
+        result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
+        results.append(result)
+        if is_novel:
+            novel.append(row)
+            continue
+        if cluster >= 0:
+            result.cluster = f"c{cluster}"
+        if not ranking:
+            continue
+        best = ranking[0]
+        label: str | None = best.label
+        confidence = best.confidence
+        # A sure best category that leads all others survives alone on every level.
+        clear = lead > settings.margin or settings.multi_label
+        if not clear or confidence < settings.min_confidence:
+            label, confidence = _walk(verdicts, row, ranked, names, settings)
+        if label is None:
+            continue
+        result.status = "known" if label == best.label else "partial"
+        result.label, result.labels, result.confidence = label, [label], confidence
+        if settings.multi_label and label == best.label:
+            enough = max(_APPLIES, settings.min_confidence)
+            result.labels += [each.label for each in ranking[1:] if each.confidence >= enough]
+    return results, novel
+
+
+def _walk(
+    verdicts: Verdicts, row: int, ranked: int, names: Sequence[str], settings: ModelSettings
+) -> tuple[str | None, float]:
+    labels = [names[number] for number in verdicts.categories[row, :ranked].tolist()]
+    confidences = verdicts.confidences[row, :ranked].tolist()
+    if settings.multi_label:
+        # These labels do not exclude each other: count each only where none before it applies.
+        none_yet = 1.0
+        for place, confidence in enumerate(confidences):
+            confidences[place] = none_yet * confidence
+            none_yet *= 1 - confidence
+    return walk(labels, verdicts.scores[row, :ranked].tolist(), confidences, settings)

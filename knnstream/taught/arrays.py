@@ -1,0 +1,147 @@
+"""Allocate, grow and copy the arrays that the kernels work on. Kernels never allocate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from knnstream.compiling import Array
+from knnstream.index import layout
+from knnstream.index.pool import CELL, LEDGER, Pool
+from knnstream.index.terms import TERM, move_live_terms
+from knnstream.settings import ModelSettings
+from knnstream.taught import kernels
+from knnstream.taught.confidence import new_calibration
+from knnstream.taught.room import cells_needed, lacks_terms
+from knnstream.taught.vectors import CATEGORY, new_fitting
+from knnstream.text.features import MAX_FEATURES, TITLE_END, new_bag, pack
+from knnstream.text.prior import common_words
+
+X = np.zeros(32)
+X[:21] = [
+    3,
+    0.5,
+    0.01,
+    20,
+    0.02,
+    30,
+    0.5,
+    1,
+    1,
+    0.3,
+    0.03,
+    1.2,
+    400,
+    1,
+    4,
+    1.5,
+    0.5,
+    0.01,
+    0,
+    0.3,
+    1e9,
+]
+
+
+class Arrays:
+    def __init__(self, settings: ModelSettings, saved: Mapping[str, Array] | None = None) -> None:
+        self._settings = settings
+        self._bag = new_bag()
+        self._named = _empty() if saved is None else _typed(saved)
+        self._parameters = _parameters(settings)
+        self._assemble()
+        if saved is None:
+            words = common_words()
+            texts = pack(TITLE_END + word for word in words)
+            kernels.assume(self.state.index, self._bag, texts, np.array([*words.values()]))
+
+    def total(self, name: str) -> int:
+        return int(self._named["totals"][0][name])
+
+    def make_room(self, examples: int = 0, categories: int = 0) -> None:
+        """Grow whatever is too small for these many slots, or for one more example's terms."""
+        named, index = self._named, self.state.index
+        grown = {}
+        cells = cells_needed(index)
+        wanted = {"cells": cells, "examples": examples, "clusters": examples}
+        for name, size in {**wanted, "categories": categories}.items():
+            if size > len(named[name]):
+                # Untouched pages of np.zeros cost nothing, so only the part in use is copied.
+                used = self._in_use(name)
+                grown[name] = np.zeros(2 * size, used.dtype)
+                grown[name][: len(used)] = used
+        if lacks_terms(index):
+            live = np.count_nonzero(named["terms"]["frequency"])
+            grown["terms"] = np.zeros(int(2.2 * live) + 4 * MAX_FEATURES, TERM)
+            move_live_terms(named["terms"], grown["terms"])
+            named["totals"]["terms"] = live
+        if grown:
+            named.update(grown)
+            self._assemble()
+
+    def in_use(self) -> dict[str, Array]:
+        """The bytes of everything that a snapshot must hold, not copied."""
+        return {name: self._in_use(name).view(np.uint8) for name in self._named}
+
+    def _in_use(self, name: str) -> Array:
+        sizes = {
+            "cells": self._named["ledger"][0]["used"],
+            "examples": self.total("example_slots"),
+            "clusters": self.total("cluster_slots"),
+            "categories": self.total("category_slots"),
+        }
+        return self._named[name][: sizes.get(name)]
+
+    def _assemble(self) -> None:
+        named = self._named
+        index = layout.Index(
+            pool=Pool(named["cells"], named["ledger"]),
+            stored_features=named["cells"].view(layout.STORED_FEATURE),
+            terms=named["terms"],
+            examples=named["examples"],
+            clusters=named["clusters"],
+            totals=named["totals"],
+            parameters=self._parameters,
+        )
+        self.state = kernels.State(index, named["categories"], named["calibration"])
+        self.scratch = kernels.Scratch(
+            bag=self._bag,
+            search=layout.new_search(self._settings.index, len(named["examples"])),
+            fitting=new_fitting(len(named["categories"])),
+            scores=np.zeros(len(named["categories"]), np.float32),
+            best=np.zeros(kernels.RANKED, CELL),
+        )
+
+
+def _empty() -> dict[str, Array]:
+    named = {
+        "cells": np.zeros(1, CELL),
+        "ledger": np.zeros(1, LEDGER),
+        "terms": np.zeros(4 * MAX_FEATURES, TERM),
+        "examples": np.zeros(0, layout.EXAMPLE),
+        "clusters": np.zeros(0, layout.CLUSTER),
+        "categories": np.zeros(0, CATEGORY),
+        "totals": np.zeros(1, layout.TOTALS),
+        "calibration": new_calibration(X),
+    }
+    named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
+    named["totals"]["free_cluster"] = layout.NO_CLUSTER
+    return named
+
+
+def _typed(saved: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: np.frombuffer(saved[name], empty.dtype) for name, empty in _empty().items()}
+
+
+def _parameters(settings: ModelSettings) -> Array:
+    index = settings.index
+    values = (
+        index.engine == "exact",
+        index.centre_threshold,
+        index.member_threshold,
+        index.max_cluster_size,
+        index.postings_budget,
+        settings.title_weight,
+        settings.vector_weight,
+        X,
+    )
+    return np.array([values], layout.PARAMETERS)

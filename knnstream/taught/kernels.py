@@ -1,0 +1,268 @@
+"""What Python calls: judge a batch of texts, learn a batch, forget an example."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnstream.compiling import Array, Record, entry_point, inlined, kernel, view
+from knnstream.index import clusters, exact, examples, terms
+from knnstream.index.layout import NO_CLUSTER, Index, Search
+from knnstream.index.pool import assign, cells_of, position_of, resize
+from knnstream.taught import confidence, scoring, vectors
+from knnstream.taught.room import has_room
+from knnstream.text.features import Bag, Texts, extract
+from knnstream.text.prior import PRIOR_TEXTS
+
+RANKED = 16
+VERDICT = np.dtype(
+    [
+        ("ranked", "i4"),
+        ("novel", "i4"),
+        ("cluster", "i4"),
+        ("lead", "f8"),
+        ("neighbors", "i4"),
+        ("familiarity", "f8"),
+    ]
+)
+LESSON = np.dtype([("slot", "i4"), ("first_label", "i4"), ("labels", "i4"), ("is_new", "i4")])
+
+
+class State(NamedTuple):
+    index: Index
+    categories: Array
+    calibration: Array
+
+
+class Scratch(NamedTuple):
+    bag: Bag
+    search: Search
+    fitting: vectors.Fitting
+    scores: Array
+    best: Array
+
+
+class Verdicts(NamedTuple):
+    """A row for each text. The last three hold its `ranked` best categories."""
+
+    summaries: Array
+    categories: Array
+    scores: Array
+    confidences: Array
+
+
+class Evidence(NamedTuple):
+    """How much of each scratch array one text filled."""
+
+    features: int
+    words: int
+    opened: int
+    neighbors: int
+    ranked: int
+    familiarity: float
+
+
+@entry_point
+def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
+    calibration = state.calibration[0]
+    scores = scratch.scores[: state.index.totals[0].category_slots]
+    for row in range(len(texts.bounds) - 1):
+        found = _examine(state, scratch, _text(texts, row))
+        summary = out.summaries[row]
+        summary.ranked, summary.neighbors = found.ranked, found.neighbors
+        summary.familiarity = found.familiarity
+        summary.novel = found.words > 0 and found.familiarity < calibration.novel_below
+        summary.cluster = NO_CLUSTER
+        if found.opened:
+            summary.cluster = scratch.search.opened[0].key
+        top, total = scratch.best[0].value, 1.0
+        summary.lead = top - scratch.best[1].value if found.ranked > 1 else np.inf
+        if found.ranked and not multi_label:
+            total = confidence.softmax_totals(calibration, state.categories, scores, top)[0]
+        for place in range(found.ranked):
+            score = scratch.best[place].value
+            if multi_label:
+                sure = confidence.independent_confidence(calibration, score)
+            else:
+                sure = confidence.exclusive_confidence(calibration, score, top, total)
+            out.categories[row, place] = scratch.best[place].key
+            out.scores[row, place] = score
+            out.confidences[row, place] = np.rint(sure * 1e4) / 1e4
+
+
+@entry_point
+def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: Array) -> int:
+    """Learn until the arrays lack room for another example. Return how many were learned."""
+    index = state.index
+    x = index.parameters[0].x
+    for row in range(len(lessons)):
+        lesson = lessons[row]
+        if lesson.slot >= min(len(index.examples), len(index.clusters)) or not has_room(index):
+            return row
+        example = index.examples[lesson.slot]
+        found = _examine(state, scratch, _text(texts, row))
+        _label(state, example, labels[lesson.first_label :][: lesson.labels])
+        if lesson.is_new:
+            _calibrate(state, scratch, example, found)
+        rival = _nearest_rival(state, scratch, example, found)
+        _add(state, scratch, lesson.slot, found)
+        if rival >= 0:
+            _revisit(state, scratch, rival)
+        visits, extra = x[0], x[18]
+        while visits > 0:
+            visits -= 1
+            moved = _revisit(state, scratch, _random_slot(index))
+            if moved > x[19] and extra > 0:
+                extra -= 1
+                visits += 1
+    return len(lessons)
+
+
+@entry_point
+def forget(state: State, scratch: Scratch, slot: int) -> bool:
+    """Do nothing and return False if the arrays lack room: a row that shrinks may move."""
+    index = state.index
+    if not has_room(index):
+        return False
+    example = index.examples[slot]
+    features = scratch.bag.features[: example.features.size]
+    examples.load(index, example, features)
+    if index.parameters[0].exact:
+        exact.remove(index, slot)
+    else:
+        clusters.remove(index, scratch.search, slot)
+    terms.count(index.terms, features, -1)
+    for label in cells_of(index.pool, example.coefficients)[: example.labels]:
+        state.categories[label.key // 2].size -= 1
+    nothing = scratch.fitting.coefficients[:0]
+    vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
+    resize(index.pool, example.features, 0)
+    example.labels = example.words = example.word_scale = 0
+    index.totals[0].examples -= 1
+    return True
+
+
+@entry_point
+def assume(index: Index, bag: Bag, words: Texts, frequencies: Array) -> None:
+    """Count each word's features as if that many texts had held it."""
+    x = index.parameters[0].x
+    for row in range(len(frequencies)):
+        size, _ = extract(bag, _text(words, row), index.parameters[0].title_weight, int(x[12]))
+        index.totals[0].terms += terms.count(index.terms, bag.features[:size], frequencies[row])
+
+
+@view
+def _text(texts: Texts, row: int) -> Array:
+    return texts.characters[texts.bounds[row] : texts.bounds[row + 1]]
+
+
+@kernel
+def _examine(state: State, scratch: Scratch, text: Array) -> Evidence:
+    index, parameters = state.index, state.index.parameters[0]
+    size, word_count = extract(scratch.bag, text, parameters.title_weight, int(parameters.x[12]))
+    features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
+    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
+    products = scratch.fitting.products
+    vectors.multiply(index, features, products)
+    if parameters.exact:
+        opened, found = 0, exact.search(index, scratch.search, words)
+    else:
+        opened = clusters.rank_centres(index, scratch.search, words)
+        found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
+    neighbors = scratch.search.neighbors[:found]
+    scores = scratch.scores[: index.totals[0].category_slots]
+    scoring.score(index, state.categories, products, neighbors, scores)
+    ranked = scoring.rank(state.categories, scores, scratch.best)
+    familiarity = 0.0
+    if ranked:
+        best = scratch.best[0].key
+        familiarity = scoring.familiarity(index, state.categories, products, neighbors, best)
+    return Evidence(size, word_count, opened, found, ranked, familiarity)
+
+
+@inlined
+def _label(state: State, example: Record, labels: Array) -> None:
+    example.labels = len(labels)
+    resize(state.index.pool, example.coefficients, len(labels))
+    cells = cells_of(state.index.pool, example.coefficients)
+    for position in range(len(labels)):
+        assign(cells[position], 2 * labels[position], 0.0)
+        state.categories[labels[position]].holders += 1
+
+
+@inlined
+def _calibrate(state: State, scratch: Scratch, example: Record, found: Evidence) -> None:
+    """Calibrate on this example if its scores say anything about the messages to come."""
+    calibration = state.calibration[0]
+    labels = cells_of(state.index.pool, example.coefficients)
+    category = labels[0].key // 2
+    # In a stream sorted by label, the latest label always looks right.
+    in_a_run = category == calibration.last_category
+    calibration.last_category = category
+    repeated = found.neighbors and scratch.search.neighbors[0].value > 0.98
+    if found.ranked and state.categories[category].size >= 5 and not (in_a_run or repeated):
+        scores = scratch.scores[: state.index.totals[0].category_slots]
+        best = scratch.best[: found.ranked]
+        x = state.index.parameters[0].x
+        confidence.calibrate(
+            calibration, state.categories, scores, best, labels, found.familiarity, x
+        )
+
+
+@inlined
+def _nearest_rival(state: State, scratch: Scratch, example: Record, found: Evidence) -> int:
+    index = state.index
+    labels = cells_of(index.pool, example.coefficients)
+    if state.categories[labels[0].key // 2].size >= index.parameters[0].x[20]:
+        for neighbor in scratch.search.neighbors[: found.neighbors]:
+            key = cells_of(index.pool, index.examples[neighbor.key].coefficients)[0].key
+            if position_of(labels, key) == len(labels):
+                return int(neighbor.key)
+    return -1
+
+
+@inlined
+def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
+    index = state.index
+    example, totals = index.examples[slot], index.totals[0]
+    features = scratch.bag.features[: found.features]
+    totals.examples += 1
+    totals.example_slots = max(totals.example_slots, slot + 1)
+    totals.terms += terms.count(index.terms, features, 1)
+    for label in cells_of(index.pool, example.coefficients):
+        state.categories[label.key // 2].size += 1
+    example.words = found.words
+    examples.store(index, example, features)
+    if index.parameters[0].vector_weight:
+        vectors.step(index, state.categories, scratch.fitting, example, features)
+    if index.parameters[0].exact:
+        exact.add(index, slot)
+    else:
+        opened = scratch.search.opened[: found.opened]
+        clusters.add(index, scratch.search, slot, features[: found.words], opened)
+
+
+@kernel
+def _revisit(state: State, scratch: Scratch, slot: int) -> float:
+    """Weigh an older example by today's frequencies and refit it, so nothing needs a rebuild."""
+    index, parameters = state.index, state.index.parameters[0]
+    example = index.examples[slot]
+    if not example.labels:
+        return 0.0
+    features = scratch.bag.features[: example.features.size]
+    examples.load(index, example, features)
+    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
+    moved = 0.0
+    if parameters.vector_weight:
+        vectors.multiply(index, features, scratch.fitting.products)
+        moved = vectors.step(index, state.categories, scratch.fitting, example, features)
+    examples.store(index, example, features)
+    if parameters.exact:
+        exact.reweigh(index, slot)
+    return moved
+
+
+@inlined
+def _random_slot(index: Index) -> int:
+    totals = index.totals[0]
+    totals.random = (totals.random * 1664525 + 1013904223) & 0xFFFFFFFF
+    return int((totals.random * totals.example_slots) >> 32)

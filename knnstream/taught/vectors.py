@@ -1,0 +1,191 @@
+"""Category vectors: for each category a signed, weighted sum of examples, stored by term.
+
+They are trained by dual coordinate descent on a one-vs-rest squared hinge loss. An example
+remembers its coefficients, and each product is rounded to a step at which float32 adds without
+error, so forgetting it takes back exactly what it gave.
+
+A category has two keys: `2n` for its learned vector and `2n + 1` for the plain sum of its
+examples, which is kept only while it is small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnstream.compiling import Array, Record, inlined, kernel
+from knnstream.index.examples import features_of, stored_weight
+from knnstream.index.layout import Index
+from knnstream.index.pool import (
+    CELL,
+    Pool,
+    assign,
+    cells_of,
+    insert,
+    position_of,
+    prefetch_row,
+    remove_at,
+    resize,
+)
+from knnstream.index.ranking import offer
+from knnstream.index.terms import ABSENT
+from knnstream.limits import MAX_LABELS_PER_EXAMPLE
+
+CATEGORY = np.dtype(
+    [
+        ("size", "i4"),
+        ("summed", "i4"),  # Examples in its plain sum.
+        ("holders", "i4"),  # Coefficients that name it. Its slot is reused only at zero.
+    ]
+)
+_CHANGE = np.dtype([("key", "i8"), ("old", "f8"), ("new", "f8")])
+
+SMALL_CATEGORY = 20
+MAX_RIVALS = 8
+MAX_COEFFICIENTS = 2 * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
+_DIAGONAL = 0.5
+
+
+class Fitting(NamedTuple):
+    """Scratch space."""
+
+    products: Array  # The query's dot product with the vector of each key.
+    held: Array  # One example's coefficient for each key. Zero between steps.
+    coefficients: Array
+    changes: Array
+
+
+def new_fitting(categories: int) -> Fitting:
+    return Fitting(
+        products=np.zeros(2 * categories, np.float32),
+        held=np.zeros(2 * categories, np.float32),
+        coefficients=np.zeros(MAX_COEFFICIENTS, CELL),
+        changes=np.zeros(2 * MAX_COEFFICIENTS, _CHANGE),
+    )
+
+
+@kernel
+def multiply(index: Index, features: Array, products: Array) -> None:
+    products[: 2 * index.totals[0].category_slots] = 0
+    for feature in features:
+        if feature.slot != ABSENT:
+            prefetch_row(index.pool, index.terms[feature.slot].weights, 24)
+    for feature in features:
+        if feature.slot != ABSENT:
+            weight = feature.weight
+            for cell in cells_of(index.pool, index.terms[feature.slot].weights):
+                products[cell.key] += weight * cell.value
+
+
+@kernel
+def step(
+    index: Index, categories: Array, scratch: Fitting, example: Record, features: Array
+) -> float:
+    """Refit one example's coefficients, given its `products`. Return the largest change."""
+    x = index.parameters[0].x
+    old, new = cells_of(index.pool, example.coefficients), scratch.coefficients
+    labels = example.labels
+    for cell in old:
+        scratch.held[cell.key] = cell.value
+    own_product = -np.inf
+    moved = 0.0
+    for position in range(labels):
+        key = old[position].key
+        # Scores start at -1, so a label wants a product of 2 and any other category one of 0.
+        wanted = _descend(scratch.held[key], 2 - scratch.products[key], x[1])
+        assign(new[position], key, wanted)
+        moved = max(moved, wanted - scratch.held[key])
+        own_product = max(own_product, scratch.products[key])
+
+    rivals = new[labels : labels + MAX_RIVALS]
+    size = 0
+    for number in range(index.totals[0].category_slots):
+        product, push = scratch.products[2 * number], -scratch.held[2 * number]
+        wanted = _descend(push, product, x[1])
+        if wanted < x[2] or not categories[number].size:
+            continue
+        if categories[number].size < x[3] and product < own_product * x[13]:
+            wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
+        if wanted > 0 and position_of(old[:labels], 2 * number) == labels:
+            size = offer(rivals, size, 2 * number, wanted)
+            moved = max(moved, wanted - push)
+    for rival in rivals[:size]:
+        rival.value = -rival.value
+
+    size += labels
+    for label in old[:labels]:
+        if categories[label.key // 2].size < x[3]:
+            assign(new[size], label.key + 1, 1.0)
+            size += 1
+    for cell in old:
+        scratch.held[cell.key] = 0
+    replace(index, categories, scratch, example, features, new[:size])
+    return moved
+
+
+@kernel
+def replace(
+    index: Index, categories: Array, scratch: Fitting, example: Record, features: Array, new: Array
+) -> None:
+    """Take the example out at its stored weights, and put it in at those of `features`."""
+    changes, size = scratch.changes, 0
+    old = cells_of(index.pool, example.coefficients)
+    for cell in old:
+        kept = position_of(new, cell.key)
+        value = new[kept].value if kept < len(new) else 0.0
+        size = _note(changes, size, cell.key, cell.value, value)
+        _count(categories, cell.key, -1)
+    for cell in new:
+        if position_of(old, cell.key) == len(old):
+            size = _note(changes, size, cell.key, 0.0, cell.value)
+        _count(categories, cell.key, 1)
+
+    stored = features_of(index, example)
+    for position in range(len(features)):
+        weights = index.terms[features[position].slot].weights
+        before, after = stored[position].weight, stored_weight(features[position])
+        for change in changes[:size]:
+            steps = np.rint(change.new * after) - np.rint(change.old * before)
+            if steps:
+                _add(index.pool, weights, change.key, steps / 65536)
+
+    resize(index.pool, example.coefficients, len(new))
+    cells = cells_of(index.pool, example.coefficients)
+    for position in range(len(new)):
+        cells[position] = new[position]
+
+
+@inlined
+def _descend(coefficient: float, shortfall: float, diagonal: float) -> float:
+    return max(0.0, coefficient + (shortfall - diagonal * coefficient) / (1 + diagonal))
+
+
+@inlined
+def _note(changes: Array, size: int, key: int, old: float, new: float) -> int:
+    change = changes[size]
+    change.key, change.old, change.new = key, old, new
+    return size + (old != 0 or new != 0)
+
+
+@inlined
+def _count(categories: Array, key: int, change: int) -> None:
+    categories[key // 2].holders += change
+    categories[key // 2].summed += change * (key % 2)
+
+
+@inlined
+def _add(pool: Pool, row: Record, key: int, amount: float) -> None:
+    """Add to one weight of a row that is sorted by key and holds no zeros."""
+    cells = cells_of(pool, row)
+    position, span = 0, len(cells)
+    while span > 1:
+        half = span >> 1
+        position += half * (cells[position + half - 1].key < key)
+        span -= half
+    if span:
+        position += cells[position].key < key
+    if position == len(cells) or cells[position].key != key:
+        insert(pool, row, position, key, amount)
+    else:
+        cells[position].value += amount
+        if cells[position].value == 0:
+            remove_at(pool, row, position)

@@ -1,0 +1,74 @@
+"""The examples and their categories: the durable data from which the index is derived."""
+
+from collections.abc import Iterable
+
+from knnstream.events import Learn
+from knnstream.labels import DISCOVERED_NAME, is_within, lineage
+
+
+class Taxonomy:
+    """A category exists for as long as it has an example."""
+
+    def __init__(self, examples: Iterable[Learn] = (), aliases: dict[str, str] | None = None):
+        self.examples: dict[str, Learn] = {}
+        self.members: dict[str, dict[str, None]] = {}  # Each label's ids, oldest first.
+        # Where a renamed or merged label went. A discovered category goes by its bare name.
+        self.aliases = aliases or {}
+        for example in examples:
+            self.add(example)
+
+    def add(self, example: Learn) -> None:
+        self.examples[example.id] = example
+        for label in example.labels:
+            self.members.setdefault(label, {})[example.id] = None
+
+    def remove(self, id: str) -> None:
+        for label in self.examples.pop(id).labels:
+            del self.members[label][id]
+            if not self.members[label]:
+                del self.members[label]
+
+    def rename(self, source: str, target: str) -> None:
+        """Give one category a label that no example has."""
+        self.members[target] = self.members.pop(source)
+        for id in self.members[target]:
+            old = self.examples[id]
+            labels = tuple(target if label == source else label for label in old.labels)
+            self.examples[id] = Learn(id, old.text, labels, old.title)
+
+    def labels_within(self, ancestor: str, separator: str) -> list[str]:
+        return sorted(label for label in self.members if is_within(label, ancestor, separator))
+
+    def oldest_of_largest(self) -> str:
+        largest = max(self.members, key=lambda label: (len(self.members[label]), label))
+        return next(iter(self.members[largest]))
+
+    def resolve(self, label: str, separator: str) -> str:
+        """Follow renames and merges. A label that has examples stands for itself."""
+        if not self.aliases or label in self.members:
+            return label
+        name = label.rpartition(separator)[2]
+        if DISCOVERED_NAME.fullmatch(name):
+            return self.aliases.get(name, label)
+        for node in reversed(lineage(label, separator)):
+            if node in self.aliases:
+                goal = self.aliases[node]
+                # After `a` became `a/b`, a new `a/c` is its sibling and stays where it is.
+                stays = node != label and is_within(goal, node, separator)
+                return label if stays else goal + label[len(node) :]
+        return label
+
+    def redirect(self, source: str, target: str, separator: str) -> None:
+        """Lead `source`, and all that led there, to `target`. Aliases never form a chain."""
+        for alias, goal in self.aliases.items():
+            if is_within(goal, source, separator):
+                self.aliases[alias] = target + goal[len(source) :]
+        # This also clears the target's own alias, and shields it from those of its ancestors.
+        self.aliases.update({source: target, target: target})
+
+    def drop_aliases_into(self, ancestor: str, separator: str) -> None:
+        self.aliases = {
+            alias: goal
+            for alias, goal in self.aliases.items()
+            if not is_within(goal, ancestor, separator)
+        }
