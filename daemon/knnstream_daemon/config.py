@@ -106,6 +106,10 @@ class StateConfig(Credentials, frozen=True):
     url: Name = "redis://localhost:6379/0"
     prefix: Name = "knnstream"
     timeout_seconds: Seconds = 5
+    client_options: dict[str, Any] = field(default_factory=dict)
+    snapshot_seconds: Seconds = 600
+    snapshot_events: Count = 100_000
+    snapshot_after_forget_seconds: Seconds = 60
 
 
 class Fields(Section, frozen=True):

@@ -1,0 +1,40 @@
+"""Where a state lives: Redis, or a SQLite file. Both keep the contract of `knnstream.journal`."""
+
+from pathlib import Path
+
+from knnstream.errors import SettingsError
+from knnstream.model import Model
+from knnstream.replica import Replica
+from knnstream.settings import ModelSettings
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores.redis_store import RedisStore
+from knnstream_daemon.stores.snapshotter import Snapshotter
+from knnstream_daemon.stores.sqlite_store import SqliteStore
+from knnstream_daemon.stores.store import Store
+
+__all__ = ["Snapshotter", "Store", "open_replica", "open_store"]
+
+
+def open_store(config: StateConfig) -> Store:
+    """Return the store that `config.url` names. Nothing is connected or created yet."""
+    url = config.url.lower()
+    if url.startswith(("redis://", "rediss://")):
+        return RedisStore(config)
+    if "://" in url or url.startswith(("redis:", "rediss:")):
+        raise SettingsError("state.url must be a redis:// or rediss:// URL, or a file's path")
+    return SqliteStore(Path(config.url).expanduser(), config.timeout_seconds)
+
+
+def open_replica(
+    store: Store,
+    create: ModelSettings | None = None,
+    *,
+    write: bool = False,
+    reseed: bool = False,
+) -> Replica:
+    """Load a state. If there is none, start one with the settings `create`, or else fail."""
+    if write or create:
+        store.check_keeps_data()
+    if create and not store.exists():
+        store.create(Model(create))
+    return Replica(store, reseed=reseed)

@@ -1,0 +1,63 @@
+"""Backups: a snapshot in a file of its own, or the examples alone as JSON Lines."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from knnstream.errors import InputError, SnapshotError
+from knnstream.journal import Checkpoint, Marks
+from knnstream.model import Model
+from knnstream.replica import Replica
+from knnstream.snapshot import read_snapshot, write_snapshot
+
+
+def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
+    with _whole_or_not_at_all(path, overwrite) as file:
+        write_snapshot(replica.model.freeze(), file, msgspec.json.encode(replica.checkpoint()))
+
+
+def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
+    with _whole_or_not_at_all(path, overwrite) as file:
+        for example in model.examples.values():
+            title = {"title": example.title} if example.title else {}
+            row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
+            file.write(msgspec.json.encode(row) + b"\n")
+
+
+def read_backup(path: Path) -> tuple[Model, Marks]:
+    """Read and check an export, or a file saved by `Classifier.save`, which has no marks."""
+    with path.open("rb") as file:
+        try:
+            model, attachment = read_snapshot(file)
+        except SnapshotError as error:
+            raise SnapshotError(f"{path}: {error}") from None
+    return model, msgspec.json.decode(attachment, type=Checkpoint).marks if attachment else {}
+
+
+def check_target(path: Path, overwrite: bool) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists already; --force overwrites it")
+
+
+@contextmanager
+def _whole_or_not_at_all(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    """Only the owner may read the file, since it holds users' texts."""
+    check_target(path, overwrite)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""The state in Redis. Every step is one script of `redis_scripts.py`."""
+
+import logging
+from typing import Any
+
+import msgspec
+from redis.exceptions import NoPermissionError
+
+from knnstream.errors import StateDamaged, StateError, StateMissing
+from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores import redis_scripts as scripts
+from knnstream_daemon.stores.redis_client import RedisClient
+from knnstream_daemon.stores.store import Manifest, Store, Switch, encode_entry
+
+log = logging.getLogger("knnstream")
+
+_decode_marks = msgspec.json.Decoder(Marks, strict=False).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class RedisStore(Store):
+    def __init__(self, config: StateConfig) -> None:
+        self._client = RedisClient(config)
+        self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
+        self._scripts: dict[str, Any] = {}
+        self.name = f"{self._client.address} (prefix {config.prefix})"
+
+    def manifest(self) -> Manifest | None:
+        try:
+            return msgspec.json.decode(self._run(scripts.MANIFEST)[0], type=Manifest)
+        except StateMissing:
+            return None
+
+    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+        write: tuple[str | bytes, ...] = ()
+        if entry:
+            moves = {
+                partition: (_as_strings(expected.get(partition)), _as_strings(mark))
+                for partition, mark in entry.marks.items()
+            }
+            write = (entry.id, encode_entry(entry) if entry.events else b"", _encode(moves))
+        accepted, marks, head, saved, bodies = self._run(scripts.EXCHANGE, *position, *write)
+        entries = self._decode_entries(body for body in bodies if body)
+        if entry and bodies and not bodies[-1]:  # what was appended just now is not sent back
+            entries.append(entry)
+        return Reply(bool(accepted), entries, _decode_marks(marks), head, saved)
+
+    def drop_marks(self) -> None:
+        self._run(scripts.DROP_MARKS)
+
+    def check_keeps_data(self) -> None:
+        with self._client.failures():
+            try:
+                memory: Any = self._client.redis.info("memory")
+            except NoPermissionError:
+                log.warning("this Redis user may not run INFO, so eviction cannot be ruled out")
+                return
+        # The volatile policies only evict keys that expire, and a state's keys do not.
+        if (policy := memory.get("maxmemory_policy", "")).startswith("allkeys"):
+            raise StateError(
+                f"Redis at {self._client.address} may evict the state "
+                f"(maxmemory-policy is {policy}): set it to noeviction"
+            )
+
+    def close(self) -> None:
+        self._client.redis.close()
+
+    def _take_lease(self, token: str, steal: bool) -> bool:
+        return bool(self._run(scripts.TAKE_LEASE, token, int(steal))[0])
+
+    def _release_lease(self, token: str) -> None:
+        self._run(scripts.RELEASE_LEASE, token)
+
+    def _put_chunk(self, token: str, number: int, chunk: bytes) -> bool:
+        return bool(self._run(scripts.PUT_CHUNK, token, number, chunk)[0])
+
+    def _switch(self, manifest: Manifest, checkpoint: Checkpoint, when: Switch) -> bool:
+        marks = _encode({key: _as_strings(mark) for key, mark in checkpoint.marks.items()})
+        position = checkpoint.position
+        return bool(self._run(scripts.SWITCH, when, *position, marks, _encode(manifest))[0])
+
+    def _get_chunk(self, manifest: Manifest, number: int) -> bytes | None:
+        chunk: bytes | None = self._run(scripts.GET_CHUNK, manifest.id, number)[0]
+        return chunk
+
+    def _run(self, source: str, *arguments: Any) -> list[Any]:
+        if source not in self._scripts:
+            self._scripts[source] = self._client.redis.register_script(source)
+        with self._client.failures():
+            status, *values = self._scripts[source](self._keys, arguments)
+        match status:
+            case b"lost":
+                raise PositionLost
+            case b"empty":
+                raise self._missing()
+            case b"format":
+                raise self._other_format(int(values[0]))
+            case b"damaged":
+                raise StateDamaged(
+                    f"Redis at {self._client.address} has lost all or part of the key "
+                    f"{values[0].decode()}: import a backup, or delete the state's other keys "
+                    "so that a running daemon writes it again"
+                )
+        return values
+
+
+def _as_strings(mark: Mark | None) -> list[str]:
+    return [str(offset) for offset in mark or ()]

@@ -1,0 +1,191 @@
+"""What the two stores share: how entries are encoded and how snapshots go in and out."""
+
+import io
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from knnstream.errors import SnapshotError, StateDamaged, StateError, StateMissing, TryLater
+from knnstream.journal import Checkpoint, Entry, Marks, Position, Reply
+from knnstream.model import Model
+from knnstream.snapshot import read_snapshot, write_snapshot
+from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
+
+FORMAT = 1
+# Each chunk renews the lease, so this is only how long a dead writer holds up the next.
+LEASE_SECONDS = 15
+# A reply stops growing past this size.
+REPLY_BYTES = 8 << 20
+
+# When a new snapshot may take effect: "advance" if the journal leads on from its position,
+# "seed" if the store is empty, "replace" always. The last two start a new journal.
+Switch = Literal["advance", "seed", "replace"]
+
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+encode_entry = msgspec.msgpack.Encoder().encode
+
+
+class Manifest(Struct, frozen=True):
+    """Describes the stored snapshot."""
+
+    id: str
+    chunks: int
+    size: int
+    written_at: float
+
+
+class _Superseded(Exception):
+    """Another writer took the lease, or replaced the snapshot that was being read."""
+
+
+class Store(ABC):
+    """A `Journal` that lasts. `name` holds no secret."""
+
+    name: str
+
+    @abstractmethod
+    def manifest(self) -> Manifest | None:
+        """None if the store is empty."""
+
+    @abstractmethod
+    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply: ...
+
+    @abstractmethod
+    def drop_marks(self) -> None:
+        """Let consumers go on from wherever they are."""
+
+    @abstractmethod
+    def check_keeps_data(self) -> None:
+        """Raise StateError if the store is set up to throw data away."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _take_lease(self, token: str, steal: bool) -> bool:
+        """Become the one writer of a snapshot, and drop what earlier ones left unfinished."""
+
+    @abstractmethod
+    def _release_lease(self, token: str) -> None: ...
+
+    @abstractmethod
+    def _put_chunk(self, token: str, number: int, chunk: bytes) -> bool:
+        """Store a chunk and renew the lease, if it is still held."""
+
+    @abstractmethod
+    def _switch(self, manifest: Manifest, checkpoint: Checkpoint, when: Switch) -> bool:
+        """In one step: make the upload the snapshot, drop the old one and trim the journal."""
+
+    @abstractmethod
+    def _get_chunk(self, manifest: Manifest, number: int) -> bytes | None:
+        """None if this is no longer the snapshot."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def exists(self) -> bool:
+        return self.manifest() is not None
+
+    def load(self) -> tuple[Model, Checkpoint]:
+        while manifest := self.manifest():
+            chunks = (self._chunk(manifest, number) for number in range(manifest.chunks))
+            try:
+                model, attachment = read_snapshot(io.BufferedReader(ChunkReader(chunks)))
+            except _Superseded:
+                continue
+            except SnapshotError as error:
+                raise StateDamaged(f"{self.name}: {error}") from None
+            return model, msgspec.json.decode(attachment, type=Checkpoint)
+        raise self._missing()
+
+    def create(self, model: Model) -> None:
+        """Start a state, unless another process is first."""
+        deadline = time.monotonic() + 2 * LEASE_SECONDS
+        while not self.save(model, new_checkpoint({}), "seed") and not self.exists():
+            if time.monotonic() > deadline:
+                raise self._busy()
+            time.sleep(0.1)
+
+    def seed(self, model: Model, checkpoint: Checkpoint) -> None:
+        self.check_keeps_data()
+        if not self.save(model, checkpoint, "seed") and not self.exists():
+            raise self._busy()
+
+    def replace(self, model: Model, marks: Marks) -> None:
+        """Make this the state, whatever was there. Running replicas reload."""
+        if not self.save(model, new_checkpoint(marks), "replace"):
+            raise self._busy()
+
+    def save(self, model: Model, checkpoint: Checkpoint, when: Switch = "advance") -> bool:
+        upload = self.begin_save(model, checkpoint, when)
+        return upload is not None and upload()
+
+    def begin_save(
+        self, model: Model, checkpoint: Checkpoint, when: Switch = "advance"
+    ) -> Callable[[], bool] | None:
+        """Take the lease and copy the model; None if another writer has the lease.
+
+        The function returned does the upload, on any thread, and says whether it took effect.
+        """
+        token = secrets.token_hex(8)
+        if not self._take_lease(token, steal=when == "replace"):
+            return None
+        frozen = model.freeze()
+
+        def upload() -> bool:
+            chunks = ChunkWriter(partial(self._put, token))
+            try:
+                write_snapshot(frozen, chunks, msgspec.json.encode(checkpoint))
+                chunks.finish()
+                manifest = Manifest(token, chunks.count, chunks.size, time.time())
+                return self._switch(manifest, checkpoint, when)
+            except _Superseded:
+                return False
+            finally:
+                with suppress(TryLater):  # the lease expires by itself
+                    self._release_lease(token)
+
+        return upload
+
+    def _put(self, token: str, number: int, chunk: bytes) -> None:
+        if not self._put_chunk(token, number, chunk):
+            raise _Superseded
+
+    def _chunk(self, manifest: Manifest, number: int) -> bytes:
+        if (chunk := self._get_chunk(manifest, number)) is None:
+            raise _Superseded
+        return chunk
+
+    def _decode_entries(self, bodies: Iterable[bytes]) -> list[Entry]:
+        try:
+            return [_decode_entry(body) for body in bodies]
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise StateDamaged(
+                f"{self.name}: a journal entry is damaged or comes from a newer knnstream"
+            ) from None
+
+    def _missing(self) -> StateMissing:
+        return StateMissing(f"there is no state at {self.name}")
+
+    def _busy(self) -> TryLater:
+        return TryLater(f"another process is writing the state at {self.name}")
+
+    def _other_format(self, found: int) -> StateError:
+        return StateError(
+            f"the state at {self.name} has format {found} and this knnstream reads {FORMAT}: upgrade"
+        )
+
+
+def new_checkpoint(marks: Marks) -> Checkpoint:
+    """The start of a journal that no replica has followed yet."""
+    return Checkpoint(Position(0, secrets.token_hex(8)), marks)
