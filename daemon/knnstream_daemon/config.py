@@ -131,6 +131,7 @@ class MessagesConfig(Section, frozen=True):
 class DaemonConfig(Section, frozen=True):
     batch_size: Annotated[int, Meta(ge=1, le=10_000)] = 500
     stall_seconds: Seconds = 120
+    dead_letter_alarm: Count = 100
 
 
 class MetricsConfig(Section, frozen=True):

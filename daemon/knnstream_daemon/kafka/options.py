@@ -45,6 +45,9 @@ def consumer_options(config: KafkaConfig) -> Options:
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
         "isolation_level": "read_committed",
+        # A dead replica's partitions wait this long for another. The client's default is 45 s.
+        "session_timeout_ms": 15_000,
+        "heartbeat_interval_ms": 1000,
         "allow_auto_create_topics": False,
         "metrics_enabled": False,
         **_checked("consumer_options", config.consumer_options, KafkaConsumer.DEFAULT_CONFIG),
