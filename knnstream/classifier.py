@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Event, Forget, Learn
-from knnstream.files.fields import id_from_text
 from knnstream.labels import clean_labels
+from knnstream.messages import id_from_text
 from knnstream.model import Model
 from knnstream.results import Category, Result
 from knnstream.settings import ModelSettings

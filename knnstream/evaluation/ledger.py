@@ -37,8 +37,9 @@ class Ledger:
         self._confused: Counter[tuple[str, str]] = Counter()
         self._samples: dict[tuple[str, str], list[tuple[int, str]]] = {}
 
-    def __contains__(self, message_id: str) -> bool:
-        return message_id in self._positions
+    def is_scored(self, message_id: str) -> bool:
+        position = self._positions.get(message_id)
+        return position is not None and bool(self.truths[position])
 
     def add(self, result: Result, truth: Truth, text: str) -> None:
         position = self._positions[result.id] = len(self.answers)

@@ -7,7 +7,7 @@ from knnstream.evaluation.charts import COLOURS
 from knnstream.evaluation.markup import Markup, join, table, tag
 from knnstream.evaluation.measures import MISSING, Measure
 from knnstream.evaluation.page_charts import Scored, card
-from knnstream.evaluation.report import CategoryScore, Confusion, DiscoveredCategory, Run
+from knnstream.evaluation.report import Confusion, DiscoveredCategory, Run
 
 # Up to this many categories stand in one plain table.
 FEW_CATEGORIES = 30
@@ -69,7 +69,7 @@ def category_tables(scored: Scored, separator: str) -> Markup:
 
     if len(labels) <= FEW_CATEGORIES:
         return tag("section", tag("h2", "Categories"), listing(labels))
-    weakest = sorted(by_run[0].values(), key=_missed, reverse=True)[:WEAKEST_SHOWN]
+    weakest = scored[0][2].weakest(WEAKEST_SHOWN)
     groups = {top: list(rest) for top, rest in groupby(labels, lambda x: x.split(separator)[0])}
     if len(groups) > FEW_CATEGORIES:
         groups = {"All categories": sorted(labels, key=lambda label: -support[label])}
@@ -115,10 +115,6 @@ def _likeness(category: DiscoveredCategory) -> str:
 
 def _group_size(labels: Sequence[str], support: dict[str, int]) -> str:
     return f"categories: {len(labels):,} · messages: {sum(support[label] for label in labels):,}"
-
-
-def _missed(row: CategoryScore) -> float:
-    return row.support * (1 - row.recall)
 
 
 def _bar(share: float) -> Markup:

@@ -87,6 +87,11 @@ class Scores(Struct):
     reliability: list[Bin]
     over_time: list[Window]
 
+    def weakest(self, count: int) -> list[CategoryScore]:
+        """The categories that lose the most messages to others."""
+        missed = [row for row in self.categories if row.support and row.recall < 1]
+        return sorted(missed, key=lambda row: row.support * (row.recall - 1))[:count]
+
 
 class DiscoveredCategory(Struct):
     label: str
@@ -137,6 +142,7 @@ class Run(Struct):
     tagged: int
     scored: int
     refused: int
+    taught_before: int
     statuses: dict[str, int]
     scores: Scores | None
     discovery: Discovery | None

@@ -1,6 +1,5 @@
 """Find a message's fields among the columns of a table or the keys of a JSON object."""
 
-import hashlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -19,12 +18,6 @@ def plain_name(name: str) -> str:
     True
     """
     return _FILLER.sub("", unicodedata.normalize("NFKC", name).casefold())
-
-
-def id_from_text(text: str, title: str = "") -> str:
-    """The id of a row that has none. Equal texts get equal ids, in any file."""
-    content = unicodedata.normalize("NFC", f"{title.strip()}\n{text.strip()}")
-    return hashlib.blake2b(content.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def list_names(names: Iterable[str]) -> str:
@@ -50,6 +43,8 @@ class Layout:
         self.labels = None if options.label_fields else self._choose("labels", None)
         usual = [] if options.label_fields else [self._choose("label", None)]
         self.levels = usual or [self._find(name) for name in options.label_fields]
+        paths = (self.text, self.title, self.id, self.forget, self.labels, *self.levels)
+        self.used = [path for path in paths if path]
         self.missing = {name for name in named_fields(options) if not self._find(name)}
 
     def _choose(self, field: str, named: str | None) -> tuple[str, ...] | None:
@@ -83,15 +78,16 @@ class Layout:
         if self.forget and (forget := _follow(record, self.forget)) not in (None, ""):
             fields["forget"] = forget
 
-        given = _spell(_follow(record, self.id)) if self.id else None
-        if given in (None, ""):
-            text, title = fields.get("text"), fields.get("title", "")
-            if text is None and not title:
-                raise InputError(
-                    f"no text among {list_names(record)}: name its field with --text-field"
-                )
-            given = id_from_text(str(text or ""), str(title))
-        fields["id"] = self._options.id_prefix + given if isinstance(given, str) else given
+        if self.id and (given := _spell(_follow(record, self.id))) not in (None, ""):
+            fields["id"] = self._options.id_prefix + given if isinstance(given, str) else given
+        if (
+            "text" not in fields
+            and "title" not in fields
+            and ("id" not in fields or len(fields) == 1)
+        ):
+            raise InputError(
+                f"no text among {list_names(record)}: name its field with --text-field"
+            )
         return fields
 
     def _label(self, record: dict[str, Any]) -> Any:

@@ -40,7 +40,7 @@ def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row 
     for path in message_files(folder):
         try:
             record = _record(path, path.relative_to(folder), options)
-            yield path, Row(str(path), 1, layout.fields(record), record)
+            yield path, Row(str(path), 1, layout.fields(record), record, layout.used)
         except InputError as error:
             yield path, BadRow(str(path), str(error))
         except OSError as error:

@@ -30,7 +30,6 @@ class JsonRows:
 
     def from_lines(self, lines: Lines, *, or_text: bool = False) -> Iterator[Row | BadRow]:
         """Read an object a line. With `or_text`, any other line is a message's text."""
-        decode = msgspec.json.Decoder().decode
         text_field = self._options.text_field or "text"
         for number, line in lines:
             if not line.strip():
@@ -39,18 +38,16 @@ class JsonRows:
                 check_length(line, lines)
                 check_decoded(line, self._options.encoding)
                 is_text = or_text and not OPENS_OBJECT.match(line)
-                yield self._row(number, {text_field: line.strip()} if is_text else decode(line))
+                yield self._row(number, {text_field: line.strip()} if is_text else _decode(line))
             except InputError as error:
                 yield BadRow(f"{self._name}:{number}", str(error))
-            except (msgspec.DecodeError, RecursionError) as error:
-                yield BadRow(f"{self._name}:{number}", f"not a JSON object on one line: {error}")
         self._check_named_fields()
 
     def from_document(self, lines: Lines) -> Iterator[Row | BadRow]:
-        for number, text, value in _values(lines, self._name):
+        for number, text in _items(lines, self._name):
             try:
                 check_decoded(text, self._options.encoding)
-                yield self._row(number, value)
+                yield self._row(number, _decode(text))
             except InputError as error:
                 yield BadRow(f"{self._name}:{number}", str(error))
         self._check_named_fields()
@@ -65,7 +62,7 @@ class JsonRows:
                 self._layouts.clear()
             layout = self._layouts[keys] = Layout(keys, self._options)
             self._never_seen &= layout.missing
-        return Row(self._name, number, layout.fields(record), record)
+        return Row(self._name, number, layout.fields(record), record, layout.used)
 
     def _check_named_fields(self) -> None:
         if self._never_seen and self._layouts:
@@ -75,8 +72,15 @@ class JsonRows:
             )
 
 
-def _values(lines: Lines, name: str) -> Iterator[tuple[int, str, Any]]:
-    """Yield the line, source and value of each item, holding little more than one item.
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"not a JSON object: {error}") from None
+
+
+def _items(lines: Lines, name: str) -> Iterator[tuple[int, str]]:
+    """Yield the line and the source of each item, holding little more than one item.
 
     Unlike JSON Lines, a document has no place to resume after an error, so an error ends it.
     """
@@ -101,7 +105,7 @@ def _values(lines: Lines, name: str) -> Iterator[tuple[int, str, Any]]:
             position += 1
             continue
         try:
-            value, end = decode(buffer, position)
+            _, end = decode(buffer, position)
         except json.JSONDecodeError as error:
             pending = buffer[position:]
             unfinished = error.pos == len(buffer) or not buffer.endswith("\n")
@@ -117,7 +121,7 @@ def _values(lines: Lines, name: str) -> Iterator[tuple[int, str, Any]]:
             raise InputError(f"{name}:{number}: not valid JSON: {error.msg}") from None
         except (RecursionError, ValueError):
             raise InputError(f"{name}:{number}: the item is too deep or too large") from None
-        yield number, buffer[position:end], value
+        yield number, buffer[position:end]
         number += buffer.count("\n", position, end)
         position = end
 

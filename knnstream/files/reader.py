@@ -29,15 +29,14 @@ _SUFFIXES = {
 
 def read_rows(path: Path | str, options: FileOptions | None = None) -> Iterator[Row | BadRow]:
     """Yield the rows of one file or folder. `InputError` means that the rest cannot be read."""
-    return iter(FileReader([Path(path)], options or FileOptions()))
+    return FileReader([Path(path)]).rows(options or FileOptions())
 
 
 class FileReader:
     """The rows of several files in turn, and how many of their bytes have been read."""
 
-    def __init__(self, paths: Sequence[Path], options: FileOptions) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
-        self._options = options
         self._finished_bytes = 0
         self._stream: io.BufferedReader | None = None
         try:
@@ -51,27 +50,26 @@ class FileReader:
     def bytes_read(self) -> int:
         return self._finished_bytes + (self._stream.tell() if self._stream else 0)
 
-    def __iter__(self) -> Iterator[Row | BadRow]:
+    def rows(self, options: FileOptions) -> Iterator[Row | BadRow]:
+        self._finished_bytes = 0
         for path in self._paths:
             try:
                 is_folder = path != STANDARD_INPUT and path.is_dir()
-                yield from self._folder(path) if is_folder else self._file(path)
+                yield from (self._folder if is_folder else self._file)(path, options)
             except OSError as error:
                 raise InputError(f"{path}: {error.strerror}") from None
 
-    def _folder(self, folder: Path) -> Iterator[Row | BadRow]:
-        for path, row in read_folder(folder, self._options):
-            self._finished_bytes += _size(path) or 0 if path.exists() else 0
+    def _folder(self, folder: Path, options: FileOptions) -> Iterator[Row | BadRow]:
+        for path, row in read_folder(folder, options):
+            self._finished_bytes += path.stat().st_size if path.exists() else 0
             yield row
 
-    def _file(self, path: Path) -> Iterator[Row | BadRow]:
+    def _file(self, path: Path, options: FileOptions) -> Iterator[Row | BadRow]:
         name = "stdin" if path == STANDARD_INPUT else str(path)
         with _open(path) as stream:
             self._stream = stream if self.total_bytes else None
             try:
-                yield from _rows(
-                    read_lines(stream, name, self._options.encoding), name, self._options
-                )
+                yield from _rows(read_lines(stream, name, options.encoding), name, options)
             finally:
                 self._stream = None
         self._finished_bytes += _size(path) or 0
@@ -134,4 +132,4 @@ def _plain_rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row |
             continue
         if text := line.strip():
             record = {"text": text}
-            yield Row(name, number, layout.fields(record), record)
+            yield Row(name, number, layout.fields(record), record, layout.used)

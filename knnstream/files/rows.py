@@ -43,6 +43,8 @@ class Row(Struct, gc=False):
     line: int
     fields: dict[str, Any]
     record: dict[str, Any]
+    # The keys that lead to each part of the record that became a field.
+    used: list[tuple[str, ...]]
 
     @property
     def where(self) -> str:

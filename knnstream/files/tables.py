@@ -49,7 +49,7 @@ def read_table(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | 
                     f"a text that holds {delimiter!r} or a line break needs quotes"
                 )
             record = dict(zip(header, cells, strict=False))
-            yield Row(name, number, message_fields(record, layout), record)
+            yield Row(name, number, message_fields(record, layout), record, layout.used)
         except InputError as error:
             yield BadRow(f"{name}:{number}", str(error))
 
@@ -62,8 +62,7 @@ def header_in(line: str, options: FileOptions) -> tuple[list[str], str] | None:
     if layout.text:
         return names, delimiter if delimiter in line else _NO_DELIMITER
     # Without a text column, any unknown column could be the text under another name.
-    known = [path for path in (layout.id, layout.forget, layout.labels, *layout.levels) if path]
-    if layout.id and 1 < len(known) == len(names):
+    if layout.id and 1 < len(layout.used) == len(names):
         return names, delimiter
     return None
 

@@ -2,7 +2,7 @@
 
 The messages are model-written and model-labelled: no customer sent them. Most carry one of
 twelve labels in two levels, some carry none, and one corrects an earlier label. Toward the end,
-unlabelled questions about a trade-in subsidy (以旧换新补贴) arrive, a topic that is never taught.
+unlabelled questions about prize draws in live streams (直播间抽奖) arrive, a topic never taught.
 """
 
 from pathlib import Path

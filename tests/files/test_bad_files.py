@@ -97,7 +97,7 @@ def test_unreadable_file(tmp_path, name, content, options, message):
 
 def test_missing_file_is_refused_before_any_is_read(tmp_path):
     with pytest.raises(InputError, match=r"nothing\.csv: No such file"):
-        FileReader([tmp_path, tmp_path / "nothing.csv"], FileOptions())
+        FileReader([tmp_path, tmp_path / "nothing.csv"])
 
 
 def test_table_inside_a_folder_is_not_one_message(tmp_path):

@@ -140,12 +140,9 @@ def test_corrections_in_a_table(tmp_path):
     assert fields(path) == [{"id": "1", "label": "物流"}]
 
 
-def test_plain_text_gets_ids_from_the_text(tmp_path):
+def test_plain_text(tmp_path):
     (tmp_path / "a.txt").write_text("[哈哈]真好\n\n退钱 \n")
-    (tmp_path / "b.csv").write_text("text,label\n退钱,售后\n")
-    first, second = fields(tmp_path / "a.txt")
-    assert (first["text"], second["text"]) == ("[哈哈]真好", "退钱")
-    assert first["id"] != second["id"] == fields(tmp_path / "b.csv")[0]["id"]
+    assert fields(tmp_path / "a.txt") == [{"text": "[哈哈]真好"}, {"text": "退钱"}]
 
 
 def test_format_text_reads_json_as_text(tmp_path):

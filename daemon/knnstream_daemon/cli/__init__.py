@@ -11,6 +11,11 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
+from knnstream_daemon.cli.demo import demo
+from knnstream_daemon.cli.learn import learn
+from knnstream_daemon.cli.replay.command import replay
+from knnstream_daemon.cli.send import send
+from knnstream_daemon.cli.tag import tag
 from knnstream_daemon.cli.terminal import say
 
 app = typer.Typer(
@@ -21,6 +26,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (demo, learn, tag, send, replay):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,87 @@
+"""`knnstream learn`: teach a state the labelled rows of files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from knnstream.errors import InputError
+from knnstream.events import Teaching
+from knnstream.files.batches import full_batches
+from knnstream.importing import Change, Import
+from knnstream.replica import ENTRY_EVENTS, Replica
+from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
+from knnstream_daemon.cli.models import adjust, empty_model, open_for_teaching
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.options import ConfigOption, StateOption
+from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.config_loader import load_config
+
+
+@with_option_groups
+def learn(
+    *,
+    files: FilesArgument,
+    state: StateOption = None,
+    config_file: ConfigOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, but change nothing.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let a row give a stored id another text.")
+    ] = False,
+    flags: FileFlags,
+) -> None:
+    """Import labelled examples from files.
+
+    Every row is checked before any is taught. Running it again changes nothing.
+    """
+    from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+
+    config = load_config(config_file, state)
+    bad = BadRows(list_all=flags.skip_bad_rows)
+    source = FileInput(files, flags, config, bad)
+    with open_store(config.state) as store:
+        # The rows are checked on a copy, so that a bad file neither creates nor changes a state.
+        replica = open_replica(store, write=not dry_run) if store.exists() else None
+        model = replica.model if replica else empty_model(config)
+        adjusted = adjust(model, config.model)
+        messages = source.messages(model.settings.separator, "Reading")
+        rows = Import(messages, bad.refuse, replace_texts=replace)
+        events, counts = rows.changes(model)
+        bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)
+        if not counts:
+            raise InputError(nothing_to_learn(rows))
+        if not dry_run:
+            if replica is None or adjusted:
+                replica = open_for_teaching(store, config)
+            _teach(replica, events)
+            Snapshotter(store, replica, config.state).save()
+    explain_left_out(rows)
+    print(_summary(counts) + (" (dry run: nothing was changed)" if dry_run else ""))
+
+
+def nothing_to_learn(rows: Import) -> str:
+    if rows.unlabelled:
+        return "no row has a label: name its field with --label-field"
+    return "there are no rows to learn"
+
+
+def explain_left_out(rows: Import) -> None:
+    if rows.unlabelled:
+        say(f"Left out {counted(rows.unlabelled, 'row')} without a label.")
+    if rows.repeated:
+        say(f"{counted(rows.repeated, 'row')} repeated an earlier row's id; the last label counts.")
+
+
+def _teach(replica: Replica, events: Sequence[Teaching]) -> None:
+    with progress("Learning", len(events)) as advance:
+        for batch in full_batches(events, ENTRY_EVENTS):
+            replica.append(batch)
+            advance(len(batch))
+
+
+def _summary(counts: Counter[Change]) -> str:
+    always: list[Change] = ["added", "relabelled", "unchanged"]
+    shown = always + sorted(change for change in counts if change not in always)
+    return ", ".join(f"{counts[change]} {change}" for change in shown)

@@ -1,0 +1,163 @@
+"""`knnstream replay`: run a stream past scratch models and report how they did."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from knnstream.errors import InputError
+from knnstream.evaluation.measures import Gate
+from knnstream.evaluation.protocol import Protocol, Step
+from knnstream.evaluation.report import Report
+from knnstream.fields import encode_result
+from knnstream.files.batches import full_batches
+from knnstream.importing import Import
+from knnstream.messages import Message
+from knnstream.pipeline import Outcome
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.learn import explain_left_out, nothing_to_learn
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.replay.output import OutputFlags, open_output
+from knnstream_daemon.cli.replay.sources import FileStream, Stream, TopicFlags, TopicStream
+from knnstream_daemon.cli.replay.taggers import create_taggers
+from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.config_loader import load_config
+
+if TYPE_CHECKING:
+    from knnstream.evaluation.replay import Replay
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    config_files: Annotated[
+        list[Path] | None,
+        typer.Option("--config", "-c", metavar="FILE", help="A config. Repeat it to compare."),
+    ] = None
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KEY=VALUE,...]",
+            help="A published method such as knn:k=10, or default. Repeat it to compare.",
+        ),
+    ] = None
+    state: Annotated[
+        str | None, typer.Option(metavar="URL|FILE", help="Start from a copy of this state.")
+    ] = None
+    train: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Learn this first, and then only score the stream."),
+    ] = None
+    label_rate: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="The share of labels to teach. Default: 1; 0 with --train."
+        ),
+    ] = None
+    label_delay: Annotated[
+        int, typer.Option(min=0, help="Teach each label this many messages late.")
+    ] = 0
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="The largest batch. It changes no result.")
+    ] = BATCH_SIZE
+
+
+@with_option_groups
+def replay(
+    *,
+    files: OptionalFiles = None,
+    topic: TopicFlags,
+    run: RunFlags,
+    output: OutputFlags,
+    flags: FileFlags,
+) -> None:
+    """Evaluate on files or a topic, changing nothing.
+
+    Each labelled message is tagged first and then learned, by a scratch model.
+    """
+    from knnstream.evaluation.replay import Replay
+
+    if files and topic != TopicFlags():
+        raise InputError("--topic, --feedback-topic, --from and --to do not go with files")
+    gates = [Gate.parse(text) for text in output.fail_under or ()]
+    config_files: Sequence[Path | None] = run.config_files or []
+    configs = [(path, load_config(path, run.state)) for path in config_files or [None]]
+    config = configs[0][1]
+    stream = FileStream(files, flags, config) if files else TopicStream(topic, config)
+    training = FileInput(run.train, flags, config, stream.bad) if run.train else None
+    inputs = [*(files or ()), *(run.train or ()), *(run.config_files or ()), config.state.url]
+    output.check(Path(path) for path in inputs)
+    protocol = _protocol(run, stream)
+    taggers = create_taggers(configs, run.method or (), from_state=run.state is not None)
+    separator = taggers[0].settings.separator
+
+    with open_output(output.predictions) if output.predictions else nullcontext() as predictions:
+        session = Replay(taggers, _Listener(stream, predictions, named=len(taggers) > 1))
+        if training:
+            _train(session, training, separator)
+        runs = session.run(stream.messages(separator), protocol, run.batch_size)
+    if not session.messages:
+        raise InputError(f"{stream.name} holds no message that can be replayed")
+
+    trained = [f"trained on {', '.join(path.name for path in run.train)}"] if run.train else []
+    steps = ", ".join([*["from a stored model"] * bool(run.state), *trained, str(protocol)])
+    output.write(Report(stream.name, steps, separator, session.messages, stream.bad.count, runs))
+    failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
+    for failure in failures:
+        say(f"failed: {failure}")
+    if failures:
+        sys.exit(1)
+
+
+def _protocol(run: RunFlags, stream: Stream) -> Protocol:
+    rate = run.label_rate
+    if rate is None:
+        rate = 1 if run.label_delay or (stream.teaches and not run.train) else 0
+    return Protocol(rate, run.label_delay)
+
+
+def _train(session: "Replay", training: FileInput, separator: str) -> None:
+    """Teach as `knnstream learn` would."""
+    rows = Import(training.messages(separator, "Reading"), training.bad.refuse, replace_texts=False)
+    if not rows:
+        raise InputError(f"--train: {nothing_to_learn(rows)}")
+    explain_left_out(rows)
+    with progress("Training", len(rows)) as advance:
+        for batch in full_batches(rows.shuffled(), BATCH_SIZE):
+            session.train(batch)
+            advance(len(batch))
+
+
+class _Listener:
+    """Writes the predictions, and names the first messages that were refused."""
+
+    def __init__(self, stream: Stream, predictions: IO[bytes] | None, *, named: bool) -> None:
+        self._stream = stream
+        self._predictions = predictions
+        self._named = named
+        self._refused = BadRows(list_all=False)
+
+    def __call__(self, name: str, steps: Sequence[Step], outcome: Outcome) -> None:
+        for position, refusal in outcome.refused.items():
+            self._refused.add(self._where(steps[position].message), str(refusal))
+        if self._predictions:
+            self._predictions.writelines(self._lines(name, steps, outcome))
+
+    def _where(self, message: Message) -> str:
+        if source := self._stream.source(message):
+            return f"{source.topic}:{source.partition}:{source.offset}"
+        return f"{message.partition}:{message.offset}"
+
+    def _lines(self, name: str, steps: Sequence[Step], outcome: Outcome) -> Iterator[bytes]:
+        for step, result in zip(steps, outcome.results, strict=True):
+            if result and not step.silent:
+                result.source = self._stream.source(step.message)
+                copied = step.message.copied or {}
+                yield (
+                    encode_result(result, {**copied, "run": name} if self._named else copied)
+                    + b"\n"
+                )

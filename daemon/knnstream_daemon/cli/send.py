@@ -1,0 +1,113 @@
+"""`knnstream send`: produce the rows of files to the input topic."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from knnstream.events import Forget
+from knnstream.files import Row
+from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.messages import Message
+from knnstream.settings import ModelSettings
+from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.options import ConfigOption
+from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.config import Config, Fields
+from knnstream_daemon.config_loader import load_config
+
+# Where a row stood, its key and its value.
+Record = tuple[str, bytes, bytes]
+
+
+@with_option_groups
+def send(
+    *,
+    files: FilesArgument,
+    config_file: ConfigOption = None,
+    topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Send here, to a feedback topic for one.")
+    ] = None,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="Leave the labels out, so that nothing is learned.")
+    ] = False,
+    flags: FileFlags,
+) -> None:
+    """Produce files to the input topic, keyed by id.
+
+    Files are checked before anything is sent. A pipe is sent as it comes.
+    """
+    from knnstream_daemon.kafka.clients import connect_admin, connect_producer
+    from knnstream_daemon.kafka.sending import send_all
+    from knnstream_daemon.kafka.topics import ensure_topics
+
+    config = load_config(config_file)
+    topic = topic or config.kafka.topics.input
+    source = FileInput(files, flags, config, BadRows(list_all=flags.skip_bad_rows))
+    if not source.is_pipe and not flags.skip_bad_rows:
+        for _ in _records(source, config, "Checking", no_labels):
+            pass
+        source.bad.settle(", so nothing was sent", skip=False)
+    if config.kafka.topics.feedback and topic == config.kafka.topics.input and not no_labels:
+        say(f"Labels on {topic} are ignored: to teach, pass --topic {config.kafka.topics.feedback}")
+
+    with closing(connect_admin(config.kafka)) as admin:
+        ensure_topics(admin, config.kafka, [topic])
+    with closing(connect_producer(config.kafka)) as producer:
+        count = send_all(producer, topic, _records(source, config, "Sending", no_labels))
+    print(f"Sent {counted(count, 'message')} to {topic}")
+    source.bad.settle(" and did not go with the rest", skip=flags.skip_bad_rows)
+
+
+def _records(source: FileInput, config: Config, activity: str, no_labels: bool) -> Iterator[Record]:
+    separator = ModelSettings().updated(config.model).separator
+    for rows in source.batches(separator, activity):
+        for row, message in source.parse(rows, separator):
+            if no_labels:
+                message.teaching = None
+            if subject := message.document or message.teaching:
+                value = msgspec.json.encode(_value(row, message, config.messages.fields))
+                if len(value) > MAX_MESSAGE_BYTES:
+                    source.bad.add(row.where, f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
+                else:
+                    yield row.where, subject.id.encode(), value
+            else:
+                say(f"{row.where}: left out by --no-labels, as it has no text")
+
+
+def _value(row: Row, message: Message, names: Fields) -> dict[str, Any]:
+    """The row with its fields under the names that the daemon reads, and its other fields kept."""
+    document, teaching = message.document, message.teaching
+    subject = document or teaching
+    labels = list(getattr(teaching, "labels", ()))
+    fields = {
+        names.id: subject.id if subject else None,
+        names.title: document.title or None if document else None,
+        names.text: document.text if document else None,
+        names.label: labels[0] if len(labels) == 1 else None,
+        names.labels: labels if len(labels) > 1 else None,
+        names.forget: True if isinstance(teaching, Forget) else None,
+    }
+    value = row.record
+    # A column that only shares a field's name must go too, or the daemon would read it.
+    for path in (*row.used, *((name,) for name in fields), *(name.split(".") for name in fields)):
+        value = _with(value, path, None)
+    for name, content in fields.items():
+        value = _with(value, name.split("."), content)
+    return value
+
+
+def _with(record: dict[str, Any], path: Iterable[str], content: Any) -> dict[str, Any]:
+    """Return a copy that has `content` at this path. None removes what is there."""
+    first, *rest = path
+    inner = record.get(first)
+    if content is None and (first not in record or (rest and not isinstance(inner, dict))):
+        return record
+    if rest:
+        content = _with(inner if isinstance(inner, dict) else {}, rest, content) or None
+    changed = {key: value for key, value in record.items() if key != first}
+    return changed if content is None else {**changed, first: content}

@@ -1,0 +1,97 @@
+"""`knnstream tag`: results as JSON Lines for a file or a pipe."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from knnstream.fields import encode_result
+from knnstream.files import BadRow, Row
+from knnstream.files.reader import STANDARD_INPUT
+from knnstream.messages import Message
+from knnstream.pipeline import Pipeline
+from knnstream.results import Result
+from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.models import open_for_teaching, read_model
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.options import ConfigOption, StateOption
+from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.config import Config
+from knnstream_daemon.config_loader import load_config
+
+
+@with_option_groups
+def tag(
+    *,
+    files: OptionalFiles = None,
+    state: StateOption = None,
+    config_file: ConfigOption = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Learn labels and form categories, as the daemon does.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest examples and the shared words.")
+    ] = False,
+    flags: FileFlags,
+) -> None:
+    """Tag the messages of files or of standard input.
+
+    Results go to standard output as JSON Lines. Without --learn the state is not changed.
+    """
+    config = load_config(config_file, state)
+    bad = BadRows(list_all=True)
+    source = FileInput(files or [STANDARD_INPUT], flags, config, bad)
+    (_tag_and_learn if learn else _only_tag)(source, config, explain or config.messages.explain)
+    bad.settle("", skip=flags.skip_bad_rows)
+
+
+def _only_tag(source: FileInput, config: Config, explain: bool) -> None:
+    model = read_model(config)
+    separator = model.settings.separator
+    corrections = 0
+    for rows in _batches(source, separator):
+        texts = [
+            row for row in rows if isinstance(row, BadRow) or {"text", "title"} & {*row.fields}
+        ]
+        corrections += len(rows) - len(texts)
+        messages = [message for _, message in source.parse(texts, separator, teaching="off")]
+        _write(messages, model.tag([m.document for m in messages if m.document], explain))
+    if corrections:
+        say(f"Left out {counted(corrections, 'row')} without a text, which only --learn can use.")
+
+
+def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
+    from knnstream_daemon.stores import Snapshotter, open_store
+
+    with open_store(config.state) as store:
+        replica = open_for_teaching(store, config)
+        pipeline = Pipeline(replica, explain=explain)
+        snapshots = Snapshotter(store, replica, config.state)
+        separator = replica.model.settings.separator
+        for rows in _batches(source, separator):
+            messages = [message for _, message in source.parse(rows, separator)]
+            outcome = pipeline.process(messages)
+            _write(messages, outcome.results)
+            for position, refusal in outcome.refused.items():
+                source.bad.refuse(messages[position], str(refusal))
+            for category in outcome.births:
+                say(f"New category {category.label}: {' '.join(category.keywords)}")
+            snapshots.poll()
+        snapshots.save()
+
+
+def _batches(source: FileInput, separator: str) -> Iterator[list[Row | BadRow]]:
+    """Results on a terminal are their own progress, and a bar would be drawn over them."""
+    return source.batches(separator, None if sys.stdout.isatty() else "Tagging")
+
+
+def _write(messages: Sequence[Message], results: Sequence[Result | None]) -> None:
+    lines = (
+        encode_result(result, message.copied) + b"\n"
+        for message, result in zip(messages, results, strict=True)
+        if result
+    )
+    sys.stdout.buffer.write(b"".join(lines))
+    sys.stdout.buffer.flush()

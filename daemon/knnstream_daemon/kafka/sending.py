@@ -1,0 +1,49 @@
+"""Produce many records, and know that each has arrived."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+
+from knnstream.errors import TryLater
+
+# The producer's own buffer has no bound.
+MAX_UNACKNOWLEDGED_BYTES = 4_000_000
+
+
+def send_all(
+    producer: KafkaProducer, topic: str, records: Iterable[tuple[str, bytes, bytes]]
+) -> int:
+    """Send (place, key, value) in order and return how many. A failure names its place."""
+    waiting: deque[tuple[str, int, Any]] = deque()
+    acknowledged = waiting_bytes = 0
+
+    def failure(place: str, error: KafkaError) -> TryLater:
+        return TryLater(
+            f"{place} did not reach {topic} ({error}); the first {acknowledged:,} messages did, "
+            "and later ones may have"
+        )
+
+    def wait_for_oldest() -> None:
+        nonlocal acknowledged, waiting_bytes
+        place, size, delivery = waiting.popleft()
+        try:
+            delivery.get()
+        except KafkaError as error:
+            raise failure(place, error) from None
+        acknowledged += 1
+        waiting_bytes -= size
+
+    for place, key, value in records:
+        while waiting and (waiting_bytes > MAX_UNACKNOWLEDGED_BYTES or waiting[0][2].is_done):
+            wait_for_oldest()
+        try:
+            waiting.append((place, len(value), producer.send(topic, value, key=key)))
+        except KafkaError as error:
+            raise failure(place, error) from None
+        waiting_bytes += len(value)
+    while waiting:
+        wait_for_oldest()
+    return acknowledged

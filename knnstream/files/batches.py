@@ -1,0 +1,42 @@
+"""Divide rows into batches without making any row wait for the next."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def full_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """For items that are all there already."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def ready_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """For a pipe: each batch holds what has arrived, be it a single item."""
+    arrived: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(maxsize=size)
+
+    def read() -> None:
+        try:
+            for item in items:
+                arrived.put((item,))
+        except Exception as error:
+            arrived.put(error)
+        else:
+            arrived.put(None)
+
+    threading.Thread(target=read, name="pipe reader", daemon=True).start()
+    batch: list[Item] = []
+    while isinstance(entry := arrived.get(), tuple):
+        batch.append(entry[0])
+        if len(batch) == size or arrived.empty():
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+    if entry:
+        raise entry
