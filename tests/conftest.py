@@ -13,6 +13,12 @@ from knnstream_daemon.cli import main
 from tests.servers import KafkaServer, MissingProgram, RedisServer
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--long-faults", type=int, metavar="SEED", help="run the long form of the fault test"
+    )
+
+
 @contextmanager
 def needing_programs():
     """Skip with advice when a program is missing. Under CI=true that is a failure."""

@@ -154,3 +154,7 @@ class Config(Section, frozen=True):
     log: LogConfig = LogConfig()
     # Only the keys that the user set: `ModelSettings.updated` lays them over a state's settings.
     model: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.kafka.topics.feedback and not self.messages.teach:
+            raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")

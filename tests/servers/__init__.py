@@ -1,7 +1,8 @@
 """Real Apache Kafka and Redis servers on loopback, for tests, benchmarks and `make stack`."""
 
+from tests.servers.daemon import Daemon
 from tests.servers.kafka_server import KafkaServer
 from tests.servers.process import MissingProgram, free_port, wait_until
 from tests.servers.redis_server import RedisServer
 
-__all__ = ["KafkaServer", "MissingProgram", "RedisServer", "free_port", "wait_until"]
+__all__ = ["Daemon", "KafkaServer", "MissingProgram", "RedisServer", "free_port", "wait_until"]

@@ -14,6 +14,7 @@ from knnstream.errors import KnnstreamError
 from knnstream_daemon.cli.demo import demo
 from knnstream_daemon.cli.learn import learn
 from knnstream_daemon.cli.replay.command import replay
+from knnstream_daemon.cli.run import run
 from knnstream_daemon.cli.send import send
 from knnstream_daemon.cli.tag import tag
 from knnstream_daemon.cli.terminal import say
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, learn, tag, send, replay):
+for command in (run, demo, learn, tag, send, replay):
     app.command()(command)
 
 

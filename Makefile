@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint tools stack faults clean
+
+demo: .venv/installed  ## tag a sample stream, with no servers
+	@$(BIN)/knnstream demo
+
+test: lint tools  ## the linter, the type checker and all tests
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+tools:  ## install the programs that the tests run
+	@sh scripts/install-tools.sh
+
+stack: .venv/installed tools  ## Kafka, Redis and the daemon on loopback, until Ctrl-C
+	@$(BIN)/python -m tests.servers.stack
+
+SEED ?= 1
+faults: .venv/installed-dev tools  ## the long form of the fault test
+	$(BIN)/pytest tests/daemon/test_faults.py --long-faults=$(SEED) -s
+
+clean:
+	rm -rf .venv .cache .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("knnstream needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@

@@ -1,0 +1,103 @@
+# Every setting, at its default. Use it with `knnstream run -c config.yaml`, and delete what you
+# do not change. The environment wins over this file: KNNSTREAM_KAFKA__TOPICS__INPUT=tickets.
+# docs/configuration.md describes each key.
+
+kafka:
+  bootstrap_servers: localhost:9092   # several: separated by commas, or a list
+  group_id: knnstream                 # replicas share it, and the state
+  timeout_seconds: 10                 # how long Kafka may be silent before that is an outage
+  topics:
+    input: knnstream.input
+    output: knnstream.output
+    feedback: null                    # when set, only this topic teaches
+    dead_letter: knnstream.dead-letter
+    events: knnstream.events          # announces discovered categories
+  new_topics:                         # for topics that are missing at start
+    create: true
+    partitions: 6                     # at most this many replicas can share the input
+    replication_factor: null          # null: the broker's default
+  security:
+    protocol: PLAINTEXT               # or SSL, SASL_PLAINTEXT, SASL_SSL
+    sasl_mechanism: PLAIN             # or SCRAM-SHA-256, SCRAM-SHA-512
+    username: null
+    password: null                    # better: KNNSTREAM_KAFKA__SECURITY__PASSWORD, or a file
+    password_file: null
+    ca_file: null                     # null: the system's authorities
+    cert_file: null                   # a client certificate and its key
+    key_file: null
+  client_options: {}                  # passed to kafka-python: to every client,
+  consumer_options: {}                # to the consumer, such as session_timeout_ms: 30000,
+  producer_options: {}                # and to the producer, such as compression_type: zstd
+
+state:
+  url: redis://localhost:6379/0       # rediss:// for TLS, or the path of a file
+  prefix: knnstream                   # one prefix is one model
+  timeout_seconds: 5
+  username: null
+  password: null                      # better: KNNSTREAM_STATE__PASSWORD, or a file
+  password_file: null
+  ca_file: null
+  cert_file: null
+  key_file: null
+  client_options: {}                  # passed to redis-py
+  snapshot_seconds: 600               # a changed model is snapshotted this often,
+  snapshot_events: 100000             # or after this many events,
+  snapshot_after_forget_seconds: 60   # or this soon after a forget, to erase its text
+
+messages:
+  fields:                             # your messages' names for these; ticket.body is a path
+    id: id
+    title: title
+    text: text
+    label: label
+    labels: labels
+    forget: forget
+  copy: []                            # input fields to repeat in each result
+  teach: true                         # false: labels on the input are ignored
+  explain: false                      # true: add neighbours and shared words to each result
+
+daemon:
+  batch_size: 500                     # at most; a batch never waits to fill
+  stall_seconds: 120                  # /healthz fails when the loop stands still this long
+  dead_letter_alarm: 100              # /readyz fails after this many dead letters in a row
+
+metrics:
+  host: 127.0.0.1                     # 0.0.0.0 in a container
+  port: 9464
+  max_labels: 200                     # further labels share the series "(other)"
+
+log:
+  level: info                         # debug, info, warning or error
+  format: json                        # or text
+
+# These are stored with the state, so that all replicas agree. `run` makes this section the
+# state's settings, with defaults for absent keys; other commands change only the keys set here.
+model:
+#  min_confidence: 0.4                # below it an answer is `partial` or `unknown`
+#  margin: 0.1                        # categories this close to the best survive a level
+#  multi_label: false
+#  vector_weight: 1.0                 # 0: neighbour votes alone
+#  separator: /                       # between the levels of a label
+#  categories: []                     # when listed, any other label is a dead letter
+#  max_examples: null                 # when set, the largest categories lose their oldest
+#  segmenter: rjieba                  # or jieba
+#  user_dictionary: null              # a file of words, in jieba's format
+#  user_words: []
+#  title_weight: 3
+#  index:
+#    engine: cluster                  # or exact
+#    neighbors: 30
+#    centre_threshold: 0.3
+#    member_threshold: 0.1
+#    max_cluster_size: 8
+#    clusters_opened: 24
+#    postings_budget: 1000
+#  discovery:
+#    mode: auto                       # suggest: categories form but are not given; or off
+#    threshold: 0.17
+#    min_size: 10
+#    min_cohesion: 0.15
+#    max_clusters: 2000
+#    max_categories: 300
+#    expire_after: 10000              # ages are counted in novel texts
+#    retire_after: 100000

@@ -1,0 +1,116 @@
+"""Steps 1 to 4 for Kafka's records: parses them, runs the pipeline and says what to produce."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import asdict
+
+from knnstream.events import Document, Learn
+from knnstream.fields import Fields, encode_result
+from knnstream.messages import BadMessage, Message, Parser, TeachingMode
+from knnstream.pipeline import Outcome, Pipeline, Span
+from knnstream.replica import Replica
+from knnstream.results import Category, Source
+from knnstream_daemon.config import Config
+from knnstream_daemon.kafka.reader import Slice
+from knnstream_daemon.kafka.records import (
+    MAX_KEY_AND_HEADER_BYTES,
+    Outgoing,
+    dead_letter,
+    envelope_size,
+    reply,
+)
+from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
+from knnstream_daemon.monitoring.metrics import Metrics
+
+_ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
+
+
+class BatchProcessor:
+    def __init__(
+        self, config: Config, replica: Replica, metrics: Metrics, alarm: DeadLetterAlarm
+    ) -> None:
+        self._topics = config.kafka.topics
+        self._fields = Fields(**asdict(config.messages.fields), copy=config.messages.copy)
+        self._teach = config.messages.teach
+        self._replica = replica
+        self._pipeline = Pipeline(replica, explain=config.messages.explain)
+        self._metrics = metrics
+        self._alarm = alarm
+
+    def process(self, slices: Sequence[Slice]) -> tuple[list[Outgoing], list[Category]]:
+        """Return a batch's results and dead letters, and the categories that it brought about."""
+        started = time.perf_counter()
+        records = [record for part in slices for record in part.records]
+        parsed = [message for part in slices for message in self._parse(part)]
+        parse_seconds = time.perf_counter() - started
+
+        messages = [message for message in parsed if isinstance(message, Message)]
+        spans = {part.cursor.key: Span(part.start, part.end) for part in slices}
+        outcome = self._pipeline.process(messages, spans)
+
+        self._metrics.count_batch(outcome, parse_seconds)
+        if outcome.taught:
+            self._score(messages, outcome)
+        return self._answer(records, parsed, outcome), outcome.births
+
+    def _parse(self, part: Slice) -> list[Message | BadMessage]:
+        if not part.records:
+            return []
+        teaching = self._teaching(part.records[0].topic)
+        parse = Parser(self._fields, self._replica.model.settings.separator, teaching).parse
+        parsed: list[Message | BadMessage] = []
+        for record in part.records:
+            try:
+                if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
+                    raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
+                message = parse(record.value, part.cursor.key, record.offset)
+            except BadMessage as problem:
+                parsed.append(problem)
+                continue
+            if teaching == "feedback" and isinstance(learn := message.teaching, Learn):
+                # Tagged only to measure accuracy: its result is not sent.
+                message.document = Document(learn.id, learn.text, learn.title)
+            parsed.append(message)
+        return parsed
+
+    def _teaching(self, topic: str) -> TeachingMode:
+        if topic == self._topics.feedback:
+            return "feedback"
+        return "on" if self._teach and not self._topics.feedback else "off"
+
+    def _score(self, messages: Sequence[Message], outcome: Outcome) -> None:
+        resolve = self._replica.model.resolve
+        right = []
+        for index in outcome.taught:
+            learn, result = messages[index].teaching, outcome.results[index]
+            if isinstance(learn, Learn) and result is not None:
+                labels = map(resolve, learn.labels)
+                right.append(bool(result.candidates) and result.candidates[0].label in labels)
+        self._metrics.count_scores(right)
+
+    def _answer(
+        self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome
+    ) -> list[Outgoing]:
+        topics = self._topics
+        outgoing, results = [], []
+        reasons: list[str | None] = []
+        outcomes = enumerate(outcome.results)
+        for record, message in zip(records, parsed, strict=True):
+            if isinstance(message, Message):
+                index, result = next(outcomes)
+                problem = outcome.refused.get(index)
+                if result is not None and record.topic == topics.input:
+                    result.source = Source(record.topic, record.partition, record.offset)
+                    value = encode_result(result, message.copied)
+                    outgoing.append(reply(topics.output, record, value))
+                    results.append(result)
+            else:
+                problem = message
+            if problem is not None:
+                outgoing.append(dead_letter(topics.dead_letter, record, problem))
+            reasons.append(None if problem is None else problem.reason)
+        self._metrics.count_results(results)
+        self._alarm.count(reasons)
+        return outgoing

@@ -1,0 +1,38 @@
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from knnstream.errors import KnnstreamError
+from knnstream_daemon.cli.options import ConfigOption, StateOption
+from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.monitoring.logs import start_logging
+
+
+def run(
+    config_file: ConfigOption = None,
+    state: StateOption = None,
+    start_empty: Annotated[
+        bool,
+        typer.Option(
+            "--start-empty", help="Begin a new state although the group has read messages before."
+        ),
+    ] = False,
+) -> None:
+    """Tag the input topic and learn from its labels, until stopped."""
+    # While it starts there is nothing to finish.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    config = load_config(config_file, state)
+    start_logging(config.log)
+
+    from knnstream_daemon.startup import run_daemon
+
+    try:
+        run_daemon(config, start_empty)
+    except KnnstreamError:
+        raise
+    except Exception:
+        logging.getLogger("knnstream").critical("stopped by a bug in knnstream", exc_info=True)
+        raise typer.Exit(1) from None

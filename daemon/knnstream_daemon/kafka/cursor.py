@@ -1,0 +1,30 @@
+"""How far one partition has got: read, acknowledged and committed."""
+
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class Cursor:
+    """Offsets are those of the next record. A cursor outlives rebalances and reconnections."""
+
+    topic_id: str
+    key: str  # names the partition in the store's marks
+    read: int = 0
+    acknowledged: int = 0  # everything before it is journalled, and its results are delivered
+    committed: int = 0
+    owed: int = 0  # how far reading had got when a failure last sent it back
+
+    def restart(self, committed: int | None, fallback: int) -> None:
+        """Go on from the group's offset, or from `fallback` if the group has none.
+
+        Unless someone else has moved that offset, what was acknowledged since is not repeated.
+        So a consumer that is thrown out of the group during every batch still gets on.
+        """
+        found = committed or 0
+        if not (self.acknowledged and self.committed <= found <= self.acknowledged):
+            self.acknowledged = fallback if committed is None else committed
+        self.committed = found
+        self.read = self.acknowledged
+
+    def move_to(self, offset: int) -> None:
+        self.read = self.acknowledged = offset

@@ -1,0 +1,120 @@
+"""The daemon's loop. docs/guarantees.md says what a failure at each step of a batch leads to."""
+
+import time
+from collections.abc import Sequence
+
+from knnstream.errors import KnnstreamError, StateError, TryLater
+from knnstream.pipeline import Gap, Outdated
+from knnstream.replica import Replica
+from knnstream_daemon.batch import BatchProcessor
+from knnstream_daemon.config import Config
+from knnstream_daemon.kafka.announcer import Announcer
+from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.kafka.reader import Reader, Slice
+from knnstream_daemon.kafka.watcher import Watcher
+from knnstream_daemon.kafka.writer import Writer
+from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.outage import Outage
+from knnstream_daemon.stores import Snapshotter
+
+UPKEEP_SECONDS = 0.2
+
+
+class Daemon:
+    def __init__(
+        self,
+        config: Config,
+        replica: Replica,
+        snapshotter: Snapshotter,
+        watcher: Watcher,
+        metrics: Metrics,
+        health: Health,
+    ) -> None:
+        self._replica = replica
+        self._snapshotter = snapshotter
+        self._metrics = metrics
+        self._health = health
+        self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics, health)
+        self._digests = DigestLog(replica)
+        self._outage = Outage(metrics, health)
+        self._processor = BatchProcessor(config, replica, metrics, self._alarm)
+        self._writer = Writer(config)
+        self._announcer = Announcer(config.kafka.topics.events, self._writer)
+        self._reader = Reader(config, watcher, replica, self._writer.finish)
+        self._next_upkeep = 0.0
+        self._stopping = False
+
+    def run(self) -> None:
+        """Work until `stop`, through any outage."""
+        self._digests.write("started")
+        while not self._stopping:
+            self._health.advance()
+            try:
+                self._writer.make_room()
+                if time.monotonic() >= self._next_upkeep:
+                    self._upkeep()
+                if slices := self._reader.read():
+                    self._handle(slices)
+            except Gap:
+                self._reader.rewind()
+            except (KafkaUnavailable, TryLater, StateError) as failure:
+                self._back_off(failure)
+        self._health.set_problem("stopping", True)
+        self._writer.finish()
+        self._reader.leave()
+        self._snapshotter.save()
+        self._digests.write("stopped")
+
+    def stop(self) -> None:
+        """Finish the batch at hand, then end `run`. Safe in a signal handler."""
+        self._stopping = True
+
+    def _handle(self, slices: Sequence[Slice]) -> None:
+        outgoing, births = self._processor.process(slices)  # steps 1 to 4
+        ends = [(part.cursor, part.end) for part in slices]
+        stamps = [record.timestamp for part in slices for record in part.records]
+
+        def delivered(at: float) -> None:
+            for cursor, end in ends:
+                cursor.acknowledged = end  # step 6 commits no further than this
+            self._metrics.time_delivery(stamps, produced, at)
+
+        started = time.time()
+        self._announcer.announce(births)
+        self._writer.send(outgoing, delivered)  # step 5
+        produced = time.time()
+        self._metrics.time_stages({"produce": produced - started})
+        self._digests.note_activity(time.monotonic())
+
+    def _upkeep(self) -> None:
+        """What is due whether or not messages arrive."""
+        self._metrics.show_lag(self._reader.lags())
+        self._reader.verify()
+        self._metrics.show_state(self._replica, self._snapshotter)
+        if self._replica.model.outdated:
+            raise Outdated("another version of knnstream has taken over the state")
+        self._reader.commit()  # step 6
+        self._snapshotter.poll()
+        now = time.monotonic()
+        self._alarm.report(now)
+        self._digests.report(now)
+        if self._reader.is_settled:
+            self._outage.end(now)
+        self._next_upkeep = now + UPKEEP_SECONDS
+
+    def _back_off(self, failure: KnnstreamError) -> None:
+        """Drop the batch at hand. It is read again once upkeep finds both services well."""
+        now = time.monotonic()
+        until = now + self._outage.note(failure, now)
+        self._reader.rewind()
+        if isinstance(failure, KafkaUnavailable):
+            self._writer.abandon()
+            self._announcer.start_over()
+        if self._outage.calls_for_leaving(failure, now):
+            self._writer.finish()
+            self._reader.leave()
+        while not self._stopping and time.monotonic() < until:
+            time.sleep(0.05)
+        self._next_upkeep = 0.0

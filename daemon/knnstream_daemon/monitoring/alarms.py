@@ -1,0 +1,85 @@
+"""Things that are too frequent or too costly to log each time they happen."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from knnstream.replica import Replica
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
+
+log = logging.getLogger("knnstream")
+
+REPEAT_SECONDS = 30
+QUIET_SECONDS = 2
+DIGEST_SHARE_OF_TIME = 0.005
+
+
+class DeadLetterAlarm:
+    """Sums dead letters up in the log. A long run of nothing else makes the daemon unready."""
+
+    def __init__(self, limit: int, metrics: Metrics, health: Health) -> None:
+        self._limit = limit
+        self._metrics = metrics
+        self._health = health
+        self._run = 0
+        self._unreported: Counter[str] = Counter()
+        self._reported_at = -math.inf
+
+    def count(self, reasons: Sequence[str | None]) -> None:
+        """Take a batch in order: a reason for each dead letter, None for each good message."""
+        was_ringing = self._run >= self._limit
+        for reason in reasons:
+            self._run = 0 if reason is None else self._run + 1
+            if reason is not None:
+                self._metrics.dead_letters[reason].inc()
+                self._unreported[reason] += 1
+        ringing = self._run >= self._limit
+        self._metrics.dead_letter_run.set(self._run)
+        if ringing != was_ringing:
+            self._health.set_problem("dead letters", ringing)
+            self._reported_at = -math.inf
+
+    def report(self, now: float) -> None:
+        if not self._unreported or now - self._reported_at < REPEAT_SECONDS:
+            return
+        fields = {"reasons": dict(self._unreported), "in_a_row": self._run}
+        if self._run >= self._limit:
+            log.error("nothing but dead letters: check messages.fields in the config", extra=fields)
+        else:
+            log.warning("dead letters", extra=fields)
+        self._unreported.clear()
+        self._reported_at = now
+
+
+class DigestLog:
+    """Logs the model's digest in quiet moments. At one journal entry all replicas log the same."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._logged = self._seen = replica.position
+        self._not_before = 0.0
+
+    def note_activity(self, now: float) -> None:
+        self._not_before = max(self._not_before, now + QUIET_SECONDS)
+
+    def report(self, now: float) -> None:
+        if self._replica.position != self._seen:
+            self._seen = self._replica.position
+            self.note_activity(now)
+        elif self._seen != self._logged and now >= self._not_before:
+            self.write("model")
+
+    def write(self, message: str) -> None:
+        started, model = time.monotonic(), self._replica.model
+        self._logged = self._replica.position
+        fields = {
+            "journal_sequence": self._logged.sequence,
+            "model_version": model.version,
+            "examples": len(model.examples),
+            "digest": model.digest(),
+        }
+        log.info(message, extra=fields)
+        self._not_before = started + (time.monotonic() - started) / DIGEST_SHARE_OF_TIME

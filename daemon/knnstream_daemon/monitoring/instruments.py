@@ -1,0 +1,73 @@
+"""Kinds of metric that prometheus-client lacks."""
+
+import itertools
+import math
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client import CollectorRegistry, Counter
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+
+class BatchHistogram(Collector):
+    """Takes a batch of values at once, at a tenth of the cost of `Histogram.observe` for each."""
+
+    def __init__(
+        self, name: str, documentation: str, bounds: Sequence[float], registry: CollectorRegistry
+    ) -> None:
+        self._name = name
+        self._documentation = documentation
+        self._bounds = [*bounds, math.inf]
+        self._counts = [0] * len(self._bounds)
+        self._sum = 0.0
+        registry.register(self)
+
+    def observe_all(self, values: Sequence[float]) -> None:
+        for value in values:
+            self._counts[bisect_left(self._bounds, value)] += 1
+        self._sum += sum(values)
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        bounds = map(floatToGoString, self._bounds)
+        buckets = list(zip(bounds, itertools.accumulate(self._counts), strict=True))
+        yield HistogramMetricFamily(self._name, self._documentation, buckets, self._sum)
+
+
+class CappedCounter:
+    """A counter with one label. Values after the first `most` share a series."""
+
+    OTHER = "(other)"
+
+    def __init__(self, counter: Counter, most: int) -> None:
+        self._counter = counter
+        self._most = most
+        self._series: dict[str, Counter] = {}
+        self._other = counter.labels(self.OTHER)
+
+    def add(self, value: str, count: int) -> None:
+        if value not in self._series and len(self._series) < self._most:
+            self._series[value] = self._counter.labels(value)
+        self._series.get(value, self._other).inc(count)
+
+
+class RollingShare:
+    """The share of true among the latest values.
+
+    >>> latest = RollingShare(size=2)
+    >>> latest.extend([False, False, True])
+    >>> latest.share()
+    0.5
+    """
+
+    def __init__(self, size: int) -> None:
+        self._values: deque[bool] = deque(maxlen=size)
+
+    def extend(self, values: Iterable[bool]) -> None:
+        self._values.extend(values)
+
+    def share(self) -> float:
+        values = self._values.copy()  # this runs on the server's thread
+        return sum(values) / len(values) if values else math.nan

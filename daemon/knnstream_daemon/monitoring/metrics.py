@@ -1,0 +1,159 @@
+"""Every metric, declared in one place. docs/metrics.md lists the same."""
+
+import collections
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, get_args
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from knnstream.messages import Reason
+from knnstream.pipeline import STAGES, Outcome
+from knnstream.replica import Replica
+from knnstream.results import Result, Status
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedCounter, RollingShare
+from knnstream_daemon.stores import Snapshotter
+
+WINDOW = 1000
+LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+class Metrics:
+    def __init__(self, health: Health, max_labels: int) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"knnstream_{name}", text, labels, registry=registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"knnstream_{name}", text, labels, registry=registry)
+
+        # The process
+        gauge("build_info", "Always 1.", "version").labels(version("knnstream")).set(1)
+        gauge("ready", "1 while /readyz passes.").set_function(lambda: not health.why_not_ready())
+        gauge("loop_last_advance_timestamp_seconds", "When the loop last came round.").set_function(
+            lambda: time.time() - health.seconds_since_advance()
+        )
+        outages = counter("outages_total", "Times that a service began to fail.", "service")
+        self.outages = _series(outages, ("kafka", "state"))
+
+        # The stream
+        self._batches = counter("batches_total", "Batches processed.")
+        messages = counter("messages_total", "Messages tagged, by status.", "status")
+        self._messages = _series(messages, get_args(Status))
+        labels = counter("labels_total", "Labels given, under a cap on series.", "label")
+        self._labels = CappedCounter(labels, max_labels)
+        dead_letters = counter("dead_letters_total", "Dead letters, by reason.", "reason")
+        self.dead_letters = _series(dead_letters, get_args(Reason))
+        self.dead_letter_run = gauge("dead_letter_run", "Dead letters since the last good message.")
+        self._consumer_lag = gauge("consumer_lag", "Records waiting.", "topic", "partition")
+        self._lagging: set[tuple[str, int]] = set()
+        self._latency = BatchHistogram(
+            "knnstream_latency_seconds",
+            "From a record's timestamp to the acknowledgement of its batch.",
+            LATENCIES,
+            registry,
+        )
+        stages = Histogram(
+            "knnstream_stage_seconds",
+            "The time that a batch spends in each stage.",
+            ["stage"],
+            buckets=STAGE_TIMES,
+            registry=registry,
+        )
+        self._stages = _series(stages, ("parse", *STAGES, "produce", "acknowledge"))
+
+        # How well the model does
+        self._confidence = BatchHistogram(
+            "knnstream_confidence", "The best candidate's confidence.", CONFIDENCES, registry
+        )
+        self._scored = counter("scored_total", "Labelled messages tagged before being learned.")
+        self._correct = counter("scored_correct_total", "Those whose best candidate was right.")
+        self._accuracy, self._unknown = RollingShare(WINDOW), RollingShare(WINDOW)
+        gauge("rolling_accuracy", f"Share right of the last {WINDOW} scored.").set_function(
+            self._accuracy.share
+        )
+        gauge("rolling_unknown_share", f"Share unknown of the last {WINDOW} results.").set_function(
+            self._unknown.share
+        )
+        self._births = counter("births_total", "Categories that this replica discovered.")
+
+        # What the model holds
+        self._examples = gauge("examples", "Stored examples.")
+        self._clusters = gauge("clusters", "Clusters of examples.")
+        self._categories = gauge("categories", "Taught categories.")
+        self._discovered = gauge("discovered_categories", "Active discovered categories.")
+        self._novel_clusters = gauge("novel_clusters", "Clusters of novel texts.")
+        self._model_version = gauge("model_version", "Teaching events applied.")
+        self._journal_sequence = gauge("journal_sequence", "The last journal entry applied.")
+        self._journal_lag = gauge("journal_lag", "Journal entries waiting at the last look.")
+        self._snapshot_age = gauge("snapshot_age_seconds", "Age of the store's snapshot.")
+        snapshots = counter("snapshots_total", "Snapshots that this replica began.", "outcome")
+        self._snapshots = _series(snapshots, ("written", "failed"))
+        self._snapshots_counted = dict.fromkeys(self._snapshots, 0)
+
+    def follow(self, replica: Replica, snapshotter: Snapshotter) -> None:
+        """These two are read when scraped, since they matter most while the loop is held up."""
+        self._journal_lag.set_function(lambda: replica.lag)
+        self._snapshot_age.set_function(snapshotter.age)
+
+    def count_batch(self, outcome: Outcome, parse_seconds: float) -> None:
+        self._batches.inc()
+        self._births.inc(len(outcome.births))
+        self.time_stages({"parse": parse_seconds, **outcome.seconds})
+
+    def count_results(self, results: Sequence[Result]) -> None:
+        for status, count in collections.Counter(r.status for r in results).items():
+            self._messages[status].inc(count)
+        for label, count in collections.Counter(x for r in results for x in r.labels).items():
+            self._labels.add(label, count)
+        self._confidence.observe_all([r.candidates[0].confidence for r in results if r.candidates])
+        self._unknown.extend([result.status == "unknown" for result in results])
+
+    def count_scores(self, right: Sequence[bool]) -> None:
+        self._scored.inc(len(right))
+        self._correct.inc(sum(right))
+        self._accuracy.extend(right)
+
+    def time_stages(self, seconds: Mapping[str, float]) -> None:
+        for stage, spent in seconds.items():
+            if spent > 0:
+                self._stages[stage].observe(spent)
+
+    def time_delivery(self, timestamps_ms: Sequence[int], produced: float, at: float) -> None:
+        """A record may have no timestamp, or one from a clock that runs ahead of ours."""
+        self._latency.observe_all([max(0.0, at - ms / 1000) for ms in timestamps_ms if ms > 0])
+        self.time_stages({"acknowledge": at - produced})
+
+    def show_state(self, replica: Replica, snapshotter: Snapshotter) -> None:
+        counts = replica.model.counts()
+        self._examples.set(counts.examples)
+        self._clusters.set(counts.clusters)
+        self._categories.set(counts.categories)
+        self._discovered.set(counts.discovered)
+        self._novel_clusters.set(counts.novel_clusters)
+        self._model_version.set(replica.model.version)
+        self._journal_sequence.set(replica.position.sequence)
+        for outcome, count in (("written", snapshotter.written), ("failed", snapshotter.failed)):
+            self._snapshots[outcome].inc(count - self._snapshots_counted[outcome])
+            self._snapshots_counted[outcome] = count
+
+    def show_lag(self, lags: Mapping[tuple[str, int], int]) -> None:
+        """Partitions that are not listed have gone to another replica, and lose their series."""
+        for partition in self._lagging - lags.keys():
+            self._consumer_lag.remove(*partition)
+        for partition, lag in lags.items():
+            self._consumer_lag.labels(*partition).set(lag)
+        self._lagging = set(lags)
+
+
+def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any]:
+    """Every series exists from the start, so that `rate` sees its first increase."""
+    return {value: metric.labels(value) for value in values}

@@ -1,0 +1,110 @@
+"""Brings the daemon up. Until its loop runs, any failure ends the process with one line."""
+
+import gc
+import logging
+import signal
+import time
+from contextlib import closing
+from importlib.metadata import version
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
+
+from knnstream.errors import StateMissing
+from knnstream.model import warm_up
+from knnstream.replica import Replica
+from knnstream.settings import ModelSettings
+from knnstream_daemon.config import Config, KafkaConfig
+from knnstream_daemon.kafka.clients import asking_kafka, connect_admin
+from knnstream_daemon.kafka.options import consumer_options, producer_options
+from knnstream_daemon.kafka.topics import ensure_topics
+from knnstream_daemon.kafka.watcher import Watcher
+from knnstream_daemon.loop import Daemon
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.server import serving
+from knnstream_daemon.stores import Snapshotter, Store, open_replica, open_store
+
+log = logging.getLogger("knnstream")
+
+
+def run_daemon(config: Config, start_empty: bool) -> None:
+    """Run until SIGTERM or SIGINT."""
+    # These refuse a wrong option now, rather than when its client is first needed.
+    consumer_options(config.kafka)
+    producer_options(config.kafka)
+    health = Health(config.daemon.stall_seconds)
+    metrics = Metrics(health, config.metrics.max_labels)
+    with (
+        serving(config.metrics, metrics.registry, health) as port,
+        open_store(config.state) as store,
+    ):
+        store.check_keeps_data()
+        with closing(connect_admin(config.kafka)) as admin:
+            if not start_empty:
+                _refuse_lost_state(store, admin, config.kafka)
+            topics = config.kafka.topics
+            created = ensure_topics(admin, config.kafka, topics.consumed + topics.produced)
+            log.info(
+                "starting",
+                extra={
+                    "version": version("knnstream"),
+                    "state": store.name,
+                    "group": config.kafka.group_id,
+                    "created_topics": created,
+                    "metrics_port": port,
+                },
+            )
+            replica = _load(store, ModelSettings().updated(config.model))
+            snapshotter = Snapshotter(store, replica, config.state)
+            metrics.follow(replica, snapshotter)
+            with closing(Watcher(admin, config.kafka)) as watcher:
+                _run(Daemon(config, replica, snapshotter, watcher, metrics, health))
+
+
+def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
+    if store.exists():
+        return
+    # Asked again, because a replica that started with us may have made one and committed since.
+    if _has_offsets(admin, config) and not store.exists():
+        raise StateMissing(
+            f"there is no state at {store.name}, yet group {config.group_id} has read messages: "
+            "restore a backup, use a new kafka.group_id to learn from the start, "
+            "or pass --start-empty"
+        )
+
+
+def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
+    deadline = time.monotonic() + config.timeout_seconds
+    with asking_kafka(f"read the offsets of group {config.group_id}"):
+        while True:
+            try:
+                offsets = admin.list_group_offsets(config.group_id)[config.group_id]
+            except KafkaError as error:
+                # A new cluster has no coordinator until it has been asked for one.
+                if not error.retriable or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+            else:
+                consumed = config.topics.consumed
+                return any(p.topic in consumed and at.offset > 0 for p, at in offsets.items())
+
+
+def _load(store: Store, settings: ModelSettings) -> Replica:
+    warm_up()
+    replica = open_replica(store, settings, reseed=True)
+    before = replica.model.settings
+    if replica.configure(settings):
+        names = settings.__struct_fields__
+        changed = [name for name in names if getattr(before, name) != getattr(settings, name)]
+        log.warning("the config has replaced the state's model settings", extra={"keys": changed})
+    return replica
+
+
+def _run(daemon: Daemon) -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: daemon.stop())
+    # A full collection would walk all that start-up loaded, and show in the latency.
+    gc.collect()
+    gc.freeze()
+    daemon.run()

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Installs the programs that the tests run, if they are missing: with apt when run as root, else
+# from conda-forge into .cache/tools. One that cannot be had is reported, and its tests will skip.
+set -eu
+cd "$(dirname "$0")/.."
+tools="$PWD/.cache/tools"
+PATH="$PATH:$tools/bin"
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+from_apt() {
+    [ "$1" != - ] && has apt-get && [ "$(id -u)" = 0 ] || return 1
+    [ -n "${lists_are_fresh:-}" ] || apt-get update -qq || return 1
+    lists_are_fresh=yes
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1" >/dev/null
+}
+
+from_conda() {
+    [ "$1" != - ] || return 1
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    if [ -d "$tools/conda-meta" ]; then action=install; else action=create; fi
+    "$conda" "$action" --quiet --yes --prefix "$tools" --override-channels -c conda-forge "$1"
+}
+
+# need PROGRAM APT_PACKAGE CONDA_PACKAGE, with - where there is no such package
+need() {
+    has "$1" && return
+    echo "Installing $1"
+    from_apt "$2" || from_conda "$3" ||
+        echo "Could not install $1 (apt: $2, conda-forge: $3). Tests that need it will skip." >&2
+}
+
+need redis-server redis-server redis-server
+need java default-jre-headless openjdk
+need mvn maven maven
+need openssl openssl openssl

@@ -1,0 +1,101 @@
+"""One test's topics, group, state and daemons."""
+
+import json
+from contextlib import ExitStack
+
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores import open_replica, open_store
+from tests.servers import Daemon, wait_until
+
+LESSONS = [
+    {"id": "refund", "text": "退款什么时候到账", "label": "售后/退款"},
+    {"id": "late", "text": "快递三天没有更新", "label": "物流/延误"},
+    {"id": "login", "text": "登录收不到验证码", "label": "账号/登录"},
+]
+
+
+def questions(count, start=0):
+    return [{"id": f"q{n}", "text": "退款多久能到账"} for n in range(start, start + count)]
+
+
+def examples(count, start=0):
+    numbers = range(start, start + count)
+    return [{**LESSONS[n % 3], "id": f"e{n}"} for n in numbers]
+
+
+class Deployment(ExitStack):
+    def __init__(self, kafka, state_url, name, folder):
+        super().__init__()
+        self.kafka, self.state_url, self.name, self.folder = kafka, state_url, name, folder
+        self.input, self.output = f"{name}.in", f"{name}.out"
+        self.dead_letter, self.events = f"{name}.dead", f"{name}.events"
+        self.daemons = []
+
+    @property
+    def settings(self):
+        return {
+            "kafka__bootstrap_servers": self.kafka.address,
+            "kafka__group_id": self.name,
+            "kafka__topics__input": self.input,
+            "kafka__topics__output": self.output,
+            "kafka__topics__dead_letter": self.dead_letter,
+            "kafka__topics__events": self.events,
+            "kafka__new_topics__partitions": 1,
+            "kafka__consumer_options__session_timeout_ms": 4000,
+            "kafka__consumer_options__heartbeat_interval_ms": 250,
+            "state__url": self.state_url,
+            "state__prefix": self.name,
+        }
+
+    def launch(self, *arguments, **settings):
+        daemon = Daemon(
+            self.folder / str(len(self.daemons)), *arguments, **self.settings | settings
+        )
+        self.daemons.append(daemon)
+        self.callback(daemon.kill)
+        return daemon.launch()
+
+    def start(self, *arguments, **settings):
+        daemon = self.launch(*arguments, **settings)
+        daemon.wait_until_ready()
+        return daemon
+
+    def refusal(self, *arguments, **settings):
+        """The one line with which the daemon declines to start."""
+        daemon = self.launch(*arguments, **settings)
+        assert daemon.child.wait(120) == 1
+        (line,) = daemon.log.splitlines()
+        assert line.startswith("error: ")
+        return line
+
+    def send(self, messages, topic=None, **options):
+        values = [json.dumps(m).encode() if isinstance(m, dict) else m for m in messages]
+        self.kafka.send(topic or self.input, values, **options)
+
+    def committed(self, topic=None):
+        offsets = self.kafka.committed(self.name)
+        return sum(at for (name, _), at in offsets.items() if name == (topic or self.input))
+
+    def wait_for_commit(self, total, topic=None, seconds=60):
+        try:
+            wait_until(lambda: self.committed(topic) == total, f"offset {total}", seconds)
+        except TimeoutError as error:
+            logs = "\n".join(daemon.log[-3000:] for daemon in self.daemons)
+            raise TimeoutError(f"{error}, at {self.committed(topic)}:\n{logs}") from None
+
+    def process(self, messages, topic=None, **options):
+        """Send messages, and wait until the daemon has committed them."""
+        before = self.committed(topic)
+        self.send(messages, topic, **options)
+        self.wait_for_commit(before + len(messages), topic)
+
+    def results(self, topic=None):
+        return [json.loads(record.value) for record in self.kafka.read(topic or self.output)]
+
+    def result_ids(self):
+        return [result["id"] for result in self.results()]
+
+    def replica(self):
+        """The state, freshly loaded from the store."""
+        store = open_store(StateConfig(url=self.state_url, prefix=self.name))
+        return open_replica(self.enter_context(store))
