@@ -10,7 +10,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 
-from knnstream.errors import InputError, TryLater
+from knnstream_daemon.kafka.clients import KafkaUnavailable
 
 # An offset of each partition of the first topic, a time, or no bound.
 Bound = int | datetime | None
@@ -66,7 +66,7 @@ class History:
     def _partitions(self, topic: str) -> list[TopicPartition]:
         numbers = self._consumer.partitions_for_topic(topic)
         if not numbers:
-            raise InputError(f"the topic {topic!r} does not exist")
+            raise KafkaUnavailable(f"topic {topic} has no partition that can be read")
         return [TopicPartition(topic, number) for number in sorted(numbers)]
 
     def _offsets(
@@ -96,7 +96,7 @@ class History:
         before = self._positions[needed]
         while self._positions[needed] == before:
             if time.monotonic() > deadline:
-                raise TryLater(
+                raise KafkaUnavailable(
                     f"Kafka sent nothing from {needed.topic}:{needed.partition} at offset "
                     f"{before} for {self._timeout_seconds:g} s (kafka.timeout_seconds)"
                 )

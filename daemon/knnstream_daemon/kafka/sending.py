@@ -7,7 +7,7 @@ from typing import Any
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from knnstream.errors import TryLater
+from knnstream_daemon.kafka.clients import KafkaUnavailable
 
 # The producer's own buffer has no bound.
 MAX_UNACKNOWLEDGED_BYTES = 4_000_000
@@ -20,8 +20,8 @@ def send_all(
     waiting: deque[tuple[str, int, Any]] = deque()
     acknowledged = waiting_bytes = 0
 
-    def failure(place: str, error: KafkaError) -> TryLater:
-        return TryLater(
+    def failure(place: str, error: KafkaError) -> KafkaUnavailable:
+        return KafkaUnavailable(
             f"{place} did not reach {topic} ({error}); the first {acknowledged:,} messages did, "
             "and later ones may have"
         )

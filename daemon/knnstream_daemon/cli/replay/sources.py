@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from knnstream.errors import InputError, TryLater
+from knnstream.errors import InputError
 from knnstream.fields import Fields
 from knnstream.files.batches import full_batches
 from knnstream.messages import BadMessage, Message, Parser
@@ -95,21 +95,13 @@ class TopicStream:
         self.bad = BadRows(list_all=False)
         self.teaches = config.messages.teach
 
-    def messages(self, separator: str) -> Iterator[Message]:
-        from kafka.errors import KafkaError
-
-        try:
-            yield from self._read(separator)
-        except KafkaError as error:
-            raise TryLater(f"Kafka could not replay {self.name}: {error}") from None
-
     def source(self, message: Message) -> Source | None:
         """None for a message of the training files."""
         partition = self._partitions.get(message.partition)
         return Source(*partition, message.offset) if partition else None
 
-    def _read(self, separator: str) -> Iterator[Message]:
-        from knnstream_daemon.kafka.clients import connect_admin, connect_consumer
+    def messages(self, separator: str) -> Iterator[Message]:
+        from knnstream_daemon.kafka.clients import asking_kafka, connect_admin, connect_consumer
         from knnstream_daemon.kafka.history import History
         from knnstream_daemon.kafka.topics import topic_ids
 
@@ -117,11 +109,12 @@ class TopicStream:
         fields = Fields(**asdict(section.fields), copy=section.copy)
         for_input = Parser(fields, separator, "off" if self._feedback else "on")
         for_feedback = Parser(fields, separator, "feedback")
+        with closing(connect_admin(kafka)) as admin:
+            ids = topic_ids(admin, self._topics)
         # Records that expire while they are being replayed must not be skipped unseen.
         consumer = connect_consumer(kafka, auto_offset_reset="none", fetch_max_wait_ms=50)
-        with closing(consumer), closing(connect_admin(kafka)) as admin:
+        with closing(consumer), asking_kafka(f"replay {self.name}"):
             history = History(consumer, self._topics, self._bounds, kafka.timeout_seconds)
-            ids = topic_ids(admin, self._topics)
             with progress("Replaying", history.offsets) as advance:
                 for records in full_batches(history, BATCH_SIZE):
                     for record in records:

@@ -1,0 +1,146 @@
+import pytest
+
+from knnstream_daemon.cli.models import read_model
+from knnstream_daemon.config_loader import load_config
+from tests.cli.message_files import LABELLED, STARTERS, write
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state.db"
+
+
+@pytest.fixture
+def learn(cli, tmp_path, state):
+    def run(messages, *options):
+        return cli("learn", write(tmp_path / "rows.jsonl", messages), "--state", state, *options)
+
+    return run
+
+
+def stored(state):
+    return read_model(load_config(None, str(state)))
+
+
+def test_counts_added_relabelled_and_unchanged(learn, state):
+    assert learn(STARTERS)[:2] == (0, "3 added, 0 relabelled, 0 unchanged\n")
+    before = stored(state).digest()
+    assert learn(STARTERS).out == "0 added, 0 relabelled, 3 unchanged\n"
+    assert stored(state).digest() == before
+
+    rows = [
+        {**STARTERS[0], "label": "售后/换货"},
+        {"id": 2, "label": "物流/丢件"},
+        {"id": 3, "forget": True},
+        {"text": "怎么开发票", "label": "发票"},
+        {"text": "在吗"},
+    ]
+    _, out, err = learn(rows)
+    assert out == "1 added, 2 relabelled, 0 unchanged, 1 forgotten\n"
+    assert "1 row without a label" in err
+    assert {example.text: example.labels for example in stored(state).examples.values()} == {
+        "退款什么时候到账": ("售后/换货",),
+        "快递三天没有更新": ("物流/丢件",),
+        "怎么开发票": ("发票",),
+    }
+
+
+def test_the_order_of_the_file_does_not_matter(cli, tmp_path):
+    by_label = sorted(LABELLED, key=lambda message: message["label"])
+    models = []
+    for name, rows in (("as-sent", LABELLED), ("by-label", by_label)):
+        cli("learn", write(tmp_path / f"{name}.jsonl", rows), "--state", tmp_path / name)
+        models.append(stored(tmp_path / name))
+    assert models[0].digest() == models[1].digest()
+    assert len({example.labels for example in list(models[1].examples.values())[:20]}) > 5
+
+
+def test_a_correction_in_the_same_file_wins(learn, state):
+    _, out, err = learn([*STARTERS, {"id": "2", "label": "物流/丢件"}])
+    assert out.startswith("3 added")
+    assert "last label counts" in err
+    assert stored(state).examples["2"].labels == ("物流/丢件",)
+
+
+def test_dry_run_changes_and_creates_nothing(learn, state, monkeypatch):
+    assert learn(STARTERS, "--dry-run").out.startswith("3 added")
+    assert not state.exists()
+    learn(STARTERS[:1])
+    before = stored(state).digest()
+    with monkeypatch.context() as patch:
+        patch.setenv("KNNSTREAM_MODEL__MIN_CONFIDENCE", "0.9")
+        assert learn(STARTERS, "--dry-run").out.startswith("2 added, 0 relabelled, 1 unchanged")
+    assert stored(state).digest() == before
+
+
+def test_another_text_for_a_stored_id_needs_replace(learn, state):
+    learn(STARTERS)
+    other = [
+        {"id": 1, "text": "怎么开发票", "label": "发票"},
+        {"id": 9, "text": "好", "label": "表扬"},
+    ]
+    code, _, err = learn(other)
+    assert code == 1
+    assert "rows.jsonl:1: id '1' is stored with another text" in err
+    assert set(stored(state).examples) == {"1", "2", "3"}
+
+    assert learn(other, "--id-prefix", "b-").out.startswith("2 added")
+    assert learn(other, "--replace").out == "1 added, 0 relabelled, 0 unchanged, 1 replaced\n"
+    assert stored(state).examples["1"].text == "怎么开发票"
+
+
+def test_two_files_that_number_their_rows_alike(cli, tmp_path, state):
+    first = write(tmp_path / "a.jsonl", STARTERS)
+    second = write(tmp_path / "b.jsonl", [{"id": 2, "text": "怎么开发票", "label": "发票"}])
+    code, _, err = cli("learn", first, second, "--state", state)
+    assert code == 1
+    assert f"b.jsonl:1: id '2' stands at {first}:2 with another text" in err
+
+
+def test_a_bad_row_stops_everything_unless_skipped(learn, state):
+    rows = [*STARTERS, {"text": "a", "label": "售后//退款"}, {"id": "x", "label": "a"}]
+    code, _, err = learn(rows)
+    assert code == 1
+    assert not state.exists()
+    assert "rows.jsonl:4: 'label'" in err
+    assert "rows.jsonl:5" in err
+    assert "nothing was learned" in err
+
+    code, out, err = learn(rows, "--skip-bad-rows")
+    assert (code, out[:7]) == (0, "3 added")
+    assert "rows.jsonl:4" in err
+    assert "Left out 2 bad rows" in err
+
+
+def test_a_file_without_labels_is_an_error(learn, state):
+    code, _, err = learn([{"text": "退钱", "category": "售后"}])
+    assert code == 1
+    assert "--label-field" in err
+    assert not state.exists()
+
+
+def test_only_the_settings_that_were_given_change(learn, state, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("model: {min_confidence: 0.8}")
+    learn(STARTERS[:1], "-c", config)
+    config.write_text("model: {categories: [售后/退款, 物流/延误]}", encoding="utf-8")
+    code, _, err = learn(STARTERS, "-c", config)
+    assert (code, stored(state).settings.categories) == (1, ())
+    assert "rows.jsonl:3" in err
+
+    assert "model.categories" in learn(STARTERS[:2], "-c", config).err
+    settings = stored(state).settings
+    assert (settings.min_confidence, len(settings.categories)) == (0.8, 2)
+
+
+def test_an_excel_export_teaches_what_clean_json_does(cli, learn, state, tmp_path):
+    learn(STARTERS)
+    rows = [f"{m['id']};{m['text']};{m['label'].replace('/', ';')}" for m in STARTERS]
+    export = tmp_path / "工单.CSV"
+    export.write_bytes(
+        "\r\n".join(["三月工单;;;", "ID;内容 ;一级;二级", *rows, ";;;"]).encode("gbk")
+    )
+    fields = ["--text-field", "内容", "--label-field", "一级", "--label-field", "二级"]
+    assert "--encoding" in cli("learn", export, "--state", tmp_path / "b", *fields).err
+    cli("learn", export, "--state", tmp_path / "b", "--encoding", "gbk", *fields)
+    assert stored(tmp_path / "b").digest() == stored(state).digest()
