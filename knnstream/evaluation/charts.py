@@ -31,7 +31,7 @@ class Axis(NamedTuple):
     is_share: bool
 
     def ticks(self) -> Iterator[tuple[float, str]]:
-        for number in range(round((self.high - self.low) / self.step) + 1):
+        for number in range(floor(round((self.high - self.low) / self.step, 6)) + 1):
             value = self.low + number * self.step
             yield value, f"{value:.0%}" if self.is_share else _short(value)
 
@@ -46,10 +46,9 @@ def share_axis(title: str, values: Iterable[float] = (0,)) -> Axis:
     return Axis(title, 1 - ceil(round(span / step, 6)) * step, 1, step, is_share=True)
 
 
-def count_axis(title: str, values: Iterable[float], least: float = 5) -> Axis:
-    high = max(least, *values, 0)
-    step = _round_step(high / 5)
-    return Axis(title, 0, ceil(high / step) * step, step, is_share=False)
+def count_axis(title: str, values: Iterable[float]) -> Axis:
+    high = max([*values, 5])
+    return Axis(title, 0, high * 1.02, _round_step(high / 6.5), is_share=False)
 
 
 def line_chart(series: Sequence[Series], across: Axis, up: Axis) -> Markup:

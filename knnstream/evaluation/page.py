@@ -17,7 +17,7 @@ _HEAD = Markup(
 )
 _TILES = {
     "scores.accuracy": "accuracy",
-    "scores.coverage": "of messages answered",
+    "scores.coverage": "answered",
     "scores.answer_accuracy": "of answers right",
     "scores.macro.f1": "macro F1",
     "discovery.births": "categories formed",
@@ -49,9 +49,13 @@ def _body(report: Report) -> Iterator[Markup]:
         yield tag("div", _tiles(runs[0]), class_="tiles")
     else:
         yield measures.pop(0)
+        keys = (tables.run_name(colour, run.name) for colour, run in enumerate(runs))
+        yield tag("p", keys, class_="legend")
     cards = [charts.accuracy_chart(scored), charts.precision_chart(scored)] if scored else []
     if calibrated:
-        cards += [charts.reliability_chart(calibrated), tables.advice_table(calibrated)]
+        advice = tables.advice_table(calibrated, named=len(runs) > 1)
+        beside = tag("div", advice, tables.status_bars(runs), class_="stack")
+        cards += [charts.reliability_chart(calibrated), beside]
     yield tag("div", cards, charts.growth_charts(runs), class_="pairs")
     yield from _by_run(
         "Discovered categories",

@@ -47,7 +47,7 @@ def precision_chart(scored: Scored) -> Markup:
     up = share_axis("precision", (y for line in series for _, y in line.points))
     return card(
         "Precision against coverage",
-        "Raising min_confidence answers fewer messages, and more of them rightly.",
+        "A higher min_confidence gives fewer answers, and better ones.",
         line_chart(series, share_axis("share of messages answered"), up),
     )
 
@@ -60,7 +60,7 @@ def reliability_chart(scored: Scored) -> Markup:
         series.append(Series(name, colour, points, marks=marks))
     return card(
         "Reliability",
-        "Accuracy at each confidence. Below the diagonal the tagger is too sure of itself.",
+        "Accuracy at each confidence. Below the diagonal is overconfident.",
         line_chart(series, share_axis("confidence"), share_axis("accuracy")),
     )
 
@@ -70,8 +70,13 @@ def growth_charts(runs: Sequence[Run]) -> Iterator[Markup]:
         return
     across = count_axis("messages", (point.messages for run in runs for point in run.growth))
     for title, note, solid, dashed in (
-        ("Examples and clusters", "Examples, and dashed their clusters.", "examples", "clusters"),
-        ("Growth of categories", "Taught, and dashed discovered.", "categories", "discovered"),
+        (
+            "Examples and clusters",
+            "Solid: stored examples. Dashed: their clusters.",
+            "examples",
+            "clusters",
+        ),
+        ("Growth of categories", "Solid: taught. Dashed: discovered.", "categories", "discovered"),
     ):
         series = [
             Series(

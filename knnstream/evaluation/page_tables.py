@@ -31,12 +31,12 @@ def measures_table(title: str, measures: Sequence[Measure], runs: Sequence[Run])
     return tag("section", tag("h2", title), _scrolling(table(["", *names], rows, "figures")))
 
 
-def advice_table(scored: Scored) -> Markup:
+def advice_table(scored: Scored, *, named: bool) -> Markup:
     rows = []
     for colour, name, scores in scored:
         for advice in scores.advice:
             target = f"{advice.target:.0%}"
-            first = join(run_name(colour, name), " ", target) if len(scored) > 1 else target
+            first = join(run_name(colour, name), " ", target) if named else target
             if cutoff := advice.cutoff:
                 setting = tag("b", f"{cutoff.min_confidence:g}")
                 rows.append([first, setting, f"{cutoff.coverage:.1%}", f"{cutoff.precision:.1%}"])
@@ -44,9 +44,27 @@ def advice_table(scored: Scored) -> Markup:
                 rows.append([first, "not reached", MISSING, MISSING])
     return card(
         "Where to set min_confidence",
-        "The lowest setting at which the best candidates of this stream reach each precision.",
+        "The lowest setting that reaches each precision on this stream.",
         table(["Precision wanted", "min_confidence", "Coverage", "Precision"], rows, "figures"),
     )
+
+
+def status_bars(runs: Sequence[Run]) -> Markup:
+    def bar(run: Run) -> Markup:
+        parts = (
+            tag("span", class_=status, style=f"flex:{count}", title=f"{status}: {count:,}")
+            for status, count in run.statuses.items()
+        )
+        return join(run.name if len(runs) > 1 else "", tag("div", parts, class_="statuses"))
+
+    def key(status: str) -> Markup:
+        share = runs[0].statuses[status] / max(runs[0].tagged, 1)
+        return tag(
+            "span", status, f" {share:.0%}" if len(runs) == 1 else "", class_=f"key {status}"
+        )
+
+    legend = tag("div", map(key, runs[0].statuses), class_="legend")
+    return card("What the messages got", "", *map(bar, runs), legend)
 
 
 def category_tables(scored: Scored, separator: str) -> Markup:

@@ -8,6 +8,8 @@ from knnstream.errors import InputError
 from knnstream.files.fields import Layout
 
 _ROUNDED_NUMBER = re.compile(r"\d(\.\d+)?E\+\d\d")
+# Data frames write 7 as 7.0 when its column has a gap.
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _WRITTEN_LIST = re.compile(r"""\[\s*(['"].*['"]|[\d\s,]*)\s*\]""", re.DOTALL)
 _LIST_MARK = re.compile("[|;,；，]")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -19,7 +21,9 @@ def message_fields(record: dict[str, str], layout: Layout) -> dict[str, Any]:
         raise InputError(
             f"id {given_id} is a number that a spreadsheet has rounded: export the column as text"
         )
-    fields = layout.fields(record)
+    names = [path[0] for path in (layout.id, layout.labels, *layout.levels) if path]
+    numbers = {name: whole[1] for name in names if (whole := _WHOLE_NUMBER.fullmatch(record[name]))}
+    fields = layout.fields(record | numbers)
     if isinstance(forget := fields.get("forget"), str):
         fields["forget"] = _TRUTH.get(forget.casefold(), forget)
     if isinstance(label := fields.get("label"), str) and _WRITTEN_LIST.fullmatch(label):

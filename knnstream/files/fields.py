@@ -129,7 +129,7 @@ def _follow(record: Any, path: tuple[str, ...]) -> Any:
 
 
 def _spell(value: Any) -> Any:
-    """Write a number as text. Data frames turn 7 into 7.0 when its column has a gap."""
+    """Write a number as text: 7 and 7.0 are both "7"."""
     if type(value) is float:
         if abs(value) >= 2**53:
             raise InputError(f"{value} has lost digits: write it as a string")

@@ -36,6 +36,7 @@ class FileReader:
     """The rows of several files in turn, and how many of their bytes have been read."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
+        self.empty: list[Path] = []  # the files that turned out to have no rows
         self._paths = paths
         self._finished_bytes = 0
         self._stream: io.BufferedReader | None = None
@@ -55,7 +56,12 @@ class FileReader:
         for path in self._paths:
             try:
                 is_folder = path != STANDARD_INPUT and path.is_dir()
-                yield from (self._folder if is_folder else self._file)(path, options)
+                rows = (self._folder if is_folder else self._file)(path, options)
+                if first := next(rows, None):
+                    yield first
+                    yield from rows
+                elif path not in self.empty:
+                    self.empty.append(path)
             except OSError as error:
                 raise InputError(f"{path}: {error.strerror}") from None
 

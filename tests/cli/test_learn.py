@@ -119,6 +119,11 @@ def test_a_file_without_labels_is_an_error(learn, state):
     assert not state.exists()
 
 
+def test_an_empty_export_among_the_files_is_named(learn, tmp_path):
+    (tmp_path / "failed.csv").write_text("text,label\n")
+    assert "failed.csv has no rows" in learn(STARTERS, tmp_path / "failed.csv").err
+
+
 def test_only_the_settings_that_were_given_change(learn, state, tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text("model: {min_confidence: 0.8}")

@@ -6,7 +6,8 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
-from tests.cli.message_files import LABELLED, STARTERS, from_lines
+from tests.cli.message_files import LABELLED, SAMPLE, STARTERS, from_lines
+from tests.daemon.deployment import Deployment
 
 # Recent enough for the broker's retention to leave the records alone.
 EPOCH = int(time.time()) - 3600
@@ -45,6 +46,32 @@ def moment(second):
 
 def ids(predictions):
     return [prediction["id"] for prediction in predictions]
+
+
+def test_gives_the_very_results_of_one_daemon(
+    replay, kafka_server, redis_server, unique_name, tmp_path
+):
+    draws = [message for message in SAMPLE if "抽奖" in message.get("text", "")]
+    stream = [
+        *SAMPLE,
+        b"not JSON",
+        {"id": draws[3]["id"], "label": "活动/抽奖"},
+        {"id": draws[4]["id"], "forget": True},
+        {"id": LABELLED[0]["id"], "forget": True},
+        {"id": "never sent", "label": "售后/退款"},
+        *({"text": message["text"]} for message in SAMPLE[-40:]),
+    ]
+    with Deployment(kafka_server, redis_server.url, unique_name, tmp_path) as live:
+        live.start(daemon__batch_size=37)
+        live.process(stream)
+        results = live.results()
+        digest = live.replica().model.digest()
+        assert {"known", "discovered", "unknown"} <= {result["status"] for result in results}
+
+        for batch_size in (1, 500):
+            assert replay(live.input, "--batch-size", batch_size)[1] == results
+        assert live.results() == results
+        assert (live.committed(), live.replica().model.digest()) == (len(stream), digest)
 
 
 def test_ends_by_itself_counts_committed_records_and_leaves_the_group_alone(

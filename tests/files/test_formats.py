@@ -48,6 +48,7 @@ SAVED = {
     "tabs.tsv": table("\t"),
     "semicolons.csv": table(";"),
     "spaces.csv": table(", "),
+    "numbers.csv": table(body=BODY.replace("1¦", "1.0¦")),
     "header.csv": table(header=" ID ¦Text ¦ＬＡＢＥＬ\n"),
     "title.csv": table(";", header="sep=;\n工单导出, 三月¦¦\n¦¦\n\nid¦text¦label\n"),
     "empty-rows.csv": table(body="¦¦\n" + BODY + "\n¦¦\n"),

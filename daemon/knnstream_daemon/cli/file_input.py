@@ -7,6 +7,7 @@ from knnstream.errors import InputError
 from knnstream.fields import pick
 from knnstream.files import BadRow, FileReader, Row
 from knnstream.files.batches import full_batches, ready_batches
+from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import BadMessage, Message, Parser, TeachingMode
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import progress, say
@@ -73,6 +74,9 @@ class FileInput:
                     percent = 100 * files.bytes_read // max(files.total_bytes, 1)
                     advance(percent - shown)
                     shown = percent
+        for path in files.empty:
+            if path != STANDARD_INPUT:
+                say(f"{path} has no rows.")
 
     def parse(
         self, rows: Iterable[Row | BadRow], separator: str, teaching: TeachingMode = "on"

@@ -24,7 +24,7 @@ from knnstream_daemon.cli.learn import explain_left_out, nothing_to_learn
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.replay.output import OutputFlags, open_output
 from knnstream_daemon.cli.replay.sources import FileStream, Stream, TopicFlags, TopicStream
-from knnstream_daemon.cli.replay.taggers import create_taggers
+from knnstream_daemon.cli.replay.taggers import DEFAULT_METHOD, create_taggers
 from knnstream_daemon.cli.terminal import progress, say
 from knnstream_daemon.config_loader import load_config
 
@@ -103,9 +103,10 @@ def replay(
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
 
-    trained = [f"trained on {', '.join(path.name for path in run.train)}"] if run.train else []
-    steps = ", ".join([*["from a stored model"] * bool(run.state), *trained, str(protocol)])
-    output.write(Report(stream.name, steps, separator, session.messages, stream.bad.count, runs))
+    described = _describe(run, protocol)
+    output.write(
+        Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
+    )
     failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
     for failure in failures:
         say(f"failed: {failure}")
@@ -118,6 +119,15 @@ def _protocol(run: RunFlags, stream: Stream) -> Protocol:
     if rate is None:
         rate = 1 if run.label_delay or (stream.teaches and not run.train) else 0
     return Protocol(rate, run.label_delay)
+
+
+def _describe(run: RunFlags, protocol: Protocol) -> str:
+    parts = ["from a stored model"] if run.state else []
+    parts += [f"trained on {path.name or path}" for path in run.train or ()]
+    parts.append(str(protocol))
+    if protocol.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
+        parts.append("published methods refitted at intervals")
+    return ", ".join(parts)
 
 
 def _train(session: "Replay", training: FileInput, separator: str) -> None:
