@@ -53,7 +53,8 @@ class Reply(Struct, frozen=True):
     """The entries after a position, oldest first, and the store as it stood after the exchange.
 
     `head` is the sequence number of its last entry and `saved` that of its snapshot, which is
-    None if the snapshot has gone missing. A long backlog comes in several replies.
+    None if the snapshot has gone missing. `epoch` changes whenever marks are dropped on purpose.
+    A long backlog comes in several replies.
     """
 
     accepted: bool
@@ -61,6 +62,7 @@ class Reply(Struct, frozen=True):
     marks: Marks
     head: int
     saved: int | None
+    epoch: str
 
 
 class PositionLost(Exception):
@@ -100,7 +102,7 @@ class ScratchJournal:
             self._marks = self._marks | entry.marks
         entries = [entry] if entry and entry.events else []
         head = position.sequence + len(entries)
-        return Reply(entry is not None, entries, self._marks, head, saved=head)
+        return Reply(entry is not None, entries, self._marks, head, saved=head, epoch="")
 
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
         self._model, self._marks = model, checkpoint.marks

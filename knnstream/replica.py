@@ -59,6 +59,8 @@ class Replica:
         self._writer = secrets.token_hex(8)
         self._entry_numbers = itertools.count()
         self._births: list[Category] = []
+        self._epoch = ""
+        self._origins: dict[str, int] = {}
         self._load()
         self.catch_up()
 
@@ -87,8 +89,7 @@ class Replica:
     def append(self, events: Sequence[Event]) -> None:
         """Journal and apply events that come from no partition: curation or a bulk import."""
         for part in _cut(events):
-            with self.appending(lambda _, part=part: (part, {})):  # type: ignore[misc]
-                self.apply(part)
+            self._append_entry(part)
 
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed."""
@@ -103,28 +104,29 @@ class Replica:
         `positions` holds the next offset to be read. It becomes the mark where there is none.
         """
 
-        def start(marks: Marks) -> tuple[list[Event], Marks]:
-            return [], {key: Mark(at, at) for key, at in positions.items() if key not in marks}
+        self._move_marks(
+            lambda marks: {
+                key: self.first_mark(key, at) for key, at in positions.items() if key not in marks
+            }
+        )
+        if not positions.keys() <= self.marks.keys():  # some turned out to be dropped or lost
+            return self.resume(positions)
+        read = {key: self.marks[key].observed for key in positions}
+        return {key: offset for key, offset in read.items() if offset < positions[key]}
 
-        with self.appending(start):
-            marks = self.marks
-        return {
-            key: marks[key].observed
-            for key, offset in positions.items()
-            if key in marks and marks[key].observed < offset
-        }
+    def first_mark(self, partition: str, offset: int) -> Mark:
+        """Where a partition without a mark starts. Remembered, as that write can be lost too."""
+        origin = self._origins.setdefault(partition, offset)
+        return Mark(origin, origin)
 
     def skip_to(self, offsets: Mapping[str, int]) -> None:
         """Move marks forward over records that will never be read, such as expired ones."""
-
-        def skip(marks: Marks) -> tuple[list[Event], Marks]:
-            return [], {
+        self._move_marks(
+            lambda marks: {
                 key: Mark(*(max(at, mark) for mark in marks.get(key, (at, at))))
                 for key, at in offsets.items()
             }
-
-        with self.appending(skip):
-            pass
+        )
 
     @contextmanager
     def appending(self, draft: Draft) -> Iterator[None]:
@@ -134,9 +136,11 @@ class Replica:
         """
         while True:
             entry = Entry(f"{self._writer}-{next(self._entry_numbers)}", *draft(self.marks))
-            if reply := self._exchange(entry):
-                if reply.accepted:
-                    break
+            if (reply := self._exchange(entry)) is None:
+                self.catch_up()
+            elif reply.accepted:
+                break
+            else:
                 self._follow(reply, reply.entries)
         ids = [other.id for other in reply.entries]
         own = ids.index(entry.id) if entry.events else len(ids)
@@ -162,6 +166,14 @@ class Replica:
         births, self._births = self._births, []
         return births
 
+    def _move_marks(self, moves: Callable[[Marks], Marks]) -> None:
+        with self.appending(lambda marks: ([], moves(marks))):
+            pass
+
+    def _append_entry(self, events: list[Event]) -> None:
+        with self.appending(lambda _: (events, {})):
+            self.apply(events)
+
     def _exchange(self, entry: Entry | None) -> Reply | None:
         """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
         started = time.monotonic()
@@ -183,6 +195,8 @@ class Replica:
         self.journal_seconds += self.synced_at - started
         written = bool(entry and entry.events and reply.accepted)
         self.lag = reply.head - self.position.sequence - written
+        if reply.epoch != self._epoch:
+            self._epoch, self._origins = reply.epoch, {}
         if reply.saved != self.saved:
             self.saved, self.unsaved_events = reply.saved, 0
         return reply

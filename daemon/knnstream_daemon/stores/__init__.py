@@ -36,5 +36,5 @@ def open_replica(
     if write or create:
         store.check_keeps_data()
     if create and not store.exists():
-        store.create(Model(create))
+        store.create(Model(create), {})
     return Replica(store, reseed=reseed)

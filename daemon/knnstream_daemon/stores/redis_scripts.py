@@ -4,7 +4,7 @@ Redis does not roll a failed script back, so each checks everything before its f
 A reply may be lost and the call repeated, so each is safe to run twice.
 
 head      a hash: format, sequence and id of the last entry, saved (the snapshot's sequence),
-          marks and manifest
+          marks, epoch and manifest
 journal   a list of the entries after the snapshot, each as "previous-id id body". A stream would
           only flag trimmed entries as deleted, and so keep forgotten text in memory and dumps.
 snapshot  a list of chunks
@@ -19,8 +19,8 @@ KEYS = ("head", "journal", "snapshot", "upload", "lease")
 _PRELUDE = f"""
 local HEAD, JOURNAL, SNAPSHOT, UPLOAD, LEASE = unpack(KEYS)
 local FORMAT, LEASE_SECONDS, REPLY_BYTES = '{FORMAT}', {LEASE_SECONDS}, {REPLY_BYTES}
-local format, head, head_id, saved, marks, manifest = unpack(
-  redis.call('HMGET', HEAD, 'format', 'sequence', 'id', 'saved', 'marks', 'manifest'))
+local format, head, head_id, saved, marks, epoch, manifest = unpack(
+  redis.call('HMGET', HEAD, 'format', 'sequence', 'id', 'saved', 'marks', 'epoch', 'manifest'))
 head, saved = tonumber(head), tonumber(saved)
 
 local function fault()
@@ -88,14 +88,14 @@ if moved then
   end
 end
 if redis.call('EXISTS', SNAPSHOT) == 0 then saved = false end
-return {'ok', accepted and 1 or 0, marks, head, saved, bodies}
+return {'ok', accepted and 1 or 0, marks, head, saved, epoch, bodies}
 """
 )
 
 DROP_MARKS = (
     _PRELUDE
     + """
-return fault() or {'ok', redis.call('HSET', HEAD, 'marks', '{}')}
+return fault() or {'ok', redis.call('HSET', HEAD, 'marks', '{}', 'epoch', ARGV[1])}
 """
 )
 
@@ -160,7 +160,8 @@ if when == 'advance' then
   redis.call('LTRIM', JOURNAL, sequence - saved, -1)
 else
   redis.call('UNLINK', JOURNAL)
-  redis.call('HSET', HEAD, 'format', FORMAT, 'sequence', sequence, 'id', id, 'marks', new_marks)
+  redis.call('HSET', HEAD, 'format', FORMAT, 'sequence', sequence, 'id', id,
+    'marks', new_marks, 'epoch', upload.id)
 end
 redis.call('HSET', HEAD, 'saved', sequence, 'manifest', new_manifest)
 return {'ok', 1}

@@ -11,7 +11,7 @@ from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, Position
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import redis_scripts as scripts
 from knnstream_daemon.stores.redis_client import RedisClient
-from knnstream_daemon.stores.store import Manifest, Store, Switch, encode_entry
+from knnstream_daemon.stores.store import Manifest, Store, Switch, encode_entry, new_token
 
 log = logging.getLogger("knnstream")
 
@@ -40,14 +40,14 @@ class RedisStore(Store):
                 for partition, mark in entry.marks.items()
             }
             write = (entry.id, encode_entry(entry) if entry.events else b"", _encode(moves))
-        accepted, marks, head, saved, bodies = self._run(scripts.EXCHANGE, *position, *write)
+        accepted, marks, head, saved, epoch, bodies = self._run(scripts.EXCHANGE, *position, *write)
         entries = self._decode_entries(body for body in bodies if body)
         if entry and bodies and not bodies[-1]:  # what was appended just now is not sent back
             entries.append(entry)
-        return Reply(bool(accepted), entries, _decode_marks(marks), head, saved)
+        return Reply(bool(accepted), entries, _decode_marks(marks), head, saved, epoch.decode())
 
     def drop_marks(self) -> None:
-        self._run(scripts.DROP_MARKS)
+        self._run(scripts.DROP_MARKS, new_token())
 
     def check_keeps_data(self) -> None:
         with self._client.failures():
@@ -88,7 +88,8 @@ class RedisStore(Store):
         if source not in self._scripts:
             self._scripts[source] = self._client.redis.register_script(source)
         with self._client.failures():
-            status, *values = self._scripts[source](self._keys, arguments)
+            reply: list[Any] = self._scripts[source](self._keys, arguments)
+        status, *values = reply
         match status:
             case b"lost":
                 raise PositionLost

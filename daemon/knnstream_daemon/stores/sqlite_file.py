@@ -12,10 +12,10 @@ from knnstream.errors import StateDamaged, StateError, TryLater
 APPLICATION_ID = int.from_bytes(b"knns")
 
 _TABLES = (
-    "head (format INTEGER, sequence INTEGER, id TEXT, saved INTEGER, marks BLOB, manifest BLOB)",
-    "journal (sequence INTEGER PRIMARY KEY, previous TEXT, body BLOB)",
-    "chunks (snapshot TEXT, number INTEGER, data BLOB, PRIMARY KEY (snapshot, number))",
-    "lease (token TEXT, expires REAL)",
+    "head (format, sequence, id, saved, marks, epoch, manifest)",
+    "journal (sequence INTEGER PRIMARY KEY, previous, body)",
+    "chunks (snapshot, number, data, PRIMARY KEY (snapshot, number))",
+    "lease (token, expires)",
 )
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
 

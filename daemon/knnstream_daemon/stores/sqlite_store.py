@@ -18,6 +18,7 @@ from knnstream_daemon.stores.store import (
     Store,
     Switch,
     encode_entry,
+    new_token,
 )
 
 _encode = msgspec.json.Encoder().encode
@@ -27,6 +28,7 @@ class _Head(NamedTuple):
     last: Position
     saved: int
     marks: Marks
+    epoch: str
     manifest: Manifest
 
 
@@ -50,7 +52,7 @@ class SqliteStore(Store):
                 raise self._missing()
             if not self._leads_on_from(database, head, position):
                 raise PositionLost
-            entries = self._entries_after(database, position)
+            entries = self._entries_after(database, position, head.last.sequence)
             sequence, marks = head.last.sequence, head.marks
             accepted = entry is not None and any(other.id == entry.id for other in entries)
             if (
@@ -68,13 +70,13 @@ class SqliteStore(Store):
                     database.execute("INSERT INTO journal VALUES (?, ?, ?)", row)
                     database.execute("UPDATE head SET sequence = ?, id = ?", (sequence, entry.id))
                     entries.append(entry)
-        return Reply(accepted, entries, marks, sequence, head.saved)
+        return Reply(accepted, entries, marks, sequence, head.saved, head.epoch)
 
     def drop_marks(self) -> None:
         if not self.exists():
             raise self._missing()
         with self._file.transaction(write=True) as database:
-            database.execute("UPDATE head SET marks = ?", [_encode({})])
+            database.execute("UPDATE head SET marks = ?, epoch = ?", (b"{}", new_token()))
 
     def check_keeps_data(self) -> None:
         """A file evicts nothing."""
@@ -130,8 +132,9 @@ class SqliteStore(Store):
             else:
                 database.execute("DELETE FROM journal")
                 database.execute("DELETE FROM head")
-                row = (FORMAT, sequence, id, sequence, _encode(checkpoint.marks), _encode(manifest))
-                database.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?, ?)", row)
+                marks, epoch = _encode(checkpoint.marks), new_token()
+                row = (FORMAT, sequence, id, sequence, marks, epoch, _encode(manifest))
+                database.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             database.execute("DELETE FROM chunks WHERE snapshot != ?", [manifest.id])
             database.execute("DELETE FROM lease")
         return True
@@ -150,11 +153,12 @@ class SqliteStore(Store):
             return None
         if row[0] != FORMAT:
             raise self._other_format(row[0])
-        _, sequence, id, saved, marks, manifest = row
+        _, sequence, id, saved, marks, epoch, manifest = row
         return _Head(
             Position(sequence, id),
             saved,
             msgspec.json.decode(marks, type=Marks),
+            epoch,
             msgspec.json.decode(manifest, type=Manifest),
         )
 
@@ -166,7 +170,7 @@ class SqliteStore(Store):
             raise self._broken_journal()
         return bool(row[0] == position.id)
 
-    def _entries_after(self, database: Connection, position: Position) -> list[Entry]:
+    def _entries_after(self, database: Connection, position: Position, last: int) -> list[Entry]:
         bodies: list[bytes] = []
         size = 0
         query = "SELECT sequence, body FROM journal WHERE sequence > ? ORDER BY sequence"
@@ -176,6 +180,8 @@ class SqliteStore(Store):
                 raise self._broken_journal()
             if (size := size + len(body)) >= REPLY_BYTES:
                 break
+        if size < REPLY_BYTES and position.sequence + len(bodies) != last:
+            raise self._broken_journal()
         return self._decode_entries(bodies)
 
     def _drop_upload(self, database: Connection, token: str) -> None:

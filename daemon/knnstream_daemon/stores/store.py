@@ -108,13 +108,16 @@ class Store(ABC):
             return model, msgspec.json.decode(attachment, type=Checkpoint)
         raise self._missing()
 
-    def create(self, model: Model) -> None:
-        """Start a state, unless another process is first."""
+    def create(self, model: Model, marks: Marks) -> bool:
+        """Start a state. Returns False if there is one, or another process is first."""
         deadline = time.monotonic() + 2 * LEASE_SECONDS
-        while not self.save(model, new_checkpoint({}), "seed") and not self.exists():
+        while not self.exists():
+            if self.save(model, _new_checkpoint(marks), "seed"):
+                return True
             if time.monotonic() > deadline:
                 raise self._busy()
             time.sleep(0.1)
+        return False
 
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
         self.check_keeps_data()
@@ -123,7 +126,7 @@ class Store(ABC):
 
     def replace(self, model: Model, marks: Marks) -> None:
         """Make this the state, whatever was there. Running replicas reload."""
-        if not self.save(model, new_checkpoint(marks), "replace"):
+        if not self.save(model, _new_checkpoint(marks), "replace"):
             raise self._busy()
 
     def save(self, model: Model, checkpoint: Checkpoint, when: Switch = "advance") -> bool:
@@ -137,7 +140,7 @@ class Store(ABC):
 
         The function returned does the upload, on any thread, and says whether it took effect.
         """
-        token = secrets.token_hex(8)
+        token = new_token()
         if not self._take_lease(token, steal=when == "replace"):
             return None
         frozen = model.freeze()
@@ -182,10 +185,14 @@ class Store(ABC):
 
     def _other_format(self, found: int) -> StateError:
         return StateError(
-            f"the state at {self.name} has format {found} and this knnstream reads {FORMAT}: upgrade"
+            f"{self.name} has format {found} and this knnstream reads format {FORMAT}: upgrade"
         )
 
 
-def new_checkpoint(marks: Marks) -> Checkpoint:
+def new_token() -> str:
+    return secrets.token_hex(8)
+
+
+def _new_checkpoint(marks: Marks) -> Checkpoint:
     """The start of a journal that no replica has followed yet."""
-    return Checkpoint(Position(0, secrets.token_hex(8)), marks)
+    return Checkpoint(Position(0, new_token()), marks)

@@ -1,0 +1,185 @@
+"""Snapshots, on both stores."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+
+from knnstream.errors import TryLater
+from knnstream.model import Model
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores import Snapshotter
+from knnstream_daemon.stores.snapshotter import SnapshotPolicy
+from tests.pipeline.streams import TAUGHT, feed, labelled, novel
+from tests.servers import wait_until
+from tests.stores.faults import remember, snapshot, stored_bytes
+
+
+@pytest.fixture(autouse=True)
+def _many_chunks(monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.stores.chunks.CHUNK_BYTES", 4096)
+
+
+def begin(replica):
+    return replica.journal.begin_save(replica.model, replica.checkpoint())
+
+
+def test_entries_written_during_an_upload_stay_in_the_journal(join, config):
+    replica = join(config)
+    feed(replica, labelled(30))
+    upload = begin(replica)
+    feed(replica, TAUGHT, 30)
+    assert upload()
+    assert replica.journal.manifest().chunks > 1
+    restarted = join(config)
+    assert (restarted.saved, restarted.position.sequence) == (1, 2)
+    assert (restarted.model.digest(), restarted.marks) == (replica.model.digest(), replica.marks)
+
+
+def test_one_writer_at_a_time(join, config):
+    first, second = join(config), join(config)
+    upload = begin(first)
+    assert begin(second) is None
+    assert upload()
+    assert begin(second)()
+
+
+def test_an_old_snapshot_does_not_replace_a_newer_one(join, config):
+    old, new = join(config), join(config)
+    feed(old, TAUGHT)
+    feed(new, labelled(5), 3)
+    snapshot(new, config)
+    assert not begin(old)()
+    assert join(config).model.digest() == new.model.digest()
+
+
+def test_a_snapshot_of_lost_writes_is_refused(join, config):
+    replica = join(config)
+    lose_writes = remember(config)
+    feed(replica, TAUGHT)
+    lose_writes()
+    feed(join(config), labelled(1), partition="topic:1")
+    assert not begin(replica)()
+    assert list(join(config).model.examples) == ["e0"]
+
+
+def test_an_import_takes_over_from_an_upload_under_way(join, connect, config):
+    replica = join(config)
+    feed(replica, TAUGHT)
+    upload = begin(replica)
+    connect(config).replace(Model(), {})
+    assert not upload()
+    replica.catch_up()
+    assert (replica.model.examples, replica.marks) == ({}, {})
+
+
+def test_seeding_leaves_a_present_state_alone(join, config):
+    replica = join(config)
+    feed(replica, TAUGHT)
+    replica.journal.seed(Model(), replica.checkpoint())
+    assert len(join(config).model.examples) == 3
+
+
+def test_a_reader_starts_again_when_the_snapshot_is_replaced_under_it(join, connect, config):
+    writer, store = join(config), connect(config)
+    feed(writer, labelled(30))
+    snapshot(writer, config)
+    get_chunk = store._get_chunk
+
+    def replace_after_the_first(manifest, number):
+        if number == 1 and "a" not in writer.model.examples:
+            feed(writer, TAUGHT, 30)
+            snapshot(writer, config)
+        return get_chunk(manifest, number)
+
+    store._get_chunk = replace_after_the_first
+    assert len(store.load()[0].examples) == 33
+
+
+def test_a_failed_upload_is_counted_and_harms_nothing(join, config):
+    replica = join(config)
+    feed(replica, labelled(30))
+    put_chunk = replica.journal._put_chunk
+
+    def fail_at_the_second(token, number, chunk):
+        if number == 1:
+            raise TryLater("gone")
+        return put_chunk(token, number, chunk)
+
+    replica.journal._put_chunk = fail_at_the_second
+    snapshotter = Snapshotter(replica.journal, replica, config)
+    snapshotter.save()
+    assert (snapshotter.written, snapshotter.failed) == (0, 1)
+    other = join(config)
+    assert other.model.digest() == replica.model.digest()
+    snapshot(other, config)
+
+
+def test_batches_go_on_while_a_due_snapshot_is_uploaded(join, config):
+    replica, config = join(config), replace(config, snapshot_events=10)
+    snapshotter, go_on = Snapshotter(replica.journal, replica, config), threading.Event()
+    switch = replica.journal._switch
+    replica.journal._switch = lambda *arguments: go_on.wait(30) and switch(*arguments)
+
+    feed(replica, TAUGHT)
+    snapshotter.poll()
+    feed(replica, labelled(7), 3)
+    snapshotter.poll()
+    feed(replica, labelled(1, prefix="late"), 10)
+    assert snapshotter.written == 0
+    go_on.set()
+    wait_until(lambda: snapshotter.written, "the upload")
+    assert join(config).saved == 2
+
+    snapshotter.save()
+    snapshotter.save()
+    assert (snapshotter.written, join(config).saved) == (2, 3)
+
+
+@pytest.mark.parametrize("labels", [{"label": "account"}, {}], ids=["example", "novel text"])
+@pytest.mark.parametrize("in_snapshot", [False, True])
+def test_forgotten_text_is_gone_after_the_next_snapshot(join, config, labels, in_snapshot):
+    replica = join(config)
+    rows = [*labelled(20), {"id": "s", "text": "zhangwei passport qx4471", **labels}, *novel(3)]
+    feed(replica, rows)
+    if in_snapshot:
+        snapshot(replica, config)
+    assert b"qx4471" in stored_bytes(config)
+    feed(replica, [{"id": "s", "forget": True}], len(rows))
+    upload = begin(replica)
+    feed(replica, TAUGHT, len(rows) + 1)
+    assert upload()
+    left = stored_bytes(config)
+    assert b"qx4471" not in left
+    assert b"zhangwei" not in left
+
+
+def replica_at(sequence, saved, unsaved_events=1, last_erasure=0):
+    position = SimpleNamespace(sequence=sequence)
+    return SimpleNamespace(
+        position=position, saved=saved, unsaved_events=unsaved_events, last_erasure=last_erasure
+    )
+
+
+@pytest.mark.parametrize(
+    ("replica", "age", "due"),
+    [
+        (replica_at(6, saved=5), 599, False),
+        (replica_at(6, saved=5), 600, True),
+        (replica_at(5, saved=5), 9999, False),
+        (replica_at(6, saved=5, unsaved_events=100_000), 0, True),
+        (replica_at(5, saved=None), 0, True),
+    ],
+)
+def test_when_a_snapshot_is_due(replica, age, due):
+    assert SnapshotPolicy(StateConfig()).is_due(replica, age, now=0) == due
+
+
+def test_a_forget_brings_the_next_snapshot_forward(join, config):
+    replica, policy = join(config), SnapshotPolicy(config)
+    feed(replica, [*TAUGHT, {"id": "a", "forget": True}])
+    assert [policy.is_due(replica, 0, now) for now in (100, 159, 160)] == [False, False, True]
+    snapshot(replica, config)
+    feed(replica, labelled(1), 4)
+    assert not policy.is_due(replica, 0, now=300)
