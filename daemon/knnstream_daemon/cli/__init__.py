@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
+from knnstream_daemon.cli import categories, state
 from knnstream_daemon.cli.demo import demo
 from knnstream_daemon.cli.learn import learn
 from knnstream_daemon.cli.replay.command import replay
@@ -29,6 +30,8 @@ app = typer.Typer(
 )
 for command in (run, demo, learn, tag, send, replay):
     app.command()(command)
+app.add_typer(categories.app, name="categories")
+app.add_typer(state.app, name="state")
 
 
 def _show_version(wanted: bool) -> None:

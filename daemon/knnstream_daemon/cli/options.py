@@ -17,3 +17,4 @@ StateOption = Annotated[
         help="A redis:// or rediss:// URL, or a file. Default: state.url of the config.",
     ),
 ]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

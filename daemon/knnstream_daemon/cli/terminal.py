@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import msgspec
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -26,6 +27,10 @@ def printable(text: str) -> str:
 def console(stderr: bool = False) -> Console:
     """A console for tables and trees, on which brackets and colons in a label stay text."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value).decode()))
 
 
 def say(line: str) -> None:
