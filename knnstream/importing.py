@@ -105,7 +105,7 @@ def _texts_differ(first: Teaching | None, second: Teaching) -> bool:
 
 def _other_text(example_id: str, place: str) -> str:
     return (
-        f"id {example_id!r} {place} another text: keep the two apart with --id-prefix, "
+        f"id {example_id!r} {place} another text: keep the two apart with --id-prefix '{{file}}-', "
         "or let `learn --replace` take the new one"
     )
 

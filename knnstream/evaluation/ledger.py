@@ -37,10 +37,6 @@ class Ledger:
         self._confused: Counter[tuple[str, str]] = Counter()
         self._samples: dict[tuple[str, str], list[tuple[int, str]]] = {}
 
-    def is_scored(self, message_id: str) -> bool:
-        position = self._positions.get(message_id)
-        return position is not None and bool(self.truths[position])
-
     def add(self, result: Result, truth: Truth, text: str) -> None:
         position = self._positions[result.id] = len(self.answers)
         best = result.candidates[0] if result.candidates else None

@@ -92,10 +92,7 @@ def warnings(report: Report) -> Iterator[str]:
         if run.refused:
             yield f"Refused by {run.name}, as the daemon would have: {run.refused:,} messages."
     if repeats := max(run.taught_before for run in report.runs):
-        yield (
-            f"{repeats:,} scored messages have the id of an example that was taught before the "
-            "replay began. If they are the same messages, the scores are too good."
-        )
+        yield f"Already taught before the replay, so the scores are too good: {repeats:,} messages."
     if not any(run.scores for run in report.runs):
         yield "No tagged message has a label, so there is no accuracy to report."
 

@@ -29,8 +29,8 @@ class Trial:
         self._model = tagger.model if isinstance(tagger, PipelineTagger) else None
         self._ledger = Ledger()
         self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
-        self._refused = self._births = 0
-        self._taught_before: set[str] = set()
+        self._refused = self._births = self._taught_before = 0
+        self._first_examples: dict[str, Learn] = {}
         self._growth: list[Growth] = []
         self._train_seconds = 0.0
         self._batch_seconds: list[float] = []
@@ -52,7 +52,7 @@ class Trial:
             started = time.perf_counter()
             self.tagger.fit()
             self._train_seconds += time.perf_counter() - started
-        self._taught_before = set(self.tagger.examples)
+        self._first_examples = dict(self.tagger.examples)
         self._note_growth()
 
     def feed(self, steps: Sequence[Step]) -> Outcome:
@@ -80,7 +80,7 @@ class Trial:
             tagged=self._statuses.total(),
             scored=sum(map(bool, ledger.truths)),
             refused=self._refused,
-            taught_before=sum(map(ledger.is_scored, self._taught_before)),
+            taught_before=self._taught_before,
             statuses=dict(self._statuses),
             scores=score(
                 ledger,
@@ -104,6 +104,8 @@ class Trial:
             if result and document:
                 self._ledger.add(result, truth, document.text or document.title)
                 self._statuses[result.status] += not step.silent
+                if example := self._first_examples.get(document.id):
+                    self._taught_before += example.text == document.text
             elif event and truth:
                 # A label that came without its text teaches nothing, but it is still true.
                 refusal = outcome.refused.get(index)

@@ -51,6 +51,10 @@ def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, str]:
     if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES:
         raise InputError("in a folder each file is one message: name this file itself instead")
     levels = relative.parent.parts
+    try:
+        str(relative).encode()
+    except UnicodeEncodeError:
+        raise InputError("the name is not UTF-8: unpack the archive with its encoding") from None
     if any(options.separator in level for level in levels):
         raise InputError(f"a folder's name holds {options.separator!r}, which separates levels")
     pieces = []

@@ -13,7 +13,7 @@ from knnstream.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_le
 from knnstream.files.rows import BadRow, FileOptions, Row
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
-OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|\]\s*$|$)|\{\s*$)")
+OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
 
 _MAX_LAYOUTS = 1000
 _BETWEEN_VALUES = re.compile(r"[\s,]*")

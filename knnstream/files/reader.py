@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,8 @@ class FileReader:
         for path in self._paths:
             try:
                 is_folder = path != STANDARD_INPUT and path.is_dir()
-                rows = (self._folder if is_folder else self._file)(path, options)
+                own = replace(options, id_prefix=options.id_prefix.replace("{file}", path.name))
+                rows = (self._folder if is_folder else self._file)(path, own)
                 if first := next(rows, None):
                     yield first
                     yield from rows
@@ -115,7 +117,7 @@ def _rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRo
         return _plain_rows(lines, name, options)
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
         return read_table(lines, name, options)
-    if OPENS_DOCUMENT.match(opening):
+    if OPENS_DOCUMENT.match(opening) or (chosen is Format.JSON and opening.strip() == "[]"):
         return JsonRows(name, options).from_document(lines)
     if chosen or OPENS_OBJECT.match(opening):
         return JsonRows(name, options).from_lines(lines)

@@ -95,6 +95,8 @@ def test_two_files_that_number_their_rows_alike(cli, tmp_path, state):
     code, _, err = cli("learn", first, second, "--state", state)
     assert code == 1
     assert f"b.jsonl:1: id '2' stands at {first}:2 with another text" in err
+    cli("learn", first, second, "--state", state, "--id-prefix", "{file}-")
+    assert {"a.jsonl-2", "b.jsonl-2"} < set(stored(state).examples)
 
 
 def test_a_bad_row_stops_everything_unless_skipped(learn, state):

@@ -1,6 +1,7 @@
 """What cannot be read is named by file, line and cause."""
 
 import gzip
+import os
 
 import pytest
 from hypothesis import given, settings
@@ -104,6 +105,20 @@ def test_table_inside_a_folder_is_not_one_message(tmp_path):
     (tmp_path / "train.csv").write_text("text,label\na,b\n")
     (bad,) = read_rows(tmp_path)
     assert "name this file itself" in bad.problem
+
+
+def test_folder_unpacked_with_the_wrong_encoding(tmp_path):
+    folder = tmp_path / os.fsdecode("售后".encode("gbk"))
+    folder.mkdir()
+    (folder / "1.txt").write_text("a")
+    (bad,) = read_rows(tmp_path)
+    assert "name is not UTF-8" in bad.problem
+
+
+def test_an_empty_array_is_a_bad_line_but_a_good_document(tmp_path):
+    bad, _ = read(tmp_path, "a.jsonl", '[]\n{"text": "a"}\n')
+    assert bad.problem == "not a JSON object"
+    assert read(tmp_path, "a.json", "[]\n") == []
 
 
 PIECES = [*'{}[]",;\t\n\r:\\ \0', "text", "id", "label", "labels", "1e999", "退", '{"text":']

@@ -61,6 +61,7 @@ class FileInput:
     def batches(self, separator: str, activity: str | None) -> Iterator[list[Row | BadRow]]:
         """The rows. With an `activity`, a bar shows how far the caller has come in the files."""
         files = self._files
+        known_empty = len(files.empty)
         rows = files.rows(self._flags.options(self._config, separator))
         if files.total_bytes is None:
             yield from ready_batches(rows, BATCH_SIZE)
@@ -74,7 +75,7 @@ class FileInput:
                     percent = 100 * files.bytes_read // max(files.total_bytes, 1)
                     advance(percent - shown)
                     shown = percent
-        for path in files.empty:
+        for path in files.empty[known_empty:]:
             if path != STANDARD_INPUT:
                 say(f"{path} has no rows.")
 

@@ -29,7 +29,7 @@ class FileFlags:
     id_field: Annotated[str | None, _named("That of the id. A missing id comes from the text.")] = (
         None
     )
-    id_prefix: Annotated[str, _named("Put before each id in the files.", "TEXT")] = ""
+    id_prefix: Annotated[str, _named("Put before each id. {file} is the file's name.", "TEXT")] = ""
     label_delimiter: Annotated[
         str | None, _named("What stands between several labels in one cell.", "TEXT")
     ] = None

@@ -63,7 +63,7 @@ def learn(
 
 def nothing_to_learn(rows: Import) -> str:
     if rows.unlabelled:
-        return "no row has a label: name its field with --label-field"
+        return "no row has a label: name its field with --label-field, or a table's --columns"
     return "there are no rows to learn"
 
 

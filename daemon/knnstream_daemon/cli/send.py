@@ -49,7 +49,7 @@ def send(
     topic = topic or config.kafka.topics.input
     source = FileInput(files, flags, config, BadRows(list_all=flags.skip_bad_rows))
     if not source.is_pipe and not flags.skip_bad_rows:
-        for _ in _records(source, config, "Checking", no_labels):
+        for _ in _records(source, config, "Checking", no_labels=False):
             pass
         source.bad.settle(", so nothing was sent", skip=False)
     if config.kafka.topics.feedback and topic == config.kafka.topics.input and not no_labels:

@@ -25,7 +25,7 @@ from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.replay.output import OutputFlags, open_output
 from knnstream_daemon.cli.replay.sources import FileStream, Stream, TopicFlags, TopicStream
 from knnstream_daemon.cli.replay.taggers import DEFAULT_METHOD, create_taggers
-from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config_loader import load_config
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _protocol(run: RunFlags, stream: Stream) -> Protocol:
 
 def _describe(run: RunFlags, protocol: Protocol) -> str:
     parts = ["from a stored model"] if run.state else []
-    parts += [f"trained on {path.name or path}" for path in run.train or ()]
+    parts += [f"trained on {printable(path.name or str(path))}" for path in run.train or ()]
     parts.append(str(protocol))
     if protocol.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
         parts.append("published methods refitted at intervals")

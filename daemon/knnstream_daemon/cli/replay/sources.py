@@ -18,7 +18,7 @@ from knnstream.messages import BadMessage, Message, Parser
 from knnstream.results import Source
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags
-from knnstream_daemon.cli.terminal import progress
+from knnstream_daemon.cli.terminal import printable, progress
 from knnstream_daemon.config import Config
 
 _AGE = re.compile(r"(\d{1,5})([dhm])")
@@ -65,9 +65,8 @@ class FileStream:
     teaches = True
 
     def __init__(self, paths: Sequence[Path], flags: FileFlags, config: Config) -> None:
-        self.name = ", ".join(path.name or str(path) for path in paths[:3]) + " …" * (
-            len(paths) > 3
-        )
+        names = [printable(path.name or str(path)) for path in paths]
+        self.name = ", ".join(names) if len(names) <= 3 else f"{len(names)} files"
         self.bad = BadRows(list_all=False)
         self._input = FileInput(paths, flags, config, self.bad)
 
