@@ -105,4 +105,4 @@ class ScratchJournal:
         return Reply(entry is not None, entries, self._marks, head, saved=head, epoch="")
 
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
-        self._model, self._marks = model, checkpoint.marks
+        """It is never empty."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from knnstream.errors import StateMissing
-from knnstream.events import Delete, Event, Forget, Learn
+from knnstream.events import Delete, Event, Forget, Learn, Observe
 from knnstream.journal import (
     Checkpoint,
     Entry,
@@ -51,7 +51,7 @@ class Replica:
         self.lag = 0  # entries that the last exchange found waiting
         self.reloads = 0
         self.saved: int | None = None  # the sequence number of the store's snapshot
-        self.unsaved_events = 0
+        self.unsaved_events = self.unsaved_chars = 0
         self.last_erasure = 0  # the sequence number of the last forget or delete
         self.synced_at = 0.0
         self.journal_seconds = 0.0
@@ -73,7 +73,7 @@ class Replica:
         self.model, checkpoint = self.journal.load()
         self.position: Position = checkpoint.position
         self.marks: Marks = checkpoint.marks
-        self.unsaved_events = self.last_erasure = 0
+        self.unsaved_events = self.unsaved_chars = self.last_erasure = 0
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.position, self.marks)
@@ -103,7 +103,6 @@ class Replica:
 
         `positions` holds the next offset to be read. It becomes the mark where there is none.
         """
-
         self._move_marks(
             lambda marks: {
                 key: self.first_mark(key, at) for key, at in positions.items() if key not in marks
@@ -146,11 +145,8 @@ class Replica:
         own = ids.index(entry.id) if entry.events else len(ids)
         self._follow(reply, reply.entries[:own])
         if entry.events:
-            # Half an entry matches no position, so a failure in between forces a reload.
-            before, self.position = self.position, Position(self.position.sequence, "interrupted")
-            yield
-            self.position = before
-            self._passed(entry)
+            with self._passing(entry):
+                yield
             self._follow(reply, reply.entries[own + 1 :])
         else:
             yield
@@ -198,25 +194,32 @@ class Replica:
         if reply.epoch != self._epoch:
             self._epoch, self._origins = reply.epoch, {}
         if reply.saved != self.saved:
-            self.saved, self.unsaved_events = reply.saved, 0
+            self.saved, self.unsaved_events, self.unsaved_chars = reply.saved, 0, 0
         return reply
 
     def _follow(self, reply: Reply, entries: list[Entry]) -> None:
         for entry in entries:
-            if entry.id.startswith(self._writer):  # ours, but its reply was lost
-                self.apply(entry.events)
-            else:
-                self.model.apply(entry.events)
-            self._passed(entry)
+            ours = entry.id.startswith(self._writer)  # its reply was lost
+            with self._passing(entry):
+                (self if ours else self.model).apply(entry.events)
         if self.position.sequence == reply.head:
             self.marks = reply.marks
 
-    def _passed(self, entry: Entry) -> None:
+    @contextmanager
+    def _passing(self, entry: Entry) -> Iterator[None]:
+        """Half an entry matches no position, so an interruption in here forces a reload."""
+        self.position = Position(self.position.sequence, "interrupted")
+        yield
         self.position = Position(self.position.sequence + 1, entry.id)
         self.marks = self.marks | entry.marks
         self.unsaved_events += len(entry.events)
+        self.unsaved_chars += sum(map(_chars, entry.events))
         if not {Forget, Delete}.isdisjoint(map(type, entry.events)):
             self.last_erasure = self.position.sequence
+
+
+def _chars(event: Event) -> int:
+    return len(event.text) + len(event.title) if isinstance(event, Learn | Observe) else 0
 
 
 def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:
@@ -224,8 +227,7 @@ def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:
     chars = 0
     for event in events:
         part.append(event)
-        if isinstance(event, Learn):
-            chars += len(event.text) + len(event.title)
+        chars += _chars(event)
         if len(part) == ENTRY_EVENTS or chars >= ENTRY_CHARS:
             yield part
             part, chars = [], 0

@@ -1,14 +1,12 @@
 """Snapshots, on both stores."""
 
 import threading
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from knnstream.errors import TryLater
 from knnstream.model import Model
-from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import Snapshotter
 from knnstream_daemon.stores.snapshotter import SnapshotPolicy
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
@@ -155,25 +153,37 @@ def test_forgotten_text_is_gone_after_the_next_snapshot(join, config, labels, in
     assert b"zhangwei" not in left
 
 
-def replica_at(sequence, saved, unsaved_events=1, last_erasure=0):
-    position = SimpleNamespace(sequence=sequence)
-    return SimpleNamespace(
-        position=position, saved=saved, unsaved_events=unsaved_events, last_erasure=last_erasure
-    )
+def test_age_makes_a_snapshot_due_only_after_a_change(join, config):
+    replica, policy = join(config), SnapshotPolicy(config)
+    assert not policy.is_due(replica, age=9999, now=0)
+    feed(replica, TAUGHT)
+    assert [policy.is_due(replica, age, now=0) for age in (599, 600)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("replica", "age", "due"),
-    [
-        (replica_at(6, saved=5), 599, False),
-        (replica_at(6, saved=5), 600, True),
-        (replica_at(5, saved=5), 9999, False),
-        (replica_at(6, saved=5, unsaved_events=100_000), 0, True),
-        (replica_at(5, saved=None), 0, True),
-    ],
-)
-def test_when_a_snapshot_is_due(replica, age, due):
-    assert SnapshotPolicy(StateConfig()).is_due(replica, age, now=0) == due
+def test_long_texts_make_a_snapshot_due(join, config, monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.stores.snapshotter.JOURNAL_CHARS", 1000)
+    replica, policy = join(config), SnapshotPolicy(config)
+    feed(replica, [{"text": "long " * 200, "label": "a"}])
+    assert policy.is_due(replica, age=0, now=0)
+    snapshot(replica, config)
+    feed(replica, TAUGHT, 1)
+    assert not policy.is_due(replica, age=0, now=0)
+
+
+def test_a_model_that_was_interrupted_in_an_entry_is_not_saved(join, config):
+    writer, follower = join(config), join(config)
+    feed(writer, TAUGHT)
+    apply = follower.model.apply
+
+    def stop_halfway(events):
+        apply(events[:1])
+        raise KeyboardInterrupt
+
+    follower.model.apply = stop_halfway
+    with pytest.raises(KeyboardInterrupt):
+        follower.catch_up()
+    snapshot(follower, config)
+    assert join(config).model.digest() == writer.model.digest()
 
 
 def test_a_forget_brings_the_next_snapshot_forward(join, config):

@@ -13,6 +13,8 @@ from knnstream_daemon.stores.store import Store
 log = logging.getLogger("knnstream")
 
 RETRY_SECONDS = 2.0
+# Long texts would fill the store well before there are `snapshot_events` of them.
+JOURNAL_CHARS = 50_000_000
 
 
 class SnapshotPolicy:
@@ -32,6 +34,7 @@ class SnapshotPolicy:
         config = self._config
         return replica.position.sequence > replica.saved and (
             replica.unsaved_events >= config.snapshot_events
+            or replica.unsaved_chars >= JOURNAL_CHARS
             or age >= config.snapshot_seconds
             or (
                 self._erased_at is not None

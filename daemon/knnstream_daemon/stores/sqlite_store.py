@@ -110,30 +110,23 @@ class SqliteStore(Store):
         return True
 
     def _switch(self, manifest: Manifest, checkpoint: Checkpoint, when: Switch) -> bool:
-        sequence, id = position = checkpoint.position
+        (sequence, id), encoded = checkpoint.position, _encode(manifest)
         with self._file.transaction(write=True) as database:
-            head = None if when == "replace" else self._head(database)
-            if (
-                not database.execute(
-                    "SELECT 1 FROM lease WHERE token = ?", [manifest.id]
-                ).fetchall()
-                or (when == "seed" and head)
-                or (
-                    when == "advance"
-                    and not (head and self._leads_on_from(database, head, position))
-                )
-            ):
+            if database.execute("SELECT token FROM lease").fetchone() != (manifest.id,):
                 return False
             if when == "advance":
+                head = self._head(database)
+                if not (head and self._leads_on_from(database, head, checkpoint.position)):
+                    return False
                 database.execute("DELETE FROM journal WHERE sequence <= ?", [sequence])
-                database.execute(
-                    "UPDATE head SET saved = ?, manifest = ?", (sequence, _encode(manifest))
-                )
+                database.execute("UPDATE head SET saved = ?, manifest = ?", (sequence, encoded))
+            elif when == "seed" and self._head(database):
+                return False
             else:
                 database.execute("DELETE FROM journal")
                 database.execute("DELETE FROM head")
                 marks, epoch = _encode(checkpoint.marks), new_token()
-                row = (FORMAT, sequence, id, sequence, marks, epoch, _encode(manifest))
+                row = (FORMAT, sequence, id, sequence, marks, epoch, encoded)
                 database.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             database.execute("DELETE FROM chunks WHERE snapshot != ?", [manifest.id])
             database.execute("DELETE FROM lease")
