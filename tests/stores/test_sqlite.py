@@ -115,3 +115,16 @@ def test_a_dead_writers_lease_expires(join, config, path):
     execute(path, "UPDATE lease SET expires = 0")
     snapshot(other, config)
     assert not upload()
+
+
+def test_a_state_in_a_read_only_folder_is_read_without_side_files(
+    join, connect, config, path, monkeypatch
+):
+    replica = join(config)
+    feed(replica, TAUGHT)
+    replica.journal.close()
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions would not bind root
+    reader = open_replica(connect(config))
+    assert (len(reader.model.examples), list(path.parent.iterdir())) == (3, [path])
+    with pytest.raises(StateError, match="readonly"):
+        feed(reader, TAUGHT, 3)
