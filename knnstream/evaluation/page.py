@@ -56,7 +56,7 @@ def _body(report: Report) -> Iterator[Markup]:
         advice = tables.advice_table(calibrated, named=len(runs) > 1)
         beside = tag("div", advice, tables.status_bars(runs), class_="stack")
         cards += [charts.reliability_chart(calibrated), beside]
-    yield tag("div", cards, charts.growth_charts(runs), class_="pairs")
+    yield tag("div", cards, class_="pairs")
     yield from _by_run(
         "Discovered categories",
         "Topics that were never taught, and formed from messages that fit no category.",
@@ -68,6 +68,7 @@ def _body(report: Report) -> Iterator[Markup]:
             for run in runs
         ],
     )
+    yield tag("div", charts.growth_charts(runs), class_="pairs")
     if scored:
         yield tables.category_tables(scored, report.separator)
     yield from _by_run(

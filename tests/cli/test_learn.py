@@ -45,6 +45,14 @@ def test_counts_added_relabelled_and_unchanged(learn, state):
     }
 
 
+def test_learns_into_redis(cli, redis_server, unique_name, tmp_path, monkeypatch):
+    monkeypatch.setenv("KNNSTREAM_STATE__PREFIX", unique_name)
+    assert (
+        cli("learn", write(tmp_path / "a.jsonl", STARTERS), "--state", redis_server.url).code == 0
+    )
+    assert "售后/退款" in cli("tag", "--state", redis_server.url, stdin="退款多久能到账").out
+
+
 def test_the_order_of_the_file_does_not_matter(cli, tmp_path):
     by_label = sorted(LABELLED, key=lambda message: message["label"])
     models = []

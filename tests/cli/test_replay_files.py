@@ -90,6 +90,19 @@ def test_no_labels_at_all_scores_the_clusters(replay):
     assert run["discovery"]["nmi"] > 0.5
 
 
+def test_multi_label_is_scored_on_the_labels_given(replay, tmp_path, monkeypatch):
+    monkeypatch.setenv("KNNSTREAM_MODEL__MULTI_LABEL", "true")
+    rows = [
+        {"text": f"{a['text']}，{b['text']}", "labels": sorted({a["label"], b["label"]})}
+        for a, b in zip(LABELLED, LABELLED[1:] + LABELLED[:1], strict=True)
+    ]
+    report, predictions = replay(write(tmp_path / "pairs.jsonl", rows))
+    given = [sorted(p["labels"]) if p["status"] == "known" else [] for p in predictions]
+    assert any(len(labels) > 1 for labels in given)
+    exact = sum(labels == row["labels"] for labels, row in zip(given, rows, strict=True))
+    assert report["runs"][0]["scores"]["multi_label"]["subset_accuracy"] == exact / len(rows)
+
+
 def test_configs_side_by_side(cli, replay, tmp_path):
     (tmp_path / "lax.yaml").write_text("model: {min_confidence: 0.1}")
     (tmp_path / "strict.yaml").write_text("model: {min_confidence: 0.9}")

@@ -59,7 +59,7 @@ def _only_tag(source: FileInput, config: Config, explain: bool) -> None:
         messages = [message for _, message in source.parse(texts, separator, teaching="off")]
         _write(messages, model.tag([m.document for m in messages if m.document], explain))
     if corrections:
-        say(f"Left out {counted(corrections, 'row')} without a text, which only --learn can use.")
+        say(f"Left out {counted(corrections, 'row')} without a text: see --learn and --text-field.")
 
 
 def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
