@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools stack faults clean
+.PHONY: demo test lint tools stack faults check-install clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -23,6 +23,9 @@ stack: .venv/installed tools  ## Kafka, Redis and the daemon on loopback, until 
 SEED ?= 1
 faults: .venv/installed-dev tools  ## the long form of the fault test
 	$(BIN)/pytest tests/daemon/test_faults.py --long-faults=$(SEED) -s
+
+check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
+	$(BIN)/pytest tests/deploy/check_install.py
 
 clean:
 	rm -rf .venv .cache .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist

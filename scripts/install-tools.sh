@@ -24,6 +24,24 @@ from_conda() {
     "$conda" "$action" --quiet --yes --prefix "$tools" --override-channels -c conda-forge "$1"
 }
 
+# Installing Debian's prometheus would start it as a service, on every interface, so only unpack
+# it. conda-forge's has no promtool.
+unpack_prometheus() (
+    has apt-get || exit 1
+    [ "$(id -u)" != 0 ] || apt-get update -qq || exit 1
+    folder=$(mktemp -d) && cd "$folder" || exit 1
+    trap 'rm -rf "$folder"' EXIT
+    [ "$(id -u)" != 0 ] || chown _apt . # apt downloads as this user
+    apt-get download -qq prometheus || exit 1
+    # Since Debian 13 it is a package of its own.
+    if apt-cache show promtool 2>/dev/null | grep -q ^Package; then
+        apt-get download -qq promtool || exit 1
+    fi
+    for package in *.deb; do dpkg-deb --extract "$package" . || exit 1; done
+    # conda-meta marks the folder as one that conda may install into later.
+    mkdir -p "$tools/bin" "$tools/conda-meta" && cp usr/bin/prometheus usr/bin/promtool "$tools/bin"
+)
+
 # need PROGRAM APT_PACKAGE CONDA_PACKAGE, with - where there is no such package
 need() {
     has "$1" && return
@@ -36,3 +54,9 @@ need redis-server redis-server redis-server
 need java default-jre-headless openjdk
 need mvn maven maven
 need openssl openssl openssl
+need kustomize - kustomize
+need docker-compose - docker-compose
+if ! has prometheus || ! has promtool; then
+    echo "Installing prometheus and promtool"
+    unpack_prometheus || echo "Could not install prometheus. Tests that need it will skip." >&2
+fi

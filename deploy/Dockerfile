@@ -1,0 +1,24 @@
+# From the root of the repository: docker build -f deploy/Dockerfile -t knnstream:0.1.0 .
+
+FROM python:3.11-slim-bookworm AS base
+# Kernels compiled for the builder's own processor would be compiled again on any other.
+ENV PATH=/opt/knnstream/bin:$PATH \
+    NUMBA_CPU_NAME=generic \
+    NUMBA_CACHE_DIR=/opt/knnstream/kernels
+
+FROM base AS build
+COPY . /source
+RUN python -m venv /opt/knnstream \
+    && /opt/knnstream/bin/pip install --no-cache-dir /source \
+    && /opt/knnstream/bin/python -c "from knnstream.model import warm_up; warm_up()"
+
+FROM base
+RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream
+COPY --from=build /opt/knnstream /opt/knnstream
+ENV KNNSTREAM_METRICS__HOST=0.0.0.0
+USER 10001:10001
+EXPOSE 9464
+HEALTHCHECK --interval=15s --timeout=5s --start-period=2m \
+    CMD ["python", "-c", "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/healthz')"]
+ENTRYPOINT ["knnstream"]
+CMD ["run"]

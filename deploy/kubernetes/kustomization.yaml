@@ -1,0 +1,19 @@
+# kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - deployment.yaml
+  - disruption-budget.yaml
+  - service.yaml
+  - service-monitor.yaml # needs the Prometheus Operator
+
+# The generated name holds a hash, so editing the config rolls the pods.
+configMapGenerator:
+  - name: knnstream
+    files: [config.yaml]
+
+images:
+  - name: knnstream
+    newName: registry.example.com/knnstream
+    newTag: 0.1.0

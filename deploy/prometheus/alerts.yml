@@ -1,0 +1,109 @@
+# docs/operating.md says what to do about each alert.
+groups:
+  - name: knnstream-service
+    rules:
+      - alert: KnnstreamDown
+        expr: up{job=~"knnstream.*"} == 0 or absent(up{job=~"knnstream.*"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ or $labels.instance "knnstream" }} cannot be scraped'
+
+      - alert: KnnstreamStalled
+        expr: time() - knnstream_loop_last_advance_timestamp_seconds > 120
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The loop of {{ $labels.instance }} has stood still for {{ $value | humanizeDuration }}
+
+      - alert: KnnstreamNotReady
+        expr: knnstream_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is running but not tagging"
+
+      - alert: KnnstreamConsumerLag
+        expr: sum by (namespace, job) (knnstream_consumer_lag) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} messages are waiting"
+
+      - alert: KnnstreamLatency
+        expr: |
+          histogram_quantile(
+            0.99, sum by (namespace, job, le) (rate(knnstream_latency_seconds_bucket[5m]))
+          ) > 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The slowest 1% of results take over {{ $value | humanizeDuration }}
+
+      - alert: KnnstreamDeadLetters
+        expr: |
+          sum by (namespace, job) (rate(knnstream_dead_letters_total[10m]))
+          / (
+            sum by (namespace, job) (rate(knnstream_dead_letters_total[10m]))
+            + sum by (namespace, job) (rate(knnstream_messages_total[10m]))
+          ) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of messages are dead letters"
+
+      - alert: KnnstreamOnlyDeadLetters
+        expr: max by (namespace, job) (knnstream_dead_letter_run) >= 100
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The last {{ $value }} messages of a replica were all dead letters
+
+      - alert: KnnstreamJournalLag
+        expr: knnstream_journal_lag > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value }} journal entries behind the other replicas"
+
+      # A model that learns nothing needs no new snapshot.
+      - alert: KnnstreamSnapshotOld
+        expr: knnstream_snapshot_age_seconds > 3600 and changes(knnstream_model_version[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The model is learning but its snapshot is {{ $value | humanizeDuration }} old
+
+  # Streams differ too much for a fixed level, so these compare the present with the last day.
+  # The counts after `and` keep a handful of messages from raising an alert.
+  - name: knnstream-model
+    rules:
+      - alert: KnnstreamUnknownRising
+        expr: |
+          sum by (namespace, job) (rate(knnstream_messages_total{status="unknown"}[30m]))
+          / sum by (namespace, job) (rate(knnstream_messages_total[30m]))
+          - sum by (namespace, job) (rate(knnstream_messages_total{status="unknown"}[1d]))
+          / sum by (namespace, job) (rate(knnstream_messages_total[1d])) > 0.1
+          and sum by (namespace, job) (increase(knnstream_messages_total[30m])) >= 200
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The share of unknown is {{ $value | humanizePercentage }} above the last day's
+
+      - alert: KnnstreamAccuracyFalling
+        expr: |
+          sum by (namespace, job) (rate(knnstream_scored_correct_total[1d]))
+          / sum by (namespace, job) (rate(knnstream_scored_total[1d]))
+          - sum by (namespace, job) (rate(knnstream_scored_correct_total[1h]))
+          / sum by (namespace, job) (rate(knnstream_scored_total[1h])) > 0.07
+          and sum by (namespace, job) (increase(knnstream_scored_total[1h])) >= 200
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Accuracy is {{ $value | humanizePercentage }} below the last day's
+
+      - alert: KnnstreamNewCategory
+        expr: sum by (namespace, job) (increase(knnstream_births_total[30m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A new category has formed and is waiting for a name

@@ -1,0 +1,110 @@
+"""The deployment files pass their validators, and agree with each other and with the code."""
+
+import json
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import yaml
+
+from knnstream_daemon.config import Config
+from knnstream_daemon.config_loader import load_config
+from tests.deploy.programs import DEPLOY, ROOT, output_of, program
+
+PORT = Config().metrics.port
+
+
+def read_yaml(name):
+    return yaml.safe_load((DEPLOY / name).read_text(encoding="utf-8"))
+
+
+def test_prometheus_accepts_the_config_and_the_alerts_fire_when_they_should():
+    output_of(program("promtool"), "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    output_of(program("promtool"), "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
+
+
+def test_each_alert_has_a_test_and_advice():
+    groups = read_yaml("prometheus/alerts.yml")["groups"]
+    alerts = {rule["alert"] for group in groups for rule in group["rules"]}
+    tests = read_yaml("prometheus/alerts_test.yml")["tests"]
+    checks = [check for test in tests for check in test["alert_rule_test"]]
+    assert {check["alertname"] for check in checks if "exp_alerts" in check} == alerts
+    advice = (ROOT / "docs/operating.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"Knnstream[A-Z]\w+", advice)) == alerts
+
+
+def test_the_dockerfile():
+    output_of(program("hadolint"), DEPLOY / "Dockerfile")
+    dockerfile = (DEPLOY / "Dockerfile").read_text(encoding="utf-8")
+    assert f"EXPOSE {PORT}\n" in dockerfile
+    assert f":{PORT}/healthz" in dockerfile
+
+
+def test_the_image_is_tagged_with_the_version():
+    compose = read_yaml("compose.yaml")
+    assert compose["services"]["knnstream"]["image"] == f"knnstream:{version('knnstream')}"
+    assert read_yaml("kubernetes/kustomization.yaml")["images"][0]["newTag"] == version("knnstream")
+
+
+def test_the_compose_file():
+    command = [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format=json"]
+    services = json.loads(output_of(*command))["services"]
+    for service in services.values():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        mounts = [mount["source"] for mount in service["volumes"] if mount["type"] == "bind"]
+        assert all(Path(mount).exists() for mount in mounts)
+    config = load_config(ROOT / "config.yaml", environment=services["knnstream"]["environment"])
+    listeners = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert f"://{config.kafka.bootstrap_servers}" in listeners
+    [scrape] = read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    assert scrape["dns_sd_configs"][0]["port"] == config.metrics.port
+
+
+def test_redis_with_the_compose_files_options_keeps_its_data(start_redis):
+    _, *options = read_yaml("compose.yaml")["services"]["redis"]["command"]
+    client = start_redis(
+        "--appendonly", "no", "--maxmemory-policy", "allkeys-lru", *options
+    ).client()
+    assert client.config_get("appendonly", "maxmemory-policy") == {
+        "appendonly": "yes",
+        "maxmemory-policy": "noeviction",
+    }
+
+
+@pytest.fixture(scope="module")
+def manifests(tmp_path_factory):
+    path = tmp_path_factory.mktemp("kubernetes") / "manifests.yaml"
+    path.write_text(output_of(program("kustomize"), "build", DEPLOY / "kubernetes"))
+    return path
+
+
+def test_the_manifests_fit_the_kubernetes_schemas(manifests):
+    report = output_of(program("kubernetes-validate"), "--strict", manifests)
+    # It has no schema for the ServiceMonitor, which is not part of Kubernetes itself.
+    assert report.count("passed for resource") == 4
+
+
+def test_the_manifests_lead_prometheus_to_the_daemon(manifests):
+    by_kind = {each["kind"]: each for each in yaml.safe_load_all(manifests.read_text())}
+    pod, service = by_kind["Deployment"]["spec"]["template"], by_kind["Service"]
+    monitor = by_kind["ServiceMonitor"]["spec"]
+    [container], [service_port] = pod["spec"]["containers"], service["spec"]["ports"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert monitor["endpoints"][0]["port"] == service_port["name"]
+    assert service["spec"]["selector"] == pod["metadata"]["labels"]
+    config = load_config(DEPLOY / "kubernetes/config.yaml", environment={})
+    assert container["ports"] == [
+        {"name": service_port["targetPort"], "containerPort": config.metrics.port}
+    ]
+    mounts = {mount["name"]: Path(mount["mountPath"]) for mount in container["volumeMounts"]}
+    for secret in (config.state.password_file, config.kafka.security.password_file):
+        assert Path(secret).parent == mounts["secrets"]
+
+
+def test_the_systemd_unit(tmp_path):
+    unit = (DEPLOY / "systemd/knnstream.service").read_text(encoding="utf-8")
+    copy = tmp_path / "knnstream.service"
+    copy.write_text(unit.replace("/opt/knnstream/bin/knnstream", str(program("knnstream"))))
+    # With this option a misspelt key is an error, not a warning.
+    output_of(program("systemd-analyze"), "verify", "--recursive-errors=no", copy)

@@ -1,0 +1,80 @@
+"""A real Prometheus scrapes a real daemon, and the dashboard and the alerts find their data."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from knnstream.sample import SAMPLE_STREAM
+from tests.daemon.deployment import Deployment
+from tests.deploy.programs import DEPLOY, output_of, program
+from tests.deploy.prometheus import Prometheus
+
+DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_bytes())
+GROUPS = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_bytes())["groups"]
+PANEL_QUERIES = [
+    pytest.param(target["expr"], id=f"{panel['title']} {target['refId']}")
+    for panel in DASHBOARD["panels"]
+    for target in panel.get("targets", [])
+]
+ALERT_QUERIES = [
+    pytest.param(rule["expr"], id=rule["alert"]) for group in GROUPS for rule in group["rules"]
+]
+
+
+@pytest.fixture(scope="module")
+def deployment(kafka_server, redis_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("monitored")
+    with Deployment(kafka_server, redis_server.url, folder.name, folder) as deployment:
+        deployment.start()
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def prometheus(deployment):
+    """It has watched the daemon take one bad message and the sample stream."""
+    messages = [b"not JSON", *SAMPLE_STREAM.read_bytes().splitlines()]
+    with Prometheus(deployment.folder / "prometheus", deployment.daemons[0]) as server:
+        deployment.process(messages)
+        # A rate needs two samples, and the series of a label begins with its first message.
+        tagged = f"sum(knnstream_messages_total offset 2s) == {len(deployment.results())}"
+        settled = f"count(knnstream_consumer_lag) and {tagged}"
+        server.wait_for(lambda: server.values(settled), "the counts to be scraped")
+        yield server
+
+
+def test_promtool_accepts_the_metrics(deployment, prometheus):
+    page = deployment.daemons[0].get("/metrics")[1]
+    assert "knnstream_labels_total{" in page
+    output_of(program("promtool"), "check", "metrics", input=page)
+
+
+@pytest.mark.parametrize("query", PANEL_QUERIES)
+def test_a_panel_has_data(prometheus, query):
+    for name, value in {"$namespace": ".*", "$job": "knnstream", "$__rate_interval": "5m"}.items():
+        query = query.replace(name, value)
+    assert prometheus.values(query)
+
+
+def test_the_dashboard_finds_the_job(prometheus):
+    [variable] = [each for each in DASHBOARD["templating"]["list"] if each["name"] == "job"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+    assert prometheus.get(f"label/{label}/values", **{"match[]": metric}) == ["knnstream"]
+
+
+@pytest.mark.parametrize("query", ALERT_QUERIES)
+def test_an_alert_has_data(prometheus, query):
+    """A well daemon passes no threshold, so each is replaced by one that any number passes."""
+    unbounded, thresholds = re.subn(r"(==|>=|>) [\d.]+", "> -Inf", query)
+    assert thresholds
+    assert prometheus.values(unbounded.partition(" or absent")[0])
+
+
+def test_only_the_new_category_raises_an_alert(prometheus):
+    def firing():
+        alerts = prometheus.get("alerts")["alerts"]
+        return [alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"]
+
+    prometheus.wait_for(firing, "an alert", seconds=20)
+    assert firing() == ["KnnstreamNewCategory"]
