@@ -14,6 +14,7 @@ from knnstream.errors import KnnstreamError
 from knnstream_daemon.cli import categories, state
 from knnstream_daemon.cli.demo import demo
 from knnstream_daemon.cli.learn import learn
+from knnstream_daemon.cli.prune import prune
 from knnstream_daemon.cli.replay.command import replay
 from knnstream_daemon.cli.run import run
 from knnstream_daemon.cli.send import send
@@ -31,6 +32,7 @@ app = typer.Typer(
 for command in (run, demo, learn, tag, send, replay):
     app.command()(command)
 app.add_typer(categories.app, name="categories")
+state.app.command()(prune)
 app.add_typer(state.app, name="state")
 
 

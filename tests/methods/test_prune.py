@@ -1,0 +1,120 @@
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from knnstream.events import Forget, Learn, Relabel
+from knnstream.methods import pruning
+from knnstream.methods.information import InformationKNN
+from knnstream.model import Model
+from knnstream.sample import SAMPLE_STREAM
+from knnstream.settings import ModelSettings
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.stores.backup import read_backup
+
+ROWS = map(json.loads, SAMPLE_STREAM.read_text(encoding="utf-8").splitlines())
+EXAMPLES = [
+    Learn(row["id"], row["text"], (row["label"],)) for row in ROWS if {"text", "label"} <= set(row)
+]
+
+
+@pytest.fixture
+def state(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return "state.db"
+
+
+@pytest.fixture
+def replica(state):
+    """It has the sample's examples, and goes on following the state as a daemon would."""
+    with open_store(StateConfig(url=state)) as store:
+        replica = open_replica(store, ModelSettings())
+        replica.append(EXAMPLES)
+        yield replica
+
+
+def sizes(examples):
+    return Counter(label for example in examples for label in example.labels)
+
+
+def test_by_default_it_only_shows(cli, state, replica, tmp_path):
+    before = replica.model.digest()
+    code, out, err = cli("state", "prune", "--keep", 5, "--state", state)
+    assert code == 0
+    assert f"{len(EXAMPLES) - 5 * len(sizes(EXAMPLES))} of {len(EXAMPLES)} examples go" in out
+    label, size = sizes(EXAMPLES).most_common(1)[0]
+    assert re.search(rf"{label} +{size} +5 ", out)
+    unpruned, by_information, by_random = map(float, re.findall(r"([\d.]+)%  ", out))
+    assert unpruned > max(by_information, by_random) > 0
+    assert "Nothing was changed" in err
+    replica.catch_up()
+    assert replica.model.digest() == before
+    assert not list(tmp_path.glob("*.knn"))
+
+
+@pytest.mark.parametrize("by", ["information", "random"])
+def test_apply_removes_the_listed_ids_after_a_backup(cli, state, replica, tmp_path, by):
+    before = replica.model.digest()
+    arguments = ["state", "prune", "--keep", 5, "--by", by, "--state", state]
+    listed = cli(*arguments, "--ids").out.split()
+    assert cli(*arguments, "--apply").code == 0
+    replica.catch_up()
+    kept = list(replica.model.examples.values())
+    assert kept == [example for example in EXAMPLES if example.id not in listed]
+    assert sizes(kept) == dict.fromkeys(sizes(EXAMPLES), 5)
+    [backup] = tmp_path.glob("before-prune-*.knn")
+    assert read_backup(backup)[0].digest() == before
+    assert "Nothing to prune" in cli(*arguments).err
+
+
+def test_the_trial_scores_what_apply_would_leave():
+    trial = pruning.Trial(EXAMPLES, ModelSettings())
+    rest = [example for example in EXAMPLES if example not in trial.held_out]
+    doomed = pruning.surplus(rest, InformationKNN(keep=2))
+    model = Model()
+    model.apply([*rest, *(Forget(example.id) for example in doomed)])
+    best = [result.candidates[0].label for result in model.tag(trial.held_out)]
+    right = sum(label in each.labels for label, each in zip(best, trial.held_out, strict=True))
+    assert trial.accuracy(InformationKNN(keep=2)) == right / len(best) < trial.accuracy()
+
+
+def test_an_example_corrected_meanwhile_stays(cli, state, replica, monkeypatch):
+    doomed = cli("state", "prune", "--keep", 5, "--state", state, "--ids").out.split()[0]
+
+    def correct_a_label(*_):
+        replica.append([Relabel(doomed, ("新类",))])
+        return 1.0
+
+    monkeypatch.setattr(pruning.Trial, "accuracy", correct_a_label)
+    assert cli("state", "prune", "--keep", 5, "--state", state, "--apply").code == 0
+    replica.catch_up()
+    assert replica.model.examples[doomed].labels == ("新类",)
+
+
+@pytest.mark.parametrize("backup", ["state.db", "absent/old.knn"])
+def test_without_a_backup_nothing_is_pruned(cli, state, replica, backup):
+    code, _, err = cli(
+        "state", "prune", "--keep", 5, "--state", state, "--apply", "--backup", backup
+    )
+    assert code == 1
+    assert backup in err
+    replica.catch_up()
+    assert len(replica.model.examples) == len(EXAMPLES)
+
+
+def test_a_missing_state_is_not_created(cli, state, tmp_path):
+    assert cli("state", "prune", "--keep", 5, "--state", state, "--apply").code == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_category_is_lost():
+    examples = [
+        *(Learn(f"a{n}", "ant " * n, ("a",)) for n in (1, 2, 3)),
+        Learn("second label", "ant", ("a", "rare")),
+        Learn("no words", "！！！", ("blank",)),
+        Learn("b", "bee", ("b",)),
+    ]
+    surplus = pruning.surplus(examples, InformationKNN(keep=1))
+    assert [example.id for example in surplus] == ["a1", "a2"]
