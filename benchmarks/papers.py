@@ -1,0 +1,218 @@
+"""Rerun each source paper's experiment on the nearest corpus, and print Markdown tables.
+
+    python benchmarks/papers.py DATA [--only domain k-medoids] [--rows default]
+
+DATA holds a folder a corpus, each with train.jsonl.gz and test.jsonl.gz.
+"""
+
+import argparse
+import gzip
+import json
+import random
+import resource
+import time
+from functools import cache
+from pathlib import Path
+from statistics import mean, median
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import metrics
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from knnstream.methods import create_method
+from knnstream.methods.vectors import Vocabulary
+from knnstream.settings import ModelSettings
+from knnstream.text import Analyzer
+
+TIMED_TEXTS = 1000
+REPEATS = 3
+
+
+class Split(NamedTuple):
+    """A corpus, cut to seeded samples of these sizes. `seen` draws the test texts from train."""
+
+    corpus: str
+    train: int | None = None
+    test: int | None = None
+    seen: bool = False
+
+
+def seeds(description):
+    return [f"{description}seed={seed}" for seed in range(3)]
+
+
+PRODUCTS = Split("products-zh", test=5000)
+KNNFW_ROWS = ["knn:features=1500,selection=quota,k=35", "knnfw", "knnfw:voters=present"]
+ML_KNN_ROWS = [[f"{name}:k={k}" for k in range(5, 15)] for name in ("ml-knn", "weighted-ml-knn")]
+
+# Each table's first row is its baseline. A row that is a list is the mean of its runs.
+EXPERIMENTS = {
+    "cluster": {PRODUCTS: ["knn", "cluster"]},
+    "dm-knn": {PRODUCTS: ["knn", "dm-knn", "dm-knn:margin=0", "dm-knn:upper_levels=centres"]},
+    "knnfw": {Split("fudan7"): KNNFW_ROWS, Split("fudan7", test=1000, seen=True): KNNFW_ROWS},
+    "domain": {Split("sogou-reduced"): ["knn:features=1000,k=50", "domain", "domain:left_out=0.2"]},
+    "representatives": {
+        Split("sogou-reduced", train=600, test=400): ["knn", "representatives"],
+        Split("fudan7"): ["knn", "representatives"],
+    },
+    "information": {
+        Split("sogou-reduced"): [
+            "knn:features=3000",
+            seeds("information:keep=130,"),
+            seeds("random:keep=130,"),
+            seeds("information:"),
+            seeds("random:"),
+        ]
+    },
+    "k-medoids": {
+        Split("fudan7"): ["knn:min_frequency=200,k=20", seeds("k-medoids:"), seeds("k-means:")]
+    },
+    "ml-knn": {Split("reuters21578"): ML_KNN_ROWS, Split("duee-events"): ML_KNN_ROWS},
+}
+
+
+class Rows(NamedTuple):
+    texts: list[str]
+    labels: list[list[str]]
+
+
+def read(path, size):
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        rows = [json.loads(line) for line in lines]
+    rows = random.Random(0).sample(rows, size or len(rows))
+    return Rows(
+        [row["text"] for row in rows], [row.get("labels") or [row["label"]] for row in rows]
+    )
+
+
+def load(data, split):
+    train = read(data / split.corpus / "train.jsonl.gz", split.train)
+    test = read(data / split.corpus / f"{'train' if split.seen else 'test'}.jsonl.gz", split.test)
+    return train, test
+
+
+@cache
+def counted(data, split):
+    """Segment once for all methods. Return the counts and the labels of train, then of test."""
+    train, test = load(data, split)
+    vocabulary = Vocabulary(Analyzer(ModelSettings()))
+    return vocabulary.learn(train.texts), train.labels, vocabulary.count(test.texts), test.labels
+
+
+def single_label_scores(truth, answers):
+    truth = [labels[0] for labels in truth]
+    given = [labels[0] if labels else "" for labels in answers]
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, given, labels=sorted(set(truth)), average="macro", zero_division=0
+    )
+    scores = {"accuracy": metrics.accuracy_score(truth, given)}
+    scores |= {"macro-P": precision, "macro-R": recall, "macro-F1": f1}
+    return {name: 100 * score for name, score in scores.items()}
+
+
+def multi_label_scores(truth, answers, best, classes, scores=None):
+    binarizer = MultiLabelBinarizer(classes=classes)
+    wanted, given = binarizer.fit_transform(truth), binarizer.fit_transform(answers)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        wanted, given, average="micro"
+    )
+    row = {
+        "Hamming loss": 100 * metrics.hamming_loss(wanted, given),
+        "one-error": 100 * mean(top not in labels for top, labels in zip(best, truth, strict=True)),
+    }
+    if scores is not None:
+        row["coverage"] = metrics.coverage_error(wanted, scores) - 1
+        row["ranking loss"] = 100 * metrics.label_ranking_loss(wanted, scores)
+        row["avg. precision"] = 100 * metrics.label_ranking_average_precision_score(wanted, scores)
+    return row | {"micro-P": 100 * precision, "micro-R": 100 * recall, "micro-F1": 100 * f1}
+
+
+def run_method(description, train, train_labels, test, test_labels):
+    """Return the fitted method and its scores."""
+    method = create_method(description).fit_counts(train, train_labels)
+    scores, answers = method.answer_counts(test)
+    if method.multi_label:
+        best = np.array(method.classes_)[scores.argmax(axis=1)]
+        return method, multi_label_scores(test_labels, answers, best, method.classes_, scores)
+    row = single_label_scores(test_labels, answers)
+    known = set(method.classes_)
+    row["no taught label"] = 100 * mean(known.isdisjoint(labels) for labels in answers)
+    row["comparisons"] = method.comparisons / test.shape[0]
+    if description == "cluster":
+        row["clusters, % of texts"] = 100 * (method.clusters_.max() + 1) / train.shape[0]
+    return method, row
+
+
+def add_times(runs, texts):
+    """Time search and vote in interleaved repeats, as a share of the first run's CPU time."""
+    seconds = [[] for _ in runs]
+    for _ in range(REPEATS):
+        for taken, (method, _) in zip(seconds, runs, strict=True):
+            start = time.process_time()
+            method.answer_counts(texts)
+            taken.append(time.process_time() - start)
+    for taken, (_, row) in zip(seconds, runs, strict=True):
+        row["time"] = median(np.divide(taken, seconds[0]))
+
+
+def method_rows(data, split, rows):
+    corpus = counted(data, split)
+    groups = [[row] if isinstance(row, str) else row for row in rows]
+    runs = {each: run_method(each, *corpus) for group in groups for each in group}
+    if not runs[groups[0][0]][0].multi_label:
+        add_times(list(runs.values()), corpus[2][:TIMED_TEXTS])
+    table = {}
+    for group in groups:
+        title = group[0] + (f"..{group[-1].rpartition('=')[2]}" if len(group) > 1 else "")
+        scores = [runs[each][1] for each in group]
+        table[title] = {key: mean(row[key] for row in scores) for key in scores[0]}
+    return table
+
+
+@cache
+def default_row(data, split):
+    """Score the default classifier after one pass. Its best candidate is its single label."""
+    from knnstream import Classifier
+
+    train, test = load(data, split)
+    multi_label = any(len(labels) > 1 for labels in train.labels)
+    classifier = Classifier(multi_label=multi_label)
+    classifier.learn_many(train.texts, train.labels)
+    results = classifier.tag_many(test.texts)
+    best = [result.candidates[0].label if result.candidates else "" for result in results]
+    if not multi_label:
+        return single_label_scores(test.labels, [[label] for label in best])
+    classes = sorted({label for labels in train.labels for label in labels})
+    answers = [result.labels if result.status == "known" else [] for result in results]
+    return multi_label_scores(test.labels, answers, best, classes)
+
+
+def print_table(title, table):
+    columns = list(dict.fromkeys(key for row in table.values() for key in row))
+    print(f"\n### {title}\n\n| method | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name, row in table.items():
+        cells = [
+            f"{row[key]:.{3 if row[key] < 1 else 2}f}" if key in row else "" for key in columns
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
+    parser.add_argument("--rows", choices=["all", "methods", "default"], default="all")
+    options = parser.parse_args()
+    for paper in options.only:
+        for split, rows in EXPERIMENTS[paper].items():
+            table = {} if options.rows == "default" else method_rows(options.data, split, rows)
+            if options.rows != "methods":
+                table["default classifier"] = default_row(options.data, split)
+            print_table(f"{paper} on {split}", table)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"\n{time.process_time():.0f} s of CPU time, {peak:.0f} MB at the peak")
+
+
+if __name__ == "__main__":
+    main()
