@@ -60,6 +60,31 @@ class Deployment(ExitStack):
         daemon.wait_until_ready()
         return daemon
 
+    def start_replicas(self, count, partitions, **settings):
+        """Return daemons that share the partitions evenly, the owner of the first ones first."""
+        settings["kafka__new_topics__partitions"] = partitions
+        daemons = [self.launch(**settings) for _ in range(count)]
+        for daemon in daemons:
+            daemon.wait_until_ready()
+        share = partitions // count
+        wait_until(lambda: all(len(d.partitions) == share for d in daemons), "even shares")
+        return sorted(daemons, key=lambda daemon: daemon.partitions)
+
+    def stop_and_compare_digests(self):
+        """Each daemon's model must be the one that a fresh load of the state gives."""
+        replica = self.replica()
+        for daemon in self.daemons:
+            daemon.child.terminate()
+        for daemon in self.daemons:
+            assert daemon.child.wait(60) == 0
+            assert daemon.logged("stopped")[-1]["digest"] == replica.model.digest()
+
+    def config_file(self):
+        """A config that points other commands at this state."""
+        path = self.folder / "config.yaml"
+        path.write_text(json.dumps({"state": {"url": self.state_url, "prefix": self.name}}))
+        return path
+
     def refusal(self, *arguments, **settings):
         """The one line with which the daemon declines to start."""
         daemon = self.launch(*arguments, **settings)

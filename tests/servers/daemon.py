@@ -49,6 +49,11 @@ class Daemon(Process):
     def ready(self):
         return self.get("/readyz")[0] == 200
 
+    @property
+    def partitions(self):
+        """Those that it last said it was reading."""
+        return list(self.logged("reading")[-1]["offsets"])
+
     def metric(self, name, **labels):
         """The sum of the series of knnstream_<name> that have these labels."""
         values = [

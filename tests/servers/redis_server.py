@@ -1,3 +1,4 @@
+import os
 import socket
 
 import redis
@@ -19,13 +20,26 @@ class RedisServer(Process):
         self.spawn(
             [
                 *(program, "--bind", "127.0.0.1", "--port", self.port, "--dir", self.folder),
-                *("--appendonly", "yes", "--save", "", *self.options),
+                *("--appendonly", "yes", "--save", "", "--auto-aof-rewrite-percentage", 0),
+                *self.options,
             ]
         )
         self.wait_for(self._has_loaded, "Redis to start")
 
     def client(self):
         return redis.Redis.from_url(self.url)
+
+    def bytes_written(self):
+        return self._append_only_file().stat().st_size
+
+    def crash(self, keep_bytes):
+        """Kill and restart it, as if only so much of its append-only file had reached the disk."""
+        self.kill()
+        os.truncate(self._append_only_file(), keep_bytes)
+        self.start()
+
+    def _append_only_file(self):
+        return max(self.folder.glob("appendonlydir/*.incr.aof"))
 
     def _has_loaded(self):
         # A plain socket, because a password or TLS may be in the way of a PING.

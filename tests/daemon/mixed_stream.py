@@ -1,0 +1,54 @@
+"""A seeded stream of every kind of message, and what the state must hold after it."""
+
+import json
+
+LABELS = [f"{parent}/{child}" for parent in "abcd" for child in "xyz"]
+
+
+class MixedStream:
+    def __init__(self, random):
+        self.sent = 0
+        self.teachings = 0
+        self.garbage = 0
+        self.tagged_ids = set()
+        self.labels = {}  # the last label of each example that is not forgotten
+        self._random = random
+        self._vocabularies = {}
+
+    def take(self, count):
+        """The next messages as (key, value). One id always has one key, so its order holds."""
+        return [self._encode(self._next()) for _ in range(count)]
+
+    def _next(self):
+        random = self._random
+        self.sent += 1
+        kind, label = random.random(), random.choice(LABELS)
+        old = f"e{random.randrange(self.sent // 4 + 1)}"
+        if kind < 0.01:
+            self.garbage += 1
+            return {"id": f"g{self.sent}", "text": []}
+        if kind < 0.06 and old in self.labels:
+            self.teachings += 1
+            if kind < 0.03:
+                del self.labels[old]
+                return {"id": old, "forget": True}
+            self.labels[old] = label
+            return {"id": old, "label": label}
+        if kind < 0.3:  # a new example, or a new text for an old one
+            self.teachings += 1
+            self.labels[old] = label
+            return {"id": old, "text": self._text(label), "label": label}
+        topic = label if kind < 0.9 else f"novel {self.sent // 2000}"
+        return {"id": f"q{self.sent}", "text": self._text(topic)}
+
+    def _text(self, topic):
+        if topic not in self._vocabularies:
+            letters = "abcdefghijklmnopqrstuvwxyz"
+            words = ["".join(self._random.choices(letters, k=6)) for _ in range(12)]
+            self._vocabularies[topic] = words
+        return " ".join(self._random.sample(self._vocabularies[topic], 5))
+
+    def _encode(self, message):
+        if message.get("text"):
+            self.tagged_ids.add(message["id"])
+        return message["id"].encode(), json.dumps(message).encode()

@@ -1,0 +1,96 @@
+"""Two daemons in one group, with a partition each."""
+
+from knnstream.events import Configure
+from knnstream.sample import SAMPLE_STREAM
+from tests.daemon.deployment import LESSONS, examples, questions
+from tests.servers import wait_until
+
+
+def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
+    _, idle = deployment.start_replicas(2, partitions=2)
+    lines = SAMPLE_STREAM.read_bytes().splitlines()
+    deployment.process(lines, partition=0)
+    logged = wait_until(lambda: idle.logged("model"), "the idle replica's digest")
+    assert logged[-1]["examples"] > 200
+    assert idle.metric("messages_total") == 0
+
+    (birth,) = deployment.results(deployment.events)
+    again = {"id": "again", "text": birth["samples"][0]}
+    deployment.process([again], partition=1)
+    assert [r["label"] for r in deployment.results() if r["id"] == "again"] == [birth["label"]]
+
+    config = deployment.config_file()
+    assert cli("categories", "rename", birth["label"], "活动", "--yes", "-c", config).code == 0
+    deployment.process([again | {"id": "adopted"}], partition=1)
+    assert [r["label"] for r in deployment.results() if r["id"] == "adopted"] == ["活动"]
+    deployment.stop_and_compare_digests()
+
+
+def test_a_zombie_teaches_nothing_twice_and_reloads_a_trimmed_journal(deployment):
+    zombie, other = deployment.start_replicas(
+        2, partitions=2, daemon__batch_size=7, state__snapshot_events=50
+    )
+    deployment.send(examples(600), partition=0)
+    zombie.wait_for(lambda: zombie.metric("messages_total"), "it to be in mid-stream")
+    zombie.pause()
+    deployment.send(examples(100, start=600), partition=0)
+    deployment.wait_for_commit(700)
+    # Its own upload may hold the lease for a while.
+    wait_until(lambda: other.metric("snapshots_total", outcome="written"), "a snapshot")
+
+    zombie.resume()
+    wait_until(lambda: zombie.logged("the journal was trimmed"), "the reload")
+    assert deployment.replica().model.version == 700
+    assert set(deployment.result_ids()) == {f"e{n}" for n in range(700)}
+    deployment.stop_and_compare_digests()
+
+
+def test_a_rolling_restart_under_load_repeats_no_result(deployment):
+    leaving, staying = deployment.start_replicas(2, partitions=2, daemon__batch_size=5)
+    for partition in (0, 1):
+        deployment.send(questions(1500, start=1500 * partition), partition=partition)
+    assert leaving.terminate() == 0
+    deployment.wait_for_commit(3000)
+    assert len(staying.partitions) == 2
+    assert sorted(deployment.result_ids()) == sorted(f"q{n}" for n in range(3000))
+
+
+def test_a_replica_steps_aside_when_another_version_takes_over(deployment):
+    daemon = deployment.start()
+    deployment.process(LESSONS)
+    newer = deployment.replica()
+    newer.append([Configure(newer.model.settings, "another version")])
+    wait_until(lambda: not daemon.ready, "readiness to fail")
+    assert "another version" in daemon.logged("not ready")[0]["cause"]
+
+    # It leaves the partition to a replica whose start makes the state its own version's.
+    deployment.send(examples(1))
+    groups = deployment.kafka.admin.describe_groups
+    wait_until(lambda: not groups([deployment.name])[deployment.name]["members"], "it to leave")
+    assert deployment.committed() == 3
+    deployment.start(model__user_words="[验证码]")
+    deployment.wait_for_commit(4)
+    model = deployment.replica().model
+    assert (model.version, model.settings.user_words) == (4, ("验证码",))
+
+
+def test_a_restored_backup_is_not_taught_the_bad_labels_again(deployment, cli, tmp_path):
+    deployment.start()
+    deployment.process(LESSONS)
+    config, backup = deployment.config_file(), tmp_path / "backup"
+    assert cli("state", "export", backup, "-c", config).code == 0
+    deployment.process([{"id": "refund", "label": "wrong"}])
+
+    assert cli("state", "import", backup, "--overwrite", "-c", config).code == 0
+    deployment.process(questions(1))
+    assert deployment.results()[-1]["label"] == "售后/退款"
+    assert deployment.replica().model.version == 3
+
+
+def test_a_forget_that_overtakes_its_text_keeps_it_out_of_the_state(deployment):
+    feedback = f"{deployment.name}.feedback"
+    deployment.start(kafka__topics__feedback=feedback)
+    deployment.process([{"id": "private", "forget": True}], feedback)
+    deployment.process([{"id": id, "text": f"量子纠缠实验 {id}"} for id in ("private", "other")])
+    model = deployment.replica().model
+    assert (model.is_clustered("private"), model.is_clustered("other")) == (False, True)
