@@ -11,7 +11,7 @@ import yaml
 
 from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import Config
+from knnstream_daemon.config import Config, Section
 
 ENVIRONMENT_PREFIX = "KNNSTREAM_"
 
@@ -29,8 +29,9 @@ def load_config(
     if state is not None:
         _put(values, ["state", "url"], state)
     model = values.pop("model", None) or {}
+    values = _without_nulls(values, Config())
     try:
-        config = msgspec.convert({**_without_nulls(values), "model": model}, Config, strict=False)
+        config = msgspec.convert({**values, "model": model}, Config, strict=False)
     except msgspec.ValidationError as error:
         raise SettingsError(_name_the_key(error)) from None
     ModelSettings().updated(config.model)
@@ -97,13 +98,17 @@ def _put(values: dict[str, Any], keys: list[str], value: Any) -> None:
     values[keys[-1]] = value
 
 
-def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
-    """A key or section that is left empty keeps its default."""
-    return {
-        key: _without_nulls(value) if isinstance(value, dict) else value
-        for key, value in values.items()
-        if value is not None
-    }
+def _without_nulls(values: dict[str, Any], defaults: Section) -> dict[str, Any]:
+    """A key or section that is left empty keeps its default. An unknown one stays, to be named."""
+    kept = {}
+    for key, value in values.items():
+        if key not in defaults.__struct_fields__:
+            kept[key] = value
+        elif isinstance(value, dict) and isinstance(section := getattr(defaults, key), Section):
+            kept[key] = _without_nulls(value, section)
+        elif value is not None:
+            kept[key] = value
+    return kept
 
 
 def _name_the_key(error: msgspec.ValidationError) -> str:

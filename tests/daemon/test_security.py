@@ -105,7 +105,7 @@ def test_a_wrong_kafka_password_is_one_line(deployment, mechanism):
         kafka__security__username=USERNAME,
         kafka__security__password="wrong-s3cret",
     )
-    assert "Authentication failed" in line
+    assert "Authentication failed" in line or "wrong password" in line
     assert "s3cret" not in line
 
 

@@ -54,9 +54,11 @@ def _connect(client: Any, options: Options) -> Any:
         raise SettingsError(f"kafka: {error}") from None
     except KafkaError as error:
         servers = ",".join(options["bootstrap_servers"])
+        cause = str(failures.cause or error)
+        if "disconnected" in cause:
+            cause = "the broker hung up, as it does on a wrong password or security protocol"
         raise KafkaUnavailable(
-            f"cannot connect to Kafka at {servers} with {options['security_protocol']}: "
-            f"{failures.cause or error}"
+            f"cannot connect to Kafka at {servers} with {options['security_protocol']}: {cause}"
         ) from None
     finally:
         logger.removeHandler(failures)

@@ -1,6 +1,7 @@
 """The daemon's membership of its consumer group: where to read, and what to commit."""
 
 import logging
+import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
@@ -20,6 +21,7 @@ log = logging.getLogger("knnstream")
 
 POLL_MS = 100
 LEAVE_MS = 3000
+JOIN_SECONDS = 90
 
 
 class Slice(NamedTuple):
@@ -47,6 +49,7 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         self._cursors: dict[str, Cursor] = {}
         self._joined = False
         self._placed = False
+        self._last_joined = 0.0
 
     @property
     def is_settled(self) -> bool:
@@ -60,11 +63,11 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
     def read(self) -> list[Slice]:
         """Return the next batch, or nothing after a short wait."""
         if self._consumer is None:
-            # With no reset policy the client reports a vanished offset instead of jumping.
-            self._consumer = connect_consumer(
-                self._kafka, group_id=self._kafka.group_id, auto_offset_reset="none"
-            )
-            self._consumer.subscribe(self._kafka.topics.consumed, listener=self)
+            self._connect()
+        if self._joined:
+            self._last_joined = time.monotonic()
+        elif time.monotonic() - self._last_joined > JOIN_SECONDS:
+            raise KafkaUnavailable(f"cannot join group {self._kafka.group_id}")
         with asking_kafka("read from Kafka"):
             if self._joined and not self._placed:
                 self._place()
@@ -132,6 +135,18 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
         self._joined = self._placed = False
+        # kafka-python 3.0 drops a rejoin that new metadata began, if `poll` times out during it.
+        self._consumer._coordinator.request_rejoin()
+
+    def _connect(self) -> None:
+        kafka = self._kafka
+        # With no reset policy the client reports a vanished offset instead of jumping.
+        self._consumer = connect_consumer(kafka, group_id=kafka.group_id, auto_offset_reset="none")
+        self._last_joined = time.monotonic()
+        self._consumer.subscribe(kafka.topics.consumed, listener=self)
+        with asking_kafka("describe topics"):
+            for topic in kafka.topics.consumed:  # or the first assignment may be an empty one
+                self._consumer.partitions_for_topic(topic)
 
     def _poll(self) -> dict[TopicPartition, list[Any]]:
         try:
