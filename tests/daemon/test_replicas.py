@@ -81,7 +81,7 @@ def test_a_restored_backup_is_not_taught_the_bad_labels_again(deployment, cli, t
     assert cli("state", "export", backup, "-c", config).code == 0
     deployment.process([{"id": "refund", "label": "wrong"}])
 
-    assert cli("state", "import", backup, "--overwrite", "-c", config).code == 0
+    assert cli("state", "import", backup, "--force", "-c", config).code == 0
     deployment.process(questions(1))
     assert deployment.results()[-1]["label"] == "售后/退款"
     assert deployment.replica().model.version == 3

@@ -144,9 +144,6 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer = connect_consumer(kafka, group_id=kafka.group_id, auto_offset_reset="none")
         self._last_joined = time.monotonic()
         self._consumer.subscribe(kafka.topics.consumed, listener=self)
-        with asking_kafka("describe topics"):
-            for topic in kafka.topics.consumed:  # or the first assignment may be an empty one
-                self._consumer.partitions_for_topic(topic)
 
     def _poll(self) -> dict[TopicPartition, list[Any]]:
         try:
