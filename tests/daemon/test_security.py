@@ -14,8 +14,8 @@ from tests.servers.certificates import make_certificate
 from tests.servers.kafka_server import PASSWORD, USERNAME
 
 REDIS_PASSWORD = "redis-s3cret"
-# What docs/security.md tells operators to grant.
-REDIS_RIGHTS = "+@scripting +@read +@write +@connection -@dangerous +info"
+# What docs/state.md tells operators to grant.
+REDIS_RIGHTS = "+@all -@dangerous +info"
 
 
 @pytest.fixture

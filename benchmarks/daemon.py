@@ -1,0 +1,188 @@
+"""The daemon's throughput and latency through real Kafka and Redis, beside a bare loop.
+
+    python -m benchmarks.daemon DATA [--examples 20000] [--repeats 3]
+
+DATA holds weibo-hot-stream/{train,test}.jsonl.gz. The model learns train; the messages are test
+rows under fresh ids, keyed by id, on topics of six partitions. Throughput is the rate at which a
+backlog's results reach the broker. Latency runs from a message's timestamp to its result's
+arrival at the broker, at a steady rate. Each figure is the median of interleaved repeats.
+"""
+
+import argparse
+import gc
+import gzip
+import itertools
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median, quantiles
+
+from kafka import KafkaConsumer, TopicPartition
+
+from knnstream import Classifier
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores import open_store
+from tests.servers import Daemon, KafkaServer, RedisServer
+
+PARTITIONS = 6
+BACKLOG = 20_000
+RATE = 1000
+STEADY_SECONDS = 5
+SETTLE_SECONDS = 5  # for the last snapshot, and the digest that an idle daemon logs
+
+
+class Subject:
+    """A running process with its own topics, and the messages that it is sent."""
+
+    def __init__(self, kafka, process, rows):
+        self._kafka, self.process = kafka, process
+        self._input = process.settings["kafka__topics__input"]
+        self._rows = enumerate(itertools.cycle(rows))
+        self._output = KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")
+        output = process.settings["kafka__topics__output"]
+        self._partitions = [TopicPartition(output, number) for number in range(PARTITIONS)]
+        self._output.assign(self._partitions)
+        self._sent = 0
+
+    def throughput(self, labelled_every, count=BACKLOG):
+        self.process.pause()
+        for message in self._messages(count, labelled_every):
+            self._kafka.producer.send(self._input, *message)
+        self._kafka.producer.flush()
+        started = time.time()
+        self.process.resume()
+        return count / (max(self._arrivals(count).values()) / 1000 - started)
+
+    def latencies_ms(self, labelled_every):
+        messages, sent_at = self._messages(RATE * STEADY_SECONDS, labelled_every), {}
+        started = time.monotonic()
+        for number, (value, key) in enumerate(messages):
+            time.sleep(max(0.0, started + number / RATE - time.monotonic()))
+            sent_at[key] = int(time.time() * 1000)
+            self._kafka.producer.send(self._input, value, key, timestamp_ms=sent_at[key])
+        return [at - sent_at[key] for key, at in self._arrivals(len(messages)).items()]
+
+    def _messages(self, count, labelled_every):
+        self._sent += count
+        messages = []
+        for number, row in itertools.islice(self._rows, count):
+            message = {"id": f"m{number}", "text": row["text"]}
+            if labelled_every and number % labelled_every == 0:
+                message["label"] = row["label"]
+            messages.append((json.dumps(message, ensure_ascii=False).encode(), b"m%d" % number))
+        return messages
+
+    def _arrivals(self, count):
+        """When the broker appended each result. They are read afterwards, to disturb nothing."""
+
+        def all_arrived():
+            time.sleep(0.2)
+            return sum(self._output.end_offsets(self._partitions).values()) >= self._sent
+
+        self.process.wait_for(all_arrived, "the results")
+        arrivals = {}
+        while len(arrivals) < count:
+            for records in self._output.poll(1000, count).values():
+                arrivals |= {record.key: record.timestamp for record in records}
+        return arrivals
+
+
+def read_rows(path):
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def store_model(train, redis, prefixes):
+    classifier = Classifier()
+    texts, labels, ids = ([row[name] for row in train] for name in ("text", "label", "id"))
+    classifier.learn_many(texts, labels, ids=ids)
+    for prefix in prefixes:
+        with open_store(StateConfig(url=redis.url, prefix=prefix)) as store:
+            store.create(classifier.model)
+
+
+def start_subjects(servers, folder, train, test):
+    redis = servers.enter_context(RedisServer(folder / "redis"))
+    store_model(train, redis, ["usual", "snapshots"])
+    kafka = servers.enter_context(KafkaServer(folder / "kafka"))
+
+    def launch(name, **options):
+        topics = {role: f"{name}.{role}" for role in ("input", "output", "dead_letter", "events")}
+        kafka.create_topic(topics["input"], PARTITIONS)
+        kafka.create_topic(topics["output"], PARTITIONS, message_timestamp_type="LogAppendTime")
+        process = Daemon(
+            folder / name,
+            kafka__bootstrap_servers=kafka.address,
+            kafka__group_id=name,
+            state__url=redis.url,
+            state__prefix=name,
+            **{f"kafka__topics__{role}": topic for role, topic in topics.items()},
+            **options,
+        )
+        servers.callback(process.kill)
+        return process.launch()
+
+    bare = launch("bare", command=[sys.executable, "-P", Path(__file__).with_name("bare_loop.py")])
+    usual, snapshots = launch("usual"), launch("snapshots", state__snapshot_events=1)
+    usual.wait_until_ready()
+    snapshots.wait_until_ready()
+    return [Subject(kafka, process, test) for process in (bare, usual, snapshots)]
+
+
+def measure(bare, usual, snapshots, repeats):
+    cases = {
+        "bare loop": (bare, 0),
+        "daemon, no labels": (usual, 0),
+        "daemon, 10% labelled": (usual, 10),
+        "daemon, 10% labelled, one snapshot after another": (snapshots, 10),
+    }
+    for subject in (bare, usual, snapshots):
+        subject.throughput(0, count=5000)  # joins the group, and warms up the broker
+    runs = {name: [] for name in cases}
+    for _ in range(repeats):
+        time.sleep(SETTLE_SECONDS)
+        for name, (subject, labelled_every) in cases.items():
+            rate = subject.throughput(labelled_every)
+            percentiles = quantiles(subject.latencies_ms(labelled_every), n=100)
+            runs[name].append((rate, percentiles[49], percentiles[98]))
+            print(f"{name}: {rate:.0f}/s, p99 {percentiles[98]:.0f} ms", file=sys.stderr)
+    return runs
+
+
+def print_table(runs):
+    print("| | messages a second | of the bare loop | p50 ms | p99 ms | p99 above the bare loop |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, own in runs.items():
+        rate, p50, p99 = map(median, zip(*own, strict=True))
+        pairs = list(zip(own, runs["bare loop"], strict=True))
+        share = median(mine[0] / bare[0] for mine, bare in pairs)
+        above = median(mine[2] - bare[2] for mine, bare in pairs)
+        print(f"| {name} | {rate:,.0f} | {share:.0%} | {p50:.0f} | {p99:.0f} | {above:+.0f} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--examples", type=int, help="learn only the last so many")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    corpus = options.data / "weibo-hot-stream"
+    train = read_rows(corpus / "train.jsonl.gz")[-(options.examples or 0) :]
+    test = read_rows(corpus / "test.jsonl.gz")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        bare, usual, snapshots = start_subjects(servers, Path(folder), train, test)
+        gc.freeze()  # a collection in this process would show as latency
+        print_table(measure(bare, usual, snapshots, options.repeats))
+        written = snapshots.process.metric("snapshots_total", outcome="written")
+    print(
+        f"\n{len(train):,} examples; latency at {RATE:,} messages a second; {written:.0f} snapshots "
+        f"written; {os.cpu_count()} cores shared with the broker, Redis and the sender."
+    )
+
+
+if __name__ == "__main__":
+    main()
