@@ -22,6 +22,7 @@ def main():
     kafka, batch_size = config.kafka, config.daemon.batch_size
     consumer = connect_consumer(kafka, group_id=kafka.group_id)
     consumer.subscribe([kafka.topics.input])
+    consumer.partitions_for_topic(kafka.topics.input)  # so that one join is enough
     producer = connect_producer(kafka)
     pending, acknowledged, next_commit = deque(), {}, 0.0
     while True:

@@ -102,7 +102,7 @@ def store_model(train, redis, prefixes):
     classifier.learn_many(texts, labels, ids=ids)
     for prefix in prefixes:
         with open_store(StateConfig(url=redis.url, prefix=prefix)) as store:
-            store.create(classifier.model)
+            store.create(classifier.model, {})
 
 
 def start_subjects(servers, folder, train, test):
@@ -179,8 +179,9 @@ def main():
         print_table(measure(bare, usual, snapshots, options.repeats))
         written = snapshots.process.metric("snapshots_total", outcome="written")
     print(
-        f"\n{len(train):,} examples; latency at {RATE:,} messages a second; {written:.0f} snapshots "
-        f"written; {os.cpu_count()} cores shared with the broker, Redis and the sender."
+        f"\n{len(train):,} examples; latency at {RATE:,} messages a second; "
+        f"{written:.0f} snapshots written; "
+        f"{os.cpu_count()} cores shared with the broker, Redis and the sender."
     )
 
 
