@@ -1,5 +1,7 @@
 """What holds for every method."""
 
+import random
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -44,6 +46,22 @@ def test_a_clone_gives_the_same_scores_whatever_it_learned_before(method):
     twin = clone(method).fit(TEXTS[:8], LABELS[:8]).fit(np.array(TEXTS), np.array(LABELS))
     scores = method.fit(TEXTS, LABELS).decision_function(TEXTS)
     assert np.array_equal(twin.decision_function(TEXTS), scores)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", METHODS)
+def test_tiny_and_contradictory_training_sets(name):
+    """Duplicates with different labels, lone examples, inner labels, more neighbours than texts."""
+    draw = random.Random(0)
+    words, labels = ["ant", "bee", "cat", "dog"], ["a", "a/b", "a/b/c", "a-b", "d/e"]
+    for size in [*range(1, 8)] * 3:
+        texts = ["eel", *(" ".join(draw.choices(words, k=2)) for _ in range(size))]
+        method = create_method(f"{name}:min_frequency=1")
+        method.fit(texts, [draw.sample(labels, draw.randint(1, 2)) for _ in texts])
+        scores = method.decision_function([*words, *texts])
+        assert scores.shape == (len(words) + len(texts), len(method.classes_))
+        assert ((scores >= 0) & (scores <= 1 + 1e-9)).all()
+        assert len(method.tag([Document("", text) for text in texts])) == len(texts)
 
 
 @pytest.mark.parametrize(
