@@ -31,6 +31,7 @@ from tests.servers import Daemon, KafkaServer, RedisServer
 PARTITIONS = 6
 BACKLOG = 20_000
 RATE = 1000
+MESSAGES_A_TICK = 4  # one request a message would take the broker a core of its own
 STEADY_SECONDS = 5
 SETTLE_SECONDS = 5  # for the last snapshot, and the digest that an idle daemon logs
 
@@ -61,7 +62,8 @@ class Subject:
         messages, sent_at = self._messages(RATE * STEADY_SECONDS, labelled_every), {}
         started = time.monotonic()
         for number, (value, key) in enumerate(messages):
-            time.sleep(max(0.0, started + number / RATE - time.monotonic()))
+            if number % MESSAGES_A_TICK == 0:
+                time.sleep(max(0.0, started + number / RATE - time.monotonic()))
             sent_at[key] = int(time.time() * 1000)
             self._kafka.producer.send(self._input, value, key, timestamp_ms=sent_at[key])
         return [at - sent_at[key] for key, at in self._arrivals(len(messages)).items()]

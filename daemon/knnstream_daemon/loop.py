@@ -61,11 +61,7 @@ class Daemon:
                 self._reader.rewind()
             except (KafkaUnavailable, TryLater, StateError) as failure:
                 self._back_off(failure)
-        self._health.set_problem("stopping", True)
-        self._writer.finish()
-        self._reader.leave()
-        self._snapshotter.save()
-        self._digests.write("stopped")
+        self._shut_down()
 
     def stop(self) -> None:
         """Finish the batch at hand, then end `run`. Safe in a signal handler."""
@@ -118,3 +114,11 @@ class Daemon:
         while not self._stopping and time.monotonic() < until:
             time.sleep(0.05)
         self._next_upkeep = 0.0
+
+    def _shut_down(self) -> None:
+        self._health.set_problem("stopping", True)
+        self._writer.finish()
+        self._writer.abandon()
+        self._reader.leave()
+        self._snapshotter.save()
+        self._digests.write("stopped")

@@ -70,6 +70,15 @@ def test_a_topic_that_is_created_again_is_learned_from(deployment):
         assert set(deployment.replica().model.examples) == wanted
 
 
+def test_added_partitions_are_read(deployment):
+    daemon = deployment.start(kafka__consumer_options__metadata_max_age_ms=300)
+    assert daemon.logged("reading")[0]["offsets"] == {f"{deployment.input}:0": 0}
+    deployment.kafka.admin.create_partitions({deployment.input: 2})
+    wait_until(lambda: len(daemon.partitions) == 2, "the new partition")
+    deployment.process(LESSONS, partition=1)
+    assert deployment.replica().model.version == 3
+
+
 def test_rewinding_the_group_tags_again_without_learning_again(deployment):
     daemon = deployment.start()
     deployment.process([*LESSONS, {"id": "late", "label": "物流/丢件"}])

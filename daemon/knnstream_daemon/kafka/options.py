@@ -48,6 +48,7 @@ def consumer_options(config: KafkaConfig) -> Options:
         # A dead replica's partitions wait this long for another. The client's default is 45 s.
         "session_timeout_ms": 15_000,
         "heartbeat_interval_ms": 1000,
+        "metadata_max_age_ms": 30_000,  # how soon added partitions are read
         "allow_auto_create_topics": False,
         "metrics_enabled": False,
         **_checked("consumer_options", config.consumer_options, KafkaConsumer.DEFAULT_CONFIG),

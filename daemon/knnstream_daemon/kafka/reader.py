@@ -20,7 +20,7 @@ from knnstream_daemon.kafka.watcher import Watcher
 log = logging.getLogger("knnstream")
 
 POLL_MS = 100
-LEAVE_MS = 3000
+BRIEF_WAIT_MS = 3000
 JOIN_SECONDS = 90
 
 
@@ -108,13 +108,13 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
             return
         try:
             offsets = self._uncommitted()
-            self._consumer.commit(offsets, LEAVE_MS)
+            self._consumer.commit(offsets, BRIEF_WAIT_MS)
             _note_commit(self.assigned, offsets, None)
         except KafkaError as error:
             log.warning("the last offsets were not committed", extra={"cause": str(error)})
         self._joined = self._placed = False
         with suppress(KafkaError):
-            self._consumer.close(autocommit=False, timeout_ms=LEAVE_MS)
+            self._consumer.close(autocommit=False, timeout_ms=BRIEF_WAIT_MS)
         self._consumer = None
 
     # The client calls these three on its own thread, while ours waits in `poll` or `close`.
@@ -144,6 +144,10 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer = connect_consumer(kafka, group_id=kafka.group_id, auto_offset_reset="none")
         self._last_joined = time.monotonic()
         self._consumer.subscribe(kafka.topics.consumed, listener=self)
+        # Any question loads the topics' metadata, without which the first assignment is empty.
+        with suppress(KafkaError):
+            firsts = [TopicPartition(topic, 0) for topic in kafka.topics.consumed]
+            self._consumer.beginning_offsets(firsts, BRIEF_WAIT_MS)
 
     def _poll(self) -> dict[TopicPartition, list[Any]]:
         try:
