@@ -73,8 +73,8 @@ log:
 # These are stored with the state, so that all replicas agree. `run` makes this section the
 # state's settings, with defaults for absent keys; other commands change only the keys set here.
 model:
-#  min_confidence: 0.4                # below it an answer is `partial` or `unknown`
-#  margin: 0.1                        # categories this close to the best survive a level
+#  min_confidence: 0.3                # below it an answer is `partial` or `unknown`
+#  margin: 0.12                       # categories this close to the best survive a level
 #  multi_label: false
 #  vector_weight: 1.0                 # 0: neighbour votes alone
 #  separator: /                       # between the levels of a label
@@ -94,9 +94,9 @@ model:
 #    postings_budget: 1000
 #  discovery:
 #    mode: auto                       # suggest: categories form but are not given; or off
-#    threshold: 0.17
+#    threshold: 0.15
 #    min_size: 10
-#    min_cohesion: 0.15
+#    min_cohesion: 0.19
 #    max_clusters: 2000
 #    max_categories: 300
 #    expire_after: 10000              # ages are counted in novel texts

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from knnstream.discovery.clusters import Cluster
 from knnstream.discovery.lifecycle import Discovery
@@ -13,6 +14,7 @@ from knnstream.labels import lineage
 from knnstream.results import Category
 from knnstream.taxonomy import Taxonomy
 from knnstream.text import Analyzer
+from knnstream.text.prior import is_stop_word
 
 _KEYWORDS, _SAMPLES, _TEXTS_READ = 8, 5, 300
 
@@ -69,7 +71,7 @@ class Catalog:
             rest = overall.get(word, 0) + 1 / _TEXTS_READ
             return inside[word] * math.log(1 + inside[word] / rest) * -math.log(min(rest, 0.9))
 
-        return heapq.nlargest(_KEYWORDS, inside, key=distinctness)
+        return heapq.nlargest(_KEYWORDS, filterfalse(is_stop_word, inside), key=distinctness)
 
     def _shares(self, documents: Sequence[Document | Learn]) -> dict[str, float]:
         words = Analyzer(self._discovery.settings).document_words

@@ -41,8 +41,8 @@ class Forget(_Event, frozen=True):
 class Observe(_Event, frozen=True):
     """Cluster a text that fits no taught category.
 
-    It carries its words and its likeliest parent, so that applying it needs neither the
-    segmenter nor the taught model and gives the same categories after either has changed.
+    It carries its words and what the taught model made of it, so that applying it needs neither
+    the segmenter nor that model and gives the same categories after either has changed.
     """
 
     id: str
@@ -50,6 +50,7 @@ class Observe(_Event, frozen=True):
     words: tuple[str, ...]
     parent: str = ""
     title: str = ""
+    beside_taught: bool = False  # Whether any category had been taught.
 
 
 class Move(_Event, frozen=True):

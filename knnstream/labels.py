@@ -8,6 +8,7 @@ from knnstream.errors import InputError
 from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
 
 DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
+_SPACES = re.compile("[ \xa0\u2000-\u200a\u202f\u205f\u3000]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -19,7 +20,10 @@ def clean_label(label: str, separator: str) -> str:
     """
     if len(label) > MAX_LABEL_CHARS:
         raise InputError(f"label is longer than {MAX_LABEL_CHARS} characters")
-    levels = [level.strip() for level in unicodedata.normalize("NFC", label).split(separator)]
+    levels = [
+        _SPACES.sub(" ", level).strip()
+        for level in unicodedata.normalize("NFC", label).split(separator)
+    ]
     if len(levels) > MAX_LABEL_DEPTH:
         raise InputError(f"label {label!r} has more than {MAX_LABEL_DEPTH} levels")
     for level in levels:

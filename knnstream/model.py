@@ -27,7 +27,7 @@ from knnstream.fingerprint import fingerprint
 from knnstream.labels import clean_label
 from knnstream.limits import MAX_NOVEL_CHARS
 from knnstream.recent import Recent
-from knnstream.results import Category, Counts, Placement, Result
+from knnstream.results import Candidate, Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 from knnstream.taught.answers import answers
 from knnstream.taught.engine import CHUNK, Engine, Slots
@@ -35,6 +35,7 @@ from knnstream.taught.explain import explain as add_explanation
 from knnstream.taxonomy import Taxonomy
 
 _FORGOTTEN_IDS, _TOKENS = 100_000, 1000
+_LIKELY = 0.3
 
 
 class Data(Struct):
@@ -237,12 +238,17 @@ class Model:
             whole, candidates = documents[position], results[position].candidates
             text, title = whole.text[:MAX_NOVEL_CHARS], whole.title[:MAX_NOVEL_CHARS]
             words = tuple(self.engine.analyzer.document_words(Document(whole.id, text, title)))
-            parent = (
-                candidates[0].label.rpartition(self.settings.separator)[0] if candidates else ""
-            )
             if words:
-                events[position] = Observe(whole.id, text, words, parent, title)
+                parent = self._likely_parent(candidates)
+                events[position] = Observe(
+                    whole.id, text, words, parent, title, bool(self.examples)
+                )
         return events
+
+    def _likely_parent(self, candidates: list[Candidate]) -> str:
+        if not candidates or candidates[0].confidence < _LIKELY:
+            return ""
+        return candidates[0].label.rpartition(self.settings.separator)[0]
 
     def _observe(self, event: Observe) -> Placement:
         # A forget or a label may have overtaken its text on another partition.

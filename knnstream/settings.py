@@ -29,9 +29,9 @@ class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
     """How novel texts become categories. Ages are counted in novel texts, not in time."""
 
     mode: Literal["auto", "suggest", "off"] = "auto"
-    threshold: Share = 0.17
+    threshold: Share = 0.15
     min_size: Annotated[int, Meta(ge=2, le=50)] = 10
-    min_cohesion: Share = 0.15
+    min_cohesion: Share = 0.19
     max_clusters: Annotated[int, Meta(ge=1)] = 2000
     max_categories: Annotated[int, Meta(ge=1)] = 300
     expire_after: Annotated[int, Meta(ge=1)] = 10_000
@@ -39,8 +39,8 @@ class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    min_confidence: Share = 0.4
-    margin: Annotated[float, Meta(ge=0, le=10)] = 0.1
+    min_confidence: Share = 0.3
+    margin: Share = 0.12
     multi_label: bool = False
     vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
     separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"

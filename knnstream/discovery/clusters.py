@@ -1,7 +1,7 @@
 """A second, bounded single-pass cluster index, for novel texts.
 
 All of it follows from the members that are kept. Weights are integers, so a member that leaves
-takes exactly its share of the centre and of the word counts with it.
+takes exactly its share of the centre with it.
 """
 
 import heapq
@@ -48,7 +48,6 @@ class NovelClusters:
         self._centres: dict[int, Vector] = {}
         self._squares: dict[int, int] = {}
         self._postings: dict[str, dict[int, None]] = {}
-        self._frequencies: dict[str, int] = {}
         for cluster in clusters:
             members, cluster.members = cluster.members, []
             self.found(cluster)
@@ -56,25 +55,16 @@ class NovelClusters:
                 self.join(cluster, member)
 
     def weigh(self, words: Sequence[str]) -> Vector:
-        """The text's heaviest words by TF-IDF over the members, at length `UNIT`."""
-        texts, prior = len(self.by_member) + PRIOR_TEXTS + 1, common_words()
-        weights = [
-            (
-                word,
-                (1 + math.log(count))
-                * math.log(
-                    texts
-                    / (
-                        1
-                        + self._frequencies.get(word, 0)
-                        + prior.get(word, 0) * P[0] * (texts / 100) ** P[1]
-                    )
-                )
-                + P[2],
-            )
-            for word, count in Counter(words).items()
-        ]
-        weights = [(w, max(x, 0.1)) for w, x in weights]
+        """The text's heaviest words by TF-IDF, at length `UNIT`.
+
+        IDF counts clusters, not texts, or a busy topic would devalue its own words.
+        """
+        prior = common_words()
+        total = len(self.by_number) + PRIOR_TEXTS + 1
+        weights = []
+        for word, count in Counter(words).items():
+            holders = 1 + len(self._postings.get(word, ())) + prior.get(word, 0)
+            weights.append((word, (1 + math.log(count)) * max(math.log(total / holders), 0.1)))
         if len(weights) > _WORDS_PER_TEXT:
             weights = heapq.nlargest(_WORDS_PER_TEXT, weights, key=itemgetter(1))
         scale = UNIT / math.hypot(*[weight for _, weight in weights]) if weights else 0
@@ -141,13 +131,9 @@ class NovelClusters:
             before = centre.get(word, 0)
             centre[word] = after = before + sign * weight
             self._squares[number] += after * after - before * before
-            self._frequencies[word] = self._frequencies.get(word, 0) + sign
             if not before:
                 self._postings.setdefault(word, {})[number] = None
             elif not after:
                 del centre[word], self._postings[word][number]
                 if not self._postings[word]:
-                    del self._postings[word], self._frequencies[word]
-
-
-P = [1, 0, 1, 0.5, 100, 0.6, 0, 0]
+                    del self._postings[word]

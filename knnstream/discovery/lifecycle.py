@@ -1,20 +1,26 @@
 """The life of a novel cluster: it grows, becomes a category, merges with a twin, and retires."""
 
 import hashlib
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
-from knnstream.discovery.clusters import Cluster, Member, NovelClusters, P, Vector
+from knnstream.discovery.clusters import Cluster, Member, NovelClusters, Vector
 from knnstream.events import Observe
 from knnstream.labels import is_within, lineage
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.taxonomy import Taxonomy
+from knnstream.text.prior import is_stop_word
 
 KEPT_MEMBERS = 100
 _KEYWORDS, _SAMPLES = 8, 5
+_SETTLED = 5  # From this many members on, a cluster's cohesion means something.
+_STRICTNESS = 0.55  # The share of a typical member's cosine to the centre that a newcomer needs.
+_TWIN_COSINE = 0.5
+_REPEAT_OVERLAP = 0.7
 
 
 class SavedDiscovery(Struct):
@@ -42,14 +48,14 @@ class Discovery:
     def look_up(self, event: Observe) -> Placement:
         if not self.clusters.by_number:
             return Placement()
-        similarity, cluster = self._match(self.clusters.weigh(event.words))
+        similarity, cluster = self._match(self.clusters.weigh(event.words), event)
         return self._placement(cluster, similarity) if cluster else Placement()
 
     def observe(self, event: Observe) -> Placement:
         self.release(event.id)
         self._clock += 1
         vector = self.clusters.weigh(event.words)
-        similarity, cluster = self._match(vector)
+        similarity, cluster = self._match(vector, event)
         if cluster is None:
             similarity, cluster = 1.0, Cluster(self._clock, self._clock)
             self.clusters.found(cluster)
@@ -112,16 +118,23 @@ class Discovery:
         return self.settings.separator.join(filter(None, [cluster.parent, cluster.name]))
 
     def describe(self, cluster: Cluster) -> Category:
-        keywords = [word for word, _ in self.clusters.heaviest(cluster, _KEYWORDS)]
+        heaviest = self.clusters.heaviest(cluster, 3 * _KEYWORDS)
+        keywords = [word for word, _ in heaviest if not is_stop_word(word)][:_KEYWORDS]
         samples = [member.text for member in cluster.members[-_SAMPLES:]]
         label = self.label_of(cluster)
         return Category(label, "discovered", cluster.size, cluster.size, keywords, samples)
 
-    def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
+    def _match(self, vector: Vector, event: Observe) -> tuple[float, Cluster | None]:
+        """The nearest cluster, if it is near enough."""
         nearest = self.clusters.nearest(vector)
-        if nearest and nearest[0][0] >= self.settings.discovery.threshold:
-            return nearest[0]
-        return 0.0, None
+        if not nearest:
+            return 0.0, None
+        cosine, cluster = nearest[0]
+        bar = self.settings.discovery.threshold
+        # Beside taught categories many novel texts are stragglers, which must not dilute a topic.
+        if event.beside_taught and len(cluster.members) >= _SETTLED:
+            bar = max(bar, _STRICTNESS * math.sqrt(max(self.clusters.cohesion(cluster), 0)))
+        return (cosine, cluster) if cosine >= bar else (0.0, None)
 
     def _placement(self, cluster: Cluster, similarity: float) -> Placement:
         label = self.label_of(cluster) if cluster.name else None
@@ -146,7 +159,11 @@ class Discovery:
     def _join(self, cluster: Cluster, member: Member) -> None:
         self.clusters.join(cluster, member)
         # A cluster that is no category yet must earn it with its latest texts.
-        kept = KEPT_MEMBERS if cluster.name else 2 * self.settings.discovery.min_size
+        kept = (
+            KEPT_MEMBERS
+            if cluster.name
+            else min(2 * self.settings.discovery.min_size, KEPT_MEMBERS)
+        )
         if len(cluster.members) > kept:
             self.clusters.leave(cluster, cluster.members[0])
 
@@ -155,7 +172,7 @@ class Discovery:
         if cluster.size % 5:
             return cluster
         twins = self.clusters.twins(cluster)
-        if not twins or twins[0][0] < P[3]:
+        if not twins or twins[0][0] < _TWIN_COSINE:
             return cluster
         survivor, other = sorted(
             [cluster, twins[0][1]], key=lambda each: (not each.name, not each.rejected, each.number)
@@ -202,7 +219,7 @@ def _is_repeat(vector: Vector, cluster: Cluster) -> bool:
     words = vector.keys()
     for member in cluster.members:
         shared = len(words & member.vector.keys())
-        if shared >= P[5] * (len(words) + len(member.vector) - shared):
+        if shared >= _REPEAT_OVERLAP * (len(words) + len(member.vector) - shared):
             return True
     return False
 

@@ -34,7 +34,6 @@ TOTALS = np.dtype(
         ("free_cluster", "i8"),
         ("terms", "i8"),
         ("category_slots", "i8"),
-        ("most_features", "i8"),
         ("random", "i8"),
     ]
 )
@@ -48,7 +47,7 @@ PARAMETERS = np.dtype(
         ("postings_budget", "i8"),
         ("title_weight", "i8"),
         ("vector_weight", "f8"),
-        ("x", "f8", 32),
+        ("ngram_chars", "i8"),
     ]
 )
 

@@ -10,7 +10,7 @@ from knnstream.walk import walk
 
 CANDIDATES = 3
 # In multi-label mode, a further label must be this likely to apply.
-_APPLIES = 0.4
+_APPLIES = 0.5
 
 
 def answers(

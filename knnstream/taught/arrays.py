@@ -13,33 +13,8 @@ from knnstream.taught import kernels
 from knnstream.taught.confidence import new_calibration
 from knnstream.taught.room import cells_needed, lacks_terms
 from knnstream.taught.vectors import CATEGORY, new_fitting
-from knnstream.text.features import MAX_FEATURES, TITLE_END, new_bag, pack
+from knnstream.text.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
 from knnstream.text.prior import common_words
-
-X = np.zeros(32)
-X[:21] = [
-    3,
-    0.5,
-    0.01,
-    20,
-    0.02,
-    30,
-    0.5,
-    1,
-    1,
-    0.3,
-    0.03,
-    1.2,
-    400,
-    1,
-    4,
-    1.5,
-    0.5,
-    0.01,
-    0,
-    0.3,
-    1e9,
-]
 
 
 class Arrays:
@@ -121,7 +96,7 @@ def _empty() -> dict[str, Array]:
         "clusters": np.zeros(0, layout.CLUSTER),
         "categories": np.zeros(0, CATEGORY),
         "totals": np.zeros(1, layout.TOTALS),
-        "calibration": new_calibration(X),
+        "calibration": new_calibration(),
     }
     named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
     named["totals"]["free_cluster"] = layout.NO_CLUSTER
@@ -142,6 +117,7 @@ def _parameters(settings: ModelSettings) -> Array:
         index.postings_budget,
         settings.title_weight,
         settings.vector_weight,
-        X,
+        # Only the category vectors use n-grams.
+        NGRAM_CHARS if settings.vector_weight else 0,
     )
     return np.array([values], layout.PARAMETERS)

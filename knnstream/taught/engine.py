@@ -54,6 +54,12 @@ class Engine:
         kernels.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
         return self._verdicts
 
+    def neighbors(self, document: Document) -> list[tuple[str, float]]:
+        """The ids and similarities of the nearest examples, nearest first."""
+        count = self.judge([document], multi_label=False).summaries[0]["neighbors"]
+        found = self.arrays.scratch.search.neighbors[:count].tolist()
+        return [(self.slots.ids[slot], similarity) for slot, similarity in found]
+
     def learn(self, example: Learn, is_new: bool) -> None:
         for label in example.labels:
             if label not in self._number_of:

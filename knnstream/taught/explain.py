@@ -13,19 +13,14 @@ _NEIGHBORS, _TERMS = 5, 8
 def explain(
     result: Result, document: Document, engine: Engine, examples: Mapping[str, Learn]
 ) -> None:
-    found = engine.judge([document], multi_label=False).summaries[0]["neighbors"]
-    scratch = engine.arrays.scratch
-    nearest = [
-        (examples[engine.slots.ids[slot]], similarity)
-        for slot, similarity in scratch.search.neighbors[:found].tolist()
-    ]
+    nearest = [(examples[id], similarity) for id, similarity in engine.neighbors(document)]
     result.neighbors = [
         Neighbor(example.id, example.labels[0], round(min(similarity, 1.0), 4))
         for example, similarity in nearest[:_NEIGHBORS]
     ]
     # The kernel leaves the text's words in the order in which they first occur.
     words = dict.fromkeys(engine.analyzer.document_words(document))
-    weights = dict(zip(words, scratch.bag.features["weight"].tolist(), strict=False))
+    weights = dict(zip(words, engine.arrays.scratch.bag.features["weight"].tolist(), strict=False))
     best = result.candidates[0].label if result.candidates else None
     supporters = [each for each in nearest if best in each[0].labels] or nearest
     shared: Counter[str] = Counter()

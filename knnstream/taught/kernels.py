@@ -9,7 +9,7 @@ from knnstream.index import clusters, exact, examples, terms
 from knnstream.index.layout import NO_CLUSTER, Index, Search
 from knnstream.index.pool import assign, cells_of, position_of, resize
 from knnstream.taught import confidence, scoring, vectors
-from knnstream.taught.room import has_room
+from knnstream.taught.room import EXTRA_REVISITS, REVISITS, has_room
 from knnstream.text.features import Bag, Texts, extract
 from knnstream.text.prior import PRIOR_TEXTS
 
@@ -24,11 +24,12 @@ VERDICT = np.dtype(
         ("familiarity", "f8"),
     ]
 )
+_BADLY_FITTED = 0.3  # A step of this size in one coefficient.
 LESSON = np.dtype([("slot", "i4"), ("first_label", "i4"), ("labels", "i4"), ("is_new", "i4")])
 
 
 class State(NamedTuple):
-    index: Index
+    index: Index  # type: ignore[assignment]  # It hides tuple.index.
     categories: Array
     calibration: Array
 
@@ -74,26 +75,23 @@ def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: 
         summary.cluster = NO_CLUSTER
         if found.opened:
             summary.cluster = scratch.search.opened[0].key
-        top, total = scratch.best[0].value, 1.0
-        summary.lead = top - scratch.best[1].value if found.ranked > 1 else np.inf
-        if found.ranked and not multi_label:
-            total = confidence.softmax_totals(calibration, state.categories, scores, top)[0]
-        for place in range(found.ranked):
-            score = scratch.best[place].value
-            if multi_label:
-                sure = confidence.independent_confidence(calibration, score)
-            else:
-                sure = confidence.exclusive_confidence(calibration, score, top, total)
-            out.categories[row, place] = scratch.best[place].key
-            out.scores[row, place] = score
-            out.confidences[row, place] = np.rint(sure * 1e4) / 1e4
+        best, confidences = scratch.best[: found.ranked], out.confidences[row]
+        if not len(best):
+            continue
+        confidence.exclusive_confidences(calibration, state.categories, scores, best, confidences)
+        if multi_label:
+            confidence.independent_confidences(calibration, best, confidences)
+        for place in range(len(best)):
+            confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
+            out.categories[row, place] = best[place].key
+            out.scores[row, place] = scoring.standing(state.categories, best, place)
+        summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
 
 
 @entry_point
 def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: Array) -> int:
     """Learn until the arrays lack room for another example. Return how many were learned."""
     index = state.index
-    x = index.parameters[0].x
     for row in range(len(lessons)):
         lesson = lessons[row]
         if lesson.slot >= min(len(index.examples), len(index.clusters)) or not has_room(index):
@@ -107,13 +105,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         _add(state, scratch, lesson.slot, found)
         if rival >= 0:
             _revisit(state, scratch, rival)
-        visits, extra = x[0], x[18]
-        while visits > 0:
-            visits -= 1
-            moved = _revisit(state, scratch, _random_slot(index))
-            if moved > x[19] and extra > 0:
-                extra -= 1
-                visits += 1
+        _rehearse(state, scratch)
     return len(lessons)
 
 
@@ -138,15 +130,16 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     resize(index.pool, example.features, 0)
     example.labels = example.words = example.word_scale = 0
     index.totals[0].examples -= 1
+    # The others were fitted around it. Without this, forgetting many would wreck the vectors.
+    _rehearse(state, scratch)
     return True
 
 
 @entry_point
 def assume(index: Index, bag: Bag, words: Texts, frequencies: Array) -> None:
     """Count each word's features as if that many texts had held it."""
-    x = index.parameters[0].x
     for row in range(len(frequencies)):
-        size, _ = extract(bag, _text(words, row), index.parameters[0].title_weight, int(x[12]))
+        size, _ = extract(bag, _text(words, row), 1, index.parameters[0].ngram_chars)
         index.totals[0].terms += terms.count(index.terms, bag.features[:size], frequencies[row])
 
 
@@ -158,7 +151,7 @@ def _text(texts: Texts, row: int) -> Array:
 @kernel
 def _examine(state: State, scratch: Scratch, text: Array) -> Evidence:
     index, parameters = state.index, state.index.parameters[0]
-    size, word_count = extract(scratch.bag, text, parameters.title_weight, int(parameters.x[12]))
+    size, word_count = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
@@ -196,23 +189,21 @@ def _calibrate(state: State, scratch: Scratch, example: Record, found: Evidence)
     labels = cells_of(state.index.pool, example.coefficients)
     category = labels[0].key // 2
     # In a stream sorted by label, the latest label always looks right.
-    in_a_run = category == calibration.last_category
+    calibration.run = calibration.run + 1 if category == calibration.last_category else 0
+    in_a_run = calibration.run >= 12
     calibration.last_category = category
     repeated = found.neighbors and scratch.search.neighbors[0].value > 0.98
     if found.ranked and state.categories[category].size >= 5 and not (in_a_run or repeated):
         scores = scratch.scores[: state.index.totals[0].category_slots]
         best = scratch.best[: found.ranked]
-        x = state.index.parameters[0].x
-        confidence.calibrate(
-            calibration, state.categories, scores, best, labels, found.familiarity, x
-        )
+        confidence.calibrate(calibration, state.categories, scores, best, labels, found.familiarity)
 
 
 @inlined
 def _nearest_rival(state: State, scratch: Scratch, example: Record, found: Evidence) -> int:
     index = state.index
     labels = cells_of(index.pool, example.coefficients)
-    if state.categories[labels[0].key // 2].size >= index.parameters[0].x[20]:
+    if state.categories[labels[0].key // 2].size >= vectors.SMALL_CATEGORY:
         for neighbor in scratch.search.neighbors[: found.neighbors]:
             key = cells_of(index.pool, index.examples[neighbor.key].coefficients)[0].key
             if position_of(labels, key) == len(labels):
@@ -242,12 +233,21 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
 
 
 @kernel
+def _rehearse(state: State, scratch: Scratch) -> None:
+    """Revisit a few random examples, and a few more while they turn out to be badly fitted."""
+    visits, extra = REVISITS, EXTRA_REVISITS
+    while visits > 0 and state.index.totals[0].examples:
+        visits -= 1
+        if _revisit(state, scratch, _random_slot(state.index)) > _BADLY_FITTED and extra > 0:
+            extra -= 1
+            visits += 1
+
+
+@kernel
 def _revisit(state: State, scratch: Scratch, slot: int) -> float:
     """Weigh an older example by today's frequencies and refit it, so nothing needs a rebuild."""
     index, parameters = state.index, state.index.parameters[0]
     example = index.examples[slot]
-    if not example.labels:
-        return 0.0
     features = scratch.bag.features[: example.features.size]
     examples.load(index, example, features)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
@@ -264,5 +264,8 @@ def _revisit(state: State, scratch: Scratch, slot: int) -> float:
 @inlined
 def _random_slot(index: Index) -> int:
     totals = index.totals[0]
-    totals.random = (totals.random * 1664525 + 1013904223) & 0xFFFFFFFF
-    return int((totals.random * totals.example_slots) >> 32)
+    while True:
+        totals.random = (totals.random * 1664525 + 1013904223) & 0xFFFFFFFF
+        slot = int((totals.random * totals.example_slots) >> 32)
+        if index.examples[slot].labels:
+            return slot

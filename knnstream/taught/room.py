@@ -6,7 +6,8 @@ from knnstream.index.terms import MAX_LOAD
 from knnstream.taught.vectors import MAX_COEFFICIENTS
 from knnstream.text.features import MAX_FEATURES
 
-MAX_STEPS = 12  # The new example and the older ones that it has revisited.
+REVISITS, EXTRA_REVISITS = 3, 4
+MAX_STEPS = 2 + REVISITS + EXTRA_REVISITS  # With the new example and its nearest rival.
 
 
 @entry_point

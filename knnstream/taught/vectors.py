@@ -42,7 +42,8 @@ _CHANGE = np.dtype([("key", "i8"), ("old", "f8"), ("new", "f8")])
 SMALL_CATEGORY = 20
 MAX_RIVALS = 8
 MAX_COEFFICIENTS = 2 * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
-_DIAGONAL = 0.5
+_DIAGONAL = 0.4  # The regulariser: 1 / 2C of a linear SVM.
+_LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
 
 
 class Fitting(NamedTuple):
@@ -81,7 +82,6 @@ def step(
     index: Index, categories: Array, scratch: Fitting, example: Record, features: Array
 ) -> float:
     """Refit one example's coefficients, given its `products`. Return the largest change."""
-    x = index.parameters[0].x
     old, new = cells_of(index.pool, example.coefficients), scratch.coefficients
     labels = example.labels
     for cell in old:
@@ -91,7 +91,7 @@ def step(
     for position in range(labels):
         key = old[position].key
         # Scores start at -1, so a label wants a product of 2 and any other category one of 0.
-        wanted = _descend(scratch.held[key], 2 - scratch.products[key], x[1])
+        wanted = _descend(scratch.held[key], 2 - scratch.products[key])
         assign(new[position], key, wanted)
         moved = max(moved, wanted - scratch.held[key])
         own_product = max(own_product, scratch.products[key])
@@ -100,10 +100,10 @@ def step(
     size = 0
     for number in range(index.totals[0].category_slots):
         product, push = scratch.products[2 * number], -scratch.held[2 * number]
-        wanted = _descend(push, product, x[1])
-        if wanted < x[2] or not categories[number].size:
+        wanted = _descend(push, product)
+        if wanted < _LEAST_PUSH or not categories[number].size:
             continue
-        if categories[number].size < x[3] and product < own_product * x[13]:
+        if categories[number].size < SMALL_CATEGORY and product < own_product:
             wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
         if wanted > 0 and position_of(old[:labels], 2 * number) == labels:
             size = offer(rivals, size, 2 * number, wanted)
@@ -113,7 +113,7 @@ def step(
 
     size += labels
     for label in old[:labels]:
-        if categories[label.key // 2].size < x[3]:
+        if categories[label.key // 2].size < SMALL_CATEGORY:
             assign(new[size], label.key + 1, 1.0)
             size += 1
     for cell in old:
@@ -155,8 +155,8 @@ def replace(
 
 
 @inlined
-def _descend(coefficient: float, shortfall: float, diagonal: float) -> float:
-    return max(0.0, coefficient + (shortfall - diagonal * coefficient) / (1 + diagonal))
+def _descend(coefficient: float, shortfall: float) -> float:
+    return max(0.0, coefficient + (shortfall - _DIAGONAL * coefficient) / (1 + _DIAGONAL))
 
 
 @inlined

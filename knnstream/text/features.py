@@ -11,6 +11,7 @@ from knnstream.text.analyzer import EMOJI, HAN, WORD_BREAK
 
 TITLE_END = "\x1e"
 MAX_FEATURES = 4096
+NGRAM_CHARS = 200  # Further into a text, words alone do as well.
 
 # `weight` and `slot` (the term's place in the term table) are filled in when it is weighed.
 FEATURE = np.dtype([("term", "u4"), ("count", "i4"), ("weight", "f4"), ("slot", "i4")])

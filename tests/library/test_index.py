@@ -1,0 +1,159 @@
+"""The kernels against plain Python, after any mix of learning, replacing and forgetting."""
+
+import io
+import math
+import random
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+
+from knnstream import Classifier
+from knnstream.events import Document, Forget, Learn
+from knnstream.model import Model
+from knnstream.settings import ModelSettings
+from knnstream.snapshot import read_snapshot, write_snapshot
+from tests.library.texts import corpus, topic_texts
+
+LABELS = [f"group{number % 3}/topic{number}" for number in range(12)]
+PROBES = [Document("", text) for text in corpus(LABELS, 3, seed=99)[0]]
+
+
+def random_events(seed, count, ids=150):
+    rng = random.Random(seed)
+    for number in range(count):
+        id, label = str(rng.randrange(ids)), rng.choice(LABELS)
+        labels = {label, rng.choice([label, label, *LABELS, f"rare{rng.randrange(30)}"])}
+        text = topic_texts(label, 1, seed=number, shared=rng.randrange(6))[0]
+        yield Forget(id) if rng.random() < 0.25 else Learn(id, text, tuple(sorted(labels)))
+
+
+def cells(array, row):
+    return array[row["start"] : row["start"] + row["size"]].tolist()
+
+
+def assert_index_agrees_with_examples(model):
+    engine, state = model.engine, model.engine.arrays.state
+    index = state.index
+    live = {engine.slots.ids[s]: s for s in np.flatnonzero(index.examples["labels"]).tolist()}
+    assert live.keys() == model.examples.keys()
+
+    frequencies, weights = Counter(), defaultdict(int)
+    for id, slot in live.items():
+        example = index.examples[slot]
+        coefficients = cells(index.pool.cells, example["coefficients"])
+        labels = [engine.slots.labels[key // 2] for key, _ in coefficients[: example["labels"]]]
+        assert tuple(labels) == model.examples[id].labels
+        assert example["words"] == len(set(model.examples[id].text.split()))
+        for term, _, weight in cells(index.stored_features, example["features"]):
+            frequencies[term] += 1
+            for key, coefficient in coefficients:
+                weights[term, key] += round(coefficient * weight)
+
+    prior = Model(model.settings).engine.arrays.state.index.terms
+    frequencies.update(dict(prior[["key", "frequency"]].tolist()))
+    terms = index.terms[index.terms["frequency"] > 0]
+    assert dict(terms[["key", "frequency"]].tolist()) == +frequencies
+    stored = {
+        (int(term["key"]), key): value * 65536
+        for term in index.terms[index.terms["weights"]["size"] > 0]
+        for key, value in cells(index.pool.cells, term["weights"])
+    }
+    assert stored == {key: value for key, value in weights.items() if value}
+    sizes = zip(engine.slots.labels, state.categories["size"].tolist(), strict=False)
+    assert {label: size for label, size in sizes if size} == {
+        label: len(ids) for label, ids in model.taxonomy.members.items()
+    }
+
+    posted = {
+        (int(term["key"]), key)
+        for term in index.terms[index.terms["postings"]["size"] > 0]
+        for key, _ in cells(index.pool.cells, term["postings"])
+    }
+    expected = set()
+    for slot in live.values():
+        example = index.examples[slot]
+        words = cells(index.stored_features, example["features"])[: example["words"]]
+        exact = model.settings.index.engine == "exact"
+        expected |= {(word[0], slot if exact else int(example["cluster"])) for word in words}
+        if not exact:
+            members = cells(index.pool.cells, index.clusters[example["cluster"]]["members"])
+            assert slot in dict(members)
+    assert posted == expected
+
+
+@pytest.mark.parametrize("engine", ["cluster", "exact"])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_history_leaves_a_sound_index_that_survives_saving(seed, engine):
+    settings = ModelSettings().updated({"index": {"engine": engine, "max_cluster_size": 4}})
+    events = list(random_events(seed, 900))
+    straight, stepwise = Model(settings), Model(settings)
+    straight.apply(events)
+    assert_index_agrees_with_examples(straight)
+
+    for event in events[:500]:
+        stepwise.apply([event])
+    file = io.BytesIO()
+    write_snapshot(stepwise.freeze(), file)
+    loaded, _ = read_snapshot(io.BytesIO(file.getvalue()))
+    assert loaded.tag(PROBES, explain=True) == stepwise.tag(PROBES, explain=True)
+    loaded.apply(events[500:])
+    assert loaded.digest() == straight.digest()
+
+
+def test_forgetting_everything_leaves_nothing():
+    model = Model()
+    model.apply(random_events(0, 500))
+    model.apply([Forget(id) for id in list(model.examples)])
+    assert_index_agrees_with_examples(model)
+    assert model.counts().clusters == 0
+    assert not model.engine.arrays.state.index.pool.cells["value"][:1_000_000].any()
+
+
+def test_memory_is_flat_under_endless_replacing():
+    model = Model()
+    sizes = []
+    for seed in range(4):
+        model.apply(random_events(seed, 2500))
+        sizes.append(sum(len(each) for each in model.freeze().arrays.values()))
+    assert sizes[-1] < 1.1 * sizes[1]
+
+
+def test_the_cluster_index_finds_what_the_exact_engine_finds():
+    texts, labels = corpus(LABELS, 100)
+    fast, exact = Classifier(), Classifier(index={"engine": "exact"})
+    fast.learn_many(texts, labels)
+    exact.learn_many(texts, labels)
+    probes = [each.text for each in PROBES]
+    found = [
+        {
+            neighbor.id
+            for result in each.tag_many(probes, explain=True)
+            for neighbor in result.neighbors
+        }
+        for each in (fast, exact)
+    ]
+    assert len(found[0] & found[1]) >= 0.85 * len(found[1])
+    assert fast.model.counts().clusters < len(texts) / 2
+
+
+@pytest.mark.parametrize("engine", ["cluster", "exact"])
+def test_similarity_is_the_cosine_of_tf_idf_words(engine):
+    classifier = Classifier(index={"engine": engine})
+    classifier.learn_one("red red fox", "a")
+    # After the 100 prior texts and one example, a word is in one text or in none.
+    seen, unseen = math.log(102 / 2) + 1, math.log(102) + 1
+    twice = 1 + math.log(2)
+    cosine = seen * twice / math.hypot(seen, unseen) / math.hypot(twice, 1)
+    (neighbor,) = classifier.tag_one("red hen", explain=True).neighbors
+    assert neighbor.similarity == pytest.approx(cosine, abs=1e-3)
+
+
+def test_texts_with_more_terms_than_are_kept():
+    rng = random.Random(0)
+    texts = [" ".join(f"{rng.randrange(6000):x}" for _ in range(5000)) for _ in range(12)]
+    classifier = Classifier()
+    ids = classifier.learn_many(texts, [f"label{number}" for number in range(12)])
+    assert classifier.tag_one(texts[3]).candidates[0].label == "label3"
+    assert all(classifier.forget(id) for id in ids)
+    assert_index_agrees_with_examples(classifier.model)

@@ -1,0 +1,46 @@
+"""Seeded, made-up texts. Each topic has words of its own, mixed with words that all share."""
+
+import random
+
+from knnstream import Classifier
+
+STARTER = {
+    "退款什么时候到账": "售后/退款",
+    "快递三天没有更新": "物流/延误",
+    "登录收不到验证码": "账号/登录",
+}
+
+
+def starter(**settings):
+    classifier = Classifier(**settings)
+    classifier.learn_many(STARTER, STARTER.values())
+    return classifier
+
+
+def made_up_words(seed, count):
+    rng = random.Random(seed)
+    return ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(count)]
+
+
+SHARED = made_up_words("shared", 2000)
+
+
+def topic_texts(topic, count, seed=0, own=5, shared=3):
+    rng = random.Random(f"{topic} {seed}")
+    words = made_up_words(topic, 10)
+    return [" ".join(rng.sample(words, own) + rng.sample(SHARED, shared)) for _ in range(count)]
+
+
+def corpus(labels, each, seed=0, **shape):
+    """Shuffled texts and their labels."""
+    pairs = [(text, label) for label in labels for text in topic_texts(label, each, seed, **shape)]
+    random.Random(seed).shuffle(pairs)
+    return [text for text, _ in pairs], [label for _, label in pairs]
+
+
+def discover(classifier, topic, count=20):
+    """Stream a new topic and return the label of the category that it becomes."""
+    ids = [f"{topic}-{number}" for number in range(count)]
+    last = classifier.observe_many(topic_texts(topic, count), ids)[-1]
+    assert last.status == "discovered"
+    return last.label
