@@ -1,0 +1,68 @@
+"""Categories that form on the fly: real finds, false births, and clustering with no labels."""
+
+import random
+from collections import Counter, defaultdict
+
+from sklearn.metrics import normalized_mutual_info_score
+
+from benchmarks.corpora import Data, header, main, percent, row, taught, texts
+from knnstream import Classifier, Result
+from knnstream.events import Learn
+
+
+def withheld_labels(data: Data) -> None:
+    """Every fifth label is withheld, and its train rows come unlabelled among the others' test"""
+    header("corpus", "withheld", "found, 70% pure", "categories", "taught messages in one, %")
+    for corpus in ("clinc150", "products-zh"):
+        train, test = data.split(corpus)
+        # Defaults are chosen with other labels withheld than those that are reported.
+        first = 2 if data.dev else 4
+        withheld = set(sorted({each.labels for each in train})[first::5])
+        classifier = taught([each for each in train if each.labels not in withheld])
+        stream = [each for each in train if each.labels in withheld]
+        stream += [each for each in test if each.labels not in withheld]
+        random.Random(0).shuffle(stream)
+
+        contents: dict[str | None, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        strays = []
+        for result, each in zip(_observe(classifier, stream), stream, strict=True):
+            if result.status == "discovered":
+                contents[result.label][each.labels] += 1
+            if each.labels not in withheld:
+                strays.append(result.status == "discovered")
+        pure = {
+            label
+            for counts in contents.values()
+            for label, count in counts.items()
+            if count >= 0.7 * counts.total()
+        }
+        row(corpus, len(withheld), len(pure & withheld), len(contents), percent(strays))
+
+
+def false_births(data: Data) -> None:
+    """All of train is taught, and test comes unlabelled"""
+    header("corpus", "messages", "categories born")
+    for corpus in ("products-zh", "clinc150", "banking77"):
+        train, test = data.split(corpus)
+        results = _observe(taught(train), test)
+        row(corpus, len(test), len({each.label for each in results if each.status == "discovered"}))
+
+
+def no_labels(data: Data) -> None:
+    """Nothing is taught: `cluster` against the true topics"""
+    header("corpus", "NMI", "clusters")
+    for corpus in ("tweets", "tweets-bursty"):
+        stream = data.read(corpus, "stream")
+        if data.dev:
+            stream = stream[: len(stream) // 3]
+        clusters = [str(each.cluster) for each in _observe(Classifier(), stream)]
+        score = normalized_mutual_info_score([each.labels[0] for each in stream], clusters)
+        row(corpus, f"{score:.3f}", len(set(clusters)))
+
+
+def _observe(classifier: Classifier, stream: list[Learn]) -> list[Result]:
+    return classifier.observe_many(texts(stream), [each.id for each in stream])
+
+
+if __name__ == "__main__":
+    main(__doc__, [withheld_labels, false_births, no_labels])
