@@ -9,7 +9,6 @@ Step 1 is here and the others are in `part.py`. How a stream is divided into bat
 no result.
 """
 
-import time
 from collections.abc import Mapping, Sequence
 
 from knnstream.messages import Message
@@ -17,9 +16,6 @@ from knnstream.part import STAGES, Gap, Outcome, Outdated, Part, Span
 from knnstream.replica import Replica
 
 __all__ = ["STAGES", "Gap", "Outcome", "Outdated", "Pipeline", "Span"]
-
-# If the store was asked this recently, a batch without labels takes one round trip and not two.
-FRESH_SECONDS = 0.05
 
 
 class Pipeline:
@@ -47,8 +43,7 @@ class Pipeline:
         """
         replica, outcome = self.replica, Outcome([None] * len(messages))
         journal_seconds = replica.journal_seconds
-        if time.monotonic() - replica.synced_at > FRESH_SECONDS:
-            replica.catch_up()
+        replica.catch_up()  # So that a correction made anywhere holds for the next message.
 
         part = Part(replica, messages, 0, spans or {}, outcome, self._explain)
         for index, message in enumerate(messages):
@@ -59,9 +54,8 @@ class Pipeline:
             if part.must_end_before(event):
                 part = part.cut(index)
             if refusal := part.refusal(event):
-                # What the event needs may be waiting in this part, or in the journal.
+                # What the event needs may be waiting in this part.
                 part = part.cut(index)
-                replica.catch_up()
                 refusal = part.refusal(event)
             if refusal:
                 outcome.refused[index] = refusal

@@ -53,7 +53,6 @@ class Replica:
         self.saved: int | None = None  # the sequence number of the store's snapshot
         self.unsaved_events = self.unsaved_chars = 0
         self.last_erasure = 0  # the sequence number of the last forget or delete
-        self.synced_at = 0.0
         self.journal_seconds = 0.0
         self._reseed = reseed
         self._writer = secrets.token_hex(8)
@@ -187,8 +186,7 @@ class Replica:
             log.warning("the store is empty: filling it again from this replica")
             self.journal.seed(self.model, self.checkpoint())
             return None
-        self.synced_at = time.monotonic()
-        self.journal_seconds += self.synced_at - started
+        self.journal_seconds += time.monotonic() - started
         written = bool(entry and entry.events and reply.accepted)
         self.lag = reply.head - self.position.sequence - written
         if reply.epoch != self._epoch:

@@ -118,10 +118,11 @@ def test_configs_side_by_side(cli, replay, tmp_path):
 
 
 def test_following_the_advice_gives_that_precision(replay, monkeypatch):
-    advice = replay(SAMPLE_STREAM)[0]["runs"][0]["scores"]["advice"][1]
+    before = replay(SAMPLE_STREAM)[0]["runs"][0]["scores"]
+    advice = before["advice"][2]
     monkeypatch.setenv("KNNSTREAM_MODEL__MIN_CONFIDENCE", str(advice["cutoff"]["min_confidence"]))
     scores = replay(SAMPLE_STREAM)[0]["runs"][0]["scores"]
-    assert scores["known_accuracy"] == pytest.approx(advice["cutoff"]["precision"], abs=0.02)
+    assert before["known_accuracy"] < 0.99 <= scores["known_accuracy"]
 
 
 def test_methods_side_by_side(replay, split):

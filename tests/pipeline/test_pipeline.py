@@ -86,10 +86,9 @@ def test_marks_move_over_records_that_did_not_parse():
 
 
 @pytest.mark.parametrize(
-    ("rows", "trips"), [(novel(50), 1), (labelled(50), 1), (labelled(25) + novel(25), 2)]
+    ("rows", "trips"), [(novel(50), 2), (labelled(50), 2), (labelled(25) + novel(25), 3)]
 )
-def test_round_trips_of_a_batch(rows, trips, monkeypatch):
-    monkeypatch.setattr("knnstream.pipeline.FRESH_SECONDS", float("inf"))
+def test_round_trips_of_a_batch(rows, trips):
     journal = CountingJournal(Model())
     replica = Replica(journal)
     journal.exchanges = 0

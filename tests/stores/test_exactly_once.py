@@ -127,8 +127,7 @@ def test_a_deliberate_skip_is_not_a_gap(join, config, allow):
     assert replica.marks == {"topic:0": Mark(101, 101)}
 
 
-def test_a_label_alone_finds_a_text_that_another_replica_just_saw(join, config, monkeypatch):
-    monkeypatch.setattr("knnstream.pipeline.FRESH_SECONDS", float("inf"))
+def test_a_label_alone_finds_a_text_that_another_replica_just_saw(join, config):
     first, second = join(config), join(config)
     feed(first, TAUGHT)
     assert feed(second, [{"id": "a", "label": "其他"}], partition="feedback:0").taught == [0]
