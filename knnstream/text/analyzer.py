@@ -38,8 +38,9 @@ def normalize(text: str) -> str:
         text = _UNSAFE.sub(" ", text)
     if text.isascii():
         return text.lower()
-    # NFKC can make a text eighteen times as long.
-    return _simplify(unicodedata.normalize("NFKC", text)[:MAX_TEXT_CHARS].casefold())
+    # NFKC in two steps, since CPython can then skip its slow composing for most Chinese texts.
+    text = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
+    return _simplify(text[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
 
 
 class Analyzer:
