@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools stack faults check-install clean
+.PHONY: demo test lint tools stack faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -26,6 +26,10 @@ faults: .venv/installed-dev tools  ## the long form of the fault test
 
 check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
 	$(BIN)/pytest tests/deploy/check_install.py
+
+bench: .venv/installed tools  ## the figures of docs/speed.md; DATA names the folder of corpora
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[bench]'
+	for part in speed scale daemon; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
 
 clean:
 	rm -rf .venv .cache .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist
