@@ -8,9 +8,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.peers import LinearSvm
-
 from benchmarks.corpora import SINGLE_LABEL, Data, accuracy, header, main, row, taught, texts
+from benchmarks.peers import LinearSvm
 from benchmarks.timing import medians
 from knnstream import Classifier
 from knnstream.events import Document, Learn

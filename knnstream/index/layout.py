@@ -58,6 +58,7 @@ QUERY_TERMS = 64
 class Index(NamedTuple):
     pool: Pool
     stored_features: Array  # The pool's cells, seen as STORED_FEATURE.
+    floats: Array  # The same, seen as two floats each.
     terms: Array
     examples: Array
     clusters: Array

@@ -7,7 +7,9 @@ import numpy as np
 from knnstream.compiling import Array, entry_point, inlined, kernel, prefetch
 from knnstream.index.pool import ROW
 
-TERM = np.dtype([("key", "u4"), ("frequency", "i4"), ("postings", ROW), ("weights", ROW)])
+TERM = np.dtype(
+    [("key", "u4"), ("frequency", "i4"), ("postings", ROW), ("weights", ROW), ("dense", "i4")]
+)
 ABSENT = -1
 MAX_LOAD = 0.7
 

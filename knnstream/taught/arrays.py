@@ -71,6 +71,7 @@ class Arrays:
         index = layout.Index(
             pool=Pool(named["cells"], named["ledger"]),
             stored_features=named["cells"].view(layout.STORED_FEATURE),
+            floats=named["cells"].view(np.float32),
             terms=named["terms"],
             examples=named["examples"],
             clusters=named["clusters"],

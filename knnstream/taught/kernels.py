@@ -8,7 +8,7 @@ from knnstream.compiling import Array, Record, entry_point, inlined, kernel, vie
 from knnstream.index import clusters, exact, examples, terms
 from knnstream.index.layout import NO_CLUSTER, Index, Search
 from knnstream.index.pool import assign, cells_of, position_of, resize
-from knnstream.taught import confidence, scoring, vectors
+from knnstream.taught import confidence, scoring, vectors, weights
 from knnstream.taught.room import EXTRA_REVISITS, REVISITS, has_room
 from knnstream.text.features import Bag, Texts, extract
 from knnstream.text.prior import PRIOR_TEXTS
@@ -127,6 +127,9 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
         state.categories[label.key // 2].size -= 1
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
+    for feature in features:
+        if not index.terms[feature.slot].frequency:
+            weights.release(index, index.terms[feature.slot])
     resize(index.pool, example.features, 0)
     example.labels = example.words = example.word_scale = 0
     index.totals[0].examples -= 1
@@ -155,7 +158,7 @@ def _examine(state: State, scratch: Scratch, text: Array) -> Evidence:
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
-    vectors.multiply(index, features, products)
+    weights.multiply(index, features, products, scratch.fitting.dense_sums)
     if parameters.exact:
         opened, found = 0, exact.search(index, scratch.search, words)
     else:
@@ -253,7 +256,7 @@ def _revisit(state: State, scratch: Scratch, slot: int) -> float:
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     moved = 0.0
     if parameters.vector_weight:
-        vectors.multiply(index, features, scratch.fitting.products)
+        weights.multiply(index, features, scratch.fitting.products, scratch.fitting.dense_sums)
         moved = vectors.step(index, state.categories, scratch.fitting, example, features)
     examples.store(index, example, features)
     if parameters.exact:

@@ -25,7 +25,8 @@ def cells_needed(index: Index) -> int:
     totals, used = index.totals[0], index.pool.ledger[0].used
     longest_row = 2 * totals.category_slots + index.parameters[0].exact * totals.examples + 256
     existing = min(MAX_STEPS * MAX_FEATURES * longest_row, used)
-    return int(used + 2 * existing + 5 * MAX_STEPS * MAX_FEATURES * MAX_COEFFICIENTS)
+    made_dense = 5 * MAX_STEPS * longest_row
+    return int(used + 2 * existing + made_dense + 5 * MAX_STEPS * MAX_FEATURES * MAX_COEFFICIENTS)
 
 
 @inlined

@@ -4,8 +4,7 @@ They are trained by dual coordinate descent on a one-vs-rest squared hinge loss.
 remembers its coefficients, and each product is rounded to a step at which float32 adds without
 error, so forgetting it takes back exactly what it gave.
 
-A category has two keys: `2n` for its learned vector and `2n + 1` for the plain sum of its
-examples, which is kept only while it is small.
+While a category is small, the plain sum of its examples is kept too, under the next key.
 """
 
 from typing import NamedTuple
@@ -15,20 +14,10 @@ import numpy as np
 from knnstream.compiling import Array, Record, inlined, kernel
 from knnstream.index.examples import features_of, stored_weight
 from knnstream.index.layout import Index
-from knnstream.index.pool import (
-    CELL,
-    Pool,
-    assign,
-    cells_of,
-    insert,
-    position_of,
-    prefetch_row,
-    remove_at,
-    resize,
-)
+from knnstream.index.pool import CELL, assign, cells_of, position_of, resize
 from knnstream.index.ranking import offer
-from knnstream.index.terms import ABSENT
 from knnstream.limits import MAX_LABELS_PER_EXAMPLE
+from knnstream.taught import weights
 
 CATEGORY = np.dtype(
     [
@@ -50,6 +39,8 @@ class Fitting(NamedTuple):
     """Scratch space."""
 
     products: Array  # The query's dot product with the vector of each key.
+    dense_sums: Array
+    spare_row: Array
     held: Array  # One example's coefficient for each key. Zero between steps.
     coefficients: Array
     changes: Array
@@ -58,23 +49,12 @@ class Fitting(NamedTuple):
 def new_fitting(categories: int) -> Fitting:
     return Fitting(
         products=np.zeros(2 * categories, np.float32),
+        dense_sums=np.zeros(categories + weights.DENSE_STEP, np.float32),
+        spare_row=np.zeros(2 * categories, CELL),
         held=np.zeros(2 * categories, np.float32),
         coefficients=np.zeros(MAX_COEFFICIENTS, CELL),
         changes=np.zeros(2 * MAX_COEFFICIENTS, _CHANGE),
     )
-
-
-@kernel
-def multiply(index: Index, features: Array, products: Array) -> None:
-    products[: 2 * index.totals[0].category_slots] = 0
-    for feature in features:
-        if feature.slot != ABSENT:
-            prefetch_row(index.pool, index.terms[feature.slot].weights, 24)
-    for feature in features:
-        if feature.slot != ABSENT:
-            weight = feature.weight
-            for cell in cells_of(index.pool, index.terms[feature.slot].weights):
-                products[cell.key] += weight * cell.value
 
 
 @kernel
@@ -119,6 +99,7 @@ def step(
     for cell in old:
         scratch.held[cell.key] = 0
     replace(index, categories, scratch, example, features, new[:size])
+    weights.densify_one(index, features, scratch.spare_row)
     return moved
 
 
@@ -141,12 +122,12 @@ def replace(
 
     stored = features_of(index, example)
     for position in range(len(features)):
-        weights = index.terms[features[position].slot].weights
+        term = index.terms[features[position].slot]
         before, after = stored[position].weight, stored_weight(features[position])
         for change in changes[:size]:
             steps = np.rint(change.new * after) - np.rint(change.old * before)
             if steps:
-                _add(index.pool, weights, change.key, steps / 65536)
+                weights.add(index, term, change.key, steps / 65536)
 
     resize(index.pool, example.coefficients, len(new))
     cells = cells_of(index.pool, example.coefficients)
@@ -156,7 +137,7 @@ def replace(
 
 @inlined
 def _descend(coefficient: float, shortfall: float) -> float:
-    return max(0.0, coefficient + (shortfall - _DIAGONAL * coefficient) / (1 + _DIAGONAL))
+    return max(0.0, (coefficient + shortfall) * (1 / (1 + _DIAGONAL)))
 
 
 @inlined
@@ -170,22 +151,3 @@ def _note(changes: Array, size: int, key: int, old: float, new: float) -> int:
 def _count(categories: Array, key: int, change: int) -> None:
     categories[key // 2].holders += change
     categories[key // 2].summed += change * (key % 2)
-
-
-@inlined
-def _add(pool: Pool, row: Record, key: int, amount: float) -> None:
-    """Add to one weight of a row that is sorted by key and holds no zeros."""
-    cells = cells_of(pool, row)
-    position, span = 0, len(cells)
-    while span > 1:
-        half = span >> 1
-        position += half * (cells[position + half - 1].key < key)
-        span -= half
-    if span:
-        position += cells[position].key < key
-    if position == len(cells) or cells[position].key != key:
-        insert(pool, row, position, key, amount)
-    else:
-        cells[position].value += amount
-        if cells[position].value == 0:
-            remove_at(pool, row, position)

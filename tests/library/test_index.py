@@ -32,6 +32,12 @@ def cells(array, row):
     return array[row["start"] : row["start"] + row["size"]].tolist()
 
 
+def weights_of(index, term):
+    dense = index.floats[2 * term["weights"]["start"] :][: term["dense"]].tolist()
+    sparse = cells(index.pool.cells, term["weights"])[len(dense) // 2 :]
+    return [(2 * number, value) for number, value in enumerate(dense) if value] + sparse
+
+
 def assert_index_agrees_with_examples(model):
     engine, state = model.engine, model.engine.arrays.state
     index = state.index
@@ -57,7 +63,7 @@ def assert_index_agrees_with_examples(model):
     stored = {
         (int(term["key"]), key): value * 65536
         for term in index.terms[index.terms["weights"]["size"] > 0]
-        for key, value in cells(index.pool.cells, term["weights"])
+        for key, value in weights_of(index, term)
     }
     assert stored == {key: value for key, value in weights.items() if value}
     sizes = zip(engine.slots.labels, state.categories["size"].tolist(), strict=False)
@@ -99,6 +105,28 @@ def test_any_history_leaves_a_sound_index_that_survives_saving(seed, engine):
     assert loaded.tag(PROBES, explain=True) == stepwise.tag(PROBES, explain=True)
     loaded.apply(events[500:])
     assert loaded.digest() == straight.digest()
+
+
+def test_dense_rows_keep_up_with_new_categories_and_are_freed():
+    model, widths = Model(), set()
+    for wave in range(3):
+        texts, labels = corpus([f"{wave}/{number}" for number in range(30)], 4)
+        model.apply(Learn(t, f"ubiquitous {t}", (c,)) for t, c in zip(texts, labels, strict=True))
+        assert_index_agrees_with_examples(model)
+        widths.add(model.engine.arrays.state.index.terms["dense"].max())
+    assert len(widths - {0}) == 3
+
+    model.tag([Document("", f"ubiquitous {texts[0]}")])
+    index, scratch = model.engine.arrays.state.index, model.engine.arrays.scratch
+    expected = np.zeros(180)
+    size = model.engine.arrays.state.index.examples[240]["features"]["size"]
+    for feature in scratch.bag.features[:size]:
+        for key, value in weights_of(index, index.terms[feature["slot"]]):
+            expected[key] += feature["weight"] * value
+    assert scratch.fitting.products[:180] == pytest.approx(expected, abs=1e-4)
+
+    model.apply([Forget(id) for id in list(model.examples)])
+    assert not model.engine.arrays.state.index.terms["weights"]["size"].any()
 
 
 def test_forgetting_everything_leaves_nothing():

@@ -1,0 +1,111 @@
+"""A term's weights in the category vectors.
+
+A category has two keys: `2n` for its learned vector and `2n + 1` for the plain sum of its
+examples. A term's row is a list of keys and weights, sorted and without zeros. A common term has
+a weight in most learned vectors, so its row starts with `dense` bare weights, one a category,
+which are multiplied with vector instructions and changed without a search.
+"""
+
+from knnstream.compiling import Array, Record, inlined, kernel, view
+from knnstream.index.layout import Index
+from knnstream.index.pool import cells_of, insert, prefetch_row, remove_at, resize
+from knnstream.index.terms import ABSENT
+
+DENSE_STEP = 8  # Floats in a vector register.
+_LEAST_DENSE = 16
+
+
+@kernel
+def multiply(index: Index, features: Array, products: Array, dense_sums: Array) -> None:
+    """Fill `products` with the features' dot product with the vector of each key."""
+    categories = index.totals[0].category_slots
+    products[: 2 * categories] = 0
+    dense_sums[: categories + DENSE_STEP] = 0
+    for feature in features:
+        if feature.slot != ABSENT:
+            prefetch_row(index.pool, index.terms[feature.slot].weights, 24)
+    for feature in features:
+        if feature.slot != ABSENT:
+            term, weight = index.terms[feature.slot], feature.weight
+            dense = _dense_part(index, term)
+            for number in range(len(dense)):
+                dense_sums[number] += weight * dense[number]
+            for cell in _sparse_part(index, term):
+                products[cell.key] += weight * cell.value
+    for number in range(categories):
+        products[2 * number] += dense_sums[number]
+
+
+@inlined
+def add(index: Index, term: Record, key: int, amount: float) -> None:
+    if key & 1 == 0 and key >> 1 < term.dense:
+        _dense_part(index, term)[key >> 1] += amount
+        return
+    cells = _sparse_part(index, term)
+    position, span = 0, len(cells)
+    while span > 1:
+        half = span >> 1
+        position += half * (cells[position + half - 1].key < key)
+        span -= half
+    if span:
+        position += cells[position].key < key
+    if position == len(cells) or cells[position].key != key:
+        insert(index.pool, term.weights, term.dense // 2 + position, key, amount)
+    else:
+        cells[position].value += amount
+        if cells[position].value == 0:
+            remove_at(index.pool, term.weights, term.dense // 2 + position)
+
+
+@kernel
+def densify_one(index: Index, features: Array, spare: Array) -> None:
+    """Widen the dense part of one crowded row. Taking one at a time bounds the room needed."""
+    categories = index.totals[0].category_slots
+    for feature in features:
+        term = index.terms[feature.slot]
+        crowded = max(_LEAST_DENSE, (categories - term.dense) // 4)
+        sparse = _sparse_part(index, term)
+        if min(len(sparse), categories - term.dense) >= crowded:
+            learned = 0
+            for cell in sparse:
+                learned += cell.key & 1 == 0
+            if learned >= crowded:
+                _densify(index, term, spare, len(sparse) - learned)
+                return
+
+
+@inlined
+def release(index: Index, term: Record) -> None:
+    """Free the row of a term that no example holds. Only dense zeros can be left in it."""
+    resize(index.pool, term.weights, 0)
+    term.dense = 0
+
+
+@inlined
+def _densify(index: Index, term: Record, spare: Array, sums: int) -> None:
+    sparse = _sparse_part(index, term)
+    moved = spare[: len(sparse)]
+    for position in range(len(sparse)):
+        moved[position] = sparse[position]
+    resize(index.pool, term.weights, term.dense // 2)
+    term.dense = -(-index.totals[0].category_slots // DENSE_STEP) * DENSE_STEP
+    resize(index.pool, term.weights, term.dense // 2 + sums)
+    dense, sparse = _dense_part(index, term), _sparse_part(index, term)
+    position = 0
+    for cell in moved:
+        if cell.key & 1:
+            sparse[position] = cell
+            position += 1
+        else:
+            dense[cell.key >> 1] = cell.value
+
+
+@view
+def _dense_part(index: Index, term: Record) -> Array:
+    start = 2 * term.weights.start
+    return index.floats[start : start + term.dense]
+
+
+@view
+def _sparse_part(index: Index, term: Record) -> Array:
+    return cells_of(index.pool, term.weights)[term.dense // 2 :]
