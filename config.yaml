@@ -74,7 +74,7 @@ log:
 # state's settings, with defaults for absent keys; other commands change only the keys set here.
 model:
 #  min_confidence: 0.3                # below it an answer is `partial` or `unknown`
-#  margin: 0.12                       # categories this close to the best survive a level
+#  margin: 0.06                       # categories this close to the best survive a level
 #  multi_label: false
 #  vector_weight: 1.0                 # 0: neighbour votes alone
 #  separator: /                       # between the levels of a label

@@ -12,11 +12,9 @@ from knnstream.events import Learn
 
 def withheld_labels(data: Data) -> None:
     """Every fifth label is withheld, and its train rows come unlabelled among the others' test"""
-    header("corpus", "withheld", "found, 70% pure", "categories", "taught messages in one, %")
-    for corpus in ("clinc150", "products-zh"):
+    header("corpus", "from label", "withheld", "found, 70% pure", "categories", "strays, %")
+    for corpus, first in [*(("clinc150", first) for first in range(5)), ("products-zh", 0)]:
         train, test = data.split(corpus)
-        # Defaults are chosen with other labels withheld than those that are reported.
-        first = 2 if data.dev else 4
         withheld = set(sorted({each.labels for each in train})[first::5])
         classifier = taught([each for each in train if each.labels not in withheld])
         stream = [each for each in train if each.labels in withheld]
@@ -36,7 +34,7 @@ def withheld_labels(data: Data) -> None:
             for label, count in counts.items()
             if count >= 0.7 * counts.total()
         }
-        row(corpus, len(withheld), len(pure & withheld), len(contents), percent(strays))
+        row(corpus, first + 1, len(withheld), len(pure & withheld), len(contents), percent(strays))
 
 
 def false_births(data: Data) -> None:

@@ -18,7 +18,7 @@ from knnstream.text.prior import is_stop_word
 KEPT_MEMBERS = 100
 _KEYWORDS, _SAMPLES = 8, 5
 _SETTLED = 5  # From this many members on, a cluster's cohesion means something.
-_STRICTNESS = 0.6  # The share of a typical member's cosine to the centre that a newcomer needs.
+_STRICTNESS = 0.55  # The share of a typical member's cosine to the centre that a newcomer needs.
 _TWIN_COSINE = 0.5
 _REPEAT_OVERLAP = 0.7
 

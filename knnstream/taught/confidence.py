@@ -33,7 +33,7 @@ CALIBRATION = np.dtype(
 _MEMORY = 3000  # Examples. Older ones fade.
 _PRIOR_SAMPLES = 30  # How many examples it takes to outweigh the softmax at a knot.
 # Novel means less familiar than all but this share of right answers, within the bounds below.
-_NOVEL_SHARE = 0.035
+_NOVEL_SHARE = 0.03
 _LOWEST_BAR, _FIRST_BAR, _HIGHEST_BAR = 0.3, 0.7, 1.2
 
 

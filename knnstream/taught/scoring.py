@@ -11,7 +11,7 @@ from knnstream.taught.vectors import SMALL_CATEGORY
 _VOTE_WEIGHT = 0.35
 _ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
 _FULL_SIZE = 30  # A smaller category has fewer voters, so each of them counts for more.
-_CENTROID_WEIGHT = 2
+_CENTROID_WEIGHT = 2.4
 
 
 @kernel
@@ -67,7 +67,7 @@ def rank(categories: Array, scores: Array, best: Array) -> int:
 def standing(categories: Array, best: Array, place: int) -> float:
     """A score as a share of the top one. A lead that rests on few examples counts for less."""
     size = categories[best[0].key].size
-    return float(1 - (1 - best[place].value / best[0].value) * size / (size + 1))
+    return float(1 - (1 - best[place].value / best[0].value) * size / (size + 3))
 
 
 @kernel
