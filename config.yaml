@@ -95,8 +95,8 @@ model:
 #  discovery:
 #    mode: auto                       # suggest: categories form but are not given; or off
 #    threshold: 0.15
-#    min_size: 10
-#    min_cohesion: 0.19
+#    min_size: 8
+#    min_cohesion: 0.18
 #    max_clusters: 2000
 #    max_categories: 300
 #    expire_after: 10000              # ages are counted in novel texts

@@ -50,7 +50,7 @@ class Observe(_Event, frozen=True):
     words: tuple[str, ...]
     parent: str = ""
     title: str = ""
-    beside_taught: bool = False  # Whether any category had been taught.
+    shares: dict[str, int] = {}  # Of 10,000 taught examples, how many hold each word.
 
 
 class Move(_Event, frozen=True):

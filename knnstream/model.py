@@ -239,10 +239,8 @@ class Model:
             text, title = whole.text[:MAX_NOVEL_CHARS], whole.title[:MAX_NOVEL_CHARS]
             words = tuple(self.engine.analyzer.document_words(Document(whole.id, text, title)))
             if words:
-                parent = self._likely_parent(candidates)
-                events[position] = Observe(
-                    whole.id, text, words, parent, title, bool(self.examples)
-                )
+                parent, shares = self._likely_parent(candidates), self.engine.shares(words)
+                events[position] = Observe(whole.id, text, words, parent, title, shares)
         return events
 
     def _likely_parent(self, candidates: list[Candidate]) -> str:
@@ -315,4 +313,4 @@ def warm_up() -> None:
     """Compile or load every kernel and the segmenter, so that no message has to wait for them."""
     model = Model()
     model.apply([Learn("1", "预热", ("warm",)), Forget("1")])
-    model.tag([Document("2", "预热")])
+    model.judge([Document("2", "预热")])

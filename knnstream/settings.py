@@ -30,8 +30,8 @@ class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     mode: Literal["auto", "suggest", "off"] = "auto"
     threshold: Share = 0.15
-    min_size: Annotated[int, Meta(ge=2, le=50)] = 10
-    min_cohesion: Share = 0.19
+    min_size: Annotated[int, Meta(ge=2, le=50)] = 8
+    min_cohesion: Share = 0.18
     max_clusters: Annotated[int, Meta(ge=1)] = 2000
     max_categories: Annotated[int, Meta(ge=1)] = 300
     expire_after: Annotated[int, Meta(ge=1)] = 10_000

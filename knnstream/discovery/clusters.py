@@ -7,11 +7,12 @@ takes exactly its share of the centre with it.
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from operator import itemgetter
 
 from msgspec import Struct
 
+from knnstream.events import Observe
 from knnstream.text.prior import PRIOR_TEXTS, common_words
 
 Vector = dict[str, int]
@@ -54,16 +55,18 @@ class NovelClusters:
             for member in members:
                 self.join(cluster, member)
 
-    def weigh(self, words: Sequence[str]) -> Vector:
+    def weigh(self, event: Observe) -> Vector:
         """The text's heaviest words by TF-IDF, at length `UNIT`.
 
-        IDF counts clusters, not texts, or a busy topic would devalue its own words.
+        IDF counts clusters, not texts, or a busy topic would devalue its own words. It also
+        counts taught examples, or stragglers would gather around the words that everyone uses.
         """
         prior = common_words()
         total = len(self.by_number) + PRIOR_TEXTS + 1
         weights = []
-        for word, count in Counter(words).items():
+        for word, count in Counter(event.words).items():
             holders = 1 + len(self._postings.get(word, ())) + prior.get(word, 0)
+            holders += total * event.shares.get(word, 0) // 10_000
             weights.append((word, (1 + math.log(count)) * max(math.log(total / holders), 0.1)))
         if len(weights) > _WORDS_PER_TEXT:
             weights = heapq.nlargest(_WORDS_PER_TEXT, weights, key=itemgetter(1))

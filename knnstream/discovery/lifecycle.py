@@ -1,7 +1,6 @@
 """The life of a novel cluster: it grows, becomes a category, merges with a twin, and retires."""
 
 import hashlib
-import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 
@@ -17,8 +16,6 @@ from knnstream.text.prior import is_stop_word
 
 KEPT_MEMBERS = 100
 _KEYWORDS, _SAMPLES = 8, 5
-_SETTLED = 5  # From this many members on, a cluster's cohesion means something.
-_STRICTNESS = 0.55  # The share of a typical member's cosine to the centre that a newcomer needs.
 _TWIN_COSINE = 0.5
 _REPEAT_OVERLAP = 0.7
 
@@ -48,14 +45,14 @@ class Discovery:
     def look_up(self, event: Observe) -> Placement:
         if not self.clusters.by_number:
             return Placement()
-        similarity, cluster = self._match(self.clusters.weigh(event.words), event)
+        similarity, cluster = self._match(self.clusters.weigh(event))
         return self._placement(cluster, similarity) if cluster else Placement()
 
     def observe(self, event: Observe) -> Placement:
         self.release(event.id)
         self._clock += 1
-        vector = self.clusters.weigh(event.words)
-        similarity, cluster = self._match(vector, event)
+        vector = self.clusters.weigh(event)
+        similarity, cluster = self._match(vector)
         if cluster is None:
             similarity, cluster = 1.0, Cluster(self._clock, self._clock)
             self.clusters.found(cluster)
@@ -124,17 +121,11 @@ class Discovery:
         label = self.label_of(cluster)
         return Category(label, "discovered", cluster.size, cluster.size, keywords, samples)
 
-    def _match(self, vector: Vector, event: Observe) -> tuple[float, Cluster | None]:
-        """The nearest cluster, if it is near enough."""
+    def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
         nearest = self.clusters.nearest(vector)
-        if not nearest:
-            return 0.0, None
-        cosine, cluster = nearest[0]
-        bar = self.settings.discovery.threshold
-        # Beside taught categories many novel texts are stragglers, which must not dilute a topic.
-        if event.beside_taught and len(cluster.members) >= _SETTLED:
-            bar = max(bar, _STRICTNESS * math.sqrt(max(self.clusters.cohesion(cluster), 0)))
-        return (cosine, cluster) if cosine >= bar else (0.0, None)
+        if nearest and nearest[0][0] >= self.settings.discovery.threshold:
+            return nearest[0]
+        return 0.0, None
 
     def _placement(self, cluster: Cluster, similarity: float) -> Placement:
         label = self.label_of(cluster) if cluster.name else None

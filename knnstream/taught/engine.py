@@ -12,6 +12,7 @@ from knnstream.taught import kernels
 from knnstream.taught.arrays import Arrays
 from knnstream.text import Analyzer
 from knnstream.text.features import TITLE_END, Texts, pack
+from knnstream.text.prior import PRIOR_TEXTS
 
 # Texts to a kernel call. A kernel holds the interpreter lock, which heartbeats need too.
 CHUNK = 256
@@ -59,6 +60,17 @@ class Engine:
         count = self.judge([document], multi_label=False).summaries[0]["neighbors"]
         found = self.arrays.scratch.search.neighbors[:count].tolist()
         return [(self.slots.ids[slot], similarity) for slot, similarity in found]
+
+    def shares(self, words: Sequence[str]) -> dict[str, int]:
+        """Of 10,000 examples, how many hold each word. While examples are few, it is shrunk."""
+        distinct, arrays = dict.fromkeys(words), self.arrays
+        holders = np.zeros(len(distinct), np.int64)
+        texts = pack([TITLE_END + word for word in distinct])
+        kernels.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
+        examples = arrays.total("examples")
+        scale = 10_000 * examples / (examples + PRIOR_TEXTS) ** 2
+        pairs = zip(distinct, holders.tolist(), strict=True)
+        return {word: share for word, count in pairs if (share := int(count * scale))}
 
     def learn(self, example: Learn, is_new: bool) -> None:
         for label in example.labels:

@@ -146,6 +146,14 @@ def assume(index: Index, bag: Bag, words: Texts, frequencies: Array) -> None:
         index.totals[0].terms += terms.count(index.terms, bag.features[:size], frequencies[row])
 
 
+@entry_point
+def count_holders(index: Index, bag: Bag, words: Texts, out: Array) -> None:
+    """How many texts hold each word."""
+    for row in range(len(out)):
+        if extract(bag, _text(words, row), 1, 0)[0]:
+            out[row] = index.terms[terms.slot_for(index.terms, bag.features[0].term)].frequency
+
+
 @view
 def _text(texts: Texts, row: int) -> Array:
     return texts.characters[texts.bounds[row] : texts.bounds[row + 1]]

@@ -7,7 +7,7 @@ from knnstream.discovery.lifecycle import KEPT_MEMBERS, Discovery, SavedDiscover
 from knnstream.events import Observe, Relabel
 from knnstream.settings import ModelSettings
 from knnstream.taxonomy import Taxonomy
-from tests.library.texts import discover, made_up_words, starter, topic_texts
+from tests.library.texts import corpus, discover, made_up_words, starter, topic_texts
 
 
 def discovered(classifier):
@@ -21,7 +21,7 @@ def strangers(count):
 def test_a_new_topic_becomes_a_category_with_keywords():
     classifier = starter()
     results = classifier.observe_many(topic_texts("new", 20))
-    assert {each.status for each in results[:9]} == {"unknown"}
+    assert {each.status for each in results[:7]} == {"unknown"}
     assert re.fullmatch("new-[0-9a-f]{6}", results[-1].label)
     (category,) = discovered(classifier)
     assert set(category.keywords) <= set(made_up_words("new", 10))
@@ -37,6 +37,16 @@ def test_blank_texts_and_repeats_make_no_category():
     classifier.observe_many([f"量子纠缠实验取得重大突破 {n}" for n in range(40)], range(40))
     assert classifier.model.counts().novel_clusters == 1
     assert discovered(classifier) == []
+
+
+def test_a_word_that_taught_examples_share_makes_no_topic():
+    words = " ".join(made_up_words("everywhere", 2))
+    texts, labels = corpus([f"topic{number}" for number in range(10)], 100)
+    stream = [f"{words} {text}" for text in strangers(30)]
+    untaught, taught = Classifier(), Classifier()
+    taught.learn_many([f"{words} {text}" for text in texts], labels)
+    assert untaught.observe_many(stream)[-1].status == "discovered"
+    assert len({each.cluster for each in taught.observe_many(stream)}) == 30
 
 
 def test_tagging_alone_changes_nothing():
