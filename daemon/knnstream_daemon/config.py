@@ -7,8 +7,10 @@ from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
 
+TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
+
 Name = Annotated[str, Meta(min_length=1)]
-Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Topic = Annotated[str, Meta(pattern=TOPIC_NAME)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 

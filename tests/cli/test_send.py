@@ -68,3 +68,10 @@ def test_a_record_that_the_broker_refuses_is_named(send, kafka_server, unique_na
     code, out, err = send(write(tmp_path / "a.jsonl", [*STARTERS, {"text": "长" * 2000}]))
     assert (code, out) == (1, "")
     assert "a.jsonl:4 did not reach" in err
+
+
+@pytest.mark.parametrize("topic", ["工单", "two words", ".."])
+def test_a_name_that_kafka_does_not_allow_is_one_line(send, cli, topic):
+    for code, _, err in send("-", "--topic", topic), cli("replay", "--topic", topic):
+        assert (code, err.count("\n")) == (1, 1)
+        assert "not a topic's name" in err

@@ -1,5 +1,6 @@
 """Looks topics up, and creates the missing ones."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from kafka.errors import (
     for_code,
 )
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream.errors import InputError
+from knnstream_daemon.config import TOPIC_NAME, KafkaConfig
 from knnstream_daemon.kafka.clients import KafkaUnavailable, asking_kafka
 
 _BROKER_DEFAULT = -1
@@ -61,5 +63,8 @@ def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[
 
 
 def _describe(admin: KafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:
+    for name in names:
+        if name in (".", "..") or not re.fullmatch(TOPIC_NAME, name):
+            raise InputError(f"{name!r} is not a topic's name: Kafka allows A-Z a-z 0-9 . _ -")
     with asking_kafka("describe topics"):
         return list(admin.describe_topics(list(names)))
