@@ -248,6 +248,8 @@ def test_tls_checks_both_sides(start_redis, join, tmp_path):
         ({"url": f"redis://user:12#{SECRET}@127.0.0.1"}, "percent-encode"),
         ({"url": "redis://127.0.0.1/first"}, "valid Redis URL"),
         ({"url": f"http://:{SECRET}@127.0.0.1"}, "redis://"),
+        ({"url": "localhost:6379"}, "begin it with redis://"),
+        ({"url": f":{SECRET}@127.0.0.1:6379/0"}, "begin it with redis://"),
         ({"url": "redis://127.0.0.1", "ca_file": "ca.pem"}, "rediss://"),
         ({"url": "rediss://127.0.0.1", "ca_file": "absent.pem"}, "absent.pem"),
         ({"url": "redis://127.0.0.1", "client_options": {"colour": SECRET}}, "colour"),

@@ -1,5 +1,6 @@
 """Where a state lives: Redis, or a SQLite file. Both keep the contract of `knnstream.journal`."""
 
+import re
 from pathlib import Path
 
 from knnstream.errors import SettingsError
@@ -22,6 +23,8 @@ def open_store(config: StateConfig) -> Store:
         return RedisStore(config)
     if "://" in url or url.startswith(("redis:", "rediss:")):
         raise SettingsError("state.url must be a redis:// or rediss:// URL, or a file's path")
+    if re.fullmatch(r"[^/]+:\d+(/\d*)?", url):
+        raise SettingsError("state.url looks like a Redis address: begin it with redis://")
     return SqliteStore(Path(config.url).expanduser(), config.timeout_seconds)
 
 
