@@ -192,3 +192,17 @@ def test_a_deleted_discovered_category_is_not_proposed_again_at_once(
     assert categories("delete", discovered).code == 0
     outcome = feed(daemon, novel(40)[12:], 12, "topic:1")
     assert (outcome.births, {result.status for result in outcome.results}) == ([], {"unknown"})
+
+
+def test_a_terminal_that_is_not_utf8(config, daemon, monkeypatch):
+    feed(daemon, [{"id": "x", "text": "退款😀", "label": "售后"}], 40)
+
+    def shown(*flags):
+        terminal = io.TextIOWrapper(io.BytesIO(), encoding="gbk", write_through=True)
+        monkeypatch.setattr(sys, "stdout", terminal)
+        with pytest.raises(SystemExit):
+            main(["categories", "show", "售后", *flags, "--state", config.url])
+        return terminal.buffer.getvalue()
+
+    assert "退款\\U0001f600" in shown().decode("gbk")
+    assert json.loads(shown("--json"))["members"][0]["text"] == "退款😀"

@@ -3,6 +3,7 @@
 Command modules import the model, Kafka and Redis inside their functions, so that --help is quick.
 """
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -53,6 +54,8 @@ def _top(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 1 after an expected failure, 2 after wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A GBK terminal has no emoji.
     try:
         app(arguments, prog_name="knnstream")
     except KnnstreamError as error:

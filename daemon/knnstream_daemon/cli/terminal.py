@@ -30,7 +30,8 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value).decode()))
+    """JSON is UTF-8, whatever the terminal's encoding."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def say(line: str) -> None:
