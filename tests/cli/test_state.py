@@ -159,3 +159,31 @@ def test_skip_lets_a_daemon_go_on_from_a_later_offset(cli, daemon, state):
     assert daemon.resume({"topic:0": 1000}) == {"topic:0": 60}
     assert cli("state", "skip", "--state", state).code == 0
     assert daemon.resume({"topic:0": 1000}) == {}
+
+
+def test_examples_can_go_to_standard_output(cli, daemon, state, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = cli("state", "export", "-", "--examples", "--state", state).out
+    assert [json.loads(line)["id"] for line in out.splitlines()] == list(daemon.model.examples)
+    assert_refused(cli("state", "export", "-", "--state", state), "--examples")
+    assert not (tmp_path / "-").exists()
+
+
+@pytest.mark.parametrize("name", ["examples.csv", "examples.jsonl.gz"])
+def test_an_export_is_not_named_after_another_format(cli, daemon, state, tmp_path, name):
+    assert_refused(cli("state", "export", tmp_path / name, "--state", state), "FILE.jsonl")
+    assert not (tmp_path / name).exists()
+
+
+def test_importing_a_state_file_or_examples_names_the_right_command(cli, daemon, state, tmp_path):
+    examples, new = tmp_path / "examples.jsonl", tmp_path / "new.db"
+    cli("state", "export", examples, "--state", state)
+    assert_refused(cli("state", "import", examples, "--state", new), "knnstream learn")
+    assert_refused(cli("state", "import", state, "--state", new), "knnstream state export")
+
+
+def test_prune_shows_a_long_name_whole(cli, daemon, state):
+    label = "家用电器和厨房用品/厨房小电器/多功能电压力锅"
+    texts = [f"第{number}款家用多功能大容量智能预约不粘内胆电压力锅" for number in range(3)]
+    feed(daemon, [{"text": text, "label": label} for text in texts], 60)
+    assert label in cli("state", "prune", "--keep", 1, "--state", state).out

@@ -83,10 +83,12 @@ def _show_losses(examples: list[Learn], doomed: list[Learn]) -> None:
     losses = Counter(label for example in doomed for label in example.labels)
     samples = {label: example.text for example in doomed for label in example.labels}
     numbers = [Column(name, justify="right") for name in ("now", "after")]
-    table = Table("category", *numbers, "one that goes", box=None, pad_edge=False)
+    name = Column("category", overflow="fold")
+    sample = Column("one that goes", no_wrap=True, max_width=20)
+    table = Table(name, *numbers, sample, box=None, pad_edge=False)
     for label, lost in losses.most_common(CATEGORIES_SHOWN):
-        sample = printable(" ".join(samples[label].split())[:24])
-        table.add_row(printable(label), f"{sizes[label]:,}", f"{sizes[label] - lost:,}", sample)
+        text = printable(" ".join(samples[label].split())[:40])
+        table.add_row(printable(label), f"{sizes[label]:,}", f"{sizes[label] - lost:,}", text)
     console().print(table)
     if len(losses) > CATEGORIES_SHOWN:
         print(f"and {len(losses) - CATEGORIES_SHOWN:,} more categories")

@@ -1,5 +1,6 @@
 """`knnstream state`: look at a state, back it up and restore it."""
 
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,10 @@ from knnstream_daemon.cli.terminal import print_json, printable, say
 from knnstream_daemon.config_loader import load_config
 
 app = typer.Typer(no_args_is_help=True, help="Inspect, back up, restore and prune a state.")
+
+_STANDARD_OUTPUT = Path("-")
+_EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
+_OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".gz", ".zip")
 
 
 @app.command()
@@ -51,7 +56,9 @@ def info(
 
 @app.command()
 def export(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Where to write. - is stdout, for --examples.")
+    ],
     examples: Annotated[
         bool,
         typer.Option(
@@ -69,11 +76,22 @@ def export(
     config = load_config(config_file, state).state
     if file.resolve() == Path(config.url).expanduser().resolve():
         raise InputError(f"{file} is the state itself: export to another file")
-    backup.check_target(file, force)
+    examples = examples or file.suffix.lower() in _EXAMPLE_SUFFIXES
+    if file.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(
+            f"an export is not a {file.suffix} file: name it FILE.knn for a backup, "
+            "or FILE.jsonl for the examples"
+        )
+    if file != _STANDARD_OUTPUT:
+        backup.check_target(file, force)
+    elif not examples:
+        raise InputError("a backup needs a file; only --examples go to standard output")
     with open_store(config) as store:
         replica = open_replica(store)
     model = replica.model
-    if examples or file.suffix.lower() == ".jsonl":
+    if file == _STANDARD_OUTPUT:
+        backup.write_examples(model, sys.stdout.buffer)
+    elif examples:
         backup.export_examples(model, file, force)
         say(f"wrote {len(model.examples):,} examples to {file} as JSON Lines")
     else:

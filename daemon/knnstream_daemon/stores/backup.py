@@ -23,10 +23,14 @@ def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
 
 def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
     with _whole_or_not_at_all(path, overwrite) as file:
-        for example in model.examples.values():
-            title = {"title": example.title} if example.title else {}
-            row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
-            file.write(msgspec.json.encode(row) + b"\n")
+        write_examples(model, file)
+
+
+def write_examples(model: Model, file: IO[bytes]) -> None:
+    for example in model.examples.values():
+        title = {"title": example.title} if example.title else {}
+        row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
+        file.write(msgspec.json.encode(row) + b"\n")
 
 
 def read_backup(path: Path) -> tuple[Model, Marks]:
@@ -35,8 +39,19 @@ def read_backup(path: Path) -> tuple[Model, Marks]:
         try:
             model, attachment = read_snapshot(file)
         except SnapshotError as error:
-            raise SnapshotError(f"{path}: {error}") from None
+            raise SnapshotError(f"{path}: {error}{_advice(path)}") from None
     return model, msgspec.json.decode(attachment, type=Checkpoint).marks if attachment else {}
+
+
+def _advice(path: Path) -> str:
+    """For the two files that are easily taken for a backup."""
+    if not path.is_file():  # Opening a pipe again would wait for another writer.
+        return ""
+    with path.open("rb") as file:
+        opening = file.read(6)
+    if opening == b"SQLite":
+        return f"; make one from a state file with `knnstream state export FILE --state {path}`"
+    return "; examples are read by `knnstream learn`" if opening.startswith(b"{") else ""
 
 
 def check_target(path: Path, overwrite: bool) -> None:
