@@ -108,3 +108,10 @@ def test_a_pipe_is_answered_line_by_line(state):
             assert select.select([tag.stdout], [], [], 120)[0], "no answer while the pipe is open"
             assert json.loads(tag.stdout.readline())["label"] == message["label"]
     assert tag.returncode == 0
+
+
+def test_corrections_are_acknowledged(cli, state):
+    first, second = STARTERS[:2]
+    rows = [{"id": first["id"], "label": "财务"}, {"id": second["id"], "forget": True}]
+    outcome = cli("tag", "--learn", "--state", state, stdin=to_lines(rows))
+    assert outcome == (0, "", "Applied 2 corrections.\n")

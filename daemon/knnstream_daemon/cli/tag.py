@@ -70,16 +70,20 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         pipeline = Pipeline(replica, explain=explain)
         snapshots = Snapshotter(store, replica, config.state)
         separator = replica.model.settings.separator
+        corrections = 0
         for rows in _batches(source, separator):
             messages = [message for _, message in source.parse(rows, separator)]
             outcome = pipeline.process(messages)
             _write(messages, outcome.results)
+            corrections += sum(outcome.results[position] is None for position in outcome.taught)
             for position, refusal in outcome.refused.items():
                 source.bad.refuse(messages[position], str(refusal))
             for category in outcome.births:
                 say(f"New category {category.label}: {' '.join(category.keywords)}")
             snapshots.poll()
         snapshots.save()
+    if corrections:  # They give no result, so nothing else shows that they were taken.
+        say(f"Applied {counted(corrections, 'correction')}.")
 
 
 def _batches(source: FileInput, separator: str) -> Iterator[list[Row | BadRow]]:
