@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools stack faults check-install bench clean
+.PHONY: demo test lint tools servers stack faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -17,17 +17,20 @@ lint: .venv/installed-dev
 tools:  ## install the programs that the tests run
 	@sh scripts/install-tools.sh
 
-stack: .venv/installed tools  ## Kafka, Redis and the daemon on loopback, until Ctrl-C
+servers:  ## install only what Kafka and Redis need
+	@sh scripts/install-tools.sh servers
+
+stack: .venv/installed servers  ## Kafka, Redis and the daemon on loopback, until Ctrl-C
 	@$(BIN)/python -m tests.servers.stack
 
 SEED ?= 1
-faults: .venv/installed-dev tools  ## the long form of the fault test
+faults: .venv/installed-dev servers  ## the long form of the fault test
 	$(BIN)/pytest tests/daemon/test_faults.py --long-faults=$(SEED) -s
 
 check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
 	$(BIN)/pytest tests/deploy/check_install.py
 
-bench: .venv/installed tools  ## the figures of docs/speed.md; DATA names the folder of corpora
+bench: .venv/installed servers  ## the figures of docs/speed.md; DATA names the folder of corpora
 	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[bench]'
 	for part in speed scale daemon; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
 

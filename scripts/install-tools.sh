@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the programs that the tests run, if they are missing: with apt when run as root, else
 # from conda-forge into .cache/tools. One that cannot be had is reported, and its tests will skip.
+# With the argument `servers`, it installs only what Kafka and Redis need.
 set -eu
 cd "$(dirname "$0")/.."
 tools="$PWD/.cache/tools"
@@ -53,6 +54,7 @@ need() {
 need redis-server redis-server redis-server
 need java default-jre-headless openjdk
 need mvn maven maven
+[ "${1:-}" != servers ] || exit 0
 need openssl openssl openssl
 need kustomize - kustomize
 need docker-compose - docker-compose
