@@ -22,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels never allocate, so they can do without reference counts, which would otherwise cost
 # two atomic operations for every array in every tuple that is passed on.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# They hold no kernel, but their values are compiled into some.
+_FILES_OF_CONSTANTS = ("limits.py", "prior.py")
 
 
 def kernel(function: Function) -> Function:
@@ -68,8 +70,11 @@ prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 @functools.cache
 def _cache_folder() -> str:
     """A folder for this very source: numba alone misses a change in a kernel's callees."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    kernels = b"".join(source for source in sources if b"knnstream.compiling" in source)
+    kernels = b""
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"knnstream.compiling" in source or path.name in _FILES_OF_CONSTANTS:
+            kernels += source
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     root = Path(numba.config.CACHE_DIR or Path(home, "knnstream"))
     return str(root / f"kernels-{hashlib.sha256(kernels).hexdigest()[:16]}")

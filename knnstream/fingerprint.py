@@ -9,7 +9,7 @@ import msgspec
 from knnstream.settings import ModelSettings
 
 # Raise this with any change that makes the same events give other arrays.
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 @functools.lru_cache(maxsize=4)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knnstream.compiling import Array, entry_point, inlined, kernel, prefetch
+from knnstream.compiling import Array, Record, entry_point, inlined, kernel, prefetch
 from knnstream.index.pool import ROW
 
 TERM = np.dtype(
@@ -20,11 +20,16 @@ def _home(terms: Array, key: int) -> int:
 
 
 @inlined
+def _next(terms: Array, slot: int) -> int:
+    return slot + 1 if slot + 1 < len(terms) else 0
+
+
+@inlined
 def slot_for(terms: Array, key: int) -> int:
     """The slot that holds `key`, or the empty one where it belongs."""
     slot = _home(terms, key)
     while terms[slot].key != key and terms[slot].key != 0:
-        slot = slot + 1 if slot + 1 < len(terms) else 0
+        slot = _next(terms, slot)
     return slot
 
 
@@ -64,9 +69,28 @@ def count(terms: Array, features: Array, texts: int) -> int:
     return taken
 
 
+@kernel
+def vacate(terms: Array, slot: int) -> None:
+    """Empty a slot. Later terms move up, or the gap would hide them from `slot_for`."""
+    _wipe(terms[slot])
+    later = _next(terms, slot)
+    while terms[later].key:
+        rightful = slot_for(terms, terms[later].key)
+        if rightful != later:
+            terms[rightful] = terms[later]
+            _wipe(terms[later])
+        later = _next(terms, later)
+
+
+@inlined
+def _wipe(term: Record) -> None:
+    term.key = term.frequency = term.dense = 0
+    term.postings.start = term.postings.size = term.weights.start = term.weights.size = 0
+
+
 @entry_point
-def move_live_terms(old: Array, new: Array) -> None:
-    """Fill a new table. Terms of forgotten examples stay behind."""
+def move_terms(old: Array, new: Array) -> None:
+    """Fill a larger table."""
     for term in old:
-        if term.frequency:
+        if term.key:
             new[slot_for(new, term.key)] = term

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from knnstream.events import Document
 from knnstream.results import Candidate, Result
 from knnstream.settings import ModelSettings
-from knnstream.taught.kernels import Verdicts
+from knnstream.taught.judging import Verdicts
 from knnstream.walk import walk
 
 CANDIDATES = 3

@@ -7,14 +7,18 @@ import numpy as np
 from knnstream.compiling import Array
 from knnstream.index import layout
 from knnstream.index.pool import CELL, LEDGER, Pool
-from knnstream.index.terms import TERM, move_live_terms
+from knnstream.index.terms import TERM, move_terms
 from knnstream.settings import ModelSettings
-from knnstream.taught import kernels
 from knnstream.taught.confidence import new_calibration
+from knnstream.taught.judging import RANKED
+from knnstream.taught.learning import assume
 from knnstream.taught.room import cells_needed, lacks_terms
+from knnstream.taught.state import Scratch, State
 from knnstream.taught.vectors import CATEGORY, new_fitting
 from knnstream.text.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
 from knnstream.text.prior import common_words
+
+_SLOTS_PER_TERM = 2.2  # In a term table that has just grown.
 
 
 class Arrays:
@@ -27,7 +31,7 @@ class Arrays:
         if saved is None:
             words = common_words()
             texts = pack(TITLE_END + word for word in words)
-            kernels.assume(self.state.index, self._bag, texts, np.array([*words.values()]))
+            assume(self.state.index, self._bag, texts, np.array([*words.values()]))
 
     def total(self, name: str) -> int:
         return int(self._named["totals"][0][name])
@@ -45,10 +49,9 @@ class Arrays:
                 grown[name] = np.zeros(2 * size, used.dtype)
                 grown[name][: len(used)] = used
         if lacks_terms(index):
-            live = np.count_nonzero(named["terms"]["frequency"])
-            grown["terms"] = np.zeros(int(2.2 * live) + 4 * MAX_FEATURES, TERM)
-            move_live_terms(named["terms"], grown["terms"])
-            named["totals"]["terms"] = live
+            size = int(_SLOTS_PER_TERM * self.total("terms")) + 4 * MAX_FEATURES
+            grown["terms"] = np.zeros(size, TERM)
+            move_terms(named["terms"], grown["terms"])
         if grown:
             named.update(grown)
             self._assemble()
@@ -78,13 +81,13 @@ class Arrays:
             totals=named["totals"],
             parameters=self._parameters,
         )
-        self.state = kernels.State(index, named["categories"], named["calibration"])
-        self.scratch = kernels.Scratch(
+        self.state = State(index, named["categories"], named["calibration"])
+        self.scratch = Scratch(
             bag=self._bag,
             search=layout.new_search(self._settings.index, len(named["examples"])),
             fitting=new_fitting(len(named["categories"])),
             scores=np.zeros(len(named["categories"]), np.float32),
-            best=np.zeros(kernels.RANKED, CELL),
+            best=np.zeros(RANKED, CELL),
         )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from knnstream.compiling import Array
 from knnstream.events import Document, Learn
 from knnstream.settings import ModelSettings
-from knnstream.taught import kernels
+from knnstream.taught import judging, learning
 from knnstream.taught.arrays import Arrays
 from knnstream.text import Analyzer
 from knnstream.text.features import TITLE_END, Texts, pack
@@ -41,18 +41,18 @@ class Engine:
         self._slot_of = dict(zip(self.slots.ids, range(len(self.slots.ids)), strict=True))
         self._number_of = {label: number for number, label in enumerate(self.slots.labels)}
         self._queue: list[tuple[Learn, int, bool]] = []
-        self._verdicts = kernels.Verdicts(
-            summaries=np.zeros(CHUNK, kernels.VERDICT),
-            categories=np.zeros((CHUNK, kernels.RANKED), np.int32),
-            scores=np.zeros((CHUNK, kernels.RANKED)),
-            confidences=np.zeros((CHUNK, kernels.RANKED)),
+        self._verdicts = judging.Verdicts(
+            summaries=np.zeros(CHUNK, judging.VERDICT),
+            categories=np.zeros((CHUNK, judging.RANKED), np.int32),
+            scores=np.zeros((CHUNK, judging.RANKED)),
+            confidences=np.zeros((CHUNK, judging.RANKED)),
         )
 
-    def judge(self, documents: Sequence[Document], multi_label: bool) -> kernels.Verdicts:
+    def judge(self, documents: Sequence[Document], multi_label: bool) -> judging.Verdicts:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
         arrays = self.arrays
         texts = self._pack(documents)
-        kernels.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
+        judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
         return self._verdicts
 
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
@@ -66,7 +66,7 @@ class Engine:
         distinct, arrays = dict.fromkeys(words), self.arrays
         holders = np.zeros(len(distinct), np.int64)
         texts = pack([TITLE_END + word for word in distinct])
-        kernels.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
+        judging.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
         examples = arrays.total("examples")
         scale = 10_000 * examples / (examples + PRIOR_TEXTS) ** 2
         pairs = zip(distinct, holders.tolist(), strict=True)
@@ -92,7 +92,7 @@ class Engine:
         slot = self._slot_of.pop(id)
         self.slots.ids[slot] = ""
         self.slots.free.append(slot)
-        while not kernels.forget(self.arrays.state, self.arrays.scratch, slot):
+        while not learning.forget(self.arrays.state, self.arrays.scratch, slot):
             self.arrays.make_room()
 
     def rename(self, source: str, target: str) -> None:
@@ -112,10 +112,10 @@ class Engine:
         for example, slot, is_new in queue:
             rows.append((slot, len(numbers), len(example.labels), is_new))
             numbers += [self._number_of[label] for label in example.labels]
-        lessons, labels = np.array(rows, kernels.LESSON), np.array(numbers)
+        lessons, labels = np.array(rows, learning.LESSON), np.array(numbers)
         texts, arrays = self._pack([example for example, _, _ in queue]), self.arrays
         while True:
-            learned = kernels.learn(arrays.state, arrays.scratch, texts, lessons, labels)
+            learned = learning.learn(arrays.state, arrays.scratch, texts, lessons, labels)
             if learned == len(lessons):
                 return
             arrays.make_room(examples=len(self.slots.ids))

@@ -30,5 +30,11 @@ def cells_needed(index: Index) -> int:
 
 
 @inlined
+def has_slots(index: Index, slot: int) -> bool:
+    """Whether an example fits in `slot`, and may found a cluster: each can have its own."""
+    return bool(slot < len(index.examples) and index.totals[0].examples < len(index.clusters))
+
+
+@inlined
 def has_room(index: Index) -> bool:
     return not lacks_terms(index) and cells_needed(index) <= len(index.pool.cells)

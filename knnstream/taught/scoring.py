@@ -12,6 +12,9 @@ _VOTE_WEIGHT = 0.35
 _ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
 _FULL_SIZE = 30  # A smaller category has fewer voters, so each of them counts for more.
 _CENTROID_WEIGHT = 2.4
+_TYPICAL_COSINE = 0.2  # Between two examples of one category.
+_HALF_TRUSTED = 3  # The lead of a category with this many examples counts half.
+_NEAREST = 5  # The neighbours that say how familiar a text is.
 
 
 @kernel
@@ -47,7 +50,7 @@ def vector_score(category: Record, products: Array, number: int) -> float:
     product: float = products[2 * number]
     if category.size < SMALL_CATEGORY and category.summed:
         # The length that the sum would have if its examples were typically alike.
-        length = math.sqrt(category.summed * (1 + 0.2 * (category.summed - 1)))
+        length = math.sqrt(category.summed * (1 + _TYPICAL_COSINE * (category.summed - 1)))
         cosine = products[2 * number + 1] / length
         product += _CENTROID_WEIGHT * (1 - category.size / SMALL_CATEGORY) * cosine
     return product
@@ -67,7 +70,7 @@ def rank(categories: Array, scores: Array, best: Array) -> int:
 def standing(categories: Array, best: Array, place: int) -> float:
     """A score as a share of the top one. A lead that rests on few examples counts for less."""
     size = categories[best[0].key].size
-    return float(1 - (1 - best[place].value / best[0].value) * size / (size + 3))
+    return float(1 - (1 - best[place].value / best[0].value) * size / (size + _HALF_TRUSTED))
 
 
 @kernel
@@ -75,7 +78,7 @@ def familiarity(
     index: Index, categories: Array, products: Array, neighbors: Array, best: int
 ) -> float:
     """How much a text looks like what was taught, whichever category it belongs to."""
-    nearest = min(5, categories[best].size)
+    nearest = min(_NEAREST, categories[best].size)
     total = 0.0
     for neighbor in neighbors[:nearest]:
         total += neighbor.value

@@ -31,6 +31,7 @@ _CHANGE = np.dtype([("key", "i8"), ("old", "f8"), ("new", "f8")])
 SMALL_CATEGORY = 20
 MAX_RIVALS = 8
 MAX_COEFFICIENTS = 2 * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
+_STEPS_IN_ONE = 65536  # A float32 holds such steps exactly up to 256.
 _DIAGONAL = 0.4  # The regulariser: 1 / 2C of a linear SVM.
 _LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
 
@@ -127,7 +128,7 @@ def replace(
         for change in changes[:size]:
             steps = np.rint(change.new * after) - np.rint(change.old * before)
             if steps:
-                weights.add(index, term, change.key, steps / 65536)
+                weights.add(index, term, change.key, steps / _STEPS_IN_ONE)
 
     resize(index.pool, example.coefficients, len(new))
     cells = cells_of(index.pool, example.coefficients)

@@ -78,7 +78,6 @@ def densify_one(index: Index, features: Array, spare: Array) -> None:
 def release(index: Index, term: Record) -> None:
     """Free the row of a term that no example holds. Only dense zeros can be left in it."""
     resize(index.pool, term.weights, 0)
-    term.dense = 0
 
 
 @inlined

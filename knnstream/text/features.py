@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnstream.compiling import Array, inlined, kernel
+from knnstream.compiling import Array, inlined, kernel, view
 from knnstream.text.analyzer import EMOJI, HAN, WORD_BREAK
 
 TITLE_END = "\x1e"
@@ -18,7 +18,7 @@ FEATURE = np.dtype([("term", "u4"), ("count", "i4"), ("weight", "f4"), ("slot", 
 
 _GAP, _LETTER, _HAN, _EMOJI, _BREAK = range(5)
 _WORD_SEED, _HAN_SEED, _PAIR_SEED, _PIECE_SEED = 0x1B873593, 0x2C1B3C6D, 0x297A2D39, 0x3C6EF372
-_TITLE_END = ord(TITLE_END)
+_TITLE_END, _SPACE = ord(TITLE_END), ord(" ")
 
 
 class Texts(NamedTuple):
@@ -44,8 +44,13 @@ def pack(segmented: Iterable[str]) -> Texts:
     return Texts(np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32), np.array(bounds))
 
 
+@view
+def text_at(texts: Texts, row: int) -> Array:
+    return texts.characters[texts.bounds[row] : texts.bounds[row + 1]]
+
+
 def _character_kinds() -> Array:
-    characters = np.arange(0x32400, dtype=np.uint32).view("U1")
+    characters = np.arange(0x32400, dtype=np.uint32).view("U1")  # To the last Han character.
     kinds = np.where(np.strings.isalnum(characters), _LETTER, _GAP).astype(np.uint8)
     for kind, ranges in ((_HAN, HAN), (_EMOJI, EMOJI)):
         for first, last in re.findall("(.)-(.)", ranges):
@@ -110,11 +115,11 @@ def _add_ngrams(bag: Bag, size: int, text: Array, count: int) -> int:
             word = text[position:end]
             if last_word:
                 size = _add(bag, size, _hash(last_word, word), count)
-            last_word = _mix(_hash(_PAIR_SEED, word), 32)
+            last_word = _mix(_hash(_PAIR_SEED, word), _SPACE)
             for first in range(-1, len(word) - 2):  # The word has a space at either end.
                 piece = _PIECE_SEED
                 for at in range(first, first + 4):
-                    piece = _mix(piece, word[at] if 0 <= at < len(word) else 32)
+                    piece = _mix(piece, word[at] if 0 <= at < len(word) else _SPACE)
                 size = _add(bag, size, piece, count)
         position = end
     return size

@@ -58,7 +58,8 @@ def assert_index_agrees_with_examples(model):
 
     prior = Model(model.settings).engine.arrays.state.index.terms
     frequencies.update(dict(prior[["key", "frequency"]].tolist()))
-    terms = index.terms[index.terms["frequency"] > 0]
+    terms = index.terms[index.terms["key"] > 0]  # Not even the hash of a forgotten term is left.
+    assert len(terms) == index.totals[0]["terms"]
     assert dict(terms[["key", "frequency"]].tolist()) == +frequencies
     stored = {
         (int(term["key"]), key): value * 65536
@@ -185,3 +186,15 @@ def test_texts_with_more_terms_than_are_kept():
     assert classifier.tag_one(texts[3]).candidates[0].label == "label3"
     assert all(classifier.forget(id) for id in ids)
     assert_index_agrees_with_examples(classifier.model)
+
+
+def test_a_loaded_model_has_room_for_a_cluster_in_a_reused_slot():
+    model = Model()
+    model.apply(Learn(str(number), "one and the same text", ("old",)) for number in range(6))
+    model.apply([Learn("apart", "nothing in common", ("old",))])
+    loaded = Model.thaw(model.freeze())
+    for each in (model, loaded):
+        each.apply([Learn("0", "quite another topic", ("old",))])
+    arrays = loaded.engine.arrays
+    assert arrays.total("cluster_slots") <= len(arrays.state.index.clusters)
+    assert loaded.digest() == model.digest()

@@ -1,91 +1,24 @@
-"""What Python calls: judge a batch of texts, learn a batch, forget an example."""
-
-from typing import NamedTuple
+"""The kernels that change the model: learn a batch of examples, forget one."""
 
 import numpy as np
 
-from knnstream.compiling import Array, Record, entry_point, inlined, kernel, view
+from knnstream.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.index import clusters, exact, examples, terms
-from knnstream.index.layout import NO_CLUSTER, Index, Search
+from knnstream.index.layout import Index
 from knnstream.index.pool import assign, cells_of, position_of, resize
-from knnstream.taught import confidence, scoring, vectors, weights
-from knnstream.taught.room import EXTRA_REVISITS, REVISITS, has_room
-from knnstream.text.features import Bag, Texts, extract
+from knnstream.taught import confidence, vectors, weights
+from knnstream.taught.judging import Evidence, examine
+from knnstream.taught.room import EXTRA_REVISITS, REVISITS, has_room, has_slots
+from knnstream.taught.state import Scratch, State
+from knnstream.text.features import Bag, Texts, extract, text_at
 from knnstream.text.prior import PRIOR_TEXTS
 
-RANKED = 16
-VERDICT = np.dtype(
-    [
-        ("ranked", "i4"),
-        ("novel", "i4"),
-        ("cluster", "i4"),
-        ("lead", "f8"),
-        ("neighbors", "i4"),
-        ("familiarity", "f8"),
-    ]
-)
-_BADLY_FITTED = 0.3  # A step of this size in one coefficient.
 LESSON = np.dtype([("slot", "i4"), ("first_label", "i4"), ("labels", "i4"), ("is_new", "i4")])
 
-
-class State(NamedTuple):
-    index: Index  # type: ignore[assignment]  # It hides tuple.index.
-    categories: Array
-    calibration: Array
-
-
-class Scratch(NamedTuple):
-    bag: Bag
-    search: Search
-    fitting: vectors.Fitting
-    scores: Array
-    best: Array
-
-
-class Verdicts(NamedTuple):
-    """A row for each text. The last three hold its `ranked` best categories."""
-
-    summaries: Array
-    categories: Array
-    scores: Array
-    confidences: Array
-
-
-class Evidence(NamedTuple):
-    """How much of each scratch array one text filled."""
-
-    features: int
-    words: int
-    opened: int
-    neighbors: int
-    ranked: int
-    familiarity: float
-
-
-@entry_point
-def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
-    calibration = state.calibration[0]
-    scores = scratch.scores[: state.index.totals[0].category_slots]
-    for row in range(len(texts.bounds) - 1):
-        found = _examine(state, scratch, _text(texts, row))
-        summary = out.summaries[row]
-        summary.ranked, summary.neighbors = found.ranked, found.neighbors
-        summary.familiarity = found.familiarity
-        summary.novel = found.words > 0 and found.familiarity < calibration.novel_below
-        summary.cluster = NO_CLUSTER
-        if found.opened:
-            summary.cluster = scratch.search.opened[0].key
-        best, confidences = scratch.best[: found.ranked], out.confidences[row]
-        if not len(best):
-            continue
-        confidence.exclusive_confidences(calibration, state.categories, scores, best, confidences)
-        if multi_label:
-            confidence.independent_confidences(calibration, best, confidences)
-        for place in range(len(best)):
-            confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
-            out.categories[row, place] = best[place].key
-            out.scores[row, place] = scoring.standing(state.categories, best, place)
-        summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
+_BADLY_FITTED = 0.3  # A step of this size in one coefficient.
+# An example does not calibrate after this many with its label, nor if its category has fewer
+# examples than this, nor if a stored text is this similar.
+_LONG_RUN, _ESTABLISHED, _DUPLICATE = 12, 5, 0.98
 
 
 @entry_point
@@ -94,10 +27,10 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
     index = state.index
     for row in range(len(lessons)):
         lesson = lessons[row]
-        if lesson.slot >= min(len(index.examples), len(index.clusters)) or not has_room(index):
+        if not (has_slots(index, lesson.slot) and has_room(index)):
             return row
         example = index.examples[lesson.slot]
-        found = _examine(state, scratch, _text(texts, row))
+        found = examine(state, scratch, text_at(texts, row))
         _label(state, example, labels[lesson.first_label :][: lesson.labels])
         if lesson.is_new:
             _calibrate(state, scratch, example, found)
@@ -128,8 +61,7 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
     for feature in features:
-        if not index.terms[feature.slot].frequency:
-            weights.release(index, index.terms[feature.slot])
+        _drop_if_unused(index, feature.term)
     resize(index.pool, example.features, 0)
     example.labels = example.words = example.word_scale = 0
     index.totals[0].examples -= 1
@@ -142,45 +74,18 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
 def assume(index: Index, bag: Bag, words: Texts, frequencies: Array) -> None:
     """Count each word's features as if that many texts had held it."""
     for row in range(len(frequencies)):
-        size, _ = extract(bag, _text(words, row), 1, index.parameters[0].ngram_chars)
+        size, _ = extract(bag, text_at(words, row), 1, index.parameters[0].ngram_chars)
         index.totals[0].terms += terms.count(index.terms, bag.features[:size], frequencies[row])
 
 
-@entry_point
-def count_holders(index: Index, bag: Bag, words: Texts, out: Array) -> None:
-    """How many texts hold each word."""
-    for row in range(len(out)):
-        if extract(bag, _text(words, row), 1, 0)[0]:
-            out[row] = index.terms[terms.slot_for(index.terms, bag.features[0].term)].frequency
-
-
-@view
-def _text(texts: Texts, row: int) -> Array:
-    return texts.characters[texts.bounds[row] : texts.bounds[row + 1]]
-
-
-@kernel
-def _examine(state: State, scratch: Scratch, text: Array) -> Evidence:
-    index, parameters = state.index, state.index.parameters[0]
-    size, word_count = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
-    features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
-    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
-    products = scratch.fitting.products
-    weights.multiply(index, features, products, scratch.fitting.dense_sums)
-    if parameters.exact:
-        opened, found = 0, exact.search(index, scratch.search, words)
-    else:
-        opened = clusters.rank_centres(index, scratch.search, words)
-        found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
-    neighbors = scratch.search.neighbors[:found]
-    scores = scratch.scores[: index.totals[0].category_slots]
-    scoring.score(index, state.categories, products, neighbors, scores)
-    ranked = scoring.rank(state.categories, scores, scratch.best)
-    familiarity = 0.0
-    if ranked:
-        best = scratch.best[0].key
-        familiarity = scoring.familiarity(index, state.categories, products, neighbors, best)
-    return Evidence(size, word_count, opened, found, ranked, familiarity)
+@inlined
+def _drop_if_unused(index: Index, key: int) -> None:
+    """The hashes of a text's characters and their pairs would give the text away."""
+    slot = terms.slot_for(index.terms, key)
+    if not index.terms[slot].frequency:
+        weights.release(index, index.terms[slot])
+        terms.vacate(index.terms, slot)
+        index.totals[0].terms -= 1
 
 
 @inlined
@@ -201,10 +106,11 @@ def _calibrate(state: State, scratch: Scratch, example: Record, found: Evidence)
     category = labels[0].key // 2
     # In a stream sorted by label, the latest label always looks right.
     calibration.run = calibration.run + 1 if category == calibration.last_category else 0
-    in_a_run = calibration.run >= 12
+    in_a_run = calibration.run >= _LONG_RUN
     calibration.last_category = category
-    repeated = found.neighbors and scratch.search.neighbors[0].value > 0.98
-    if found.ranked and state.categories[category].size >= 5 and not (in_a_run or repeated):
+    repeated = found.neighbors and scratch.search.neighbors[0].value > _DUPLICATE
+    established = state.categories[category].size >= _ESTABLISHED
+    if found.ranked and established and not (in_a_run or repeated):
         scores = scratch.scores[: state.index.totals[0].category_slots]
         best = scratch.best[: found.ranked]
         confidence.calibrate(calibration, state.categories, scores, best, labels, found.familiarity)
@@ -276,6 +182,7 @@ def _revisit(state: State, scratch: Scratch, slot: int) -> float:
 def _random_slot(index: Index) -> int:
     totals = index.totals[0]
     while True:
+        # A linear congruential generator, whose state is saved with the model.
         totals.random = (totals.random * 1664525 + 1013904223) & 0xFFFFFFFF
         slot = int((totals.random * totals.example_slots) >> 32)
         if index.examples[slot].labels:
