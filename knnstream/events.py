@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from knnstream.settings import ModelSettings
 
+SHARE_SCALE = 10_000
+
 
 class Document(Struct, frozen=True, gc=False):
     id: str
@@ -50,7 +52,7 @@ class Observe(_Event, frozen=True):
     words: tuple[str, ...]
     parent: str = ""
     title: str = ""
-    shares: dict[str, int] = {}  # Of 10,000 taught examples, how many hold each word.
+    shares: dict[str, int] = {}  # Of SHARE_SCALE taught examples, how many hold each word.
 
 
 class Move(_Event, frozen=True):

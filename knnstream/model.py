@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Self
 
-from msgspec import Struct
-
-from knnstream import admission, curation, snapshot
+from knnstream import admission, curation
 from knnstream.catalog import Catalog
 from knnstream.discovery.lifecycle import Discovery, SavedDiscovery
+from knnstream.discovery.observing import observation
 from knnstream.errors import InputError
 from knnstream.events import (
     Adopt,
@@ -24,38 +23,17 @@ from knnstream.events import (
     Relabel,
 )
 from knnstream.fingerprint import fingerprint
+from knnstream.frozen import Data, Frozen
 from knnstream.labels import clean_label
-from knnstream.limits import MAX_NOVEL_CHARS
 from knnstream.recent import Recent
-from knnstream.results import Candidate, Category, Counts, Placement, Result
+from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 from knnstream.taught.answers import answers
 from knnstream.taught.engine import CHUNK, Engine, Slots
 from knnstream.taught.explain import explain as add_explanation
 from knnstream.taxonomy import Taxonomy
 
-_FORGOTTEN_IDS, _TOKENS = 100_000, 1000
-_LIKELY = 0.3
-
-
-class Data(Struct):
-    """The durable part of a snapshot."""
-
-    settings: ModelSettings
-    fingerprint: str  # The one that the last Configure named.
-    built_with: str  # The one that the arrays were built with.
-    version: int = 0
-    examples: list[Learn] = []
-    aliases: dict[str, str] = {}
-    discovery: SavedDiscovery | None = None
-    forgotten: list[str] = []
-    tokens: list[str] = []
-
-
-class Frozen(NamedTuple):
-    data: Data
-    slots: Slots
-    arrays: Mapping[str, Any]
+_FORGOTTEN_IDS, _TOKENS = 100_000, 1000  # How many of the latest are remembered.
 
 
 class Model:
@@ -66,6 +44,7 @@ class Model:
 
     @classmethod
     def thaw(cls, frozen: Frozen) -> Self:
+        """The model takes over the frozen copy, which is of no further use."""
         model = cls.__new__(cls)
         model._restore(frozen.data)
         if frozen.data.built_with == fingerprint(model.settings):
@@ -82,7 +61,7 @@ class Model:
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""
-        return snapshot.digest(self._view())
+        return self._view().digest()
 
     @property
     def examples(self) -> Mapping[str, Learn]:
@@ -183,6 +162,23 @@ class Model:
         self.check(event)
         return event
 
+    def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
+        """Add or replace an example. Only `apply` and curation, on its behalf, may call this."""
+        example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
+        is_new = example.id not in self.examples
+        self.remove(example.id)
+        self._forgotten.discard(example.id)
+        self.taxonomy.add(example)
+        self.engine.learn(example, is_new)
+        self._evict()
+
+    def remove(self, id: str) -> None:
+        """Drop an example or a novel text. Like `store`, it is a step of applying an event."""
+        self.discovery.release(id)
+        if id in self.examples:
+            self.taxonomy.remove(id)
+            self.engine.forget(id)
+
     def _restore(self, data: Data) -> None:
         self.settings, self.version = data.settings, data.version
         self._fingerprint = data.fingerprint
@@ -233,20 +229,12 @@ class Model:
     ) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off":
             return {}
-        events = {}
+        events, separator = {}, self.settings.separator
         for position in novel:
-            whole, candidates = documents[position], results[position].candidates
-            text, title = whole.text[:MAX_NOVEL_CHARS], whole.title[:MAX_NOVEL_CHARS]
-            words = tuple(self.engine.analyzer.document_words(Document(whole.id, text, title)))
-            if words:
-                parent, shares = self._likely_parent(candidates), self.engine.shares(words)
-                events[position] = Observe(whole.id, text, words, parent, title, shares)
+            candidates = results[position].candidates
+            if event := observation(documents[position], candidates, self.engine, separator):
+                events[position] = event
         return events
-
-    def _likely_parent(self, candidates: list[Candidate]) -> str:
-        if not candidates or candidates[0].confidence < _LIKELY:
-            return ""
-        return candidates[0].label.rpartition(self.settings.separator)[0]
 
     def _observe(self, event: Observe) -> Placement:
         # A forget or a label may have overtaken its text on another partition.
@@ -286,23 +274,6 @@ class Model:
         self._evict()
         if before != (event.fingerprint, fingerprint(event.settings)):
             self._rebuild()
-
-    def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
-        """A step of applying an event."""
-        example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
-        is_new = example.id not in self.examples
-        self.remove(example.id)
-        self._forgotten.discard(example.id)
-        self.taxonomy.add(example)
-        self.engine.learn(example, is_new)
-        self._evict()
-
-    def remove(self, id: str) -> None:
-        """A step of applying an event."""
-        self.discovery.release(id)
-        if id in self.examples:
-            self.taxonomy.remove(id)
-            self.engine.forget(id)
 
     def _evict(self) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:

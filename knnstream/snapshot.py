@@ -5,18 +5,16 @@ After the magic bytes and a format number come named sections, each with its len
 section an array (the derived index), and an empty `end`.
 """
 
-import hashlib
 import struct
 import zlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Protocol
 
 import msgspec
 
 from knnstream.errors import SnapshotError
-
-if TYPE_CHECKING:
-    from knnstream.model import Frozen, Model
+from knnstream.frozen import Data, Frozen
+from knnstream.model import Model
+from knnstream.taught.engine import Slots
 
 FORMAT = 1
 _MAGIC = b"knnstream\0"
@@ -34,9 +32,9 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
-def write_snapshot(frozen: "Frozen", file: Writer, attachment: bytes = b"") -> None:
+def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> None:
     file.write(_MAGIC + _VERSION.pack(FORMAT))
-    for name, content in [("attachment", attachment), *_sections(frozen), ("end", b"")]:
+    for name, content in [("attachment", attachment), *frozen.sections(), ("end", b"")]:
         header = _HEADER.pack(name.encode(), len(content))
         file.write(header + _CHECKSUM.pack(zlib.crc32(header)))
         checksum = 0
@@ -47,10 +45,7 @@ def write_snapshot(frozen: "Frozen", file: Writer, attachment: bytes = b"") -> N
         file.write(_CHECKSUM.pack(checksum))
 
 
-def read_snapshot(file: Reader) -> tuple["Model", bytes]:
-    from knnstream.model import Data, Frozen, Model
-    from knnstream.taught.engine import Slots
-
+def read_snapshot(file: Reader) -> tuple[Model, bytes]:
     if file.read(len(_MAGIC)) != _MAGIC:
         raise SnapshotError("this is not a knnstream snapshot")
     (version,) = _VERSION.unpack(_read(file, _VERSION.size))
@@ -66,19 +61,6 @@ def read_snapshot(file: Reader) -> tuple["Model", bytes]:
     except (KeyError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from None
     return Model.thaw(Frozen(data, slots, sections)), attachment
-
-
-def digest(frozen: "Frozen") -> str:
-    total = hashlib.sha256()
-    for _, content in _sections(frozen):
-        total.update(content)
-    return total.hexdigest()[:16]
-
-
-def _sections(frozen: "Frozen") -> Iterator[tuple[str, Any]]:
-    yield "data", msgspec.msgpack.encode(frozen.data)
-    yield "slots", msgspec.msgpack.encode(frozen.slots)
-    yield from frozen.arrays.items()
 
 
 def _read_section(file: Reader) -> tuple[str, bytearray]:

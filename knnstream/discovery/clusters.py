@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from knnstream.events import Observe
+from knnstream.events import SHARE_SCALE, Observe
 from knnstream.text.prior import PRIOR_TEXTS, common_words
 
 Vector = dict[str, int]
@@ -66,7 +66,7 @@ class NovelClusters:
         weights = []
         for word, count in Counter(event.words).items():
             holders = 1 + len(self._postings.get(word, ())) + prior.get(word, 0)
-            holders += total * event.shares.get(word, 0) // 10_000
+            holders += total * event.shares.get(word, 0) // SHARE_SCALE
             weights.append((word, (1 + math.log(count)) * max(math.log(total / holders), 0.1)))
         if len(weights) > _WORDS_PER_TEXT:
             weights = heapq.nlargest(_WORDS_PER_TEXT, weights, key=itemgetter(1))

@@ -17,7 +17,9 @@ from knnstream.text.prior import is_stop_word
 KEPT_MEMBERS = 100
 _KEYWORDS, _SAMPLES = 8, 5
 _TWIN_COSINE = 0.5
+_TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
 _REPEAT_OVERLAP = 0.7
+_PARENT_AGREEMENT = 0.7
 
 
 class SavedDiscovery(Struct):
@@ -150,17 +152,13 @@ class Discovery:
     def _join(self, cluster: Cluster, member: Member) -> None:
         self.clusters.join(cluster, member)
         # A cluster that is no category yet must earn it with its latest texts.
-        kept = (
-            KEPT_MEMBERS
-            if cluster.name
-            else min(2 * self.settings.discovery.min_size, KEPT_MEMBERS)
-        )
+        kept = KEPT_MEMBERS if cluster.name else 2 * self.settings.discovery.min_size
         if len(cluster.members) > kept:
             self.clusters.leave(cluster, cluster.members[0])
 
     def _merge_with_twin(self, cluster: Cluster) -> Cluster:
         """Return the survivor: the category of the two, or else the older one."""
-        if cluster.size % 5:
+        if cluster.size % _TWIN_SEARCH_EVERY:
             return cluster
         twins = self.clusters.twins(cluster)
         if not twins or twins[0][0] < _TWIN_COSINE:
@@ -189,7 +187,8 @@ class Discovery:
         separator = self.settings.separator
         parents = [member.parent for member in cluster.members if member.parent]
         votes = Counter(node for parent in parents for node in lineage(parent, separator))
-        agreed = [node for node, count in votes.items() if count >= 0.7 * len(cluster.members)]
+        enough = _PARENT_AGREEMENT * len(cluster.members)
+        agreed = [node for node, count in votes.items() if count >= enough]
         return max(agreed, key=len, default="")
 
     def _expire(self) -> None:

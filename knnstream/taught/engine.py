@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from knnstream.compiling import Array
-from knnstream.events import Document, Learn
+from knnstream.events import SHARE_SCALE, Document, Learn
 from knnstream.settings import ModelSettings
 from knnstream.taught import judging, learning
 from knnstream.taught.arrays import Arrays
@@ -62,13 +62,13 @@ class Engine:
         return [(self.slots.ids[slot], similarity) for slot, similarity in found]
 
     def shares(self, words: Sequence[str]) -> dict[str, int]:
-        """Of 10,000 examples, how many hold each word. While examples are few, it is shrunk."""
+        """Of `SHARE_SCALE` examples, how many hold each word; shrunk while examples are few."""
         distinct, arrays = dict.fromkeys(words), self.arrays
         holders = np.zeros(len(distinct), np.int64)
         texts = pack([TITLE_END + word for word in distinct])
         judging.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
         examples = arrays.total("examples")
-        scale = 10_000 * examples / (examples + PRIOR_TEXTS) ** 2
+        scale = SHARE_SCALE * examples / (examples + PRIOR_TEXTS) ** 2
         pairs = zip(distinct, holders.tolist(), strict=True)
         return {word: share for word, count in pairs if (share := int(count * scale))}
 
