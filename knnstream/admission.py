@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Learn, Relabel
-from knnstream.labels import DISCOVERED_NAME
+from knnstream.labels import clean_label, discovered_name, lineage
 from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
 from knnstream.settings import ModelSettings
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> None:
+    if not event.id:
+        raise InputError("id is empty")
     if isinstance(event, Learn):
         if not (event.text.strip() or event.title.strip()):
             raise InputError("text is blank, so there is nothing to learn")
@@ -27,7 +29,8 @@ def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str]
         raise InputError(f"an example needs from 1 to {MAX_LABELS_PER_EXAMPLE} labels")
     existing = model.taxonomy.members
     for label in labels:
-        if label in existing and not model.settings.categories:
+        if label in existing:
+            _check_listed(model.settings, label)
             continue
         check_name(model.settings, label)
         near_limit = len(existing) + len(pending) + len(labels) > MAX_CATEGORIES
@@ -36,9 +39,15 @@ def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str]
 
 
 def check_name(settings: ModelSettings, label: str) -> None:
-    if any(map(DISCOVERED_NAME.fullmatch, label.split(settings.separator))):
+    separator = settings.separator
+    clean_label(label, separator)  # A rename may have made it too long or too deep.
+    if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(
             f"label {label!r} is reserved for discovered categories: rename the category first"
         )
+    _check_listed(settings, label)
+
+
+def _check_listed(settings: ModelSettings, label: str) -> None:
     if settings.categories and label not in settings.categories:
         raise InputError(f"label {label!r} is not in model.categories")

@@ -10,7 +10,7 @@ from knnstream.discovery.clusters import Cluster
 from knnstream.discovery.lifecycle import Discovery
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
-from knnstream.labels import lineage
+from knnstream.labels import discovered_name, lineage
 from knnstream.results import Category
 from knnstream.taxonomy import Taxonomy
 from knnstream.text import Analyzer
@@ -26,7 +26,7 @@ class Catalog:
         self._separator = discovery.settings.separator
 
     def discovered(self, label: str) -> Cluster | None:
-        return self._discovery.named.get(label.rpartition(self._separator)[2])
+        return self._discovery.named.get(discovered_name(label, self._separator))
 
     def taught(self, label: str) -> list[str]:
         """The labels with examples in this subtree. There must be one."""

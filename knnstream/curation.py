@@ -1,12 +1,13 @@
 """Rename, merge and delete categories: build the event, check it, apply it."""
 
+import contextlib
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from knnstream.admission import check_labels, check_name
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Move
-from knnstream.labels import clean_label
+from knnstream.labels import clean_label, moved
 
 if TYPE_CHECKING:
     from knnstream.model import Model
@@ -37,7 +38,7 @@ def plan(
 
 
 def check(model: "Model", event: Curation) -> None:
-    catalog, separator = model.catalog, model.settings.separator
+    catalog = model.catalog
     if isinstance(event, Delete):
         if not catalog.discovered(event.label):
             catalog.taught(event.label)
@@ -56,7 +57,7 @@ def check(model: "Model", event: Curation) -> None:
         raise InputError(f"{event.source!r} cannot be moved into itself")
     else:
         for target in _moves(model, event).values():
-            check_name(model.settings, clean_label(target, separator))
+            check_name(model.settings, target)
 
 
 def apply(model: "Model", event: Curation) -> None:
@@ -78,18 +79,42 @@ def apply(model: "Model", event: Curation) -> None:
             _delete(model, event.label)
 
 
+def respell(model: "Model") -> None:
+    """After the separator became `>`, make `a > b` the `a>b` that messages will now carry."""
+    separator, taxonomy = model.settings.separator, model.taxonomy
+
+    def cleaned(label: str) -> str:
+        with contextlib.suppress(InputError):
+            return clean_label(label, separator)
+        return label
+
+    for label in sorted(taxonomy.members):
+        if cleaned(label) != label:
+            _move_examples(model, label, cleaned(label))
+    taxonomy.aliases = {cleaned(alias): cleaned(goal) for alias, goal in taxonomy.aliases.items()}
+
+
 def _move(model: "Model", event: Move) -> None:
     taxonomy, moves = model.taxonomy, _moves(model, event)
     for old, new in moves.items():
-        if new in taxonomy.members:
-            for id in list(taxonomy.members[old]):
-                example = model.examples[id]
-                model.store(example, [new if label == old else label for label in example.labels])
-        else:
-            taxonomy.rename(old, new)
-            model.engine.rename(old, new)
+        _move_examples(model, old, new)
     taxonomy.redirect(event.source, event.target, model.settings.separator)
+    for old, new in moves.items():
+        # The subtree's alias does not reach it if an older one is in the way, or if the
+        # subtree went below its own name.
+        if old not in taxonomy.members and model.resolve(old) != new:
+            taxonomy.aliases[old] = new
     model.discovery.move_parents(event.source, event.target)
+
+
+def _move_examples(model: "Model", old: str, new: str) -> None:
+    if new in model.taxonomy.members:
+        for id in list(model.taxonomy.members[old]):
+            example = model.examples[id]
+            model.store(example, [new if label == old else label for label in example.labels])
+    else:
+        model.taxonomy.rename(old, new)
+        model.engine.rename(old, new)
 
 
 def _delete(model: "Model", label: str) -> None:
@@ -105,6 +130,7 @@ def _delete(model: "Model", label: str) -> None:
 
 def _moves(model: "Model", event: Move) -> dict[str, str]:
     """The new label of each category in the subtree, ordered so that none moves twice."""
-    labels = model.catalog.taught(event.source)
-    labels.sort(key=len, reverse=len(event.target) > len(event.source))
-    return {label: event.target + label[len(event.source) :] for label in labels}
+    labels, separator = model.catalog.taught(event.source), model.settings.separator
+    labels.sort(key=len)
+    goals = [moved(label, event.source, event.target, separator) for label in labels]
+    return {label: goal for label, goal in zip(labels, goals, strict=True) if goal != label}

@@ -8,6 +8,7 @@ from knnstream.errors import InputError
 from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
 
 DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
+_NAME_CHARS = len("new-3fa2c1")
 _SPACES = re.compile("[ \xa0\u2000-\u200a\u202f\u205f\u3000]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -55,3 +56,26 @@ def lineage(label: str, separator: str) -> list[str]:
 def is_within(label: str, ancestor: str, separator: str) -> bool:
     """Whether `label` is `ancestor` or lies below it."""
     return label == ancestor or label.startswith(ancestor + separator)
+
+
+def moved(label: str, source: str, target: str, separator: str) -> str:
+    """Where a label is once `source` has moved to `target`. What is there already stays.
+
+    >>> [moved(label, "a", "a/b", "/") for label in ("a", "a/b", "a/c", "z")]
+    ['a/b', 'a/b', 'a/b/c', 'z']
+    """
+    has_arrived = is_within(target, source, separator) and is_within(label, target, separator)
+    if has_arrived or not is_within(label, source, separator):
+        return label
+    return target + label[len(source) :]
+
+
+def discovered_name(label: str, separator: str) -> str:
+    """The discovered category's name in which a label ends, or an empty string.
+
+    >>> discovered_name("售后-new-3fa2c1", "-")
+    'new-3fa2c1'
+    """
+    parent, name = label[:-_NAME_CHARS], label[-_NAME_CHARS:]
+    is_a_level = not parent or parent.endswith(separator)
+    return name if is_a_level and DISCOVERED_NAME.fullmatch(name) else ""

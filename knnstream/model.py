@@ -269,9 +269,12 @@ class Model:
 
     def _configure(self, event: Configure) -> None:
         before = (self._fingerprint, fingerprint(self.settings))
+        separator = self.settings.separator
         self.settings = self.discovery.settings = event.settings
         self._fingerprint = event.fingerprint
         self._evict()
+        if separator != event.settings.separator:
+            curation.respell(self)
         if before != (event.fingerprint, fingerprint(event.settings)):
             self._rebuild()
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from knnstream.events import Learn
-from knnstream.labels import DISCOVERED_NAME, is_within, lineage
+from knnstream.labels import discovered_name, is_within, lineage, moved
 
 
 class Taxonomy:
@@ -47,22 +47,27 @@ class Taxonomy:
         """Follow renames and merges. A label that has examples stands for itself."""
         if not self.aliases or label in self.members:
             return label
-        name = label.rpartition(separator)[2]
-        if DISCOVERED_NAME.fullmatch(name):
+        if name := discovered_name(label, separator):
             return self.aliases.get(name, label)
+        return self._follow(label, "", separator)
+
+    def _follow(self, label: str, settled: str, separator: str) -> str:
+        """Apply the deepest alias below the ancestor `settled`, whose own name is final."""
         for node in reversed(lineage(label, separator)):
-            if node in self.aliases:
-                goal = self.aliases[node]
+            if label in self.members or len(node) <= len(settled):
+                break
+            if goal := self.aliases.get(node):
                 # After `a` became `a/b`, a new `a/c` is its sibling and stays where it is.
-                stays = node != label and is_within(goal, node, separator)
-                return label if stays else goal + label[len(node) :]
+                if node != label and is_within(goal, node, separator):
+                    break
+                # The levels below the goal may have moved on since.
+                return self._follow(goal + label[len(node) :], goal, separator)
         return label
 
     def redirect(self, source: str, target: str, separator: str) -> None:
-        """Lead `source`, and all that led there, to `target`. Aliases never form a chain."""
+        """Lead `source`, and all that led there, to `target`."""
         for alias, goal in self.aliases.items():
-            if is_within(goal, source, separator):
-                self.aliases[alias] = target + goal[len(source) :]
+            self.aliases[alias] = moved(goal, source, target, separator)
         # This also clears the target's own alias, and shields it from those of its ancestors.
         self.aliases.update({source: target, target: target})
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from knnstream.discovery.clusters import Cluster, Member, NovelClusters, Vector
 from knnstream.events import Observe
-from knnstream.labels import is_within, lineage
+from knnstream.labels import is_within, lineage, moved
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.taxonomy import Taxonomy
@@ -103,15 +103,16 @@ class Discovery:
 
     def move_parents(self, source: str, target: str | None) -> None:
         """Follow a taught subtree that was renamed or, with no target, deleted."""
+        separator = self.settings.separator
 
-        def moved(parent: str) -> str:
-            if not is_within(parent, source, self.settings.separator):
-                return parent
-            return "" if target is None else target + parent[len(source) :]
+        def follow(parent: str) -> str:
+            if target is None:
+                return "" if is_within(parent, source, separator) else parent
+            return moved(parent, source, target, separator)
 
         for cluster in self.clusters.by_number.values():
-            cluster.parent = moved(cluster.parent)
-            cluster.members = [structs.replace(m, parent=moved(m.parent)) for m in cluster.members]
+            cluster.parent = follow(cluster.parent)
+            cluster.members = [structs.replace(m, parent=follow(m.parent)) for m in cluster.members]
 
     def label_of(self, cluster: Cluster) -> str:
         return self.settings.separator.join(filter(None, [cluster.parent, cluster.name]))

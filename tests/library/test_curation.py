@@ -1,8 +1,8 @@
 import pytest
 
-from knnstream import InputError
+from knnstream import Classifier, InputError
 from knnstream.events import Learn
-from tests.library.texts import starter
+from tests.library.texts import discover, starter
 
 
 def stored_label(classifier, label):
@@ -42,6 +42,63 @@ def test_a_category_can_be_moved_below_its_own_name():
     assert classifier.tag_one("退款多久能到账").label == "售后/退款/进度"
     assert stored_label(classifier, "售后/退款") == "售后/退款/进度"
     assert stored_label(classifier, "售后/退款/金额") == "售后/退款/金额"
+
+
+def test_the_children_of_a_category_moved_below_its_own_name_follow_too():
+    classifier = starter()
+    classifier.rename("售后", "售后/旧")
+    assert stored_label(classifier, "售后/退款") == "售后/旧/退款"
+
+
+def test_merging_a_parent_into_its_child_leaves_the_child_in_place():
+    classifier = starter()
+    classifier.learn_one("联系人工售后", "售后")
+    classifier.merge("售后", "售后/退款")
+    assert len(classifier.model.taxonomy.members["售后/退款"]) == 2
+    assert stored_label(classifier, "售后") == "售后/退款"
+
+
+def test_an_old_label_follows_a_rename_and_then_a_merge_below_it():
+    classifier = starter()
+    classifier.rename("售后", "服务")
+    classifier.learn_one("换货手续", "售后/换货")
+    classifier.merge("服务/换货", "服务/退款")
+    assert stored_label(classifier, "售后/换货") == "服务/退款"
+
+
+def test_a_label_that_was_used_again_follows_its_latest_move():
+    classifier = starter()
+    classifier.merge("售后/退款", "物流/延误")
+    classifier.learn_one("退款进度", "财务/退款")
+    classifier.rename("财务", "售后")
+    classifier.rename("售后", "服务")
+    assert stored_label(classifier, "售后/退款") == "服务/退款"
+
+
+def test_an_alias_cannot_make_a_label_too_deep():
+    classifier = starter()
+    classifier.rename("售后", "a/b/c/d/e/f/g")
+    with pytest.raises(InputError, match="levels"):
+        classifier.learn_one("退款", "售后/退款/进度")
+
+
+def test_a_discovered_category_is_curated_when_a_hyphen_separates_levels():
+    classifier = starter(separator="-")
+    label = discover(classifier, "new")
+    with pytest.raises(InputError, match="reserved"):
+        classifier.learn_one("另一条", label)
+    classifier.rename(label, "活动-抽奖")
+    assert stored_label(classifier, label) == "活动-抽奖"
+
+
+def test_a_new_separator_does_not_split_a_category_in_two(tmp_path):
+    classifier = Classifier()
+    classifier.learn_many(["退款", "换货"], ["售后 > 退款", "售后 > 换货"])
+    classifier.merge("售后 > 换货", "售后 > 退款")
+    classifier.save(tmp_path / "model")
+    classifier = Classifier.load(tmp_path / "model", separator=">")
+    assert stored_label(classifier, "售后 > 换货") == "售后>退款"
+    assert [each.label for each in classifier.categories()] == ["售后", "售后>退款"]
 
 
 def test_merging_joins_examples():
