@@ -4,21 +4,17 @@ import os
 import tempfile
 import threading
 import uuid
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from knnstream.errors import InputError
-from knnstream.events import Document, Event, Forget, Learn
-from knnstream.labels import clean_labels
-from knnstream.messages import id_from_text
+from knnstream import columns
+from knnstream.columns import Id, Labels
+from knnstream.events import Event, Forget, Learn
 from knnstream.model import Model
-from knnstream.results import Category, Result
+from knnstream.results import Category, Placement, Result
 from knnstream.settings import ModelSettings
 from knnstream.snapshot import read_snapshot, write_snapshot
-
-Id = str | int
-Labels = str | Sequence[str]
 
 
 class Classifier:
@@ -54,29 +50,28 @@ class Classifier:
         titles: Iterable[str] | None = None,
     ) -> list[str]:
         """Learn in the order given. If one example is refused, none is learned."""
-        documents = _storable(texts, ids, titles)
+        documents = columns.storable_documents(texts, ids, titles)
+        labels = columns.column("labels", labels, documents)
         with self._lock:
-            separator = self.model.settings.separator
             events, pending = [], set[str]()
-            for document, label in zip(
-                documents, _column("labels", labels, documents), strict=True
-            ):
-                names = clean_labels(_label_list(label), separator)
+            for document, label in zip(documents, labels, strict=True):
+                names = columns.labels_of(label, self.model.settings.separator)
                 events.append(Learn(document.id, document.text, names, document.title))
                 self.model.check(events[-1], pending)
                 pending.update(names)
-            self.model.apply(events)
+            self._apply(events)
         return [event.id for event in events]
 
     def forget(self, id: Id) -> bool:
         """Remove an example or a novel text. Return whether there was one."""
+        id = columns.clean_id(id)
         with self._lock:
-            stored = str(id) in self.model.examples or self.model.is_clustered(str(id))
-            self.model.apply([Forget(_encodable(str(id)))])
+            stored = id in self.model.examples or self.model.is_clustered(id)
+            self._apply([Forget(id)])
         return stored
 
     def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
-        document = Document("", _string("text", text), _string("title", title))
+        document = columns.document(text, title)
         with self._lock:
             return self.model.tag([document], explain)[0]
 
@@ -84,7 +79,7 @@ class Classifier:
         self, texts: Iterable[str], titles: Iterable[str] | None = None, explain: bool = False
     ) -> list[Result]:
         """Tag without changing the model."""
-        documents = _documents(texts, titles)
+        documents = columns.documents(texts, titles)
         with self._lock:
             return self.model.tag(documents, explain)
 
@@ -98,10 +93,10 @@ class Classifier:
         titles: Iterable[str] | None = None,
     ) -> list[Result]:
         """Tag, and let the novel texts cluster into discovered categories."""
-        documents = _storable(texts, ids, titles)
+        documents = columns.storable_documents(texts, ids, titles)
         with self._lock:
             results, novel = self.model.judge(documents)
-            for position, placement in zip(novel, self.model.apply(novel.values()), strict=True):
+            for position, placement in zip(novel, self._apply(novel.values()), strict=True):
                 self.model.place(results[position], placement)
         return results
 
@@ -109,19 +104,17 @@ class Classifier:
         with self._lock:
             return self.model.categories()
 
-    def rename(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
+    def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category's members except `leave_out`."""
-        with self._lock:
-            self._apply(self.model.rename(source, target, uuid.uuid4().hex, leave_out))
+        self._move(source, target, leave_out, merging=False)
 
-    def merge(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        with self._lock:
-            self._apply(self.model.merge(source, target, uuid.uuid4().hex, leave_out))
+    def merge(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
+        self._move(source, target, leave_out, merging=True)
 
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""
         with self._lock:
-            self._apply(self.model.delete(label, uuid.uuid4().hex))
+            self._apply([self.model.delete(columns.label_name(label), uuid.uuid4().hex)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot. A failure leaves an earlier file at `path` as it was."""
@@ -142,49 +135,20 @@ class Classifier:
         with Path(path).open("rb") as file:
             model, _ = read_snapshot(file)
         classifier.model, classifier._lock = model, threading.Lock()
-        classifier._apply(model.configure(model.settings.updated(settings)))
+        if change := model.configure(model.settings.updated(settings)):
+            model.apply([change])
         return classifier
 
-    def _apply(self, event: Event | None) -> None:
-        self.model.apply([event] if event else [])
+    def _apply(self, events: Iterable[Event]) -> list[Placement]:
+        try:
+            return self.model.apply(events)
+        except KeyboardInterrupt:
+            self.model.rebuild()  # It may have struck between an example and its index entries.
+            raise
 
-
-def _documents(texts: Iterable[str], titles: Iterable[str] | None) -> list[Document]:
-    column = _column("texts", texts)
-    if titles is None:
-        return [Document("", _string("text", text)) for text in column]
-    pairs = zip(column, _column("titles", titles, column), strict=True)
-    return [Document("", _string("text", text), _string("title", title)) for text, title in pairs]
-
-
-def _storable(
-    texts: Iterable[str], ids: Iterable[Id] | None, titles: Iterable[str] | None
-) -> list[Document]:
-    pairs = [(_encodable(each.text), _encodable(each.title)) for each in _documents(texts, titles)]
-    given = [id_from_text(*pair) for pair in pairs] if ids is None else _column("ids", ids, pairs)
-    return [Document(_encodable(str(id)), *pair) for id, pair in zip(given, pairs, strict=True)]
-
-
-def _column(name: str, values: Iterable[Any], texts: Sequence[Any] | None = None) -> list[Any]:
-    if isinstance(values, str):
-        raise InputError(f"{name} must be a list, not one string")
-    column = list(values)
-    if texts is not None and len(column) != len(texts):
-        raise InputError(f"there are {len(texts)} texts but {len(column)} {name}")
-    return column
-
-
-def _string(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"{name} must be a string, not {type(value).__name__}")
-    return value
-
-
-def _label_list(label: object) -> list[str]:
-    labels = label if isinstance(label, list | tuple) else [label]
-    return [_string("label", each) for each in labels]
-
-
-def _encodable(text: str) -> str:
-    """Replace halves of surrogate pairs, which no file can hold."""
-    return text.encode(errors="replace").decode()
+    def _move(self, source: str, target: str, leave_out: Iterable[Id], merging: bool) -> None:
+        names = columns.label_name(source), columns.label_name(target)
+        ids = [columns.clean_id(id) for id in columns.column("leave_out", leave_out)]
+        with self._lock:
+            plan = self.model.merge if merging else self.model.rename
+            self._apply([plan(*names, uuid.uuid4().hex, ids)])

@@ -40,7 +40,7 @@ class Model:
     def __init__(self, settings: ModelSettings | None = None) -> None:
         settings = settings or ModelSettings()
         self._restore(Data(settings, fingerprint(settings), ""))
-        self._rebuild()
+        self.rebuild()
 
     @classmethod
     def thaw(cls, frozen: Frozen) -> Self:
@@ -50,7 +50,7 @@ class Model:
         if frozen.data.built_with == fingerprint(model.settings):
             model.engine = Engine(model.settings, frozen.slots, frozen.arrays)
         else:
-            model._rebuild()
+            model.rebuild()
         return model
 
     def freeze(self) -> Frozen:
@@ -162,6 +162,13 @@ class Model:
         self.check(event)
         return event
 
+    def rebuild(self) -> None:
+        """Derive the index from the examples afresh."""
+        self.engine = Engine(self.settings)
+        for example in self.examples.values():
+            self.engine.learn(example, is_new=True)
+        self.engine.flush()
+
     def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
         """Add or replace an example. Only `apply` and curation, on its behalf, may call this."""
         example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
@@ -200,12 +207,6 @@ class Model:
             list(self._tokens),
         )
         return Frozen(data, self.engine.slots, self.engine.arrays.in_use())
-
-    def _rebuild(self) -> None:
-        self.engine = Engine(self.settings)
-        for example in self.examples.values():
-            self.engine.learn(example, is_new=True)
-        self.engine.flush()
 
     def _judge(
         self, documents: Sequence[Document], explain: bool
@@ -276,7 +277,7 @@ class Model:
         if separator != event.settings.separator:
             curation.respell(self)
         if before != (event.fingerprint, fingerprint(event.settings)):
-            self._rebuild()
+            self.rebuild()
 
     def _evict(self) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:

@@ -11,6 +11,7 @@ from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
 
 
 class IndexSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,10 +33,10 @@ class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
     threshold: Share = 0.15
     min_size: Annotated[int, Meta(ge=2, le=50)] = 8
     min_cohesion: Share = 0.18
-    max_clusters: Annotated[int, Meta(ge=1)] = 2000
-    max_categories: Annotated[int, Meta(ge=1)] = 300
-    expire_after: Annotated[int, Meta(ge=1)] = 10_000
-    retire_after: Annotated[int, Meta(ge=1)] = 100_000
+    max_clusters: Count = 2000
+    max_categories: Count = 300
+    expire_after: Count = 10_000
+    retire_after: Count = 100_000
 
 
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,7 +46,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
     separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
     categories: tuple[str, ...] = ()
-    max_examples: Annotated[int, Meta(ge=1)] | None = None
+    max_examples: Count | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()
     title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
@@ -61,8 +62,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         'off'
         """
         values = msgspec.to_builtins(self)
-        for key, value in changes.items():
-            nested = isinstance(value, Mapping) and isinstance(values.get(key), dict)
+        for key, value in _plain(changes).items():
+            nested = isinstance(value, dict) and isinstance(values.get(key), dict)
             values[key] = {**values[key], **value} if nested else value
         if path := values.pop("user_dictionary", None):
             values["user_words"] = [*changes.get("user_words", ()), *_read_words(Path(path))]
@@ -76,6 +77,13 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         except InputError as error:
             raise SettingsError(f"model.categories: {error}") from None
         return msgspec.structs.replace(settings, categories=listed)
+
+
+def _plain(value: Any) -> Any:
+    """Turn numpy's numbers and arrays, which a search over settings yields, into Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _read_words(path: Path) -> list[str]:

@@ -3,7 +3,6 @@
 import io
 import math
 import random
-from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from knnstream.events import Document, Forget, Learn
 from knnstream.model import Model
 from knnstream.settings import ModelSettings
 from knnstream.snapshot import read_snapshot, write_snapshot
+from tests.library.invariants import assert_index_agrees_with_examples, weights_of
 from tests.library.texts import corpus, topic_texts
 
 LABELS = [f"group{number % 3}/topic{number}" for number in range(12)]
@@ -26,67 +26,6 @@ def random_events(seed, count, ids=150):
         labels = {label, rng.choice([label, label, *LABELS, f"rare{rng.randrange(30)}"])}
         text = topic_texts(label, 1, seed=number, shared=rng.randrange(6))[0]
         yield Forget(id) if rng.random() < 0.25 else Learn(id, text, tuple(sorted(labels)))
-
-
-def cells(array, row):
-    return array[row["start"] : row["start"] + row["size"]].tolist()
-
-
-def weights_of(index, term):
-    dense = index.floats[2 * term["weights"]["start"] :][: term["dense"]].tolist()
-    sparse = cells(index.pool.cells, term["weights"])[len(dense) // 2 :]
-    return [(2 * number, value) for number, value in enumerate(dense) if value] + sparse
-
-
-def assert_index_agrees_with_examples(model):
-    engine, state = model.engine, model.engine.arrays.state
-    index = state.index
-    live = {engine.slots.ids[s]: s for s in np.flatnonzero(index.examples["labels"]).tolist()}
-    assert live.keys() == model.examples.keys()
-
-    frequencies, weights = Counter(), defaultdict(int)
-    for id, slot in live.items():
-        example = index.examples[slot]
-        coefficients = cells(index.pool.cells, example["coefficients"])
-        labels = [engine.slots.labels[key // 2] for key, _ in coefficients[: example["labels"]]]
-        assert tuple(labels) == model.examples[id].labels
-        assert example["words"] == len(set(model.examples[id].text.split()))
-        for term, _, weight in cells(index.stored_features, example["features"]):
-            frequencies[term] += 1
-            for key, coefficient in coefficients:
-                weights[term, key] += round(coefficient * weight)
-
-    prior = Model(model.settings).engine.arrays.state.index.terms
-    frequencies.update(dict(prior[["key", "frequency"]].tolist()))
-    terms = index.terms[index.terms["key"] > 0]  # Not even the hash of a forgotten term is left.
-    assert len(terms) == index.totals[0]["terms"]
-    assert dict(terms[["key", "frequency"]].tolist()) == +frequencies
-    stored = {
-        (int(term["key"]), key): value * 65536
-        for term in index.terms[index.terms["weights"]["size"] > 0]
-        for key, value in weights_of(index, term)
-    }
-    assert stored == {key: value for key, value in weights.items() if value}
-    sizes = zip(engine.slots.labels, state.categories["size"].tolist(), strict=False)
-    assert {label: size for label, size in sizes if size} == {
-        label: len(ids) for label, ids in model.taxonomy.members.items()
-    }
-
-    posted = {
-        (int(term["key"]), key)
-        for term in index.terms[index.terms["postings"]["size"] > 0]
-        for key, _ in cells(index.pool.cells, term["postings"])
-    }
-    expected = set()
-    for slot in live.values():
-        example = index.examples[slot]
-        words = cells(index.stored_features, example["features"])[: example["words"]]
-        exact = model.settings.index.engine == "exact"
-        expected |= {(word[0], slot if exact else int(example["cluster"])) for word in words}
-        if not exact:
-            members = cells(index.pool.cells, index.clusters[example["cluster"]]["members"])
-            assert slot in dict(members)
-    assert posted == expected
 
 
 @pytest.mark.parametrize("engine", ["cluster", "exact"])
