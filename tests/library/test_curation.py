@@ -1,3 +1,6 @@
+import contextlib
+import random
+
 import pytest
 
 from knnstream import Classifier, InputError
@@ -99,6 +102,24 @@ def test_a_new_separator_does_not_split_a_category_in_two(tmp_path):
     classifier = Classifier.load(tmp_path / "model", separator=">")
     assert stored_label(classifier, "售后 > 换货") == "售后>退款"
     assert [each.label for each in classifier.categories()] == ["售后", "售后>退款"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_after_any_move_an_old_label_leads_to_where_its_examples_went(seed):
+    rng, classifier = random.Random(seed), Classifier()
+    model = classifier.model
+
+    def label():
+        return "/".join(rng.choices("abc", k=rng.randint(1, 3)))
+
+    for number in range(150):
+        with contextlib.suppress(InputError):
+            classifier.learn_one(f"text {number}", [label(), label()], id=number % 20)
+            before = dict(model.examples)
+            rng.choice([classifier.rename, classifier.merge])(label(), label())
+            for id, example in before.items():
+                for gone in set(example.labels) - model.taxonomy.members.keys():
+                    assert model.resolve(gone) in model.examples[id].labels
 
 
 def test_merging_joins_examples():
