@@ -115,3 +115,10 @@ def test_corrections_are_acknowledged(cli, state):
     rows = [{"id": first["id"], "label": "财务"}, {"id": second["id"], "forget": True}]
     outcome = cli("tag", "--learn", "--state", state, stdin=to_lines(rows))
     assert outcome == (0, "", "Applied 2 corrections.\n")
+
+
+def test_an_id_that_is_stored_with_another_text_is_pointed_out(cli, state):
+    rows = to_lines([{"id": STARTERS[0]["id"], "text": "直播间抽奖怎么参与"}, STARTERS[1]])
+    code, _, err = cli("tag", "--learn", "--state", state, stdin=rows)
+    assert (code, err.startswith("1 row had the id of an example")) == (0, True)
+    assert cli("tag", "--learn", "--id-prefix", "b-", "--state", state, stdin=rows).err == ""

@@ -1,11 +1,12 @@
 """`knnstream tag`: results as JSON Lines for a file or a pipe."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import typer
 
+from knnstream.events import Learn
 from knnstream.fields import encode_result
 from knnstream.files import BadRow, Row
 from knnstream.files.reader import STANDARD_INPUT
@@ -70,9 +71,10 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         pipeline = Pipeline(replica, explain=explain)
         snapshots = Snapshotter(store, replica, config.state)
         separator = replica.model.settings.separator
-        corrections = 0
+        corrections = reused_ids = 0
         for rows in _batches(source, separator):
             messages = [message for _, message in source.parse(rows, separator)]
+            reused_ids += sum(_reuses_id(message, replica.model.examples) for message in messages)
             outcome = pipeline.process(messages)
             _write(messages, outcome.results)
             corrections += sum(outcome.results[position] is None for position in outcome.taught)
@@ -84,6 +86,19 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         snapshots.save()
     if corrections:  # They give no result, so nothing else shows that they were taken.
         say(f"Applied {counted(corrections, 'correction')}.")
+    if reused_ids:
+        say(
+            f"{counted(reused_ids, 'row')} had the id of an example with another text. With a "
+            "label such a row replaces the example, and without one it joins no new category: "
+            "--id-prefix keeps files apart."
+        )
+
+
+def _reuses_id(message: Message, examples: Mapping[str, Learn]) -> bool:
+    """Two exports often both number their rows from 1."""
+    if (document := message.document) is None or document.id not in examples:
+        return False
+    return examples[document.id].text.strip() != document.text.strip()
 
 
 def _batches(source: FileInput, separator: str) -> Iterator[list[Row | BadRow]]:
