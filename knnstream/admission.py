@@ -43,7 +43,7 @@ def check_name(settings: ModelSettings, label: str) -> None:
     clean_label(label, separator)  # A rename may have made it too long or too deep.
     if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(
-            f"label {label!r} is reserved for discovered categories: rename the category first"
+            f"label {label!r} is reserved for discovered categories: use a name of your own"
         )
     _check_listed(settings, label)
 

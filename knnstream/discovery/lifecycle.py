@@ -51,7 +51,11 @@ class Discovery:
         return self._placement(cluster, similarity) if cluster else Placement()
 
     def observe(self, event: Observe) -> Placement:
-        self.release(event.id)
+        if event.id in self.clusters.by_member:
+            member = self.member(event.id)
+            if (member.text, member.title) == (event.text, event.title):
+                return self.look_up(event)
+            self.release(event.id)
         self._clock += 1
         vector = self.clusters.weigh(event)
         similarity, cluster = self._match(vector)
@@ -75,7 +79,7 @@ class Discovery:
         return next(each for each in self.clusters.by_member[id].members if each.id == id)
 
     def release(self, id: str) -> None:
-        """Take a text out of its cluster, because it was labelled, forgotten or sent again."""
+        """Take a text out of its cluster, because it was labelled, forgotten or replaced."""
         if cluster := self.clusters.by_member.get(id):
             self.clusters.leave(cluster, self.member(id))
             cluster.size -= 1

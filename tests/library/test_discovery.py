@@ -49,6 +49,14 @@ def test_a_word_that_taught_examples_share_makes_no_topic():
     assert len({each.cluster for each in taught.observe_many(stream)}) == 30
 
 
+def test_a_text_that_is_sent_again_keeps_its_cluster_unless_it_has_changed():
+    classifier = starter()
+    first = classifier.observe_one("量子纠缠实验", id=1).cluster
+    assert classifier.observe_one("量子纠缠实验", id=1).cluster == first
+    assert classifier.observe_one("火山喷发预警", id=1).cluster != first
+    assert classifier.model.counts().novel_clusters == 1
+
+
 def test_tagging_alone_changes_nothing():
     classifier = starter()
     before = classifier.model.digest()
