@@ -18,6 +18,7 @@ from knnstream.index.terms import ABSENT, slot_for
 
 # A word keeps only the clusters in which it weighs most, so no cost grows with the model.
 MAX_POSTINGS = 256
+_LOOK_AHEAD = 8
 
 
 @kernel
@@ -58,11 +59,14 @@ def rank_members(index: Index, scratch: Search, words: Array, opened: Array) -> 
             prefetch(index.examples, member.key)
             scratch.touched[members] = member.key
             members += 1
-    for slot in scratch.touched[:members]:
-        example = index.examples[slot]
-        prefetch_row(pool, example.features, min(example.words + 4, 32))
     size = 0
-    for slot in scratch.touched[:members]:
+    for position in range(-_LOOK_AHEAD, members):
+        if position + _LOOK_AHEAD < members:
+            later = index.examples[scratch.touched[position + _LOOK_AHEAD]]
+            prefetch_row(pool, later.features, min(later.words + 7, 32))
+        if position < 0:
+            continue
+        slot = scratch.touched[position]
         cosine = similarity(index, index.examples[slot], query)
         if cosine > 0:
             size = offer(scratch.neighbors, size, slot, cosine)

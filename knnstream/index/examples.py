@@ -67,7 +67,8 @@ def empty_table(space: Array, words: int) -> Array:
 def cell_for(table: Array, term: int) -> Record:
     mask = len(table) - 1
     place = term & mask
-    while table[place].key != 0 and table[place].key != term:
+    # One test, not two: whether the term is there could not be predicted, but this can.
+    while min(table[place].key, table[place].key ^ term):
         place = (place + 1) & mask
     return table[place]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from knnstream.events import Document
 from knnstream.results import Candidate, Result
 from knnstream.settings import ModelSettings
-from knnstream.taught.judging import Verdicts
+from knnstream.taught.judging import RANKED, Verdicts
 from knnstream.walk import walk
 
 CANDIDATES = 3
@@ -22,19 +22,17 @@ def answers(
 ) -> tuple[list[Result], list[int]]:
     """Return a result for each document, and the positions of the novel ones."""
     size = len(documents)
-    shown = None if settings.multi_label else CANDIDATES
-    rows = zip(
-        documents,
-        verdicts.summaries[:size].tolist(),
-        verdicts.categories[:size, :shown].tolist(),
-        verdicts.confidences[:size, :shown].tolist(),
-        strict=True,
-    )
+    width = RANKED if settings.multi_label else CANDIDATES
+    # All at once is much faster than row by row. Places past a row's `ranked` are left out below.
+    numbers = verdicts.categories[:size, :width].ravel().tolist() if names else []
+    confidences = verdicts.confidences[:size, :width].ravel().tolist()
+    candidates = list(map(Candidate, map(names.__getitem__, numbers), confidences))
     results: list[Result] = []
     novel: list[int] = []
-    for row, (document, summary, numbers, confidences) in enumerate(rows):
-        ranked, is_novel, cluster, lead = summary[:4]
-        ranking = list(map(Candidate, [names[n] for n in numbers[:ranked]], confidences))
+    summaries = verdicts.summaries[:size].tolist()
+    for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
+        ranked, is_novel, cluster, lead, _, _ = summary
+        ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
         result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
         results.append(result)
         if is_novel:

@@ -1,5 +1,6 @@
 """Hash a segmented text into counted terms: its words, then the n-grams of its opening."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -38,9 +39,7 @@ class Bag(NamedTuple):
 
 def pack(segmented: Iterable[str]) -> Texts:
     texts = list(segmented)
-    bounds = [0]
-    for text in texts:
-        bounds.append(bounds[-1] + len(text))
+    bounds = [0, *itertools.accumulate(map(len, texts))]
     return Texts(np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32), np.array(bounds))
 
 
