@@ -25,6 +25,7 @@ _HAS_OTHER_SCRIPT = re.compile(f"[{_OTHER_SCRIPT}]")
 _BROKEN_WORD = re.compile(f"(?<=[a-z{_OTHER_SCRIPT}]){WORD_BREAK}(?=[a-z{_OTHER_SCRIPT}])")
 # OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
 _UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff]")
+_PIECE = 1000
 _simplify: Callable[[str], str] = opencc.OpenCC("t2s").convert
 
 
@@ -38,9 +39,14 @@ def normalize(text: str) -> str:
         text = _UNSAFE.sub(" ", text)
     if text.isascii():
         return text.lower()
-    # NFKC in two steps, since CPython can then skip its slow composing for most Chinese texts.
-    text = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
-    return _simplify(text[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
+    return _simplify(_nfkc(text)[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
+
+
+def _nfkc(text: str) -> str:
+    if len(text) > _PIECE:  # Sorting a run of combining marks takes quadratic time.
+        return _nfkc(text[:_PIECE]) + _nfkc(text[_PIECE:])
+    # In two steps, since CPython can then skip its slow composing for most Chinese texts.
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
 
 
 class Analyzer:

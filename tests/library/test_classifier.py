@@ -7,6 +7,7 @@ import pytest
 
 from knnstream import Classifier, InputError, SettingsError
 from knnstream.limits import MAX_TEXT_CHARS
+from knnstream.text.analyzer import normalize
 from tests.library.texts import corpus, starter, topic_texts
 
 
@@ -87,6 +88,10 @@ def test_traditional_and_full_width_characters():
     classifier.learn_many(["无法登录账号", "iPhone15 黑屏"], ["账号/异常", "设备/故障"])
     results = classifier.tag_many(["無法登錄賬號", "ＩＰＨＯＮＥ１５黑屏"])
     assert [each.label for each in results] == ["账号/异常", "设备/故障"]
+
+
+def test_a_long_text_is_folded_to_its_end():
+    assert normalize("Ａ，無" * 1500) == "a,无" * 1500
 
 
 def test_a_huge_text_is_read_up_to_the_limit():
