@@ -1,4 +1,4 @@
-"""Training sets small enough to work out by hand, and random ones for slow, literal references."""
+"""Training sets small enough to work through, and random ones for slow, literal references."""
 
 import numpy as np
 from scipy.sparse import csr_array
