@@ -13,13 +13,13 @@ COUNTS = csr_array([[3.0, 1, 0], [1, 0, 0], [0, 1, 0], [0, 0, 2]])
 CLASSES = np.array([0, 0, 1, 1])
 
 
-def test_information_gain_by_hand():
+def test_information_gain_on_a_worked_example():
     entropy_of_two_to_one = np.log(3) - 2 / 3 * np.log(2)
     expected = [np.log(2), 0, np.log(2) - 3 / 4 * entropy_of_two_to_one]
     assert information_gain(COUNTS, CLASSES) == approx(expected)
 
 
-def test_chi_square_by_hand():
+def test_chi_square_on_a_worked_example():
     table = next(class_tables(COUNTS, CLASSES))
     assert chi_square(table) == approx([4 * 4**2 / 16, 0, 4 * 2**2 / (1 * 3 * 2 * 2)])
 
@@ -56,7 +56,7 @@ def test_the_quota_gives_a_small_class_a_word():
     assert select_words(counts, classes, "quota", 3, 1).tolist() == [0, 2, 4]
 
 
-def test_relieff_by_hand():
+def test_relieff_on_a_worked_example():
     vectors = csr_array([[1, 0, 0], [0.8, 0, 0.6], [0, 1, 0], [0, 0.6, 0.8]])
     # From the second example the nearest friend differs by (0.2, 0, 0.6) and the nearest rival
     # by (0.8, 0.6, 0.2). The features' ranges are 1, 1 and 0.8.
