@@ -17,7 +17,7 @@ from knnstream.labels import clean_label
 from knnstream.replica import Replica
 from knnstream_daemon.cli import category_views as views
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
-from knnstream_daemon.cli.terminal import print_json, printable, say
+from knnstream_daemon.cli.terminal import counted, print_json, printable, say
 from knnstream_daemon.config_loader import load_config
 
 app = typer.Typer(no_args_is_help=True, help="List, rename, merge and delete categories.")
@@ -117,7 +117,7 @@ def delete(
         count = len(replica.model.members(event.label))
         line = f"deleted the discovered category {event.label}"
         if not replica.model.catalog.discovered(event.label):
-            what = f"{event.label} and its {views.counted(count, 'example')}"
+            what = f"{event.label} and its {counted(count, 'example')}"
             line = f"deleted {what}"
             if not yes and not sys.stdin.isatty():
                 raise InputError(f"this would delete {what}; --yes goes ahead")
@@ -146,14 +146,14 @@ def _token() -> str:
 def _move(replica: Replica, event: Move | Adopt, action: str, yes: bool, as_json: bool) -> None:
     members = replica.model.members(event.source)
     count = len(members)
-    line = f"{action} {event.source} -> {event.target} ({views.counted(count, 'member')})"
+    line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
     if isinstance(event, Adopt):
         members = [member for member in members if member.id in event.members]
         print(*views.members(members), sep="\n", file=sys.stderr)
         if not yes and sys.stdin.isatty():
             event = msgspec.structs.replace(event, members=_choose(members, event.target))
         action, count = "adopted", len(event.members)
-        line = f"adopted {views.counted(count, 'member')} of {event.source} as {event.target}"
+        line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
     _append(replica, event)
     facts = {"action": action, "label": event.source, "target": event.target, "members": count}
     _report(facts, line, as_json)
@@ -168,7 +168,7 @@ def _choose(members: list[Document], target: str) -> tuple[str, ...]:
             break
         say(f"give numbers from 1 to {len(ids)}, or nothing to adopt them all")
     kept = tuple(id for number, id in ids.items() if number not in numbers)
-    question = f"Teach {views.counted(len(kept), 'member')} as {target}?"
+    question = f"Teach {counted(len(kept), 'member')} as {target}?"
     typer.confirm(printable(question), default=True, abort=True, err=True)
     return kept
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from knnstream.events import Document
 from knnstream.results import Category
-from knnstream_daemon.cli.terminal import printable
+from knnstream_daemon.cli.terminal import counted, printable
 
 _SHOWN_CHARS = 100
 
@@ -36,10 +36,6 @@ def members(documents: Sequence[Document]) -> Iterator[str]:
         text = f"{document.title}: {document.text}" if document.title else document.text
         shown = text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
         yield printable(f"{number:>4}  {document.id}  {shown}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _size(category: Category) -> str:

@@ -10,7 +10,7 @@ from knnstream.files.batches import full_batches, ready_batches
 from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import BadMessage, Message, Parser, TeachingMode
 from knnstream_daemon.cli.file_options import FileFlags
-from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config import Config
 
 BATCH_SIZE = 500
@@ -102,7 +102,3 @@ class FileInput:
         for batch in self.batches(separator, activity):
             for _, message in self.parse(batch, separator):
                 yield message
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

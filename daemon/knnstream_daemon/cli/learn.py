@@ -11,12 +11,12 @@ from knnstream.events import Teaching
 from knnstream.files.batches import full_batches
 from knnstream.importing import Change, Import
 from knnstream.replica import ENTRY_EVENTS, Replica
-from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import adjust, empty_model, open_for_teaching
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption, StateOption
-from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config_loader import load_config
 
 

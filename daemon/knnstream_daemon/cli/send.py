@@ -12,11 +12,11 @@ from knnstream.files import Row
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import Message
 from knnstream.settings import ModelSettings
-from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption
-from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config import Config, Fields
 from knnstream_daemon.config_loader import load_config
 

@@ -13,12 +13,12 @@ from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
-from knnstream_daemon.cli.file_input import BadRows, FileInput, counted
+from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
 from knnstream_daemon.cli.models import open_for_teaching, read_model
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption, StateOption
-from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config import Config
 from knnstream_daemon.config_loader import load_config
 
