@@ -10,7 +10,6 @@ arrival at the broker, at a steady rate. Each figure is the median of interleave
 
 import argparse
 import gc
-import gzip
 import itertools
 import json
 import os
@@ -23,7 +22,7 @@ from statistics import median, quantiles
 
 from kafka import KafkaConsumer, TopicPartition
 
-from knnstream import Classifier
+from benchmarks.corpora import Data, taught
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import open_store
 from tests.servers import Daemon, KafkaServer, RedisServer
@@ -72,9 +71,9 @@ class Subject:
         self._sent += count
         messages = []
         for number, row in itertools.islice(self._rows, count):
-            message = {"id": f"m{number}", "text": row["text"]}
+            message = {"id": f"m{number}", "text": row.text}
             if labelled_every and number % labelled_every == 0:
-                message["label"] = row["label"]
+                message["label"] = row.labels[0]
             messages.append((json.dumps(message, ensure_ascii=False).encode(), b"m%d" % number))
         return messages
 
@@ -93,15 +92,8 @@ class Subject:
         return arrivals
 
 
-def read_rows(path):
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
-
-
 def store_model(train, redis, prefixes):
-    classifier = Classifier()
-    texts, labels, ids = ([row[name] for row in train] for name in ("text", "label", "id"))
-    classifier.learn_many(texts, labels, ids=ids)
+    classifier = taught(train)
     for prefix in prefixes:
         with open_store(StateConfig(url=redis.url, prefix=prefix)) as store:
             store.create(classifier.model, {})
@@ -172,9 +164,8 @@ def main():
     parser.add_argument("--examples", type=int, help="learn only the last so many")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    corpus = options.data / "weibo-hot-stream"
-    train = read_rows(corpus / "train.jsonl.gz")[-(options.examples or 0) :]
-    test = read_rows(corpus / "test.jsonl.gz")
+    train, test = Data(options.data, dev=False).split("weibo-hot-stream")
+    train = train[-(options.examples or 0) :]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
         bare, usual, snapshots = start_subjects(servers, Path(folder), train, test)
         gc.freeze()  # a collection in this process would show as latency

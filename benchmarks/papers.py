@@ -1,13 +1,11 @@
 """Rerun each source paper's experiment on the nearest corpus, and print Markdown tables.
 
-    python benchmarks/papers.py DATA [--only domain k-medoids] [--rows default]
+    python -m benchmarks.papers DATA [--only domain k-medoids] [--rows default]
 
 DATA holds a folder a corpus, each with train.jsonl.gz and test.jsonl.gz.
 """
 
 import argparse
-import gzip
-import json
 import random
 import resource
 import time
@@ -20,6 +18,8 @@ import numpy as np
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from benchmarks.corpora import Data, texts
+from knnstream import Classifier
 from knnstream.methods import create_method
 from knnstream.methods.vectors import Vocabulary
 from knnstream.settings import ModelSettings
@@ -77,19 +77,14 @@ class Rows(NamedTuple):
     labels: list[list[str]]
 
 
-def read(path, size):
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in lines]
+def sample(rows, size):
     rows = random.Random(0).sample(rows, size or len(rows))
-    return Rows(
-        [row["text"] for row in rows], [row.get("labels") or [row["label"]] for row in rows]
-    )
+    return Rows(texts(rows), [list(row.labels) for row in rows])
 
 
 def load(data, split):
-    train = read(data / split.corpus / "train.jsonl.gz", split.train)
-    test = read(data / split.corpus / f"{'train' if split.seen else 'test'}.jsonl.gz", split.test)
-    return train, test
+    train, test = data.split(split.corpus)
+    return sample(train, split.train), sample(train if split.seen else test, split.test)
 
 
 @cache
@@ -144,13 +139,13 @@ def run_method(description, train, train_labels, test, test_labels):
     return method, row
 
 
-def add_times(runs, texts):
+def add_times(runs, counts):
     """Time search and vote in interleaved repeats, as a share of the first run's CPU time."""
     seconds = [[] for _ in runs]
     for _ in range(REPEATS):
         for taken, (method, _) in zip(seconds, runs, strict=True):
             start = time.process_time()
-            method.answer_counts(texts)
+            method.answer_counts(counts)
             taken.append(time.process_time() - start)
     for taken, (_, row) in zip(seconds, runs, strict=True):
         row["time"] = median(np.divide(taken, seconds[0]))
@@ -173,8 +168,6 @@ def method_rows(data, split, rows):
 @cache
 def default_row(data, split):
     """Score the default classifier after one pass. Its best candidate is its single label."""
-    from knnstream import Classifier
-
     train, test = load(data, split)
     multi_label = any(len(labels) > 1 for labels in train.labels)
     classifier = Classifier(multi_label=multi_label)
@@ -204,11 +197,12 @@ def main():
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--rows", choices=["all", "methods", "default"], default="all")
     options = parser.parse_args()
+    data = Data(options.data, dev=False)
     for paper in options.only:
         for split, rows in EXPERIMENTS[paper].items():
-            table = {} if options.rows == "default" else method_rows(options.data, split, rows)
+            table = {} if options.rows == "default" else method_rows(data, split, rows)
             if options.rows != "methods":
-                table["default classifier"] = default_row(options.data, split)
+                table["default classifier"] = default_row(data, split)
             print_table(f"{paper} on {split}", table)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"\n{time.process_time():.0f} s of CPU time, {peak:.0f} MB at the peak")

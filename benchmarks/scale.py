@@ -4,7 +4,6 @@ Streams longer than a corpus are derived from weibo-hot-stream: each text is the
 headline and the second half of another with the same label.
 """
 
-import itertools
 import multiprocessing
 import random
 import re
@@ -19,6 +18,7 @@ from benchmarks.corpora import Data, header, main, row, taught, teach, texts
 from benchmarks.timing import REPEATS, medians, seconds
 from knnstream import Classifier
 from knnstream.events import Learn
+from knnstream.files.batches import full_batches
 
 BATCH = 1000
 WEIBO = "weibo-hot-stream"
@@ -96,13 +96,8 @@ def _derived(rows: list[Learn], count: int, seed: int = 0) -> Iterator[Learn]:
         yield Learn(f"derived-{number}", text, first.labels)
 
 
-def _batches(rows: Iterable[Learn]) -> Iterator[list[Learn]]:
-    stream = iter(rows)
-    return iter(lambda: list(itertools.islice(stream, BATCH)), [])
-
-
 def _fed(classifier: Classifier, rows: Iterable[Learn]) -> Classifier:
-    for batch in _batches(rows):
+    for batch in full_batches(rows, BATCH):
         teach(classifier, batch)
     return classifier
 
@@ -137,7 +132,8 @@ def _million(data: Data) -> Iterator[object]:
 def _unlabelled(data: Data) -> Iterator[object]:
     """weibo-hot-stream, then two million unlabelled messages"""
     classifier = _fed(Classifier(), data.read(WEIBO, "train"))
-    for number, batch in enumerate(_batches(_derived(data.read(WEIBO, "test"), 2_000_000)), 1):
+    stream = _derived(data.read(WEIBO, "test"), 2_000_000)
+    for number, batch in enumerate(full_batches(stream, BATCH), 1):
         classifier.observe_many(texts(batch), [each.id for each in batch])
         if number % 500 == 0:
             yield classifier
