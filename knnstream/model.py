@@ -123,6 +123,7 @@ class Model:
         if placement.label and self.settings.discovery.mode == "auto":
             result.status, result.confidence = "discovered", placement.similarity
             result.label, result.labels = placement.label, [placement.label]
+            result.reason = None
 
     def apply(self, events: Iterable[Event]) -> list[Placement]:
         """Return a placement for each Observe. Skip events that no longer make sense."""

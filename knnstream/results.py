@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Status = Literal["known", "partial", "discovered", "unknown"]
+# Why a result is `unknown`: its text has no words, is unlike all examples, or is a close call.
+UnknownReason = Literal["blank", "novel", "unsure"]
 
 
 class Candidate(Struct, gc=False):
@@ -35,6 +37,7 @@ class Result(Struct, gc=False, omit_defaults=True):
     candidates: list[Candidate]
     cluster: str | None
     model_version: int
+    reason: UnknownReason | None = None
     source: Source | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None

@@ -36,11 +36,13 @@ def answers(
         result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
         results.append(result)
         if is_novel:
+            result.reason = "novel"
             novel.append(row)
             continue
         if cluster >= 0:
             result.cluster = f"c{cluster}"
         if not ranking:
+            result.reason = "blank"
             continue
         best = ranking[0]
         label: str | None = best.label
@@ -50,6 +52,7 @@ def answers(
         if not clear or confidence < settings.min_confidence:
             label, confidence = _walk(verdicts, row, ranked, names, settings)
         if label is None:
+            result.reason = "unsure"
             continue
         result.status = "known" if label == best.label else "partial"
         result.label, result.labels, result.confidence = label, [label], confidence
