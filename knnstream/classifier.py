@@ -4,15 +4,19 @@ import os
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from knnstream import columns
 from knnstream.columns import Id, Labels
 from knnstream.events import Event, Forget, Learn
+from knnstream.messages import Message
 from knnstream.model import Model
-from knnstream.results import Category, Placement, Result
+from knnstream.pipeline import Outcome, Pipeline
+from knnstream.replica import Replica
+from knnstream.results import Category, Result
 from knnstream.settings import ModelSettings
 from knnstream.snapshot import read_snapshot, write_snapshot
 
@@ -95,10 +99,8 @@ class Classifier:
         """Tag, and let the novel texts cluster into discovered categories."""
         documents = columns.storable_documents(texts, ids, titles)
         with self._lock:
-            results, novel = self.model.judge(documents)
-            for position, placement in zip(novel, self._apply(novel.values()), strict=True):
-                self.model.place(results[position], placement)
-        return results
+            outcome = self._process([Message(document) for document in documents])
+        return [result for result in outcome.results if result is not None]
 
     def categories(self) -> list[Category]:
         with self._lock:
@@ -139,9 +141,18 @@ class Classifier:
             model.apply([change])
         return classifier
 
-    def _apply(self, events: Iterable[Event]) -> list[Placement]:
+    def _apply(self, events: Iterable[Event]) -> None:
+        with self._changing():
+            self.model.apply(events)
+
+    def _process(self, messages: Sequence[Message]) -> Outcome:
+        with self._changing():
+            return Pipeline(Replica.scratch(self.model)).process(messages)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
         try:
-            return self.model.apply(events)
+            yield
         except KeyboardInterrupt:
             self.model.rebuild()  # It may have struck between an example and its index entries.
             raise

@@ -2,7 +2,7 @@
 
 A store keeps a snapshot, the entries after it, and marks that say how far each partition of the
 input has been read. It offers one atomic step, `exchange`. The rules that make learning
-exactly-once are built on that step in `replica.py` and `pipeline.py`, once for all stores.
+exactly-once are built on that step in `replica.py` and `pipeline/`, once for all stores.
 """
 
 from __future__ import annotations

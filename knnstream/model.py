@@ -115,6 +115,13 @@ class Model:
         results, novel = self._judge(documents, explain)
         return results, self._observations(documents, results, novel)
 
+    def sample(self, document: Document, pending: int) -> Event | None:
+        """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
+
+        `pending` counts the events that earlier calls returned and that are yet to be applied.
+        """
+        return None
+
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
 

@@ -1,0 +1,51 @@
+"""Takes a batch through the pipeline: plans a sub-batch, runs it, and so on to the end."""
+
+from collections.abc import Sequence
+
+from knnstream.messages import Message
+from knnstream.pipeline.marks import Spans, split_spans
+from knnstream.pipeline.outcome import Outcome
+from knnstream.pipeline.plan import plan_sub_batch
+from knnstream.pipeline.run import SubBatchRun
+from knnstream.replica import Replica
+
+
+class Pipeline:
+    """Tags and learns batches on a replica.
+
+    >>> from knnstream.messages import Parser
+    >>> from knnstream.model import Model
+    >>> rows = [{"text": "退款什么时候到账", "label": "售后/退款"}, {"text": "退款什么时候到账"}]
+    >>> pipeline = Pipeline(Replica.scratch(Model()))
+    >>> outcome = pipeline.process([Parser().parse_fields(row) for row in rows])
+    >>> [result.label for result in outcome.results]
+    [None, '售后/退款']
+    """
+
+    def __init__(self, replica: Replica, *, explain: bool = False) -> None:
+        self.replica = replica
+        self._explain = explain
+
+    def process(self, messages: Sequence[Message], spans: Spans | None = None) -> Outcome:
+        """Tag and learn a batch. After TryLater, processing it again is safe if it has spans.
+
+        `spans` covers every partition that was read, records that did not parse included.
+        """
+        replica, outcome = self.replica, Outcome([None] * len(messages))
+        journal_seconds = replica.journal_seconds
+        replica.catch_up()  # So that a correction made anywhere holds for the next message.
+
+        start, rest = 0, spans or {}
+        while True:
+            plan = plan_sub_batch(replica.model, messages, start)
+            is_last = plan.stop == len(messages)
+            own, rest = (rest, {}) if is_last else split_spans(rest, messages[start : plan.stop])
+            outcome.refused |= plan.refused
+            SubBatchRun(replica, messages, plan, own, outcome, self._explain).run()
+            if is_last:
+                break
+            start = plan.stop
+
+        outcome.births = replica.take_births()
+        outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
+        return outcome

@@ -1,0 +1,22 @@
+"""What the pipeline reports about a batch."""
+
+from msgspec import Struct, field
+
+from knnstream.messages import BadMessage
+from knnstream.results import Category, Result
+
+STAGES = ("journal", "tag", "learn", "discover")
+
+
+class Outcome(Struct):
+    """What became of a batch. Positions are those of its messages.
+
+    `results` has None for a message that is refused or asks for no result. `taught` lists the
+    messages whose teaching events were journalled now, which leaves out redelivered ones.
+    """
+
+    results: list[Result | None]
+    refused: dict[int, BadMessage] = {}
+    taught: list[int] = []
+    births: list[Category] = []
+    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))

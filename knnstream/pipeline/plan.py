@@ -1,0 +1,82 @@
+"""Decides where to cut a batch and what to refuse. It reads the model and changes nothing."""
+
+from collections.abc import Mapping, Sequence, Set
+
+from msgspec import Struct
+
+from knnstream.errors import InputError
+from knnstream.events import Event, Forget, Learn, Relabel, Teaching
+from knnstream.messages import BadMessage, Message
+from knnstream.model import Model
+
+
+class SubBatch(Struct):
+    """The messages from `start` up to `stop`, whose events can be journalled before any is tagged.
+
+    The mappings are keyed by position in the batch. `samples` holds the events that add unlabelled
+    texts to the model's sample of the traffic. `refused` messages lie just before `start`.
+    """
+
+    start: int
+    stop: int
+    teaching: dict[int, Teaching] = {}
+    samples: dict[int, Event] = {}
+    refused: dict[int, BadMessage] = {}
+    unlabelled_ids: set[str] = set()
+
+
+def plan_sub_batch(model: Model, messages: Sequence[Message], start: int) -> SubBatch:
+    """The longest sub-batch from `start` on. The next is planned once this one has been run."""
+    plan = SubBatch(start, len(messages))
+    latest: dict[str, Teaching] = {}  # each id's last event so far
+    labels: set[str] = set()
+    for index in range(start, len(messages)):
+        document, event = messages[index].document, messages[index].teaching
+        if event is None:
+            if document is not None:
+                plan.unlabelled_ids.add(document.id)
+                if (sample := model.sample(document, len(plan.samples))) is not None:
+                    plan.samples[index] = sample
+            continue
+        refusal = _refusal(model, event, labels)
+        # A refusal is final only at the start: what the event needs may be in this sub-batch.
+        if index > plan.start and (
+            refusal or _must_wait(model, event, plan.unlabelled_ids, latest)
+        ):
+            plan.stop = index
+            break
+        if refusal:
+            plan.refused[index], plan.start = refusal, index + 1
+        else:
+            plan.teaching[index] = latest[event.id] = event
+            if not isinstance(event, Forget):
+                labels.update(event.labels)
+    return plan
+
+
+def _must_wait(
+    model: Model, event: Teaching, unlabelled_ids: Set[str], latest: Mapping[str, Teaching]
+) -> bool:
+    """Whether the messages before this event must be run before it is journalled."""
+    evicting = model.settings.max_examples is not None
+    if not isinstance(event, Learn):
+        # A relabel is checked now, so its example must not vanish before it is applied.
+        return bool(unlabelled_ids) or (
+            isinstance(event, Relabel) and (evicting or isinstance(latest.get(event.id), Forget))
+        )
+    # It would overtake the novel texts, so it must not change what becomes of them.
+    return bool(unlabelled_ids) and (
+        event.id in unlabelled_ids
+        or model.is_clustered(event.id)
+        or (evicting and any(id in model.examples or id in latest for id in unlabelled_ids))
+    )
+
+
+def _refusal(model: Model, event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
+    try:
+        model.check(event, pending_labels)
+    except InputError as error:
+        stored = event.id in model.examples or model.is_clustered(event.id)
+        absent = isinstance(event, Relabel) and not stored
+        return BadMessage("unknown_id" if absent else "not_teachable", str(error))
+    return None

@@ -1,0 +1,128 @@
+"""Carries out the plan of one sub-batch: journals its events, tags its texts and clusters them."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from knnstream.events import Event, Observe
+from knnstream.journal import Marks
+from knnstream.messages import Message
+from knnstream.pipeline.marks import Gap, Spans, moved_marks, starting_marks
+from knnstream.pipeline.outcome import Outcome
+from knnstream.pipeline.plan import SubBatch
+from knnstream.replica import Replica
+
+
+class SubBatchRun:
+    """One run of `plan`, which covers `spans` of the partitions. It fills in `outcome`."""
+
+    def __init__(
+        self,
+        replica: Replica,
+        messages: Sequence[Message],
+        plan: SubBatch,
+        spans: Spans,
+        outcome: Outcome,
+        explain: bool,
+    ) -> None:
+        self._replica = replica
+        self._messages = messages
+        self._plan = plan
+        self._spans = spans
+        self._outcome = outcome
+        self._explain = explain
+        self._events: dict[int, Event] = dict(sorted({**plan.teaching, **plan.samples}.items()))
+        self._novel: dict[int, Observe] = {}
+
+    def run(self) -> None:
+        if self._events:
+            self._teach_and_tag()
+        else:
+            self._tag(self._plan.start, self._plan.stop)
+        if self._plan.unlabelled_ids or not self._events:
+            self._cluster_novel_texts()
+
+    def _teach_and_tag(self) -> None:
+        """Journal the events, then apply each just after its own message has been tagged."""
+        plan = self._plan
+        fresh: dict[int, Event] = {}
+
+        def draft(marks: Marks) -> tuple[list[Event], Marks]:
+            nonlocal fresh
+            before = starting_marks(self._replica, self._spans, marks)
+            fresh = self._unseen(self._events, {key: m.taught for key, m in before.items()})
+            moved = moved_marks(before, self._spans, observed=not plan.unlabelled_ids)
+            return list(fresh.values()), moved
+
+        with self._replica.appending(draft):
+            untagged = plan.start
+            due: list[Event] = []  # events with no text between them are applied together
+            for index in range(plan.start, plan.stop):
+                if due and self._messages[index].document is not None:
+                    self._apply(due)
+                    due = []
+                if index in fresh:
+                    self._tag(untagged, index + 1)
+                    due.append(fresh[index])
+                    untagged = index + 1
+            self._apply(due)
+            self._tag(untagged, plan.stop)
+        self._outcome.taught += [index for index in fresh if index in plan.teaching]
+
+    def _apply(self, events: list[Event]) -> None:
+        started = time.perf_counter()
+        self._replica.model.apply(events)
+        self._outcome.seconds["learn"] += time.perf_counter() - started
+
+    def _tag(self, start: int, stop: int) -> None:
+        documents = {
+            index: message.document
+            for index, message in enumerate(self._messages[start:stop], start)
+            if message.document is not None
+        }
+        if not documents:
+            return
+        started = time.perf_counter()
+        model, indexes = self._replica.model, list(documents)
+        results, novel = model.judge(list(documents.values()), self._explain)
+        for index, result in zip(indexes, results, strict=True):
+            self._outcome.results[index] = result
+        for place, observe in novel.items():
+            if indexes[place] in self._plan.teaching and not self._novel:
+                model.place(results[place], model.look_up(observe))
+            else:
+                self._novel[indexes[place]] = observe
+        self._outcome.seconds["tag"] += time.perf_counter() - started
+
+    def _cluster_novel_texts(self) -> None:
+        """Journal and cluster them. A labelled or redelivered one is only looked up, in turn."""
+        unlabelled = {i: event for i, event in self._novel.items() if i not in self._plan.teaching}
+        spans = self._spans
+        fresh: dict[int, Event] = {}
+
+        def draft(marks: Marks) -> tuple[list[Event], Marks]:
+            nonlocal fresh
+            before = starting_marks(self._replica, spans, marks)
+            if self._events and any(m.taught < spans[key].end for key, m in before.items()):
+                raise Gap("the store lost the labels of this batch")
+            fresh = self._unseen(unlabelled, {key: m.observed for key, m in before.items()})
+            return list(fresh.values()), moved_marks(before, spans, observed=True)
+
+        with self._replica.appending(draft):
+            started = time.perf_counter()
+            model = self._replica.model
+            for index, observe in self._novel.items():
+                placement = (
+                    self._replica.apply([observe])[0] if index in fresh else model.look_up(observe)
+                )
+                if result := self._outcome.results[index]:
+                    model.place(result, placement)
+            self._outcome.seconds["discover"] += time.perf_counter() - started
+
+    def _unseen(self, events: Mapping[int, Event], marks: Mapping[str, int]) -> dict[int, Event]:
+        """The events of messages at or past their partition's mark: those not yet journalled."""
+        messages = self._messages
+        return {
+            index: event
+            for index, event in events.items()
+            if messages[index].offset >= marks.get(messages[index].partition, 0)
+        }
