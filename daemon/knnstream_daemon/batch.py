@@ -13,7 +13,7 @@ from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.replica import Replica
 from knnstream.results import Category, Source
 from knnstream_daemon.config import Config
-from knnstream_daemon.kafka.reader import Slice
+from knnstream_daemon.kafka.consumer import PartitionBatch
 from knnstream_daemon.kafka.records import (
     MAX_KEY_AND_HEADER_BYTES,
     Outgoing,
@@ -39,15 +39,15 @@ class BatchProcessor:
         self._metrics = metrics
         self._alarm = alarm
 
-    def process(self, slices: Sequence[Slice]) -> tuple[list[Outgoing], list[Category]]:
+    def process(self, batch: Sequence[PartitionBatch]) -> tuple[list[Outgoing], list[Category]]:
         """Return a batch's results and dead letters, and the categories that it brought about."""
         started = time.perf_counter()
-        records = [record for part in slices for record in part.records]
-        parsed = [message for part in slices for message in self._parse(part)]
+        records = [record for part in batch for record in part.records]
+        parsed = [message for part in batch for message in self._parse(part)]
         parse_seconds = time.perf_counter() - started
 
         messages = [message for message in parsed if isinstance(message, Message)]
-        spans = {part.cursor.key: Span(part.start, part.end) for part in slices}
+        spans = {part.progress.key: Span(part.start, part.end) for part in batch}
         outcome = self._pipeline.process(messages, spans)
 
         self._metrics.count_batch(outcome, parse_seconds)
@@ -55,7 +55,7 @@ class BatchProcessor:
             self._score(messages, outcome)
         return self._answer(records, parsed, outcome), outcome.births
 
-    def _parse(self, part: Slice) -> list[Message | BadMessage]:
+    def _parse(self, part: PartitionBatch) -> list[Message | BadMessage]:
         if not part.records:
             return []
         teaching = self._teaching(part.records[0].topic)
@@ -65,7 +65,7 @@ class BatchProcessor:
             try:
                 if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
                     raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                message = parse(record.value, part.cursor.key, record.offset)
+                message = parse(record.value, part.progress.key, record.offset)
             except BadMessage as problem:
                 parsed.append(problem)
                 continue

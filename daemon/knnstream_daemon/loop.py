@@ -8,11 +8,11 @@ from knnstream.pipeline import Gap, Outdated
 from knnstream.replica import Replica
 from knnstream_daemon.batch import BatchProcessor
 from knnstream_daemon.config import Config
-from knnstream_daemon.kafka.announcer import Announcer
 from knnstream_daemon.kafka.clients import KafkaUnavailable
-from knnstream_daemon.kafka.reader import Reader, Slice
-from knnstream_daemon.kafka.watcher import Watcher
-from knnstream_daemon.kafka.writer import Writer
+from knnstream_daemon.kafka.consumer import GroupConsumer, PartitionBatch
+from knnstream_daemon.kafka.event_publisher import EventPublisher
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.producer import Producer
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -28,7 +28,7 @@ class Daemon:
         config: Config,
         replica: Replica,
         snapshotter: Snapshotter,
-        watcher: Watcher,
+        monitor: ClusterMonitor,
         metrics: Metrics,
         health: Health,
     ) -> None:
@@ -40,9 +40,9 @@ class Daemon:
         self._digests = DigestLog(replica)
         self._outage = Outage(metrics, health)
         self._processor = BatchProcessor(config, replica, metrics, self._alarm)
-        self._writer = Writer(config)
-        self._announcer = Announcer(config.kafka.topics.events, self._writer)
-        self._reader = Reader(config, watcher, replica, self._writer.finish)
+        self._producer = Producer(config)
+        self._events = EventPublisher(config.kafka.topics.events, self._producer)
+        self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._next_upkeep = 0.0
         self._stopping = False
 
@@ -52,13 +52,13 @@ class Daemon:
         while not self._stopping:
             self._health.advance()
             try:
-                self._writer.make_room()
+                self._producer.make_room()
                 if time.monotonic() >= self._next_upkeep:
                     self._upkeep()
-                if slices := self._reader.read():
-                    self._handle(slices)
+                if batch := self._consumer.read():
+                    self._handle(batch)
             except Gap:
-                self._reader.rewind()
+                self._consumer.rewind()
             except (KafkaUnavailable, TryLater, StateError) as failure:
                 self._back_off(failure)
         self._shut_down()
@@ -67,36 +67,36 @@ class Daemon:
         """Finish the batch at hand, then end `run`. Safe in a signal handler."""
         self._stopping = True
 
-    def _handle(self, slices: Sequence[Slice]) -> None:
-        outgoing, births = self._processor.process(slices)  # steps 1 to 4
-        ends = [(part.cursor, part.end) for part in slices]
-        stamps = [record.timestamp for part in slices for record in part.records]
+    def _handle(self, batch: Sequence[PartitionBatch]) -> None:
+        outgoing, births = self._processor.process(batch)  # steps 1 to 4
+        ends = [(part.progress, part.end) for part in batch]
+        stamps = [record.timestamp for part in batch for record in part.records]
 
         def delivered(at: float) -> None:
-            for cursor, end in ends:
-                cursor.acknowledged = end  # step 6 commits no further than this
+            for progress, end in ends:
+                progress.acknowledged = end  # step 6 commits no further than this
             self._metrics.time_delivery(stamps, produced, at)
 
         started = time.time()
-        self._announcer.announce(births)
-        self._writer.send(outgoing, delivered)  # step 5
+        self._events.publish(births)
+        self._producer.send(outgoing, delivered)  # step 5
         produced = time.time()
         self._metrics.time_stages({"produce": produced - started})
         self._digests.note_activity(time.monotonic())
 
     def _upkeep(self) -> None:
         """What is due whether or not messages arrive."""
-        self._metrics.show_lag(self._reader.lags())
-        self._reader.verify()
+        self._metrics.show_lag(self._consumer.lags())
+        self._consumer.verify()
         self._metrics.show_state(self._replica, self._snapshotter)
         if self._replica.model.outdated:
             raise Outdated("another version of knnstream has taken over the state")
-        self._reader.commit()  # step 6
+        self._consumer.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
         self._alarm.report(now)
         self._digests.report(now)
-        if self._reader.is_settled:
+        if self._consumer.is_settled:
             self._outage.end(now)
         self._next_upkeep = now + UPKEEP_SECONDS
 
@@ -104,21 +104,21 @@ class Daemon:
         """Drop the batch at hand. It is read again once upkeep finds both services well."""
         now = time.monotonic()
         until = now + self._outage.note(failure, now)
-        self._reader.rewind()
+        self._consumer.rewind()
         if isinstance(failure, KafkaUnavailable):
-            self._writer.abandon()
-            self._announcer.start_over()
+            self._producer.abandon()
+            self._events.start_over()
         if self._outage.calls_for_leaving(failure, now):
-            self._writer.finish()
-            self._reader.leave()
+            self._producer.finish()
+            self._consumer.leave()
         while not self._stopping and time.monotonic() < until:
             time.sleep(0.05)
         self._next_upkeep = 0.0
 
     def _shut_down(self) -> None:
         self._health.set_problem("stopping", True)
-        self._writer.finish()
-        self._writer.abandon()
-        self._reader.leave()
+        self._producer.finish()
+        self._producer.abandon()
+        self._consumer.leave()
         self._snapshotter.save()
         self._digests.write("stopped")

@@ -15,10 +15,10 @@ from knnstream.model import warm_up
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import Config, KafkaConfig
-from knnstream_daemon.kafka.clients import asking_kafka, connect_admin
+from knnstream_daemon.kafka.clients import connect_admin, kafka_errors
+from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
 from knnstream_daemon.kafka.topics import ensure_topics
-from knnstream_daemon.kafka.watcher import Watcher
 from knnstream_daemon.loop import Daemon
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -58,8 +58,8 @@ def run_daemon(config: Config, start_empty: bool) -> None:
             replica = _load(store, ModelSettings().updated(config.model))
             snapshotter = Snapshotter(store, replica, config.state)
             metrics.follow(replica, snapshotter)
-            with closing(Watcher(admin, config.kafka)) as watcher:
-                _run(Daemon(config, replica, snapshotter, watcher, metrics, health))
+            with closing(ClusterMonitor(admin, config.kafka)) as monitor:
+                _run(Daemon(config, replica, snapshotter, monitor, metrics, health))
 
 
 def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
@@ -76,7 +76,7 @@ def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfi
 
 def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
     deadline = time.monotonic() + config.timeout_seconds
-    with asking_kafka(f"read the offsets of group {config.group_id}"):
+    with kafka_errors(f"read the offsets of group {config.group_id}"):
         while True:
             try:
                 offsets = admin.list_group_offsets(config.group_id)[config.group_id]

@@ -6,8 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from knnstream.errors import TryLater
 from knnstream.results import Candidate, Category, Result
-from knnstream_daemon.kafka.announcer import Announcer
-from knnstream_daemon.kafka.cursor import Cursor
+from knnstream_daemon.kafka.event_publisher import EventPublisher
+from knnstream_daemon.kafka.progress import PartitionProgress
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.outage import Outage
@@ -81,25 +81,25 @@ def test_an_outage_backs_off_then_steps_aside_and_is_counted_once(metrics, healt
     [(10, 20), (15, 20), (30, 30), (5, 5), (None, 3)],
     ids=["commit failed", "commit unconfirmed", "another went on", "rewound", "group deleted"],
 )
-def test_a_cursor_repeats_nothing_unless_the_groups_offset_was_moved(committed, expected):
-    cursor = Cursor("topic", "topic:0", read=25, acknowledged=20, committed=10)
-    cursor.restart(committed, fallback=3)
-    assert cursor.read == expected
+def test_a_partition_repeats_nothing_unless_the_groups_offset_was_moved(committed, expected):
+    progress = PartitionProgress("topic", "topic:0", read=25, acknowledged=20, committed=10)
+    progress.restart(committed, fallback=3)
+    assert progress.read == expected
 
 
 def test_a_birth_is_announced_until_it_is_acknowledged():
     sent = []
 
-    class Writer:
+    class Producer:
         def send(self, records, delivered):
             sent.append(([record.key for record in records], delivered))
 
-    announcer = Announcer("events", Writer())
+    publisher = EventPublisher("events", Producer())
     for label in "ab":
-        announcer.announce([Category(label, "discovered", 10, 10, [], [])])
+        publisher.publish([Category(label, "discovered", 10, 10, [], [])])
     _, acknowledge_first = sent[0]
     acknowledge_first(0.0)
-    announcer.start_over()
-    announcer.announce([])
-    announcer.announce([])
+    publisher.start_over()
+    publisher.publish([])
+    publisher.publish([])
     assert [keys for keys, _ in sent] == [[b"a"], [b"b"], [b"b"]]

@@ -35,7 +35,7 @@ def connect_producer(config: KafkaConfig) -> KafkaProducer:
 
 
 @contextmanager
-def asking_kafka(what: str) -> Iterator[None]:
+def kafka_errors(what: str) -> Iterator[None]:
     """Raise KafkaUnavailable("cannot <what>: ...") in place of the client's errors."""
     try:
         yield

@@ -62,7 +62,7 @@ def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:
     return Outgoing(topic, value, key, headers)
 
 
-def birth(topic: str, category: Category) -> Outgoing:
+def discovery_event(topic: str, category: Category) -> Outgoing:
     event = {
         "event": "category_discovered",
         "label": category.label,

@@ -14,7 +14,7 @@ from kafka.errors import (
 
 from knnstream.errors import InputError
 from knnstream_daemon.config import TOPIC_NAME, KafkaConfig
-from knnstream_daemon.kafka.clients import KafkaUnavailable, asking_kafka
+from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors
 
 _BROKER_DEFAULT = -1
 
@@ -50,7 +50,7 @@ def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[
         "num_partitions": config.new_topics.partitions,
         "replication_factor": config.new_topics.replication_factor or _BROKER_DEFAULT,
     }
-    with asking_kafka(f"create {', '.join(missing)}"):
+    with kafka_errors(f"create {', '.join(missing)}"):
         created = admin.create_topics(dict.fromkeys(missing, layout), raise_errors=False)
         for topic in created["topics"]:
             # Replicas that start together race to create them.
@@ -66,5 +66,5 @@ def _describe(admin: KafkaAdminClient, names: Sequence[str]) -> list[dict[str, A
     for name in names:
         if name in (".", "..") or not re.fullmatch(TOPIC_NAME, name):
             raise InputError(f"{name!r} is not a topic's name: Kafka allows A-Z a-z 0-9 . _ -")
-    with asking_kafka("describe topics"):
+    with kafka_errors("describe topics"):
         return list(admin.describe_topics(list(names)))

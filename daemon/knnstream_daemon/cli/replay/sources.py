@@ -100,8 +100,8 @@ class TopicStream:
         return Source(*partition, message.offset) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
-        from knnstream_daemon.kafka.clients import asking_kafka, connect_admin, connect_consumer
-        from knnstream_daemon.kafka.history import History
+        from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, kafka_errors
+        from knnstream_daemon.kafka.topic_scan import TopicScan
         from knnstream_daemon.kafka.topics import topic_ids
 
         kafka, section = self._config.kafka, self._config.messages
@@ -112,10 +112,10 @@ class TopicStream:
             ids = topic_ids(admin, self._topics)
         # Records that expire while they are being replayed must not be skipped unseen.
         consumer = connect_consumer(kafka, auto_offset_reset="none", fetch_max_wait_ms=50)
-        with closing(consumer), asking_kafka(f"replay {self.name}"):
-            history = History(consumer, self._topics, self._bounds, kafka.timeout_seconds)
-            with progress("Replaying", history.offsets) as advance:
-                for records in full_batches(history, BATCH_SIZE):
+        with closing(consumer), kafka_errors(f"replay {self.name}"):
+            scan = TopicScan(consumer, self._topics, self._bounds, kafka.timeout_seconds)
+            with progress("Replaying", scan.offsets) as advance:
+                for records in full_batches(scan, BATCH_SIZE):
                     for record in records:
                         key = f"{ids[record.topic]}:{record.partition}"
                         self._partitions[key] = record.topic, record.partition

@@ -12,14 +12,14 @@ from contextlib import suppress
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 
 from knnstream_daemon.config import KafkaConfig
-from knnstream_daemon.kafka.clients import KafkaUnavailable, asking_kafka
+from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors
 from knnstream_daemon.kafka.options import consumer_options
 from knnstream_daemon.kafka.topics import topic_ids
 
 INTERVAL_SECONDS = 1.0
 
 
-class Watcher:
+class ClusterMonitor:
     def __init__(self, admin: KafkaAdminClient, config: KafkaConfig) -> None:
         self.partitions: Collection[TopicPartition] = ()  # those whose ends are wanted
         self.ends: dict[TopicPartition, int] = {}
@@ -30,7 +30,7 @@ class Watcher:
         self._stopped = threading.Event()
         self._problem = ""
         self.refresh_topic_ids()
-        threading.Thread(target=self._watch, name="kafka-watcher", daemon=True).start()
+        threading.Thread(target=self._watch, name="kafka-monitor", daemon=True).start()
 
     def check(self) -> None:
         """Raise KafkaUnavailable if there has been no good answer for too long."""
@@ -56,6 +56,6 @@ class Watcher:
     def _fetch_ends(self) -> None:
         wanted = dict.fromkeys(self.partitions, OffsetSpec.LATEST)
         # One partition without a leader is no reason to stop reading the others.
-        with suppress(KafkaUnavailable), asking_kafka("list offsets"):
+        with suppress(KafkaUnavailable), kafka_errors("list offsets"):
             found = self._admin.list_partition_offsets(wanted, self._isolation)
             self.ends = {partition: end.offset for partition, end in found.items()}

@@ -12,10 +12,10 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from knnstream.replica import Replica
 from knnstream_daemon.config import Config
-from knnstream_daemon.kafka.clients import KafkaUnavailable, asking_kafka, connect_consumer
-from knnstream_daemon.kafka.cursor import Cursor
-from knnstream_daemon.kafka.placing import TOPIC_ID, place
-from knnstream_daemon.kafka.watcher import Watcher
+from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_consumer, kafka_errors
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.progress import PartitionProgress
+from knnstream_daemon.kafka.start_offsets import TOPIC_ID, place
 
 log = logging.getLogger("knnstream")
 
@@ -24,29 +24,29 @@ BRIEF_WAIT_MS = 3000
 JOIN_SECONDS = 90
 
 
-class Slice(NamedTuple):
+class PartitionBatch(NamedTuple):
     """A partition's part of a batch. Offsets from `start` to `end` need not all hold a record."""
 
-    cursor: Cursor
+    progress: PartitionProgress
     start: int
     end: int
     records: list[Any]
 
 
-class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
+class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
     """`finish` is called before partitions are given up, to get the last acknowledgements in."""
 
     def __init__(
-        self, config: Config, watcher: Watcher, replica: Replica, finish: Callable[[], None]
+        self, config: Config, monitor: ClusterMonitor, replica: Replica, finish: Callable[[], None]
     ) -> None:
-        self.assigned: dict[TopicPartition, Cursor] = {}
+        self.assigned: dict[TopicPartition, PartitionProgress] = {}
         self._kafka = config.kafka
         self._batch_size = config.daemon.batch_size
-        self._watcher = watcher
+        self._monitor = monitor
         self._replica = replica
         self._finish = finish
         self._consumer: KafkaConsumer = None
-        self._cursors: dict[str, Cursor] = {}
+        self._cursors: dict[str, PartitionProgress] = {}
         self._joined = False
         self._placed = False
         self._last_joined = 0.0
@@ -57,10 +57,10 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         return self._placed and all(c.acknowledged >= c.owed for c in self.assigned.values())
 
     def lags(self) -> dict[tuple[str, int], int]:
-        ends = self._watcher.ends
+        ends = self._monitor.ends
         return {p: max(0, ends[p] - c.acknowledged) for p, c in self.assigned.items() if p in ends}
 
-    def read(self) -> list[Slice]:
+    def read(self) -> list[PartitionBatch]:
         """Return the next batch, or nothing after a short wait."""
         if self._consumer is None:
             self._connect()
@@ -68,7 +68,7 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
             self._last_joined = time.monotonic()
         elif time.monotonic() - self._last_joined > JOIN_SECONDS:
             raise KafkaUnavailable(f"cannot join group {self._kafka.group_id}")
-        with asking_kafka("read from Kafka"):
+        with kafka_errors("read from Kafka"):
             if self._joined and not self._placed:
                 self._place()
             polled = self._poll()
@@ -82,10 +82,10 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
 
     def verify(self) -> None:
         """Catch up with the journal, and go back if it lost writes or a topic was replaced."""
-        self._watcher.check()
+        self._monitor.check()
         assigned = self.assigned if self._placed else {}
         behind = self._replica.resume({cursor.key: cursor.read for cursor in assigned.values()})
-        ids = self._watcher.topic_ids
+        ids = self._monitor.topic_ids
         if behind or any(ids[p.topic] != cursor.topic_id for p, cursor in assigned.items()):
             self.rewind()
 
@@ -98,7 +98,7 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
     def commit(self) -> Any:
         """Step 6, without waiting. After a failure the next call commits the same offsets."""
         if offsets := self._uncommitted():
-            with asking_kafka("commit offsets"):
+            with kafka_errors("commit offsets"):
                 return self._consumer.commit_async(offsets, partial(_note_commit, self.assigned))
         return None
 
@@ -160,21 +160,23 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
 
     def _place(self) -> None:
         self._finish()
-        ids = self._watcher.refresh_topic_ids()
+        ids = self._monitor.refresh_topic_ids()
         assigned = {}
         for partition in sorted(self._consumer.assignment()):
             key = f"{ids[partition.topic]}:{partition.partition}"
-            assigned[partition] = self._cursors.setdefault(key, Cursor(ids[partition.topic], key))
-        self.assigned = self._watcher.partitions = assigned
+            assigned[partition] = self._cursors.setdefault(
+                key, PartitionProgress(ids[partition.topic], key)
+            )
+        self.assigned = self._monitor.partitions = assigned
         place(self._consumer, assigned, self._replica, self._kafka)
         self._placed = True
         offsets = {f"{p.topic}:{p.partition}": cursor.read for p, cursor in assigned.items()}
         log.info("reading", extra={"offsets": offsets})
 
-    def _slice(self, partition: TopicPartition, end: int, records: list[Any]) -> Slice:
+    def _slice(self, partition: TopicPartition, end: int, records: list[Any]) -> PartitionBatch:
         cursor = self.assigned[partition]
         start, cursor.read = cursor.read, end
-        return Slice(cursor, start, end, records)
+        return PartitionBatch(cursor, start, end, records)
 
     def _uncommitted(self) -> dict[TopicPartition, OffsetAndMetadata]:
         return {
@@ -185,7 +187,7 @@ class Reader(AsyncConsumerRebalanceListener):  # type: ignore[misc]
 
 
 def _note_commit(
-    cursors: Mapping[TopicPartition, Cursor],
+    cursors: Mapping[TopicPartition, PartitionProgress],
     offsets: Mapping[TopicPartition, OffsetAndMetadata],
     outcome: object,
 ) -> None:

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from knnstream.results import Category
-from knnstream_daemon.kafka.records import birth
-from knnstream_daemon.kafka.writer import Writer
+from knnstream_daemon.kafka.producer import Producer
+from knnstream_daemon.kafka.records import discovery_event
 
 
-class Announcer:
+class EventPublisher:
     """Keeps a birth until Kafka has it: reading its message again would not repeat it."""
 
-    def __init__(self, topic: str, writer: Writer) -> None:
+    def __init__(self, topic: str, producer: Producer) -> None:
         self._topic = topic
-        self._writer = writer
+        self._producer = producer
         self._unsent: list[Category] = []
         self._unacknowledged: list[Category] = []
 
-    def announce(self, births: Sequence[Category]) -> None:
+    def publish(self, births: Sequence[Category]) -> None:
         self._unsent += births
         if sent := self._unsent:
             self._unacknowledged += sent
@@ -25,8 +25,10 @@ class Announcer:
             def delivered(_: float) -> None:
                 del self._unacknowledged[: len(sent)]
 
-            self._writer.send([birth(self._topic, category) for category in sent], delivered)
+            self._producer.send(
+                [discovery_event(self._topic, category) for category in sent], delivered
+            )
 
     def start_over(self) -> None:
-        """The writer has given up its records: send ours again with the next batch."""
+        """The producer has given up its records: send ours again with the next batch."""
         self._unsent, self._unacknowledged = self._unacknowledged, []

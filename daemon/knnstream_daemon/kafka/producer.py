@@ -15,7 +15,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from knnstream_daemon.config import Config
-from knnstream_daemon.kafka.clients import KafkaUnavailable, asking_kafka, connect_producer
+from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer, kafka_errors
 from knnstream_daemon.kafka.records import Outgoing
 
 # The client's buffer has no limit, so reading pauses when this much is on its way.
@@ -58,7 +58,7 @@ class _Delivery:
             future.get(max(0.0, self._deadline - time.monotonic()))
 
 
-class Writer:
+class Producer:
     def __init__(self, config: Config) -> None:
         self._kafka = config.kafka
         self._most_records = BATCHES_IN_FLIGHT * config.daemon.batch_size
@@ -71,7 +71,7 @@ class Writer:
         self._producer = self._producer or connect_producer(self._kafka)
         delivery = _Delivery(records, delivered, self._kafka.timeout_seconds)
         send, note = self._producer.send, delivery.note_acknowledgement
-        with asking_kafka("produce to Kafka"):
+        with kafka_errors("produce to Kafka"):
             delivery.awaited.extend((r.topic, send(*r).add_callback(note)) for r in records)
         self._deliveries.append(delivery)
         self._records += delivery.count

@@ -7,7 +7,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from knnstream.replica import Replica
 from knnstream_daemon.config import KafkaConfig
-from knnstream_daemon.kafka.cursor import Cursor
+from knnstream_daemon.kafka.progress import PartitionProgress
 
 log = logging.getLogger("knnstream")
 
@@ -17,7 +17,7 @@ TOPIC_ID = "topic_id="
 
 def place(
     consumer: KafkaConsumer,
-    cursors: Mapping[TopicPartition, Cursor],
+    cursors: Mapping[TopicPartition, PartitionProgress],
     replica: Replica,
     config: KafkaConfig,
 ) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(eq=False)
-class Cursor:
+class PartitionProgress:
     """Offsets are those of the next record. A cursor outlives rebalances and reconnections."""
 
     topic_id: str

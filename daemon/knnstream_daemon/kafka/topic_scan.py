@@ -18,7 +18,7 @@ Bound = int | datetime | None
 _BUFFERED_RECORDS = 2000
 
 
-class History:
+class TopicScan:
     """The committed records from `start` up to but not including `end`, merged by timestamp.
 
     Offsets mean nothing in the topics after the first, so where a bound is an offset those are
