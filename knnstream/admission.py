@@ -19,9 +19,14 @@ def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> N
     if isinstance(event, Learn):
         if not (event.text.strip() or event.title.strip()):
             raise InputError("text is blank, so there is nothing to learn")
-    elif event.id not in model.examples and not model.is_clustered(event.id):
+    elif not _has_text(model, event):
         raise InputError(f"id {event.id!r} is not stored: send the text too")
     check_labels(model, [model.resolve(label) for label in event.labels], pending)
+
+
+def _has_text(model: "Model", event: Relabel) -> bool:
+    carried = bool(event.text or event.title) and not model.is_forgotten(event.id)
+    return carried or event.id in model.examples or model.is_clustered(event.id)
 
 
 def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str] = ()) -> None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from knnstream.admission import check_labels, check_name
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Curation, Delete, Move
-from knnstream.labels import clean_label, moved
+from knnstream.events import Adopt, Curation, Delete, Document, Move
+from knnstream.labels import clean_label, discovered_name, moved
 
 if TYPE_CHECKING:
     from knnstream.model import Model
@@ -30,7 +30,8 @@ def plan(
         ids = [member.id for member in cluster.members]
         if strangers := [id for id in leave_out if id not in ids]:
             raise InputError(f"{strangers[0]!r} is not a member of {source!r}")
-        event = Adopt(token, source, target, tuple(id for id in ids if id not in leave_out))
+        members = tuple(each for each in catalog.members(source) if each.id not in leave_out)
+        event = Adopt(token, source, target, members)
     elif leave_out:
         raise InputError("members can be left out only when a discovered category is adopted")
     check(model, event)
@@ -45,10 +46,10 @@ def check(model: "Model", event: Curation) -> None:
         return
     cluster = catalog.discovered(event.source)
     if isinstance(event, Adopt):
-        if cluster is None:
-            raise InputError(f"there is no discovered category {event.source!r}")
         if not event.members:
             raise InputError("every member was left out: delete the category instead")
+        if not _untaught(model, event):
+            raise InputError(f"the members of {event.source!r} have been taught or forgotten")
         check_labels(model, [event.target])
     elif cluster:
         if catalog.discovered(event.target) in (None, cluster):
@@ -67,11 +68,13 @@ def apply(model: "Model", event: Curation) -> None:
             model.discovery.merge(cluster, target)
         case Move():
             _move(model, event)
-        case Adopt() if cluster:
-            members = [each for each in model.members(event.source) if each.id in event.members]
-            model.taxonomy.redirect(cluster.name, event.target, model.settings.separator)
-            model.discovery.drop(cluster)
-            for member in members:
+        case Adopt():
+            separator = model.settings.separator
+            name = discovered_name(event.source, separator)
+            model.taxonomy.redirect(name, event.target, separator)
+            if cluster:
+                model.discovery.drop(cluster)
+            for member in _untaught(model, event):
                 model.store(member, [event.target])
         case Delete() if cluster:
             model.discovery.reject(cluster)
@@ -92,6 +95,15 @@ def respell(model: "Model") -> None:
         if cleaned(label) != label:
             _move_examples(model, label, cleaned(label))
     taxonomy.aliases = {cleaned(alias): cleaned(goal) for alias, goal in taxonomy.aliases.items()}
+
+
+def _untaught(model: "Model", event: Adopt) -> list[Document]:
+    """A label or a forget that overtook the adoption stands."""
+    return [
+        member
+        for member in event.members
+        if member.id not in model.examples and not model.is_forgotten(member.id)
+    ]
 
 
 def _move(model: "Model", event: Move) -> None:

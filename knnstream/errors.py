@@ -17,6 +17,10 @@ class SnapshotError(KnnstreamError):
     """A snapshot is cut off, damaged or of a newer format."""
 
 
+class NewerFormat(SnapshotError):
+    """A later version of knnstream wrote it."""
+
+
 class StateError(KnnstreamError):
     """A stored state cannot be used until someone acts: a wrong password, say."""
 

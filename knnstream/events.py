@@ -1,13 +1,16 @@
 """Everything that can change a model. A model is a function of its events, in their order.
 
-Events are stored in journals, so their tags and field names are a file format.
+Events are stored in journals, so they are part of the format that `records.py` describes. Each
+carries all that it teaches: a later version, which may cluster otherwise, learns the same from it.
 """
+
+from typing import Any
 
 from msgspec import Struct
 
-from knnstream.settings import ModelSettings
-
 SHARE_SCALE = 10_000
+
+SettingsRecord = dict[str, Any]  # The config's `model` section, with every default filled in.
 
 
 class Document(Struct, frozen=True, gc=False):
@@ -30,10 +33,15 @@ class Learn(_Event, frozen=True):
 
 
 class Relabel(_Event, frozen=True):
-    """Give new labels to a stored example or to a member of a novel cluster."""
+    """Give new labels to a stored example or to a member of a novel cluster.
+
+    `text` and `title` are those of the member, for a version in which no cluster holds it.
+    """
 
     id: str
     labels: tuple[str, ...]
+    text: str = ""
+    title: str = ""
 
 
 class Forget(_Event, frozen=True):
@@ -73,7 +81,7 @@ class Adopt(_Event, frozen=True):
     token: str
     source: str
     target: str
-    members: tuple[str, ...]
+    members: tuple[Document, ...]
 
 
 class Delete(_Event, frozen=True):
@@ -86,7 +94,7 @@ class Delete(_Event, frozen=True):
 class Configure(_Event, frozen=True):
     """Change the settings. A new fingerprint rebuilds the index from the examples."""
 
-    settings: ModelSettings
+    settings: SettingsRecord
     fingerprint: str
 
 

@@ -2,7 +2,10 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Self
+
+from msgspec import msgpack
 
 from knnstream import admission, curation
 from knnstream.catalog import Catalog
@@ -23,9 +26,16 @@ from knnstream.events import (
     Relabel,
 )
 from knnstream.fingerprint import fingerprint
-from knnstream.frozen import Data, Frozen
+from knnstream.frozen import Frozen, has_usable_engine
 from knnstream.labels import clean_label
 from knnstream.recent import Recent
+from knnstream.records import (
+    DiscoveryRecord,
+    ModelRecord,
+    copy_as,
+    record_settings,
+    restore_settings,
+)
 from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 from knnstream.taught.answers import answers
@@ -39,16 +49,17 @@ _FORGOTTEN_IDS, _TOKENS = 100_000, 1000  # How many of the latest are remembered
 class Model:
     def __init__(self, settings: ModelSettings | None = None) -> None:
         settings = settings or ModelSettings()
-        self._restore(Data(settings, fingerprint(settings), ""))
+        self._restore(ModelRecord(record_settings(settings), fingerprint(settings), ""))
         self.rebuild()
 
     @classmethod
     def thaw(cls, frozen: Frozen) -> Self:
         """The model takes over the frozen copy, which is of no further use."""
         model = cls.__new__(cls)
-        model._restore(frozen.data)
-        if frozen.data.built_with == fingerprint(model.settings):
-            model.engine = Engine(model.settings, frozen.slots, frozen.arrays)
+        model._restore(frozen.record)
+        if has_usable_engine(frozen.record):
+            slots = msgpack.decode(frozen.engine["slots"], type=Slots)
+            model.engine = Engine(model.settings, slots, frozen.engine)
         else:
             model.rebuild()
         return model
@@ -56,8 +67,7 @@ class Model:
     def freeze(self) -> Frozen:
         """A copy that later events leave alone."""
         view = self._view()
-        slots = Slots(list(view.slots.ids), list(view.slots.free), list(view.slots.labels))
-        return Frozen(view.data, slots, {name: each.copy() for name, each in view.arrays.items()})
+        return Frozen(view.record, {name: copy(part) for name, part in view.engine.items()})
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""
@@ -99,6 +109,9 @@ class Model:
 
     def is_clustered(self, id: str) -> bool:
         return id in self.discovery.clusters.by_member
+
+    def is_forgotten(self, id: str) -> bool:
+        return id in self._forgotten
 
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
@@ -153,7 +166,7 @@ class Model:
 
     def configure(self, settings: ModelSettings) -> Configure | None:
         unchanged = settings == self.settings and not self.outdated
-        return None if unchanged else Configure(settings, fingerprint(settings))
+        return None if unchanged else Configure(record_settings(settings), fingerprint(settings))
 
     def rename(
         self, source: str, target: str, token: str, leave_out: Collection[str] = ()
@@ -194,27 +207,29 @@ class Model:
             self.taxonomy.remove(id)
             self.engine.forget(id)
 
-    def _restore(self, data: Data) -> None:
-        self.settings, self.version = data.settings, data.version
-        self._fingerprint = data.fingerprint
-        self.taxonomy = Taxonomy(data.examples, data.aliases)
-        self.discovery = Discovery(data.settings, self.taxonomy, data.discovery or SavedDiscovery())
-        self._forgotten = Recent(_FORGOTTEN_IDS, data.forgotten)
-        self._tokens = Recent(_TOKENS, data.tokens)
+    def _restore(self, record: ModelRecord) -> None:
+        self.settings, self.version = restore_settings(record.settings), record.version
+        self._fingerprint = record.fingerprint
+        self.taxonomy = Taxonomy(record.examples, record.aliases)
+        saved = copy_as(SavedDiscovery, record.discovery)
+        self.discovery = Discovery(self.settings, self.taxonomy, saved)
+        self._forgotten = Recent(_FORGOTTEN_IDS, record.forgotten)
+        self._tokens = Recent(_TOKENS, record.tokens)
 
     def _view(self) -> Frozen:
-        data = Data(
-            self.settings,
-            self._fingerprint,
-            fingerprint(self.settings),
-            self.version,
-            list(self.examples.values()),
-            dict(self.taxonomy.aliases),
-            self.discovery.saved(),
-            list(self._forgotten),
-            list(self._tokens),
+        record = ModelRecord(
+            settings=record_settings(self.settings),
+            fingerprint=self._fingerprint,
+            built_with=fingerprint(self.settings),
+            version=self.version,
+            examples=list(self.examples.values()),
+            aliases=dict(self.taxonomy.aliases),
+            discovery=copy_as(DiscoveryRecord, self.discovery.saved()),
+            forgotten=list(self._forgotten),
+            tokens=list(self._tokens),
         )
-        return Frozen(data, self.engine.slots, self.engine.arrays.in_use())
+        engine = {"slots": msgpack.encode(self.engine.slots), **self.engine.arrays.in_use()}
+        return Frozen(record, engine)
 
     def _judge(
         self, documents: Sequence[Document], explain: bool
@@ -251,9 +266,10 @@ class Model:
             return self.look_up(event)
         return self.discovery.observe(event)
 
-    def _stored(self, id: str) -> Document:
-        found = self.examples.get(id) or self.discovery.member(id)
-        return Document(id, found.text, found.title)
+    def _stored(self, event: Relabel) -> Document:
+        member = self.discovery.member(event.id) if self.is_clustered(event.id) else None
+        found = self.examples.get(event.id) or member or event
+        return Document(event.id, found.text, found.title)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Configure):
@@ -268,7 +284,7 @@ class Model:
             case Learn():
                 self.store(event, [self.resolve(label) for label in event.labels])
             case Relabel():
-                self.store(self._stored(event.id), [self.resolve(label) for label in event.labels])
+                self.store(self._stored(event), [self.resolve(label) for label in event.labels])
             case Forget():
                 self.remove(event.id)
                 self._forgotten.add(event.id)
@@ -279,12 +295,12 @@ class Model:
     def _configure(self, event: Configure) -> None:
         before = (self._fingerprint, fingerprint(self.settings))
         separator = self.settings.separator
-        self.settings = self.discovery.settings = event.settings
+        self.settings = self.discovery.settings = restore_settings(event.settings)
         self._fingerprint = event.fingerprint
         self._evict()
-        if separator != event.settings.separator:
+        if separator != self.settings.separator:
             curation.respell(self)
-        if before != (event.fingerprint, fingerprint(event.settings)):
+        if before != (event.fingerprint, fingerprint(self.settings)):
             self.rebuild()
 
     def _evict(self) -> None:

@@ -1,22 +1,23 @@
 """The one format of saved models, stored snapshots and backups.
 
 After the magic bytes and a format number come named sections, each with its length and CRC-32:
-`attachment` (the store's own data), `data` (the durable data, as MessagePack), `slots` and one
-section an array (the derived index), and an empty `end`.
+`attachment` (the store's own data), `data` (the `ModelRecord`, as MessagePack), one section for
+each saved part of the engine, and an empty `end`.
 """
 
 import struct
 import zlib
+from itertools import islice
 from typing import Protocol
 
 import msgspec
 
 from knnstream.errors import SnapshotError
-from knnstream.frozen import Data, Frozen
+from knnstream.frozen import Frozen, has_usable_engine
+from knnstream.migrations import RecordReader, check_format
 from knnstream.model import Model
-from knnstream.taught.engine import Slots
+from knnstream.records import FORMAT
 
-FORMAT = 1
 _MAGIC = b"knnstream\0"
 _VERSION = struct.Struct("<H")
 _HEADER = struct.Struct("<16sQ")
@@ -45,22 +46,21 @@ def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> Non
         file.write(_CHECKSUM.pack(checksum))
 
 
-def read_snapshot(file: Reader) -> tuple[Model, bytes]:
+def read_snapshot(file: Reader, records: RecordReader | None = None) -> tuple[Model, bytes]:
+    """Return the model and the attachment. `records` is the reader of the journal that follows."""
     if file.read(len(_MAGIC)) != _MAGIC:
         raise SnapshotError("this is not a knnstream snapshot")
-    (version,) = _VERSION.unpack(_read(file, _VERSION.size))
-    if version != FORMAT:
-        raise SnapshotError(
-            f"the snapshot has format {version} and this knnstream reads format {FORMAT}: upgrade"
-        )
-    sections = dict(iter(lambda: _read_section(file), ("end", bytearray())))
+    (format,) = _VERSION.unpack(_read(file, _VERSION.size))
+    check_format(format)
+    sections = iter(lambda: _read_section(file), ("end", bytearray()))
+    durable = dict(islice(sections, 2))
     try:
-        attachment = bytes(sections.pop("attachment"))
-        data = msgspec.msgpack.decode(sections.pop("data"), type=Data)
-        slots = msgspec.msgpack.decode(sections.pop("slots"), type=Slots)
+        attachment = bytes(durable["attachment"])
+        record = (records or RecordReader()).model(durable.pop("data"), format)
+        usable = has_usable_engine(record)
     except (KeyError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from None
-    return Model.thaw(Frozen(data, slots, sections)), attachment
+    return Model.thaw(Frozen(record, dict(sections) if usable else {})), attachment
 
 
 def _read_section(file: Reader) -> tuple[str, bytearray]:

@@ -41,8 +41,7 @@ class Discovery:
 
     def saved(self) -> SavedDiscovery:
         clusters = [*self._unnamed.values(), *self.named.values()]
-        copies = [structs.replace(each, members=list(each.members)) for each in clusters]
-        return SavedDiscovery(self._clock, copies, list(self._used_names))
+        return SavedDiscovery(self._clock, clusters, list(self._used_names))
 
     def look_up(self, event: Observe) -> Placement:
         if not self.clusters.by_number:

@@ -1,6 +1,7 @@
 """Two daemons in one group, with a partition each."""
 
 from knnstream.events import Configure
+from knnstream.records import record_settings
 from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, examples, questions
 from tests.servers import wait_until
@@ -59,7 +60,7 @@ def test_a_replica_steps_aside_when_another_version_takes_over(deployment):
     daemon = deployment.start()
     deployment.process(LESSONS)
     newer = deployment.replica()
-    newer.append([Configure(newer.model.settings, "another version")])
+    newer.append([Configure(record_settings(newer.model.settings), "another version")])
     wait_until(lambda: not daemon.ready, "readiness to fail")
     assert "another version" in daemon.logged("not ready")[0]["cause"]
 

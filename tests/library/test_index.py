@@ -83,7 +83,7 @@ def test_memory_is_flat_under_endless_replacing():
     sizes = []
     for seed in range(4):
         model.apply(random_events(seed, 2500))
-        sizes.append(sum(len(each) for each in model.freeze().arrays.values()))
+        sizes.append(sum(len(each) for each in model.freeze().engine.values()))
     assert sizes[-1] < 1.1 * sizes[1]
 
 

@@ -33,8 +33,8 @@ def test_any_cut_or_changed_bit_is_refused(saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    with pytest.raises(SnapshotError, match="format 2"):
-        read_snapshot(io.BytesIO(saved[:10] + b"\2" + saved[11:]))
+    with pytest.raises(SnapshotError, match="format 99"):
+        read_snapshot(io.BytesIO(saved[:10] + bytes([99]) + saved[11:]))
 
 
 def test_a_frozen_model_ignores_later_events():
@@ -91,5 +91,5 @@ def test_another_algorithm_version_rebuilds_from_the_examples(saved, monkeypatch
     model.apply([model.configure(model.settings)])
     assert not model.outdated
     assert model.digest() == starter().model.digest()
-    model.apply([Configure(model.settings, "of a later version")])
+    model.apply([Configure({}, "of a later version")])
     assert model.outdated

@@ -10,7 +10,6 @@ from knnstream.journal import Mark
 from knnstream.model import Model
 from knnstream.pipeline import Gap, Outdated
 from knnstream.replica import Replica
-from knnstream.settings import ModelSettings
 from knnstream_daemon.stores import Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed, novel
 from tests.stores.faults import before_write, lose_reply, remember, snapshot
@@ -156,7 +155,7 @@ def test_curation_is_applied_once_and_a_racing_label_follows_it(join, config):
 
 def test_a_replica_of_an_older_version_stops_writing(join, config):
     old = join(config)
-    join(config).append([Configure(ModelSettings(), "a newer version's fingerprint")])
+    join(config).append([Configure({}, "a newer version's fingerprint")])
     old.catch_up()
     with pytest.raises(Outdated):
         feed(old, TAUGHT)

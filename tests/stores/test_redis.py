@@ -95,8 +95,8 @@ def test_damaged_bytes_are_noticed(join, config, redis_server, name, named):
 
 def test_a_state_of_a_newer_format_is_refused(join, config, redis_server):
     join(config)
-    redis_server.client().hset(key(config, "head"), "format", 2)
-    with pytest.raises(StateError, match="format 2"):
+    redis_server.client().hset(key(config, "head"), "format", 99)
+    with pytest.raises(StateError, match="format 99"):
         join(config)
 
 

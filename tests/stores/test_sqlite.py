@@ -94,8 +94,8 @@ def test_a_cut_off_file_is_refused(join, config, path):
 
 def test_a_state_of_a_newer_format_is_refused(join, config, path):
     join(config)
-    execute(path, "UPDATE head SET format = 2")
-    with pytest.raises(StateError, match="format 2"):
+    execute(path, "UPDATE head SET format = 99")
+    with pytest.raises(StateError, match="format 99"):
         join(config)
 
 

@@ -148,7 +148,7 @@ def _move(replica: Replica, event: Move | Adopt, action: str, yes: bool, as_json
     count = len(members)
     line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
     if isinstance(event, Adopt):
-        members = [member for member in members if member.id in event.members]
+        members = list(event.members)
         print(*views.members(members), sep="\n", file=sys.stderr)
         if not yes and sys.stdin.isatty():
             event = msgspec.structs.replace(event, members=_choose(members, event.target))
@@ -159,15 +159,15 @@ def _move(replica: Replica, event: Move | Adopt, action: str, yes: bool, as_json
     _report(facts, line, as_json)
 
 
-def _choose(members: list[Document], target: str) -> tuple[str, ...]:
-    ids = {str(number): member.id for number, member in enumerate(members, 1)}
+def _choose(members: list[Document], target: str) -> tuple[Document, ...]:
+    numbered = {str(number): member for number, member in enumerate(members, 1)}
     while True:
         answer = typer.prompt("Numbers to leave out", default="", show_default=False, err=True)
         numbers = set(re.findall(r"[^\s,，]+", answer))
-        if numbers <= ids.keys():
+        if numbers <= numbered.keys():
             break
-        say(f"give numbers from 1 to {len(ids)}, or nothing to adopt them all")
-    kept = tuple(id for number, id in ids.items() if number not in numbers)
+        say(f"give numbers from 1 to {len(members)}, or nothing to adopt them all")
+    kept = tuple(member for number, member in numbered.items() if number not in numbers)
     question = f"Teach {counted(len(kept), 'member')} as {target}?"
     typer.confirm(printable(question), default=True, abort=True, err=True)
     return kept

@@ -4,7 +4,8 @@ Redis does not roll a failed script back, so each checks everything before its f
 A reply may be lost and the call repeated, so each is safe to run twice.
 
 head      a hash: format, sequence and id of the last entry, saved (the snapshot's sequence),
-          marks, epoch and manifest
+          marks, epoch and manifest. The format is the newest of any record in the state, and is
+          raised in the same step as that is written, so an older version never meets one.
 journal   a list of the entries after the snapshot, each as "previous-id id body". A stream would
           only flag trimmed entries as deleted, and so keep forgotten text in memory and dumps.
 snapshot  a list of chunks
@@ -12,13 +13,14 @@ upload    the chunks of the next snapshot; expires with the lease
 lease     the token of whoever is uploading
 """
 
-from knnstream_daemon.stores.store import FORMAT, LEASE_SECONDS, REPLY_BYTES
+from knnstream.records import FORMAT
+from knnstream_daemon.stores.store import LEASE_SECONDS, REPLY_BYTES
 
 KEYS = ("head", "journal", "snapshot", "upload", "lease")
 
 _PRELUDE = f"""
 local HEAD, JOURNAL, SNAPSHOT, UPLOAD, LEASE = unpack(KEYS)
-local FORMAT, LEASE_SECONDS, REPLY_BYTES = '{FORMAT}', {LEASE_SECONDS}, {REPLY_BYTES}
+local FORMAT, LEASE_SECONDS, REPLY_BYTES = {FORMAT}, {LEASE_SECONDS}, {REPLY_BYTES}
 local format, head, head_id, saved, marks, epoch, manifest = unpack(
   redis.call('HMGET', HEAD, 'format', 'sequence', 'id', 'saved', 'marks', 'epoch', 'manifest'))
 head, saved = tonumber(head), tonumber(saved)
@@ -28,7 +30,7 @@ local function fault()
     if redis.call('EXISTS', HEAD, JOURNAL, SNAPSHOT) == 0 then return {{'empty'}} end
     return {{'damaged', HEAD}}
   end
-  if format ~= FORMAT then return {{'format', format}} end
+  if tonumber(format) > FORMAT then return {{'format', format}} end
   if redis.call('LLEN', JOURNAL) ~= head - saved then return {{'damaged', JOURNAL}} end
 end
 
@@ -81,7 +83,7 @@ if moved then
   if body ~= '' then
     redis.call('RPUSH', JOURNAL, head_id .. ' ' .. entry_id .. ' ' .. body)
     head, marks, bodies[#bodies + 1] = head + 1, moved, ''
-    redis.call('HSET', HEAD, 'sequence', head, 'id', entry_id, 'marks', marks)
+    redis.call('HSET', HEAD, 'format', FORMAT, 'sequence', head, 'id', entry_id, 'marks', marks)
   elseif moves ~= '{}' then
     marks = moved
     redis.call('HSET', HEAD, 'marks', marks)
@@ -160,10 +162,9 @@ if when == 'advance' then
   redis.call('LTRIM', JOURNAL, sequence - saved, -1)
 else
   redis.call('UNLINK', JOURNAL)
-  redis.call('HSET', HEAD, 'format', FORMAT, 'sequence', sequence, 'id', id,
-    'marks', new_marks, 'epoch', upload.id)
+  redis.call('HSET', HEAD, 'sequence', sequence, 'id', id, 'marks', new_marks, 'epoch', upload.id)
 end
-redis.call('HSET', HEAD, 'saved', sequence, 'manifest', new_manifest)
+redis.call('HSET', HEAD, 'format', FORMAT, 'saved', sequence, 'manifest', new_manifest)
 return {'ok', 1}
 """
 )

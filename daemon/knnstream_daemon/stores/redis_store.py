@@ -8,10 +8,11 @@ from redis.exceptions import NoPermissionError
 
 from knnstream.errors import StateDamaged, StateError, StateMissing
 from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
+from knnstream.migrations import encode_entry
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import redis_scripts as scripts
 from knnstream_daemon.stores.redis_client import RedisClient
-from knnstream_daemon.stores.store import Manifest, Store, Switch, encode_entry, new_token
+from knnstream_daemon.stores.store import Manifest, Store, Switch, new_token
 
 log = logging.getLogger("knnstream")
 
@@ -24,7 +25,7 @@ class RedisStore(Store):
         self._client = RedisClient(config)
         self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
         self._scripts: dict[str, Any] = {}
-        self.name = f"{self._client.address} (prefix {config.prefix})"
+        super().__init__(f"{self._client.address} (prefix {config.prefix})")
 
     def manifest(self) -> Manifest | None:
         try:

@@ -9,15 +9,15 @@ import msgspec
 
 from knnstream.errors import StateDamaged
 from knnstream.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
+from knnstream.migrations import encode_entry
+from knnstream.records import FORMAT
 from knnstream_daemon.stores.sqlite_file import SqliteFile
 from knnstream_daemon.stores.store import (
-    FORMAT,
     LEASE_SECONDS,
     REPLY_BYTES,
     Manifest,
     Store,
     Switch,
-    encode_entry,
     new_token,
 )
 
@@ -35,7 +35,7 @@ class _Head(NamedTuple):
 class SqliteStore(Store):
     def __init__(self, path: Path, timeout_seconds: float) -> None:
         self._file = SqliteFile(path, timeout_seconds)
-        self.name = str(path)
+        super().__init__(str(path))
 
     def manifest(self) -> Manifest | None:
         if not self._file.has_tables():
@@ -68,7 +68,8 @@ class SqliteStore(Store):
                     sequence += 1
                     row = (sequence, head.last.id, encode_entry(entry))
                     database.execute("INSERT INTO journal VALUES (?, ?, ?)", row)
-                    database.execute("UPDATE head SET sequence = ?, id = ?", (sequence, entry.id))
+                    update = "UPDATE head SET format = ?, sequence = ?, id = ?"
+                    database.execute(update, (FORMAT, sequence, entry.id))
                     entries.append(entry)
         return Reply(accepted, entries, marks, sequence, head.saved, head.epoch)
 
@@ -119,7 +120,8 @@ class SqliteStore(Store):
                 if not (head and self._leads_on_from(database, head, checkpoint.position)):
                     return False
                 database.execute("DELETE FROM journal WHERE sequence <= ?", [sequence])
-                database.execute("UPDATE head SET saved = ?, manifest = ?", (sequence, encoded))
+                update = "UPDATE head SET format = ?, saved = ?, manifest = ?"
+                database.execute(update, (FORMAT, sequence, encoded))
             elif when == "seed" and self._head(database):
                 return False
             else:
@@ -144,7 +146,7 @@ class SqliteStore(Store):
     def _head(self, database: Connection) -> _Head | None:
         if (row := database.execute("SELECT * FROM head").fetchone()) is None:
             return None
-        if row[0] != FORMAT:
+        if row[0] > FORMAT:
             raise self._other_format(row[0])
         _, sequence, id, saved, marks, epoch, manifest = row
         return _Head(

@@ -1,4 +1,4 @@
-"""What the two stores share: how entries are encoded and how snapshots go in and out."""
+"""What the two stores share: how entries are decoded and how snapshots go in and out."""
 
 import io
 import secrets
@@ -12,13 +12,21 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
-from knnstream.errors import SnapshotError, StateDamaged, StateError, StateMissing, TryLater
+from knnstream.errors import (
+    NewerFormat,
+    SnapshotError,
+    StateDamaged,
+    StateError,
+    StateMissing,
+    TryLater,
+)
 from knnstream.journal import Checkpoint, Entry, Marks, Position, Reply
+from knnstream.migrations import RecordReader
 from knnstream.model import Model
+from knnstream.records import FORMAT
 from knnstream.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 
-FORMAT = 1
 # Each chunk renews the lease, so this is only how long a dead writer holds up the next.
 LEASE_SECONDS = 15
 # A reply stops growing past this size.
@@ -27,9 +35,6 @@ REPLY_BYTES = 8 << 20
 # When a new snapshot may take effect: "advance" if the journal leads on from its position,
 # "seed" if the store is empty, "replace" always. The last two start a new journal.
 Switch = Literal["advance", "seed", "replace"]
-
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
-encode_entry = msgspec.msgpack.Encoder().encode
 
 
 class Manifest(Struct, frozen=True):
@@ -48,7 +53,9 @@ class _Superseded(Exception):
 class Store(ABC):
     """A `Journal` that lasts. `name` holds no secret."""
 
-    name: str
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._records = RecordReader()
 
     @abstractmethod
     def manifest(self) -> Manifest | None:
@@ -100,7 +107,8 @@ class Store(ABC):
         while manifest := self.manifest():
             chunks = (self._chunk(manifest, number) for number in range(manifest.chunks))
             try:
-                model, attachment = read_snapshot(io.BufferedReader(ChunkReader(chunks)))
+                file = io.BufferedReader(ChunkReader(chunks))
+                model, attachment = read_snapshot(file, self._records)
             except _Superseded:
                 continue
             except SnapshotError as error:
@@ -171,11 +179,11 @@ class Store(ABC):
 
     def _decode_entries(self, bodies: Iterable[bytes]) -> list[Entry]:
         try:
-            return [_decode_entry(body) for body in bodies]
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise StateDamaged(
-                f"{self.name}: a journal entry is damaged or comes from a newer knnstream"
-            ) from None
+            return [self._records.entry(body) for body in bodies]
+        except NewerFormat as error:
+            raise StateError(f"{self.name}: {error}") from None
+        except (SnapshotError, msgspec.DecodeError, UnicodeDecodeError, KeyError):
+            raise StateDamaged(f"{self.name}: a journal entry is damaged") from None
 
     def _missing(self) -> StateMissing:
         return StateMissing(f"there is no state at {self.name}")
@@ -185,7 +193,7 @@ class Store(ABC):
 
     def _other_format(self, found: int) -> StateError:
         return StateError(
-            f"{self.name} has format {found} and this knnstream reads format {FORMAT}: upgrade"
+            f"{self.name} has format {found} and this knnstream reads up to {FORMAT}: upgrade"
         )
 
 

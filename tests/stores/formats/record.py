@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 
 from knnstream import fingerprint
+from knnstream.records import FORMAT
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from knnstream_daemon.stores.backup import export_state
-from knnstream_daemon.stores.store import FORMAT
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
 from tests.servers import RedisServer
 from tests.stores.faults import snapshot
