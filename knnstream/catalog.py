@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from knnstream.discovery.clusters import Cluster
 from knnstream.discovery.lifecycle import Discovery
@@ -20,6 +20,8 @@ _KEYWORDS, _SAMPLES, _TEXTS_READ = 8, 5, 300
 
 
 class Catalog:
+    """A read-only view of a model's categories: their sizes, members and keywords."""
+
     def __init__(self, taxonomy: Taxonomy, discovery: Discovery) -> None:
         self._taxonomy = taxonomy
         self._discovery = discovery
@@ -29,19 +31,25 @@ class Catalog:
         return self._discovery.named.get(discovered_name(label, self._separator))
 
     def taught(self, label: str) -> list[str]:
-        """The labels with examples in this subtree. There must be one."""
+        """The labels at or below `label` that have examples. Raises InputError if none has."""
         labels = self._taxonomy.labels_within(label, self._separator)
         if not labels:
             raise InputError(f"there is no category {label!r}")
         return labels
 
     def categories(self) -> list[Category]:
+        """Every node of the taxonomy in tree order. A total counts each example once."""
         nodes: dict[str, Category] = {}
         found = [self._discovery.describe(each) for each in self._discovery.named.values()]
         for label, ids in self._taxonomy.members.items():
             for node in lineage(label, self._separator):
                 nodes.setdefault(node, Category(node, "taught", 0, 0, [], [])).total += len(ids)
             nodes[label].size = len(ids)
+        for example in self._taxonomy.examples.values():
+            if len(example.labels) > 1:
+                above = [lineage(label, self._separator) for label in example.labels]
+                for node, times in Counter(chain.from_iterable(above)).items():
+                    nodes[node].total -= times - 1
         for category in found:
             for node in lineage(category.label, self._separator)[:-1]:
                 nodes.setdefault(node, Category(node, "taught", 0, 0, [], []))

@@ -1,5 +1,6 @@
 """The library's front door."""
 
+import io
 import os
 import tempfile
 import threading
@@ -9,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from knnstream import columns
-from knnstream.columns import Id, Labels
+from knnstream import arguments
+from knnstream.arguments import Id, Labels
 from knnstream.events import Event, Forget, Learn
 from knnstream.messages import Message
 from knnstream.model import Model
@@ -42,6 +43,17 @@ class Classifier:
     def __len__(self) -> int:
         return len(self.model.examples)
 
+    def __getstate__(self) -> bytes:
+        """A pickle or a copy holds a snapshot, and so shares nothing with the original."""
+        with self._lock:
+            frozen = self.model.freeze()
+        snapshot = io.BytesIO()
+        write_snapshot(frozen, snapshot)
+        return snapshot.getvalue()
+
+    def __setstate__(self, snapshot: bytes) -> None:
+        self.model, self._lock = read_snapshot(io.BytesIO(snapshot))[0], threading.Lock()
+
     def learn_one(self, text: str, label: Labels, id: Id | None = None, title: str = "") -> str:
         """Store an example, replacing any with its id. Return the id, by default the text's."""
         return self.learn_many([text], [label], None if id is None else [id], [title])[0]
@@ -54,12 +66,11 @@ class Classifier:
         titles: Iterable[str] | None = None,
     ) -> list[str]:
         """Learn in the order given. If one example is refused, none is learned."""
-        documents = columns.storable_documents(texts, ids, titles)
-        labels = columns.column("labels", labels, documents)
+        examples = arguments.examples(texts, labels, ids, titles)
         with self._lock:
             events, pending = [], set[str]()
-            for document, label in zip(documents, labels, strict=True):
-                names = columns.labels_of(label, self.model.settings.separator)
+            for document, label in examples:
+                names = arguments.labels_of(label, self.model.settings.separator)
                 events.append(Learn(document.id, document.text, names, document.title))
                 self.model.check(events[-1], pending)
                 pending.update(names)
@@ -68,14 +79,14 @@ class Classifier:
 
     def forget(self, id: Id) -> bool:
         """Remove an example or a novel text. Return whether there was one."""
-        id = columns.clean_id(id)
+        id = arguments.clean_id(id)
         with self._lock:
             stored = id in self.model.examples or self.model.is_clustered(id)
             self._apply([Forget(id)])
         return stored
 
     def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
-        document = columns.document(text, title)
+        document = arguments.document(text, title)
         with self._lock:
             return self.model.tag([document], explain)[0]
 
@@ -83,7 +94,7 @@ class Classifier:
         self, texts: Iterable[str], titles: Iterable[str] | None = None, explain: bool = False
     ) -> list[Result]:
         """Tag without changing the model."""
-        documents = columns.documents(texts, titles)
+        documents = arguments.documents(texts, titles)
         with self._lock:
             return self.model.tag(documents, explain)
 
@@ -97,7 +108,7 @@ class Classifier:
         titles: Iterable[str] | None = None,
     ) -> list[Result]:
         """Tag, and let the novel texts cluster into discovered categories."""
-        documents = columns.storable_documents(texts, ids, titles)
+        documents = arguments.storable_documents(texts, ids, titles)
         with self._lock:
             outcome = self._process([Message(document) for document in documents])
         return [result for result in outcome.results if result is not None]
@@ -116,7 +127,7 @@ class Classifier:
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""
         with self._lock:
-            self._apply([self.model.delete(columns.label_name(label), uuid.uuid4().hex)])
+            self._apply([self.model.delete(arguments.label_name(label), uuid.uuid4().hex)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot. A failure leaves an earlier file at `path` as it was."""
@@ -158,8 +169,8 @@ class Classifier:
             raise
 
     def _move(self, source: str, target: str, leave_out: Iterable[Id], merging: bool) -> None:
-        names = columns.label_name(source), columns.label_name(target)
-        ids = [columns.clean_id(id) for id in columns.column("leave_out", leave_out)]
+        names = arguments.label_name(source), arguments.label_name(target)
+        ids = [arguments.clean_id(id) for id in arguments.as_list("leave_out", leave_out)]
         with self._lock:
             plan = self.model.merge if merging else self.model.rename
             self._apply([plan(*names, uuid.uuid4().hex, ids)])

@@ -1,32 +1,49 @@
 """Where a message keeps its fields, and how to reach them by dotted paths."""
 
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from knnstream.errors import SettingsError
 from knnstream.results import Result
 
+FieldPath = Annotated[str, Meta(min_length=1)]
+
 _encode = msgspec.json.Encoder().encode
+_PATTERN = re.compile(r"\*|^\$\.|\[\d*\]")
 
 
-class Fields(Struct, frozen=True, forbid_unknown_fields=True):
-    """The name or dotted path of each field. Those in `copy` are repeated in the result."""
+class FieldNames(Struct, frozen=True, forbid_unknown_fields=True):
+    """The key or dotted path under which a message keeps each of its fields."""
 
-    id: str = "id"
-    title: str = "title"
-    text: str = "text"
-    label: str = "label"
-    labels: str = "labels"
-    forget: str = "forget"
-    copy: tuple[str, ...] = ()
+    id: FieldPath = "id"
+    title: FieldPath = "title"
+    text: FieldPath = "text"
+    label: FieldPath = "label"
+    labels: FieldPath = "labels"
+    forget: FieldPath = "forget"
 
     def __post_init__(self) -> None:
-        for path in self.copy:
-            if path.partition(".")[0] in Result.__struct_fields__:
-                raise SettingsError(f"cannot copy {path!r}: results have a field of that name")
+        for path in msgspec.structs.astuple(self):
+            _check_path(path)
+
+
+def check_copied(paths: Iterable[str]) -> None:
+    """Refuse the paths that cannot be copied from a message into its result."""
+    for path in paths:
+        _check_path(path)
+        if path.partition(".")[0] in Result.__struct_fields__:
+            raise SettingsError(f"cannot copy {path!r}: results have a field of that name")
+
+
+def _check_path(path: str) -> None:
+    if _PATTERN.search(path):
+        raise SettingsError(
+            f"{path!r} is a pattern or an index: name each field, as in customer.tier"
+        )
 
 
 def find(record: Mapping[str, Any], path: str) -> Any:

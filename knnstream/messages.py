@@ -1,7 +1,6 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -10,9 +9,11 @@ from msgspec import Raw, Struct
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Relabel, Teaching
-from knnstream.fields import Fields, find, pick
+from knnstream.fields import FieldNames, find, pick
+from knnstream.label_values import read_labels
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from knnstream.numerals import Number, check_not_rounded, spell_number
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
 TeachingMode = Literal["on", "off", "feedback"]
@@ -36,8 +37,7 @@ Reason = Literal[
 
 # Fractions stay as they were written, so copying one neither rounds it nor overflows.
 _decode = msgspec.json.Decoder(float_hook=Raw).decode
-_ZERO_FRACTION = re.compile(r"\.0+$")
-_TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
+TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
 _TOO_LARGE = f"the message is larger than {MAX_MESSAGE_BYTES} bytes"
 
 
@@ -47,6 +47,9 @@ class BadMessage(InputError):
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, str(self))
 
 
 class Message(Struct, gc=False):
@@ -63,16 +66,23 @@ class Message(Struct, gc=False):
 
 
 class Parser:
-    """Reads messages.
+    """Turns Kafka records and the rows of files into messages.
 
-    >>> Parser().parse(b'{"id": 7, "label": "billing / refund"}').teaching
-    Relabel(id='7', labels=('billing/refund',))
+    The fields at the paths in `copy` are kept, to be repeated in the result.
+
+    >>> Parser().parse(b'{"id": 7, "label": "billing / refund"}').teaching.labels
+    ('billing/refund',)
     """
 
     def __init__(
-        self, fields: Fields | None = None, separator: str = "/", teaching: TeachingMode = "on"
+        self,
+        fields: FieldNames | None = None,
+        separator: str = "/",
+        teaching: TeachingMode = "on",
+        copy: tuple[str, ...] = (),
     ) -> None:
-        self._fields = fields = fields or Fields()
+        self._fields = fields = fields or FieldNames()
+        self._copy = copy
         self._separator = separator
         self._teaching = teaching
         paths = (fields.id, fields.title, fields.text, fields.label, fields.labels, fields.forget)
@@ -85,19 +95,10 @@ class Parser:
         if len(value) > MAX_MESSAGE_BYTES:
             raise BadMessage("too_large", _TOO_LARGE)
         try:
-            json = value.decode().removeprefix("\ufeff")
-            record = _decode(json)
+            json = value.decode()
         except UnicodeDecodeError as error:
             raise BadMessage("not_utf8", f"byte {error.start} is not UTF-8") from None
-        except msgspec.DecodeError as error:
-            raise BadMessage("not_json", f"the value is not JSON: {error}") from None
-        except RecursionError:
-            raise BadMessage("too_deep", _TOO_DEEP) from None
-        if type(record) is not dict:
-            raise BadMessage("not_object", "the value is not a JSON object")
-        if value.count(b"{") + value.count(b"[") > MAX_JSON_DEPTH and _is_too_deep(record):
-            raise BadMessage("too_deep", _TOO_DEEP)
-        return self._read(record, partition, offset)
+        return self._read(decode_record(json), partition, offset)
 
     def parse_fields(self, record: dict[str, Any], partition: str = "", offset: int = 0) -> Message:
         """Read a record that is decoded already, such as a file's row. Raises BadMessage."""
@@ -106,7 +107,7 @@ class Parser:
         except UnicodeEncodeError:
             raise BadMessage("not_utf8", "a field holds half of a surrogate pair") from None
         except RecursionError:
-            raise BadMessage("too_deep", _TOO_DEEP) from None
+            raise BadMessage("too_deep", TOO_DEEP) from None
         if size > MAX_MESSAGE_BYTES:
             raise BadMessage("too_large", _TOO_LARGE)
         return self._read(record, partition, offset)
@@ -118,10 +119,8 @@ class Parser:
             get(record, fields.text),
             get(record, fields.title),
         )
-        if type(id) is not str:
-            id = "" if id is None else _as_name(id, fields.id, "bad_field")
-        if len(id) > MAX_ID_CHARS:
-            raise BadMessage("bad_field", f"{fields.id!r} is longer than {MAX_ID_CHARS} characters")
+        forget = get(record, fields.forget)
+        id = "" if id is None else _read_id(id, fields.id, forgetting=forget is True)
 
         labels: tuple[str, ...] = ()
         if self._teaching != "off":
@@ -130,7 +129,7 @@ class Parser:
             if (label := get(record, fields.labels)) is not None:
                 labels = self._add_labels(labels, label, fields.labels)
 
-        if (forget := get(record, fields.forget)) is not None and forget is not False:
+        if forget is not None and forget is not False:
             return Message(None, self._forget(id, forget, labels), partition, offset)
         if text is None and not title:
             return Message(None, self._relabel(id, labels), partition, offset)
@@ -146,14 +145,13 @@ class Parser:
             if learn is None:
                 raise BadMessage("missing_label", f"feedback needs {fields.label!r}")
             return Message(None, learn, partition, offset)
-        copied = pick(record, fields.copy) if fields.copy else None
+        copied = pick(record, self._copy) if self._copy else None
         return Message(Document(id, text, title), learn, partition, offset, copied)
 
     def _add_labels(self, labels: tuple[str, ...], value: Any, field: str) -> tuple[str, ...]:
-        values = value if isinstance(value, list | tuple) else (value,)
-        names = [_as_name(name, field, "bad_label") for name in values if name is not None]
         try:
-            return clean_labels((*labels, *filter(str.strip, names)), self._separator)
+            names = read_labels(value, plural=field != self._fields.label)
+            return clean_labels((*labels, *names), self._separator)
         except InputError as error:
             raise BadMessage("bad_label", f"{field!r}: {error}") from None
 
@@ -178,18 +176,39 @@ class Parser:
         return Relabel(id, labels)
 
 
+def decode_record(json: str) -> dict[str, Any]:
+    """Decode one JSON object, from Kafka or from a file. Raises BadMessage."""
+    try:
+        record = _decode(json.removeprefix("\ufeff"))
+    except msgspec.DecodeError as error:
+        raise BadMessage("not_json", f"not a JSON object: {error}") from None
+    except RecursionError:
+        raise BadMessage("too_deep", TOO_DEEP) from None
+    if type(record) is not dict:
+        raise BadMessage("not_object", "not a JSON object")
+    if json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
+        raise BadMessage("too_deep", TOO_DEEP)
+    return record
+
+
 def id_from_text(text: str, title: str = "") -> str:
     """The id of a message that has none and comes from a file."""
     return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=8).hexdigest()
 
 
-def _as_name(value: Any, field: str, reason: Reason) -> str:
-    """Ids and labels may be sent as numbers: 7 and 7.0 are both "7"."""
-    if type(value) is str:
-        return value
-    if type(value) in (int, float, Raw):
-        return _ZERO_FRACTION.sub("", msgspec.json.encode(value).decode())
-    raise BadMessage(reason, f"{field!r} must be a string or a number")
+def _read_id(value: Any, field: str, forgetting: bool) -> str:
+    try:
+        if type(value) is not str:
+            if type(value) is bool or not isinstance(value, Number):
+                raise InputError("an id must be a string or a number")
+            value = spell_number(value)
+        elif not forgetting:  # Whatever was once stored can be forgotten.
+            check_not_rounded(value)
+    except InputError as error:
+        raise BadMessage("bad_field", f"{field!r}: {error}") from None
+    if len(value) > MAX_ID_CHARS:
+        raise BadMessage("bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters")
+    return str(value)
 
 
 def _absent(value: Any, field: str) -> str:

@@ -4,10 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import asdict
-
 from knnstream.events import Document, Learn
-from knnstream.fields import Fields, encode_result
+from knnstream.fields import encode_result
 from knnstream.messages import BadMessage, Message, Parser, TeachingMode
 from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.replica import Replica
@@ -32,8 +30,7 @@ class BatchProcessor:
         self, config: Config, replica: Replica, metrics: Metrics, alarm: DeadLetterAlarm
     ) -> None:
         self._topics = config.kafka.topics
-        self._fields = Fields(**asdict(config.messages.fields), copy=config.messages.copy)
-        self._teach = config.messages.teach
+        self._messages = config.messages
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         self._metrics = metrics
@@ -59,7 +56,8 @@ class BatchProcessor:
         if not part.records:
             return []
         teaching = self._teaching(part.records[0].topic)
-        parse = Parser(self._fields, self._replica.model.settings.separator, teaching).parse
+        separator = self._replica.model.settings.separator
+        parse = Parser(self._messages.fields, separator, teaching, self._messages.copy).parse
         parsed: list[Message | BadMessage] = []
         for record in part.records:
             try:
@@ -78,7 +76,7 @@ class BatchProcessor:
     def _teaching(self, topic: str) -> TeachingMode:
         if topic == self._topics.feedback:
             return "feedback"
-        return "on" if self._teach and not self._topics.feedback else "off"
+        return "on" if self._messages.teach and not self._topics.feedback else "off"
 
     def _score(self, messages: Sequence[Message], outcome: Outcome) -> None:
         resolve = self._replica.model.resolve

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
+from knnstream.fields import FieldNames, check_copied
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
 
@@ -114,20 +115,14 @@ class StateConfig(Credentials, frozen=True):
     snapshot_after_forget_seconds: Seconds = 60
 
 
-class Fields(Section, frozen=True):
-    id: Name = "id"
-    title: Name = "title"
-    text: Name = "text"
-    label: Name = "label"
-    labels: Name = "labels"
-    forget: Name = "forget"
-
-
 class MessagesConfig(Section, frozen=True):
-    fields: Fields = Fields()
+    fields: FieldNames = FieldNames()
     copy: tuple[Name, ...] = ()
     teach: bool = True
     explain: bool = False
+
+    def __post_init__(self) -> None:
+        check_copied(self.copy)
 
 
 class DaemonConfig(Section, frozen=True):

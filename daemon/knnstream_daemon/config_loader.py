@@ -11,7 +11,7 @@ import yaml
 
 from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import Config, Section
+from knnstream_daemon.config import Config
 
 ENVIRONMENT_PREFIX = "KNNSTREAM_"
 
@@ -98,13 +98,15 @@ def _put(values: dict[str, Any], keys: list[str], value: Any) -> None:
     values[keys[-1]] = value
 
 
-def _without_nulls(values: dict[str, Any], defaults: Section) -> dict[str, Any]:
+def _without_nulls(values: dict[str, Any], defaults: msgspec.Struct) -> dict[str, Any]:
     """A key or section that is left empty keeps its default. An unknown one stays, to be named."""
     kept = {}
     for key, value in values.items():
         if key not in defaults.__struct_fields__:
             kept[key] = value
-        elif isinstance(value, dict) and isinstance(section := getattr(defaults, key), Section):
+        elif isinstance(value, dict) and isinstance(
+            section := getattr(defaults, key), msgspec.Struct
+        ):
             kept[key] = _without_nulls(value, section)
         elif value is not None:
             kept[key] = value

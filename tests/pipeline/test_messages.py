@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from knnstream import limits
 from knnstream.errors import SettingsError
 from knnstream.events import Document, Forget, Learn, Relabel
-from knnstream.fields import Fields, encode_result
+from knnstream.fields import FieldNames, check_copied, encode_result
 from knnstream.journal import Entry
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
 from knnstream.messages import BadMessage, Message, Parser, Reason
@@ -116,7 +116,7 @@ def test_outside_a_stream_a_missing_id_comes_from_the_text():
 
 
 def test_fields_can_be_remapped_with_dotted_paths():
-    fields = Fields(id="key", text="ticket.body", label="meta.tag")
+    fields = FieldNames(id="key", text="ticket.body", label="meta.tag")
     record = {"key": 1, "text": "decoy", "ticket": {"body": "t"}, "meta.tag": "MP3/MP4>cable"}
     message = parse(record, fields=fields, separator=">")
     assert message.teaching == Learn("1", "t", ("MP3/MP4>cable",))
@@ -125,7 +125,7 @@ def test_fields_can_be_remapped_with_dotted_paths():
 
 def test_copied_fields_follow_the_result_unchanged():
     record = b'{"text": "t", "user": {"tier": 1.10, "phone": "555"}, "at": 1e999, "gone": null}'
-    message = parse(record, fields=Fields(copy=("user.tier", "at", "gone", "absent")))
+    message = parse(record, copy=("user.tier", "at", "gone", "absent"))
     encoded = encode_result(Result("1", "unknown", None, [], 0, [], None, 0), message.copied)
     assert encoded.endswith(b'"model_version":0,"at":1e999,"gone":null,"user":{"tier":1.10}}')
     assert json.loads(encoded)["id"] == "1"
@@ -133,7 +133,7 @@ def test_copied_fields_follow_the_result_unchanged():
 
 def test_a_copied_field_may_not_hide_a_field_of_the_result():
     with pytest.raises(SettingsError, match="'label'"):
-        Fields(copy=("label",))
+        check_copied(["label"])
 
 
 def test_with_teaching_off_labels_are_ignored_but_a_forget_is_not_swallowed():
@@ -183,7 +183,7 @@ def pipeline():
 @seeded
 @given(records)
 def test_an_accepted_message_can_be_journalled_applied_and_answered(pipeline, record):
-    parser, messages = Parser(Fields(copy=("extra",))), []
+    parser, messages = Parser(copy=("extra",)), []
     with suppress(BadMessage):
         messages.append(parser.parse(json.dumps(record).encode()))
     with suppress(BadMessage):

@@ -8,6 +8,7 @@ import msgspec
 import typer
 
 from knnstream.events import Forget
+from knnstream.fields import FieldNames
 from knnstream.files import Row
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import Message
@@ -17,7 +18,7 @@ from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import counted, say
-from knnstream_daemon.config import Config, Fields
+from knnstream_daemon.config import Config
 from knnstream_daemon.config_loader import load_config
 
 # Where a row stood, its key and its value.
@@ -79,7 +80,7 @@ def _records(source: FileInput, config: Config, activity: str, no_labels: bool) 
                 say(f"{row.where}: left out by --no-labels, as it has no text")
 
 
-def _value(row: Row, message: Message, names: Fields) -> dict[str, Any]:
+def _value(row: Row, message: Message, names: FieldNames) -> dict[str, Any]:
     """The row with its fields under the names that the daemon reads, and its other fields kept."""
     document, teaching = message.document, message.teaching
     subject = document or teaching

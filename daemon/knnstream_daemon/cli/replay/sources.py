@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
 
 from knnstream.errors import InputError
-from knnstream.fields import Fields
 from knnstream.files.batches import full_batches
 from knnstream.messages import BadMessage, Message, Parser
 from knnstream.results import Source
@@ -105,9 +103,10 @@ class TopicStream:
         from knnstream_daemon.kafka.topics import topic_ids
 
         kafka, section = self._config.kafka, self._config.messages
-        fields = Fields(**asdict(section.fields), copy=section.copy)
-        for_input = Parser(fields, separator, "off" if self._feedback else "on")
-        for_feedback = Parser(fields, separator, "feedback")
+        for_input = Parser(
+            section.fields, separator, "off" if self._feedback else "on", section.copy
+        )
+        for_feedback = Parser(section.fields, separator, "feedback")
         with closing(connect_admin(kafka)) as admin:
             ids = topic_ids(admin, self._topics)
         # Records that expire while they are being replayed must not be skipped unseen.
