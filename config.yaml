@@ -43,6 +43,8 @@ state:
   snapshot_seconds: 600               # a changed model is snapshotted this often,
   snapshot_events: 100000             # or after this many events,
   snapshot_after_forget_seconds: 60   # or this soon after a forget, to erase its text
+  purge_seconds: 600                  # Redis rewrites its files for that at most this often
+  accept_loss: false                  # true allows a Redis with `appendonly no`
 
 messages:
   fields:                             # your messages' names for these; ticket.body is a path

@@ -2,7 +2,6 @@
 
 import io
 import os
-import tempfile
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Any, Self
 
 from knnstream import arguments
 from knnstream.arguments import Id, Labels
+from knnstream.atomic import atomic_write
 from knnstream.events import Event, Forget, Learn
 from knnstream.messages import Message
 from knnstream.model import Model
@@ -130,16 +130,11 @@ class Classifier:
             self._apply([self.model.delete(arguments.label_name(label), uuid.uuid4().hex)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a snapshot. A failure leaves an earlier file at `path` as it was."""
+        """Write a snapshot that only its owner may read. A failure leaves `path` as it was."""
         with self._lock:
             frozen = self.model.freeze()
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "snapshot")
-            with draft.open("wb") as file:
-                write_snapshot(frozen, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with atomic_write(path) as file:
+            write_snapshot(frozen, file)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:

@@ -113,6 +113,8 @@ class StateConfig(Credentials, frozen=True):
     snapshot_seconds: Seconds = 600
     snapshot_events: Count = 100_000
     snapshot_after_forget_seconds: Seconds = 60
+    purge_seconds: Seconds = 600
+    accept_loss: bool = False
 
 
 class MessagesConfig(Section, frozen=True):

@@ -14,6 +14,7 @@ class RedisServer(Process):
         self.port = port or free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.options = options
+        self._measured = None
 
     def start(self):
         program = find_program("redis-server", "run `make tools`, or install your system's package")
@@ -30,16 +31,20 @@ class RedisServer(Process):
         return redis.Redis.from_url(self.url)
 
     def bytes_written(self):
-        return self._append_only_file().stat().st_size
+        self._measured = self._append_only_file()
+        return self._measured.stat().st_size
 
     def crash(self, keep_bytes):
         """Kill and restart it, as if only so much of its append-only file had reached the disk."""
         self.kill()
-        os.truncate(self._append_only_file(), keep_bytes)
+        file = self._append_only_file()  # A rewrite since `bytes_written` has begun a new one.
+        os.truncate(file, keep_bytes if file == self._measured else 0)
         self.start()
 
     def _append_only_file(self):
-        return max(self.folder.glob("appendonlydir/*.incr.aof"))
+        return max(
+            self.folder.glob("appendonlydir/*.incr.aof"), key=lambda file: int(file.suffixes[1][1:])
+        )
 
     def _has_loaded(self):
         # A plain socket, because a password or TLS may be in the way of a PING.

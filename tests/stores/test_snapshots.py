@@ -193,3 +193,44 @@ def test_a_forget_brings_the_next_snapshot_forward(join, config):
     snapshot(replica, config)
     feed(replica, labelled(1), 4)
     assert not policy.is_due(replica, 0, now=300)
+
+
+def test_a_trickle_of_forgets_makes_one_snapshot_a_minute(join, config):
+    replica, policy = join(config), SnapshotPolicy(config)
+    feed(replica, labelled(40))
+    upload, started = None, []
+    for step in range(40):
+        feed(replica, [{"id": f"e{step}", "forget": True}], 40 + step)
+        if upload:  # That forget came during the upload.
+            assert upload()
+            upload = None
+        elif policy.is_due(replica, age=0, now=5 * step):
+            upload = begin(replica)
+            started.append(5 * step)
+    assert started == [60, 130]
+
+
+def test_failures_double_the_wait_until_a_snapshot_is_written(join, config):
+    replica, policy = join(config), SnapshotPolicy(config)
+    feed(replica, TAUGHT)
+    attempts = []
+    for now in range(1200):
+        if policy.is_due(replica, age=9999, now=now):
+            attempts.append(now)
+            policy.note_failure(now)
+    assert attempts == [0, 2, 6, 14, 30, 62, 126, 254, 510, 810, 1110]
+    snapshot(replica, config)
+    feed(replica, labelled(1), 3)
+    assert policy.is_due(replica, age=9999, now=1200)
+
+
+def test_a_snapshot_that_another_replica_just_wrote_is_not_written_again(join, config):
+    first, second, config = join(config), join(config), replace(config, snapshot_events=10)
+    feed(first, labelled(10))
+    second.catch_up()
+    snapshot(first, config)
+    feed(first, TAUGHT, 10)
+    snapshotter = Snapshotter(second.journal, second, config)
+    snapshotter.poll()
+    assert begin(first) is not None  # The lease is free,
+    assert snapshotter.written == 0  # and not because the upload is over.

@@ -1,14 +1,11 @@
 """Backups: a snapshot in a file of its own, or the examples alone as JSON Lines."""
 
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
+from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SnapshotError
 from knnstream.journal import Checkpoint, Marks
 from knnstream.model import Model
@@ -17,12 +14,14 @@ from knnstream.snapshot import read_snapshot, write_snapshot
 
 
 def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
-    with _whole_or_not_at_all(path, overwrite) as file:
+    check_target(path, overwrite)
+    with atomic_write(path) as file:
         write_snapshot(replica.model.freeze(), file, msgspec.json.encode(replica.checkpoint()))
 
 
 def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
-    with _whole_or_not_at_all(path, overwrite) as file:
+    check_target(path, overwrite)
+    with atomic_write(path) as file:
         write_examples(model, file)
 
 
@@ -61,18 +60,3 @@ def check_target(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is not an ordinary file")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already; --force overwrites it")
-
-
-@contextmanager
-def _whole_or_not_at_all(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
-    """Only the owner may read the file, since it holds users' texts."""
-    check_target(path, overwrite)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

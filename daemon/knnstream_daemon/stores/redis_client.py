@@ -1,11 +1,14 @@
 """Connecting to Redis, and turning its failures into ours without giving away a password."""
 
+import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
+import msgspec
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
@@ -17,11 +20,16 @@ from knnstream_daemon.config import StateConfig
 _PASSING = (
     exceptions.ConnectionError,
     exceptions.TimeoutError,
-    exceptions.OutOfMemoryError,
     exceptions.ReadOnlyError,
     exceptions.MasterDownError,
 )
-_PASSING_CODES = ("BUSY", "MISCONF", "NOREPLICAS")
+# Before Redis 7, the code of a command that fails in a script stands inside a general error.
+_PASSING_CODE = re.compile(r"\b(BUSY|MISCONF|NOREPLICAS|READONLY|MASTERDOWN)\b")
+_FULL = (
+    "is full: raise its maxmemory, "
+    "or make room with `knnstream categories delete` or `knnstream state prune`"
+)
+_RESERVED = ("decode_responses", "retry")
 _BAD_URL = "state.url is not a valid Redis URL; percent-encode a password, or set state.password"
 
 
@@ -49,8 +57,12 @@ class RedisClient:
                 f"Redis at {self.address} refused the username and password, or needs them"
             ) from None
         except exceptions.RedisError as error:
+            # After a failover, the address leads to the new primary and this connection does not.
+            self.redis.connection_pool.disconnect(inuse_connections=False)
+            if isinstance(error, exceptions.OutOfMemoryError) or "-OOM " in str(error):
+                raise TryLater(f"Redis at {self.address} {_FULL}") from None
             cause = str(error).replace(self._password, "***") if self._password else str(error)
-            if isinstance(error, _PASSING) or cause.startswith(_PASSING_CODES):
+            if isinstance(error, _PASSING) or _PASSING_CODE.search(cause):
                 raise TryLater(f"Redis at {self.address} is unavailable: {cause}") from None
             raise StateError(f"Redis at {self.address} refused a command: {cause}") from None
 
@@ -92,4 +104,21 @@ def _options(config: StateConfig) -> dict[str, Any]:
         if not Path(path).is_file():
             raise SettingsError(f"state.{key}: there is no file {path}")
         options[option] = path
-    return options | config.client_options
+    return options | {key: _typed(key, value) for key, value in config.client_options.items()}
+
+
+def _typed(key: str, value: Any) -> Any:
+    """The config holds text. Give an option the type that redis-py declares for it."""
+    if key in _RESERVED:
+        raise SettingsError(f"state.client_options.{key}: knnstream sets this option itself")
+    parameter = inspect.signature(redis.Redis.__init__).parameters.get(key)
+    declared = (parameter.annotation, *get_args(parameter.annotation)) if parameter else ()
+    if key == "ssl_min_version":
+        declared = (int,)
+    kind = next((kind for kind in (bool, int, float) if kind in declared), None)
+    try:
+        return (
+            value if kind is None or value is None else msgspec.convert(value, kind, strict=False)
+        )
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"state.client_options.{key}: {error}") from None

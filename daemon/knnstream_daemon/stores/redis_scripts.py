@@ -6,6 +6,8 @@ A reply may be lost and the call repeated, so each is safe to run twice.
 head      a hash: format, sequence and id of the last entry, saved (the snapshot's sequence),
           marks, epoch and manifest. The format is the newest of any record in the state, and is
           raised in the same step as that is written, so an older version never meets one.
+          For erased text: erasing (the upload that drops some), unpurged (the last snapshot that
+          did, until Redis is told to rewrite its files) and purged_at (when it last was)
 journal   a list of the entries after the snapshot, each as "previous-id id body". A stream would
           only flag trimmed entries as deleted, and so keep forgotten text in memory and dumps.
 snapshot  a list of chunks
@@ -34,6 +36,16 @@ local function fault()
   if redis.call('LLEN', JOURNAL) ~= head - saved then return {{'damaged', JOURNAL}} end
 end
 
+-- A full Redis refuses a script only at its first write, and only if that may take memory.
+-- Erasing is how room is made, so it must get through.
+local function allow_when_full()
+  redis.call('HDEL', HEAD, '')
+end
+
+local function is_erasing(token)
+  return redis.call('HGET', HEAD, 'erasing') == token
+end
+
 local function leads_on_from(sequence, id)
   if sequence == head then return id == head_id end
   return sequence >= saved and sequence < head
@@ -52,7 +64,7 @@ return fault() or {'ok', manifest}
 EXCHANGE = (
     _PRELUDE
     + """
-local sequence, id, entry_id, body, moves = tonumber(ARGV[1]), unpack(ARGV, 2)
+local sequence, id, entry_id, body, moves, only_erases = tonumber(ARGV[1]), unpack(ARGV, 2)
 local failure = fault()
 if failure then return failure end
 if not leads_on_from(sequence, id) then return {'lost'} end
@@ -80,6 +92,7 @@ end
 local moved = entry_id and not accepted and sequence == head and move_marks()
 if moved then
   accepted = true
+  if only_erases == '1' then allow_when_full() end
   if body ~= '' then
     redis.call('RPUSH', JOURNAL, head_id .. ' ' .. entry_id .. ' ' .. body)
     head, marks, bodies[#bodies + 1] = head + 1, moved, ''
@@ -113,9 +126,13 @@ return chunk and {'ok', chunk} or {'damaged', SNAPSHOT}
 TAKE_LEASE = (
     _PRELUDE
     + """
-local token, steal = ARGV[1], ARGV[2] == '1'
+local token, steal, erases = ARGV[1], ARGV[2] == '1', ARGV[3] == '1'
 local holder = redis.call('GET', LEASE)
 if holder and holder ~= token and not steal then return {'ok', 0} end
+if erases and format then
+  allow_when_full()
+  redis.call('HSET', HEAD, 'erasing', token)
+end
 redis.call('SET', LEASE, token, 'EX', LEASE_SECONDS)
 if holder ~= token then redis.call('UNLINK', UPLOAD) end
 return {'ok', 1}
@@ -136,6 +153,7 @@ PUT_CHUNK = (
 local token, number = ARGV[1], tonumber(ARGV[2])
 local stored = redis.call('LLEN', UPLOAD)
 if redis.call('GET', LEASE) ~= token or stored < number then return {'ok', 0} end
+if is_erasing(token) then allow_when_full() end
 if stored == number then redis.call('RPUSH', UPLOAD, ARGV[3]) end
 redis.call('EXPIRE', UPLOAD, LEASE_SECONDS)
 redis.call('EXPIRE', LEASE, LEASE_SECONDS)
@@ -165,6 +183,28 @@ else
   redis.call('HSET', HEAD, 'sequence', sequence, 'id', id, 'marks', new_marks, 'epoch', upload.id)
 end
 redis.call('HSET', HEAD, 'format', FORMAT, 'saved', sequence, 'manifest', new_manifest)
+if is_erasing(upload.id) then redis.call('HSET', HEAD, 'unpurged', upload.id) end
 return {'ok', 1}
+"""
+)
+
+PURGE_DUE = (
+    _PRELUDE
+    + """
+local unpurged, purged_at = unpack(redis.call('HMGET', HEAD, 'unpurged', 'purged_at'))
+local waited = math.abs(redis.call('TIME')[1] - (purged_at or 0))
+return {'ok', waited >= tonumber(ARGV[1]) and unpurged}
+"""
+)
+
+PURGED = (
+    _PRELUDE
+    + """
+if redis.call('HGET', HEAD, 'unpurged') == ARGV[1] then redis.call('HDEL', HEAD, 'unpurged') end
+if format then
+  allow_when_full()
+  redis.call('HSET', HEAD, 'purged_at', redis.call('TIME')[1])
+end
+return {'ok'}
 """
 )

@@ -1,20 +1,18 @@
 """The state in Redis. Every step is one script of `redis_scripts.py`."""
 
-import logging
 from typing import Any
 
 import msgspec
-from redis.exceptions import NoPermissionError
 
-from knnstream.errors import StateDamaged, StateError, StateMissing
+from knnstream.errors import StateDamaged, StateMissing
+from knnstream.events import Delete, Forget
 from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
 from knnstream.migrations import encode_entry
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import redis_scripts as scripts
 from knnstream_daemon.stores.redis_client import RedisClient
+from knnstream_daemon.stores.redis_persistence import RedisPersistence
 from knnstream_daemon.stores.store import Manifest, Store, Switch, new_token
-
-log = logging.getLogger("knnstream")
 
 _decode_marks = msgspec.json.Decoder(Marks, strict=False).decode
 _encode = msgspec.json.Encoder().encode
@@ -23,6 +21,7 @@ _encode = msgspec.json.Encoder().encode
 class RedisStore(Store):
     def __init__(self, config: StateConfig) -> None:
         self._client = RedisClient(config)
+        self._persistence = RedisPersistence(self._client, config.accept_loss)
         self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
         self._scripts: dict[str, Any] = {}
         super().__init__(f"{self._client.address} (prefix {config.prefix})")
@@ -34,13 +33,15 @@ class RedisStore(Store):
             return None
 
     def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
-        write: tuple[str | bytes, ...] = ()
+        write: tuple[str | bytes | int, ...] = ()
         if entry:
             moves = {
                 partition: (_as_strings(expected.get(partition)), _as_strings(mark))
                 for partition, mark in entry.marks.items()
             }
-            write = (entry.id, encode_entry(entry) if entry.events else b"", _encode(moves))
+            body = encode_entry(entry) if entry.events else b""
+            only_erases = body and all(isinstance(each, Forget | Delete) for each in entry.events)
+            write = (entry.id, body, _encode(moves), 1 if only_erases else 0)
         accepted, marks, head, saved, epoch, bodies = self._run(scripts.EXCHANGE, *position, *write)
         entries = self._decode_entries(body for body in bodies if body)
         if entry and bodies and not bodies[-1]:  # what was appended just now is not sent back
@@ -51,24 +52,18 @@ class RedisStore(Store):
         self._run(scripts.DROP_MARKS, new_token())
 
     def check_keeps_data(self) -> None:
-        with self._client.failures():
-            try:
-                memory: Any = self._client.redis.info("memory")
-            except NoPermissionError:
-                log.warning("this Redis user may not run INFO, so eviction cannot be ruled out")
-                return
-        # The volatile policies only evict keys that expire, and a state's keys do not.
-        if (policy := memory.get("maxmemory_policy", "")).startswith("allkeys"):
-            raise StateError(
-                f"Redis at {self._client.address} may evict the state "
-                f"(maxmemory-policy is {policy}): set it to noeviction"
-            )
+        self._persistence.check()
+
+    def purge_files(self, min_interval: float) -> None:
+        (erased_by,) = self._run(scripts.PURGE_DUE, min_interval)
+        if erased_by and self._persistence.rewrite_files():
+            self._run(scripts.PURGED, erased_by)
 
     def close(self) -> None:
         self._client.redis.close()
 
-    def _take_lease(self, token: str, steal: bool) -> bool:
-        return bool(self._run(scripts.TAKE_LEASE, token, int(steal))[0])
+    def _take_lease(self, token: str, steal: bool, erases: bool) -> bool:
+        return bool(self._run(scripts.TAKE_LEASE, token, int(steal), int(erases))[0])
 
     def _release_lease(self, token: str) -> None:
         self._run(scripts.RELEASE_LEASE, token)

@@ -41,6 +41,11 @@ class SqliteFile:
     def create_tables(self) -> None:
         if not self._path.parent.is_dir():
             raise StateError(f"{self._path}: there is no folder {self._path.parent}")
+        try:
+            # It will hold users' texts. SQLite gives its side files the same mode.
+            self._path.touch(mode=0o600)
+        except OSError as error:
+            raise StateError(f"{self._path}: {error.strerror}") from None
         with self._connected() as database:
             database.execute("PRAGMA journal_mode = WAL")
         with self.transaction(write=True) as database:
@@ -54,10 +59,11 @@ class SqliteFile:
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield database
 
-    def empty_log(self) -> None:
-        """Deleted text stays in the write-ahead log until that is truncated."""
+    def empty_log(self) -> bool:
+        """Truncate the write-ahead log, which keeps deleted text. False if a reader was in it."""
         with self._connected() as database:
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
 
     def close(self) -> None:
         with self._lock:

@@ -35,6 +35,7 @@ class _Head(NamedTuple):
 class SqliteStore(Store):
     def __init__(self, path: Path, timeout_seconds: float) -> None:
         self._file = SqliteFile(path, timeout_seconds)
+        self._log_is_clean = True
         super().__init__(str(path))
 
     def manifest(self) -> Manifest | None:
@@ -82,10 +83,13 @@ class SqliteStore(Store):
     def check_keeps_data(self) -> None:
         """A file evicts nothing."""
 
+    def purge_files(self, min_interval: float) -> None:
+        self._log_is_clean = self._log_is_clean or self._file.empty_log()
+
     def close(self) -> None:
         self._file.close()
 
-    def _take_lease(self, token: str, steal: bool) -> bool:
+    def _take_lease(self, token: str, steal: bool, erases: bool) -> bool:
         if not self._file.has_tables():
             self._file.create_tables()
         with self._file.transaction(write=True) as database:
@@ -100,7 +104,7 @@ class SqliteStore(Store):
     def _release_lease(self, token: str) -> None:
         with self._file.transaction(write=True) as database:
             self._drop_upload(database, token)
-        self._file.empty_log()
+        self._log_is_clean = self._file.empty_log()
 
     def _put_chunk(self, token: str, number: int, chunk: bytes) -> bool:
         with self._file.transaction(write=True) as database:

@@ -73,10 +73,17 @@ class Store(ABC):
         """Raise StateError if the store is set up to throw data away."""
 
     @abstractmethod
+    def purge_files(self, min_interval: float) -> None:
+        """Get text that a snapshot has erased out of the store's own files, if any is left.
+
+        A store for which that is costly does it at most once in `min_interval` seconds.
+        """
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _take_lease(self, token: str, steal: bool) -> bool:
+    def _take_lease(self, token: str, steal: bool, erases: bool) -> bool:
         """Become the one writer of a snapshot, and drop what earlier ones left unfinished."""
 
     @abstractmethod
@@ -142,14 +149,16 @@ class Store(ABC):
         return upload is not None and upload()
 
     def begin_save(
-        self, model: Model, checkpoint: Checkpoint, when: Switch = "advance"
+        self, model: Model, checkpoint: Checkpoint, when: Switch = "advance", erases: bool = False
     ) -> Callable[[], bool] | None:
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
+        `erases` says that the store holds text which this model does not.
         """
         token = new_token()
-        if not self._take_lease(token, steal=when == "replace"):
+        replacing = when == "replace"
+        if not self._take_lease(token, steal=replacing, erases=erases or replacing):
             return None
         frozen = model.freeze()
 
