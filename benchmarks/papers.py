@@ -20,10 +20,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.corpora import Data, texts
 from knnstream import Classifier
-from knnstream.methods import create_method
-from knnstream.methods.vectors import Vocabulary
+from knnstream.methods import METHODS, Vocabulary, create_method
 from knnstream.settings import ModelSettings
-from knnstream.text import Analyzer
 
 TIMED_TEXTS = 1000
 REPEATS = 3
@@ -43,7 +41,7 @@ def seeds(description):
 
 
 PRODUCTS = Split("products-zh", test=5000)
-KNNFW_ROWS = ["knn:features=1500,selection=quota,k=35", "knnfw", "knnfw:voters=present"]
+KNNFW_ROWS = ["knn:features=1500,selection=quota,k=35,stop_list=true", "knnfw", "knnfw:voters=all"]
 ML_KNN_ROWS = [[f"{name}:k={k}" for k in range(5, 15)] for name in ("ml-knn", "weighted-ml-knn")]
 
 # Each table's first row is its baseline. A row that is a list is the mean of its runs.
@@ -58,7 +56,7 @@ EXPERIMENTS = {
     },
     "information": {
         Split("sogou-reduced"): [
-            "knn:features=3000",
+            "knn:features=3000,stop_list=true",
             seeds("information:keep=130,"),
             seeds("random:keep=130,"),
             seeds("information:"),
@@ -66,7 +64,15 @@ EXPERIMENTS = {
         ]
     },
     "k-medoids": {
-        Split("fudan7"): ["knn:min_frequency=200,k=20", seeds("k-medoids:"), seeds("k-means:")]
+        Split("fudan7"): [
+            "knn:min_frequency=190,k=20,stop_list=true",
+            seeds("k-medoids:"),
+            seeds("k-means:"),
+        ]
+    },
+    "short-texts": {
+        Split(corpus, train=6000, test=2000): [name for name in METHODS if "ml-" not in name]
+        for corpus in ("thucnews-titles", "banking77")
     },
     "ml-knn": {Split("reuters21578"): ML_KNN_ROWS, Split("duee-events"): ML_KNN_ROWS},
 }
@@ -78,7 +84,7 @@ class Rows(NamedTuple):
 
 
 def sample(rows, size):
-    rows = random.Random(0).sample(rows, size or len(rows))
+    rows = random.Random(0).sample(rows, min(size or len(rows), len(rows)))
     return Rows(texts(rows), [list(row.labels) for row in rows])
 
 
@@ -88,10 +94,10 @@ def load(data, split):
 
 
 @cache
-def counted(data, split):
+def counted(data, split, stop_list):
     """Segment once for all methods. Return the counts and the labels of train, then of test."""
     train, test = load(data, split)
-    vocabulary = Vocabulary(Analyzer(ModelSettings()))
+    vocabulary = Vocabulary(ModelSettings(), stop_list=stop_list)
     return vocabulary.learn(train.texts), train.labels, vocabulary.count(test.texts), test.labels
 
 
@@ -123,10 +129,11 @@ def multi_label_scores(truth, answers, best, classes, scores=None):
     return row | {"micro-P": 100 * precision, "micro-R": 100 * recall, "micro-F1": 100 * f1}
 
 
-def run_method(description, train, train_labels, test, test_labels):
+def run_method(description, data, split):
     """Return the fitted method and its scores."""
-    method = create_method(description).fit_counts(train, train_labels)
-    scores, answers = method.answer_counts(test)
+    method = create_method(description)
+    train, train_labels, test, test_labels = counted(data, split, method.stop_list)
+    scores, answers = method.fit_counts(train, train_labels).answer_counts(test)
     if method.multi_label:
         best = np.array(method.classes_)[scores.argmax(axis=1)]
         return method, multi_label_scores(test_labels, answers, best, method.classes_, scores)
@@ -139,11 +146,12 @@ def run_method(description, train, train_labels, test, test_labels):
     return method, row
 
 
-def add_times(runs, counts):
+def add_times(runs, test_counts):
     """Time search and vote in interleaved repeats, as a share of the first run's CPU time."""
     seconds = [[] for _ in runs]
     for _ in range(REPEATS):
         for taken, (method, _) in zip(seconds, runs, strict=True):
+            counts = test_counts(method.stop_list)[:TIMED_TEXTS]
             start = time.process_time()
             method.answer_counts(counts)
             taken.append(time.process_time() - start)
@@ -152,11 +160,10 @@ def add_times(runs, counts):
 
 
 def method_rows(data, split, rows):
-    corpus = counted(data, split)
     groups = [[row] if isinstance(row, str) else row for row in rows]
-    runs = {each: run_method(each, *corpus) for group in groups for each in group}
+    runs = {each: run_method(each, data, split) for group in groups for each in group}
     if not runs[groups[0][0]][0].multi_label:
-        add_times(list(runs.values()), corpus[2][:TIMED_TEXTS])
+        add_times(list(runs.values()), lambda stop_list: counted(data, split, stop_list)[2])
     table = {}
     for group in groups:
         title = group[0] + (f"..{group[-1].rpartition('=')[2]}" if len(group) > 1 else "")
@@ -196,8 +203,9 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--rows", choices=["all", "methods", "default"], default="all")
+    parser.add_argument("--dev", action="store_true", help="score on a split of train")
     options = parser.parse_args()
-    data = Data(options.data, dev=False)
+    data = Data(options.data, options.dev)
     for paper in options.only:
         for split, rows in EXPERIMENTS[paper].items():
             table = {} if options.rows == "default" else method_rows(data, split, rows)

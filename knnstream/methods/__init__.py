@@ -6,6 +6,8 @@
 """
 
 from knnstream.methods.base import Method
+from knnstream.methods.information import InformationKNN
 from knnstream.methods.registry import METHODS, create_method
+from knnstream.methods.vectors import TfIdf, Vocabulary
 
-__all__ = ["METHODS", "Method", "create_method"]
+__all__ = ["METHODS", "InformationKNN", "Method", "TfIdf", "Vocabulary", "create_method"]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Method
-from knnstream.methods.examples import Examples, Floats, Integers, rank_within
-from knnstream.methods.search import GroupedIndex, Index, vote
+from knnstream.methods.search import GroupedIndex, InvertedIndex, vote
+from knnstream.methods.training_set import Floats, Integers, TrainingSet, rank_within
 
 
 @dataclass(kw_only=True, eq=False)
@@ -20,10 +20,10 @@ class BallKNN(Method):
     k: Count
 
     def _fit_balls(
-        self, examples: Examples, groups: Integers, centres: csr_array, left_out: float = 0
+        self, examples: TrainingSet, groups: Integers, centres: csr_array, left_out: float = 0
     ) -> None:
         """Give each group the smallest ball that leaves out at most that share of its members."""
-        self._centres = Index(centres)
+        self._centres = InvertedIndex(centres)
         self._index = GroupedIndex(examples.vectors, groups)
         self._membership = examples.membership
         cosines = np.concatenate(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_type_hints
 
 import msgspec
 import numpy as np
@@ -12,12 +12,11 @@ from scipy.sparse import csr_array
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document
-from knnstream.methods.examples import Examples, Floats, Labels, first_classes
 from knnstream.methods.selection import Selection, select_words
+from knnstream.methods.training_set import Floats, Labels, TrainingSet, first_classes
 from knnstream.methods.vectors import TfIdf, Vocabulary
 from knnstream.results import Candidate, Result, Status
 from knnstream.settings import ModelSettings
-from knnstream.text import Analyzer
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Seed = Annotated[int, Meta(ge=0)]
@@ -27,7 +26,7 @@ Texts = Sequence[str | Document]
 BATCH = 4096
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     """For each text, a score for each of `classes_`, and the labels chosen, best first."""
 
     scores: Floats
@@ -39,21 +38,25 @@ class Method(ABC):
     """A batch classifier. Its fields are its parameters, and their defaults are its paper's.
 
     It reads the `features` best words by `selection` (all if None) among those found in at least
-    `min_frequency` examples. `comparisons` counts the similarities that its answers have needed.
+    `min_frequency` examples. "auto" is its paper's number, or more where texts are too short for
+    that. `comparisons` counts the similarities that its answers have needed.
     """
 
     multi_label: ClassVar[bool] = False
 
-    features: Count | None = None
+    features: Count | Literal["auto"] | None = "auto"
     selection: Selection = "gain"
     min_frequency: Count = 1
+    stop_list: bool = False
     settings: ModelSettings = field(default=ModelSettings(), repr=False)
 
     def __post_init__(self) -> None:
         types = get_type_hints(type(self), include_extras=True)
         for key, value in self.get_params().items():
+            # Next to a string, msgspec would not read "10" as a number.
+            kind = Count | None if key == "features" and value != "auto" else types[key]
             try:
-                checked = msgspec.convert(value, types[key], strict=False)
+                checked = msgspec.convert(value, kind, strict=False)
             except msgspec.ValidationError as error:
                 raise SettingsError(f"{key}={value}: {error}") from None
             if checked != value:
@@ -68,25 +71,25 @@ class Method(ABC):
         """Learn from these examples alone. Single-label methods take each one's first label."""
         if len(texts) != len(labels):
             raise InputError(f"got {len(texts)} texts but labels for {len(labels)}")
-        self._vocabulary = Vocabulary(Analyzer(self.settings), self._title_weight())
+        self._vocabulary = Vocabulary(self.settings, self._title_weight(), self.stop_list)
         return self.fit_counts(self._vocabulary.learn(texts), labels)
 
     def fit_counts(self, counts: csr_array, labels: Labels) -> Self:
         """`fit` on word counts, a row an example, so that one segmentation serves many methods."""
         if not len(labels):
             raise InputError("there are no labelled examples to learn from")
-        self._words = select_words(
-            counts, first_classes(labels), self.selection, self.features, self.min_frequency
-        )
+        size = self._paper_features(counts) if self.features == "auto" else self.features
+        classes, widen = first_classes(labels), self.features == "auto"
+        self._words = select_words(counts, classes, self.selection, size, self.min_frequency, widen)
         counts = counts[:, self._words]
         self._weights = TfIdf(counts)
-        examples = Examples.of(counts, self._weights.vectors(counts), labels, self.multi_label)
+        examples = TrainingSet.of(counts, self._weights.vectors(counts), labels, self.multi_label)
         self.classes_ = examples.names
         self._fit(examples)
         self.comparisons = 0
         return self
 
-    def answer_counts(self, counts: csr_array) -> Answers:
+    def answer_counts(self, counts: csr_array) -> Predictions:
         """Answer rows of word counts. A text with no known word gets no score and no label."""
         queries = self._weights.vectors(counts[:, self._words])
         scores = np.zeros((queries.shape[0], len(self.classes_)))
@@ -98,7 +101,7 @@ class Method(ABC):
             scores[rows] = self._score(batch)
             for row, chosen in zip(rows, self._choose(batch, scores[rows]), strict=True):
                 labels[row] = chosen
-        return Answers(scores, labels)
+        return Predictions(scores, labels)
 
     def decision_function(self, texts: Texts) -> Floats:
         """Return each text's score, from 0 to 1, for each of `classes_`."""
@@ -122,7 +125,16 @@ class Method(ABC):
         if label is not None:
             status = "known" if label == candidates[0].label else "discovered"
         confidence = candidates[0].confidence if status == "known" else 0.0
-        return Result(document.id, status, label, labels, confidence, candidates, None, 0)
+        result = Result(document.id, status, label, labels, confidence, candidates, None, 0)
+        if candidates and label is None:
+            result.reason = "unsure"
+        elif label is None:
+            result.reason = "novel" if self._vocabulary.words(document) else "blank"
+        return result
+
+    def _paper_features(self, counts: csr_array) -> int | None:
+        """How many words the method's paper selects. None is all."""
+        return None
 
     def _title_weight(self) -> int:
         return 1
@@ -131,7 +143,7 @@ class Method(ABC):
         return [[self.classes_[row.argmax()]] if row.any() else [] for row in scores]
 
     @abstractmethod
-    def _fit(self, examples: Examples) -> None: ...
+    def _fit(self, examples: TrainingSet) -> None: ...
 
     @abstractmethod
     def _score(self, queries: csr_array) -> Floats: ...

@@ -11,8 +11,8 @@ from msgspec import Meta
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Method
-from knnstream.methods.examples import Examples, Floats, Integers, one_hot
-from knnstream.methods.search import Index, keep_best, vote
+from knnstream.methods.search import InvertedIndex, keep_best, vote
+from knnstream.methods.training_set import Floats, Integers, TrainingSet, one_hot
 from knnstream.methods.vectors import unit_rows
 
 Threshold = Annotated[float, Meta(gt=0, le=1)]
@@ -30,11 +30,11 @@ class ClusterKNN(Method):
     def _title_weight(self) -> int:
         return self.settings.title_weight
 
-    def _fit(self, examples: Examples) -> None:
+    def _fit(self, examples: TrainingSet) -> None:
         self._vectors, self._membership = examples.vectors, examples.membership
         self.clusters_ = single_pass(self._vectors, self.centre_threshold, self.member_threshold)
         self._members = csr_array(one_hot(self.clusters_).T)
-        self._centres = Index(unit_rows(self._members @ self._vectors))
+        self._centres = InvertedIndex(unit_rows(self._members @ self._vectors))
 
     def _score(self, queries: csr_array) -> Floats:
         pairs = self._centres.nearest(queries, self.m) @ self._members
@@ -54,7 +54,7 @@ def single_pass(vectors: csr_array, centre_threshold: float, member_threshold: f
     clusters: list[int] = []
     sizes: list[int] = []
     squared_lengths: list[float] = []
-    for _, block in Index(vectors).blocks(vectors):
+    for _, block in InvertedIndex(vectors).blocks(vectors):
         block.data[block.data < member_threshold] = 0
         block.eliminate_zeros()
         for start, end in pairwise(block.indptr):

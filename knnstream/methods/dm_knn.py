@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from knnstream.labels import lineage
 from knnstream.methods.base import Count, Method
-from knnstream.methods.examples import Examples, Flags, Floats, Integers, one_hot
 from knnstream.methods.search import GroupedIndex, vote
+from knnstream.methods.training_set import Flags, Floats, Integers, TrainingSet, one_hot
 from knnstream.methods.vectors import unit_rows
 from knnstream.settings import Share
 from knnstream.walk import before_first_gap
@@ -36,7 +36,7 @@ class DMKNN(Method):
     margin: Share = 0.1
     upper_levels: Literal["examples", "centres"] = "examples"
 
-    def _fit(self, examples: Examples) -> None:
+    def _fit(self, examples: TrainingSet) -> None:
         self._paths = [lineage(name, self.settings.separator) for name in examples.names]
         depth = max(map(len, self._paths))
         self._levels = []

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from scipy.sparse import csr_array
+
 from knnstream.methods.balls import BallKNN
 from knnstream.methods.base import Count
-from knnstream.methods.examples import Examples
+from knnstream.methods.training_set import TrainingSet
 from knnstream.methods.vectors import unit_rows
 from knnstream.settings import Share
 
@@ -16,10 +18,12 @@ class DomainKNN(BallKNN):
     Among unit vectors, a bound on the distance to the mean is a bound on the cosine with it.
     """
 
-    features: Count | None = 1000
     k: Count = 50
     left_out: Share = 0.04
 
-    def _fit(self, examples: Examples) -> None:
+    def _paper_features(self, counts: csr_array) -> int:
+        return 1000
+
+    def _fit(self, examples: TrainingSet) -> None:
         centres = unit_rows(examples.membership.T @ examples.vectors)
         self._fit_balls(examples, examples.classes, centres, self.left_out)

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Seed
-from knnstream.methods.examples import Examples, Flags, Floats, Integers, rank_within
 from knnstream.methods.knn import KNN
 from knnstream.methods.partition import means, partition
-from knnstream.methods.search import Index
+from knnstream.methods.search import InvertedIndex
 from knnstream.methods.selection import chi_square, class_tables, information_gain
+from knnstream.methods.training_set import Flags, Floats, Integers, TrainingSet, rank_within
 
 
 @dataclass(kw_only=True, eq=False)
@@ -18,20 +18,24 @@ class InformationKNN(KNN):
     """Keep `keep` examples of each class: those with most information that are not noise.
 
     Noise only fills the places that a class has no other example for, so no class is lost.
-    After `fit`, `ranks_` holds the place in its class of each example in `rows_`.
+    After `fit`, `ranks_` holds each text's place in its class. One with no selected word is last.
     """
 
-    features: Count | None = 3000
+    stop_list: bool = True
     keep: Count = 300
     seed: Seed = 0
 
-    def _fit(self, examples: Examples) -> None:
-        self.rows_, self.ranks_ = examples.rows, self._rank(examples)
-        kept = np.flatnonzero(self.ranks_ < self.keep)
-        self._index = Index(examples.vectors[kept])
+    def _paper_features(self, counts: csr_array) -> int:
+        return 3000
+
+    def _fit(self, examples: TrainingSet) -> None:
+        self.ranks_ = np.full(len(examples.usable), len(examples.usable))
+        self.ranks_[examples.usable] = self._rank(examples)
+        kept = np.flatnonzero(self.ranks_[examples.usable] < self.keep)
+        self._index = InvertedIndex(examples.vectors[kept])
         self._membership = examples.membership[kept]
 
-    def _rank(self, examples: Examples) -> Integers:
+    def _rank(self, examples: TrainingSet) -> Integers:
         classes = examples.classes
         clusters, _ = partition(examples.vectors, len(examples.names), means, self.seed)
         return rank_within(
@@ -42,7 +46,7 @@ class InformationKNN(KNN):
 class RandomSampleKNN(InformationKNN):
     """Keep `keep` examples of each class, drawn at random."""
 
-    def _rank(self, examples: Examples) -> Integers:
+    def _rank(self, examples: TrainingSet) -> Integers:
         draws = np.random.default_rng(self.seed).random(len(examples.classes))
         return rank_within(examples.classes, draws)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Method
-from knnstream.methods.examples import Examples, Floats
-from knnstream.methods.search import Index, vote
+from knnstream.methods.search import InvertedIndex, vote
+from knnstream.methods.training_set import Floats, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
@@ -15,8 +15,8 @@ class KNN(Method):
 
     k: Count = 30
 
-    def _fit(self, examples: Examples) -> None:
-        self._index = Index(examples.vectors)
+    def _fit(self, examples: TrainingSet) -> None:
+        self._index = InvertedIndex(examples.vectors)
         self._membership = examples.membership
 
     def _score(self, queries: csr_array) -> Floats:

@@ -1,87 +1,95 @@
 """`knnfw`: kNN with feature weights, in which every feature holds a vote of its own."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array, vstack
 
 from knnstream.methods.base import Count, Method, Seed
-from knnstream.methods.examples import Examples, Floats, Integers
 from knnstream.methods.relieff import relieff
-from knnstream.methods.search import shares
+from knnstream.methods.search import BLOCK_PAIRS, shares
 from knnstream.methods.selection import Selection
+from knnstream.methods.training_set import Floats, Integers, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
 class KNNFW(Method):
-    """For each feature, the `k` examples nearest in that feature alone vote with its weight.
+    """For each feature, the `k` examples nearest in that feature alone share its vote.
 
-    Weights are ReliefF's, from `probes` examples and their `relief_neighbors` in each class; a
-    feature with no positive weight has no vote. With `voters="present"`, neither has a word
-    that the text lacks. A feature's search counts as `k` comparisons, each of one number.
+    A vote weighs 1 plus the feature's ReliefF score, from `probes` examples and their
+    `relief_neighbors` in each class. With `voters="present"` only the text's own words vote,
+    through the examples that hold them. A feature's search counts as `k` comparisons.
     """
 
-    features: Count | None = 1500
     selection: Selection = "quota"
+    stop_list: bool = True
     k: Count = 35
-    voters: Literal["all", "present"] = "all"
+    voters: Literal["all", "present"] = "present"
     probes: Count = 500
     relief_neighbors: Count = 10
     seed: Seed = 0
 
-    def _fit(self, examples: Examples) -> None:
+    def _paper_features(self, counts: csr_array) -> int:
+        return 1500
+
+    def _fit(self, examples: TrainingSet) -> None:
         vectors, classes = examples.vectors, examples.classes
         probes = np.random.default_rng(self.seed).permutation(len(classes))[: self.probes]
-        self.weights_ = relieff(vectors, classes, self.relief_neighbors, probes).clip(min=0)
-        by_feature = csr_array(vectors.T)
-        self._axes = {
-            feature: Axis(by_feature[[feature]].toarray()[0], classes)
-            for feature in np.flatnonzero(self.weights_).tolist()
-        }
+        self.weights_ = 1 + relieff(vectors, classes, self.relief_neighbors, probes)
+        self._search = FeatureSearch(examples, self.k, with_zeros=self.voters == "all")
 
     def _score(self, queries: csr_array) -> Floats:
-        votes = np.zeros((queries.shape[0], len(self.classes_)))
-        by_feature = csr_array(queries.T)
-        for feature, (start, end) in enumerate(pairwise(by_feature.indptr)):
-            if feature not in self._axes or (self.voters == "present" and start == end):
-                continue
-            values = np.append(by_feature.data[start:end], 0)
-            bags = self.weights_[feature] * self._axes[feature].bags(values, self.k)
-            present, absent = bags[:-1], bags[-1]
-            if self.voters == "all":
-                votes += absent
-                present -= absent
-            votes[by_feature.indices[start:end]] += present
-            self.comparisons += self.k * (len(votes) if self.voters == "all" else len(present))
+        cells = queries.tocoo()
+        ballots = csr_array((self.weights_[cells.col], (cells.row, np.arange(cells.nnz))))
+        found = self._search.class_shares(cells.col, cells.data)
+        if self.voters == "present":
+            self.comparisons += self.k * cells.nnz
+            return shares((ballots @ found).toarray())
+        features = np.arange(len(self.weights_))
+        absent = self._search.class_shares(features, np.zeros(len(features)))
+        self.comparisons += self.k * len(features) * queries.shape[0]
+        votes = self.weights_ @ absent + (ballots @ (found - absent[cells.col])).toarray()
         return shares(votes.clip(min=0))
 
 
-class Axis:
-    """The examples along one feature: its distinct values, and the classes found at each."""
+class FeatureSearch:
+    """Finds the `k` nearest examples along single features.
 
-    def __init__(self, values: Floats, classes: Integers) -> None:
-        self._values, places, self._sizes = np.unique(
-            values, return_inverse=True, return_counts=True
-        )
-        self._classes = csr_array((np.ones(len(classes)), (places, classes)))
+    A point is a feature and a value, held as one complex number because numpy sorts and
+    searches those by the real part first. `with_zeros` includes the examples that lack a word.
+    """
 
-    def bags(self, values: Floats, k: int) -> Floats:
-        """Count the classes among the `k` examples nearest to each value.
+    def __init__(self, examples: TrainingSet, k: int, *, with_zeros: bool) -> None:
+        cells = examples.vectors.tocoo()
+        points, classes = cells.col + 1j * cells.data, examples.classes[cells.row]
+        counts = np.ones(cells.nnz)
+        if with_zeros:
+            holders = (examples.vectors.sign().T @ examples.membership).toarray()
+            lacking = coo_array(examples.membership.sum(axis=0) - holders)
+            points, classes = np.append(points, lacking.row), np.append(classes, lacking.col)
+            counts = np.append(counts, lacking.data)
+        self._points, places = np.unique(points, return_inverse=True)
+        self._classes = csr_array((counts, (places, classes)))
+        self._sizes = self._classes.sum(axis=1)
+        self._k, self._reach = k, min(k, len(examples.classes))
 
-        Examples of equal value, as the many at 0 are, share the places left for them equally.
-        """
-        reach = min(k, len(self._values))
-        window = np.searchsorted(self._values, values)[:, None] + np.arange(-reach, reach)
-        places = window.clip(0, len(self._values) - 1)
-        distances = np.where(window == places, abs(self._values[places] - values[:, None]), np.inf)
-        order = np.argsort(distances, axis=1, kind="stable")[:, :reach]
-        places = np.take_along_axis(places, order, axis=1)
-        sizes = self._sizes[places]
-        taken = (k - (sizes.cumsum(axis=1) - sizes)).clip(0, sizes) / sizes
-        starts = reach * np.arange(len(values) + 1)
-        shape = (len(values), len(self._values))
-        chosen = csr_array((taken.ravel(), places.ravel(), starts), shape=shape)
-        bags: Floats = (chosen @ self._classes).toarray()
-        return bags
+    def class_shares(self, features: Integers, values: Floats) -> csr_array:
+        """Return a row for each feature and value: each class's share of the nearest examples."""
+        points, step = features + 1j * values, BLOCK_PAIRS // (8 * self._reach) + 1
+        blocks = [self._nearest(points[at : at + step]) for at in range(0, len(points), step)]
+        return vstack(blocks, format="csr") @ self._classes
+
+    def _nearest(self, points: Floats) -> csr_array:
+        """Examples of equal value share the places that are left for them equally."""
+        reach = self._reach
+        window = np.searchsorted(self._points, points)[:, None] + np.arange(-reach, reach)
+        places = window.clip(0, len(self._points) - 1)
+        offsets = self._points[places] - points[:, None]
+        sizes = self._sizes[places] * ((window == places) & (offsets.real == 0))
+        order = np.argsort(abs(offsets.imag), axis=1, kind="stable")
+        places, sizes = (np.take_along_axis(each, order, axis=1) for each in (places, sizes))
+        taken = shares((self._k - (sizes.cumsum(axis=1) - sizes)).clip(0, sizes))
+        rows, columns = taken.nonzero()
+        entries = (taken[rows, columns] / sizes[rows, columns], (rows, places[rows, columns]))
+        return csr_array(entries, shape=(len(points), len(self._points)))

@@ -8,9 +8,9 @@ from msgspec import Meta
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Method
-from knnstream.methods.examples import Examples, Floats, Integers
-from knnstream.methods.search import Index, keep_best
+from knnstream.methods.search import InvertedIndex, keep_best
 from knnstream.methods.selection import Selection
+from knnstream.methods.training_set import Floats, Integers, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
@@ -27,8 +27,8 @@ class MLKNN(Method):
     k: Annotated[int, Meta(ge=1, le=1000)] = 10
     smoothing: Annotated[float, Meta(gt=0, le=1000)] = 1.0
 
-    def _fit(self, examples: Examples) -> None:
-        self._index = Index(examples.vectors)
+    def _fit(self, examples: TrainingSet) -> None:
+        self._index = InvertedIndex(examples.vectors)
         self._membership = examples.membership
         labels = np.arange(len(examples.names))
         # seen[has the label, label, count]: how many examples had that count of such neighbours.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnstream.methods.examples import Integers, one_hot, rank_within
-from knnstream.methods.search import Index
+from knnstream.methods.search import InvertedIndex
+from knnstream.methods.training_set import Integers, one_hot, rank_within
 from knnstream.methods.vectors import unit_rows
 
 MAX_ROUNDS = 30
@@ -24,7 +24,9 @@ def partition(
     centres = vectors[np.random.default_rng(seed).permutation(vectors.shape[0])[:size]]
     clusters: Integers = np.empty(0, int)
     for _ in range(MAX_ROUNDS):
-        nearest = [block.toarray().argmax(axis=1) for _, block in Index(centres).blocks(vectors)]
+        nearest = [
+            block.toarray().argmax(axis=1) for _, block in InvertedIndex(centres).blocks(vectors)
+        ]
         assigned = np.unique(np.concatenate(nearest), return_inverse=True)[1]
         if np.array_equal(assigned, clusters):
             break

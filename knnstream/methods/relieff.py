@@ -1,10 +1,10 @@
-"""ReliefF: a feature is good if it differs between near rivals and not between near friends."""
+"""ReliefF: a feature is good if neighbours differ in it across classes and not within one."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnstream.methods.examples import Floats, Integers, rank_within
-from knnstream.methods.search import Index
+from knnstream.methods.search import InvertedIndex
+from knnstream.methods.training_set import Floats, Integers, rank_within
 
 
 def relieff(vectors: csr_array, classes: Integers, neighbors: int, probes: Integers) -> Floats:
@@ -14,7 +14,7 @@ def relieff(vectors: csr_array, classes: Integers, neighbors: int, probes: Integ
     its own class counts against a feature, and that from the others for it, by their sizes.
     """
     sizes = np.bincount(classes)
-    index = Index(vectors)
+    index = InvertedIndex(vectors)
     weights = np.zeros(vectors.shape[1])
     for probe in probes:
         vector = vectors[[probe]]

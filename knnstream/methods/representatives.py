@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Method
-from knnstream.methods.examples import Examples, Floats, Integers
-from knnstream.methods.search import Index
+from knnstream.methods.search import InvertedIndex
+from knnstream.methods.training_set import Floats, Integers, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
@@ -18,12 +18,12 @@ class Representatives(Method):
     0.5. If none does, the one with the nearest border wins, scoring 0.5 at most.
     """
 
-    def _fit(self, examples: Examples) -> None:
+    def _fit(self, examples: TrainingSet) -> None:
         chosen, radii = Cover(examples.vectors, examples.classes).choose()
         by_class = np.argsort(examples.classes[chosen], kind="stable")
         chosen, self._radii = chosen[by_class], radii[by_class]
         self._class_starts = np.unique(examples.classes[chosen], return_index=True)[1]
-        self._index = Index(examples.vectors[chosen])
+        self._index = InvertedIndex(examples.vectors[chosen])
 
     def _score(self, queries: csr_array) -> Floats:
         self.comparisons += queries.shape[0] * self._index.size
@@ -46,7 +46,7 @@ class Cover:
     """
 
     def __init__(self, vectors: csr_array, classes: Integers) -> None:
-        self._vectors, self._classes, self._index = vectors, classes, Index(vectors)
+        self._vectors, self._classes, self._index = vectors, classes, InvertedIndex(vectors)
         self._uncovered = np.ones(len(classes), bool)
         self._nearest_rival = np.zeros(len(classes), int)
         self._border = np.zeros(len(classes))

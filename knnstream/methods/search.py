@@ -10,14 +10,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from knnstream.methods.examples import Flags, Floats, Integers
+from knnstream.methods.training_set import Flags, Floats, Integers
 
 # No more pairs than this are held at once.
 BLOCK_PAIRS = 4_000_000
 
 
-class Index:
-    """Unit vectors, stored by word."""
+class InvertedIndex:
+    """Unit vectors stored by word, for exact cosine search."""
 
     def __init__(self, vectors: csr_array) -> None:
         self.size: int = vectors.shape[0]
@@ -27,7 +27,7 @@ class Index:
         return queries @ self._postings
 
     def blocks(self, queries: csr_array) -> Iterator[tuple[int, csr_array]]:
-        """Yield the similarities of a few queries at a time, after the first one's number."""
+        """Yield the similarities of a few queries at a time, each with its first query's row."""
         step = max(BLOCK_PAIRS // self.size, 1)
         for start in range(0, queries.shape[0], step):
             yield start, self.similarities(queries[start : start + step])
@@ -37,7 +37,7 @@ class Index:
 
 
 class GroupedIndex:
-    """An index in parts, for searches that look only in some."""
+    """Vectors divided into groups, so that a search can leave whole groups out."""
 
     def __init__(self, vectors: csr_array, groups: Integers) -> None:
         self.sizes = np.bincount(groups)
@@ -50,7 +50,7 @@ class GroupedIndex:
         for group in np.flatnonzero(opened.any(axis=0)):
             asking = np.flatnonzero(opened[:, group])
             # Indexed on each use: postings kept for every group would each span the vocabulary.
-            best = Index(self._parts[group]).nearest(queries[asking], k).tocoo()
+            best = InvertedIndex(self._parts[group]).nearest(queries[asking], k).tocoo()
             found.append((best.data, asking[best.row], self._members[group][best.col]))
         similarities, rows, columns = map(np.concatenate, zip(*found, strict=True))
         shape = (queries.shape[0], self.sizes.sum())

@@ -8,13 +8,15 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from knnstream.errors import InputError
-from knnstream.methods.examples import Floats, Integers, one_hot
+from knnstream.methods.training_set import Floats, Integers, one_hot
 from knnstream.methods.vectors import document_frequency
 
 Selection = Literal["frequency", "gain", "chi-square", "quota"]
 
+WORDS_PER_TEXT = 50
 
-class Table(NamedTuple):
+
+class Contingency(NamedTuple):
     """One class against the rest. For each word, the texts of each side with and without it."""
 
     inside_with: Floats
@@ -24,9 +26,17 @@ class Table(NamedTuple):
 
 
 def select_words(
-    counts: csr_array, classes: Integers, selection: Selection, size: int | None, min_frequency: int
+    counts: csr_array,
+    classes: Integers,
+    selection: Selection,
+    size: int | None,
+    min_frequency: int,
+    widen: bool = False,
 ) -> Integers:
-    """Return the columns of the `size` best words that at least `min_frequency` texts hold."""
+    """Return the columns of the `size` best words that at least `min_frequency` texts hold.
+
+    `widen` adds the next best until the average text keeps `WORDS_PER_TEXT` distinct words.
+    """
     frequent = np.flatnonzero(document_frequency(counts) >= min_frequency)
     if not len(frequent):
         raise InputError(
@@ -47,7 +57,11 @@ def select_words(
                 merit = np.maximum(merit, chi_square(table))
         case "quota":
             merit = -best_class_rank(counts, classes)
-    return np.sort(frequent[np.argsort(-merit, kind="stable")[:size]])
+    ranked = np.argsort(-merit, kind="stable")
+    if widen:
+        words_per_text = document_frequency(counts)[ranked].cumsum() / len(classes)
+        size = max(size, int(np.searchsorted(words_per_text, WORDS_PER_TEXT)) + 1)
+    return np.sort(frequent[ranked[:size]])
 
 
 def information_gain(counts: csr_array, classes: Integers) -> Floats:
@@ -61,7 +75,7 @@ def information_gain(counts: csr_array, classes: Integers) -> Floats:
     return gain
 
 
-def chi_square(table: Table) -> Floats:
+def chi_square(table: Contingency) -> Floats:
     """Return Pearson's statistic of each word's two-by-two table."""
     a, b, c, d = table
     margins = (a + b) * (c + d) * (a + c) * (b + d)
@@ -84,14 +98,14 @@ def best_class_rank(counts: csr_array, classes: Integers) -> Floats:
     return best
 
 
-def class_tables(counts: csr_array, classes: Integers) -> Iterator[Table]:
+def class_tables(counts: csr_array, classes: Integers) -> Iterator[Contingency]:
     """Yield each class's table in turn: all of them at once would not fit in memory."""
     holders = _holders(counts, classes)
     frequency = document_frequency(counts)
     for number, size in enumerate(np.bincount(classes)):
         inside = holders[[number]].toarray()[0]
         outside = frequency - inside
-        yield Table(inside, outside, size - inside, len(classes) - size - outside)
+        yield Contingency(inside, outside, size - inside, len(classes) - size - outside)
 
 
 def _holders(counts: csr_array, classes: Integers) -> csr_array:

@@ -8,15 +8,20 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from knnstream.events import Document
-from knnstream.methods.examples import Integers
+from knnstream.methods.training_set import Integers
+from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
+from knnstream.text.prior import is_stop_word
 
 
 class Vocabulary:
-    """Counts words into a matrix with a row a text. A title's count `title_weight` times."""
+    """Counts words into a matrix with a row a text. A title's words count `title_weight` times."""
 
-    def __init__(self, analyzer: Analyzer, title_weight: int = 1) -> None:
-        self._analyzer = analyzer
+    def __init__(
+        self, settings: ModelSettings, title_weight: int = 1, stop_list: bool = False
+    ) -> None:
+        self._analyzer = Analyzer(settings)
+        self._stop_list = stop_list
         self._title_weight = title_weight
         self._columns: dict[str, int] = {}
 
@@ -32,18 +37,17 @@ class Vocabulary:
         known = self._columns
         counts, columns, starts = array("d"), array("i"), array("i", [0])
         for text in texts:
-            for word, count in Counter(self._words(text)).items():
+            for word, count in Counter(self.words(text)).items():
                 if grow or word in known:
                     columns.append(known.setdefault(word, len(known)))
                     counts.append(count)
             starts.append(len(columns))
         return csr_array((counts, columns, starts), shape=(len(starts) - 1, len(known)))
 
-    def _words(self, text: str | Document) -> list[str]:
-        words = self._analyzer.words
-        if isinstance(text, str):
-            return words(text)
-        return words(text.title) * self._title_weight + words(text.text)
+    def words(self, text: str | Document) -> list[str]:
+        title, body = ("", text) if isinstance(text, str) else (text.title, text.text)
+        words = self._analyzer.words(title) * self._title_weight + self._analyzer.words(body)
+        return [word for word in words if not is_stop_word(word)] if self._stop_list else words
 
 
 class TfIdf:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnstream.methods.examples import Examples, Floats
 from knnstream.methods.ml_knn import MLKNN
+from knnstream.methods.training_set import Floats, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
@@ -17,7 +17,7 @@ class WeightedMLKNN(MLKNN):
     with it or without, times their number. Distance is 1 - cosine.
     """
 
-    def _fit(self, examples: Examples) -> None:
+    def _fit(self, examples: TrainingSet) -> None:
         sizes = examples.membership.sum(axis=0)
         # The squared length of a sum of unit vectors is their number plus all their cosines.
         cosines = (examples.membership.T @ examples.vectors).power(2).sum(axis=1) - sizes

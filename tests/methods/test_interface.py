@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from knnstream.errors import InputError, SettingsError
@@ -30,6 +31,8 @@ def test_it_tags(method):
     refund, complaint, novel = method.fit(TEXTS, LABELS).tag(documents)
     assert (refund.id, refund.status, refund.labels) == ("a", "known", ["售后/退款"])
     assert 0 < refund.confidence == refund.candidates[0].confidence <= 1
+    assert (refund.reason, novel.reason) == (None, "novel")
+    assert method.tag([Document("d", " ")])[0].reason == "blank"
     assert complaint.label == "投诉"
     assert (novel.status, novel.label, novel.candidates) == ("unknown", None, [])
     assert method.comparisons > 0
@@ -71,7 +74,7 @@ def test_tiny_and_contradictory_training_sets(name):
         (["退款"], [], "1 texts but labels for 0"),
         (["退款"], [[]], "has no label"),
         (["退款"], ["售后"], "tells the examples apart"),
-        (["！"], ["售后"], "no word is in 1 or more"),
+        ([" "], ["售后"], "no word is in 1 or more"),
     ],
 )
 def test_an_unusable_training_set_is_refused(texts, labels, message):
@@ -93,6 +96,37 @@ def test_an_unusable_training_set_is_refused(texts, labels, message):
 def test_a_wrong_description_is_refused(description, message):
     with pytest.raises(SettingsError, match=message):
         create_method(description)
+
+
+@pytest.mark.parametrize("name", ["knnfw", "domain", "information", "k-medoids", "k-means"])
+def test_the_defaults_suit_short_texts_of_rare_words(name):
+    """Each text has two of its class's 400 words."""
+    draw = random.Random(0)
+    labels = [letter for letter in "abcdefghijklmnopqr" for _ in range(300)]
+    draw.shuffle(labels)
+    words = ["".join(draw.choices("bcdfghjklm", k=6)) for _ in range(400)]
+    texts = [f"{label}{draw.choice(words)} {label}{draw.choice(words)}" for label in labels]
+
+    def accuracy(description):
+        answers = create_method(description).fit(texts[300:], labels[300:]).predict(texts[:300])
+        return np.mean(np.array(answers) == np.array(labels[:300]))
+
+    assert accuracy(name) > accuracy("knn") - 0.05 > 0.6
+
+
+def test_a_papers_number_of_words_holds_for_long_texts_and_when_asked_for():
+    draw = np.random.default_rng(0)
+    labels = list("xy" * 20)
+    for density, description, words in [(0.3, "domain", 1000), (0.03, "domain:features=70", 70)]:
+        counts = csr_array((draw.random((40, 3000)) < density).astype(float))
+        assert len(create_method(description).fit_counts(counts, labels)._words) == words
+
+
+@pytest.mark.parametrize("name", ["knnfw", "information", "k-medoids"])
+def test_a_papers_stop_list_applies_unless_turned_off(name):
+    texts, labels = ["the ant", "bee", "cat"], list("xyz")
+    assert create_method(name).fit(texts, labels).predict(["the"]) == [None]
+    assert create_method(f"{name}:stop_list=false").fit(texts, labels).predict(["the"]) == ["x"]
 
 
 def test_parameters_are_parsed():

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.parametrize("seed", range(3))
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(search, "BLOCK_PAIRS", 400)
+    monkeypatch.setattr("knnstream.methods.knnfw.BLOCK_PAIRS", 400)
     monkeypatch.setattr("knnstream.methods.base.BATCH", 7)
 
 
@@ -103,16 +104,20 @@ def test_a_partition_is_a_fixed_point(seed, centres_of):
             assert (members @ centre).sum() == approx((members @ members.T).sum(axis=1).max())
 
 
-def test_knnfw(seed):
+@pytest.mark.parametrize("voters", ["all", "present"])
+@pytest.mark.parametrize("k", [4, 25])
+def test_knnfw(seed, voters, k):
     counts, classes, queries, vectors, query_vectors = split(seed)
-    method = create_method("knnfw:k=4").fit_counts(counts, names(classes))
+    method = create_method(f"knnfw:k={k},voters={voters}").fit_counts(counts, names(classes))
     for query, scores in zip(query_vectors, method.answer_counts(queries).scores, strict=True):
         votes = np.zeros(3)
-        for feature, weight in enumerate(method.weights_):
-            distances = abs(vectors[:, feature] - query[feature])
-            edge = np.sort(distances)[3]
+        for feature in np.flatnonzero(query) if voters == "present" else range(len(query)):
+            rows = vectors[:, feature] > (0 if voters == "present" else -1)
+            distances, places = abs(vectors[rows, feature] - query[feature]), min(k, rows.sum())
+            edge = np.sort(distances)[places - 1]
             inside, tied = distances < edge, distances == edge
-            votes += weight * np.bincount(classes, inside + tied * (4 - inside.sum()) / tied.sum())
+            taken = inside + tied * (places - inside.sum()) / tied.sum()
+            votes += method.weights_[feature] * np.bincount(classes[rows], taken, 3) / places
         assert scores == approx(votes / votes.sum())
 
 

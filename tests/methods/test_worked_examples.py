@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from knnstream.events import Document
 from knnstream.methods import create_method
 from knnstream.methods.information import information, noise
-from knnstream.methods.knnfw import Axis
 from knnstream.methods.vectors import TfIdf
 from tests.methods.samples import at, cos, fit_at
 
@@ -90,8 +89,9 @@ def test_dm_knn_on_centres_compares_less():
 
 
 def test_knnfw_shares_the_last_places_among_equal_values():
-    axis = Axis(np.array([0, 0, 0, 0, 0.5, 0.6]), np.array([0, 0, 0, 1, 1, 1]))
-    assert axis.bags(np.array([0.55, 0]), 3) == approx(np.array([[0.75, 2.25], [2.25, 0.75]]))
+    texts, labels = ["ant"] * 4 + ["ant bee", "cat"], list("xxxyzz")
+    method = create_method("knnfw:k=2").fit(texts, labels)
+    assert method.decision_function(["ant"])[0] == approx([0.75, 0.25, 0])
 
 
 def test_knnfw_lets_absent_words_vote_unless_told_not_to():
@@ -100,7 +100,7 @@ def test_knnfw_lets_absent_words_vote_unless_told_not_to():
     # and the lack of cat once each for x and y.
     for voters, expected in [("all", [4 / 6, 1 / 6, 1 / 6]), ("present", [1, 0, 0])]:
         method = create_method(f"knnfw:k=2,voters={voters}").fit(texts, labels)
-        assert method.weights_ == approx([2 / 3] * 3)
+        assert method.weights_ == approx([1 + 2 / 3] * 3)
         assert method.decision_function(["ant"])[0] == approx(expected)
 
 

@@ -15,10 +15,10 @@ Flags = NDArray[np.bool_]
 Labels = Sequence[str | Sequence[str]]
 
 
-class Examples(NamedTuple):
-    """Each array has a row an example, and `rows` says which of the given texts it is.
+class TrainingSet(NamedTuple):
+    """The texts flagged in `usable`, with a row each in the other arrays.
 
-    Classes are numbered by their place in `names`.
+    Classes are numbered by their place in `names`. `membership` has a column for each.
     """
 
     counts: csr_array
@@ -26,12 +26,13 @@ class Examples(NamedTuple):
     classes: Integers
     membership: csr_array
     names: list[str]
-    rows: Integers
+    usable: Flags
 
     @classmethod
     def of(cls, counts: csr_array, vectors: csr_array, labels: Labels, multi_label: bool) -> Self:
         """Gather the examples that have a vector: one with no selected word is near nothing."""
-        kept = np.flatnonzero(np.diff(vectors.indptr))
+        usable = np.diff(vectors.indptr) > 0
+        kept = np.flatnonzero(usable)
         if not len(kept):
             raise InputError("no selected word tells the examples apart")
         label_lists = [_as_list(labels[row])[: None if multi_label else 1] for row in kept.tolist()]
@@ -41,7 +42,7 @@ class Examples(NamedTuple):
         starts = np.cumsum([0, *map(len, label_lists)])
         classes = columns[starts[:-1]]
         membership = csr_array((np.ones(len(columns)), columns, starts))
-        return cls(counts[kept], vectors[kept], classes, membership, names, kept)
+        return cls(counts[kept], vectors[kept], classes, membership, names, usable)
 
 
 def first_classes(labels: Labels) -> Integers:

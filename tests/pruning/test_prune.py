@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from knnstream import pruning
+from knnstream.errors import InputError
 from knnstream.events import Forget, Learn, Relabel
-from knnstream.methods import pruning
-from knnstream.methods.information import InformationKNN
 from knnstream.model import Model
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
@@ -46,15 +46,16 @@ def test_by_default_it_only_shows(cli, state, replica, tmp_path):
     assert f"{len(EXAMPLES) - 5 * len(sizes(EXAMPLES))} of {len(EXAMPLES)} examples go" in out
     label, size = sizes(EXAMPLES).most_common(1)[0]
     assert re.search(rf"{label} +{size} +5 ", out)
-    unpruned, by_information, by_random = map(float, re.findall(r"([\d.]+)%  ", out))
-    assert unpruned > max(by_information, by_random) > 0
+    unpruned, *pruned = map(float, re.findall(r"([\d.]+)%  ", out))
+    assert unpruned > min(pruned) > 0
+    assert "--by herding (chosen)" in out
     assert "Nothing was changed" in err
     replica.catch_up()
     assert replica.model.digest() == before
     assert not list(tmp_path.glob("*.knn"))
 
 
-@pytest.mark.parametrize("by", ["information", "random"])
+@pytest.mark.parametrize("by", pruning.STRATEGIES)
 def test_apply_removes_the_listed_ids_after_a_backup(cli, state, replica, tmp_path, by):
     before = replica.model.digest()
     arguments = ["state", "prune", "--keep", 5, "--by", by, "--state", state]
@@ -69,28 +70,59 @@ def test_apply_removes_the_listed_ids_after_a_backup(cli, state, replica, tmp_pa
     assert "Nothing to prune" in cli(*arguments).err
 
 
-def test_the_trial_scores_what_apply_would_leave():
-    trial = pruning.Trial(EXAMPLES, ModelSettings())
-    rest = [example for example in EXAMPLES if example not in trial.held_out]
-    doomed = pruning.surplus(rest, InformationKNN(keep=2))
+def test_the_holdout_scores_what_apply_would_leave():
+    holdout = pruning.Holdout(EXAMPLES, ModelSettings())
+    rest = [example for example in EXAMPLES if example not in holdout.test]
+    unwanted = pruning.surplus(rest, ModelSettings(), 2, "information")
     model = Model()
-    model.apply([*rest, *(Forget(example.id) for example in doomed)])
-    best = [result.candidates[0].label for result in model.tag(trial.held_out)]
-    right = sum(label in each.labels for label, each in zip(best, trial.held_out, strict=True))
-    assert trial.accuracy(InformationKNN(keep=2)) == right / len(best) < trial.accuracy()
+    model.apply([*rest, *(Forget(example.id) for example in unwanted)])
+    best = [result.candidates[0].label for result in model.tag(holdout.test)]
+    right = sum(label in each.labels for label, each in zip(best, holdout.test, strict=True))
+    assert holdout.accuracy(unwanted) == right / len(best) < holdout.accuracy()
+
+
+def test_the_default_keeps_every_subtopic_where_chance_misses_some():
+    subtopics = [f"topic{letter} kind{letter}" for letter in "abcdefgh"]
+    examples = [Learn(f"{n} {text}", text, ("wide",)) for text in subtopics for n in range(10)]
+
+    def subtopics_kept(*by):
+        unwanted = pruning.surplus(examples, ModelSettings(), 8, *by)
+        return len({example.text for example in examples if example not in unwanted})
+
+    assert subtopics_kept() == 8 > subtopics_kept("random")
+
+
+@pytest.mark.parametrize("by", pruning.STRATEGIES)
+def test_a_correction_is_not_pruned_from_over_the_label_it_overrules(by):
+    refunds = [Learn(f"r{n}", f"refund order {'now ' * n}", ("refund",)) for n in range(20)]
+    old, new = Learn("old", "send it back", ("return",)), Learn("new", "send it back", ("refund",))
+    assert pruning.surplus([old, *refunds, new], ModelSettings(), 1, by) == refunds
+
+
+@pytest.mark.parametrize("by", pruning.STRATEGIES)
+@pytest.mark.parametrize("text", ["same", "，"])
+def test_texts_that_no_word_tells_apart(by, text):
+    examples = [Learn(str(n), text, ("a",)) for n in range(5)]
+    assert len(pruning.surplus(examples, ModelSettings(), 2, by)) == 3
+
+
+@pytest.mark.parametrize(("keep", "by"), [(0, "herding"), (1, "luck")])
+def test_bad_arguments_are_refused(keep, by):
+    with pytest.raises(InputError, match="at least 1 example a category, by one of herding"):
+        pruning.surplus(EXAMPLES, ModelSettings(), keep, by)
 
 
 def test_an_example_corrected_meanwhile_stays(cli, state, replica, monkeypatch):
-    doomed = cli("state", "prune", "--keep", 5, "--state", state, "--ids").out.split()[0]
+    unwanted = cli("state", "prune", "--keep", 5, "--state", state, "--ids").out.split()[0]
 
     def correct_a_label(*_):
-        replica.append([Relabel(doomed, ("新类",))])
+        replica.append([Relabel(unwanted, ("新类",))])
         return 1.0
 
-    monkeypatch.setattr(pruning.Trial, "accuracy", correct_a_label)
+    monkeypatch.setattr(pruning.Holdout, "accuracy", correct_a_label)
     assert cli("state", "prune", "--keep", 5, "--state", state, "--apply").code == 0
     replica.catch_up()
-    assert replica.model.examples[doomed].labels == ("新类",)
+    assert replica.model.examples[unwanted].labels == ("新类",)
 
 
 @pytest.mark.parametrize("backup", ["state.db", "absent/old.knn"])
@@ -116,5 +148,5 @@ def test_no_category_is_lost():
         Learn("no words", "！！！", ("blank",)),
         Learn("b", "bee", ("b",)),
     ]
-    surplus = pruning.surplus(examples, InformationKNN(keep=1))
+    surplus = pruning.surplus(examples, ModelSettings(), 1, "information")
     assert [example.id for example in surplus] == ["a1", "a2"]

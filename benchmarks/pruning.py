@@ -1,0 +1,31 @@
+"""What each way of `knnstream state prune` keeps of a model's accuracy."""
+
+import random
+
+from benchmarks import corpora
+from knnstream.events import Document, Forget
+from knnstream.model import Model
+from knnstream.pruning import STRATEGIES, surplus
+
+KEEP = {"thucnews-titles": 300, "sogou-reduced": 300, "clinc150": 30, "banking77": 40}
+
+
+def strategies(data: corpora.Data) -> None:
+    """Accuracy of the best candidate on the test split, after pruning."""
+    corpora.header("corpus", "--keep", "without pruning", *STRATEGIES)
+    for corpus, keep in KEEP.items():
+        train, test = data.split(corpus)
+        train = random.Random(0).sample(train, len(train))
+        documents = [Document(row.id, row.text) for row in test]
+        whole = Model()
+        whole.apply(train)
+        accuracies = []
+        for unwanted in ([], *(surplus(train, whole.settings, keep, by) for by in STRATEGIES)):
+            model = Model.thaw(whole.freeze())
+            model.apply(Forget(example.id) for example in unwanted)
+            accuracies.append(corpora.percent(corpora.best_is_right(model.tag(documents), test)))
+        corpora.row(corpus, keep, *accuracies)
+
+
+if __name__ == "__main__":
+    corpora.main(__doc__, [strategies])
