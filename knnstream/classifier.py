@@ -143,8 +143,7 @@ class Classifier:
         with Path(path).open("rb") as file:
             model, _ = read_snapshot(file)
         classifier.model, classifier._lock = model, threading.Lock()
-        if change := model.configure(model.settings.updated(settings)):
-            model.apply([change])
+        model.reconfigure(model.settings.updated(settings))
         return classifier
 
     def _apply(self, events: Iterable[Event]) -> None:

@@ -29,7 +29,7 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         """A list is described by what it gains and loses, since it may be a whole dictionary."""
         if not isinstance(self.stored, tuple):
-            return f"{self.key}: {_spelled(self.stored)} -> {_spelled(self.wanted)}"
+            return f"{self.key}: {spelled(self.stored)} -> {spelled(self.wanted)}"
         changes = [_only_in(self.wanted, self.stored, "adds")]
         changes.append(_only_in(self.stored, self.wanted, "drops"))
         return f"{self.key}: {'; '.join(filter(None, changes)) or 'the same, listed otherwise'}"
@@ -81,7 +81,8 @@ def flattened(section: Struct, path: str = "model") -> Iterator[tuple[str, Any]]
             yield f"{path}.{name}", value
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """A value as a config would give it."""
     return json.encode(value).decode()
 
 
@@ -89,4 +90,4 @@ def _only_in(these: tuple[str, ...], others: tuple[str, ...], verb: str) -> str:
     shared = set(others)
     items = [item for item in these if item not in shared]
     more = f" and {len(items) - _ITEMS_SHOWN:,} more" if len(items) > _ITEMS_SHOWN else ""
-    return f"{verb} {', '.join(map(_spelled, items[:_ITEMS_SHOWN]))}{more}" if items else ""
+    return f"{verb} {', '.join(map(spelled, items[:_ITEMS_SHOWN]))}{more}" if items else ""

@@ -126,7 +126,8 @@ def _move_examples(model: "Model", old: str, new: str) -> None:
             model.store(example, [new if label == old else label for label in example.labels])
     else:
         model.taxonomy.rename(old, new)
-        model.engine.rename(old, new)
+        if model.has_engine:
+            model.engine.rename(old, new)
 
 
 def _delete(model: "Model", label: str) -> None:

@@ -35,3 +35,10 @@ class StateDamaged(StateError):
 
 class TryLater(KnnstreamError):
     """The store cannot serve now. Nothing is wrong with the request, and repeating it is safe."""
+
+
+class IndexMissing(TryLater):
+    """The state holds another version's index, and this version's is not built yet."""
+
+    def __init__(self) -> None:
+        super().__init__("the state holds another version's index: waiting for a rebuild")

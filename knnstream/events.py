@@ -92,10 +92,9 @@ class Delete(_Event, frozen=True):
 
 
 class Configure(_Event, frozen=True):
-    """Change the settings. A new fingerprint rebuilds the index from the examples."""
+    """Change the settings. Those that shape the index take effect once it has been rebuilt."""
 
     settings: SettingsRecord
-    fingerprint: str
 
 
 Teaching = Learn | Relabel | Forget

@@ -1,11 +1,11 @@
 """The model: events change it, documents are tagged by it. It does no I/O and reads no clock."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from knnstream import admission, curation
 from knnstream.catalog import Catalog
@@ -25,7 +25,7 @@ from knnstream.events import (
     Observe,
     Relabel,
 )
-from knnstream.fingerprint import fingerprint
+from knnstream.fingerprint import fingerprint, index_settings
 from knnstream.frozen import Frozen, has_usable_engine
 from knnstream.labels import clean_label
 from knnstream.recent import Recent
@@ -44,12 +44,22 @@ from knnstream.taught.explain import explain as add_explanation
 from knnstream.taxonomy import Taxonomy
 
 _FORGOTTEN_IDS, _TOKENS = 100_000, 1000  # How many of the latest are remembered.
+_REBUILD_STEP = 64  # Examples between two reports of progress.
+
+# Is told how many examples have been indexed, and how many there are.
+Progress = Callable[[int, int], None]
 
 
 class Model:
+    """The examples, categories and novel texts, and an engine that is derived from the examples.
+
+    Events need no engine, so one that another version saved is not rebuilt until it is used.
+    After a change of the index's settings the old engine goes on, until `rebuild` is called.
+    """
+
     def __init__(self, settings: ModelSettings | None = None) -> None:
         settings = settings or ModelSettings()
-        self._restore(ModelRecord(record_settings(settings), fingerprint(settings), ""))
+        self._restore(ModelRecord(record_settings(settings), built_with=""))
         self.rebuild()
 
     @classmethod
@@ -59,9 +69,7 @@ class Model:
         model._restore(frozen.record)
         if has_usable_engine(frozen.record):
             slots = msgpack.decode(frozen.engine["slots"], type=Slots)
-            model.engine = Engine(model.settings, slots, frozen.engine)
-        else:
-            model.rebuild()
+            model._use(Engine(model.settings, slots, frozen.engine))
         return model
 
     def freeze(self) -> Frozen:
@@ -78,9 +86,12 @@ class Model:
         return self.taxonomy.examples
 
     @property
-    def outdated(self) -> bool:
-        """Whether the settings were last set by a version that builds another index."""
-        return self._fingerprint != fingerprint(self.settings)
+    def engine(self) -> Engine:
+        return self._engine or self.rebuild()
+
+    @property
+    def has_engine(self) -> bool:
+        return self._engine is not None
 
     @property
     def catalog(self) -> Catalog:
@@ -89,7 +100,7 @@ class Model:
     def counts(self) -> Counts:
         return Counts(
             examples=len(self.examples),
-            clusters=self.engine.arrays.total("clusters"),
+            clusters=self._engine.arrays.total("clusters") if self._engine else 0,
             categories=len(self.taxonomy.members),
             discovered=len(self.discovery.named),
             novel_clusters=len(self.discovery.clusters.by_number),
@@ -154,7 +165,8 @@ class Model:
             else:
                 with contextlib.suppress(InputError):
                     self._apply(event)
-        self.engine.flush()
+        if self._engine:
+            self._engine.flush()
         return placements
 
     def check(self, event: Event, pending: Collection[str] = ()) -> None:
@@ -165,8 +177,19 @@ class Model:
             curation.check(self, event)
 
     def configure(self, settings: ModelSettings) -> Configure | None:
-        unchanged = settings == self.settings and not self.outdated
-        return None if unchanged else Configure(record_settings(settings), fingerprint(settings))
+        return None if settings == self.settings else Configure(record_settings(settings))
+
+    def reconfigure(self, settings: ModelSettings, progress: Progress | None = None) -> None:
+        """Change the settings of a model that follows no journal, and make its index fit them."""
+        if event := self.configure(settings):
+            self.apply([event])
+        if not self.engine_fits:
+            self.rebuild(progress)
+
+    def answer_with(self, own_settings: Mapping[str, Any]) -> None:
+        """Let these answer settings win over the stored ones. They are no part of the state."""
+        self._own_settings = own_settings
+        self.answer_settings = structs.replace(self.settings, **own_settings)
 
     def rename(
         self, source: str, target: str, token: str, leave_out: Collection[str] = ()
@@ -183,12 +206,20 @@ class Model:
         self.check(event)
         return event
 
-    def rebuild(self) -> None:
-        """Derive the index from the examples afresh."""
-        self.engine = Engine(self.settings)
-        for example in self.examples.values():
-            self.engine.learn(example, is_new=True)
-        self.engine.flush()
+    def rebuild(self, progress: Progress | None = None) -> Engine:
+        """Derive a new engine from the examples, in their order."""
+        self._engine, self.engine_fits = None, False
+        engine, total = Engine(self.settings), len(self.examples)
+        for done, example in enumerate(self.examples.values()):
+            if progress and done % _REBUILD_STEP == 0:
+                engine.flush()
+                progress(done, total)
+            engine.learn(example, is_new=True)
+        engine.flush()
+        if progress:
+            progress(total, total)
+        self._use(engine)
+        return engine
 
     def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
         """Add or replace an example. Only `apply` and curation, on its behalf, may call this."""
@@ -197,7 +228,8 @@ class Model:
         self.remove(example.id)
         self._forgotten.discard(example.id)
         self.taxonomy.add(example)
-        self.engine.learn(example, is_new)
+        if self._engine:
+            self._engine.learn(example, is_new)
         self._evict()
 
     def remove(self, id: str) -> None:
@@ -205,11 +237,18 @@ class Model:
         self.discovery.release(id)
         if id in self.examples:
             self.taxonomy.remove(id)
-            self.engine.forget(id)
+            if self._engine:
+                self._engine.forget(id)
+
+    def _use(self, engine: Engine) -> None:
+        self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True
 
     def _restore(self, record: ModelRecord) -> None:
         self.settings, self.version = restore_settings(record.settings), record.version
-        self._fingerprint = record.fingerprint
+        self._engine: Engine | None = None
+        self._engine_settings = self.settings
+        self.engine_fits = False  # Whether there is an engine, built for the present settings.
+        self.answer_with({})
         self.taxonomy = Taxonomy(record.examples, record.aliases)
         saved = copy_as(SavedDiscovery, record.discovery)
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
@@ -219,8 +258,7 @@ class Model:
     def _view(self) -> Frozen:
         record = ModelRecord(
             settings=record_settings(self.settings),
-            fingerprint=self._fingerprint,
-            built_with=fingerprint(self.settings),
+            built_with=fingerprint(self._engine_settings) if self._engine else "",
             version=self.version,
             examples=list(self.examples.values()),
             aliases=dict(self.taxonomy.aliases),
@@ -228,6 +266,8 @@ class Model:
             forgotten=list(self._forgotten),
             tokens=list(self._tokens),
         )
+        if self._engine is None:
+            return Frozen(record, {})
         engine = {"slots": msgpack.encode(self.engine.slots), **self.engine.arrays.in_use()}
         return Frozen(record, engine)
 
@@ -236,7 +276,7 @@ class Model:
     ) -> tuple[list[Result], list[int]]:
         results: list[Result] = []
         novel: list[int] = []
-        engine, settings = self.engine, self.settings
+        engine, settings = self.engine, self.answer_settings
         for start in range(0, len(documents), CHUNK):
             chunk = documents[start : start + CHUNK]
             verdicts = engine.judge(chunk, settings.multi_label)
@@ -293,15 +333,14 @@ class Model:
         return None
 
     def _configure(self, event: Configure) -> None:
-        before = (self._fingerprint, fingerprint(self.settings))
         separator = self.settings.separator
         self.settings = self.discovery.settings = restore_settings(event.settings)
-        self._fingerprint = event.fingerprint
+        self.answer_with(self._own_settings)
+        if index_settings(self.settings) != index_settings(self._engine_settings):
+            self.engine_fits = False
         self._evict()
         if separator != self.settings.separator:
             curation.respell(self)
-        if before != (event.fingerprint, fingerprint(self.settings)):
-            self.rebuild()
 
     def _evict(self) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:

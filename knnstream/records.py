@@ -51,8 +51,7 @@ class ModelRecord(Struct, frozen=True):
     """All of a model that cannot be derived again."""
 
     settings: SettingsRecord
-    fingerprint: str  # The one that the last Configure named.
-    built_with: str  # The fingerprint of the engine that is saved beside this record.
+    built_with: str  # The fingerprint of the engine that is saved beside this record, if any.
     version: int = 0
     examples: list[Learn] = []  # As they were last taught, oldest first: a rebuild's order.
     aliases: dict[str, str] = {}

@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from knnstream.errors import StateMissing
 from knnstream.events import Delete, Event, Forget, Learn, Observe
@@ -43,7 +43,8 @@ class Replica:
     """Loads a journal's model and keeps it current.
 
     `model` is another object after a reload, so do not hold on to it. With `reseed`, a store
-    that comes back empty is filled again from this replica.
+    that comes back empty is filled again from this replica. `needs_rebuild` says that the store's
+    snapshot, as this replica loaded it, has no index for this version and the present settings.
     """
 
     def __init__(self, journal: Journal, *, reseed: bool = False) -> None:
@@ -60,6 +61,7 @@ class Replica:
         self._births: list[Category] = []
         self._epoch = ""
         self._origins: dict[str, int] = {}
+        self._own_settings: Mapping[str, Any] = {}
         self._load()
         self.catch_up()
 
@@ -69,10 +71,29 @@ class Replica:
         return cls(ScratchJournal(model))
 
     def _load(self) -> None:
-        self.model, checkpoint = self.journal.load()
+        self._start_from(*self.journal.load())
+
+    def _start_from(self, model: Model, checkpoint: Checkpoint) -> None:
+        self.model = model
+        model.answer_with(self._own_settings)
+        self.needs_rebuild = not model.engine_fits
         self.position: Position = checkpoint.position
         self.marks: Marks = checkpoint.marks
         self.unsaved_events = self.unsaved_chars = self.last_erasure = 0
+
+    def continue_from(self, other: Replica) -> None:
+        """Take over the model of another replica of this journal, which is of no further use."""
+        other.catch_up()
+        self._start_from(other.model, other.checkpoint())
+        self.needs_rebuild, self.saved = other.needs_rebuild, other.saved
+        self.unsaved_events, self.unsaved_chars = other.unsaved_events, other.unsaved_chars
+        self.last_erasure = other.last_erasure
+        self.reloads += 1
+
+    def answer_with(self, own_settings: Mapping[str, Any]) -> None:
+        """Let these answer settings win over the stored ones, in this replica alone."""
+        self._own_settings = own_settings
+        self.model.answer_with(own_settings)
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.position, self.marks)
@@ -210,6 +231,7 @@ class Replica:
         yield
         self.position = Position(self.position.sequence + 1, entry.id)
         self.marks = self.marks | entry.marks
+        self.needs_rebuild |= not self.model.engine_fits
         self.unsaved_events += len(entry.events)
         self.unsaved_chars += sum(map(_chars, entry.events))
         if not {Forget, Delete}.isdisjoint(map(type, entry.events)):

@@ -1,5 +1,6 @@
 """The examples and their categories: the durable data from which the index is derived."""
 
+import bisect
 from collections.abc import Iterable
 
 from knnstream.events import Learn
@@ -14,6 +15,8 @@ class Taxonomy:
         self.members: dict[str, dict[str, None]] = {}  # Each label's ids, oldest first.
         # Where a renamed or merged label went. A discovered category goes by its bare name.
         self.aliases = aliases or {}
+        # Each category's size and label, ascending. Only a model that evicts pays for it.
+        self._by_size: list[tuple[int, str]] | None = None
         for example in examples:
             self.add(example)
 
@@ -21,16 +24,19 @@ class Taxonomy:
         self.examples[example.id] = example
         for label in example.labels:
             self.members.setdefault(label, {})[example.id] = None
+            self._note_size(label, change=1)
 
     def remove(self, id: str) -> None:
         for label in self.examples.pop(id).labels:
             del self.members[label][id]
+            self._note_size(label, change=-1)
             if not self.members[label]:
                 del self.members[label]
 
     def rename(self, source: str, target: str) -> None:
         """Give one category a label that no example has."""
         self.members[target] = self.members.pop(source)
+        self._by_size = None
         for id in self.members[target]:
             old = self.examples[id]
             labels = tuple(target if label == source else label for label in old.labels)
@@ -40,8 +46,20 @@ class Taxonomy:
         return sorted(label for label in self.members if is_within(label, ancestor, separator))
 
     def oldest_of_largest(self) -> str:
-        largest = max(self.members, key=lambda label: (len(self.members[label]), label))
+        """The id of the example that `max_examples` evicts next."""
+        if self._by_size is None:
+            self._by_size = sorted((len(ids), label) for label, ids in self.members.items())
+        _, largest = self._by_size[-1]
         return next(iter(self.members[largest]))
+
+    def _note_size(self, label: str, change: int) -> None:
+        if self._by_size is None:
+            return
+        size = len(self.members[label])
+        if before := size - change:
+            del self._by_size[bisect.bisect_left(self._by_size, (before, label))]
+        if size:
+            bisect.insort(self._by_size, (size, label))
 
     def resolve(self, label: str, separator: str) -> str:
         """Follow renames and merges. A label that has examples stands for itself."""

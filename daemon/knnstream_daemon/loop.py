@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from knnstream.errors import KnnstreamError, StateError, TryLater
-from knnstream.pipeline import Gap, Outdated
+from knnstream.errors import IndexMissing, KnnstreamError, StateError, TryLater
+from knnstream.pipeline import Gap
 from knnstream.replica import Replica
 from knnstream_daemon.batch import BatchProcessor
 from knnstream_daemon.config import Config
@@ -16,8 +16,9 @@ from knnstream_daemon.kafka.producer import Producer
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.outage import Outage
-from knnstream_daemon.stores import Snapshotter
+from knnstream_daemon.stores import Rebuilder, Snapshotter
 
 UPKEEP_SECONDS = 0.2
 
@@ -28,16 +29,19 @@ class Daemon:
         config: Config,
         replica: Replica,
         snapshotter: Snapshotter,
+        rebuilder: Rebuilder,
         monitor: ClusterMonitor,
         metrics: Metrics,
         health: Health,
     ) -> None:
         self._replica = replica
         self._snapshotter = snapshotter
+        self._rebuilder = rebuilder
         self._metrics = metrics
         self._health = health
         self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics, health)
         self._digests = DigestLog(replica)
+        self._settings = SettingsReport(config.model, metrics)
         self._outage = Outage(metrics, health)
         self._processor = BatchProcessor(config, replica, metrics, self._alarm)
         self._producer = Producer(config)
@@ -88,9 +92,11 @@ class Daemon:
         """What is due whether or not messages arrive."""
         self._metrics.show_lag(self._consumer.lags())
         self._consumer.verify()
+        self._rebuilder.poll()
+        self._settings.update(self._replica.model)
         self._metrics.show_state(self._replica, self._snapshotter)
-        if self._replica.model.outdated:
-            raise Outdated("another version of knnstream has taken over the state")
+        if not self._replica.model.has_engine:
+            raise IndexMissing
         self._consumer.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
@@ -120,5 +126,6 @@ class Daemon:
         self._producer.finish()
         self._producer.abandon()
         self._consumer.leave()
+        self._rebuilder.close()
         self._snapshotter.save()
         self._digests.write("stopped")

@@ -2,8 +2,7 @@
 
 import logging
 
-from knnstream.errors import KnnstreamError
-from knnstream.pipeline import Outdated
+from knnstream.errors import IndexMissing, KnnstreamError
 from knnstream_daemon.kafka.clients import KafkaUnavailable
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -45,7 +44,7 @@ class Outage:
     def calls_for_leaving(self, failure: KnnstreamError, now: float) -> bool:
         """Whether to give the partitions up, and join the group afresh once it is over."""
         lasting = now - self._began >= LEAVE_GROUP_SECONDS
-        return lasting or isinstance(failure, KafkaUnavailable | Outdated)
+        return lasting or isinstance(failure, KafkaUnavailable | IndexMissing)
 
     def end(self, now: float) -> None:
         if self._services:

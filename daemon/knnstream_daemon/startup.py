@@ -10,6 +10,7 @@ from importlib.metadata import version
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
+from knnstream.configuring import own_answer_settings
 from knnstream.errors import StateMissing
 from knnstream.model import warm_up
 from knnstream.replica import Replica
@@ -23,7 +24,7 @@ from knnstream_daemon.loop import Daemon
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.server import serving
-from knnstream_daemon.stores import Snapshotter, Store, open_replica, open_store
+from knnstream_daemon.stores import Rebuilder, Snapshotter, Store, open_replica, open_store
 
 log = logging.getLogger("knnstream")
 
@@ -55,11 +56,13 @@ def run_daemon(config: Config, start_empty: bool) -> None:
                     "metrics_port": port,
                 },
             )
-            replica = _load(store, ModelSettings().updated(config.model))
+            replica = _load(store, config)
             snapshotter = Snapshotter(store, replica, config.state)
-            metrics.follow(replica, snapshotter)
-            with closing(ClusterMonitor(admin, config.kafka)) as monitor:
-                _run(Daemon(config, replica, snapshotter, monitor, metrics, health))
+            with closing(Rebuilder(store, replica)) as rebuilder:
+                metrics.follow(replica, snapshotter, rebuilder)
+                rebuilder.ensure_index()  # before joining the group, whose other members go on
+                with closing(ClusterMonitor(admin, config.kafka)) as monitor:
+                    _run(Daemon(config, replica, snapshotter, rebuilder, monitor, metrics, health))
 
 
 def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
@@ -90,14 +93,11 @@ def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
                 return any(p.topic in consumed and at.offset > 0 for p, at in offsets.items())
 
 
-def _load(store: Store, settings: ModelSettings) -> Replica:
+def _load(store: Store, config: Config) -> Replica:
+    """The config's model section seeds a new state, and leaves one that exists alone."""
     warm_up()
-    replica = open_replica(store, settings, reseed=True)
-    before = replica.model.settings
-    if replica.configure(settings):
-        names = settings.__struct_fields__
-        changed = [name for name in names if getattr(before, name) != getattr(settings, name)]
-        log.warning("the config has replaced the state's model settings", extra={"keys": changed})
+    replica = open_replica(store, ModelSettings().updated(config.model), reseed=True)
+    replica.answer_with(own_answer_settings(config.model))
     return replica
 
 

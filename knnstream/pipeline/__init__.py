@@ -10,7 +10,7 @@ into batches changes no result.
 """
 
 from knnstream.pipeline.batch import Pipeline
-from knnstream.pipeline.marks import Gap, Outdated, Span
+from knnstream.pipeline.marks import Gap, Span
 from knnstream.pipeline.outcome import STAGES, Outcome
 
-__all__ = ["STAGES", "Gap", "Outcome", "Outdated", "Pipeline", "Span"]
+__all__ = ["STAGES", "Gap", "Outcome", "Pipeline", "Span"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from knnstream.errors import IndexMissing
 from knnstream.messages import Message
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.outcome import Outcome
@@ -34,6 +35,8 @@ class Pipeline:
         replica, outcome = self.replica, Outcome([None] * len(messages))
         journal_seconds = replica.journal_seconds
         replica.catch_up()  # So that a correction made anywhere holds for the next message.
+        if spans and not replica.model.has_engine:  # Building it here would hold the partitions up.
+            raise IndexMissing
 
         start, rest = 0, spans or {}
         while True:

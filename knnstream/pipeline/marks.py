@@ -23,10 +23,6 @@ class Gap(TryLater):
     """A batch starts beyond the store's marks. `Replica.resume` says where to read again."""
 
 
-class Outdated(TryLater):
-    """Another version of knnstream has taken over the state."""
-
-
 def split_spans(spans: Spans, messages: Sequence[Message]) -> tuple[Spans, Spans]:
     """The spans that cover a batch's first `messages`, and those that cover the rest of it."""
     first = {
@@ -39,8 +35,6 @@ def split_spans(spans: Spans, messages: Sequence[Message]) -> tuple[Spans, Spans
 
 def starting_marks(replica: Replica, spans: Spans, marks: Marks) -> Marks:
     """The marks of the spans' partitions. Raises if this replica may not go on from them."""
-    if replica.model.outdated:
-        raise Outdated("another version of knnstream has taken over the state")
     before = {
         key: marks.get(key) or replica.first_mark(key, span.start) for key, span in spans.items()
     }

@@ -134,20 +134,6 @@ def test_an_empty_export_among_the_files_is_named(learn, tmp_path):
     assert "failed.csv has no rows" in learn(STARTERS, tmp_path / "failed.csv").err
 
 
-def test_only_the_settings_that_were_given_change(learn, state, tmp_path):
-    config = tmp_path / "config.yaml"
-    config.write_text("model: {min_confidence: 0.8}")
-    learn(STARTERS[:1], "-c", config)
-    config.write_text("model: {categories: [售后/退款, 物流/延误]}", encoding="utf-8")
-    code, _, err = learn(STARTERS, "-c", config)
-    assert (code, stored(state).settings.categories) == (1, ())
-    assert "rows.jsonl:3" in err
-
-    assert "model.categories" in learn(STARTERS[:2], "-c", config).err
-    settings = stored(state).settings
-    assert (settings.min_confidence, len(settings.categories)) == (0.8, 2)
-
-
 def test_an_excel_export_teaches_what_clean_json_does(cli, learn, state, tmp_path):
     learn(STARTERS)
     rows = [f"{m['id']};{m['text']};{m['label'].replace('/', ';')}" for m in STARTERS]

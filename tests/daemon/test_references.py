@@ -54,6 +54,7 @@ def test_the_config_reference_lists_every_key_with_its_default():
 
 def test_the_metrics_reference_lists_every_metric_with_its_type_and_labels():
     metrics = Metrics(Health(1), max_labels=1)
+    metrics.show_settings(ModelSettings(), differing=())
     metrics.show_lag({("topic", 0): 0})
     served = {
         family.name + ("_total" if family.type == "counter" else ""): (

@@ -1,7 +1,5 @@
 """Two daemons in one group, with a partition each."""
 
-from knnstream.events import Configure
-from knnstream.records import record_settings
 from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, examples, questions
 from tests.servers import wait_until
@@ -54,25 +52,6 @@ def test_a_rolling_restart_under_load_repeats_no_result(deployment):
     deployment.wait_for_commit(3000)
     assert len(staying.partitions) == 2
     assert sorted(deployment.result_ids()) == sorted(f"q{n}" for n in range(3000))
-
-
-def test_a_replica_steps_aside_when_another_version_takes_over(deployment):
-    daemon = deployment.start()
-    deployment.process(LESSONS)
-    newer = deployment.replica()
-    newer.append([Configure(record_settings(newer.model.settings), "another version")])
-    wait_until(lambda: not daemon.ready, "readiness to fail")
-    assert "another version" in daemon.logged("not ready")[0]["cause"]
-
-    # It leaves the partition to a replica whose start makes the state its own version's.
-    deployment.send(examples(1))
-    groups = deployment.kafka.admin.describe_groups
-    wait_until(lambda: not groups([deployment.name])[deployment.name]["members"], "it to leave")
-    assert deployment.committed() == 3
-    deployment.start(model__user_words="[验证码]")
-    deployment.wait_for_commit(4)
-    model = deployment.replica().model
-    assert (model.version, model.settings.user_words) == (4, ("验证码",))
 
 
 def test_a_restored_backup_is_not_taught_the_bad_labels_again(deployment, cli, tmp_path):

@@ -26,7 +26,7 @@ def test_a_retired_setting_is_dropped_and_a_new_one_gets_its_default():
     opened = reopened(Frozen(structs.replace(record, settings=settings), engine))
     assert (opened.settings, opened.examples) == (model.settings, model.examples)
 
-    opened.apply([Configure(settings | {"margin": 0.1}, record.fingerprint)])
+    opened.apply([Configure(settings | {"margin": 0.1})])
     assert opened.settings.margin == 0.1
 
 
@@ -36,7 +36,9 @@ def test_the_engine_of_another_version_is_dropped_unread():
     file = io.BytesIO()
     write_snapshot(Frozen(record, {"slots": bytes(100_000)}), file)
     file.seek(0)
-    assert read_snapshot(file)[0].digest() == model.digest()
+    opened, _ = read_snapshot(file)
+    opened.rebuild()
+    assert opened.digest() == model.digest()
     assert file.tell() < 100_000
 
 

@@ -4,8 +4,6 @@ import random
 import pytest
 
 from knnstream import Classifier, SettingsError, SnapshotError
-from knnstream.events import Configure
-from knnstream.fingerprint import fingerprint
 from knnstream.snapshot import read_snapshot, write_snapshot
 from tests.library.texts import discover, starter, topic_texts
 
@@ -82,14 +80,9 @@ def test_a_dictionary_that_is_not_utf8_is_refused(tmp_path):
         Classifier(user_dictionary=tmp_path / "words.txt")
 
 
-def test_another_algorithm_version_rebuilds_from_the_examples(saved, monkeypatch, request):
-    request.addfinalizer(fingerprint.cache_clear)
-    fingerprint.cache_clear()
+def test_another_algorithm_version_rebuilds_from_the_examples(saved, monkeypatch):
     monkeypatch.setattr("knnstream.fingerprint.ALGORITHM", 0)
     model, _ = read_snapshot(io.BytesIO(saved))
-    assert model.outdated
-    model.apply([model.configure(model.settings)])
-    assert not model.outdated
+    assert not model.has_engine
+    model.reconfigure(model.settings)
     assert model.digest() == starter().model.digest()
-    model.apply([Configure({}, "of a later version")])
-    assert model.outdated

@@ -5,10 +5,9 @@ import random
 import pytest
 
 from knnstream.errors import TryLater
-from knnstream.events import Configure
 from knnstream.journal import Mark
 from knnstream.model import Model
-from knnstream.pipeline import Gap, Outdated
+from knnstream.pipeline import Gap
 from knnstream.replica import Replica
 from knnstream_daemon.stores import Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed, novel
@@ -151,17 +150,6 @@ def test_curation_is_applied_once_and_a_racing_label_follows_it(join, config):
     command.append([command.model.rename("财务/退款", "售后/退款", "another token")])
     command.append([rename])
     assert command.model.examples["d"].labels == ("售后/退款",)
-
-
-def test_a_replica_of_an_older_version_stops_writing(join, config):
-    old = join(config)
-    join(config).append([Configure({}, "a newer version's fingerprint")])
-    old.catch_up()
-    with pytest.raises(Outdated):
-        feed(old, TAUGHT)
-    snapshotter = Snapshotter(old.journal, old, config)
-    snapshotter.save()
-    assert (snapshotter.written, join(config).position.sequence) == (0, 1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,7 +8,7 @@ import pytest
 
 from knnstream.journal import Mark
 from knnstream_daemon.config import StateConfig
-from knnstream_daemon.stores import open_replica
+from knnstream_daemon.stores import open_replica, rebuild_now
 from tests.pipeline.streams import feed, labelled, novel
 from tests.stores.faults import snapshot
 
@@ -48,7 +48,8 @@ def test_format_1_opens_and_goes_on(connect, config):
         **{"售后/退款": 1, "物流/延误": 1, "账号/登录": 1, discovered.label: 15},
     }
 
-    replica.configure(model.settings)  # as any writer does at start, in case the index is new
+    rebuild_now(replica.journal, replica)  # as a daemon does at its start
+    model = replica.model
     late = labelled(3, seed=1, prefix="later")[2]
     rows = [late, {"text": "退款多久能到账"}, novel(16, "kept")[-1]]
     labels = [result.label for result in feed(replica, rows, 76).results]

@@ -13,6 +13,7 @@ import typer
 
 from knnstream.errors import KnnstreamError
 from knnstream_daemon.cli import categories, state
+from knnstream_daemon.cli.configure import configure
 from knnstream_daemon.cli.demo import demo
 from knnstream_daemon.cli.learn import learn
 from knnstream_daemon.cli.prune import prune
@@ -33,6 +34,7 @@ app = typer.Typer(
 for command in (run, demo, learn, tag, send, replay):
     app.command()(command)
 app.add_typer(categories.app, name="categories")
+state.app.command()(configure)
 state.app.command()(prune)
 app.add_typer(state.app, name="state")
 

@@ -13,7 +13,7 @@ from knnstream.importing import Change, Import
 from knnstream.replica import ENTRY_EVENTS, Replica
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
-from knnstream_daemon.cli.models import adjust, empty_model, open_for_teaching
+from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, progress, say
@@ -42,10 +42,10 @@ def learn(
     bad = BadRows(list_all=flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad)
     with open_store(config.state) as store:
-        # The rows are checked on a copy, so that a bad file neither creates nor changes a state.
+        # The rows are checked first, so that a bad file neither creates nor changes a state.
         replica = open_replica(store, write=not dry_run) if store.exists() else None
         model = replica.model if replica else empty_model(config)
-        adjusted = adjust(model, config.model)
+        report_unused_settings(model, config)
         messages = source.messages(model.settings.separator, "Reading")
         rows = Import(messages, bad.refuse, replace_texts=replace)
         events, counts = rows.changes(model)
@@ -53,7 +53,7 @@ def learn(
         if not counts:
             raise InputError(nothing_to_learn(rows))
         if not dry_run:
-            if replica is None or adjusted:
+            if replica is None:
                 replica = open_for_teaching(store, config)
             _teach(replica, events)
             Snapshotter(store, replica, config.state).save()

@@ -1,27 +1,29 @@
-"""Open a state with the model settings that the user gave laid over its own."""
+"""Open a state's model for a command, and bring the user's model settings to bear on it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from knnstream.configuring import own_answer_settings, state_differences
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
-from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.cli.terminal import progress, say
 
 if TYPE_CHECKING:
-    from knnstream.model import Model
+    from knnstream.model import Model, Progress
     from knnstream_daemon.config import Config
     from knnstream_daemon.stores import Store
 
 
 def read_model(config: Config) -> Model:
-    """A copy of the state's model, for a command that only reads."""
+    """A copy of the state's model, with the settings that the config sets laid over its own."""
     from knnstream_daemon.stores import open_replica, open_store
 
     with open_store(config.state) as store:
         model = open_replica(store).model
-    adjust(model, config.model)
+    adopt_settings(model, model.settings.updated(config.model))
     return model
 
 
@@ -31,28 +33,40 @@ def empty_model(config: Config) -> Model:
     return Model(ModelSettings().updated(config.model))
 
 
-def adjust(model: Model, keys: Mapping[str, Any]) -> bool:
-    """Change the settings of this copy alone. Returns whether anything changed."""
-    event = model.configure(model.settings.updated(keys))
-    if event:
-        model.apply([event])
-    return event is not None
+def adopt_settings(model: Model, settings: ModelSettings) -> None:
+    """Give these settings, and an index that fits them, to this copy alone."""
+    with rebuild_progress(model) as report:
+        model.reconfigure(settings, report)
 
 
 def open_for_teaching(store: Store, config: Config) -> Replica:
-    """Open or create the state, and make the user's settings those of every replica."""
+    """Open the state, or create it with the config's settings."""
     from knnstream_daemon.stores import open_replica
 
     existed = store.exists()
-    replica = open_replica(store, create=ModelSettings().updated(config.model))
+    replica = open_replica(store, create=ModelSettings().updated(config.model), write=True)
     if not existed:
         say(f"Created the state {store.name}.")
-    before = replica.model.settings
-    after = before.updated(config.model)
-    if replica.configure(after):
-        keys = [
-            key for key in after.__struct_fields__ if getattr(after, key) != getattr(before, key)
-        ]
-        changed = ", ".join(f"model.{key}" for key in keys) or "the index, to this version's"
-        say(f"Changed in the state, for every replica: {changed}.")
+    replica.answer_with(own_answer_settings(config.model))
+    report_unused_settings(replica.model, config)
     return replica
+
+
+def report_unused_settings(model: Model, config: Config) -> None:
+    """Name each setting that the config sets in vain, since the state has its own."""
+    for difference in state_differences(model.settings, model.settings.updated(config.model)):
+        say(f"Not applied, as only `knnstream state configure` changes it: {difference}")
+
+
+@contextmanager
+def rebuild_progress(model: Model) -> Iterator[Progress]:
+    """A progress bar for `Model.rebuild`."""
+    shown = 0
+    with progress("Indexing", len(model.examples)) as advance:
+
+        def report(done: int, _total: int) -> None:
+            nonlocal shown
+            advance(done - shown)
+            shown = done
+
+        yield report

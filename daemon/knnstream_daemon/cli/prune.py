@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 from rich.table import Column, Table
 
-from knnstream.errors import InputError, StateError
+from knnstream.errors import InputError
 from knnstream.events import Learn
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
@@ -108,8 +108,6 @@ def _apply(replica: Replica, unwanted: list[Learn], backup: Path) -> None:
     from knnstream_daemon.stores.backup import export_state
 
     replica.catch_up()
-    if replica.model.outdated:
-        raise StateError("the state was last written by another version of knnstream: use that one")
     export_state(replica, backup)
     say(f"Wrote the backup {backup}")
     with progress("Pruning", len(unwanted)) as advance:

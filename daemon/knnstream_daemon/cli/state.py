@@ -9,11 +9,14 @@ import msgspec
 import typer
 
 from knnstream.errors import InputError
+from knnstream_daemon.cli.models import adopt_settings
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
 from knnstream_daemon.cli.terminal import print_json, printable, say
 from knnstream_daemon.config_loader import load_config
 
-app = typer.Typer(no_args_is_help=True, help="Inspect, back up, restore and prune a state.")
+app = typer.Typer(
+    no_args_is_help=True, help="Inspect, configure, back up, restore and prune a state."
+)
 
 _STANDARD_OUTPUT = Path("-")
 _EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
@@ -122,8 +125,7 @@ def import_(
         model, marks = backup.read_backup(file)
         if catch_up and not marks:
             raise InputError(f"{file} holds no Kafka offsets to catch up from")
-        if upgrade := model.configure(model.settings):  # the backup is from another version
-            model.apply([upgrade])
+        adopt_settings(model, model.settings)  # another version's backup needs a new index
         marks = marks if catch_up else {}
         if force:
             store.replace(model, marks)

@@ -2,20 +2,23 @@
 
 import collections
 import time
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, get_args
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from knnstream.configuring import ANSWER_SETTINGS, flattened, spelled
 from knnstream.messages import Reason
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.replica import Replica
 from knnstream.results import Result, Status
+from knnstream.settings import ModelSettings
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedCounter, RollingShare
-from knnstream_daemon.stores import Snapshotter
+from knnstream_daemon.stores import Rebuilder, Snapshotter
 
 WINDOW = 1000
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -99,10 +102,25 @@ class Metrics:
         self._snapshots = _series(snapshots, ("written", "failed"))
         self._snapshots_counted = dict.fromkeys(self._snapshots, 0)
 
-    def follow(self, replica: Replica, snapshotter: Snapshotter) -> None:
-        """These two are read when scraped, since they matter most while the loop is held up."""
+        # The settings, and the rebuilds that they call for
+        self._settings = gauge("setting", "1 for each active model setting.", "key", "value")
+        self._differs = gauge("config_differs", "1 if config and state differ in a key.", "key")
+        self._rebuilding = gauge("rebuilding", "1 while a new index is built or waited for.")
+        self._rebuild_progress = gauge("rebuild_progress", "Share indexed by this replica.")
+
+    def follow(self, replica: Replica, snapshotter: Snapshotter, rebuilder: Rebuilder) -> None:
+        """These are read when scraped, since they matter most while the loop is held up."""
         self._journal_lag.set_function(lambda: replica.lag)
         self._snapshot_age.set_function(snapshotter.age)
+        self._rebuilding.set_function(lambda: replica.needs_rebuild)
+        self._rebuild_progress.set_function(lambda: rebuilder.progress)
+
+    def show_settings(self, active: ModelSettings, differing: Collection[str]) -> None:
+        self._settings.clear()
+        for key, value in flattened(active):
+            self._settings.labels(key, _brief(value)).set(1)
+            if key.removeprefix("model.") not in ANSWER_SETTINGS:
+                self._differs.labels(key).set(key in differing)
 
     def count_batch(self, outcome: Outcome, parse_seconds: float) -> None:
         self._batches.inc()
@@ -152,6 +170,13 @@ class Metrics:
         for partition, lag in lags.items():
             self._consumer_lag.labels(*partition).set(lag)
         self._lagging = set(lags)
+
+
+def _brief(setting: Any) -> str:
+    """A list may be a whole dictionary, so its length and checksum stand for it."""
+    if isinstance(setting, tuple):
+        return f"{len(setting)} ({zlib.crc32(spelled(setting).encode()):08x})" if setting else "0"
+    return setting if isinstance(setting, str) else spelled(setting)
 
 
 def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any]:

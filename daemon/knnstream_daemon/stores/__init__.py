@@ -8,12 +8,13 @@ from knnstream.model import Model
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores.rebuilding import Rebuilder, is_left_to_daemons, rebuild_now
 from knnstream_daemon.stores.redis_store import RedisStore
 from knnstream_daemon.stores.snapshotter import Snapshotter
 from knnstream_daemon.stores.sqlite_store import SqliteStore
 from knnstream_daemon.stores.store import Store
 
-__all__ = ["Snapshotter", "Store", "open_replica", "open_store"]
+__all__ = ["Rebuilder", "Snapshotter", "Store", "open_replica", "open_store"]
 
 
 def open_store(config: StateConfig) -> Store:
@@ -34,10 +35,17 @@ def open_replica(
     *,
     write: bool = False,
     reseed: bool = False,
+    rebuild: bool = True,
 ) -> Replica:
-    """Load a state. If there is none, start one with the settings `create`, or else fail."""
+    """Load a state. If there is none, start one with the settings `create`, or else fail.
+
+    To `write`, it also brings the state's index up to date, unless daemons will.
+    """
     if write or create:
         store.check_keeps_data()
     if create and not store.exists():
         store.create(Model(create), {})
-    return Replica(store, reseed=reseed)
+    replica = Replica(store, reseed=reseed)
+    if write and rebuild and not is_left_to_daemons(store, replica):
+        rebuild_now(store, replica)
+    return replica

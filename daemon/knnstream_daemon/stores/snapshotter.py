@@ -8,6 +8,7 @@ from collections.abc import Callable
 from knnstream.errors import KnnstreamError
 from knnstream.replica import Replica
 from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores.rebuilding import may_write_snapshot
 from knnstream_daemon.stores.store import Store
 
 log = logging.getLogger("knnstream")
@@ -66,6 +67,7 @@ class Snapshotter:
         self.failed = 0
         self._store = store
         self._replica = replica
+        self._patience = 2 * config.snapshot_seconds
         self._policy = SnapshotPolicy(config)
         self._purge_seconds = config.purge_seconds
         self._next_purge = 0.0
@@ -129,7 +131,9 @@ class Snapshotter:
 
     def _begin(self) -> Callable[[], bool] | None:
         replica = self._replica
-        if replica.model.outdated or replica.saved == replica.position.sequence:
+        if replica.saved == replica.position.sequence:
+            return None
+        if not may_write_snapshot(self._store, replica, self._patience):
             return None
         if replica.saved is None:
             log.warning("%s has lost its key 'snapshot': writing it again", self._store.name)

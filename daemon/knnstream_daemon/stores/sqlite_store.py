@@ -95,7 +95,7 @@ class SqliteStore(Store):
         with self._file.transaction(write=True) as database:
             lease = database.execute("SELECT token, expires FROM lease").fetchone()
             if lease:
-                if lease[1] > time.time() and not steal:
+                if lease[0] != token and lease[1] > time.time() and not steal:
                     return False
                 self._drop_upload(database, lease[0])
             database.execute("INSERT INTO lease VALUES (?, ?)", (token, _expiry()))

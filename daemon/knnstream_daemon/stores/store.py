@@ -2,10 +2,11 @@
 
 import io
 import secrets
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal, Self
 
@@ -44,6 +45,7 @@ class Manifest(Struct, frozen=True):
     chunks: int
     size: int
     written_at: float
+    fingerprint: str = ""  # Of the index in it.
 
 
 class _Superseded(Exception):
@@ -148,15 +150,52 @@ class Store(ABC):
         upload = self.begin_save(model, checkpoint, when)
         return upload is not None and upload()
 
+    @contextmanager
+    def lease(self) -> Iterator[str | None]:
+        """Keep others from writing a snapshot. Yields a token, or None if one of them is at it."""
+        token = new_token()
+        if not self._take_lease(token, steal=False, erases=False):
+            yield None
+            return
+        try:
+            yield token
+        finally:
+            with suppress(TryLater):  # the lease expires by itself
+                self._release_lease(token)
+
+    @contextmanager
+    def renewing(self, token: str) -> Iterator[None]:
+        """Keep a lease through work of any length. An upload renews it by itself."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(LEASE_SECONDS / 5):
+                with suppress(TryLater, StateError):
+                    self._take_lease(token, steal=False, erases=False)
+
+        thread = threading.Thread(target=renew, name="lease", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
     def begin_save(
-        self, model: Model, checkpoint: Checkpoint, when: Switch = "advance", erases: bool = False
+        self,
+        model: Model,
+        checkpoint: Checkpoint,
+        when: Switch = "advance",
+        erases: bool = False,
+        token: str = "",
     ) -> Callable[[], bool] | None:
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
-        `erases` says that the store holds text which this model does not.
+        `erases` says that the store holds text which this model does not. `token` is that of a
+        lease which is held already.
         """
-        token = new_token()
+        token = token or new_token()
         replacing = when == "replace"
         if not self._take_lease(token, steal=replacing, erases=erases or replacing):
             return None
@@ -167,7 +206,8 @@ class Store(ABC):
             try:
                 write_snapshot(frozen, chunks, msgspec.json.encode(checkpoint))
                 chunks.finish()
-                manifest = Manifest(token, chunks.count, chunks.size, time.time())
+                built_with = frozen.record.built_with
+                manifest = Manifest(token, chunks.count, chunks.size, time.time(), built_with)
                 return self._switch(manifest, checkpoint, when)
             except _Superseded:
                 return False

@@ -1,0 +1,40 @@
+"""Tells which model settings a daemon runs with, and where its config asks for others."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from knnstream.configuring import differences, state_differences
+from knnstream.model import Model
+from knnstream.settings import ModelSettings
+from knnstream_daemon.monitoring.metrics import Metrics
+
+log = logging.getLogger("knnstream")
+
+
+class SettingsReport:
+    """Logs and updates the metrics at the start, and whenever the state's settings change."""
+
+    def __init__(self, section: Mapping[str, Any], metrics: Metrics) -> None:
+        self._wanted = ModelSettings().updated(section)
+        self._metrics = metrics
+        self._reported: ModelSettings | None = None
+
+    def update(self, model: Model) -> None:
+        before, stored = self._reported, model.settings
+        self._reported = stored
+        if before is stored or before == stored:
+            return
+        if before is not None:
+            changes = [str(each) for each in differences(before, stored)]
+            log.info("the state's settings have changed", extra={"changes": changes})
+        for own in differences(stored, model.answer_settings):
+            log.info("this replica answers with its own setting", extra={"change": str(own)})
+        unapplied = state_differences(stored, self._wanted)
+        for each in unapplied:
+            log.warning(
+                "the config differs from the state, whose setting stays: "
+                "`knnstream state configure` changes it",
+                extra={"key": each.key, "change": str(each)},
+            )
+        self._metrics.show_settings(model.answer_settings, {each.key for each in unapplied})
