@@ -1,0 +1,65 @@
+"""Finds the recent ids that the id log lacks, by reading the topics again.
+
+The log is in no backup. So after a restore, a lost Redis or an upgrade it begins later than the
+messages that labels may still name.
+"""
+
+from collections.abc import Collection
+
+from kafka import TopicPartition
+
+from knnstream.journal import Marks
+from knnstream_daemon.corrections.sightings import Parse, Sources, seen_in
+from knnstream_daemon.kafka.record_reader import RecordReader
+from knnstream_daemon.stores.id_index import IdIndex
+from knnstream_daemon.stores.id_log import IdLog, Sighting, encode, look_up
+
+RECORDS_A_STEP = 2000  # a step holds up the loop
+
+
+class Backfill:
+    """One process's index of the records just before the log, as many as the log has room for."""
+
+    def __init__(
+        self, log: IdLog, marks: Marks, reader: RecordReader, sources: Sources, parse: Parse
+    ) -> None:
+        self._log = log
+        self._reader = reader
+        self._sources = sources
+        self._parse = parse
+        self._index = IdIndex()
+        self._unread = self._plan(marks)
+
+    def step(self, unreadable: Collection[TopicPartition]) -> bool:
+        """Read some more. Returns whether it is complete, but for the `unreadable` partitions."""
+        budget = RECORDS_A_STEP
+        for partition, offsets in list(self._unread.items()):
+            while offsets and partition not in unreadable:
+                if budget <= 0:
+                    return False
+                records = self._reader.read(partition, offsets, budget)
+                if records:
+                    parsed = self._parse(records, self._sources.key(partition))
+                    source = self._sources.number(partition)
+                    self._index.extend(encode(seen_in(source, records, parsed)))
+                    start, budget = records[-1].offset + 1, budget - len(records)
+                else:  # the first of them may have expired meanwhile
+                    oldest = self._reader.offsets([partition])[partition].start
+                    start = oldest if oldest > offsets.start else offsets.stop
+                offsets = self._unread[partition] = range(start, offsets.stop)
+        return True
+
+    def find(self, id: str) -> list[Sighting]:
+        return look_up(self._index, [id], self._log.limit).get(id, [])
+
+    def _plan(self, marks: Marks) -> dict[TopicPartition, range]:
+        logged, sources = self._log.first_offsets(), self._sources
+        stops = {
+            partition: min(mark.taught, logged.get(sources.number(partition), mark.taught))
+            for topic in sources.topics
+            for partition in self._reader.partitions(topic)
+            if (mark := marks.get(sources.key(partition)))
+        }
+        # Each partition gets its share of the room. `step` skips what has expired.
+        share = min(1.0, (self._log.limit - self._log.held) / (sum(stops.values()) or 1))
+        return {p: range(stop - round(stop * share), stop) for p, stop in stops.items()}

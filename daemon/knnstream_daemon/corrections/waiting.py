@@ -1,0 +1,104 @@
+"""Decides whether a label by id has to wait, because its message may not have been read yet."""
+
+import time
+from typing import Any, NamedTuple
+
+from kafka import TopicPartition
+
+from knnstream.events import Relabel
+from knnstream.journal import Marks
+from knnstream.messages import Message
+from knnstream_daemon.corrections.sightings import Parse, Sources
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.record_reader import RecordReader
+
+# A label on the feedback topic may reach Kafka this long before its message.
+GRACE_MS = 5000
+# How far the clock of a message's producer may be ahead of that of its label's.
+CLOCK_SKEW_MS = 60_000
+# A partition that nobody reads for this long is not waited for.
+PATIENCE_SECONDS = 120
+
+
+class _Extent(NamedTuple):
+    """The offsets that the partitions held at one time, in ms. One without a leader is absent."""
+
+    time: float
+    offsets: dict[TopicPartition, range]
+
+
+class _Head(NamedTuple):
+    """The first record of a partition that the group has not read."""
+
+    mark: int | None
+    since: float
+    time: int
+    is_label_by_id: bool
+
+
+class Waiting:
+    def __init__(
+        self, reader: RecordReader, sources: Sources, monitor: ClusterMonitor, parse: Parse
+    ) -> None:
+        self._reader = reader
+        self._sources = sources
+        self._monitor = monitor
+        self._parse = parse
+        self._input = sources.topics[0]
+        self._extents: dict[TopicPartition, _Extent] = {}
+        self._heads: dict[TopicPartition, _Head] = {}
+
+    def for_any_text(self, label: Any, marks: Marks) -> bool:
+        """Whether the label's message, which is not in the id log, may still get there."""
+        now, sent = time.time() * 1000, label.timestamp
+        # Waiting on the input topic holds up results, so a label there gets no grace.
+        due = sent + GRACE_MS if label.topic != self._input and sent < now + GRACE_MS else 0
+        return now < due or self._has_unread(label, marks, due, sent + CLOCK_SKEW_MS)
+
+    def for_a_later_text(self, label: Any, marks: Marks) -> bool:
+        """Whether the input has unread records from before the label, such as an edited text."""
+        return self._has_unread(label, marks, 0, label.timestamp)
+
+    def _has_unread(self, label: Any, marks: Marks, due: float, until: int) -> bool:
+        own = TopicPartition(label.topic, label.partition)
+        extent = self._extents.get(own)
+        # Ends that were noted after the label was sent will do. Newer ones might never be reached.
+        if not (extent and extent.time >= due and label.offset in extent.offsets.get(own, ())):
+            extent = self._extents[own] = self._measure()
+        for partition in self._reader.partitions(self._input):
+            mark = marks.get(self._sources.key(partition))
+            if partition == own or not (head := self._head(partition, mark and mark.taught, extent)):
+                continue
+            # Of two labels that would wait for each other's partition, the earlier goes first.
+            waits_for_us = (
+                own.topic == self._input
+                and head.is_label_by_id
+                and (head.time, partition) > (label.timestamp, own)
+            )
+            is_abandoned = time.monotonic() - head.since > PATIENCE_SECONDS
+            if head.time <= until and not waits_for_us and not is_abandoned:
+                return True
+        return False
+
+    def _measure(self) -> _Extent:
+        partitions = {p for topic in self._sources.topics for p in self._reader.partitions(topic)}
+        now = time.time() * 1000
+        return _Extent(now, self._reader.offsets(partitions - self._monitor.leaderless))
+
+    def _head(self, partition: TopicPartition, mark: int | None, extent: _Extent) -> _Head | None:
+        """None if the group has read the partition as far as the extent."""
+        held = extent.offsets.get(partition)
+        unread = None if held is None else range(max(mark or 0, held.start), held.stop)
+        if unread is not None and not unread:
+            return None
+        if (head := self._heads.get(partition)) and head.mark == mark:
+            return head
+        head = _Head(mark, time.monotonic(), 0, False)  # what cannot be read may be anything
+        if unread and partition not in self._monitor.leaderless:
+            if not (records := self._reader.read(partition, unread)):
+                return None
+            [message] = self._parse(records, self._sources.key(partition))
+            by_id = isinstance(message, Message) and isinstance(message.teaching, Relabel)
+            head = head._replace(time=records[0].timestamp, is_label_by_id=by_id)
+        self._heads[partition] = head
+        return head
