@@ -45,6 +45,8 @@ state:
   snapshot_after_forget_seconds: 60   # or this soon after a forget, to erase its text
   purge_seconds: 600                  # Redis rewrites its files for that at most this often
   accept_loss: false                  # true allows a Redis with `appendonly no`
+  recent_ids: 1000000                 # a label by id finds this many of Kafka's last messages,
+  recent_texts: 100000                # and this many of `tag --learn`, whose texts are kept
 
 messages:
   fields:                             # your messages' names for these; ticket.body is a path

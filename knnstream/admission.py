@@ -20,7 +20,10 @@ def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> N
         if not (event.text.strip() or event.title.strip()):
             raise InputError("text is blank, so there is nothing to learn")
     elif not _has_text(model, event):
-        raise InputError(f"id {event.id!r} is not stored: send the text too")
+        raise InputError(
+            f"id {event.id!r} is neither an example nor a recent message "
+            "(it is too old, was forgotten or was never seen): send the text too"
+        )
     check_labels(model, [model.resolve(label) for label in event.labels], pending)
 
 

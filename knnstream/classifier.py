@@ -12,7 +12,8 @@ from typing import Any, Self
 from knnstream import arguments
 from knnstream.arguments import Id, Labels
 from knnstream.atomic import atomic_write
-from knnstream.events import Event, Forget, Learn
+from knnstream.errors import InputError, SettingsError
+from knnstream.events import Event, Forget, Learn, Relabel
 from knnstream.messages import Message
 from knnstream.model import Model
 from knnstream.pipeline import Outcome, Pipeline
@@ -20,12 +21,14 @@ from knnstream.replica import Replica
 from knnstream.results import Category, Result
 from knnstream.settings import ModelSettings
 from knnstream.snapshot import read_snapshot, write_snapshot
+from knnstream.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
 
 
 class Classifier:
     """A text tagger that learns one example at a time. It may be shared between threads.
 
-    The keyword arguments are the keys of the config's `model` section.
+    The keyword arguments are the keys of the config's `model` section. For `relabel`, it keeps
+    the last `recent_texts` texts that it has observed; a saved file or a copy has none of them.
 
     >>> classifier = Classifier()
     >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款")
@@ -36,23 +39,23 @@ class Classifier:
     'unknown'
     """
 
-    def __init__(self, **settings: Any) -> None:
-        self.model = Model(ModelSettings().updated(settings))
-        self._lock = threading.Lock()
+    def __init__(self, *, recent_texts: int = DEFAULT_RECENT_TEXTS, **settings: Any) -> None:
+        self._start(Model(ModelSettings().updated(settings)), recent_texts)
 
     def __len__(self) -> int:
         return len(self.model.examples)
 
-    def __getstate__(self) -> bytes:
+    def __getstate__(self) -> tuple[bytes, int]:
         """A pickle or a copy holds a snapshot, and so shares nothing with the original."""
         with self._lock:
             frozen = self.model.freeze()
         snapshot = io.BytesIO()
         write_snapshot(frozen, snapshot)
-        return snapshot.getvalue()
+        return snapshot.getvalue(), self._memory.limit
 
-    def __setstate__(self, snapshot: bytes) -> None:
-        self.model, self._lock = read_snapshot(io.BytesIO(snapshot))[0], threading.Lock()
+    def __setstate__(self, state: tuple[bytes, int]) -> None:
+        snapshot, recent_texts = state
+        self._start(read_snapshot(io.BytesIO(snapshot))[0], recent_texts)
 
     def learn_one(self, text: str, label: Labels, id: Id | None = None, title: str = "") -> str:
         """Store an example, replacing any with its id. Return the id, by default the text's."""
@@ -77,11 +80,27 @@ class Classifier:
             self._apply(events)
         return [event.id for event in events]
 
+    def relabel(self, id: Id, label: Labels) -> None:
+        """Give `label` to an example, or teach it for a text that `observe_*` saw lately.
+
+        >>> classifier = Classifier()
+        >>> _ = classifier.observe_one("退款什么时候到账", id="t-17")
+        >>> classifier.relabel("t-17", "售后/退款")
+        >>> classifier.tag_one("退款什么时候到账").label
+        '售后/退款'
+        """
+        with self._lock:
+            labels = arguments.labels_of(label, self.model.settings.separator)
+            outcome = self._process([Message(None, Relabel(arguments.clean_id(id), labels))])
+        if outcome.refused:
+            raise InputError(str(outcome.refused[0]))
+
     def forget(self, id: Id) -> bool:
-        """Remove an example or a novel text. Return whether there was one."""
+        """Remove an example or an observed text. Return whether there was one."""
         id = arguments.clean_id(id)
         with self._lock:
             stored = id in self.model.examples or self.model.is_clustered(id)
+            stored |= bool(self._memory.recall([id]))
             self._apply([Forget(id)])
         return stored
 
@@ -137,22 +156,36 @@ class Classifier:
             write_snapshot(frozen, file)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        recent_texts: int = DEFAULT_RECENT_TEXTS,
+        **settings: Any,
+    ) -> Self:
         """Read a snapshot with the settings it was saved with, except for those given."""
         classifier = cls.__new__(cls)
         with Path(path).open("rb") as file:
             model, _ = read_snapshot(file)
-        classifier.model, classifier._lock = model, threading.Lock()
+        classifier._start(model, recent_texts)
         model.reconfigure(model.settings.updated(settings))
         return classifier
 
-    def _apply(self, events: Iterable[Event]) -> None:
+    def _start(self, model: Model, recent_texts: int) -> None:
+        if not isinstance(recent_texts, int) or recent_texts < 0:
+            raise SettingsError("recent_texts must be a whole number, 0 or more")
+        self.model = model
+        self._memory = RecentTexts(recent_texts)
+        self._lock = threading.Lock()
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        self._memory.update(dict.fromkeys(superseded_ids(self.model, events)))
         with self._changing():
             self.model.apply(events)
 
     def _process(self, messages: Sequence[Message]) -> Outcome:
         with self._changing():
-            return Pipeline(Replica.scratch(self.model)).process(messages)
+            return Pipeline(Replica.scratch(self.model), memory=self._memory).process(messages)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ exactly-once are built on that step in `replica.py` and `pipeline/`, once for al
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -86,6 +87,9 @@ class Journal(Protocol):
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
         """Make this the state, unless there is one."""
 
+    def drop_recent(self, ids: Collection[str]) -> None:
+        """Forget these ids' recent messages, which the store remembers for labels by id."""
+
 
 class ScratchJournal:
     """The journal of a run without a store. It has one reader, so it keeps no entries."""
@@ -106,3 +110,6 @@ class ScratchJournal:
 
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
         """It is never empty."""
+
+    def drop_recent(self, ids: Collection[str]) -> None:
+        """It remembers no messages."""

@@ -25,6 +25,7 @@ from knnstream.journal import (
 )
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
+from knnstream.text_memory import superseded_ids
 
 if TYPE_CHECKING:
     from knnstream.model import Model
@@ -109,6 +110,7 @@ class Replica:
     def append(self, events: Sequence[Event]) -> None:
         """Journal and apply events that come from no partition: curation or a bulk import."""
         for part in _cut(events):
+            self.journal.drop_recent(set(superseded_ids(self.model, part)))
             self._append_entry(part)
 
     def configure(self, settings: ModelSettings) -> bool:

@@ -13,7 +13,7 @@ from knnstream.events import Delete, Document, Event, Forget, Learn
 if TYPE_CHECKING:
     from knnstream.model import Model
 
-DEFAULT_LIMIT = 100_000
+DEFAULT_RECENT_TEXTS = 100_000
 _CHARS_A_PLACE = 500
 
 # The latest text of each id, oldest first. None drops the id.
@@ -38,8 +38,8 @@ class RecentTexts:
     ['b']
     """
 
-    def __init__(self, limit: int = DEFAULT_LIMIT) -> None:
-        self._limit = limit
+    def __init__(self, limit: int = DEFAULT_RECENT_TEXTS) -> None:
+        self.limit = limit
         self._documents: OrderedDict[str, Document] = OrderedDict()
         self._places = 0
 
@@ -53,7 +53,7 @@ class RecentTexts:
             if document is not None:
                 self._documents[id] = document
                 self._places += places(document)
-        while self._places > self._limit:
+        while self._places > self.limit:
             self._places -= places(self._documents.popitem(last=False)[1])
 
 

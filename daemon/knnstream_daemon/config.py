@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
 from knnstream.fields import FieldNames, check_copied
+from knnstream.text_memory import DEFAULT_RECENT_TEXTS
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
 
@@ -115,6 +116,8 @@ class StateConfig(Credentials, frozen=True):
     snapshot_after_forget_seconds: Seconds = 60
     purge_seconds: Seconds = 600
     accept_loss: bool = False
+    recent_ids: Annotated[int, Meta(ge=0, le=100_000_000)] = 1_000_000
+    recent_texts: Annotated[int, Meta(ge=0, le=100_000_000)] = DEFAULT_RECENT_TEXTS
 
 
 class MessagesConfig(Section, frozen=True):

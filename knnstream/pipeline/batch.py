@@ -7,12 +7,16 @@ from knnstream.messages import Message
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import plan_sub_batch
+from knnstream.pipeline.recall import recall_texts
 from knnstream.pipeline.run import SubBatchRun
 from knnstream.replica import Replica
+from knnstream.text_memory import TextMemory
 
 
 class Pipeline:
     """Tags and learns batches on a replica.
+
+    With a `memory`, it keeps the latest texts there, and a label with only an id teaches its text.
 
     >>> from knnstream.messages import Parser
     >>> from knnstream.model import Model
@@ -23,9 +27,12 @@ class Pipeline:
     [None, '售后/退款']
     """
 
-    def __init__(self, replica: Replica, *, explain: bool = False) -> None:
+    def __init__(
+        self, replica: Replica, *, explain: bool = False, memory: TextMemory | None = None
+    ) -> None:
         self.replica = replica
         self._explain = explain
+        self._memory = memory
 
     def process(self, messages: Sequence[Message], spans: Spans | None = None) -> Outcome:
         """Tag and learn a batch. After TryLater, processing it again is safe if it has spans.
@@ -37,6 +44,8 @@ class Pipeline:
         replica.catch_up()  # So that a correction made anywhere holds for the next message.
         if spans and not replica.model.has_engine:  # Building it here would hold the partitions up.
             raise IndexMissing
+        if self._memory is not None:
+            messages = recall_texts(messages, self._memory)
 
         start, rest = 0, spans or {}
         while True:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
@@ -48,7 +49,7 @@ def plan_sub_batch(model: Model, messages: Sequence[Message], start: int) -> Sub
         if refusal:
             plan.refused[index], plan.start = refusal, index + 1
         else:
-            plan.teaching[index] = latest[event.id] = event
+            plan.teaching[index] = latest[event.id] = _self_contained(model, event)
             if not isinstance(event, Forget):
                 labels.update(event.labels)
     return plan
@@ -70,6 +71,14 @@ def _must_wait(
         or model.is_clustered(event.id)
         or (evicting and any(id in model.examples or id in latest for id in unlabelled_ids))
     )
+
+
+def _self_contained(model: Model, event: Teaching) -> Teaching:
+    """A label for a clustered text carries that text, since another version may not cluster it."""
+    if isinstance(event, Relabel) and model.is_clustered(event.id):
+        member = model.discovery.member(event.id)
+        return replace(event, text=member.text, title=member.title)
+    return event
 
 
 def _refusal(model: Model, event: Teaching, pending_labels: Set[str]) -> BadMessage | None:

@@ -68,7 +68,7 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
 
     with open_store(config.state) as store:
         replica = open_for_teaching(store, config)
-        pipeline = Pipeline(replica, explain=explain)
+        pipeline = Pipeline(replica, explain=explain, memory=store.recent)
         snapshots = Snapshotter(store, replica, config.state)
         separator = replica.model.settings.separator
         corrections = reused_ids = 0

@@ -80,10 +80,14 @@ class CorrectionResolver:
         for part, messages in zip(batch, parsed, strict=True):
             if not part.records:
                 continue
-            found = seen_in(self._sources.number(_partition(part.records[0])), part.records, messages)
+            found = seen_in(
+                self._sources.number(_partition(part.records[0])), part.records, messages
+            )
             first, ahead = self._mark(part), self._logged_ahead.get(part.progress.key, ())
             is_all_new = first <= part.start and not ahead
-            seen += found if is_all_new else (s for s in found if s[2] >= first and s[2] not in ahead)
+            seen += (
+                found if is_all_new else (s for s in found if s[2] >= first and s[2] not in ahead)
+            )
         if forgotten := [id for id, _, _, _, is_forget in seen if is_forget]:
             self._recent.drop_texts(forgotten)
         if self._log.limit:
@@ -116,7 +120,9 @@ class CorrectionResolver:
         if not self._log.limit:
             return self._recent.recall([id]).get(id)
         marks, is_new = self._replica.marks, record.offset >= self._mark(part)
-        label = Sighting(self._sources.number(_partition(record)), record.offset, record.timestamp, False)
+        label = Sighting(
+            self._sources.number(_partition(record)), record.offset, record.timestamp, False
+        )
         # A backlog of feedback is read in step with the input, as it was when it was sent.
         is_backlog = record.topic == self._feedback and record.offset < part.progress.backlog_end
         if is_new and is_backlog and self._waiting.for_a_later_text(record, marks):

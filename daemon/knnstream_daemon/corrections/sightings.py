@@ -37,7 +37,9 @@ class Sources:
     def partition(self, number: int) -> TopicPartition | None:
         """None if it is on a feedback topic that is no longer read."""
         rest, topic = divmod(number, 2)
-        return TopicPartition(self.topics[topic], rest % 2**18) if topic < len(self.topics) else None
+        return (
+            TopicPartition(self.topics[topic], rest % 2**18) if topic < len(self.topics) else None
+        )
 
 
 def seen_in(source: int, records: Iterable[Any], parsed: Iterable[Parsed]) -> Iterator[Seen]:
@@ -56,7 +58,9 @@ def meant_by(label: Sighting, sightings: Sequence[Sighting]) -> Sighting | None:
     Offsets say what is earlier within a partition, and timestamps across partitions. The log's own
     order says little, since a batch may be read twice.
     """
-    log = [s for s in dict.fromkeys(sightings) if s.source != label.source or s.offset < label.offset]
+    log = [
+        s for s in dict.fromkeys(sightings) if s.source != label.source or s.offset < label.offset
+    ]
     texts = [s for s in log if not s.is_forget]
     earlier = [s for s in texts if s.source == label.source or s.time <= label.time]
     if not texts:

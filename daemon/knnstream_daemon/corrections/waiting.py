@@ -67,7 +67,9 @@ class Waiting:
             extent = self._extents[own] = self._measure()
         for partition in self._reader.partitions(self._input):
             mark = marks.get(self._sources.key(partition))
-            if partition == own or not (head := self._head(partition, mark and mark.taught, extent)):
+            if partition == own or not (
+                head := self._head(partition, mark and mark.taught, extent)
+            ):
                 continue
             # Of two labels that would wait for each other's partition, the earlier goes first.
             waits_for_us = (

@@ -26,7 +26,7 @@ def open_store(config: StateConfig) -> Store:
         raise SettingsError("state.url must be a redis:// or rediss:// URL, or a file's path")
     if re.fullmatch(r"[^/]+:\d+(/\d*)?", url):
         raise SettingsError("state.url looks like a Redis address: begin it with redis://")
-    return SqliteStore(Path(config.url).expanduser(), config.timeout_seconds)
+    return SqliteStore(Path(config.url).expanduser(), config)
 
 
 def open_replica(

@@ -35,6 +35,8 @@ end
 
 _APPEND_BLOCK = """
 local block, limit = ARGV[1], tonumber(ARGV[2])
+-- A full Redis checks only a script's first write, and must not refuse a command's forget.
+if not limit then redis.call('HDEL', HEAD, '') end
 local dropped, held = head('dropped'), head('records')
 if redis.call('RPUSH', IDS, block) == 1 then held = 0 end
 held = held + records(block)
@@ -105,7 +107,9 @@ class RedisRecentTables:
         self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows))
 
     def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
-        return {id: body for id, body in zip(ids, self._run(_READ_TEXTS, *ids), strict=True) if body}
+        return {
+            id: body for id, body in zip(ids, self._run(_READ_TEXTS, *ids), strict=True) if body
+        }
 
     def delete_texts(self, ids: Sequence[str]) -> None:
         self._run(_DELETE_TEXTS, *ids)

@@ -10,8 +10,10 @@ from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, Position
 from knnstream.migrations import encode_entry
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import redis_scripts as scripts
+from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.redis_client import RedisClient
 from knnstream_daemon.stores.redis_persistence import RedisPersistence
+from knnstream_daemon.stores.redis_recent import RedisRecentTables
 from knnstream_daemon.stores.store import Manifest, Store, Switch, new_token
 
 _decode_marks = msgspec.json.Decoder(Marks, strict=False).decode
@@ -24,7 +26,8 @@ class RedisStore(Store):
         self._persistence = RedisPersistence(self._client, config.accept_loss)
         self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
         self._scripts: dict[str, Any] = {}
-        super().__init__(f"{self._client.address} (prefix {config.prefix})")
+        recent = RecentMessages(RedisRecentTables(self._client, config.prefix), config)
+        super().__init__(f"{self._client.address} (prefix {config.prefix})", recent)
 
     def manifest(self) -> Manifest | None:
         try:

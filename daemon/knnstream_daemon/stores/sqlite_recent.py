@@ -46,8 +46,8 @@ class SqliteRecentTables:
                 last, size = number, size + len(block)
                 if size >= PAGE_BYTES:
                     break
-            query = f"SELECT number - length(block) / {RECORD_BYTES} FROM recent_ids ORDER BY number"
-            (dropped,) = database.execute(f"{query} LIMIT 1").fetchone() or (0,)
+            query = f"SELECT number - length(block) / {RECORD_BYTES} FROM recent_ids"
+            (dropped,) = database.execute(f"{query} ORDER BY number LIMIT 1").fetchone() or (0,)
             return Page(blocks, last, continues, _last_number(database, "recent_ids") - dropped)
 
     def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:

@@ -11,7 +11,10 @@ from knnstream.errors import StateDamaged
 from knnstream.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
 from knnstream.migrations import encode_entry
 from knnstream.records import FORMAT
+from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.sqlite_file import SqliteFile
+from knnstream_daemon.stores.sqlite_recent import SqliteRecentTables
 from knnstream_daemon.stores.store import (
     LEASE_SECONDS,
     REPLY_BYTES,
@@ -33,10 +36,10 @@ class _Head(NamedTuple):
 
 
 class SqliteStore(Store):
-    def __init__(self, path: Path, timeout_seconds: float) -> None:
-        self._file = SqliteFile(path, timeout_seconds)
+    def __init__(self, path: Path, config: StateConfig) -> None:
+        self._file = SqliteFile(path, config.timeout_seconds)
         self._log_is_clean = True
-        super().__init__(str(path))
+        super().__init__(str(path), RecentMessages(SqliteRecentTables(self._file), config))
 
     def manifest(self) -> Manifest | None:
         if not self._file.has_tables():

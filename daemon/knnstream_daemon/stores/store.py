@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal, Self
@@ -27,6 +27,7 @@ from knnstream.model import Model
 from knnstream.records import FORMAT
 from knnstream.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
+from knnstream_daemon.stores.recent import RecentMessages
 
 # Each chunk renews the lease, so this is only how long a dead writer holds up the next.
 LEASE_SECONDS = 15
@@ -55,8 +56,9 @@ class _Superseded(Exception):
 class Store(ABC):
     """A `Journal` that lasts. `name` holds no secret."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, recent: RecentMessages) -> None:
         self.name = name
+        self.recent = recent
         self._records = RecordReader()
 
     @abstractmethod
@@ -108,6 +110,9 @@ class Store(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def drop_recent(self, ids: Collection[str]) -> None:
+        self.recent.drop(ids)
 
     def exists(self) -> bool:
         return self.manifest() is not None
