@@ -1,51 +1,62 @@
-"""A table's cells are all text. Give them the types that they would have had in JSON."""
+"""A table's cells are all text. Give them the values that they would have had in JSON."""
 
-import ast
 import re
 from typing import Any
 
 from knnstream.errors import InputError
-from knnstream.files.fields import Layout
+from knnstream.files.mapping import FieldMapping
+from knnstream.files.records import to_row
+from knnstream.files.rows import Row
+from knnstream.label_values import NULL_MARKS, NULL_VALUES
+from knnstream.numerals import respell
 
-_ROUNDED_NUMBER = re.compile(r"\d(\.\d+)?E\+\d\d")
-# Data frames write 7 as 7.0 when its column has a gap.
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_WRITTEN_LIST = re.compile(r"""\[\s*(['"].*['"]|[\d\s,]*)\s*\]""", re.DOTALL)
-_LIST_MARK = re.compile("[|;,；，]")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# A missing value to R, Python, a person or a localised spreadsheet, or else a category.
+_PERHAPS_NULL = re.compile(r"NA|None|(?i:null|nan|#?n/a)|[-–—?？]+|#NV|#N/[A-Z]|#[A-Z/0]+[!?]")
 
 
-def message_fields(record: dict[str, str], layout: Layout) -> dict[str, Any]:
-    given_id = record.get(layout.id[0], "") if layout.id else ""
-    if _ROUNDED_NUMBER.fullmatch(given_id):
-        raise InputError(
-            f"id {given_id} is a number that a spreadsheet has rounded: export the column as text"
-        )
-    names = [path[0] for path in (layout.id, layout.labels, *layout.levels) if path]
-    numbers = {name: whole[1] for name in names if (whole := _WHOLE_NUMBER.fullmatch(record[name]))}
-    fields = layout.fields(record | numbers)
-    if isinstance(forget := fields.get("forget"), str):
-        fields["forget"] = _TRUTH.get(forget.casefold(), forget)
-    if isinstance(label := fields.get("label"), str) and _WRITTEN_LIST.fullmatch(label):
-        fields["labels"] = fields.pop("label")
-    if isinstance(labels := fields.get("labels"), str):
-        fields["labels"] = _label_list(labels)
+def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping) -> Row:
+    options = mapping.options
+    record: dict[str, Any] = dict(cells)
+    for name, *_ in mapping.text:
+        if cells[name] in NULL_MARKS:
+            record[name] = ""
+    for name, *_ in (*mapping.title, *mapping.id, *mapping.forget):
+        if cells[name] in NULL_VALUES or cells[name] in options.null_values:
+            record[name] = ""
+    for name, *_ in (*mapping.id, *mapping.forget):
+        record[name] = _respell(name, record[name])
+    for name, *_ in mapping.forget:
+        record[name] = _TRUTH.get(record[name].casefold(), record[name])
+    if not options.ignore_labels:
+        for name, *_ in mapping.all_labels:
+            record[name] = _label(name, cells[name], mapping)
+
+    row = to_row(file, line, record, mapping)
+    row.record = cells
     # An empty cell is the only way for a table to leave the text out of a correction.
-    teaches = fields.get("label") or fields.get("labels") or fields.get("forget")
-    if teaches and given_id and fields.get("text") == "" and "title" not in fields:
+    fields = row.fields
+    teaches = "label" in fields or "labels" in fields or fields.get("forget")
+    if options.ignore_labels:
+        teaches = teaches or any(cells[name] for name, *_ in mapping.all_labels)
+    if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
         del fields["text"]
-    return fields
+    return row
 
 
-def _label_list(cell: str) -> list[Any]:
-    if _WRITTEN_LIST.fullmatch(cell):
-        try:
-            return [str(item) if type(item) is int else item for item in ast.literal_eval(cell)]
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            raise InputError(f"labels {cell[:60]!r} is not a list") from None
-    if mark := _LIST_MARK.search(cell):
+def _label(column: str, cell: str, mapping: FieldMapping) -> str:
+    if cell in NULL_VALUES or cell in mapping.options.null_values + mapping.options.kept_labels:
+        return cell
+    if _PERHAPS_NULL.fullmatch(cell):
         raise InputError(
-            f"labels {cell[:60]!r} may be one label or several: "
-            f"pass --label-delimiter {mark[0]!r}, or --label-field for a single label"
+            f"{column!r}: {cell!r} may be a category or stand for no label: "
+            f"pass --keep-label={cell!r} or --null-value={cell!r}"
         )
-    return [cell]
+    return _respell(column, cell)
+
+
+def _respell(column: str, cell: str) -> str:
+    try:
+        return respell(cell)
+    except InputError as error:
+        raise InputError(f"{column!r}: {error}") from None

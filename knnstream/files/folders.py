@@ -4,15 +4,18 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from knnstream.errors import InputError
-from knnstream.files.fields import Layout, list_names
 from knnstream.files.lines import MAX_LINE_CHARS, check_decoded, read_lines
+from knnstream.files.mapping import FieldMapping, list_names
+from knnstream.files.records import to_row
 from knnstream.files.rows import BadRow, FileOptions, Row
+from knnstream.label_values import is_plain
 
 _COLUMNS = ("path", "text", "label")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
-_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".parquet"}
 
 
 def message_files(folder: Path) -> list[Path]:
@@ -31,23 +34,23 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row | BadRow]]:
-    layout = Layout(_COLUMNS, options)
-    if layout.missing:
+    mapping = FieldMapping(_COLUMNS, options)
+    if mapping.missing:
         raise InputError(
-            f"{folder}: no field {list_names(sorted(layout.missing))}; "
+            f"{folder}: no field {list_names(sorted(mapping.missing))}; "
             f"a folder's fields are {list_names(_COLUMNS)}"
         )
     for path in message_files(folder):
         try:
             record = _record(path, path.relative_to(folder), options)
-            yield path, Row(str(path), 1, layout.fields(record), record, layout.used)
+            yield path, to_row(str(path), 1, record, mapping)
         except InputError as error:
             yield path, BadRow(str(path), str(error))
         except OSError as error:
             yield path, BadRow(str(path), error.strerror or "cannot be read")
 
 
-def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, str]:
+def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:
     if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES:
         raise InputError("in a folder each file is one message: name this file itself instead")
     levels = relative.parent.parts
@@ -67,4 +70,6 @@ def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, str]:
                 raise InputError(f"the file is longer than {MAX_LINE_CHARS:,} characters")
     text = "".join(pieces).strip()
     check_decoded(text, options.encoding)
-    return {"path": relative.as_posix(), "text": text, "label": options.separator.join(levels)}
+    label = options.separator.join(levels)
+    # A folder is a category even if it is called "null".
+    return {"path": relative.as_posix(), "text": text, "label": label if is_plain(label) else [label]}

@@ -13,7 +13,31 @@ MAX_LINE_CHARS = 4_000_000
 
 Lines = Iterator[tuple[int, str]]
 
+# The first bytes of files that people take for tables.
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or an archive: save it as CSV, or unpack it",
+    b"\xd0\xcf\x11\xe0": "a workbook: save it as CSV",
+    b"PAR1\x15": "a Parquet file: save it as CSV or JSON Lines",
+    b"ARROW1\0": "an Arrow file: save it as CSV or JSON Lines",
+    b"Obj\x01": "an Avro file: save it as CSV or JSON Lines",
+    b"SQLite format 3\0": "an SQLite database: export its rows as CSV, or name a state with --state",
+    b"knnstream\0": "a backup: restore it with `knnstream state import`",
+    b"%PDF-": "a PDF file, not text",
+    b"BZh91AY": "compressed with bzip2: unpack it",
+    b"\xfd7zXZ": "compressed with xz: unpack it",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it",
+    b"7z\xbc\xaf": "an archive: unpack it",
+    b"Rar!\x1a": "an archive: unpack it",
+}
+_MAX_SKIPPED_PIECES = 10
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class CannotResume(Exception):
+    """A row is so far past a limit that the next one is not looked for.
+
+    The message starts with the number of the row's line.
+    """
 
 
 def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
@@ -22,9 +46,10 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
     Bytes that do not fit the encoding are kept as surrogates, so that `check_decoded` can
     refuse the one row that holds them.
     """
-    start = stream.peek(4)[:4]
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is a workbook or an archive: save it as CSV, or unpack it")
+    start = stream.peek(16)
+    for opening, what in _NOT_TEXT.items():
+        if start.startswith(opening):
+            raise InputError(f"{name} is {what}")
     binary = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
     number = 1
     try:
@@ -47,14 +72,17 @@ def check_decoded(text: str, encoding: str) -> None:
         raise InputError(_wrong_encoding(encoding))
 
 
-def check_length(line: str, rest: Lines) -> None:
-    """Refuse a line that is past the limit, and skip what remains of it."""
+def check_length(number: int, line: str, rest: Lines) -> None:
+    """Refuse a line that is past the limit, and skip what remains of it if that is soon done."""
     if len(line) < MAX_LINE_CHARS - 1 or line.endswith("\n"):
         return
-    for _, piece in rest:
+    problem = f"the line is longer than {MAX_LINE_CHARS:,} characters"
+    for skipped, (_, piece) in enumerate(rest):
         if piece.endswith("\n"):
             break
-    raise InputError(f"the line is longer than {MAX_LINE_CHARS:,} characters")
+        if skipped == _MAX_SKIPPED_PIECES:
+            raise CannotResume(f"{number}: {problem}")
+    raise InputError(problem)
 
 
 def _wrong_encoding(encoding: str) -> str:

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from knnstream.errors import InputError
-from knnstream.files.fields import Layout
 from knnstream.files.folders import message_files, read_folder
+from knnstream.files.header import header_in
 from knnstream.files.json_rows import OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
-from knnstream.files.lines import Lines, check_decoded, check_length, read_lines
+from knnstream.files.lines import CannotResume, Lines, check_decoded, check_length, read_lines
+from knnstream.files.mapping import FieldMapping
+from knnstream.files.records import to_row
 from knnstream.files.rows import BadRow, FileOptions, Format, Row
-from knnstream.files.tables import header_in, read_table
+from knnstream.files.tables import read_table
 
 STANDARD_INPUT = Path("-")
 
@@ -26,11 +28,6 @@ _SUFFIXES = {
     ".tsv": Format.TSV,
     ".tab": Format.TSV,
 }
-
-
-def read_rows(path: Path | str, options: FileOptions | None = None) -> Iterator[Row | BadRow]:
-    """Yield the rows of one file or folder. `InputError` means that the rest cannot be read."""
-    return FileReader([Path(path)]).rows(options or FileOptions())
 
 
 class FileReader:
@@ -78,6 +75,8 @@ class FileReader:
             self._stream = stream if self.total_bytes else None
             try:
                 yield from _rows(read_lines(stream, name, options.encoding), name, options)
+            except CannotResume as error:
+                raise InputError(f"{name}:{error}") from None
             finally:
                 self._stream = None
         self._finished_bytes += _size(path) or 0
@@ -116,28 +115,27 @@ def _rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRo
     if chosen is Format.TEXT:
         return _plain_rows(lines, name, options)
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
-        return read_table(lines, name, options)
+        return read_table(lines, name, replace(options, format=chosen))
     if OPENS_DOCUMENT.match(opening) or (chosen is Format.JSON and opening.strip() == "[]"):
         return JsonRows(name, options).from_document(lines)
     if chosen or OPENS_OBJECT.match(opening):
         return JsonRows(name, options).from_lines(lines)
     header = header_in(opening, options)
-    if options.text_field or options.label_fields or (header and len(header[0]) > 1):
+    if options.text_fields or options.label_fields or (header and len(header.names) > 1):
         return read_table(lines, name, options)
     return JsonRows(name, options).from_lines(lines, or_text=True)
 
 
 def _plain_rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRow]:
-    layout = Layout(["text"], options)
-    if layout.missing:
+    mapping = FieldMapping(["text"], options)
+    if mapping.missing:
         raise InputError(f"{name}: plain text has no fields to name")
     for number, line in lines:
         try:
-            check_length(line, lines)
+            check_length(number, line, lines)
             check_decoded(line, options.encoding)
         except InputError as error:
             yield BadRow(f"{name}:{number}", str(error))
             continue
         if text := line.strip():
-            record = {"text": text}
-            yield Row(name, number, layout.fields(record), record, layout.used)
+            yield to_row(name, number, {"text": text}, mapping)

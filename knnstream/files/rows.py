@@ -1,11 +1,15 @@
-"""What a file reader is told, and what it yields."""
+"""The options for reading a file, and the rows that come out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
+
+from knnstream.fields import FieldNames
+
+# The keys that lead to a value in nested objects. A table's column has one.
+KeyPath = tuple[str, ...]
 
 
 class Format(StrEnum):
@@ -18,37 +22,56 @@ class Format(StrEnum):
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How to read a file. A field that is named here must exist in it.
+    """How to read a file: the options of docs/files.md, and the config's keys that bear on it.
 
-    `aliases` gives a field a second usual name, such as the one it has on the input topic.
+    `names` and `copy` are the config's `messages.fields` and `messages.copy`.
+    With `ignore_labels` the labels are not read, and so cannot make a row bad.
     """
 
     format: Format | None = None
     encoding: str = "utf-8"
-    text_field: str | None = None
-    title_field: str | None = None
-    id_field: str | None = None
-    label_fields: tuple[str, ...] = ()
-    id_prefix: str = ""
     columns: tuple[str, ...] = ()
-    label_delimiter: str | None = None
+    quotes: bool | None = None
+    text_fields: tuple[str, ...] = ()
+    title_fields: tuple[str, ...] = ()
+    id_fields: tuple[str, ...] = ()
+    id_prefix: str = ""
+    label_fields: tuple[str, ...] = ()
+    label_delimiters: tuple[str, ...] = ()
+    null_values: tuple[str, ...] = ()
+    kept_labels: tuple[str, ...] = ()
+    ignore_labels: bool = False
     separator: str = "/"
-    aliases: Mapping[str, str] = field(default_factory=dict)
+    names: FieldNames = field(default_factory=FieldNames)
+    copy: tuple[str, ...] = ()
+
+    @property
+    def named_fields(self) -> tuple[str, ...]:
+        """The fields that were asked for by name, each of which the file must have."""
+        return *self.text_fields, *self.title_fields, *self.id_fields, *self.label_fields
 
 
 class Row(Struct, gc=False):
-    """One message: its `fields` under their standard names, and its `record` as it was written."""
+    """One message of a file.
+
+    `record` is the row as it was written, and `fields` the message under the default names.
+    `used` says which parts of the record became fields, and `copied` is for the result to repeat.
+    """
 
     file: str
     line: int
     fields: dict[str, Any]
     record: dict[str, Any]
-    # The keys that lead to each part of the record that became a field.
-    used: list[tuple[str, ...]]
+    used: list[KeyPath]
+    copied: dict[str, Any] | None = None
 
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in self.fields or "title" in self.fields
 
 
 class BadRow(Struct, gc=False):

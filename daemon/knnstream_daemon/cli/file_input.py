@@ -1,35 +1,44 @@
 """Messages from files, with a progress bar and an account of the rows that could not be used."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from knnstream.errors import InputError
-from knnstream.fields import pick
-from knnstream.files import BadRow, FileReader, Row
-from knnstream.files.batches import full_batches, ready_batches
+from knnstream.files import MessageReader
+from knnstream.files.messages import Batch
 from knnstream.files.reader import STANDARD_INPUT
-from knnstream.messages import BadMessage, Message, Parser, TeachingMode
+from knnstream.messages import Message
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config import Config
 
-BATCH_SIZE = 500
 MAX_LISTED = 10
+MAX_COUNTED = 1000
 
 
 class BadRows:
-    """Names bad rows on standard error: all of them if they will be left out, else the first."""
+    """Names bad rows on standard error: all of them if they will be left out, else the first.
 
-    def __init__(self, *, list_all: bool) -> None:
+    Where one bad row `stops` the command anyway, it does not read on past a thousand.
+    """
+
+    def __init__(self, *, list_all: bool, stops: bool = False) -> None:
         self.count = 0
+        self.notes: dict[str, str] = {}  # what to add to the refusal of a file's correction
         self._list_all = list_all
+        self._stops = stops
 
     def add(self, where: str, problem: str) -> None:
         self.count += 1
         if self._list_all or self.count <= MAX_LISTED:
             say(f"{where}: {problem}")
+        if self._stops and self.count == MAX_COUNTED:
+            self.settle(f" up to {where}, so nothing was done", skip=False)
 
     def refuse(self, message: Message, problem: str) -> None:
+        if note := self.notes.get(message.partition):
+            problem = f"{note}; as a correction, {problem}"
         self.add(f"{message.partition}:{message.offset}", problem)
 
     def settle(self, consequence: str, *, skip: bool) -> None:
@@ -44,61 +53,66 @@ class BadRows:
 
 
 class FileInput:
-    """A message's `partition` and `offset` are its file and line."""
+    """The files of a command line. A message's `partition` and `offset` are its file and line."""
 
     def __init__(
-        self, paths: Sequence[Path], flags: FileFlags, config: Config, bad: BadRows
+        self,
+        paths: Sequence[Path],
+        flags: FileFlags,
+        config: Config,
+        bad: BadRows,
+        *,
+        ignore_labels: bool = False,
     ) -> None:
         self.bad = bad
-        self._files = FileReader(paths)
-        self._flags = flags
-        self._config = config
+        self._reader = MessageReader(paths, bad.add)
+        self._options = replace(flags.options(config), ignore_labels=ignore_labels)
+        self.is_pipe = self._reader.is_pipe
 
-    @property
-    def is_pipe(self) -> bool:
-        return self._files.total_bytes is None
-
-    def batches(self, separator: str, activity: str | None) -> Iterator[list[Row | BadRow]]:
-        """The rows. With an `activity`, a bar shows how far the caller has come in the files."""
-        files = self._files
+    def batches(
+        self,
+        separator: str,
+        activity: str | None,
+        categories: Collection[str] = (),
+        *,
+        wait: bool = False,
+    ) -> Iterator[Batch]:
+        """As `MessageReader.batches`. With an `activity`, a bar shows how much has been read."""
+        reader, files = self._reader, self._reader.files
         known_empty = len(files.empty)
-        rows = files.rows(self._flags.options(self._config, separator))
-        if files.total_bytes is None:
-            yield from ready_batches(rows, BATCH_SIZE)
-        elif activity is None:
-            yield from full_batches(rows, BATCH_SIZE)
-        else:
-            with progress(f"{activity} (%)", 100) as advance:
-                shown = 0
-                for batch in full_batches(rows, BATCH_SIZE):
-                    yield batch
-                    percent = 100 * files.bytes_read // max(files.total_bytes, 1)
-                    advance(percent - shown)
-                    shown = percent
+        batches = reader.batches(replace(self._options, separator=separator), categories, wait=wait)
+        if activity and files.total_bytes:
+            batches = self._with_bar(batches, activity, files.total_bytes)
+        for batch in batches:
+            self.bad.notes |= reader.textless
+            yield batch
         for path in files.empty[known_empty:]:
             if path != STANDARD_INPUT:
                 say(f"{path} has no rows.")
 
-    def parse(
-        self, rows: Iterable[Row | BadRow], separator: str, teaching: TeachingMode = "on"
-    ) -> Iterator[tuple[Row, Message]]:
-        parser = Parser(separator=separator, teaching=teaching)
-        copy = self._config.messages.copy
-        for row in rows:
-            if isinstance(row, BadRow):
-                self.bad.add(row.where, row.problem)
-                continue
-            try:
-                message = parser.parse_fields(row.fields)
-            except BadMessage as error:
-                self.bad.add(row.where, str(error))
-                continue
-            message.partition, message.offset = row.file, row.line
-            if copy:
-                message.copied = pick(row.record, copy)
-            yield row, message
-
-    def messages(self, separator: str, activity: str | None) -> Iterator[Message]:
-        for batch in self.batches(separator, activity):
-            for _, message in self.parse(batch, separator):
+    def messages(
+        self,
+        separator: str,
+        activity: str | None,
+        categories: Collection[str] = (),
+        *,
+        wait: bool = False,
+    ) -> Iterator[Message]:
+        for batch in self.batches(separator, activity, categories, wait=wait):
+            for _, message in batch:
                 yield message
+
+    def explain_corrections(self, remedy: str) -> None:
+        """Say how many rows were left out because they only teach, and labels are ignored."""
+        if count := self._reader.corrections_left_out:
+            notes = "".join(f" ({note})" for note in self._reader.textless.values() if note)
+            say(f"Left out {counted(count, 'row')} without a text{notes}: {remedy}.")
+
+    def _with_bar(self, batches: Iterator[Batch], activity: str, total: int) -> Iterator[Batch]:
+        with progress(f"{activity} (%)", 100) as advance:
+            shown = 0
+            for batch in batches:
+                yield batch
+                percent = 100 * self._reader.files.bytes_read // total
+                advance(percent - shown)
+                shown = percent

@@ -15,28 +15,41 @@ FilesArgument = Annotated[list[Path], typer.Argument(metavar="FILE...", help=FIL
 OptionalFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]", help=FILES_HELP)]
 
 
-def _named(help: str, metavar: str = "NAME") -> Any:
+def _option(help: str, metavar: str = "NAME") -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
 @dataclass(frozen=True)
 class FileFlags:
-    text_field: Annotated[str | None, _named("The column or key of the text.")] = None
-    label_field: Annotated[
-        list[str] | None, _named("That of the label. Repeat it for one column a level.")
+    text_field: Annotated[
+        list[str] | None, _option("The column or key of the text. Repeat it to join several.")
     ] = None
-    title_field: Annotated[str | None, _named("That of the title.")] = None
-    id_field: Annotated[str | None, _named("That of the id. A missing id comes from the text.")] = (
-        None
-    )
-    id_prefix: Annotated[str, _named("Put before each id. {file} is the file's name.", "TEXT")] = ""
+    label_field: Annotated[
+        list[str] | None, _option("That of the label. Repeat it for one column a level.")
+    ] = None
+    title_field: Annotated[list[str] | None, _option("That of the title.")] = None
+    id_field: Annotated[
+        list[str] | None, _option("That of the id. A missing id comes from the text.")
+    ] = None
+    id_prefix: Annotated[str, _option("Put before each id. {file} is the file's name.", "TEXT")] = ""
     label_delimiter: Annotated[
-        str | None, _named("What stands between several labels in one cell.", "TEXT")
+        list[str] | None, _option("What stands between several labels in one cell.", "TEXT")
+    ] = None
+    null_value: Annotated[
+        list[str] | None, _option("A cell that stands for no label, such as NA.", "TEXT")
+    ] = None
+    keep_label: Annotated[
+        list[str] | None, _option("A label to take as it is written, such as None.", "TEXT")
     ] = None
     columns: Annotated[
-        str | None, _named("The columns of a table without a header, such as text,label.", "NAMES")
+        list[str] | None,
+        _option("The columns of a table without a header, such as text,label.", "NAMES"),
     ] = None
-    encoding: Annotated[str, _named("The files' encoding, such as gbk or utf-16.")] = "utf-8"
+    quotes: Annotated[
+        bool | None,
+        typer.Option("--quotes/--no-quotes", help="Whether a table's cells may be quoted."),
+    ] = None
+    encoding: Annotated[str, _option("The files' encoding, such as gbk or utf-16.")] = "utf-8"
     format: Annotated[
         Format | None, typer.Option(help="Default: by the file's name, else by its first line.")
     ] = None
@@ -44,21 +57,20 @@ class FileFlags:
         bool, typer.Option("--skip-bad-rows", help="Report rows that cannot be used, and succeed.")
     ] = False
 
-    def options(self, config: Config, separator: str) -> FileOptions:
-        names = config.messages.fields
+    def options(self, config: Config) -> FileOptions:
         return FileOptions(
             format=self.format,
             encoding=self.encoding,
-            text_field=self.text_field,
-            title_field=self.title_field,
-            id_field=self.id_field,
-            label_fields=tuple(self.label_field or ()),
+            columns=tuple(name.strip() for each in self.columns or () for name in each.split(",")),
+            quotes=self.quotes,
+            text_fields=tuple(self.text_field or ()),
+            title_fields=tuple(self.title_field or ()),
+            id_fields=tuple(self.id_field or ()),
             id_prefix=self.id_prefix,
-            columns=tuple(map(str.strip, self.columns.split(","))) if self.columns else (),
-            label_delimiter=self.label_delimiter,
-            separator=separator,
-            aliases={
-                field: getattr(names, field)
-                for field in ("id", "title", "text", "label", "labels", "forget")
-            },
+            label_fields=tuple(self.label_field or ()),
+            label_delimiters=tuple(self.label_delimiter or ()),
+            null_values=tuple(self.null_value or ()),
+            kept_labels=tuple(self.keep_label or ()),
+            names=config.messages.fields,
+            copy=config.messages.copy,
         )

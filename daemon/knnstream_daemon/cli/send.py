@@ -10,6 +10,7 @@ import typer
 from knnstream.events import Forget
 from knnstream.fields import FieldNames
 from knnstream.files import Row
+from knnstream.label_values import is_plain
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import Message
 from knnstream.settings import ModelSettings
@@ -36,6 +37,10 @@ def send(
     no_labels: Annotated[
         bool, typer.Option("--no-labels", help="Leave the labels out, so that nothing is learned.")
     ] = False,
+    all_fields: Annotated[
+        bool,
+        typer.Option("--all-fields", help="Also send the fields that the config does not use."),
+    ] = False,
     flags: FileFlags,
 ) -> None:
     """Produce files to the input topic, keyed by id.
@@ -48,54 +53,66 @@ def send(
 
     config = load_config(config_file)
     topic = topic or config.kafka.topics.input
-    source = FileInput(files, flags, config, BadRows(list_all=flags.skip_bad_rows))
-    if not source.is_pipe and not flags.skip_bad_rows:
-        for _ in _records(source, config, "Checking", no_labels=False):
-            pass
-        source.bad.settle(", so nothing was sent", skip=False)
+    if not flags.skip_bad_rows:
+        check = FileInput(
+            files, flags, config, BadRows(list_all=False, stops=True), ignore_labels=no_labels
+        )
+        if not check.is_pipe:
+            for _ in _records(check, config, "Checking", all_fields):
+                pass
+            check.bad.settle(", so nothing was sent", skip=False)
+    bad = BadRows(list_all=flags.skip_bad_rows)
+    source = FileInput(files, flags, config, bad, ignore_labels=no_labels)
     if config.kafka.topics.feedback and topic == config.kafka.topics.input and not no_labels:
         say(f"Labels on {topic} are ignored: to teach, pass --topic {config.kafka.topics.feedback}")
 
     with closing(connect_admin(config.kafka)) as admin:
         ensure_topics(admin, config.kafka, [topic])
     with closing(connect_producer(config.kafka)) as producer:
-        count = send_all(producer, topic, _records(source, config, "Sending", no_labels))
+        count = send_all(producer, topic, _records(source, config, "Sending", all_fields))
     print(f"Sent {counted(count, 'message')} to {topic}")
-    source.bad.settle(" and did not go with the rest", skip=flags.skip_bad_rows)
+    source.explain_corrections("they only teach, and --no-labels was given")
+    bad.settle(" and did not go with the rest", skip=flags.skip_bad_rows)
 
 
-def _records(source: FileInput, config: Config, activity: str, no_labels: bool) -> Iterator[Record]:
+def _records(source: FileInput, config: Config, activity: str, all_fields: bool) -> Iterator[Record]:
     separator = ModelSettings().updated(config.model).separator
-    for rows in source.batches(separator, activity):
-        for row, message in source.parse(rows, separator):
-            if no_labels:
-                message.teaching = None
-            if subject := message.document or message.teaching:
-                value = msgspec.json.encode(_value(row, message, config.messages.fields))
-                if len(value) > MAX_MESSAGE_BYTES:
-                    source.bad.add(row.where, f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
-                else:
-                    yield row.where, subject.id.encode(), value
+    for batch in source.batches(separator, activity):
+        for row, message in batch:
+            subject = message.document or message.teaching
+            assert subject
+            others = _unread_fields(row) if all_fields else {}
+            fields = _with_message((row.copied or {}) | others, message, config.messages.fields)
+            value = msgspec.json.encode(fields)
+            if len(value) > MAX_MESSAGE_BYTES:
+                source.bad.add(row.where, f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
             else:
-                say(f"{row.where}: left out by --no-labels, as it has no text")
+                yield row.where, subject.id.encode(), value
 
 
-def _value(row: Row, message: Message, names: FieldNames) -> dict[str, Any]:
-    """The row with its fields under the names that the daemon reads, and its other fields kept."""
+def _unread_fields(row: Row) -> dict[str, Any]:
+    record = row.record
+    for path in row.used:
+        record = _with(record, path, None)
+    return record
+
+
+def _with_message(value: dict[str, Any], message: Message, names: FieldNames) -> dict[str, Any]:
+    """Return a copy of `value` with the message's fields, under the names that the daemon reads."""
     document, teaching = message.document, message.teaching
     subject = document or teaching
     labels = list(getattr(teaching, "labels", ()))
+    is_single = len(labels) == 1 and is_plain(labels[0])
     fields = {
         names.id: subject.id if subject else None,
         names.title: document.title or None if document else None,
         names.text: document.text if document else None,
-        names.label: labels[0] if len(labels) == 1 else None,
-        names.labels: labels if len(labels) > 1 else None,
+        names.label: labels[0] if is_single else None,
+        names.labels: labels if labels and not is_single else None,
         names.forget: True if isinstance(teaching, Forget) else None,
     }
-    value = row.record
     # A column that only shares a field's name must go too, or the daemon would read it.
-    for path in (*row.used, *((name,) for name in fields), *(name.split(".") for name in fields)):
+    for path in (*((name,) for name in fields), *(name.split(".") for name in fields)):
         value = _with(value, path, None)
     for name, content in fields.items():
         value = _with(value, name.split("."), content)
