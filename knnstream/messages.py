@@ -120,7 +120,7 @@ class Parser:
             get(record, fields.title),
         )
         forget = get(record, fields.forget)
-        id = "" if id is None else _read_id(id, fields.id, forgetting=forget is True)
+        id = read_id(id, fields.id, forgetting=forget is True)
 
         labels: tuple[str, ...] = ()
         if self._teaching != "off":
@@ -196,7 +196,10 @@ def id_from_text(text: str, title: str = "") -> str:
     return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=8).hexdigest()
 
 
-def _read_id(value: Any, field: str, forgetting: bool) -> str:
+def read_id(value: Any, field: str, forgetting: bool) -> str:
+    """The id in a field's value, which is empty if there is none. Raises BadMessage."""
+    if value is None:
+        return ""
     try:
         if type(value) is not str:
             if type(value) is bool or not isinstance(value, Number):

@@ -72,4 +72,8 @@ def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:
     check_decoded(text, options.encoding)
     label = options.separator.join(levels)
     # A folder is a category even if it is called "null".
-    return {"path": relative.as_posix(), "text": text, "label": label if is_plain(label) else [label]}
+    return {
+        "path": relative.as_posix(),
+        "text": text,
+        "label": label if is_plain(label) else [label],
+    }

@@ -1,4 +1,4 @@
-"""Notice a label that is really several, such as 物流#投诉 in a file that has both by themselves."""
+"""Notice a label that is really several: 物流#投诉 in a file that also has each alone."""
 
 import re
 from collections.abc import Callable, Collection, Iterable

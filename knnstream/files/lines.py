@@ -20,7 +20,7 @@ _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file: save it as CSV or JSON Lines",
     b"ARROW1\0": "an Arrow file: save it as CSV or JSON Lines",
     b"Obj\x01": "an Avro file: save it as CSV or JSON Lines",
-    b"SQLite format 3\0": "an SQLite database: export its rows as CSV, or name a state with --state",
+    b"SQLite format 3\0": "an SQLite database: save it as CSV, or name a state with --state",
     b"knnstream\0": "a backup: restore it with `knnstream state import`",
     b"%PDF-": "a PDF file, not text",
     b"BZh91AY": "compressed with bzip2: unpack it",

@@ -12,8 +12,6 @@ from knnstream.files.records import name_of_text
 from knnstream.files.rows import BadRow, FileOptions, Row
 from knnstream.messages import Message, Parser
 
-BATCH_SIZE = 500
-
 Batch = list[tuple[Row, Message]]
 
 
@@ -23,10 +21,13 @@ class MessageReader:
     `on_bad_row` is called with the place and the problem of each row that is left out.
     """
 
-    def __init__(self, paths: Sequence[Path], on_bad_row: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], on_bad_row: Callable[[str, str], None], batch_size: int = 500
+    ) -> None:
         self.files = FileReader(paths)
         self.corrections_left_out = 0  # by `ignore_labels`
         self._paths = paths
+        self._batch_size = batch_size
         self._on_bad_row = on_bad_row
         # For each file, a note that names its fields, until one of its rows has a text.
         self.textless: dict[str, str] = {}
@@ -48,7 +49,7 @@ class MessageReader:
         parser = Parser(separator=options.separator)
         self.corrections_left_out = 0
         rows = self.files.rows(options) if held is None else held
-        for batch in (ready_batches if self.is_pipe else full_batches)(rows, BATCH_SIZE):
+        for batch in (ready_batches if self.is_pipe else full_batches)(rows, self._batch_size):
             parsed = (self._parse(row, options, parser, joined) for row in batch)
             yield [each for each in parsed if each]
 

@@ -57,7 +57,9 @@ class RowSplitter:
         cells = None
         try:
             feed = self._feed(taken)
-            cells = next(csv.reader(feed, delimiter=self._delimiter, skipinitialspace=True, strict=True))
+            cells = next(
+                csv.reader(feed, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+            )
         except csv.Error:
             pass
         except CannotResume:

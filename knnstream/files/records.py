@@ -45,7 +45,9 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
 
 def name_of_text(options: FileOptions) -> str:
     """The names under which a text was looked for, for an error message."""
-    return " or ".join(map(repr, options.text_fields or dict.fromkeys([options.names.text, "text"])))
+    return " or ".join(
+        map(repr, options.text_fields or dict.fromkeys([options.names.text, "text"]))
+    )
 
 
 def _has_unread_text(record: dict[str, Any], mapping: FieldMapping) -> bool:

@@ -63,6 +63,51 @@ def test_the_order_of_the_file_does_not_matter(cli, tmp_path):
     assert len({example.labels for example in list(models[1].examples.values())[:20]}) > 5
 
 
+def taught_order(state):
+    return list(stored(state).examples)
+
+
+def test_rows_of_one_text_keep_their_order_also_through_an_export(cli, learn, state, tmp_path):
+    texts = ["账号 无法登录", "账号无法登录！", "账号無法登錄"] * 2
+    rows = [
+        {"id": id, "text": t, "label": f"类{id}"} for id, t in zip("caebfd", texts, strict=True)
+    ]
+    learn([*rows[:3], *STARTERS, *rows[3:]])
+    cli("state", "export", tmp_path / "out.jsonl", "--state", state)
+    cli("learn", tmp_path / "out.jsonl", "--state", tmp_path / "copy")
+    for each in (state, tmp_path / "copy"):
+        assert [id for id in taught_order(each) if id.isalpha()] == list("caebfd")
+
+
+@pytest.mark.parametrize("last", [STARTERS[0], {"id": "1", "label": "售后/催款"}])
+def test_the_last_row_of_a_text_is_taught_last_even_if_it_is_stored(learn, state, last):
+    learn(STARTERS[:1])
+    learn([{**STARTERS[0], "id": "9", "label": "财务"}, last])
+    assert taught_order(state) == ["9", "1"]
+
+
+def test_subject_and_body_are_both_learned(learn, state):
+    rows = [{"id": 1, "subject": "退款", "body": "没到账", "label": "售后"}]
+    learn(rows, "--text-field", "subject", "--text-field", "body")
+    assert stored(state).examples["1"].text == "退款\n没到账"
+
+
+def test_a_file_without_texts_is_told_so(learn):
+    code, _, err = learn([{"id": 1, "msg": "退款", "label": "售后"}])
+    assert code == 1
+    assert "rows.jsonl:1: no 'text' among 'id', 'msg', 'label'" in err
+
+
+def test_a_joined_label_is_found_in_a_pipe(cli, state):
+    table = "text,label\na,物流#投诉\n" + "b,物流\n" * 2000 + "c,投诉\n"
+    code, _, err = cli("learn", "-", "--state", state, stdin=table)
+    assert (code, "stdin:2: label '物流#投诉'" in err) == (1, True)
+
+
+def test_a_hopeless_file_is_not_read_to_its_end(learn):
+    assert "rows.jsonl:1000, so nothing" in learn([{"body": "a"}] * 1500).err
+
+
 def test_a_correction_in_the_same_file_wins(learn, state):
     _, out, err = learn([*STARTERS, {"id": "2", "label": "物流/丢件"}])
     assert out.startswith("3 added")

@@ -38,11 +38,20 @@ def test_columns_go_under_the_names_that_the_daemon_reads(
     table = tmp_path / "a.csv"
     table.write_text("ID,Content,kind,label,shop\n1,slow,a|b,stale,north\n2,dear,,stale,south\n")
     fields = ["--text-field", "content", "--label-field", "kind", "--label-delimiter", "|"]
-    assert send(table, "-c", config, *fields).code == 0
+    assert send(table, "-c", config, *fields, "--all-fields").code == 0
     assert values(kafka_server.read(unique_name)) == [
         {"id": "1", "ticket": {"body": "slow"}, "labels": ["a", "b"], "shop": "north"},
         {"id": "2", "ticket": {"body": "dear"}, "shop": "south"},
     ]
+
+
+def test_only_the_fields_in_use_are_published(send, kafka_server, unique_name, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("messages: {copy: [customer.tier]}")
+    row = {"id": "1", "text": "slow", "labels": ["null"], "customer": {"tier": 2}}
+    private = {"phone": "555", "customer": {"tier": 2, "address": "1 North Road"}}
+    assert send(write(tmp_path / "a.jsonl", [row | private]), "-c", config).code == 0
+    assert values(kafka_server.read(unique_name)) == [row]
 
 
 def test_a_pipe_without_labels_to_another_topic(send, kafka_server):

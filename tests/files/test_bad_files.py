@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnstream.errors import InputError
-from knnstream.files import BadRow, FileOptions, FileReader, Row, read_rows
+from knnstream.files import BadRow, FileReader, Row
+from tests.files.reading import read_rows, save
 
 
 def read(tmp_path, name, content, **options):
-    path = tmp_path / name
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_rows(path, FileOptions(**options)))
+    return read_rows(save(tmp_path, name, content), **options)
 
 
 @pytest.mark.parametrize(
@@ -22,7 +21,7 @@ def read(tmp_path, name, content, **options):
     [
         (b'{"text": "cut', "not a JSON object"),
         (b"[]", "not a JSON object"),
-        (b"[" * 100_000, "not a JSON object"),
+        (b"[" * 100_000, "nested more than"),
         ('{"text": "退款"}'.encode("gbk"), "--encoding"),
         (b'{"content": "a"}', "--text-field"),
         (b'{"id": 1.2345678901234567e18, "text": "a"}', "lost digits"),
@@ -57,6 +56,11 @@ def test_bad_table_row_leaves_its_neighbours(tmp_path, line, cause):
     assert (first.line, last.line) == (2, 5)
 
 
+def test_half_an_emoji_in_an_array_is_one_bad_row(tmp_path):
+    bad, good = read(tmp_path, "a.json", '[\n{"text": "\\ud83d cut"},\n{"text": "b"}]')
+    assert (bad.where[-2:], "surrogate" in bad.problem, good.line) == (":2", True, 3)
+
+
 def test_open_quote_says_how_much_it_took(tmp_path):
     (bad,) = read(tmp_path, "a.csv", 'id,text\n1,"a\n2,b\n3,c\n')
     assert bad.where.endswith(":2")
@@ -77,19 +81,24 @@ def test_bad_levels(tmp_path, row, cause):
         ("a.csv", "导出\nid,content,label\n1,a,b\n", {}, r"a.csv:2: no column 'text'.*'content'"),
         ("a.csv", "text,label\na,b\n", {"label_fields": ("kind",)}, "a.csv:1: no column 'kind'"),
         ("a.csv", "text,label,label\na,b,c\n", {}, "a.csv:1: 'label', 'label' could each be"),
-        ("a.csv", "内容,类别\n".encode("gbk"), {"text_field": "内容"}, "a.csv:1: not UTF-8"),
+        ("a.csv", "内容,类别\n".encode("gbk"), {"text_fields": ("内容",)}, "a.csv:1: not UTF-8"),
         ("a.csv", "text\na\n".encode("utf-16"), {}, "a.csv:1: .*--encoding"),
         ("a.txt", "text\na\n".encode("utf-16-le"), {}, "a.txt:1: .*--encoding"),
         ("a.csv", "text\na\n", {"encoding": "klingon"}, "'klingon' is not a text encoding"),
         ("a.csv", "a,b,c\n", {"columns": ("text", "label")}, "a.csv:1: .*2 cells of --columns"),
-        ("a.jsonl", '{"text": "a"}\n', {"id_field": "key"}, "no row has the field 'key'"),
+        ("a.jsonl", '{"text": "a"}\n', {"id_fields": ("key",)}, "no row has the field 'key'"),
         ("a.json", '[\n{"text": "a"},\n{"text": b}\n]', {}, "a.json:3: not valid JSON"),
-        ("a.json", '[\n{"text": "a"},\n', {}, "a.json:3: the JSON array is cut off"),
+        ("a.json", '[\n{"text": "a"},\n', {}, "a.json:2: the JSON is cut off"),
         ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n' * 99)[:-9], {}, "cut off or damaged"),
         ("a.csv.gz", gzip.compress(b"text\n" + b"a\n" * 99_999)[:-9], {}, "cut off or damaged"),
         ("a.xlsx", b"PK\x03\x04...", {}, "save it as CSV"),
+        ("a.parquet", b"PAR1\x15\x04\x15\xa0", {}, "is a Parquet file"),
+        ("a.csv.xz", b"\xfd7zXZ\0", {}, "compressed with xz"),
+        ("a.json", '[\n{"text": "退款"}]'.encode("gbk"), {}, "a.json:2: not UTF-8"),
+        ("a.json", '[{"text": "' + "a" * 4_200_000, {}, "a.json:1: the item is longer"),
+        ("a.json", '[{"x": ' + "[" * 1_000_000, {}, "a.json:1: .*nested more than"),
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_unreadable_file(tmp_path, name, content, options, message):
     with pytest.raises(InputError, match=message):

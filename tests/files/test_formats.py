@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from knnstream.files import FileOptions, Format, Row, read_rows
+from knnstream.fields import FieldNames
+from knnstream.files import Format, Row
+from tests.files.reading import read_rows
 
 MESSAGES = [
     {"id": "1", "text": "退款什么时候到账", "label": "售后/退款"},
@@ -25,7 +27,7 @@ def table(delimiter=",", header="id¦text¦label\n", body=BODY):
 
 
 def fields(path, **options):
-    rows = list(read_rows(path, FileOptions(**options)))
+    rows = read_rows(path, **options)
     assert all(isinstance(row, Row) for row in rows), rows
     return [row.fields for row in rows]
 
@@ -86,10 +88,10 @@ def test_one_column_a_level(tmp_path):
     )
     assert fields(
         path,
-        id_field="工单号",
+        id_fields=("工单号",),
         id_prefix="t-",
-        title_field="subject",
-        text_field="内容",
+        title_fields=("subject",),
+        text_fields=("内容",),
         label_fields=("一级", "二级"),
     ) == [
         {"id": "t-7", "title": "急", "text": "退钱", "label": "售后/退款"},
@@ -101,7 +103,7 @@ def test_one_column_a_level(tmp_path):
 def test_nested_fields_and_aliases(tmp_path):
     path = tmp_path / "a.jsonl"
     path.write_text('{"id": 1, "body": {"content": "退钱"}, "kind": 0}\n{"id": 2, "text": "好"}\n')
-    assert fields(path, aliases={"text": "body.content", "label": "kind"}) == [
+    assert fields(path, names=FieldNames(text="body.content", label="kind")) == [
         {"id": "1", "text": "退钱", "label": "0"},
         {"id": "2", "text": "好"},
     ]
@@ -126,7 +128,7 @@ def test_single_column_keeps_its_commas(tmp_path):
 def test_several_labels_in_a_cell(tmp_path, cell, delimiter):
     path = tmp_path / "a.csv"
     path.write_text(f"id,text,labels\n1,又慢又贵,{cell}\n")
-    assert fields(path, label_delimiter=delimiter)[0]["labels"] == ["a", "b"]
+    assert fields(path, label_delimiters=tuple(delimiter or ()))[0]["labels"] == ["a", "b"]
 
 
 def test_corrections_in_a_table(tmp_path):
@@ -158,7 +160,9 @@ def test_folder_for_each_category(tmp_path):
         (tmp_path / name).write_bytes(text.encode("gbk"))
     (tmp_path / "物流/.DS_Store").write_bytes(b"\0\xff")
     (tmp_path / "物流/Thumbs.db").write_bytes(b"\0\xff")
-    assert sorted(fields(tmp_path, encoding="gbk", id_field="path"), key=lambda row: row["id"]) == [
+    assert sorted(
+        fields(tmp_path, encoding="gbk", id_fields=("path",)), key=lambda row: row["id"]
+    ) == [
         {"id": "售后/退款/1.txt", "text": "退钱\n快点", "label": "售后/退款"},
         {"id": "物流/1.txt", "text": "太慢", "label": "物流"},
     ]

@@ -108,7 +108,14 @@ def test_a_label_with_brackets_or_marks_is_itself(read, label):
 
 @pytest.mark.parametrize(
     "label",
-    ["[物流, 投诉]", "{物流,投诉}", '[{"name": "物流"}]', '{"物流": 1}', "[np.str_('物流')]", "[“物流”]"],
+    [
+        "[物流, 投诉]",
+        "{物流,投诉}",
+        '[{"name": "物流"}]',
+        '{"物流": 1}',
+        "[np.str_('物流')]",
+        "[“物流”]",
+    ],
 )
 def test_any_other_structure_is_refused_by_name(read, label):
     with pytest.raises(InputError, match=r"物流.* is neither a label nor a list"):

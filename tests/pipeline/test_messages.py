@@ -136,6 +136,14 @@ def test_a_copied_field_may_not_hide_a_field_of_the_result():
         check_copied(["label"])
 
 
+@pytest.mark.parametrize("path", ["*", "customer.*", "$.shop", "items[0]"])
+def test_a_pattern_is_refused_rather_than_matching_nothing(path):
+    with pytest.raises(SettingsError, match="name each field"):
+        check_copied([path])
+    with pytest.raises(SettingsError, match="name each field"):
+        FieldNames(text=path)
+
+
 def test_with_teaching_off_labels_are_ignored_but_a_forget_is_not_swallowed():
     message = parse({"id": "1", "text": "t", "label": {"not": "read"}}, teaching="off")
     assert (message.document, message.teaching) == (Document("1", "t"), None)

@@ -13,6 +13,7 @@ from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config import Config
 
+BATCH_SIZE = 500
 MAX_LISTED = 10
 MAX_COUNTED = 1000
 
@@ -65,7 +66,7 @@ class FileInput:
         ignore_labels: bool = False,
     ) -> None:
         self.bad = bad
-        self._reader = MessageReader(paths, bad.add)
+        self._reader = MessageReader(paths, bad.add, BATCH_SIZE)
         self._options = replace(flags.options(config), ignore_labels=ignore_labels)
         self.is_pipe = self._reader.is_pipe
 

@@ -31,7 +31,9 @@ class FileFlags:
     id_field: Annotated[
         list[str] | None, _option("That of the id. A missing id comes from the text.")
     ] = None
-    id_prefix: Annotated[str, _option("Put before each id. {file} is the file's name.", "TEXT")] = ""
+    id_prefix: Annotated[str, _option("Put before each id. {file} is the file's name.", "TEXT")] = (
+        ""
+    )
     label_delimiter: Annotated[
         list[str] | None, _option("What stands between several labels in one cell.", "TEXT")
     ] = None

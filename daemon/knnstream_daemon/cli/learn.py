@@ -1,16 +1,12 @@
 """`knnstream learn`: teach a state the labelled rows of files."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from knnstream.errors import InputError
-from knnstream.events import Teaching
-from knnstream.files.batches import full_batches
-from knnstream.importing import Change, Import
-from knnstream.replica import ENTRY_EVENTS, Replica
+from knnstream.importing import Change, ImportPlan, teach
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
@@ -39,46 +35,41 @@ def learn(
     from knnstream_daemon.stores import Snapshotter, open_replica, open_store
 
     config = load_config(config_file, state)
-    bad = BadRows(list_all=flags.skip_bad_rows)
+    bad = BadRows(list_all=flags.skip_bad_rows, stops=not flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad)
     with open_store(config.state) as store:
         # The rows are checked first, so that a bad file neither creates nor changes a state.
         replica = open_replica(store, write=not dry_run) if store.exists() else None
         model = replica.model if replica else empty_model(config)
         report_unused_settings(model, config)
-        messages = source.messages(model.settings.separator, "Reading")
-        rows = Import(messages, bad.refuse, replace_texts=replace)
-        events, counts = rows.changes(model)
+        separator = model.settings.separator
+        messages = source.messages(separator, "Reading", model.taxonomy.members, wait=True)
+        plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
+        events, counts = plan.changes(model)
         bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)
         if not counts:
-            raise InputError(nothing_to_learn(rows))
+            raise InputError(nothing_to_learn(plan))
         if not dry_run:
             if replica is None:
                 replica = open_for_teaching(store, config)
-            _teach(replica, events)
+            with progress("Learning", len(events)) as advance:
+                teach(replica, events, advance)
             Snapshotter(store, replica, config.state).save()
-    explain_left_out(rows)
+    explain_left_out(plan)
     print(_summary(counts) + (" (dry run: nothing was changed)" if dry_run else ""))
 
 
-def nothing_to_learn(rows: Import) -> str:
-    if rows.unlabelled:
+def nothing_to_learn(plan: ImportPlan) -> str:
+    if plan.unlabelled:
         return "no row has a label: name its field with --label-field, or a table's --columns"
     return "there are no rows to learn"
 
 
-def explain_left_out(rows: Import) -> None:
-    if rows.unlabelled:
-        say(f"Left out {counted(rows.unlabelled, 'row')} without a label.")
-    if rows.repeated:
-        say(f"{counted(rows.repeated, 'row')} repeated an earlier row's id; the last label counts.")
-
-
-def _teach(replica: Replica, events: Sequence[Teaching]) -> None:
-    with progress("Learning", len(events)) as advance:
-        for batch in full_batches(events, ENTRY_EVENTS):
-            replica.append(batch)
-            advance(len(batch))
+def explain_left_out(plan: ImportPlan) -> None:
+    if plan.unlabelled:
+        say(f"Left out {counted(plan.unlabelled, 'row')} without a label.")
+    if plan.repeated:
+        say(f"{counted(plan.repeated, 'row')} repeated an earlier row's id; the last label counts.")
 
 
 def _summary(counts: Counter[Change]) -> str:

@@ -75,7 +75,9 @@ def send(
     bad.settle(" and did not go with the rest", skip=flags.skip_bad_rows)
 
 
-def _records(source: FileInput, config: Config, activity: str, all_fields: bool) -> Iterator[Record]:
+def _records(
+    source: FileInput, config: Config, activity: str, all_fields: bool
+) -> Iterator[Record]:
     separator = ModelSettings().updated(config.model).separator
     for batch in source.batches(separator, activity):
         for row, message in batch:

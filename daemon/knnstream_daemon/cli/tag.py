@@ -1,14 +1,13 @@
 """`knnstream tag`: results as JSON Lines for a file or a pipe."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import typer
 
 from knnstream.events import Learn
 from knnstream.fields import encode_result
-from knnstream.files import BadRow, Row
 from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import Message
 from knnstream.pipeline import Pipeline
@@ -43,24 +42,16 @@ def tag(
     """
     config = load_config(config_file, state)
     bad = BadRows(list_all=True)
-    source = FileInput(files or [STANDARD_INPUT], flags, config, bad)
+    source = FileInput(files or [STANDARD_INPUT], flags, config, bad, ignore_labels=not learn)
     (_tag_and_learn if learn else _only_tag)(source, config, explain or config.messages.explain)
     bad.settle("", skip=flags.skip_bad_rows)
 
 
 def _only_tag(source: FileInput, config: Config, explain: bool) -> None:
     model = read_model(config)
-    separator = model.settings.separator
-    corrections = 0
-    for rows in _batches(source, separator):
-        texts = [
-            row for row in rows if isinstance(row, BadRow) or {"text", "title"} & {*row.fields}
-        ]
-        corrections += len(rows) - len(texts)
-        messages = [message for _, message in source.parse(texts, separator, teaching="off")]
+    for messages in _batches(source, model.settings.separator):
         _write(messages, model.tag([m.document for m in messages if m.document], explain))
-    if corrections:
-        say(f"Left out {counted(corrections, 'row')} without a text: see --learn and --text-field.")
+    source.explain_corrections("see --learn and --text-field")
 
 
 def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
@@ -72,8 +63,7 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         snapshots = Snapshotter(store, replica, config.state)
         separator = replica.model.settings.separator
         corrections = reused_ids = 0
-        for rows in _batches(source, separator):
-            messages = [message for _, message in source.parse(rows, separator)]
+        for messages in _batches(source, separator, replica.model.taxonomy.members):
             reused_ids += sum(_reuses_id(message, replica.model.examples) for message in messages)
             outcome = pipeline.process(messages)
             _write(messages, outcome.results)
@@ -101,9 +91,12 @@ def _reuses_id(message: Message, examples: Mapping[str, Learn]) -> bool:
     return examples[document.id].text.strip() != document.text.strip()
 
 
-def _batches(source: FileInput, separator: str) -> Iterator[list[Row | BadRow]]:
+def _batches(
+    source: FileInput, separator: str, categories: Collection[str] = ()
+) -> Iterator[list[Message]]:
     """Results on a terminal are their own progress, and a bar would be drawn over them."""
-    return source.batches(separator, None if sys.stdout.isatty() else "Tagging")
+    for batch in source.batches(separator, None if sys.stdout.isatty() else "Tagging", categories):
+        yield [message for _, message in batch]
 
 
 def _write(messages: Sequence[Message], results: Sequence[Result | None]) -> None:

@@ -15,7 +15,7 @@ from knnstream.evaluation.protocol import Protocol, Step
 from knnstream.evaluation.report import Report
 from knnstream.fields import encode_result
 from knnstream.files.batches import full_batches
-from knnstream.importing import Import
+from knnstream.importing import ImportPlan
 from knnstream.messages import Message
 from knnstream.pipeline import Outcome
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
@@ -132,7 +132,7 @@ def _describe(run: RunFlags, protocol: Protocol) -> str:
 
 def _train(session: "Replay", training: FileInput, separator: str) -> None:
     """Teach as `knnstream learn` would."""
-    rows = Import(training.messages(separator, "Reading"), training.bad.refuse, replace_texts=False)
+    rows = ImportPlan(training.messages(separator, "Reading", wait=True), training.bad.refuse)
     if not rows:
         raise InputError(f"--train: {nothing_to_learn(rows)}")
     explain_left_out(rows)
