@@ -21,13 +21,13 @@ from knnstream import Classifier
 from knnstream.events import Learn
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
-from knnstream.text.analyzer import HAN, WORD_BREAK
+from knnstream.text.characters import HAN_RANGES, WORD_BREAK
 from knnstream.text.features import NGRAM_CHARS
 
 _analyzer = Analyzer(ModelSettings())
 _WORDS = re.compile(r"[^\W_]+").findall
-_HAN_RUNS = re.compile(f"[{HAN}]+").findall
-_OTHER_WORDS = re.compile(f"[^\\W_{HAN}]+").findall
+_HAN_RUNS = re.compile(f"[{HAN_RANGES}]+").findall
+_OTHER_WORDS = re.compile(f"[^\\W_{HAN_RANGES}]+").findall
 
 
 def features(text: str) -> list[str]:

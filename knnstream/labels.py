@@ -6,24 +6,34 @@ from collections.abc import Iterable
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
+from knnstream.text.characters import EMOJI_RANGES, INVISIBLE_RANGES
 
 DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
 _NAME_CHARS = len("new-3fa2c1")
 _SPACES = re.compile("[ \xa0\u2000-\u200a\u202f\u205f\u3000]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+# Joiners and selectors that change how an emoji, or a word of Persian or Hindi, is drawn stay.
+_JOINING_SCRIPTS = "\u0600-\u0dff"
+_INVISIBLE = re.compile(
+    f"((?<=[{_JOINING_SCRIPTS}])[\u200c\u200d](?=[{_JOINING_SCRIPTS}])"
+    f"|(?<=[{EMOJI_RANGES}\u2190-\u25ff©®‼⁉™ℹ㊗㊙])(?:\ufe0f?\u200d(?=[{EMOJI_RANGES}])|\ufe0f)"
+    "|\ufe0f(?=\u20e3)|(?<=🏴)[\U000e0020-\U000e007f]+)"
+    f"|[{INVISIBLE_RANGES}]"
+)
 
 
 def clean_label(label: str, separator: str) -> str:
-    """Return the label without spaces around its levels, or say why it cannot be taught.
+    """Drop invisible characters and the spaces around levels, or say why a label is refused.
 
     >>> clean_label(" 售后 / 退款", "/")
     '售后/退款'
     """
     if len(label) > MAX_LABEL_CHARS:
         raise InputError(f"label is longer than {MAX_LABEL_CHARS} characters")
+    visible = label if label.isascii() else _INVISIBLE.sub(r"\1", label)
     levels = [
         _SPACES.sub(" ", level).strip()
-        for level in unicodedata.normalize("NFC", label).split(separator)
+        for level in unicodedata.normalize("NFC", visible).split(separator)
     ]
     if len(levels) > MAX_LABEL_DEPTH:
         raise InputError(f"label {label!r} has more than {MAX_LABEL_DEPTH} levels")

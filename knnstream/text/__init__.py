@@ -1,4 +1,4 @@
-"""From text to words (`analyzer`) and from words to hashed features (`features`)."""
+"""How a text is read: `cleaning`, `normalizing`, words (`analyzer`), hashed `features`."""
 
 from knnstream.text.analyzer import Analyzer
 

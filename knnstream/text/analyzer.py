@@ -1,80 +1,113 @@
-"""Normalise a text and mark where its Chinese words end."""
+"""Clean and normalise a text, and mark where its words end."""
 
 import functools
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
+from typing import Protocol
 
-import opencc
+from knnstream.text.characters import AS_LETTERS, HAN_RANGES, WORD_BREAK, split_words
+from knnstream.text.cleaning import clean
+from knnstream.text.normalizing import normalize
 
-from knnstream.events import Document, Learn
-from knnstream.limits import MAX_TEXT_CHARS
-from knnstream.settings import ModelSettings
-
-# Ends a word without ending a run of Han characters, as a space or a comma does.
-WORD_BREAK = "\x1f"
-HAN = "\u3400-\u9fff\U00020000-\U000323af"
-EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
-
-_HAS_HAN = re.compile(f"[{HAN}]")
-_WORD = re.compile(f"[{EMOJI}]|[^\\W_{EMOJI}]+")
-# The segmenters cut accented Latin, Greek, Cyrillic, kana and so on into single letters.
-_OTHER_SCRIPT = "\u00c0-\u1fff\u3040-\u30ff\uac00-\ud7af"
-_HAS_OTHER_SCRIPT = re.compile(f"[{_OTHER_SCRIPT}]")
-_BROKEN_WORD = re.compile(f"(?<=[a-z{_OTHER_SCRIPT}]){WORD_BREAK}(?=[a-z{_OTHER_SCRIPT}])")
-# OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
-_UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff]")
-_PIECE = 1000
-_simplify: Callable[[str], str] = opencc.OpenCC("t2s").convert
-
-
-def normalize(text: str) -> str:
-    """Fold width, case and traditional characters.
-
-    >>> normalize("ＩＰＨＯＮＥ１５無法登錄")
-    'iphone15无法登录'
-    """
-    if not text.isprintable():
-        text = _UNSAFE.sub(" ", text)
-    if text.isascii():
-        return text.lower()
-    return _simplify(_nfkc(text)[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
+_HAS_HAN = re.compile(f"[{HAN_RANGES}]")
+_HAS_LETTER = re.compile(r"[^\W_]")
+# The segmenters cut all but Han and ASCII into single characters: accented Latin, Cyrillic, kana,
+# joined emoji, and the punctuation inside a word.
+_CUT_APART = "\u00c0-\u1fff\u200d\u3040-\u30ff\ua000-\ud7af\uff01-\uff5e"
+_HAS_CUT_APART = re.compile(f"[{_CUT_APART}]")
+_BROKEN_WORD = re.compile(
+    f"{WORD_BREAK}(?:(?<=[a-z{_CUT_APART}].)(?=[a-z{_CUT_APART}])|(?=[\u200d\uff01-\uff5e])"
+    "|(?<=[\u200d\uff01-\uff5e].)(?![\u3400-\u9fff]))"
+)
+# Each alternative starts with a literal, which lets the search skip ahead quickly.
+_WORD_PUNCTUATION = re.compile(
+    r"""
+      \+(?<=[a-z]\+)\+(?![a-z+]) | \+(?<=[a-z0-9]\+)(?![\w+])             # c++, disney+
+    | \+(?<=[a-z]\+)(?<![a-z0-9]..)(?![a-z0-9+])                          # a+
+    | \#(?<=[a-z]\#)(?<![a-z0-9\#]..)(?![a-z\#])                          # c#, but no hashtag
+    | -(?<=[a-z]-)(?<![a-z0-9'-]..)(?![\w-])                              # o-
+    | \.(?<![a-z0-9.)]\.)(?=net(?![a-z]))
+    """,
+    re.VERBOSE,
+)
+_FACE = re.compile(
+    r"(?:[:;=](?<![a-z0-9:;=].)['-]?(?:\)+|\(+|[dp/|])|<(?<!\w<)/?3|\^[_.-]?\^|>[_.]<|-_+-)"
+    r"(?![\w/])"
+)
+_HAS_WORD_PUNCTUATION = re.compile(r"[-+#.:;=<>^](?:(?<![.:])|[-'()dp/|]|net)")
+_PUNCTUATION_RUN = re.compile(r"[!-#%-/:-@\[-`{-~]+")
+_REPEATED = re.compile(r"(.)\1+")
+_PLACEHOLDERS = "-./_,"  # What people put in a field that they leave empty.
 
 
-def _nfkc(text: str) -> str:
-    if len(text) > _PIECE:  # Sorting a run of combining marks takes quadratic time.
-        return _nfkc(text[:_PIECE]) + _nfkc(text[_PIECE:])
-    # In two steps, since CPython can then skip its slow composing for most Chinese texts.
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
+class SegmenterSettings(Protocol):
+    @property
+    def segmenter(self) -> str: ...
+    @property
+    def user_words(self) -> tuple[str, ...]: ...
+
+
+class TitledText(Protocol):
+    @property
+    def title(self) -> str: ...
+    @property
+    def text(self) -> str: ...
 
 
 class Analyzer:
-    """
-    >>> Analyzer(ModelSettings()).words("快递三天没有更新, Café!")
-    ['快递', '三天', '没有', '更新', 'café']
+    """Turns a text into the words that the model reads.
+
+    >>> from knnstream.settings import ModelSettings
+    >>> Analyzer(ModelSettings()).words("你好，<b>快递</b>三天没有更新, Café C++ :(")
+    ['快递', '三天', '没有', '更新', 'café', 'c++', ':(']
     """
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: SegmenterSettings) -> None:
         self._settings = settings
 
     @functools.cached_property
     def _cut(self) -> Callable[[str], Iterable[str]]:
         return _segmenter(self._settings.segmenter, self._settings.user_words)
 
+    @functools.cached_property
+    def _punctuated_user_word(self) -> re.Pattern[str] | None:
+        """Finds the user's words that would fall apart at their punctuation, such as tcp/ip."""
+        words = {normalize(word) for word in self._settings.user_words if not word.isalnum()}
+        ordered = sorted(filter(_PUNCTUATION_RUN.search, words), key=lambda w: (-len(w), w))
+        if not ordered:
+            return None
+        return re.compile(f"(?<![a-z0-9])(?:{'|'.join(map(re.escape, ordered))})(?![a-z0-9])")
+
     def segment(self, text: str) -> str:
         """Return the normalised text with `WORD_BREAK` between words that nothing else parts."""
-        text = normalize(text[:MAX_TEXT_CHARS])
-        if not _HAS_HAN.search(text):
+        text = normalize(clean(text))
+        if self._punctuated_user_word:
+            text = self._punctuated_user_word.sub(_as_letters, text)
+        if _HAS_WORD_PUNCTUATION.search(text):
+            text = _WORD_PUNCTUATION.sub(_as_letters, _FACE.sub(_as_face, text))
+        if _HAS_HAN.search(text):
+            segmented = WORD_BREAK.join(self._cut(text))
+            return _BROKEN_WORD.sub("", segmented) if _HAS_CUT_APART.search(text) else segmented
+        if _HAS_LETTER.search(text) or split_words(text) or not text.strip(_PLACEHOLDERS):
             return text
-        segmented = WORD_BREAK.join(self._cut(text))
-        return _BROKEN_WORD.sub("", segmented) if _HAS_OTHER_SCRIPT.search(text) else segmented
+        return _PUNCTUATION_RUN.sub(_as_face, text)  # With no word, "???" is all that it says.
 
     def words(self, text: str) -> list[str]:
-        return _WORD.findall(self.segment(text))
+        return split_words(self.segment(text))
 
-    def document_words(self, document: Document | Learn) -> list[str]:
+    def document_words(self, document: TitledText) -> list[str]:
         return self.words(document.title) + self.words(document.text)
+
+
+def _as_letters(match: re.Match[str]) -> str:
+    return match[0].translate(AS_LETTERS)
+
+
+def _as_face(match: re.Match[str]) -> str:
+    """A word of its own, the same for :) and :-)))."""
+    face = _REPEATED.sub(r"\1", match[0].replace(":-", ":").replace(";-", ";"))
+    return f" {face.translate(AS_LETTERS)} "
 
 
 @functools.lru_cache(maxsize=2)

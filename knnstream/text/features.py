@@ -1,14 +1,13 @@
 """Hash a segmented text into counted terms: its words, then the n-grams of its opening."""
 
 import itertools
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from knnstream.compiling import Array, inlined, kernel, view
-from knnstream.text.analyzer import EMOJI, HAN, WORD_BREAK
+from knnstream.text.characters import BREAK, GAP, HAN, JOINER, LETTER, SYMBOL, character_kinds
 
 TITLE_END = "\x1e"
 MAX_FEATURES = 4096
@@ -17,7 +16,6 @@ NGRAM_CHARS = 200  # Further into a text, words alone do as well.
 # `weight` and `slot` (the term's place in the term table) are filled in when it is weighed.
 FEATURE = np.dtype([("term", "u4"), ("count", "i4"), ("weight", "f4"), ("slot", "i4")])
 
-_GAP, _LETTER, _HAN, _EMOJI, _BREAK = range(5)
 _WORD_SEED, _HAN_SEED, _PAIR_SEED, _PIECE_SEED = 0x1B873593, 0x2C1B3C6D, 0x297A2D39, 0x3C6EF372
 _TITLE_END, _SPACE = ord(TITLE_END), ord(" ")
 
@@ -48,20 +46,9 @@ def text_at(texts: Texts, row: int) -> Array:
     return texts.characters[texts.bounds[row] : texts.bounds[row + 1]]
 
 
-def _character_kinds() -> Array:
-    characters = np.arange(0x32400, dtype=np.uint32).view("U1")  # To the last Han character.
-    kinds = np.where(np.strings.isalnum(characters), _LETTER, _GAP).astype(np.uint8)
-    for kind, ranges in ((_HAN, HAN), (_EMOJI, EMOJI)):
-        for first, last in re.findall("(.)-(.)", ranges):
-            span = kinds[ord(first) : ord(last) + 1]
-            span[(span == _LETTER) | (kind == _EMOJI)] = kind
-    kinds[ord(WORD_BREAK)] = _BREAK
-    return kinds
-
-
 def new_bag() -> Bag:
     positions = np.zeros(4 * MAX_FEATURES, np.int16)
-    return Bag(np.zeros(MAX_FEATURES, FEATURE), positions, _character_kinds())
+    return Bag(np.zeros(MAX_FEATURES, FEATURE), positions, character_kinds())
 
 
 @kernel
@@ -95,21 +82,21 @@ def _add_words(bag: Bag, size: int, text: Array, count: int) -> int:
 
 @kernel
 def _add_ngrams(bag: Bag, size: int, text: Array, count: int) -> int:
-    """Han 1- and 2-grams; for other scripts, word pairs and character 4-grams."""
+    """Han 1- and 2-grams; word pairs and character 4-grams of other scripts; runs of symbols."""
     last_han = last_word = position = 0
     while position < len(text):
         kind = _kind(bag.kinds, text[position])
         end = position + 1
-        if kind == _HAN:
+        if kind == HAN:
             han = _mix(_HAN_SEED, text[position])
             size = _add(bag, size, han, count)
             if last_han:
                 size = _add(bag, size, _mix(last_han, text[position]), count)
             last_han, last_word = han, 0
-        elif kind != _BREAK:
+        elif kind != BREAK:
             last_han = 0
-        if kind == _LETTER:
-            while end < len(text) and _kind(bag.kinds, text[end]) == _LETTER:
+        if kind == LETTER:
+            while end < len(text) and _kind(bag.kinds, text[end]) == LETTER:
                 end += 1
             word = text[position:end]
             if last_word:
@@ -120,23 +107,34 @@ def _add_ngrams(bag: Bag, size: int, text: Array, count: int) -> int:
                 for at in range(first, first + 4):
                     piece = _mix(piece, word[at] if 0 <= at < len(word) else _SPACE)
                 size = _add(bag, size, piece, count)
+        elif kind == SYMBOL:  # The whole run tells five stars from one.
+            while end < len(text) and _kind(bag.kinds, text[end]) >= SYMBOL:
+                end += 1
+            run = _PIECE_SEED
+            for character in text[position:end]:
+                if _kind(bag.kinds, character) == SYMBOL:
+                    run = _mix(run, character)
+            size = _add(bag, size, run, count)
         position = end
     return size
 
 
 @inlined
 def _word_end(kinds: Array, text: Array, start: int) -> int:
-    if _kind(kinds, text[start]) == _EMOJI:
-        return start + 1
+    if _kind(kinds, text[start]) == SYMBOL:
+        end = start + 1
+        while end + 1 < len(text) and _kind(kinds, text[end]) == JOINER:
+            end += 2
+        return end
     end = start
-    while end < len(text) and _LETTER <= _kind(kinds, text[end]) <= _HAN:
+    while end < len(text) and LETTER <= _kind(kinds, text[end]) <= HAN:
         end += 1
     return end
 
 
 @inlined
 def _kind(kinds: Array, character: int) -> int:
-    kind: int = kinds[character] if character < len(kinds) else _GAP
+    kind: int = kinds[character] if character < len(kinds) else GAP
     return kind
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from knnstream import Classifier, InputError, SettingsError
 from knnstream.limits import MAX_TEXT_CHARS
-from knnstream.text.analyzer import normalize
+from knnstream.text.normalizing import normalize
 from tests.library.texts import corpus, starter, topic_texts
 
 

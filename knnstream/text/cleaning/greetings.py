@@ -1,0 +1,60 @@
+"""Drop the salutation and the pleasantries with which a message opens."""
+
+import re
+
+_HELLO = (
+    "hi|hiya|hello|hey|heya|howdy|greetings|good (?:morning|afternoon|evening|day)"
+    "|morning|afternoon|evening|to whom it may concern"
+)
+_ADDRESSEE = (
+    "there|all|everyone|everybody|folks|guys|friends?|again|sirs?|madam|team|support|staff"
+    "|customer|service|services|care|help|desk|helpdesk|and|or|to|the|you"
+)
+_FIRST_WORD = "i|my|we|can|could|how|what|why|where|when|please"
+_NAME = r"(?:(?:Mr|Mrs|Ms|Dr)\.|(?!I\b)[A-Z][\w'-]{1,20})"
+_PAUSE = r"[ \t]{0,3}(?:[,:;!.\n，！：。~～]|[-–—][ ])"
+_CHINESE_HELLO = "[你您][们們]?好|大家好|[早晚]上好|[上中下]午好|哈[喽囉罗]|嗨"
+_CHINESE_ADDRESSEE = (
+    "客服|[老]?[师師板闆]|先生|女士|小姐|[团團][队隊]|[经經]理|[总總]|各位|人[员員]|同事|[亲親]"
+    "|店家|商家|[卖賣]家|掌[柜櫃]|[领領][导導]|朋友|姐|哥"
+)
+_OPENING = re.compile(
+    rf"""(?:
+      (?i:{_HELLO.replace(" ", "[ ]")})
+        (?:(?:,?[ ](?i:{_ADDRESSEE})|[ /]{_NAME}|[ ]\w{{1,20}}[ ](?:team|support)){{0,5}}{_PAUSE}
+          |(?:[ ](?i:there|team|all))?[ ](?=(?i:{_FIRST_WORD})\b))
+    | (?i:dear)(?:[ /](?:(?:Mr|Mrs|Ms|Dr)\.|(?!(?i:i|my)\b)[\w'&-]{{1,20}})){{1,5}}{_PAUSE}
+    | {_NAME}(?:[ ]{_NAME}){{0,2}},\n(?=\s{{0,4}}[^a-z\s])
+    | (?i:(?:i[ ])?(?:hope|trust)[ ](?:you|this|all|that[ ]you|everything)[^.!?,\n]{{0,40}}?
+        \b(?:well|good|great|fine|ok|okay|day|week|weekend)(?:[ ]today)?
+        |(?:i[ ]am[ ]|i'm[ ])?sorry[ ](?:to|for)[ ](?:bother|troubl|disturb)\w{{0,3}}[ ]you)
+        {_PAUSE}
+    | (?:尊敬的|[亲親][爱愛]的|敬[爱愛]的)[^\W_]{{0,12}}{_PAUSE}
+    | (?:[^\W_]{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?[，,]?)?(?:{_CHINESE_HELLO})[呀啊]?
+        (?:{_PAUSE}|[ ]|(?=我|[请請][问問]))
+    | [^\W_]{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?好?[:：]\n
+    | (?:各位[^\W_]{{0,4}}|[^\W_]{{0,2}}(?:老[师師]|[经經]理|[领領][导導]))[们們]?好{_PAUSE}
+    | (?:[亲親]{{1,2}}|在[吗嗎么不]|(?:不好意思[，,]?)?打[扰擾](?:一下|了|您了))(?:{_PAUSE}|[ ?？])
+    )[\s,!.，！。~～?？]*""",
+    re.VERBOSE,
+)
+# A quick test that passes every text with a greeting, and few others.
+GREETING_START = re.compile(r"[A-Za-z]|.{0,18}[好嗨哈亲親敬扰擾在\n]")
+_HAS_WORD = re.compile(r"[^\W_]")
+_MOST_GREETINGS = 4
+
+
+def without_greeting(text: str) -> str:
+    """A text that only greets keeps its last greeting.
+
+    >>> without_greeting("Dear support team, I hope you are well. My card is lost.")
+    'My card is lost.'
+    >>> without_greeting("Hello Kitty lunch box"), without_greeting("Hello there!")
+    ('Hello Kitty lunch box', 'Hello there!')
+    """
+    for _ in range(_MOST_GREETINGS):
+        opening = _OPENING.match(text)
+        if not opening or not _HAS_WORD.search(text, opening.end()):
+            break
+        text = text[opening.end() :]
+    return text

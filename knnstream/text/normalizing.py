@@ -1,0 +1,92 @@
+"""Give one spelling to what can be written in several ways."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import opencc
+
+from knnstream.limits import MAX_TEXT_CHARS
+from knnstream.text.characters import EMOJI_RANGES, SYMBOL_JOINER
+
+# OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
+_UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff\U000323b0-\U0010ffff]")
+_PIECE = 1000
+_simplify: Callable[[str], str] = opencc.OpenCC("t2s").convert
+
+# Variants that OpenCC's simplifying leaves, then words of Taiwan and Hong Kong that mean nothing
+# else on the mainland. Its own regional tables would also rewrite mainland words such as 文件.
+_CHINESE_PAIRS = (
+    "帐账 著着 妳你 衞卫 牠它 祂他 麽么 裏里 綫线 甚么什么 身分身份 部份部分 计画计划 纪录记录 "
+    "连络联络 连系联系 软体软件 硬体硬件 网路网络 登入登录 简讯短信 资讯信息 讯息信息 萤幕屏幕 "
+    "滑鼠鼠标 硬碟硬盘 程式程序 预设默认 连结链接 列印打印 搜寻搜索 视讯视频 当机死机 宽频宽带"
+)
+_CHINESE_UNCHANGED = (
+    "帐篷 蚊帐 著名 著作 著称 显著 名著 原著 专著 编著 巨著 土著 卓著 纪录片 方程式"
+)
+_SPELLINGS = {
+    **{pair[: len(pair) // 2]: pair[len(pair) // 2 :] for pair in _CHINESE_PAIRS.split()},
+    **{word: word for word in _CHINESE_UNCHANGED.split()},
+    **{"伺服器": "服务器", "印表机": "打印机", "记忆体": "内存", "资料库": "数据库"},
+    **dict.fromkeys("’‘ʼ", "'"),
+    "i\u0307": "i",  # What folding case makes of İ.
+}
+_SPELLING = re.compile("|".join(sorted(_SPELLINGS, key=len, reverse=True)))
+
+_HAS_EMOJI = re.compile(f"[{SYMBOL_JOINER}\u20e3\U0001f1e6-\U0001f3ff]")
+# Skin tone, gender and the frame of a keycap do not change what an emoji says.
+_EMOJI_STYLE = re.compile(f"(?<=[^\\s])[\U0001f3fb-\U0001f3ff]|{SYMBOL_JOINER}[♀♂]|\u20e3")
+_LOOSE_JOINER = re.compile(
+    f"(?<![{EMOJI_RANGES}]){SYMBOL_JOINER}|{SYMBOL_JOINER}(?![{EMOJI_RANGES}])"
+)
+_FLAG = re.compile("([\U0001f1e6-\U0001f1ff])([\U0001f1e6-\U0001f1ff])")
+
+_NEGATED = "do|does|did|is|are|was|were|has|have|had|could|should|would|must|need|ca|wo|sha|ai"
+_HAS_CONTRACTION = re.compile(r"'|`|nt\b(?<![eu]nt)|[vr]ent\b|cannot")
+_CONTRACTION = re.compile(
+    rf"(?<![a-z])(?:(?P<verb>{_NEGATED})n['`]?t|(?P<can>can)not"
+    r"|(?P<subject>i|you|we|they|he|she|it|that|there|here|what|who|where|when|why|how"
+    r"|could|should|would)['`](?P<ending>m|re|ve|ll|d|s))(?![a-z])"
+)
+_VERBS = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
+_ENDINGS = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would", "s": "is"}
+
+
+def normalize(text: str) -> str:
+    """Fold width, case, traditional and variant characters, emoji styles and contractions.
+
+    >>> normalize("ＩＰＨＯＮＥ１５帳號無法登入")
+    'iphone15账号无法登录'
+    >>> normalize("I don’t know, it's 👍🏾")
+    'i do not know, it is 👍'
+    """
+    if not text.isprintable():
+        text = _UNSAFE.sub(" ", text)
+    if text.isascii():
+        text = text.lower()
+    else:
+        text = _simplify(_nfkc(text)[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
+        text = _SPELLING.sub(_usual_spelling, text)
+        if _HAS_EMOJI.search(text):
+            text = _LOOSE_JOINER.sub("", _EMOJI_STYLE.sub("", text))
+            text = _FLAG.sub(rf"\1{SYMBOL_JOINER}\2", text)
+    if ("n" in text or "'" in text) and _HAS_CONTRACTION.search(text):
+        text = _CONTRACTION.sub(_written_out, text)
+    return text
+
+
+def _nfkc(text: str) -> str:
+    if len(text) > _PIECE:  # Sorting a run of combining marks takes quadratic time.
+        return _nfkc(text[:_PIECE]) + _nfkc(text[_PIECE:])
+    # In two steps, since CPython can then skip its slow composing for most Chinese texts.
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
+
+
+def _usual_spelling(match: re.Match[str]) -> str:
+    return _SPELLINGS[match[0]]
+
+
+def _written_out(contraction: re.Match[str]) -> str:
+    if verb := contraction["verb"] or contraction["can"]:
+        return f"{_VERBS.get(verb, verb)} not"
+    return f"{contraction['subject']} {_ENDINGS[contraction['ending']]}"
