@@ -13,11 +13,19 @@ from knnstream.text.characters import EMOJI_RANGES, SYMBOL_JOINER
 _UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff\U000323b0-\U0010ffff]")
 _PIECE = 1000
 _simplify: Callable[[str], str] = opencc.OpenCC("t2s").convert
+# Simplifying is slow, and needless for a text in the characters of GB 2312, but for those that
+# OpenCC rewrites alone or in some phrase.
+_IN_PHRASES = "覆藉沈哩"
+_GB2312 = b"".join(bytes([row, cell]) for row in range(0xB0, 0xF8) for cell in range(0xA1, 0xFF))
+_SIMPLIFIED = {each for each in _GB2312.decode("gb2312", "ignore") if _simplify(each) == each}
+_EVERYDAY = re.compile(
+    f"[\0-\xff\u2010-\u2027、。《》【】{''.join(_SIMPLIFIED - set(_IN_PHRASES))}]*+"
+)
 
 # Variants that OpenCC's simplifying leaves, then words of Taiwan and Hong Kong that mean nothing
 # else on the mainland. Its own regional tables would also rewrite mainland words such as 文件.
 _CHINESE_PAIRS = (
-    "帐账 著着 妳你 衞卫 牠它 祂他 麽么 裏里 綫线 甚么什么 身分身份 部份部分 计画计划 纪录记录 "
+    "帐账 著着 坯坏 妳你 衞卫 牠它 祂他 麽么 裏里 綫线 甚么什么 身分身份 部份部分 纪录记录 "
     "连络联络 连系联系 软体软件 硬体硬件 网路网络 登入登录 简讯短信 资讯信息 讯息信息 萤幕屏幕 "
     "滑鼠鼠标 硬碟硬盘 程式程序 预设默认 连结链接 列印打印 搜寻搜索 视讯视频 当机死机 宽频宽带"
 )
@@ -42,7 +50,7 @@ _LOOSE_JOINER = re.compile(
 _FLAG = re.compile("([\U0001f1e6-\U0001f1ff])([\U0001f1e6-\U0001f1ff])")
 
 _NEGATED = "do|does|did|is|are|was|were|has|have|had|could|should|would|must|need|ca|wo|sha|ai"
-_HAS_CONTRACTION = re.compile(r"'|`|nt\b(?<![eu]nt)|[vr]ent\b|cannot")
+_BARE_NEGATION = re.compile(r"nt(?![a-z])(?:(?<=[odsti]nt)|(?<=[ch]ant)|(?<=[ae]rent|avent))")
 _CONTRACTION = re.compile(
     rf"(?<![a-z])(?:(?P<verb>{_NEGATED})n['`]?t|(?P<can>can)not"
     r"|(?P<subject>i|you|we|they|he|she|it|that|there|here|what|who|where|when|why|how"
@@ -65,12 +73,11 @@ def normalize(text: str) -> str:
     if text.isascii():
         text = text.lower()
     else:
-        text = _simplify(_nfkc(text)[:MAX_TEXT_CHARS].casefold())  # It may have grown eighteenfold.
+        text = _nfkc(text)[:MAX_TEXT_CHARS].casefold()  # It may have grown eighteenfold.
+        if not _EVERYDAY.fullmatch(text):
+            text = _plain_emoji(_simplify(text))
         text = _SPELLING.sub(_usual_spelling, text)
-        if _HAS_EMOJI.search(text):
-            text = _LOOSE_JOINER.sub("", _EMOJI_STYLE.sub("", text))
-            text = _FLAG.sub(rf"\1{SYMBOL_JOINER}\2", text)
-    if ("n" in text or "'" in text) and _HAS_CONTRACTION.search(text):
+    if "'" in text or "`" in text or "cannot" in text or _BARE_NEGATION.search(text):
         text = _CONTRACTION.sub(_written_out, text)
     return text
 
@@ -80,6 +87,13 @@ def _nfkc(text: str) -> str:
         return _nfkc(text[:_PIECE]) + _nfkc(text[_PIECE:])
     # In two steps, since CPython can then skip its slow composing for most Chinese texts.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
+
+
+def _plain_emoji(text: str) -> str:
+    if not _HAS_EMOJI.search(text):
+        return text
+    text = _LOOSE_JOINER.sub("", _EMOJI_STYLE.sub("", text))
+    return _FLAG.sub(rf"\1{SYMBOL_JOINER}\2", text)
 
 
 def _usual_spelling(match: re.Match[str]) -> str:

@@ -22,7 +22,10 @@ def labels_given(taught, tagged, **settings):
     """Each text is taught as a category of its own, named by its position."""
     classifier = Classifier(**settings)
     classifier.learn_many(taught, [str(place) for place in range(len(taught))])
-    return [each.label and int(each.label) for each in classifier.tag_many(tagged)]
+    return [
+        None if each.reason in ("novel", "blank") else int(each.candidates[0].label)
+        for each in classifier.tag_many(tagged)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,8 @@ def test_invisible_characters_change_no_word(invisible, text):
         ("帐户转帐", "账户转账"),
         ("很著急，為甚麼軟體無法登入", "很着急，为什么软件无法登录"),
         ("顯著的文件", "显著的文件"),
+        ("回覆沈默的藉口", "回复沉默的借口"),
+        ("回覆", "回复"),
         ("İstanbul", "istanbul"),
         ("#iphone# 1️⃣ ok :-)))", "iphone 1 ok :)"),
     ],

@@ -15,11 +15,10 @@ from knnstream.text.cleaning.signatures import SIGNATURE_HINT, without_signature
 
 __all__ = ["clean"]
 
-_PRINTABLE_INVISIBLE = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+# A quick test that passes every line with markup, an identifier or a quotation, and few others.
 _NOISE_HINT = re.compile(
-    rf"[<>&@/\[.:：0-9{_PRINTABLE_INVISIBLE}{INVISIBLE_RANGES[-3:]}-]"
-    r"(?:(?<![-.:：0-9])|(?<=[0-9])(?:[-. ()A-Za-z]{0,4}[0-9]){4}|(?<=--)"
-    r"|(?<=[wW]{3}\.)|(?<=wrote:)|(?<=道[:：])|(?<=[a-z]:) \S+ )"
+    rf"[<>＞&@/\[.:：0-9{INVISIBLE_RANGES}-](?:(?<![-.:：0-9])"
+    r"|(?<=[0-9])(?:[-. ()A-Za-z]{0,9}[0-9]){4}|(?<=--)|(?<=[wW]{3}\.)|(?<=wrote:)|(?<=道[:：]))"
 )
 
 

@@ -39,7 +39,10 @@ _OPENING = re.compile(
     re.VERBOSE,
 )
 # A quick test that passes every text with a greeting, and few others.
-GREETING_START = re.compile(r"[A-Za-z]|.{0,18}[好嗨哈亲親敬扰擾在\n]")
+GREETING_START = re.compile(
+    r"(?i:h(?:i|e[ly]|owd|ope)|good|gree|dear|morn|after|even|to w|trust|sorry"
+    r"|i(?: am|'m)? (?:hope|trust|sorry))|[嗨哈亲親在]|[^好敬扰擾\n]{0,64}+[好敬扰擾\n]"
+)
 _HAS_WORD = re.compile(r"[^\W_]")
 _MOST_GREETINGS = 4
 

@@ -6,7 +6,7 @@ import re
 _GONE = "\0"  # Stands where an identifier was, until the words that announce it are gone too.
 
 _URL_PATH = r"(?:[!#-&*-;=?-Z_a-z~|]*[\w/=#&%+-](?<![^!-~]))?"
-_HAS_LINK = re.compile(r"://|[wW]{3}\.|\.[a-z]{2,3}/|@|data:")
+_HAS_LINK = re.compile(r"[:.@](?:(?<=@)|//|(?<=[wW]{3}\.)|[a-z]{2,3}/|(?<=data:))")
 _LINK = re.compile(
     r"(?<![A-Za-z0-9])(?i:(?:https?|s?ftp)://|www\.|data:[a-z]+/)" + _URL_PATH + "|"
     r"(?<![A-Za-z0-9._%+-])(?:(?:mailto:)?[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
@@ -14,7 +14,7 @@ _LINK = re.compile(
     + _URL_PATH
     + ")"
 )
-_HAS_DIGITS = re.compile(r"[0-9](?:[-. ()A-Za-z]{0,4}[0-9]){4}")
+_HAS_DIGITS = re.compile(r"[0-9](?:[0-9]{4}|(?:(?:[-A-Za-z]{0,9}|[. ]|\) ?| \()[0-9]){7})")
 # Digits in groups, as in a telephone or card number; or one token, such as ORD-2025-48213.
 _NUMBER = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:\+\d{1,3}[ -]?)?(?:\(\d{1,4}\) ?)?\d{2,5}(?:[ .-]\d{2,8}){1,5}"
@@ -66,9 +66,15 @@ def without_identifiers(text: str) -> str:
         found.append(match[0])
         return _GONE
 
+    def take_number(match: re.Match[str]) -> str:
+        return take(match) if _is_identifier(match) else match[0]
+
     rest = _LINK.sub(take, text) if _HAS_LINK.search(text) else text
     if _HAS_DIGITS.search(rest):
-        rest = _NUMBER.sub(lambda each: take(each) if _is_identifier(each) else each[0], rest)
+        rest = "\n".join(
+            _NUMBER.sub(take_number, line) if _HAS_DIGITS.search(line) else line
+            for line in rest.split("\n")
+        )
     if not found:
         return text
     for kept in (_without_announcements(rest), rest):

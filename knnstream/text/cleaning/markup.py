@@ -22,9 +22,9 @@ _QUOTES = frozenset({"blockquote", "quote"})
 _WITHIN_A_LINE = re.compile(
     "[abisuq]|em|strong|span|font|mark|small|big|su[bp]|code|ins|del|abbr|wbr|url|color|size"
 )
-_INVISIBLE = re.compile(f"\x1b\\[[0-9;]*m|[{INVISIBLE_RANGES}]")  # With terminal colours.
+_INVISIBLE = re.compile(f"[{INVISIBLE_RANGES}]")
+_TERMINAL_COLOR = re.compile(r"\x1b\[[0-9;]*m")
 _EMOJI = re.compile(f"[{EMOJI_RANGES}]")
-_LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 _INDENT = re.compile(r"\n\s+")
 
 
@@ -44,8 +44,10 @@ def _character(entity: re.Match[str]) -> str:
 
 
 def _visible(text: str) -> str:
-    text = _LINE_END.sub("\n", text).replace("\xa0", " ").replace("\0", " ")
-    return _INVISIBLE.sub(_joiner_of_emoji, text)
+    text = "\n".join(text.splitlines()).replace("\xa0", " ").replace("\0", " ")
+    if "\x1b" in text:
+        text = _TERMINAL_COLOR.sub("", text)
+    return text if text.isascii() else _INVISIBLE.sub(_joiner_of_emoji, text)
 
 
 def _joiner_of_emoji(match: re.Match[str]) -> str:

@@ -4,7 +4,6 @@ import re
 
 _QUOTED_LINE = re.compile(r"^[ \t]*[>＞](?![\d=_.<]).*\n?", re.MULTILINE)
 _QUOTE_MARKS = re.compile(r"^[ \t>＞]+", re.MULTILINE)
-_HAS_ATTRIBUTION = re.compile("wrote:|写道|寫道")
 # "On 5 May, X wrote:". Its date or address tells it from a sentence of the message itself.
 _ATTRIBUTION = re.compile(
     r"(?:\bOn (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|\d)"
@@ -53,7 +52,8 @@ def _before_quotation(text: str) -> str:
     """Cut at the header of a quotation, unless its lines are marked and an answer may follow."""
     if ("原" in text or "riginal" in text) and (original := _ORIGINAL.search(text)):
         text = text[: original.start()]
-    if _HAS_ATTRIBUTION.search(text) and (header := _ATTRIBUTION.search(text)):
+    has_attribution = "wrote:" in text or "写道" in text or "寫道" in text
+    if has_attribution and (header := _ATTRIBUTION.search(text)):
         before, after = text[: header.start()], text[header.end() :].lstrip()
         text = f"{before}\n{_ATTRIBUTION.sub('', after)}" if after.startswith(">") else before
     if _has_headers(text):

@@ -32,7 +32,7 @@ _SIGN_OFF = re.compile(
 )
 _DELIMITER = re.compile(
     r"\n--[ ]{0,3}\n|(?P<weak>\n[-_=*—]{2,80}[ ]{0,3}\n|(?<=[.!?。！？])\s{1,3}(?:--?|[–—]{1,2}|~)"
-    r"|[ ]--[ ]|(?<=[。！？])——)"
+    r"|(?<=[。！？])——)"
 )
 _DEVICE = re.compile(
     r"(?:Sent (?:from|via|with|using)|Get Outlook for) (?:[\w-]{1,15} ){0,3}"
@@ -59,8 +59,12 @@ _MOST_NAME_PARTS = 24
 _HAS_WORD = re.compile(r"[^\W_]")
 # A quick test that passes every text with a signature, and few others.
 SIGNATURE_HINT = re.compile(
-    "\n|--|- |—|–|~|谢|謝|祝|颂|頌|此致|辛苦|麻烦|麻煩|盼|期待|我的|Sent |Get O|hank|HANK|hx|egards"
-    "|EGARDS|ishes|est\\b|ncerely|fully|ours\\b|dially|heers|armly|ake care|ppreciated|ave a|orward"
+    r"[\n.!?)\-–—~A-HJ-Z谢謝祝颂頌致辛烦煩盼待的。！？]"
+    r"(?:(?<![A-Z的])(?<![.!?)。！？-])|(?<=[.!?)。！？-])[^\d]|(?<=\W[A-Z])[a-zHE]|(?<=我的))"
+)
+_SIGN_OFF_HINTS = (
+    *"thank thx regards best wishes sincerely fully yours cordially cheers warmly care".split(),
+    *("appreciated", "have a", "forward", ",\n", ", \n", *"谢謝祝颂頌致辛烦煩盼待"),
 )
 
 
@@ -86,11 +90,15 @@ def _closing_start(text: str) -> int | None:
     first_word = _HAS_WORD.search(text)
     if not first_word:
         return None
-    if device := _DEVICE.search(text, first_word.end()):
+    has_device = "Sent " in text or "Outlook" in text or "我的" in text
+    if has_device and (device := _DEVICE.search(text, first_word.end())):
         return device.start()
-    for delimiter in _DELIMITER.finditer(text, first_word.end()):
+    has_rule = any(map(text.__contains__, ("--", " -", "\n-", "__", "==", "**", "–", "—", "~")))
+    for delimiter in _DELIMITER.finditer(text, first_word.end()) if has_rule else ():
         if not delimiter["weak"] or _is_signed(text[delimiter.end() :]):
             return delimiter.start()
+    if not any(map(text.lower().__contains__, _SIGN_OFF_HINTS)):
+        return None
     for sign_off in _SIGN_OFF.finditer(text, first_word.end()):
         rest = _POSTSCRIPT.split(text[sign_off.end() :], maxsplit=1)[0].strip()
         if _is_signed(rest) or not (_HAS_WORD.search(rest) or sign_off["unlisted"]):
