@@ -6,10 +6,11 @@ import hashlib
 import msgspec
 
 from knnstream.settings import ModelSettings
-from knnstream.text.analyzer import Analyzer, normalize
+from knnstream.text.analyzer import Analyzer
+from knnstream.text.normalizing import normalize
 
 # Raise this with any change that makes the same events give other arrays.
-ALGORITHM = 2
+ALGORITHM = 3
 
 # Names, numbers, slang, ambiguous cuts and traditional phrases: where segmenters tend to differ.
 _PROBE_TEXTS = (

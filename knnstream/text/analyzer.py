@@ -38,7 +38,8 @@ _FACE = re.compile(
 _HAS_WORD_PUNCTUATION = re.compile(r"[-+#.:;=<>^](?:(?<![.:])|[-'()dp/|]|net)")
 _PUNCTUATION_RUN = re.compile(r"[!-#%-/:-@\[-`{-~]+")
 _REPEATED = re.compile(r"(.)\1+")
-_PLACEHOLDERS = "-./_,"  # What people put in a field that they leave empty.
+# Sentence punctuation says nothing alone, nor do the dashes that fill an empty field.
+_BLANK = re.compile(r"[-\s.,;:!?/_'\"~\x80-\uffff]*")
 
 
 class SegmenterSettings(Protocol):
@@ -89,9 +90,9 @@ class Analyzer:
         if _HAS_HAN.search(text):
             segmented = WORD_BREAK.join(self._cut(text))
             return _BROKEN_WORD.sub("", segmented) if _HAS_CUT_APART.search(text) else segmented
-        if _HAS_LETTER.search(text) or split_words(text) or not text.strip(_PLACEHOLDERS):
+        if _HAS_LETTER.search(text) or split_words(text) or _BLANK.fullmatch(text):
             return text
-        return _PUNCTUATION_RUN.sub(_as_face, text)  # With no word, "???" is all that it says.
+        return _PUNCTUATION_RUN.sub(_as_face, text)  # With no word, "@_@" is all that it says.
 
     def words(self, text: str) -> list[str]:
         return split_words(self.segment(text))

@@ -63,8 +63,9 @@ SIGNATURE_HINT = re.compile(
     r"(?:(?<![A-Z的])(?<![.!?)。！？-])|(?<=[.!?)。！？-])[^\d]|(?<=\W[A-Z])[a-zHE]|(?<=我的))"
 )
 _SIGN_OFF_HINTS = (
-    *"thank thx regards best wishes sincerely fully yours cordially cheers warmly care".split(),
-    *("appreciated", "have a", "forward", ",\n", ", \n", *"谢謝祝颂頌致辛烦煩盼待"),
+    *("thank", "thx", "regards", "best", "wishes", "sincerely", "fully", "yours", "cordially"),
+    *("cheers", "warmly", "take care", "appreciated", "have a", "forward", ",\n", ", \n"),
+    *"谢謝祝颂頌致辛烦煩盼待",
 )
 
 
