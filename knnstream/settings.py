@@ -1,6 +1,7 @@
 """The model's settings: the `model` section of the config. They are stored with the model."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,8 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
+from knnstream.setting_errors import settings_error
+from knnstream.user_dictionary import read_words
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
@@ -65,13 +68,17 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         for key, value in _plain(changes).items():
             nested = isinstance(value, dict) and isinstance(values.get(key), dict)
             values[key] = {**values[key], **value} if nested else value
-        if path := values.pop("user_dictionary", None):
-            values["user_words"] = [*changes.get("user_words", ()), *_read_words(Path(path))]
+        dictionary = values.pop("user_dictionary", None)
+        if not isinstance(dictionary, str | PathLike | None):
+            raise SettingsError("model.user_dictionary: expected the path of one file")
         try:
             settings = msgspec.convert(values, type(self), strict=False)
         except msgspec.ValidationError as error:
-            problem, _, place = str(error).partition(" - at `$")
-            raise SettingsError(f"model{place.rstrip('`')}: {problem}") from None
+            raise settings_error(error, {"model": type(self)}, "model") from None
+        if dictionary:
+            listed = settings.user_words if "user_words" in changes else ()
+            words = (*listed, *read_words(Path(dictionary)))
+            settings = msgspec.structs.replace(settings, user_words=words)
         try:
             listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
         except InputError as error:
@@ -84,14 +91,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _read_words(path: Path) -> list[str]:
-    """Read a dictionary in jieba's format: a word a line, then an optional count and tag."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise SettingsError(f"model.user_dictionary: {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"model.user_dictionary: {path} is not UTF-8") from None
-    return [line.split()[0] for line in lines if line.strip()]

@@ -70,6 +70,9 @@ class Topics(Section, frozen=True):
     events: Topic = "knnstream.events"
 
     def __post_init__(self) -> None:
+        # As a topic's name, this would have every label on the input ignored.
+        if (self.feedback or "").lower() in ("none", "null", "nil", "false", "off", "no"):
+            raise ValueError("to have no feedback topic, leave feedback empty")
         names = [*self.consumed, *self.produced]
         if len(set(names)) < len(names):
             raise ValueError("each topic needs a name of its own")

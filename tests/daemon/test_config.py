@@ -56,6 +56,16 @@ def test_the_model_section_holds_only_what_was_set(load):
 def test_a_file_saved_on_windows_reads_the_same(load):
     text = "kafka:\n  group_id: 客服\n"
     assert load("\ufeff" + text.replace("\n", "\r\n")) == load(text) != Config()
+    assert load(text.encode("utf-16")) == load(text)
+
+
+def test_a_model_key_that_is_left_empty_is_not_set(load):
+    assert load("model:\n  margin:\n  index:\n    neighbors:\n").model == {"index": {}}
+
+
+def test_a_quoted_value_is_never_second_guessed(load):
+    config = load("state: {password: '${x}'}\nmodel: {categories: ['甲，乙', '“丙”']}")
+    assert (config.state.password, config.model) == ("${x}", {"categories": ["甲，乙", "“丙”"]})
 
 
 @pytest.mark.parametrize("password", ["0123", "1e3", "true", "[a]", "null"])
@@ -87,6 +97,30 @@ def test_a_password_is_taken_as_written(load, tmp_path, password):
         ("model: high", "model: Expected `object`"),
         ("log: {level: a}\nlog: {level: b}", "line 2: log is set twice"),
         ("state:\n  password: s3cret: x", "line 2, column 19: not valid YAML"),
+        ("state:\n  password: *s3cret", "found undefined alias"),
+        ("state:\n  password: !s3cret x", "line 2"),
+        ("log: {level: info}\n---\nlog: {level: debug}", "expected a single document"),
+        ("kafka:\n\tgroup_id: a", "line 2: a tab indents it"),
+        ("kafka:\n  group_id:\xa0a\n  timeout_seconds: 3", "line 2: it has an unusual space"),
+        ("model:\n\u3000\u3000margin: 0.1", "line 2: it has an unusual space"),
+        ("kafka:\n  group_id: a\xa0", "line 2: a key or value begins or ends with an unusual"),
+        ("model:\n  margin：0.1", "line 2: it has a full-width colon"),
+        ("state:\n  password:s3cret", "line 2: a space must follow the colon"),
+        ("[state]\npassword = s3cret", "not `key = value`"),
+        ("```yaml\nlog: {level: info}\n```", "line 1: it is a Markdown fence"),
+        ("model:\n  separator: “-”", "line 2: a key or value has curly quotes"),
+        ("model:\n  categories: [售后，物流]", "line 2: a list has a full-width comma"),
+        ("kafka:\n  group_id: ${GROUP}", "none is expanded"),
+        ("kafka: {topics: {feedback: None}}", "leave feedback empty"),
+        ("kafka.group_id: a", "each part of a dotted key"),
+        ("model:\nmin_confidence: 0.5", "did you mean model.min_confidence?"),
+        ("model: {min-confidence: 0.5}", "did you mean model.min_confidence?"),
+        ("log: {level: INFO}", "the choices are debug, error, info, warning"),
+        ("messages: {teach: no}", "write true or false"),
+        ("model: {min_confidence: 30%}", "a bare number"),
+        ("model: {user_words: 甲乙, user_dictionary: /dev/null}", "write a list"),
+        ("model: {user_dictionary: [a, b]}", "the path of one file"),
+        pytest.param("a: " + "[" * 5000, "nested too deeply", id="deep"),
         ("- a", "must hold sections"),
         ("kafka: {group_id: 客服}".encode("gbk"), "is not UTF-8"),
     ],
