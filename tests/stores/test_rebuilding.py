@@ -1,5 +1,6 @@
 """A new index is built once, beside the work, and no other version stops a replica."""
 
+import json
 import logging
 import threading
 import time
@@ -8,11 +9,17 @@ from contextlib import closing, contextmanager
 import pytest
 from msgspec import structs
 
-from knnstream.errors import IndexMissing
+from knnstream.errors import IndexMissing, StateError
 from knnstream.model import Model
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
-from knnstream_daemon.stores import Rebuilder, Snapshotter, open_replica, rebuilding
+from knnstream_daemon.stores import (
+    Rebuilder,
+    Snapshotter,
+    keep_index_current,
+    open_replica,
+    rebuilding,
+)
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import wait_until
 
@@ -189,6 +196,37 @@ def test_a_command_of_another_version_leaves_the_daemons_alone(join, connect, co
         assert save(laptop, config) == 0
     assert feed(daemon, [{"text": "退款什么时候到账"}], start=3).results[0].label == "财务/退款"
     assert (builds.count, daemon.needs_rebuild, join(config).needs_rebuild) == (0, False, False)
+
+
+@pytest.mark.parametrize("config", ["redis"], indirect=True)
+def test_a_command_does_not_write_under_daemons_of_format_1(join, connect, config, redis_server):
+    daemon, stopped = join(config), threading.Event()
+    client, head = redis_server.client(), f"{config.prefix}:{{state}}:head"
+    manifest = json.loads(client.hget(head, "manifest"))
+    del manifest["fingerprint"]
+    client.hset(head, "manifest", json.dumps(manifest))
+
+    def follow():
+        while not stopped.wait(0.1):
+            daemon.catch_up()
+
+    threading.Thread(target=follow).start()
+    try:
+        with pytest.raises(StateError, match="upgrade them first"):
+            open_replica(connect(config), write=True)
+    finally:
+        stopped.set()
+    assert open_replica(connect(config), write=True).position == daemon.position
+
+
+def test_a_long_command_follows_a_rebuild(join, connect, config, builds, rebuilder):
+    daemon, command = join(config), open_replica(connect(config), write=True)
+    feed(daemon, TAUGHT)
+    daemon.configure(NEW_WORD)
+    settle([daemon], [rebuilder(daemon)])
+    command.catch_up()
+    keep_index_current(command.journal, command)
+    assert (command.model.digest(), builds.count) == (daemon.model.digest(), 1)
 
 
 def test_a_command_upgrades_a_state_that_has_no_daemons(connect, config):

@@ -55,7 +55,7 @@ def _only_tag(source: FileInput, config: Config, explain: bool) -> None:
 
 
 def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
-    from knnstream_daemon.stores import Snapshotter, open_store
+    from knnstream_daemon.stores import Snapshotter, keep_index_current, open_store
 
     with open_store(config.state) as store:
         replica = open_for_teaching(store, config)
@@ -72,6 +72,7 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
                 source.bad.refuse(messages[position], str(refusal))
             for category in outcome.births:
                 say(f"New category {category.label}: {' '.join(category.keywords)}")
+            keep_index_current(store, replica)
             snapshots.poll()
         snapshots.save()
     if corrections:  # They give no result, so nothing else shows that they were taken.

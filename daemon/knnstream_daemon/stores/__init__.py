@@ -3,18 +3,26 @@
 import re
 from pathlib import Path
 
-from knnstream.errors import SettingsError
+from knnstream.errors import SettingsError, StateError
 from knnstream.model import Model
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
-from knnstream_daemon.stores.rebuilding import Rebuilder, is_left_to_daemons, rebuild_now
+from knnstream_daemon.stores.rebuilding import Rebuilder, keep_index_current, rebuild_now
 from knnstream_daemon.stores.redis_store import RedisStore
 from knnstream_daemon.stores.snapshotter import Snapshotter
 from knnstream_daemon.stores.sqlite_store import SqliteStore
 from knnstream_daemon.stores.store import Store
 
-__all__ = ["Rebuilder", "Snapshotter", "Store", "open_replica", "open_store"]
+__all__ = [
+    "Rebuilder",
+    "Snapshotter",
+    "Store",
+    "keep_index_current",
+    "open_replica",
+    "open_store",
+    "rebuild_now",
+]
 
 
 def open_store(config: StateConfig) -> Store:
@@ -46,6 +54,23 @@ def open_replica(
     if create and not store.exists():
         store.create(Model(create), {})
     replica = Replica(store, reseed=reseed)
-    if write and rebuild and not is_left_to_daemons(store, replica):
-        rebuild_now(store, replica)
+    if write:
+        _refuse_to_stop_older_daemons(store)
+    if write and rebuild:
+        keep_index_current(store, replica)
     return replica
+
+
+def _refuse_to_stop_older_daemons(store: Store) -> None:
+    """Daemons of format 1, whose snapshots name no fingerprint, stop at the first newer record."""
+    manifest = store.manifest()
+    if (
+        manifest
+        and not manifest.fingerprint
+        and isinstance(store, RedisStore)
+        and store.is_in_use()
+    ):
+        raise StateError(
+            f"daemons of an earlier knnstream seem to be using {store.name}, and this one's writes "
+            "would stop them: upgrade them first, or use their version"
+        )

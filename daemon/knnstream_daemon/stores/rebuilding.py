@@ -65,6 +65,14 @@ def is_left_to_daemons(store: Store, replica: Replica) -> bool:
     return bool(replica.marks) and isinstance(store, RedisStore)
 
 
+def keep_index_current(store: Store, replica: Replica) -> None:
+    """For a command: build the index that it lacks, or load it once the daemons have built it."""
+    if replica.needs_rebuild and (
+        not is_left_to_daemons(store, replica) or _is_own(store.manifest(), replica)
+    ):
+        rebuild_now(store, replica)
+
+
 def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
     """Whether this replica's snapshot would undo no rebuild.
 
@@ -78,8 +86,8 @@ def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
     return _is_own(manifest, replica) or time.time() - manifest.written_at > patience
 
 
-def _is_own(manifest: Manifest, replica: Replica) -> bool:
-    return manifest.fingerprint == fingerprint(replica.model.settings)
+def _is_own(manifest: Manifest | None, replica: Replica) -> bool:
+    return manifest is not None and manifest.fingerprint == fingerprint(replica.model.settings)
 
 
 class Rebuilder:

@@ -1,8 +1,10 @@
 """The state in Redis. Every step is one script of `redis_scripts.py`."""
 
+import time
 from typing import Any
 
 import msgspec
+from redis.exceptions import ResponseError
 
 from knnstream.errors import StateDamaged, StateMissing
 from knnstream.events import Delete, Forget
@@ -15,6 +17,9 @@ from knnstream_daemon.stores.redis_client import RedisClient
 from knnstream_daemon.stores.redis_persistence import RedisPersistence
 from knnstream_daemon.stores.redis_recent import RedisRecentTables
 from knnstream_daemon.stores.store import Manifest, Store, Switch, new_token
+
+# A daemon reads the state several times a second, and Redis counts idle time in whole seconds.
+QUIET_SECONDS = 2
 
 _decode_marks = msgspec.json.Decoder(Marks, strict=False).decode
 _encode = msgspec.json.Encoder().encode
@@ -56,6 +61,16 @@ class RedisStore(Store):
 
     def check_keeps_data(self) -> None:
         self._persistence.check()
+
+    def is_in_use(self) -> bool:
+        """Whether another process keeps reading the state. Finding out takes a few seconds."""
+        time.sleep(QUIET_SECONDS + 0.2)
+        with self._client.failures():
+            try:
+                idle: Any = self._client.redis.object("idletime", self._keys[0])
+            except ResponseError:  # This Redis keeps no idle times, or does not tell them.
+                return True
+        return idle is not None and idle < QUIET_SECONDS
 
     def purge_files(self, min_interval: float) -> None:
         (erased_by,) = self._run(scripts.PURGE_DUE, min_interval)
