@@ -28,7 +28,7 @@ def examples(data: Data) -> None:
     """From 100,000 to 1,000,000 examples, in µs a message"""
     train, test = data.split(WEIBO)
     models = {
-        f"{size:,}{suffix}": _fed(Classifier(**settings), _derived(train, size))
+        f"{size:,}{suffix}": _fed(Classifier(**settings), derived(train, size))
         for suffix, settings in (("", {}), (", exact engine", {"index": {"engine": "exact"}}))
         for size in (100_000, 1_000_000)
     }
@@ -47,6 +47,15 @@ def categories(data: Data) -> None:
     sizes = {"70": 10, "700": 1}
     models = {name: taught(grouped(train, by)) for name, by in sizes.items()}
     _compare("categories", models, {name: grouped(test, by) for name, by in sizes.items()})
+
+
+def eviction(data: Data) -> None:
+    """A label with and without `max_examples`, at 20,000 examples in 5,000 categories, in µs"""
+    rows = derived(data.read(WEIBO, "train"), 20_000 + REPEATS * BATCH)
+    spread = [Learn(r.id, r.text, (f"c{number % 5000}",)) for number, r in enumerate(rows)]
+    stored, later = spread[:20_000], spread[20_000:]
+    models = {str(most): taught(stored, max_examples=most) for most in (None, 20_000)}
+    _compare("max_examples", models, dict.fromkeys(models, later))
 
 
 def memory(data: Data) -> None:
@@ -85,7 +94,7 @@ def _compare(what: str, models: dict[str, Classifier], tests: dict[str, list[Lea
         row(name, 1e6 * tagging[name] / 5000, 1e6 * statistics.median(learning[name]) / BATCH)
 
 
-def _derived(rows: list[Learn], count: int, seed: int = 0) -> Iterator[Learn]:
+def derived(rows: list[Learn], count: int, seed: int = 0) -> Iterator[Learn]:
     rng, by_label = random.Random(seed), defaultdict(list)
     for each in rows:
         by_label[each.labels].append(each.text)
@@ -126,13 +135,13 @@ def _products(data: Data) -> Iterator[object]:
 
 def _million(data: Data) -> Iterator[object]:
     """a million headlines"""
-    yield _fed(Classifier(), _derived(data.read(WEIBO, "train"), 1_000_000))
+    yield _fed(Classifier(), derived(data.read(WEIBO, "train"), 1_000_000))
 
 
 def _unlabelled(data: Data) -> Iterator[object]:
     """weibo-hot-stream, then two million unlabelled messages"""
     classifier = _fed(Classifier(), data.read(WEIBO, "train"))
-    stream = _derived(data.read(WEIBO, "test"), 2_000_000)
+    stream = derived(data.read(WEIBO, "test"), 2_000_000)
     for number, batch in enumerate(full_batches(stream, BATCH), 1):
         classifier.observe_many(texts(batch), [each.id for each in batch])
         if number % 500 == 0:
@@ -145,10 +154,10 @@ def _churn(data: Data) -> Iterator[object]:
     for round in range(17):
         for number in range(round % 2, 50_000, 2):
             classifier.forget(f"derived-{number}")
-        _fed(classifier, _derived(train, 50_000, seed=round))
+        _fed(classifier, derived(train, 50_000, seed=round))
         if round and round % 4 == 0:
             yield classifier
 
 
 if __name__ == "__main__":
-    main(__doc__, [examples, categories, memory, start])
+    main(__doc__, [examples, categories, eviction, memory, start])
