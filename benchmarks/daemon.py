@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -99,29 +100,38 @@ def store_model(train, redis, prefixes):
             store.create(classifier.model, {})
 
 
+def launch(servers, kafka, redis, folder, **options):
+    """Start a process whose topics, group and state are named after its folder."""
+    name = folder.name
+    topics = {role: f"{name}.{role}" for role in ("input", "output", "dead_letter", "events")}
+    kafka.create_topic(topics["input"], PARTITIONS)
+    kafka.create_topic(topics["output"], PARTITIONS, message_timestamp_type="LogAppendTime")
+    process = Daemon(
+        folder,
+        kafka__bootstrap_servers=kafka.address,
+        kafka__group_id=name,
+        state__url=redis.url,
+        state__prefix=name,
+        **{f"kafka__topics__{role}": topic for role, topic in topics.items()},
+        **options,
+    )
+    servers.callback(process.kill)
+    return process.launch()
+
+
 def start_subjects(servers, folder, train, test):
     redis = servers.enter_context(RedisServer(folder / "redis"))
     store_model(train, redis, ["usual", "snapshots"])
     kafka = servers.enter_context(KafkaServer(folder / "kafka"))
 
-    def launch(name, **options):
-        topics = {role: f"{name}.{role}" for role in ("input", "output", "dead_letter", "events")}
-        kafka.create_topic(topics["input"], PARTITIONS)
-        kafka.create_topic(topics["output"], PARTITIONS, message_timestamp_type="LogAppendTime")
-        process = Daemon(
-            folder / name,
-            kafka__bootstrap_servers=kafka.address,
-            kafka__group_id=name,
-            state__url=redis.url,
-            state__prefix=name,
-            **{f"kafka__topics__{role}": topic for role, topic in topics.items()},
-            **options,
-        )
-        servers.callback(process.kill)
-        return process.launch()
-
-    bare = launch("bare", command=[sys.executable, "-P", Path(__file__).with_name("bare_loop.py")])
-    usual, snapshots = launch("usual"), launch("snapshots", state__snapshot_events=1)
+    start = partial(launch, servers, kafka, redis)
+    bare = start(
+        folder / "bare", command=[sys.executable, "-P", Path(__file__).with_name("bare_loop.py")]
+    )
+    usual, snapshots = (
+        start(folder / "usual"),
+        start(folder / "snapshots", state__snapshot_events=1),
+    )
     usual.wait_until_ready()
     snapshots.wait_until_ready()
     return [Subject(kafka, process, test) for process in (bare, usual, snapshots)]

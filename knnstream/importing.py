@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -70,15 +70,20 @@ class ImportPlan:
             for event, source in group
         ]
 
-    def changes(self, model: Model) -> tuple[list[Teaching], Counter[Change]]:
-        """Return the events that would change this model, and how many there are of each kind."""
+    def changes(
+        self, model: Model, recent_ids: Container[str] = ()
+    ) -> tuple[list[Teaching], Counter[Change]]:
+        """Return the events that would change this model, and how many there are of each kind.
+
+        A forget is also a change if its id is among the state's `recent_ids`.
+        """
         events: list[Teaching] = []
         counts: Counter[Change] = Counter()
         pending: set[str] = set()
         for group in self._groups(model.examples):
             latest: tuple[str, ...] | None = None  # the labels that this text was just taught
             for event, source in group:
-                change = _compare(event, model)
+                change = _compare(event, model, recent_ids)
                 labels = () if isinstance(event, Forget) else event.labels
                 try:
                     if change == "replaced" and not self._replace_texts:
@@ -138,10 +143,11 @@ def teach(replica: Replica, events: Sequence[Teaching], advance: Callable[[int],
         advance(len(batch))
 
 
-def _compare(event: Teaching, model: Model) -> Change:
+def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:
     stored = model.examples.get(event.id)
     if isinstance(event, Forget):
-        return "forgotten" if stored or model.is_clustered(event.id) else "unchanged"
+        is_held = stored or model.is_clustered(event.id) or event.id in recent_ids
+        return "forgotten" if is_held else "unchanged"
     if stored is None:
         return "added"
     if _texts_differ(stored, event):

@@ -1,6 +1,6 @@
 """Gives each label that came with only an id the text of that id's latest message."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -29,6 +29,20 @@ def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Messag
     if changes:
         memory.update(changes)
     return completed
+
+
+def recall_for_import(
+    messages: Iterable[Message], memory: TextMemory, examples: Container[str]
+) -> Iterator[Message]:
+    """Fill in the texts that neither the examples nor earlier rows have. It changes nothing."""
+    earlier: set[str] = set()
+    for message in messages:
+        if (event := message.teaching) is not None:
+            needs_text = isinstance(event, Relabel) and event.id not in examples
+            if needs_text and event.id not in earlier and (found := memory.recall([event.id])):
+                message = with_text(message, found[event.id])
+            earlier.add(event.id)
+        yield message
 
 
 def with_text(label: Message, document: Document) -> Message:

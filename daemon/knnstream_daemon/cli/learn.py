@@ -7,6 +7,7 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.importing import Change, ImportPlan, teach
+from knnstream.pipeline.recall import recall_for_import
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
@@ -44,8 +45,10 @@ def learn(
         report_unused_settings(model, config)
         separator = model.settings.separator
         messages = source.messages(separator, "Reading", model.taxonomy.members, wait=True)
+        if replica:
+            messages = recall_for_import(messages, store.recent, model.examples)
         plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
-        events, counts = plan.changes(model)
+        events, counts = plan.changes(model, store.recent if replica else ())
         bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)
         if not counts:
             raise InputError(nothing_to_learn(plan))

@@ -23,6 +23,12 @@ class RecentMessages:
         self._tables = tables
         self._text_limit = config.recent_texts
 
+    def __contains__(self, id: object) -> bool:
+        """Whether there is a message with this id that has not been forgotten."""
+        self.ids.catch_up()
+        sightings = self.ids.find([str(id)], self.ids.held).get(str(id))
+        return bool(self.recall([str(id)]) or (sightings and not sightings[-1].is_forget))
+
     def recall(self, ids: Collection[str]) -> dict[str, Document]:
         found = self._tables.read_texts(list(ids))
         return {id: Document(id, *msgpack.decode(body)) for id, body in found.items()}
