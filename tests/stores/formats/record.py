@@ -1,63 +1,115 @@
 """Record a small state in today's format: `python -m tests.stores.formats.record`.
 
-Run it once for each new format. A recording is never made again, because every later version
-must open it as it is. The texts are made up by `tests/pipeline/streams.py`.
+Run it once for each new format, when that is released. A recording is never made again, because
+every later version must open it as it is. Format 1 was recorded by commit 6de2908, unchanged.
+The texts are the bundled sample's, and those that `tests/pipeline/streams.py` makes up.
 """
 
+import json
 import lzma
 import tempfile
 from pathlib import Path
 
 import msgspec
 
-from knnstream import fingerprint
-from knnstream.records import FORMAT
+from knnstream import Classifier
+from knnstream.journal import Checkpoint
+from knnstream.records import FORMAT, EntryRecord, ModelRecord
+from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from knnstream_daemon.stores.backup import export_state
-from tests.pipeline.streams import TAUGHT, feed, labelled, novel
+from tests.pipeline.streams import feed, labelled, novel
 from tests.servers import RedisServer
 from tests.stores.faults import snapshot
 
+SETTINGS = {"margin": 0.1, "user_words": ["极速退款"], "discovery": {"max_categories": 50}}
+
 
 def fill(config):
-    """A snapshot, then a journal with each kind of event."""
+    """A snapshot, then a journal with each kind of event. Returns the replica."""
+    sample = map(json.loads, SAMPLE_STREAM.read_text(encoding="utf-8").splitlines())
     with open_store(config) as store:
-        replica = open_replica(store, ModelSettings())
+        replica = open_replica(store, ModelSettings().updated(SETTINGS))
         model = replica.model
-        feed(replica, labelled(40) + novel(15, "kept"))
-        adopted = feed(replica, novel(15, "adopted"), 55).births[0].label
+
+        def send(rows):
+            start = replica.marks["topic:0"].observed if replica.marks else 0
+            return feed(replica, rows, start)
+
+        def discover(topic, count=15):
+            return send(novel(count, topic)).births[0].label
+
+        send([row for row in sample if row.get("label")][:80] + labelled(40))
+        send([{"id": "e2", "forget": True}])
+        discover("kept")
+        early, twin = discover("early"), discover("twin")
         replica.append([model.rename("delivery", "shipping", "1")])
         snapshot(replica, config)
 
-        changes = [{"id": "e0", "label": "account"}, {"id": "e1", "forget": True}]
-        feed(replica, TAUGHT + changes + novel(1, "lonely"), 70)
-        replica.append([model.rename(adopted, "adopted", "2")])
-        replica.append([model.delete("shop/exchange", "3"), model.rename("shop", "store", "4")])
-        replica.configure(model.settings.updated({"min_confidence": 0.25}))
+        titled = {
+            "id": "t",
+            "title": "极速退款",
+            "text": "没到账 😞",
+            "labels": ["account", "shop"],
+        }
+        send([titled, {"id": "e0", "label": "account"}, {"id": "e1", "forget": True}])
+        send([{"id": "e4", "text": "an edited text", "label": "delivery/late"}])
+        send(novel(20, "early")[15:])  # Its members are now in the snapshot and in the journal.
+        replica.append([model.merge(twin, early, "2")])
+        late, unwanted = discover("late"), discover("unwanted")
+        send([{"id": "early-0", "label": "account"}, {"id": "late-0", "label": "account"}])
+        send([{"id": "late-1", "forget": True}])
+        replica.append([model.rename(early, "adopted/early", "3", leave_out=["early-1"])])
+        replica.append([model.rename(late, "adopted/late", "4"), model.delete(unwanted, "5")])
+        send([{"id": "by-old-name", "text": "labelled as it was discovered", "label": late}])
+        replica.append([model.delete("shop/exchange", "6"), model.rename("shop", "store", "7")])
+        replica.append([model.merge("store/refund", "account", "8")])
+        replica.append([model.configure(model.settings.updated({"min_confidence": 0.25}))])
         return replica
 
 
-def record(work):
+def contents(model):
+    """What a later version must find again."""
+    [discovered] = [each.label for each in model.categories() if each.kind == "discovered"]
+    examples = model.examples.values()
+    return {
+        "examples": [[each.id, each.title, each.text, list(each.labels)] for each in examples],
+        "discovered": {discovered: [member.text for member in model.members(discovered)]},
+        "renamed": {label: model.resolve(label) for label in ("delivery/late", "shop/refund")},
+    }
+
+
+def schema():
+    """The fields, types and defaults of all that is stored."""
+    _, types = msgspec.json.schema_components([ModelRecord, EntryRecord, Checkpoint])
+    for each in types.values():
+        each.pop("description", None)
+    return msgspec.json.decode(msgspec.json.encode(types))
+
+
+def record(work, folder):
     replica = fill(StateConfig(url=str(work / "state.db")))
     export_state(replica, work / "backup")
+    Classifier.load(work / "backup").save(work / "saved")
     with RedisServer(work / "redis") as server:
-        fill(StateConfig(url=server.url))
+        assert contents(fill(StateConfig(url=server.url)).model) == contents(replica.model)
         client = server.client()
         keys = {
             key: client.hgetall(key) if client.type(key) == b"hash" else client.lrange(key, 0, -1)
             for key in client.scan_iter()
         }
     (work / "redis.msgpack").write_bytes(msgspec.msgpack.encode(keys))
+    expected = {"contents": contents(replica.model), "marks": replica.marks}
+    (work / "expected.json").write_bytes(msgspec.json.encode(expected))
+    (work / "schema.json").write_bytes(msgspec.json.encode(schema()))
 
-    folder = Path(__file__).with_name(str(FORMAT))
     folder.mkdir()
-    for name in ("state.db", "backup", "redis.msgpack"):
+    for name in ("state.db", "backup", "saved", "redis.msgpack", "expected.json", "schema.json"):
         (folder / f"{name}.xz").write_bytes(lzma.compress((work / name).read_bytes()))
 
 
 if __name__ == "__main__":
-    fingerprint.ALGORITHM = 0  # To any version, it is then the work of an earlier one.
     with tempfile.TemporaryDirectory() as work:
-        record(Path(work))
+        record(Path(work), Path(__file__).with_name(str(FORMAT)))
