@@ -30,6 +30,7 @@ class Learn(_Event, frozen=True):
     text: str
     labels: tuple[str, ...]
     title: str = ""
+    sent_at: int = 0  # When its message was produced, in ms since 1970. 0 is after any forget.
 
 
 class Relabel(_Event, frozen=True):
@@ -45,7 +46,10 @@ class Relabel(_Event, frozen=True):
 
 
 class Forget(_Event, frozen=True):
+    """Drop an example or a novel text, and keep out the copies that were sent before this."""
+
     id: str
+    sent_at: int = 0
 
 
 class Observe(_Event, frozen=True):

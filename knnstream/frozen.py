@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from knnstream.fingerprint import fingerprint
 from knnstream.records import ModelRecord, restore_settings
@@ -22,8 +22,10 @@ class Frozen(NamedTuple):
         yield from self.engine.items()
 
     def digest(self) -> str:
+        """Leaves out clock times, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        for _, content in self.sections():
+        timeless = Frozen(structs.replace(self.record, forgotten_at={}), self.engine)
+        for _, content in timeless.sections():
             total.update(content)
         return total.hexdigest()[:16]
 

@@ -1,6 +1,7 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
 import hashlib
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -165,7 +166,7 @@ class Parser:
             raise BadMessage("bad_field", f"{fields.forget!r} cannot come with a label")
         if not id:
             raise BadMessage("missing_id", f"{fields.forget!r} needs {fields.id!r}")
-        return Forget(id)
+        return Forget(id, sent_at=time.time_ns() // 1_000_000)
 
     def _relabel(self, id: str, labels: tuple[str, ...]) -> Relabel:
         fields = self._fields

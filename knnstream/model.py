@@ -26,6 +26,7 @@ from knnstream.events import (
     Relabel,
 )
 from knnstream.fingerprint import fingerprint, index_settings
+from knnstream.forgotten import ForgottenIds
 from knnstream.frozen import Frozen, has_usable_engine
 from knnstream.labels import clean_label
 from knnstream.recent import Recent
@@ -43,7 +44,7 @@ from knnstream.taught.engine import CHUNK, Engine, Slots
 from knnstream.taught.explain import explain as add_explanation
 from knnstream.taxonomy import Taxonomy
 
-_FORGOTTEN_IDS, _TOKENS = 100_000, 1000  # How many of the latest are remembered.
+_TOKENS = 1000  # How many of the latest curation events are remembered.
 _REBUILD_STEP = 64  # Examples between two reports of progress.
 
 # Is told how many examples have been indexed, and how many there are.
@@ -124,6 +125,10 @@ class Model:
     def is_forgotten(self, id: str) -> bool:
         return id in self._forgotten
 
+    def is_late_copy(self, event: Event) -> bool:
+        """Whether the event carries a text that a forget has overtaken. It would be skipped."""
+        return self._forgotten.is_late_copy(event)
+
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
         results, novel = self._judge(documents, explain)
@@ -162,7 +167,7 @@ class Model:
         for event in events:
             if isinstance(event, Observe):
                 placements.append(self._observe(event))
-            else:
+            elif not self.is_late_copy(event):
                 with contextlib.suppress(InputError):
                     self._apply(event)
         if self._engine:
@@ -252,7 +257,7 @@ class Model:
         self.taxonomy = Taxonomy(record.examples, record.aliases)
         saved = copy_as(SavedDiscovery, record.discovery)
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
-        self._forgotten = Recent(_FORGOTTEN_IDS, record.forgotten)
+        self._forgotten = ForgottenIds(record.forgotten, record.forgotten_at)
         self._tokens = Recent(_TOKENS, record.tokens)
 
     def _view(self) -> Frozen:
@@ -263,7 +268,8 @@ class Model:
             examples=list(self.examples.values()),
             aliases=dict(self.taxonomy.aliases),
             discovery=copy_as(DiscoveryRecord, self.discovery.saved()),
-            forgotten=list(self._forgotten),
+            forgotten=list(self._forgotten.ids),
+            forgotten_at=dict(self._forgotten.times),
             tokens=list(self._tokens),
         )
         if self._engine is None:
@@ -327,7 +333,7 @@ class Model:
                 self.store(self._stored(event), [self.resolve(label) for label in event.labels])
             case Forget():
                 self.remove(event.id)
-                self._forgotten.add(event.id)
+                self._forgotten.add(event)
             case Move() | Adopt() | Delete():
                 curation.apply(self, event)
         return None

@@ -57,6 +57,7 @@ class ModelRecord(Struct, frozen=True):
     aliases: dict[str, str] = {}
     discovery: DiscoveryRecord = msgspec.field(default_factory=DiscoveryRecord)
     forgotten: list[str] = []
+    forgotten_at: dict[str, int] = {}
     tokens: list[str] = []
 
 

@@ -236,7 +236,9 @@ class Replica:
         self.needs_rebuild |= not self.model.engine_fits
         self.unsaved_events += len(entry.events)
         self.unsaved_chars += sum(map(_chars, entry.events))
-        if not {Forget, Delete}.isdisjoint(map(type, entry.events)):
+        erases = not {Forget, Delete}.isdisjoint(map(type, entry.events))
+        # A writer that had not seen a forget yet may have journalled the text again.
+        if erases or any(map(self.model.is_late_copy, entry.events)):
             self.last_erasure = self.position.sequence
 
 

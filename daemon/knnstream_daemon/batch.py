@@ -4,7 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from knnstream.events import Document, Learn
+from msgspec.structs import replace
+
+from knnstream.events import Document, Forget, Learn
 from knnstream.fields import encode_result
 from knnstream.messages import BadMessage, Message, Parser, TeachingMode
 from knnstream.pipeline import Outcome, Pipeline, Span
@@ -67,6 +69,8 @@ class BatchProcessor:
             except BadMessage as problem:
                 parsed.append(problem)
                 continue
+            if isinstance(message.teaching, Learn | Forget):
+                message.teaching = _dated(message.teaching, record.timestamp)
             if teaching == "feedback" and isinstance(learn := message.teaching, Learn):
                 # Tagged only to measure accuracy: its result is not sent.
                 message.document = Document(learn.id, learn.text, learn.title)
@@ -112,3 +116,10 @@ class BatchProcessor:
         self._metrics.count_results(results)
         self._alarm.count(reasons)
         return outgoing
+
+
+def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
+    """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
+    if timestamp <= 0 or 0 < event.sent_at < timestamp:
+        return event
+    return replace(event, sent_at=timestamp)

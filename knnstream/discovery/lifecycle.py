@@ -20,6 +20,8 @@ _TWIN_COSINE = 0.5
 _TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
 _REPEAT_OVERLAP = 0.7
 _PARENT_AGREEMENT = 0.7
+# What is kept of a deleted category: so many words, each from at least so many of its texts.
+_TOPIC_WORDS, _TOPIC_HOLDERS = 32, 3
 
 
 class SavedDiscovery(Struct):
@@ -86,7 +88,8 @@ class Discovery:
                 self.drop(cluster)
 
     def merge(self, source: Cluster, target: Cluster) -> None:
-        members = list(source.members)
+        # The words that a deleted category left behind are no text, so they join no category.
+        members = [each for each in source.members if each.text or each.title or not target.name]
         if source.name:
             self._taxonomy.redirect(source.name, target.name, self.settings.separator)
         self.drop(source)
@@ -96,9 +99,17 @@ class Discovery:
         self._touch(target)
 
     def reject(self, cluster: Cluster) -> None:
-        self._unlist(cluster)
-        cluster.name, cluster.rejected = "", True
-        self._touch(cluster)
+        """Drop a category's texts. Its commonest words stay, to absorb the topic from now on."""
+        holders = Counter(word for member in cluster.members for word in member.vector)
+        needed = min(_TOPIC_HOLDERS, self.settings.discovery.min_size)
+        heaviest = self.clusters.heaviest(cluster, _TOPIC_WORDS)
+        topic = {word: weight for word, weight in heaviest if holders[word] >= needed}
+        self.drop(cluster)
+        if topic:
+            cluster.name, cluster.rejected = "", True
+            self.clusters.found(cluster)
+            self.clusters.join(cluster, Member(f"\0{cluster.number}", "", "", "", topic))
+            self._touch(cluster)
 
     def drop(self, cluster: Cluster) -> None:
         self.clusters.drop(cluster)

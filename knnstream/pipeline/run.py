@@ -1,15 +1,18 @@
 """Carries out the plan of one sub-batch: journals its events, tags its texts and clusters them."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 
-from knnstream.events import Event, Observe
+from knnstream.events import Event, Learn, Observe
 from knnstream.journal import Marks
 from knnstream.messages import Message
 from knnstream.pipeline.marks import Gap, Spans, moved_marks, starting_marks
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import SubBatch
 from knnstream.replica import Replica
+
+log = logging.getLogger("knnstream")
 
 
 class SubBatchRun:
@@ -119,10 +122,14 @@ class SubBatchRun:
             self._outcome.seconds["discover"] += time.perf_counter() - started
 
     def _unseen(self, events: Mapping[int, Event], marks: Mapping[str, int]) -> dict[int, Event]:
-        """The events of messages at or past their partition's mark: those not yet journalled."""
-        messages = self._messages
-        return {
+        """The events that are not journalled yet, by their marks, and not of a forgotten text."""
+        messages, is_late_copy = self._messages, self._replica.model.is_late_copy
+        unseen = {
             index: event
             for index, event in events.items()
             if messages[index].offset >= marks.get(messages[index].partition, 0)
         }
+        for index in [index for index, event in unseen.items() if is_late_copy(event)]:
+            if isinstance(late := unseen.pop(index), Learn):
+                log.warning("not learning id %r: it was sent before it was forgotten", late.id)
+        return unseen

@@ -2,6 +2,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 from typing import get_args
+from unittest.mock import ANY
 
 import msgspec
 import pytest
@@ -49,8 +50,8 @@ def nested(depth):
         ({"id": "1", "text": "t", "label": " ", "forget": False}, Document("1", "t"), None),
         ({"id": "1", "label": "a", "labels": ["b", "a", ""]}, None, Relabel("1", ("a", "b"))),
         ({"id": "1", "text": None, "label": "a"}, None, Relabel("1", ("a",))),
-        ({"id": "1", "forget": True}, None, Forget("1")),
-        ({"id": "1", "text": "t", "forget": True}, None, Forget("1")),
+        ({"id": "1", "forget": True}, None, Forget("1", sent_at=ANY)),
+        ({"id": "1", "text": "t", "forget": True}, None, Forget("1", sent_at=ANY)),
         ('\ufeff{"id": "1", "text": "退"}'.encode(), Document("1", "退"), None),
     ],
 )

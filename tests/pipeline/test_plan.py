@@ -1,4 +1,5 @@
 import random
+from unittest.mock import ANY
 
 import pytest
 
@@ -18,7 +19,7 @@ def test_planning_says_where_to_cut_and_what_to_refuse_and_changes_nothing():
     digest = model.digest()
     first = plan_sub_batch(model, messages, 0)
     assert (list(first.refused), first.start, first.stop, list(first.teaching)) == ([0], 1, 3, [1])
-    assert plan_sub_batch(model, messages, first.stop).teaching == {3: Forget("q")}
+    assert plan_sub_batch(model, messages, first.stop).teaching == {3: Forget("q", sent_at=ANY)}
     assert model.digest() == digest
 
 

@@ -2,13 +2,19 @@
 
 import os
 import stat
+import time
 
 import pytest
 
+from knnstream.events import Document, Forget, Learn
+from knnstream.messages import Message
+from knnstream.pipeline import Pipeline
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores.backup import export_examples, export_state
+from knnstream_daemon.stores.snapshotter import SnapshotPolicy
 from tests.library.texts import starter
-from tests.pipeline.streams import TAUGHT, feed
+from tests.pipeline.streams import TAUGHT, feed, novel
+from tests.stores.faults import snapshot, stored_bytes
 
 
 @pytest.fixture
@@ -28,3 +34,56 @@ def test_only_the_owner_may_read_files_with_texts(join, tmp_path):
     names = ["state.db", "state.db-wal", "state.db-shm", "backup", "examples", "saved"]
     modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()}
     assert modes == dict.fromkeys(names, 0o600)
+
+
+PRIVATE = "my passport is qx4471"
+
+
+def teach(replica, text, sent_at):
+    """As the daemon does with a labelled record that was produced at that time."""
+    message = Message(Document("p", text), Learn("p", text, ("account",), sent_at=sent_at))
+    return Pipeline(replica).process([message])
+
+
+def test_a_copy_that_was_sent_before_a_forget_is_answered_but_never_stored(join, config):
+    forgetting = join(config)
+    forgetting.append([Forget("p", sent_at=2000)])
+    snapshot(forgetting, config)
+    replica = join(config)
+    outcome = teach(replica, PRIVATE, sent_at=1000)
+    assert (outcome.results[0].id, outcome.taught, outcome.refused) == ("p", [], {})
+    feed(replica, [*TAUGHT, {"id": "p", "text": PRIVATE}])
+    assert b"qx4471" not in stored_bytes(config)
+
+    teach(replica, "taught anew", sent_at=3000)
+    teach(replica, PRIVATE, sent_at=1000)
+    assert replica.model.examples["p"].text == "taught anew"
+
+
+def test_a_copy_that_races_with_its_forget_is_erased_like_it(join, config):
+    racing, forgetting = join(config), join(config)
+    forgetting.append([Forget("p", sent_at=2000)])
+    snapshot(forgetting, config)
+    racing.append([Learn("p", PRIVATE, ("account",), sent_at=1000)])
+    assert not racing.model.examples
+    policy = SnapshotPolicy(config)
+    assert [policy.is_due(racing, 0, now) for now in (0, 60)] == [False, True]
+
+
+def test_a_forget_from_a_file_bars_what_waits_in_kafka(join, config):
+    replica, before = join(config), time.time_ns() // 1_000_000 - 1
+    feed(replica, [{"id": "p", "forget": True}])
+    assert teach(replica, PRIVATE, sent_at=before).taught == []
+    feed(replica, [{"id": "p", "text": "taught anew", "label": "account"}], 1)
+    assert "p" in replica.model.examples
+
+
+def test_a_deleted_discovery_leaves_only_its_common_words(join, config):
+    replica, rows = join(config), novel(15)
+    [born] = feed(replica, TAUGHT + rows).births
+    replica.append([replica.model.delete(born.label, "token")])
+    snapshot(replica, config)
+    left = stored_bytes(config)
+    assert not [row for row in rows if row["text"].split()[-1].encode() in left]
+    assert not [row for row in rows if row["id"].encode() in left]
+    assert feed(join(config), novel(60)[15:], 18).births == []
