@@ -1,6 +1,7 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
 import hashlib
+import re
 import time
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from msgspec import Raw, Struct
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Relabel, Teaching
 from knnstream.fields import FieldNames, find, pick
+from knnstream.json_errors import explain_json_error
 from knnstream.label_values import read_labels
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
@@ -182,7 +184,10 @@ def decode_record(json: str) -> dict[str, Any]:
     try:
         record = _decode(json.removeprefix("\ufeff"))
     except msgspec.DecodeError as error:
-        raise BadMessage("not_json", f"not a JSON object: {error}") from None
+        place = re.search(r"byte (\d+)", str(error))
+        rest = json.encode()[int(place[1]) :][:20].decode(errors="ignore") if place else ""
+        problem = explain_json_error(f"not a JSON object: {error}", rest)
+        raise BadMessage("not_json", problem) from None
     except RecursionError:
         raise BadMessage("too_deep", TOO_DEEP) from None
     if type(record) is not dict:

@@ -1,5 +1,6 @@
 """Cut a JSON array, or objects that are spread over several lines, into one item at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 
 from knnstream.errors import InputError
 from knnstream.files.lines import MAX_LINE_CHARS, Lines, check_decoded
+from knnstream.json_errors import explain_json_error
 from knnstream.limits import MAX_JSON_DEPTH
 from knnstream.messages import TOO_DEEP
 
@@ -73,7 +75,8 @@ def _parse(lines: Lines, file: str, encoding: str) -> Iterator[tuple[int, int, l
                 except InputError as error:
                     raise InputError(f"{file}:{number}: {error}") from None
                 except (ijson.JSONError, ValueError) as error:
-                    raise InputError(f"{file}:{number}: not valid JSON: {error!s:.80}") from None
+                    problem = _explain(str(error), piece, chars - len(piece))
+                    raise InputError(f"{file}:{number}: not valid JSON: {problem}") from None
                 yield number, chars, events
                 events.clear()
         try:
@@ -83,3 +86,12 @@ def _parse(lines: Lines, file: str, encoding: str) -> Iterator[tuple[int, int, l
     finally:
         with suppress(ijson.JSONError, ValueError):  # It has been left in the middle of a value.
             parser.close()
+
+
+def _explain(error: str, piece: str, chars_before: int) -> str:
+    """ijson counts characters from the start of the file, which helps nobody to find the place."""
+    place = re.search(r" at (\d+)$", error)
+    if place is None:
+        return error[:80]
+    rest = piece[max(int(place[1]) - chars_before, 0) :][:20]
+    return explain_json_error(f"unexpected {rest.rstrip()!r}", rest)

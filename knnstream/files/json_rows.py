@@ -14,6 +14,7 @@ from knnstream.messages import decode_record
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
 OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
+GOES_ON = re.compile(r"\s*\{\s*\".*[,\[{]\s*$")
 
 _MAX_MAPPINGS = 1000
 

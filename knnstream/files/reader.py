@@ -11,7 +11,7 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.files.folders import message_files, read_folder
 from knnstream.files.header import header_in
-from knnstream.files.json_rows import OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
+from knnstream.files.json_rows import GOES_ON, OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
 from knnstream.files.lines import CannotResume, Lines, check_decoded, check_length, read_lines
 from knnstream.files.mapping import FieldMapping
 from knnstream.files.records import to_row
@@ -116,7 +116,8 @@ def _rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRo
         return _plain_rows(lines, name, options)
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
         return read_table(lines, name, replace(options, format=chosen))
-    if OPENS_DOCUMENT.match(opening) or (chosen is Format.JSON and opening.strip() == "[]"):
+    is_json = chosen is Format.JSON and (opening.strip() == "[]" or GOES_ON.match(opening))
+    if is_json or OPENS_DOCUMENT.match(opening):
         return JsonRows(name, options).from_document(lines)
     if chosen or OPENS_OBJECT.match(opening):
         return JsonRows(name, options).from_lines(lines)

@@ -40,8 +40,9 @@ def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Row | 
             continue
         try:
             if len(cells) < len(names) or any(cells[len(names) :]):
+                found = f"{len(cells)} cells" if cells[1:] else f"only {cells[0][:30]!r}"
                 raise InputError(
-                    f"{len(cells)} cells under {len(names)} columns: "
+                    f"{found} under {len(names)} columns: remove a line that is not a row; "
                     f"a text that holds {header.delimiter!r} or a line break needs quotes"
                 )
             yield table_row(file, number, dict(zip(keys, cells, strict=False)), mapping)

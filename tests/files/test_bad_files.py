@@ -56,6 +56,26 @@ def test_bad_table_row_leaves_its_neighbours(tmp_path, line, cause):
     assert (first.line, last.line) == (2, 5)
 
 
+@pytest.mark.parametrize("layout", ['{{"text": "退"}}\n{}', '[{{"text": "退"}},\n{}]'])
+@pytest.mark.parametrize(
+    ("item", "cause"),
+    [
+        ('{"text": "退", "label": NaN}', "write null"),
+        ("{'text': 'a'}", "json.dumps"),
+        ("// note", "no comments"),
+        ('{"text": “退”}', "plain quotes"),
+        ('{"text": "a",}', "comma"),
+    ],
+)
+def test_invalid_json_is_told_its_cause(tmp_path, layout, item, cause):
+    try:
+        problem = read(tmp_path, "a.json", layout.format(item))[-1]
+    except InputError as error:
+        problem = error
+    assert "a.json:2: " in str(problem)
+    assert cause in str(problem)
+
+
 def test_half_an_emoji_in_an_array_is_one_bad_row(tmp_path):
     bad, good = read(tmp_path, "a.json", '[\n{"text": "\\ud83d cut"},\n{"text": "b"}]')
     assert (bad.where[-2:], "surrogate" in bad.problem, good.line) == (":2", True, 3)

@@ -44,6 +44,7 @@ SAVED = {
     "indented.json": json.dumps(MESSAGES, indent=2, ensure_ascii=False),
     "array.jsonl": json.dumps(MESSAGES, indent=2),
     "from-jq": "".join(json.dumps(message, indent=2) + "\n" for message in MESSAGES),
+    "wrapped.json": JSONL.replace(', "text"', ',\n "text"'),
     "clean.csv": table(),
     "CAPITALS.CSV": table(),
     "table.txt": table("\t"),
