@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
-from knnstream.text.characters import EMOJI_RANGES, INVISIBLE_RANGES
+from knnstream.unicode_ranges import EMOJI_RANGES, INVISIBLE_RANGES
 
 DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
 _NAME_CHARS = len("new-3fa2c1")

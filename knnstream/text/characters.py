@@ -8,6 +8,8 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
+from knnstream.unicode_ranges import EMOJI_RANGES
+
 # The feature kernel relies on this order: LETTER to HAN make words, SYMBOL and on make runs.
 GAP, LETTER, HAN, SYMBOL, BREAK, JOINER = range(6)
 
@@ -16,14 +18,6 @@ WORD_BREAK = "\x1f"
 # Makes one word of the symbols on either side, as in the emoji 👩‍💻.
 SYMBOL_JOINER = "\u200d"
 HAN_RANGES = "\u3400-\u9fff\U00020000-\U000323af"
-# With room for emoji that are newer than Python's Unicode tables.
-EMOJI_RANGES = "\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
-# Unicode's default ignorable code points, and the blank of Braille.
-INVISIBLE_RANGES = (
-    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
-    "\U000e0000-\U000e0fff"
-)
 # Punctuation that belongs to a word, as in c++, is written full width and counts as a letter.
 # Normalising has removed all other full-width forms by then.
 AS_LETTERS = {ord(mark): ord(mark) + 0xFEE0 for mark in string.punctuation}

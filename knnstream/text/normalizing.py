@@ -7,7 +7,8 @@ from collections.abc import Callable
 import opencc
 
 from knnstream.limits import MAX_TEXT_CHARS
-from knnstream.text.characters import EMOJI_RANGES, SYMBOL_JOINER
+from knnstream.text.characters import SYMBOL_JOINER
+from knnstream.unicode_ranges import EMOJI_RANGES
 
 # OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
 _UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff\U000323b0-\U0010ffff]")

@@ -6,12 +6,12 @@ Every pattern here is anchored or bounded, so that cleaning takes linear time on
 import re
 
 from knnstream.limits import MAX_MESSAGE_BYTES, MAX_TEXT_CHARS
-from knnstream.text.characters import INVISIBLE_RANGES
 from knnstream.text.cleaning.greetings import GREETING_START, without_greeting
 from knnstream.text.cleaning.identifiers import without_identifiers
 from knnstream.text.cleaning.markup import without_markup
 from knnstream.text.cleaning.quotes import without_quotes
 from knnstream.text.cleaning.signatures import SIGNATURE_HINT, without_signature
+from knnstream.unicode_ranges import INVISIBLE_RANGES
 
 __all__ = ["clean"]
 

@@ -7,7 +7,8 @@ only if it is closed somewhere, has attributes, or is one of those that HTML lea
 import html
 import re
 
-from knnstream.text.characters import EMOJI_RANGES, INVISIBLE_RANGES, SYMBOL_JOINER
+from knnstream.text.characters import SYMBOL_JOINER
+from knnstream.unicode_ranges import EMOJI_RANGES, INVISIBLE_RANGES
 
 _TAG = re.compile(
     r"""<(/?)([A-Za-z][\w:.-]{0,40})(\s(?:[^<>"]|"[^<"]*")*|/)?>"""
