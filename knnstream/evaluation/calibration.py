@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from knnstream.evaluation.intervals import Flags, wilson
 from knnstream.evaluation.report import Advice, Bin, Cutoff
 
 BINS = 15
@@ -12,12 +13,11 @@ TARGETS = (0.90, 0.95, 0.99)
 THRESHOLDS = (*(step / 100 for step in range(100)), 0.995, 0.999)
 
 Shares = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 def reliability(confidences: Shares, right: Flags) -> list[Bin]:
     """Compare confidence with accuracy in bins of equal width. Empty bins are left out."""
-    bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], confidences)
+    bins = _bins(confidences)
     return [
         Bin(float(confidences[inside].mean()), float(right[inside].mean()), int(inside.sum()))
         for inside in (bins == number for number in range(BINS))
@@ -25,19 +25,20 @@ def reliability(confidences: Shares, right: Flags) -> list[Bin]:
     ]
 
 
-def calibration_error(bins: Sequence[Bin]) -> float:
+def error(confidences: Shares, right: Flags) -> float:
     """The expected calibration error: the mean gap between confidence and accuracy."""
-    gaps = sum(abs(bar.confidence - bar.accuracy) * bar.count for bar in bins)
-    return gaps / sum(bar.count for bar in bins)
+    return float(abs(np.bincount(_bins(confidences), confidences - right)).sum() / len(right))
 
 
 def cutoffs(confidences: Shares, right: Flags, total: int) -> list[Cutoff]:
     """Coverage and precision at each threshold that leaves any answer."""
-    return [
-        Cutoff(threshold, int(kept.sum()) / total, float(right[kept].mean()))
-        for threshold in THRESHOLDS
-        if (kept := confidences >= threshold).any()
-    ]
+    curve = []
+    for threshold in THRESHOLDS:
+        if kept := int((passing := confidences >= threshold).sum()):
+            hits = int(right[passing].sum())
+            intervals = {"coverage": wilson(kept, total), "precision": wilson(hits, kept)}
+            curve.append(Cutoff(threshold, kept / total, hits / kept, intervals))
+    return curve
 
 
 def advice(curve: Sequence[Cutoff], total: int) -> list[Advice]:
@@ -54,3 +55,7 @@ def advice(curve: Sequence[Cutoff], total: int) -> list[Advice]:
         return None
 
     return [Advice(target, lowest(target)) for target in TARGETS]
+
+
+def _bins(confidences: Shares) -> NDArray[np.intp]:
+    return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], confidences)

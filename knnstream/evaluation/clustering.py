@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from math import log
+from itertools import compress
+from math import log2
 
-from knnstream.evaluation.ledger import Ledger
-from knnstream.evaluation.report import DiscoveredCategory, Discovery
+from knnstream.evaluation.intervals import Flags, jackknife
+from knnstream.evaluation.report import DiscoveredCategory, DiscoveryScores
+from knnstream.evaluation.result_log import ResultLog
 from knnstream.labels import DISCOVERED_NAME
 from knnstream.results import Category
 
@@ -23,14 +25,19 @@ def purity(pairs: Memberships) -> float:
     return sum(max(truths.values()) for truths in _truths(pairs).values()) / len(pairs)
 
 
-def score_discovery(ledger: Ledger, discovered: Sequence[Category], births: int) -> Discovery:
-    labelled = [position for position in ledger.novel_clusters if ledger.truths[position]]
-    pairs = [(ledger.novel_clusters[at], ledger.truths[at][0]) for at in labelled]
+def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int) -> DiscoveryScores:
+    labelled = [position for position in log.novel_clusters if log.truths[position]]
+    pairs = [(log.novel_clusters[at], log.truths[at][0]) for at in labelled]
     by_name = _truths(
-        (_name(ledger.answers[at].labels[0]), ledger.truths[at][0])
+        (_name(log.answers[at].labels[0]), log.truths[at][0])
         for at in labelled
-        if ledger.answers[at].status == "discovered"
+        if log.answers[at].status == "discovered"
     )
+
+    def agreement(kept: Flags) -> dict[str, float]:
+        chosen = list(compress(pairs, kept.tolist()))
+        return {"nmi": nmi(chosen), "purity": purity(chosen)}
+
     categories = []
     for category in sorted(discovered, key=lambda category: -category.size):
         truths = by_name.get(_name(category.label))
@@ -45,11 +52,12 @@ def score_discovery(ledger: Ledger, discovered: Sequence[Category], births: int)
                 purity=max(truths.values()) / truths.total() if truths else None,
             )
         )
-    return Discovery(
-        novel=len(ledger.novel_clusters),
+    return DiscoveryScores(
+        novel=len(log.novel_clusters),
         births=births,
         nmi=nmi(pairs) if pairs else None,
         purity=purity(pairs) if pairs else None,
+        intervals=jackknife(len(pairs), agreement) if pairs else {},
         categories=categories,
     )
 
@@ -70,4 +78,4 @@ def _truths(pairs: Iterable[tuple[str, str]]) -> dict[str, Counter[str]]:
 def _entropy(values: Iterable[object]) -> float:
     counts = Counter(values)
     total = counts.total()
-    return -sum(count / total * log(count / total) for count in counts.values())
+    return -sum(count / total * log2(count / total) for count in counts.values())

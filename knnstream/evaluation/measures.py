@@ -1,20 +1,28 @@
 """The headline measures of a run: for the terminal, the page and `--fail-under` alike."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, get_args
 
 from knnstream.errors import InputError
-from knnstream.evaluation.report import Run
+from knnstream.evaluation.report import Interval, Report, Run
+from knnstream.results import Status, UnknownReason
 
 MISSING = "–"
 
 
+def span(interval: Interval, form: str = "{:.1%}") -> str:
+    return "–".join(map(form.format, interval)).replace("%–", "–")
+
+
 class Measure(NamedTuple):
+    """A figure that `path` leads to from a `Run`. With a `tile` caption it heads the page."""
+
     title: str
     path: str
     form: str = "{:.1%}"
     # The name that --fail-under knows it by. Only shares where more is better have one.
     gate: str = ""
+    tile: str = ""
 
     def value(self, run: Run) -> float | None:
         found: Any = run
@@ -31,38 +39,52 @@ class Measure(NamedTuple):
         value = self.value(run)
         return MISSING if value is None else self.form.format(value)
 
+    def interval(self, run: Run) -> str:
+        part, _, rest = self.path.partition(".")
+        found = getattr(getattr(run, part), "intervals", {}).get(rest)
+        return span(found, self.form) if found else ""
+
+    def leads(self, run: Run, runs: Sequence[Run]) -> bool:
+        """Whether the runs differ in this, and none is better than `run`."""
+        values = {value for each in runs if (value := self.value(each)) is not None}
+        return bool(self.gate) and len(values) > 1 and self.value(run) == max(values)
+
+
+def _share(title: str, path: str, tile: str = "") -> Measure:
+    gate = path.removeprefix("multi_label.").replace(".", "_")
+    return Measure(title, f"scores.{path}", gate=gate, tile=tile)
+
 
 _COUNT = "{:,.0f}"
 _QUALITY = (
-    Measure("Accuracy of the best candidate", "scores.accuracy", gate="accuracy"),
-    Measure("Coverage (known or partial)", "scores.coverage", gate="coverage"),
-    Measure("Accuracy of the answers given", "scores.answer_accuracy", gate="answer_accuracy"),
-    Measure("Macro precision", "scores.macro.precision", gate="macro_precision"),
-    Measure("Macro recall", "scores.macro.recall", gate="macro_recall"),
-    Measure("Macro F1", "scores.macro.f1", gate="macro_f1"),
-    Measure("Micro precision", "scores.micro.precision", gate="micro_precision"),
-    Measure("Micro recall", "scores.micro.recall", gate="micro_recall"),
-    Measure("Micro F1", "scores.micro.f1", gate="micro_f1"),
+    _share("Accuracy of the best candidate", "accuracy", "best candidate right"),
+    _share("Accuracy of the label given", "label_accuracy", "right label given"),
+    _share("Best candidate, if not taught before", "unseen_accuracy"),
+    _share("Coverage (known or partial)", "coverage", "answered"),
+    _share("Right among those answered", "answer_accuracy", "of answers right"),
+    _share("Macro precision", "macro.precision"),
+    _share("Macro recall", "macro.recall"),
+    _share("Macro F1", "macro.f1", "macro F1"),
+    _share("Micro precision", "micro.precision"),
+    _share("Micro recall", "micro.recall"),
+    _share("Micro F1", "micro.f1"),
     Measure("Calibration error", "scores.calibration_error", "{:.3f}"),
-    Measure(
-        "Label sets exactly right", "scores.multi_label.subset_accuracy", gate="subset_accuracy"
-    ),
-    Measure("Label sets, Jaccard", "scores.multi_label.jaccard", gate="jaccard"),
+    _share("Label sets exactly right", "multi_label.subset_accuracy"),
+    _share("Label sets, Jaccard", "multi_label.jaccard"),
     Measure("Hamming loss", "scores.multi_label.hamming_loss", "{:.4f}"),
 )
 _STREAM = (
     Measure("Tagged", "tagged", _COUNT),
     Measure("Scored against a label", "scored", _COUNT),
-    *(
-        Measure(f"Status {status}", f"statuses.{status}", _COUNT)
-        for status in ("known", "partial", "discovered", "unknown")
-    ),
-    Measure("Categories formed", "discovery.births", _COUNT),
+    Measure("Labels taught", "taught", _COUNT),
+    *(Measure(f"Status {name}", f"statuses.{name}", _COUNT) for name in get_args(Status)),
+    *(Measure(f"Unknown: {x}", f"unknown_reasons.{x}", _COUNT) for x in get_args(UnknownReason)),
+    Measure("Categories formed", "discovery.births", _COUNT, tile="categories formed"),
     Measure("Novel clusters, NMI", "discovery.nmi", "{:.3f}", gate="nmi"),
     Measure("Novel clusters, purity", "discovery.purity", gate="purity"),
 )
 _SPEED = (
-    Measure("Messages a second", "speed.messages_per_second", _COUNT),
+    Measure("Messages a second", "speed.messages_per_second", _COUNT, tile="messages a second"),
     Measure("Latency of one message, p50", "speed.latency_ms.p50", "{:.2f} ms"),
     Measure("Latency of one message, p99", "speed.latency_ms.p99", "{:.2f} ms"),
     Measure("Latency of a batch, p50", "speed.batch_latency_ms.p50", "{:.1f} ms"),
@@ -88,8 +110,27 @@ def summary(runs: Sequence[Run]) -> dict[str, list[Measure]]:
     return {title: measures for title, measures in present.items() if measures}
 
 
+def warnings(report: Report) -> Iterator[str]:
+    """What a reader must know before trusting the figures."""
+    if report.unreadable:
+        yield f"Left out because they could not be read: {report.unreadable:,} messages."
+    for run in report.runs:
+        if run.refused:
+            yield f"Refused by {run.name}, as the daemon would have: {run.refused:,} messages."
+    if repeats := max(run.taught_before for run in report.runs):
+        yield f"Already taught before the replay, so the scores are too good: {repeats:,} messages."
+    first = report.runs[0]
+    if not any(run.scores for run in report.runs):
+        yield "No tagged message has a label, so there is no accuracy to report."
+    elif first.scored < first.tagged / 2:
+        yield (
+            f"Only {first.scored:,} of {first.tagged:,} messages have a label. "
+            "If people labelled mainly mistakes, the scores are too low."
+        )
+
+
 class Gate(NamedTuple):
-    """A floor under one measure."""
+    """The least that a measure may be for `--fail-under` to pass."""
 
     measure: Measure
     floor: float

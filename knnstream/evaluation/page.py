@@ -1,124 +1,42 @@
 """The report as one HTML page that needs no script, no network and no other file."""
 
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from collections.abc import Sequence
+from itertools import groupby
 
-from knnstream.evaluation import page_charts as charts
-from knnstream.evaluation import page_tables as tables
-from knnstream.evaluation.markup import Markup, join, tag
-from knnstream.evaluation.measures import summary
-from knnstream.evaluation.report import Report, Run
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-_HEAD = Markup(
-    '<meta charset="utf-8">'
-    '<meta name="viewport" content="width=device-width, initial-scale=1">'
-    '<meta http-equiv="Content-Security-Policy" '
-    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-)
-_TILES = {
-    "scores.accuracy": "accuracy",
-    "scores.coverage": "answered",
-    "scores.answer_accuracy": "of answers right",
-    "scores.macro.f1": "macro F1",
-    "discovery.births": "categories formed",
-    "speed.messages_per_second": "messages a second",
-}
+from knnstream.evaluation import charts, measures
+from knnstream.evaluation.report import CategoryScore, Report, Scores
+
+COLOURS = 8  # As many as page.css defines. The last is grey.
+FEW_CATEGORIES = 30  # Up to this many stand in one plain table.
 
 
 def render_page(report: Report) -> str:
-    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    head = tag(
-        "head", _HEAD, tag("title", f"Replay of {report.source}"), tag("style", Markup(style))
+    scored = {run.name: run.scores for run in report.runs if run.scores}
+    colours = {run.name: f"c{place % COLOURS}" for place, run in enumerate(report.runs)}
+    loader = PackageLoader("knnstream.evaluation")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+    return templates.get_template("report.html").render(
+        report=report,
+        scored=scored,
+        calibrated={name: scores for name, scores in scored.items() if scores.advice},
+        categories={name: {c.label: c for c in each.categories} for name, each in scored.items()},
+        groups=_category_groups(list(scored.values()), report.separator),
+        colours=colours | {"": f"c{COLOURS - 1}"},
+        charts=charts,
+        measures=measures,
     )
-    return f"<!doctype html>\n{tag('html', head, tag('body', _body(report)), lang='en')}\n"
 
 
-def _body(report: Report) -> Iterator[Markup]:
-    runs = report.runs
-    scored = [(colour, run.name, run.scores) for colour, run in enumerate(runs) if run.scores]
-    calibrated = [entry for entry in scored if entry[2].advice]
-    measures = [tables.measures_table(title, rows, runs) for title, rows in summary(runs).items()]
-
-    yield tag(
-        "header",
-        tag("h1", f"Replay of {report.source}"),
-        tag("p", f"{report.messages:,} messages · {report.protocol}"),
-    )
-    yield from (tag("p", warning, class_="warning") for warning in warnings(report))
-    if len(runs) == 1:
-        yield tag("div", _tiles(runs[0]), class_="tiles")
-    else:
-        yield measures.pop(0)
-        keys = (tables.run_name(colour, run.name) for colour, run in enumerate(runs))
-        yield tag("p", keys, class_="legend")
-    cards = [charts.accuracy_chart(scored), charts.precision_chart(scored)] if scored else []
-    if calibrated:
-        advice = tables.advice_table(calibrated, named=len(runs) > 1)
-        beside = tag("div", advice, tables.status_bars(runs), class_="stack")
-        cards += [charts.reliability_chart(calibrated), beside]
-    yield tag("div", cards, class_="pairs")
-    yield from _by_run(
-        "Discovered categories",
-        "Topics that were never taught, and formed from messages that fit no category.",
-        runs,
-        [
-            tables.discovered_table(run.discovery.categories)
-            if run.discovery and run.discovery.categories
-            else None
-            for run in runs
-        ],
-    )
-    yield tag("div", charts.growth_charts(runs), class_="pairs")
-    if scored:
-        yield tables.category_tables(scored, report.separator)
-    yield from _by_run(
-        "Commonest confusions",
-        "Where the best candidate was another category. Often the labels themselves overlap.",
-        runs,
-        [
-            tables.confusion_table(run.scores.confusions)
-            if run.scores and run.scores.confusions
-            else None
-            for run in runs
-        ],
-    )
-    yield tag("div", measures, class_="thirds" if len(runs) == 1 else None)
-
-
-def warnings(report: Report) -> Iterator[str]:
-    """What a reader must know before trusting the figures."""
-    if report.unreadable:
-        yield f"Left out because they could not be read: {report.unreadable:,} messages."
-    for run in report.runs:
-        if run.refused:
-            yield f"Refused by {run.name}, as the daemon would have: {run.refused:,} messages."
-    if repeats := max(run.taught_before for run in report.runs):
-        yield f"Already taught before the replay, so the scores are too good: {repeats:,} messages."
-    if not any(run.scores for run in report.runs):
-        yield "No tagged message has a label, so there is no accuracy to report."
-
-
-def _tiles(run: Run) -> Iterator[Markup]:
-    measures = {m.path: m for group in summary([run]).values() for m in group}
-    for path, caption in _TILES.items():
-        if path in measures:
-            yield tag("div", tag("b", measures[path].text(run)), caption)
-
-
-def _by_run(
-    title: str, note: str, runs: Sequence[Run], contents: Sequence[Markup | None]
-) -> Iterator[Markup]:
-    """A section with a part for each run that has one. Of several, only the first is open."""
-    parts = [(colour, content) for colour, content in enumerate(contents) if content]
-    if not parts:
-        return
-    folded = join(
-        tag(
-            "details",
-            tag("summary", tables.run_name(colour, runs[colour].name)),
-            content,
-            open="" if colour == parts[0][0] else None,
-        )
-        for colour, content in parts
-    )
-    yield charts.card(title, note, folded if len(runs) > 1 else parts[0][1])
+def _category_groups(scored: Sequence[Scores], separator: str) -> dict[str, list[CategoryScore]]:
+    """The categories of all runs, under the headings that they are folded into, if any."""
+    distinct = {row.label: row for scores in scored for row in scores.categories}
+    rows = sorted(distinct.values(), key=lambda row: row.label.split(separator))
+    if len(rows) <= FEW_CATEGORIES:
+        return {"": rows}
+    groups = {top: list(own) for top, own in groupby(rows, lambda r: r.label.split(separator)[0])}
+    by_size = sorted(rows, key=lambda row: -row.support)
+    return groups if len(groups) <= FEW_CATEGORIES else {"All categories": by_size}

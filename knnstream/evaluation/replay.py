@@ -1,50 +1,37 @@
 """Run one stream past several taggers, in a single pass."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from knnstream.evaluation.protocol import Protocol, Step
+from knnstream.evaluation.evaluator import Evaluator, Listener
 from knnstream.evaluation.report import Run
+from knnstream.evaluation.schedule import LabelSchedule
 from knnstream.evaluation.taggers import Tagger
-from knnstream.evaluation.trial import Trial
 from knnstream.messages import Message
-from knnstream.pipeline import Outcome
-
-# Is told what became of each batch, under the name of its tagger.
-Listener = Callable[[str, Sequence[Step], Outcome], None]
 
 
 class Replay:
-    """Call `train` any number of times, and then `run` once."""
+    """Call `train` any number of times, and then `run` once. `messages` counts those replayed."""
 
     def __init__(self, taggers: Sequence[Tagger], listener: Listener) -> None:
         self.messages = 0
-        self._trials = [Trial(tagger) for tagger in taggers]
-        self._listener = listener
+        self._evaluators = [Evaluator(tagger, listener) for tagger in taggers]
 
     def train(self, messages: Sequence[Message]) -> None:
         """Learn from messages that carry no document to tag."""
-        steps = [Step(message) for message in messages]
-        for trial in self._trials:
-            self._listener(trial.tagger.name, steps, trial.train(messages))
+        for evaluator in self._evaluators:
+            evaluator.train(messages)
 
-    def run(self, messages: Iterable[Message], protocol: Protocol, batch_size: int) -> list[Run]:
-        for trial in self._trials:
-            trial.start()
-        for steps in _batches(protocol.steps(self._counted(messages)), batch_size):
-            for trial in self._trials:
-                self._listener(trial.tagger.name, steps, trial.feed(steps))
-        return [trial.finish() for trial in self._trials]
+    def run(self, stream: Iterable[Message], schedule: LabelSchedule, batch_size: int) -> list[Run]:
+        for evaluator in self._evaluators:
+            evaluator.end_training()
+        steps = schedule.steps(map(self._counted, stream))
+        # Batches start small, so that the curves of a short stream have points too.
+        while batch := list(islice(steps, min(batch_size, 10 + self.messages // 20))):
+            for evaluator in self._evaluators:
+                evaluator.feed(batch)
+        return [evaluator.finish() for evaluator in self._evaluators]
 
-    def _counted(self, messages: Iterable[Message]) -> Iterator[Message]:
-        for message in messages:
-            self.messages += 1
-            yield message
-
-
-def _batches(steps: Iterator[Step], largest: int) -> Iterator[list[Step]]:
-    """Batches start small, so that the curves of a short stream have points too."""
-    taken = 0
-    while batch := list(islice(steps, min(largest, 10 + taken // 20))):
-        taken += len(batch)
-        yield batch
+    def _counted(self, message: Message) -> Message:
+        self.messages += 1
+        return message

@@ -7,6 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
+# The ends of a 95% confidence interval. `intervals` has one under each figure's name or path.
+Interval = tuple[float, float]
+
 
 class Quality(Struct):
     precision: float
@@ -18,6 +21,7 @@ class CategoryScore(Quality):
     label: str
     support: int
     predicted: int
+    intervals: dict[str, Interval] = {}
 
 
 class LevelScore(Struct):
@@ -55,6 +59,7 @@ class Cutoff(Struct):
     min_confidence: float
     coverage: float
     precision: float
+    intervals: dict[str, Interval]
 
 
 class Advice(Struct):
@@ -65,12 +70,15 @@ class Advice(Struct):
 class Window(Struct):
     messages: int
     accuracy: float
+    label_accuracy: float
 
 
 class Scores(Struct):
     """Measured on the messages whose true label is known."""
 
     accuracy: float
+    label_accuracy: float
+    unseen_accuracy: float | None
     coverage: float
     answer_accuracy: float | None
     known_coverage: float
@@ -80,6 +88,7 @@ class Scores(Struct):
     calibration_error: float | None
     multi_label: MultiLabelScores | None
     levels: list[LevelScore]
+    intervals: dict[str, Interval]
     categories: list[CategoryScore]
     confusions: list[Confusion]
     advice: list[Advice]
@@ -102,11 +111,12 @@ class DiscoveredCategory(Struct):
     purity: float | None
 
 
-class Discovery(Struct):
+class DiscoveryScores(Struct):
     novel: int
     births: int
     nmi: float | None
     purity: float | None
+    intervals: dict[str, Interval]
     categories: list[DiscoveredCategory]
 
 
@@ -135,17 +145,19 @@ class Speed(Struct):
 
 
 class Run(Struct):
-    """One config or method."""
+    """What one config or method gave."""
 
     name: str
     settings: dict[str, Any]
     tagged: int
     scored: int
+    taught: int
     refused: int
     taught_before: int
     statuses: dict[str, int]
+    unknown_reasons: dict[str, int]
     scores: Scores | None
-    discovery: Discovery | None
+    discovery: DiscoveryScores | None
     growth: list[Growth]
     speed: Speed
 

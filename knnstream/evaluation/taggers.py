@@ -44,7 +44,7 @@ class PipelineTagger:
     def process(self, messages: Sequence[Message]) -> Outcome:
         return self._pipeline.process(messages)
 
-    def probe(self, document: Document) -> None:
+    def tag_alone(self, document: Document) -> None:
         self.model.tag([document])
 
 
@@ -93,7 +93,7 @@ class MethodTagger:
         self._tag(pending, outcome)
         return outcome
 
-    def probe(self, document: Document) -> None:
+    def tag_alone(self, document: Document) -> None:
         if self._fitted_on:
             self.method.tag([document])
 
@@ -119,7 +119,9 @@ class MethodTagger:
             results = self.method.tag(documents)
             self.comparisons += self.method.comparisons - before
         else:
-            results = [Result(d.id, "unknown", None, [], 0.0, [], None, 0) for d in documents]
+            results = [
+                Result(d.id, "unknown", None, [], 0.0, [], None, 0, "novel") for d in documents
+            ]
         for index, result in zip(pending, results, strict=True):
             outcome.results[index] = result
         pending.clear()

@@ -62,6 +62,11 @@ def test_a_state_is_copied_and_known_messages_are_flagged(cli, replay, split, tm
     report, predictions = replay(SAMPLE_STREAM, "--state", state)
     assert (predictions[0]["model_version"], report["runs"][0]["taught_before"]) == (150, 150)
     assert state.read_bytes() == before
+    best = {p["id"]: p["candidates"][0]["label"] for p in predictions if p["candidates"]}
+    truths = {message["id"]: message["label"] for message in SAMPLE if "label" in message}
+    unseen = truths.keys() - {message["id"] for message in LABELLED[:150]}
+    expected = sum(best.get(id) == truths[id] for id in unseen) / len(unseen)
+    assert report["runs"][0]["scores"]["unseen_accuracy"] == pytest.approx(expected)
     assert "scores are too good" in cli("replay", train, "--state", state).err
 
 
@@ -69,6 +74,11 @@ def test_the_configs_state_is_not_used_unasked(replay, tmp_path, monkeypatch):
     monkeypatch.setenv("KNNSTREAM_STATE__URL", str(tmp_path / "live.db"))
     assert replay(SAMPLE_STREAM)[1][0]["model_version"] == 0
     assert not (tmp_path / "live.db").exists()
+
+
+def test_a_stream_with_few_labels_is_flagged(cli, tmp_path):
+    rows = [*STARTERS, *({"text": row["text"]} for row in LABELLED[:10])]
+    assert "Only 3 of 13 messages" in cli("replay", write(tmp_path / "a.jsonl", rows)).err
 
 
 def test_labels_that_come_late(replay, split):

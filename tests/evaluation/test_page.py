@@ -1,12 +1,14 @@
 """The HTML report, as `knnstream replay` writes it."""
 
+import json
+import re
 from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
 
 from knnstream.sample import SAMPLE_STREAM
-from tests.cli.message_files import write
+from tests.cli.message_files import from_lines, write
 
 NASTY = ['<script>alert("x")<', 'it\'s "quoted" &amp;', "<img src=x onerror=alert(1)>", "[red]:x:"]
 
@@ -25,6 +27,9 @@ class Page(HTMLParser):
         self.attributes += attributes
         if tag != "meta":
             self._open.append(tag)
+
+    def handle_startendtag(self, tag, attributes):
+        self.attributes += attributes
 
     def handle_endtag(self, tag):
         assert self._open.pop() == tag
@@ -78,6 +83,27 @@ def test_names_stay_text_in_the_terminal(cli, tmp_path):
     out = cli("replay", write(tmp_path / "a\x1b[2J.jsonl", rows)).out
     assert "[red]:x:" in out
     assert "\x1b" not in out
+
+
+def test_every_output_has_both_accuracies_their_intervals_and_the_reasons(cli, tmp_path):
+    outputs = {name: tmp_path / name for name in ("html", "json", "predictions")}
+    out = cli("replay", SAMPLE_STREAM, *(f"--{k}={path}" for k, path in outputs.items())).out
+    (run,) = json.loads(outputs["json"].read_bytes())["runs"]
+    texts, scores = Page(outputs["html"]).texts, run["scores"]
+    assert scores["label_accuracy"] < scores["accuracy"]
+    for name in ("accuracy", "label_accuracy", "coverage", "answer_accuracy"):
+        low, high = scores["intervals"][name]
+        value, interval = f"{scores[name]:.1%}", f"{100 * low:.1f}–{high:.1%}"
+        assert low < scores[name] <= high
+        assert {value, interval} <= texts
+        assert f"{value} ({interval})" in out
+    reasons = Counter(p.get("reason") for p in from_lines(outputs["predictions"].read_text()))
+    assert run["unknown_reasons"] == {x: reasons[x] for x in ("blank", "novel", "unsure")}
+    assert sum(run["unknown_reasons"].values()) == run["statuses"]["unknown"]
+    assert re.search(rf"Unknown: novel +{reasons['novel']} ", out)
+    assert "Unknown: novel" in texts
+    # They quote users' texts.
+    assert {path.stat().st_mode & 0o777 for path in outputs.values()} == {0o600}
 
 
 def test_runs_side_by_side(page):

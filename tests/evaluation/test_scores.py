@@ -12,7 +12,7 @@ from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from knnstream.evaluation.clustering import score_discovery
-from knnstream.evaluation.ledger import MAX_SAMPLED_CONFUSIONS, Ledger
+from knnstream.evaluation.result_log import MAX_SAMPLED_CONFUSIONS, ResultLog
 from knnstream.evaluation.scores import score
 from knnstream.results import Candidate, Category, Result
 
@@ -26,10 +26,10 @@ def result(best, confidence=0.9, status="known", labels=None, cluster=None, id="
 
 
 def scores_of(entries, multi_label=False):
-    ledger = Ledger()
+    log = ResultLog()
     for answer, truth in entries:
-        ledger.add(answer, tuple(truth), "text")
-    return score(ledger, "/", multi_label=multi_label, calibrated=True)
+        log.add(answer, tuple(truth), "text")
+    return score(log, "/", multi_label=multi_label, calibrated=True)
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +130,7 @@ def test_answers_given_and_coverage():
         ]
     )
     assert (scores.accuracy, scores.coverage, scores.answer_accuracy) == (3 / 8, 5 / 8, 3 / 5)
+    assert scores.label_accuracy == scores.over_time[0].label_accuracy == 1 / 8
     assert (scores.known_coverage, scores.known_accuracy) == (2 / 8, 1 / 2)
 
 
@@ -141,13 +142,13 @@ def test_nmi_and_purity():
     rng = random.Random(3)
     truths = rng.choices(LABELS, k=400)
     clusters = [f"n{LABELS.index(t) if rng.random() < 0.7 else rng.randrange(9)}" for t in truths]
-    ledger = Ledger()
+    log = ResultLog()
     for truth, cluster in zip(truths, clusters, strict=True):
         labels = ["a/new-00000f"] if cluster == "n0" else []
         status = "discovered" if labels else "unknown"
-        ledger.add(result(None, status=status, labels=labels, cluster=cluster), (truth,), "")
-    ledger.add(result("a/x", cluster="c1"), ("a/x",), "")
-    found = score_discovery(ledger, [Category("new-00000f", "discovered", 9, 9, [], [])], births=1)
+        log.add(result(None, status=status, labels=labels, cluster=cluster), (truth,), "")
+    log.add(result("a/x", cluster="c1"), ("a/x",), "")
+    found = score_discovery(log, [Category("new-00000f", "discovered", 9, 9, [], [])], births=1)
     matrix = contingency_matrix(truths, clusters)
     assert found.nmi == approx(metrics.normalized_mutual_info_score(truths, clusters))
     assert found.purity == approx(matrix.max(axis=0).sum() / 400)
@@ -156,22 +157,22 @@ def test_nmi_and_purity():
 
 
 def test_a_correction_changes_the_score_and_the_samples():
-    ledger = Ledger()
-    ledger.add(result("a", id="1"), ("b",), "mislabelled")
-    ledger.add(result("a", id="2"), (), "labelled later")
-    ledger.correct("1", ("a",), "")
-    ledger.correct("2", ("b",), "labelled later")
-    ledger.correct("never tagged", ("b",), "")
-    scores = score(ledger, "/", multi_label=False, calibrated=True)
+    log = ResultLog()
+    log.add(result("a", id="1"), ("b",), "mislabelled")
+    log.add(result("a", id="2"), (), "labelled later")
+    log.correct("1", ("a",), "")
+    log.correct("2", ("b",), "labelled later")
+    log.correct("never tagged", ("b",), "")
+    scores = score(log, "/", multi_label=False, calibrated=True)
     assert scores.accuracy == 0.5
     assert [astuple(pair) for pair in scores.confusions] == [("b", "a", 1, ["labelled later"])]
 
 
 def test_sample_texts_are_bounded_and_keep_the_commonest_confusion():
-    ledger = Ledger()
+    log = ResultLog()
     rare = range(MAX_SAMPLED_CONFUSIONS * 5)
     for number in rare:
-        ledger.add(result("a"), (f"rare-{number}",), "text")
-        ledger.add(result("a"), ("common",), "x" * 10_000)
-    assert sum(bool(ledger.samples(f"rare-{n}", "a")) for n in rare) <= MAX_SAMPLED_CONFUSIONS
-    assert ledger.samples("common", "a") == ["x" * 120] * 3
+        log.add(result("a"), (f"rare-{number}",), "text")
+        log.add(result("a"), ("common",), "x" * 10_000)
+    assert sum(bool(log.samples(f"rare-{n}", "a")) for n in rare) <= MAX_SAMPLED_CONFUSIONS
+    assert log.samples("common", "a") == ["x" * 120] * 3

@@ -11,8 +11,8 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import Gate
-from knnstream.evaluation.protocol import Protocol, Step
 from knnstream.evaluation.report import Report
+from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.fields import encode_result
 from knnstream.files.batches import full_batches
 from knnstream.importing import ImportPlan
@@ -52,10 +52,13 @@ class RunFlags:
         list[Path] | None,
         typer.Option(metavar="FILE", help="Learn this first, and then only score the stream."),
     ] = None
+    feedback: Annotated[
+        Feedback | None, typer.Option(help="Teach the labels of these results. Default: all.")
+    ] = None
     label_rate: Annotated[
         float | None,
         typer.Option(
-            min=0, max=1, help="The share of labels to teach. Default: 1; 0 with --train."
+            min=0, max=1, help="The share of labels to teach. Default: 1; 0 with --train alone."
         ),
     ] = None
     label_delay: Annotated[
@@ -91,7 +94,7 @@ def replay(
     training = FileInput(run.train, flags, config, stream.bad) if run.train else None
     inputs = [*(files or ()), *(run.train or ()), *(run.config_files or ()), config.state.url]
     output.check(Path(path) for path in inputs)
-    protocol = _protocol(run, stream)
+    schedule = _schedule(run, stream)
     taggers = create_taggers(configs, run.method or (), from_state=run.state is not None)
     separator = taggers[0].settings.separator
 
@@ -99,11 +102,11 @@ def replay(
         session = Replay(taggers, _Listener(stream, predictions, named=len(taggers) > 1))
         if training:
             _train(session, training, separator)
-        runs = session.run(stream.messages(separator), protocol, run.batch_size)
+        runs = session.run(stream.messages(separator), schedule, run.batch_size)
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
 
-    described = _describe(run, protocol)
+    described = _describe(run, schedule)
     output.write(
         Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
     )
@@ -114,18 +117,18 @@ def replay(
         sys.exit(1)
 
 
-def _protocol(run: RunFlags, stream: Stream) -> Protocol:
+def _schedule(run: RunFlags, stream: Stream) -> LabelSchedule:
     rate = run.label_rate
     if rate is None:
-        rate = 1 if run.label_delay or (stream.teaches and not run.train) else 0
-    return Protocol(rate, run.label_delay)
+        rate = 1 if run.feedback or run.label_delay or (stream.teaches and not run.train) else 0
+    return LabelSchedule(rate, run.label_delay, run.feedback or "all")
 
 
-def _describe(run: RunFlags, protocol: Protocol) -> str:
+def _describe(run: RunFlags, schedule: LabelSchedule) -> str:
     parts = ["from a stored model"] if run.state else []
     parts += [f"trained on {printable(path.name or str(path))}" for path in run.train or ()]
-    parts.append(str(protocol))
-    if protocol.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
+    parts.append(str(schedule))
+    if schedule.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
         parts.append("published methods refitted at intervals")
     return ", ".join(parts)
 
@@ -151,7 +154,7 @@ class _Listener:
         self._named = named
         self._refused = BadRows(list_all=False)
 
-    def __call__(self, name: str, steps: Sequence[Step], outcome: Outcome) -> None:
+    def __call__(self, name: str, steps: Sequence[ReplayStep], outcome: Outcome) -> None:
         for position, refusal in outcome.refused.items():
             self._refused.add(self._where(steps[position].message), str(refusal))
         if self._predictions:
@@ -162,7 +165,7 @@ class _Listener:
             return f"{source.topic}:{source.partition}:{source.offset}"
         return f"{message.partition}:{message.offset}"
 
-    def _lines(self, name: str, steps: Sequence[Step], outcome: Outcome) -> Iterator[bytes]:
+    def _lines(self, name: str, steps: Sequence[ReplayStep], outcome: Outcome) -> Iterator[bytes]:
         for step, result in zip(steps, outcome.results, strict=True):
             if result and not step.silent:
                 result.source = self._stream.source(step.message)

@@ -13,10 +13,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from knnstream.atomic import atomic_write
 from knnstream.errors import InputError
-from knnstream.evaluation.measures import summary
-from knnstream.evaluation.page import render_page, warnings
-from knnstream.evaluation.report import Report, Run, Scores
+from knnstream.evaluation.measures import span, summary, warnings
+from knnstream.evaluation.report import CategoryScore, Cutoff, Report, Run, Scores
 from knnstream_daemon.cli.terminal import console, printable, say
 
 STANDARD_OUTPUT = Path("-")
@@ -58,6 +58,8 @@ class OutputFlags:
             with open_output(self.json) as file:
                 file.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
         if self.html:
+            from knnstream.evaluation.page import render_page
+
             with open_output(self.html) as file:
                 file.write(render_page(report).encode())
         _show(report, console(stderr=STANDARD_OUTPUT in self.paths))
@@ -71,17 +73,20 @@ def open_output(path: Path) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     else:
-        with path.open("wb") as file:
+        # A pipe or a device, such as /dev/null, cannot be replaced.
+        special = path.exists() and not path.is_file()
+        with path.open("wb") if special else atomic_write(path) as file:
             yield file
 
 
 def _show(report: Report, terminal: Console) -> None:
     runs = report.runs
     terminal.print(printable(f"{report.source}: {report.messages:,} messages, {report.protocol}"))
-    table = _table([""], [run.name for run in runs])
+    table = _table(["(95% confidence interval)"], [run.name for run in runs])
     for measures in summary(runs).values():
         for measure in measures:
-            table.add_row(measure.title, *(measure.text(run) for run in runs))
+            cells = (_ranged(measure.text(run), measure.interval(run)) for run in runs)
+            table.add_row(measure.title, *cells)
         table.add_section()
     terminal.print(table)
     if len(runs) == 1:
@@ -102,16 +107,17 @@ def _details(run: Run) -> Iterator[Table]:
 
 
 def _score_details(scores: Scores) -> Iterator[Table]:
-    table = _table(["For a precision of"], ["min_confidence", "Coverage"])
+    table = _table(["For a precision of"], ["min_confidence", "Coverage", "Precision"])
     for advice in scores.advice:
-        cutoff = advice.cutoff
-        cells = (f"{cutoff.min_confidence:g}", f"{cutoff.coverage:.1%}") if cutoff else ()
-        table.add_row(f"{advice.target:.0%}", *(cells or ("not reached",)))
+        cells = ["not reached"]
+        if cutoff := advice.cutoff:
+            cells = [f"{cutoff.min_confidence:g}", *_shares(cutoff, "coverage", "precision")]
+        table.add_row(f"{advice.target:.0%}", *cells)
     yield table
 
     table = _table(["Most often missed"], ["Messages", "Precision", "Recall", "F1"])
     for row in scores.weakest(ROWS_SHOWN):
-        shares = (f"{share:.1%}" for share in (row.precision, row.recall, row.f1))
+        shares = _shares(row, "precision", "recall", "f1")
         table.add_row(printable(row.label), f"{row.support:,}", *shares)
     yield table
 
@@ -119,6 +125,14 @@ def _score_details(scores: Scores) -> Iterator[Table]:
     for pair in scores.confusions[:ROWS_SHOWN]:
         table.add_row(printable(pair.truth), printable(pair.predicted), f"{pair.count:,}")
     yield table
+
+
+def _shares(row: Cutoff | CategoryScore, *names: str) -> list[str]:
+    return [_ranged(f"{getattr(row, x):.1%}", span(row.intervals[x], "{:.0%}")) for x in names]
+
+
+def _ranged(value: str, interval: str) -> str:
+    return f"{value} ({interval})" if interval else value
 
 
 def _table(texts: list[str], figures: list[str]) -> Table:

@@ -19,10 +19,11 @@ class Answer(NamedTuple):
     labels: tuple[str, ...]
 
 
-class Ledger:
+class ResultLog:
     """One entry for each result, in the stream's order.
 
-    A message's truth may come after its result, from feedback or as a correction.
+    A message's truth may come after its result, from feedback or as a correction. `positions`
+    has each id's latest entry, and `taught_before` those that were examples from the start.
     """
 
     def __init__(self) -> None:
@@ -30,15 +31,18 @@ class Ledger:
         self.truths: list[Truth] = []
         self.confidences = array("d")
         self.novel_clusters: dict[int, str] = {}
-        self._positions: dict[str, int] = {}
+        self.positions: dict[str, int] = {}
+        self.taught_before: list[int] = []
         # Equal answers and truths share one object.
         self._answers: dict[tuple[object, ...], Answer] = {}
         self._truths: dict[Truth, Truth] = {}
         self._confused: Counter[tuple[str, str]] = Counter()
         self._samples: dict[tuple[str, str], list[tuple[int, str]]] = {}
 
-    def add(self, result: Result, truth: Truth, text: str) -> None:
-        position = self._positions[result.id] = len(self.answers)
+    def add(self, result: Result, truth: Truth, text: str, taught_before: bool = False) -> None:
+        position = self.positions[result.id] = len(self.answers)
+        if taught_before:
+            self.taught_before.append(position)
         best = result.candidates[0] if result.candidates else None
         key = (result.status, best.label if best else None, tuple(result.labels))
         answer = self._answers.get(key) or self._answers.setdefault(key, Answer(*key))
@@ -52,7 +56,7 @@ class Ledger:
 
     def correct(self, message_id: str, truth: Truth, text: str) -> None:
         """Make this the truth of the latest result with this id, if there is one."""
-        position = self._positions.get(message_id)
+        position = self.positions.get(message_id)
         if position is not None and self.truths[position] != truth:
             self.truths[position] = self._truths.setdefault(truth, truth)
             if self.answers[position].best not in truth:

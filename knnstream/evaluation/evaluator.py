@@ -1,0 +1,145 @@
+"""One tagger's way through the stream: feed it, time it, and log what it answers."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import get_args
+
+import msgspec
+
+from knnstream.evaluation.clustering import score_discovery
+from knnstream.evaluation.report import DiscoveryScores, Growth, Run
+from knnstream.evaluation.result_log import ResultLog, Truth
+from knnstream.evaluation.schedule import UNSURE_BELOW, ReplayStep
+from knnstream.evaluation.scores import score
+from knnstream.evaluation.speed import Stopwatch
+from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
+from knnstream.events import Forget, Learn
+from knnstream.messages import Message
+from knnstream.pipeline import Outcome
+from knnstream.results import Status, UnknownReason
+
+MAX_GROWTH_POINTS = 200
+
+# Is told what became of each batch, under the name of its tagger.
+Listener = Callable[[str, Sequence[ReplayStep], Outcome], None]
+
+
+class Evaluator:
+    def __init__(self, tagger: Tagger, listener: Listener) -> None:
+        self._tagger, self._listener = tagger, listener
+        self._model = tagger.model if isinstance(tagger, PipelineTagger) else None
+        self._log, self._stopwatch = ResultLog(), Stopwatch()
+        self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
+        self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
+        self._refused = self._births = self._taught = 0
+        self._first_examples: dict[str, Learn] = {}
+        self._growth: list[Growth] = []
+        # Nothing is renamed during a replay, so a label always leads to the same category.
+        self._resolve = cache(self._resolved)
+
+    def train(self, messages: Sequence[Message]) -> None:
+        with self._stopwatch.timing("training"):
+            outcome = self._tagger.train(messages)
+        self._refused += len(outcome.refused)
+        self._listener(self._tagger.name, [ReplayStep(message) for message in messages], outcome)
+
+    def end_training(self) -> None:
+        if isinstance(self._tagger, MethodTagger) and self._tagger.examples:
+            with self._stopwatch.timing("training"):
+                self._tagger.fit()
+        self._first_examples = dict(self._tagger.examples)
+        self._note_growth()
+
+    def feed(self, steps: Sequence[ReplayStep]) -> None:
+        if first := next((step.message.document for step in steps if step.message.document), None):
+            with self._stopwatch.timing("one message"):
+                self._tagger.tag_alone(first)
+        batch: list[ReplayStep] = []
+        for step in steps:
+            if step.feedback != "all":  # It depends on a result, which may be in this batch.
+                self._process(batch)
+                batch = []
+            if step.feedback == "all" or self._gets_label(step):
+                batch.append(step)
+        self._process(batch)
+        self._note_growth()
+
+    def finish(self) -> Run:
+        tagger, log, tagged = self._tagger, self._log, self._statuses.total()
+        settings, comparisons = msgspec.to_builtins(tagger.settings), 0
+        if isinstance(tagger, MethodTagger):
+            settings, comparisons = tagger.method.get_params(), tagger.comparisons
+        separator, calibrated = tagger.settings.separator, self._model is not None
+        return Run(
+            name=tagger.name,
+            settings=settings,
+            tagged=tagged,
+            scored=sum(map(bool, log.truths)),
+            taught=self._taught,
+            refused=self._refused,
+            taught_before=len(log.taught_before),
+            statuses=dict(self._statuses),
+            unknown_reasons=dict(self._reasons),
+            scores=score(log, separator, multi_label=tagger.multi_label, calibrated=calibrated),
+            discovery=self._discovery(),
+            growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
+            speed=self._stopwatch.speed(tagged, comparisons),
+        )
+
+    def _gets_label(self, step: ReplayStep) -> bool:
+        """Whether someone who gives this kind of feedback would send the step's label."""
+        event = step.message.teaching
+        # A label that was taught must be open to correction, whatever its result was.
+        if event is None or isinstance(event, Forget) or event.id in self._tagger.examples:
+            return True
+        if (position := self._log.positions.get(event.id)) is None:
+            return True
+        answer, truth = self._log.answers[position], set(self._resolve(event.labels))
+        if answer.status != "known":
+            return step.feedback == "unsure" or set(answer.labels) != truth
+        if step.feedback == "unsure":
+            return self._log.confidences[position] < UNSURE_BELOW
+        return set(answer.labels) != truth if self._tagger.multi_label else answer.best not in truth
+
+    def _process(self, steps: Sequence[ReplayStep]) -> None:
+        if not steps:
+            return
+        with self._stopwatch.timing("batch", len(steps)):
+            outcome = self._tagger.process([step.message for step in steps])
+        self._births += len(outcome.births)
+        self._refused += len(outcome.refused)
+        for index in range(len(steps)):
+            self._note(steps[index], outcome, index)
+        self._listener(self._tagger.name, steps, outcome)
+
+    def _note(self, step: ReplayStep, outcome: Outcome, index: int) -> None:
+        event, document, teaching = step.truth, step.message.document, step.message.teaching
+        result, refusal = outcome.results[index], outcome.refused.get(index)
+        truth = () if event is None or isinstance(event, Forget) else self._resolve(event.labels)
+        self._taught += not (teaching is None or isinstance(teaching, Forget) or refusal)
+        if result and document:
+            example = self._first_examples.get(document.id)
+            known = example is not None and example.text == document.text
+            self._log.add(result, truth, document.text or document.title, taught_before=known)
+            self._statuses[result.status] += not step.silent
+            if result.reason:
+                self._reasons[result.reason] += not step.silent
+        # A label that came without its text teaches nothing, but it is still true.
+        elif event and truth and (refusal is None or refusal.reason == "unknown_id"):
+            self._log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+
+    def _resolved(self, labels: Truth) -> Truth:
+        return tuple(dict.fromkeys(map(self._model.resolve, labels))) if self._model else labels
+
+    def _note_growth(self) -> None:
+        if self._model:
+            now, seen = self._model.counts(), len(self._log.answers)
+            point = Growth(seen, now.examples, now.clusters, now.categories, now.discovered)
+            self._growth.append(point)
+
+    def _discovery(self) -> DiscoveryScores | None:
+        if self._model is None or self._model.settings.discovery.mode == "off":
+            return None
+        found = [category for category in self._model.categories() if category.kind == "discovered"]
+        return score_discovery(self._log, found, self._births)
