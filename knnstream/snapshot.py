@@ -33,6 +33,11 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
+def is_snapshot(file: Reader) -> bool:
+    """Whether a snapshot starts here. It reads the first few bytes."""
+    return file.read(len(_MAGIC)) == _MAGIC
+
+
 def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> None:
     file.write(_MAGIC + _VERSION.pack(FORMAT))
     for name, content in [("attachment", attachment), *frozen.sections(), ("end", b"")]:
@@ -48,7 +53,7 @@ def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> Non
 
 def read_snapshot(file: Reader, records: RecordReader | None = None) -> tuple[Model, bytes]:
     """Return the model and the attachment. `records` is the reader of the journal that follows."""
-    if file.read(len(_MAGIC)) != _MAGIC:
+    if not is_snapshot(file):
         raise SnapshotError("this is not a knnstream snapshot")
     (format,) = _VERSION.unpack(_read(file, _VERSION.size))
     check_format(format)

@@ -12,6 +12,7 @@ from knnstream.pipeline import Outcome, Pipeline
 from knnstream.replica import Replica
 from knnstream.results import Result
 from knnstream.settings import ModelSettings
+from knnstream.text_memory import RecentTexts
 
 if TYPE_CHECKING:
     from knnstream.methods import Method
@@ -24,7 +25,7 @@ REFIT_AFTER_SHARE = 0.25
 class PipelineTagger:
     """The daemon's own pipeline, on a model that is stored nowhere."""
 
-    def __init__(self, name: str, model: Model) -> None:
+    def __init__(self, name: str, model: Model, recent_texts: int) -> None:
         from knnstream.model import warm_up
 
         warm_up()
@@ -32,7 +33,7 @@ class PipelineTagger:
         self.model = model
         self.settings = model.settings
         self.multi_label = model.settings.multi_label
-        self._pipeline = Pipeline(Replica.scratch(model))
+        self._pipeline = Pipeline(Replica.scratch(model), memory=RecentTexts(recent_texts))
 
     @property
     def examples(self) -> Mapping[str, Learn]:

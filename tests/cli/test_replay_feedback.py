@@ -77,3 +77,16 @@ def test_a_taught_label_can_be_corrected_and_forgotten(replay):
     assert after["growth"][-1]["categories"] == before["growth"][-1]["categories"] - 1
     (gone,), _ = replay([*rows, {"id": "slip", "forget": True}], "--feedback", "mistakes")
     assert gone["growth"][-1]["examples"] == after["growth"][-1]["examples"] - 1
+
+
+def test_a_label_with_only_an_id_teaches_the_text_that_was_tagged(replay):
+    rows = [
+        part
+        for row in LABELLED
+        for part in (
+            {"id": row["id"], "text": row["text"]},
+            {"id": row["id"], "label": row["label"]},
+        )
+    ]
+    (run,), predictions = replay(rows, "--feedback", "mistakes")
+    assert (run["refused"], predictions) == (0, replay(LABELLED, "--feedback", "mistakes")[1])

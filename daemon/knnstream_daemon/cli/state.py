@@ -32,20 +32,23 @@ def info(
 
     with open_store(load_config(config_file, state).state) as store:
         replica = open_replica(store)
-        manifest = store.manifest()
-    assert manifest is not None
+        # A backup file has no journal.
+        manifest = store.manifest() if replica.journal is store else None
     model, sequence = replica.model, replica.position.sequence
-    written_at = datetime.fromtimestamp(manifest.written_at, UTC)
     facts: dict[str, Any] = {
         "state": store.name,
         "digest": model.digest(),
         "model_version": model.version,
         **msgspec.structs.asdict(model.counts()),
-        "journal_position": sequence,
-        "journal_entries": sequence - (replica.saved or 0),
-        "snapshot_bytes": manifest.size,
-        "snapshot_written_at": written_at.isoformat(timespec="seconds"),
     }
+    if manifest:
+        written_at = datetime.fromtimestamp(manifest.written_at, UTC)
+        facts |= {
+            "journal_position": sequence,
+            "journal_entries": sequence - (replica.saved or 0),
+            "snapshot_bytes": manifest.size,
+            "snapshot_written_at": written_at.isoformat(timespec="seconds"),
+        }
     marks = sorted(replica.marks.items())
     if as_json:
         named_marks = {partition: mark._asdict() for partition, mark in marks}

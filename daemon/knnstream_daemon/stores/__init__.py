@@ -8,6 +8,7 @@ from knnstream.model import Model
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
+from knnstream_daemon.stores.backup import is_backup, read_backup
 from knnstream_daemon.stores.rebuilding import Rebuilder, keep_index_current, rebuild_now
 from knnstream_daemon.stores.redis_store import RedisStore
 from knnstream_daemon.stores.snapshotter import Snapshotter
@@ -48,7 +49,13 @@ def open_replica(
     """Load a state. If there is none, start one with the settings `create`, or else fail.
 
     To `write`, it also brings the state's index up to date, unless daemons will.
+    Otherwise a backup file will do as well as a state file.
     """
+    if not (write or create) and isinstance(store, SqliteStore) and is_backup(Path(store.name)):
+        model, marks = read_backup(Path(store.name))
+        replica = Replica.scratch(model)
+        replica.marks = marks
+        return replica
     if write or create:
         store.check_keeps_data()
     if create and not store.exists():

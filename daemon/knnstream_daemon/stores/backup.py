@@ -10,7 +10,7 @@ from knnstream.errors import InputError, SnapshotError
 from knnstream.journal import Checkpoint, Marks
 from knnstream.model import Model
 from knnstream.replica import Replica
-from knnstream.snapshot import read_snapshot, write_snapshot
+from knnstream.snapshot import is_snapshot, read_snapshot, write_snapshot
 
 
 def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
@@ -30,6 +30,13 @@ def write_examples(model: Model, file: IO[bytes]) -> None:
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
         file.write(msgspec.json.encode(row) + b"\n")
+
+
+def is_backup(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return is_snapshot(file)
 
 
 def read_backup(path: Path) -> tuple[Model, Marks]:

@@ -107,5 +107,5 @@ class SqliteFile:
 
     def _foreign(self) -> StateError:
         return StateError(
-            f"{self._path} is not a knnstream state; a backup needs `knnstream state import` first"
+            f"{self._path} is not a knnstream state; to change a backup, `knnstream state import` it"
         )

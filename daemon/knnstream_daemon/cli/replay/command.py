@@ -46,7 +46,7 @@ class RunFlags:
         ),
     ] = None
     state: Annotated[
-        str | None, typer.Option(metavar="URL|FILE", help="Start from a copy of this state.")
+        str | None, typer.Option(metavar="URL|FILE", help="Start from this state or backup.")
     ] = None
     train: Annotated[
         list[Path] | None,
@@ -95,7 +95,10 @@ def replay(
     inputs = [*(files or ()), *(run.train or ()), *(run.config_files or ()), config.state.url]
     output.check(Path(path) for path in inputs)
     schedule = _schedule(run, stream)
-    taggers = create_taggers(configs, run.method or (), from_state=run.state is not None)
+    # The daemon finds a recent id's text in Kafka, and `tag --learn` in the state.
+    recent = config.state.recent_texts if files else config.state.recent_ids
+    methods = run.method or [DEFAULT_METHOD]
+    taggers = create_taggers(configs, methods, from_state=bool(run.state), recent_texts=recent)
     separator = taggers[0].settings.separator
 
     with open_output(output.predictions) if output.predictions else nullcontext() as predictions:

@@ -82,12 +82,13 @@ def open_output(path: Path) -> Iterator[IO[bytes]]:
 def _show(report: Report, terminal: Console) -> None:
     runs = report.runs
     terminal.print(printable(f"{report.source}: {report.messages:,} messages, {report.protocol}"))
-    table = _table(["(95% confidence interval)"], [run.name for run in runs])
+    table = _table([""], [run.name for run in runs])
     for measures in summary(runs).values():
         for measure in measures:
             cells = (_ranged(measure.text(run), measure.interval(run)) for run in runs)
             table.add_row(measure.title, *cells)
         table.add_section()
+    table.caption = "In brackets: 95% confidence intervals."
     terminal.print(table)
     if len(runs) == 1:
         for detail in _details(runs[0]):
