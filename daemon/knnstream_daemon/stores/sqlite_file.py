@@ -107,5 +107,5 @@ class SqliteFile:
 
     def _foreign(self) -> StateError:
         return StateError(
-            f"{self._path} is not a knnstream state; to change a backup, `knnstream state import` it"
+            f"{self._path} is not a knnstream state; `knnstream state import` restores a backup"
         )
