@@ -14,10 +14,11 @@ class Candidate(Struct, gc=False):
     confidence: float
 
 
-class Neighbor(Struct, gc=False):
+class Neighbor(Struct, gc=False, omit_defaults=True):
     id: str
     label: str
     similarity: float
+    text: str | None = None  # Only `tag --explain` fills it in.
 
 
 class Source(Struct, gc=False):

@@ -22,6 +22,7 @@ from knnstream_daemon.kafka.records import (
     reply,
 )
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
+from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
@@ -47,11 +48,12 @@ class BatchProcessor:
 
         messages = [message for message in parsed if isinstance(message, Message)]
         spans = {part.progress.key: Span(part.start, part.end) for part in batch}
+        grading = Grading(self._replica.model, messages)
         outcome = self._pipeline.process(messages, spans)
 
         self._metrics.count_batch(outcome, parse_seconds)
         if outcome.taught:
-            self._score(messages, outcome)
+            self._metrics.count_grades(grading.grades(self._replica.model, outcome))
         return self._answer(records, parsed, outcome), outcome.births
 
     def _parse(self, part: PartitionBatch) -> list[Message | BadMessage]:
@@ -81,16 +83,6 @@ class BatchProcessor:
         if topic == self._topics.feedback:
             return "feedback"
         return "on" if self._messages.teach and not self._topics.feedback else "off"
-
-    def _score(self, messages: Sequence[Message], outcome: Outcome) -> None:
-        resolve = self._replica.model.resolve
-        right = []
-        for index in outcome.taught:
-            learn, result = messages[index].teaching, outcome.results[index]
-            if isinstance(learn, Learn) and result is not None:
-                labels = map(resolve, learn.labels)
-                right.append(bool(result.candidates) and result.candidates[0].label in labels)
-        self._metrics.count_scores(right)
 
     def _answer(
         self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome

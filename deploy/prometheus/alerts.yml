@@ -90,6 +90,7 @@ groups:
         annotations:
           summary: The share of unknown is {{ $value | humanizePercentage }} above the last day's
 
+      # Only fairly drawn labels are scored, so a burst of corrections does not raise this.
       - alert: KnnstreamAccuracyFalling
         expr: |
           sum by (namespace, job) (rate(knnstream_scored_correct_total[1d]))
@@ -101,6 +102,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Accuracy is {{ $value | humanizePercentage }} below the last day's
+
+      - record: job:knnstream_corrections_per_result:rate1h
+        expr: |
+          sum by (namespace, job) (rate(knnstream_corrections_total[1h]))
+          / (sum by (namespace, job) (rate(knnstream_messages_total[1h])) > 0)
+
+      # Where people send only corrections, this is the sign that the model has got worse.
+      # They do so in working hours, so it compares with the busy hours of a week.
+      - alert: KnnstreamCorrectionsRising
+        expr: |
+          job:knnstream_corrections_per_result:rate1h
+          / quantile_over_time(0.9, job:knnstream_corrections_per_result:rate1h[7d]) > 2
+          and sum by (namespace, job) (increase(knnstream_corrections_total[1h])) >= 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Results are corrected {{ $value | humanize }} times as often as in a busy hour
 
       - alert: KnnstreamNewCategory
         expr: sum by (namespace, job) (increase(knnstream_births_total[30m])) > 0

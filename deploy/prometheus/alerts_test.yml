@@ -145,6 +145,25 @@ tests:
           - exp_labels: {job: knnstream, severity: warning}
             exp_annotations: {summary: Accuracy is 30% below the last day's}
 
+  # No label is fairly drawn, so nothing is scored. The well job's people work eight hours a day.
+  - name: people send only corrections
+    interval: 1m
+    input_series:
+      - {series: 'knnstream_messages_total{job="knnstream"}', values: 0+100x1560}
+      - {series: 'knnstream_corrections_total{job="knnstream"}', values: 0+1x1499 1500+3x60}
+      - {series: 'knnstream_scored_total{job="knnstream"}', values: 0x1560}
+      - {series: 'knnstream_scored_correct_total{job="knnstream"}', values: 0x1560}
+      - {series: 'knnstream_messages_total{job="knnstream-well"}', values: 0+100x1560}
+      - {series: 'knnstream_corrections_total{job="knnstream-well"}', values: 0+3x479 1440x959 1440+3x120}
+    alert_rule_test:
+      - {alertname: KnnstreamCorrectionsRising, eval_time: 25h}
+      - {alertname: KnnstreamAccuracyFalling, eval_time: 26h}
+      - alertname: KnnstreamCorrectionsRising
+        eval_time: 26h
+        exp_alerts:
+          - exp_labels: {job: knnstream, severity: warning}
+            exp_annotations: {summary: Results are corrected 3 times as often as in a busy hour}
+
   - name: a category forms
     interval: 1m
     input_series:

@@ -19,7 +19,10 @@ PANEL_QUERIES = [
     for target in panel.get("targets", [])
 ]
 ALERT_QUERIES = [
-    pytest.param(rule["expr"], id=rule["alert"]) for group in GROUPS for rule in group["rules"]
+    pytest.param(rule["expr"], id=rule["alert"])
+    for group in GROUPS
+    for rule in group["rules"]
+    if "alert" in rule
 ]
 
 
@@ -68,7 +71,8 @@ def test_an_alert_has_data(prometheus, query):
     """A well daemon passes no threshold, so each is replaced by one that any number passes."""
     unbounded, thresholds = re.subn(r"(==|>=|>) [\d.]+", "> -Inf", query)
     assert thresholds
-    assert prometheus.values(unbounded.partition(" or absent")[0])
+    present = unbounded.partition(" or absent")[0]
+    prometheus.wait_for(lambda: prometheus.values(present), "data", seconds=20)
 
 
 def test_only_the_new_category_raises_an_alert(prometheus):

@@ -36,21 +36,29 @@ class BatchHistogram(Collector):
         yield HistogramMetricFamily(self._name, self._documentation, buckets, self._sum)
 
 
-class CappedCounter:
-    """A counter with one label. Values after the first `most` share a series."""
+class CappedSeries:
+    """Gives the first `most` values of a label a series in each counter. The rest share one.
+
+    The counters have the same series, so that one can be divided by another.
+    """
 
     OTHER = "(other)"
 
-    def __init__(self, counter: Counter, most: int) -> None:
-        self._counter = counter
+    def __init__(self, counters: Sequence[Counter], most: int) -> None:
+        self._counters = counters
         self._most = most
-        self._series: dict[str, Counter] = {}
-        self._other = counter.labels(self.OTHER)
+        self._values: set[str] = set()
+        self._start(self.OTHER)
 
-    def add(self, value: str, count: int) -> None:
-        if value not in self._series and len(self._series) < self._most:
-            self._series[value] = self._counter.labels(value)
-        self._series.get(value, self._other).inc(count)
+    def add(self, counter: Counter, value: str, count: int) -> None:
+        if value not in self._values and len(self._values) < self._most:
+            self._values.add(value)
+            self._start(value)
+        counter.labels(value if value in self._values else self.OTHER).inc(count)
+
+    def _start(self, value: str) -> None:
+        for counter in self._counters:
+            counter.labels(value)
 
 
 class RollingShare:

@@ -14,10 +14,11 @@ from knnstream.configuring import ANSWER_SETTINGS, flattened, spelled
 from knnstream.messages import Reason
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.replica import Replica
-from knnstream.results import Result, Status
+from knnstream.results import Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
+from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
-from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedCounter, RollingShare
+from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
 from knnstream_daemon.stores import Rebuilder, Snapshotter
 
 WINDOW = 1000
@@ -51,8 +52,9 @@ class Metrics:
         self._batches = counter("batches_total", "Batches processed.")
         messages = counter("messages_total", "Messages tagged, by status.", "status")
         self._messages = _series(messages, get_args(Status))
-        labels = counter("labels_total", "Labels given, under a cap on series.", "label")
-        self._labels = CappedCounter(labels, max_labels)
+        unknown = counter("unknown_total", "Results that are unknown, by reason.", "reason")
+        self._unknown_reasons = _series(unknown, get_args(UnknownReason))
+        self._labels = counter("labels_total", "Labels given, under a cap on series.", "label")
         dead_letters = counter("dead_letters_total", "Dead letters, by reason.", "reason")
         self.dead_letters = _series(dead_letters, get_args(Reason))
         self.dead_letter_run = gauge("dead_letter_run", "Dead letters since the last good message.")
@@ -77,7 +79,10 @@ class Metrics:
         self._confidence = BatchHistogram(
             "knnstream_confidence", "The best candidate's confidence.", CONFIDENCES, registry
         )
-        self._scored = counter("scored_total", "Labelled messages tagged before being learned.")
+        self._corrections = counter("corrections_total", "Labels given and corrected.", "label")
+        self._label_series = CappedSeries([self._labels, self._corrections], max_labels)
+        self._supplied = counter("supplied_labels_total", "Labels sent where the model had none.")
+        self._scored = counter("scored_total", "Fairly drawn labels, tagged before being learned.")
         self._correct = counter("scored_correct_total", "Those whose best candidate was right.")
         self._accuracy, self._unknown = RollingShare(WINDOW), RollingShare(WINDOW)
         gauge("rolling_accuracy", f"Share right of the last {WINDOW} scored.").set_function(
@@ -131,11 +136,17 @@ class Metrics:
         for status, count in collections.Counter(r.status for r in results).items():
             self._messages[status].inc(count)
         for label, count in collections.Counter(x for r in results for x in r.labels).items():
-            self._labels.add(label, count)
+            self._label_series.add(self._labels, label, count)
+        for reason, count in collections.Counter(r.reason for r in results if r.reason).items():
+            self._unknown_reasons[reason].inc(count)
         self._confidence.observe_all([r.candidates[0].confidence for r in results if r.candidates])
         self._unknown.extend([result.status == "unknown" for result in results])
 
-    def count_scores(self, right: Sequence[bool]) -> None:
+    def count_grades(self, grades: Sequence[Grade]) -> None:
+        for label, count in collections.Counter(x for g in grades for x in g.corrected).items():
+            self._label_series.add(self._corrections, label, count)
+        self._supplied.inc(sum(not grade.was_answered for grade in grades))
+        right = [grade.is_right for grade in grades if grade.is_fair]
         self._scored.inc(len(right))
         self._correct.inc(sum(right))
         self._accuracy.extend(right)
