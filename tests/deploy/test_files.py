@@ -26,7 +26,7 @@ def test_prometheus_accepts_the_config_and_the_alerts_fire_when_they_should():
 
 def test_each_alert_has_a_test_and_advice():
     groups = read_yaml("prometheus/alerts.yml")["groups"]
-    alerts = {rule["alert"] for group in groups for rule in group["rules"]}
+    alerts = {rule["alert"] for group in groups for rule in group["rules"] if "alert" in rule}
     tests = read_yaml("prometheus/alerts_test.yml")["tests"]
     checks = [check for test in tests for check in test["alert_rule_test"]]
     assert {check["alertname"] for check in checks if "exp_alerts" in check} == alerts
