@@ -1,6 +1,7 @@
 """The library's front door."""
 
 import io
+import logging
 import os
 import threading
 import uuid
@@ -77,6 +78,13 @@ class Classifier:
                 events.append(Learn(document.id, document.text, names, document.title))
                 self.model.check(events[-1], pending)
                 pending.update(names)
+            if taken := [event.id for event in events if self.model.is_taken(event)]:
+                logging.getLogger(__name__).warning(
+                    "%d of the ids, such as %r, belong to examples with unrelated texts, which "
+                    "are replaced: to keep both, prefix the ids or omit them",
+                    len(taken),
+                    taken[0],
+                )
             self._apply(events)
         return [event.id for event in events]
 
@@ -100,7 +108,7 @@ class Classifier:
         id = arguments.clean_id(id)
         with self._lock:
             stored = id in self.model.examples or self.model.is_clustered(id)
-            stored |= bool(self._memory.recall([id]))
+            stored |= bool(self._memory.recall([id]) or self.model.taxonomy.displaced(id))
             self._apply([Forget(id)])
         return stored
 

@@ -102,7 +102,8 @@ def _untaught(model: "Model", event: Adopt) -> list[Document]:
     return [
         member
         for member in event.members
-        if member.id not in model.examples and not model.is_forgotten(member.id)
+        if (member.id not in model.examples or model.is_taken(member))
+        and not model.is_forgotten(member.id)
     ]
 
 

@@ -31,6 +31,7 @@ class Learn(_Event, frozen=True):
     labels: tuple[str, ...]
     title: str = ""
     sent_at: int = 0  # When its message was produced, in ms since 1970. 0 is after any forget.
+    keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
 
 
 class Relabel(_Event, frozen=True):
@@ -50,6 +51,7 @@ class Forget(_Event, frozen=True):
 
     id: str
     sent_at: int = 0
+    keeps_displaced: bool = False  # Spare the examples that had this id earlier.
 
 
 class Observe(_Event, frozen=True):

@@ -24,7 +24,7 @@ Change = Literal["added", "relabelled", "replaced", "forgotten", "unchanged"]
 # Is called with each message that cannot be taught, and the reason.
 OnRefusal = Callable[[Message, str], None]
 
-_NOT_WORDING = re.compile(r"\d{5,}|[\W_]+")
+_NOT_WORDING = re.compile(r"[\W_]+")
 
 
 class _Entry(NamedTuple):
@@ -146,7 +146,12 @@ def teach(replica: Replica, events: Sequence[Teaching], advance: Callable[[int],
 def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:
     stored = model.examples.get(event.id)
     if isinstance(event, Forget):
-        is_held = stored or model.is_clustered(event.id) or event.id in recent_ids
+        is_held = (
+            stored
+            or model.is_clustered(event.id)
+            or model.taxonomy.displaced(event.id)
+            or event.id in recent_ids
+        )
         return "forgotten" if is_held else "unchanged"
     if stored is None:
         return "added"
@@ -170,8 +175,10 @@ def _other_text(example_id: str, place: str) -> str:
 
 
 def _text_hash(example: Learn) -> bytes:
-    """Equal for texts that differ only in case, script, punctuation, spaces or long numbers."""
-    from knnstream.text.analyzer import normalize  # slow to import, which --help must not pay
+    """Equal for texts that differ only in case, script, punctuation, spaces or markup."""
+    # These are slow to import, which --help must not pay.
+    from knnstream.text.cleaning import clean
+    from knnstream.text.normalizing import normalize
 
-    wording = _NOT_WORDING.sub("", normalize(f"{example.title} {example.text}"))
+    wording = _NOT_WORDING.sub("", normalize(f"{example.title} {clean(example.text)}"))
     return hashlib.blake2b(wording.encode(), digest_size=8).digest()

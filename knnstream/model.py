@@ -38,6 +38,7 @@ from knnstream.records import (
     restore_settings,
 )
 from knnstream.results import Category, Counts, Placement, Result
+from knnstream.reused_ids import Text, displaced_id, is_edit
 from knnstream.settings import ModelSettings
 from knnstream.taught.answers import answers
 from knnstream.taught.engine import CHUNK, Engine, Slots
@@ -118,6 +119,10 @@ class Model:
 
     def resolve(self, label: str) -> str:
         return self.taxonomy.resolve(label, self.settings.separator)
+
+    def is_taken(self, text: Text) -> bool:
+        """Whether an example with an unrelated text has this text's id."""
+        return text.id in self.examples and not is_edit(self.examples[text.id], text)
 
     def is_clustered(self, id: str) -> bool:
         return id in self.discovery.clusters.by_member
@@ -226,10 +231,16 @@ class Model:
         self._use(engine)
         return engine
 
-    def store(self, document: Document | Learn, labels: Iterable[str]) -> None:
+    def store(
+        self, document: Document | Learn, labels: Iterable[str], keep_unrelated: bool = True
+    ) -> None:
         """Add or replace an example. Only `apply` and curation, on its behalf, may call this."""
         example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
+        if keep_unrelated and self.is_taken(example):
+            self._displace(example)
         is_new = example.id not in self.examples
+        if self.is_clustered(example.id) and (is_new or is_edit(self._member(example.id), example)):
+            self.discovery.release(example.id)
         self.remove(example.id)
         self._forgotten.discard(example.id)
         self.taxonomy.add(example)
@@ -238,8 +249,7 @@ class Model:
         self._evict()
 
     def remove(self, id: str) -> None:
-        """Drop an example or a novel text. Like `store`, it is a step of applying an event."""
-        self.discovery.release(id)
+        """Drop an example. Like `store`, it is a step of applying an event."""
         if id in self.examples:
             self.taxonomy.remove(id)
             if self._engine:
@@ -308,14 +318,27 @@ class Model:
 
     def _observe(self, event: Observe) -> Placement:
         # A forget or a label may have overtaken its text on another partition.
-        if event.id in self._forgotten or event.id in self.examples or not event.words:
+        is_taught = event.id in self.examples and not self.is_taken(event)
+        if event.id in self._forgotten or is_taught or not event.words:
             return self.look_up(event)
         return self.discovery.observe(event)
 
+    def _member(self, id: str) -> Document:
+        member = self.discovery.member(id)
+        return Document(id, member.text, member.title)
+
     def _stored(self, event: Relabel) -> Document:
-        member = self.discovery.member(event.id) if self.is_clustered(event.id) else None
-        found = self.examples.get(event.id) or member or event
+        if self.is_clustered(event.id):
+            return self._member(event.id)
+        found = self.examples.get(event.id) or event
         return Document(event.id, found.text, found.title)
+
+    def _displace(self, newcomer: Learn) -> None:
+        """Keep the example that has the newcomer's id under another id."""
+        earlier = self.examples[newcomer.id]
+        self.remove(earlier.id)
+        self.remove(displaced_id(newcomer))  # It may be taking its id back.
+        self.store(structs.replace(earlier, id=displaced_id(earlier)), earlier.labels)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Configure):
@@ -328,11 +351,14 @@ class Model:
         self.version += 1
         match event:
             case Learn():
-                self.store(event, [self.resolve(label) for label in event.labels])
+                self.store(event, map(self.resolve, event.labels), event.keeps_unrelated)
             case Relabel():
                 self.store(self._stored(event), [self.resolve(label) for label in event.labels])
             case Forget():
-                self.remove(event.id)
+                self.discovery.release(event.id)
+                displaced = [] if event.keeps_displaced else self.taxonomy.displaced(event.id)
+                for id in (event.id, *displaced):
+                    self.remove(id)
                 self._forgotten.add(event)
             case Move() | Adopt() | Delete():
                 curation.apply(self, event)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from knnstream.events import Learn
 from knnstream.labels import discovered_name, is_within, lineage, moved
+from knnstream.reused_ids import displaced_from, stem
 
 
 class Taxonomy:
@@ -17,16 +18,27 @@ class Taxonomy:
         self.aliases = aliases or {}
         # Each category's size and label, ascending. Only a model that evicts pays for it.
         self._by_size: list[tuple[int, str]] | None = None
+        self._displaced: dict[str, set[str]] = {}  # by the id that they had
         for example in examples:
             self.add(example)
 
     def add(self, example: Learn) -> None:
         self.examples[example.id] = example
+        if former := displaced_from(example.id):
+            self._displaced.setdefault(former, set()).add(example.id)
         for label in example.labels:
             self.members.setdefault(label, {})[example.id] = None
             self._note_size(label, change=1)
 
+    def displaced(self, id: str) -> list[str]:
+        """The ids of the examples that had this id until an unrelated text took it."""
+        return sorted(self._displaced.get(stem(id), ()))
+
     def remove(self, id: str) -> None:
+        if former := displaced_from(id):
+            self._displaced[former].remove(id)
+            if not self._displaced[former]:
+                del self._displaced[former]
         for label in self.examples.pop(id).labels:
             del self.members[label][id]
             self._note_size(label, change=-1)

@@ -18,7 +18,11 @@ def remove(
         batch = examples[start : start + ENTRY_EVENTS]
         replica.catch_up()
         stored = replica.model.examples
-        events = [Forget(example.id) for example in batch if stored.get(example.id) == example]
+        events = [
+            Forget(example.id, keeps_displaced=True)
+            for example in batch
+            if stored.get(example.id) == example
+        ]
         replica.append(events)
         removed += len(events)
         advance(len(batch))

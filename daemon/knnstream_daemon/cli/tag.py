@@ -1,12 +1,11 @@
 """`knnstream tag`: results as JSON Lines for a file or a pipe."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated
 
 import typer
 
-from knnstream.events import Learn
 from knnstream.fields import encode_result
 from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import Message
@@ -64,7 +63,7 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         separator = replica.model.settings.separator
         corrections = reused_ids = 0
         for messages in _batches(source, separator, replica.model.taxonomy.members):
-            reused_ids += sum(_reuses_id(message, replica.model.examples) for message in messages)
+            reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
             _write(messages, outcome.results)
             corrections += sum(outcome.results[position] is None for position in outcome.taught)
@@ -79,17 +78,10 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
         say(f"Applied {counted(corrections, 'correction')}.")
     if reused_ids:
         say(
-            f"{counted(reused_ids, 'row')} had the id of an example with another text. With a "
-            "label such a row replaces the example, and without one it joins no new category: "
+            f"{counted(reused_ids, 'row')} had the id of an example with an unrelated text. No "
+            "example was lost, but a correction reaches only the newer text: "
             "--id-prefix keeps files apart."
         )
-
-
-def _reuses_id(message: Message, examples: Mapping[str, Learn]) -> bool:
-    """Two exports often both number their rows from 1."""
-    if (document := message.document) is None or document.id not in examples:
-        return False
-    return examples[document.id].text.strip() != document.text.strip()
 
 
 def _batches(
