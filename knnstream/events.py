@@ -103,6 +103,11 @@ class Configure(_Event, frozen=True):
     settings: SettingsRecord
 
 
+class Compact(_Event, frozen=True):
+    """Have the index rebuilt, which gives up the space that removed examples left in it."""
+
+
 Teaching = Learn | Relabel | Forget
 Curation = Move | Adopt | Delete
-Event = Teaching | Observe | Curation | Configure
+Event = Teaching | Observe | Curation | Configure | Compact
+Erasure = Forget | Delete | Compact  # The store shrinks with the snapshot after one.

@@ -14,6 +14,7 @@ from knnstream.discovery.observing import observation
 from knnstream.errors import InputError
 from knnstream.events import (
     Adopt,
+    Compact,
     Configure,
     Curation,
     Delete,
@@ -343,6 +344,9 @@ class Model:
     def _apply(self, event: Event) -> None:
         if isinstance(event, Configure):
             return self._configure(event)
+        if isinstance(event, Compact):
+            self.engine_fits = False
+            return None
         if isinstance(event, Curation):
             if event.token in self._tokens:
                 return None

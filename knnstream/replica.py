@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from knnstream.errors import StateMissing
-from knnstream.events import Delete, Event, Forget, Learn, Observe
+from knnstream.events import Erasure, Event, Learn, Observe
 from knnstream.journal import (
     Checkpoint,
     Entry,
@@ -236,9 +236,8 @@ class Replica:
         self.needs_rebuild |= not self.model.engine_fits
         self.unsaved_events += len(entry.events)
         self.unsaved_chars += sum(map(_chars, entry.events))
-        erases = not {Forget, Delete}.isdisjoint(map(type, entry.events))
         # A writer that had not seen a forget yet may have journalled the text again.
-        if erases or any(map(self.model.is_late_copy, entry.events)):
+        if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
             self.last_erasure = self.position.sequence
 
 

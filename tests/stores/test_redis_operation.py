@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from knnstream.errors import SettingsError, StateError, TryLater
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.config_loader import load_config
-from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+from knnstream_daemon.stores import Snapshotter, open_replica, open_store, rebuild_now
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import wait_until
 from tests.servers.proxy import Proxy
@@ -85,10 +85,10 @@ def test_room_can_be_made_in_a_full_redis(start_redis, join, cli, command, tmp_p
     server = start_redis()
     config, client = StateConfig(url=server.url), server.client()
     replica = join(config)
-    feed(replica, [row | {"text": row["text"] * 30} for row in labelled(2000)])
+    feed(replica, labelled(2000))
     snapshot(replica, config)
     wait_until(lambda: not client.info()["lazyfree_pending_objects"], "the old keys to be freed")
-    client.config_set("maxmemory", client.info()["used_memory"] - 500_000)
+    client.config_set("maxmemory", client.info()["used_memory"] - 400_000)
     with pytest.raises(TryLater, match=r"is full.*categories delete"):
         feed(replica, TAUGHT, 2000)
 
@@ -97,6 +97,8 @@ def test_room_can_be_made_in_a_full_redis(start_redis, join, cli, command, tmp_p
     wait_until(lambda: (info := client.info())["used_memory"] < info["maxmemory"], "room")
     feed(replica, TAUGHT, 2000)
     assert len(join(config).model.examples) == 1003
+    rebuild_now(replica.journal, replica)  # as a daemon does, in the background
+    assert replica.model.digest() == join(config).model.digest()
 
 
 def is_in_files(server, text):

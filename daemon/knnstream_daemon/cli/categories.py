@@ -129,14 +129,14 @@ def delete(
 
 @contextmanager
 def _replica(config_file: Path | None, state: str | None, *, write: bool) -> Iterator[Replica]:
-    from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+    from knnstream_daemon.stores import finish_erasing, open_replica, open_store
 
     config = load_config(config_file, state).state
     with open_store(config) as store:
         replica = open_replica(store, write=write)
         yield replica
         if write and replica.last_erasure > (replica.saved or 0):
-            Snapshotter(store, replica, config).save()  # so that deleted texts leave the store
+            finish_erasing(store, replica, config)
 
 
 def _token() -> str:

@@ -38,7 +38,7 @@ def prune(
 ) -> None:
     """Shrink the model to N examples a category. Without --apply, only show what that would do."""
     from knnstream.pruning import surplus
-    from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+    from knnstream_daemon.stores import finish_erasing, open_replica, open_store
     from knnstream_daemon.stores.backup import check_target
 
     if backup and not apply:
@@ -64,7 +64,7 @@ def prune(
             _show_accuracy(examples, settings, keep, by)
         if apply:
             _apply(replica, unwanted, backup)
-            Snapshotter(store, replica, config.state).save()
+            finish_erasing(store, replica, config.state)
         else:
             say("Nothing was changed. --apply writes a backup and prunes.")
 

@@ -9,6 +9,7 @@ from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores.backup import is_backup, read_backup
+from knnstream_daemon.stores.erasing import finish_erasing
 from knnstream_daemon.stores.rebuilding import Rebuilder, keep_index_current, rebuild_now
 from knnstream_daemon.stores.redis_store import RedisStore
 from knnstream_daemon.stores.snapshotter import Snapshotter
@@ -19,6 +20,7 @@ __all__ = [
     "Rebuilder",
     "Snapshotter",
     "Store",
+    "finish_erasing",
     "keep_index_current",
     "open_replica",
     "open_store",

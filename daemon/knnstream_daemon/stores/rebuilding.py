@@ -86,6 +86,12 @@ def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
     return _is_own(manifest, replica) or time.time() - manifest.written_at > patience
 
 
+def has_own_index(store: Store, replica: Replica) -> bool:
+    """Whether the store's snapshot holds the index that this version builds."""
+    manifest = store.manifest()
+    return manifest is not None and _is_own(manifest, replica)
+
+
 def _is_own(manifest: Manifest | None, replica: Replica) -> bool:
     return manifest is not None and manifest.fingerprint == fingerprint(replica.model.settings)
 

@@ -10,6 +10,8 @@ from knnstream_daemon.stores.redis_client import RedisClient
 
 log = logging.getLogger("knnstream")
 
+_NEARLY_FULL = 0.75  # Of maxmemory.
+
 
 class RedisPersistence:
     def __init__(self, client: RedisClient, accept_loss: bool) -> None:
@@ -31,6 +33,10 @@ class RedisPersistence:
                 "imports and curation: set `appendonly yes` in its config, "
                 "or accept that with state.accept_loss: true"
             )
+
+    def is_nearly_full(self) -> bool:
+        memory = self._info("memory")
+        return bool(0 < _NEARLY_FULL * memory.get("maxmemory", 0) <= memory.get("used_memory", 0))
 
     def rewrite_files(self) -> bool:
         """Have Redis write its files afresh. False if it is at that already, from older data."""

@@ -129,10 +129,8 @@ TAKE_LEASE = (
 local token, steal, erases = ARGV[1], ARGV[2] == '1', ARGV[3] == '1'
 local holder = redis.call('GET', LEASE)
 if holder and holder ~= token and not steal then return {'ok', 0} end
-if erases and format then
-  allow_when_full()
-  redis.call('HSET', HEAD, 'erasing', token)
-end
+allow_when_full()
+if erases and format then redis.call('HSET', HEAD, 'erasing', token) end
 redis.call('SET', LEASE, token, 'EX', LEASE_SECONDS)
 if holder ~= token then redis.call('UNLINK', UPLOAD) end
 return {'ok', 1}

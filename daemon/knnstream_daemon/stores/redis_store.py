@@ -7,7 +7,7 @@ import msgspec
 from redis.exceptions import ResponseError
 
 from knnstream.errors import StateDamaged, StateMissing
-from knnstream.events import Delete, Forget
+from knnstream.events import Erasure
 from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
 from knnstream.migrations import encode_entry
 from knnstream_daemon.config import StateConfig
@@ -48,7 +48,7 @@ class RedisStore(Store):
                 for partition, mark in entry.marks.items()
             }
             body = encode_entry(entry) if entry.events else b""
-            only_erases = body and all(isinstance(each, Forget | Delete) for each in entry.events)
+            only_erases = body and all(isinstance(each, Erasure) for each in entry.events)
             write = (entry.id, body, _encode(moves), 1 if only_erases else 0)
         accepted, marks, head, saved, epoch, bodies = self._run(scripts.EXCHANGE, *position, *write)
         entries = self._decode_entries(body for body in bodies if body)
@@ -71,6 +71,9 @@ class RedisStore(Store):
             except ResponseError:  # This Redis keeps no idle times, or does not tell them.
                 return True
         return idle is not None and idle < QUIET_SECONDS
+
+    def is_nearly_full(self) -> bool:
+        return self._persistence.is_nearly_full()
 
     def purge_files(self, min_interval: float) -> None:
         (erased_by,) = self._run(scripts.PURGE_DUE, min_interval)

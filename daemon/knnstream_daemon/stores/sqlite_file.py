@@ -99,7 +99,7 @@ class SqliteFile:
             check_same_thread=False,
         )
         try:
-            connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL")
+            connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
         except sqlite3.Error:
             connection.close()
             raise

@@ -114,6 +114,10 @@ class Store(ABC):
     def drop_recent(self, ids: Collection[str]) -> None:
         self.recent.drop(ids)
 
+    def is_nearly_full(self) -> bool:
+        """Whether it is close to a limit of its own on its size."""
+        return False
+
     def exists(self) -> bool:
         return self.manifest() is not None
 
