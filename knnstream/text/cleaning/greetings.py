@@ -11,6 +11,7 @@ _ADDRESSEE = (
     "|customer|service|services|care|help|desk|helpdesk|and|or|to|the|you"
 )
 _FIRST_WORD = "i|my|we|can|could|how|what|why|where|when|please"
+_OF_A_SENTENCE = r"i|my|me|is|are|was|has|have|not|no|\w+n't|\w+ed|\w+ing"
 _NAME = r"(?:(?:Mr|Mrs|Ms|Dr)\.|(?!I\b)[A-Z][\w'-]{1,20})"
 _PAUSE = r"[ \t]{0,3}(?:[,:;!.\n，！：。~～]|[-–—][ ])"
 _CHINESE_HELLO = "[你您][们們]?好|大家好|[早晚]上好|[上中下]午好|哈[喽囉罗]|嗨"
@@ -24,11 +25,14 @@ _OPENING = re.compile(
         (?:(?:,?[ ](?i:{_ADDRESSEE})|[ /]{_NAME}|[ ]\w{{1,20}}[ ](?:team|support)){{0,5}}{_PAUSE}
           |(?:[ ](?i:there|team|all))?[ ](?=(?i:{_FIRST_WORD})\b))
     | (?i:dear)(?:[ /](?:(?:Mr|Mrs|Ms|Dr)\.|(?!(?i:i|my)\b)[\w'&-]{{1,20}})){{1,5}}{_PAUSE}
-    | {_NAME}(?:[ ]{_NAME}){{0,2}},\n(?=\s{{0,4}}[^a-z\s])
+    | (?!(?i:{_FIRST_WORD})\b)[A-Z][\w.]{{0,20}}
+        (?:[ ](?!(?i:{_OF_A_SENTENCE})\b)[\w.&'-]{{1,20}}){{0,5}},\n(?=\s{{0,4}}[^a-z\s])
     | (?i:(?:i[ ])?(?:hope|trust)[ ](?:you|this|all|that[ ]you|everything)[^.!?,\n]{{0,40}}?
         \b(?:well|good|great|fine|ok|okay|day|week|weekend)(?:[ ]today)?
         |(?:i[ ]am[ ]|i'm[ ])?sorry[ ](?:to|for)[ ](?:bother|troubl|disturb)\w{{0,3}}[ ]you)
         {_PAUSE}
+    | (?i:my[ ]name[ ]is|this[ ]is)(?:[ ](?:{_NAME}|from)){{1,5}}[.,](?=\s)
+    | (?i:re|fwd?|回[复覆]|答[复覆]|[转轉][发發寄])[:：] | @[A-Za-z]\w{{0,30}}[ ]
     | (?:尊敬的|[亲親][爱愛]的|敬[爱愛]的)[^\W_]{{0,12}}{_PAUSE}
     | (?:[^\W_]{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?[，,]?)?(?:{_CHINESE_HELLO})[呀啊]?
         (?:{_PAUSE}|[ ]|(?=我|[请請][问問]))
@@ -41,10 +45,11 @@ _OPENING = re.compile(
 # A quick test that passes every text with a greeting, and few others.
 GREETING_START = re.compile(
     r"(?i:h(?:i|e[ly]|owd|ope)|good|gree|dear|morn|after|even|to w|trust|sorry"
-    r"|i(?: am|'m)? (?:hope|trust|sorry))|[嗨哈亲親在]|[^好敬扰擾\n]{0,64}+[好敬扰擾\n]"
+    r"|i(?: am|'m)? (?:hope|trust|sorry))"
+    r"|(?i:re:|fw|my name|this is)|[嗨哈亲親在回答转轉@]|[^好敬扰擾\n]{0,64}+[好敬扰擾\n]"
 )
 _HAS_WORD = re.compile(r"[^\W_]")
-_MOST_GREETINGS = 4
+_MOST_GREETINGS = 6
 
 
 def without_greeting(text: str) -> str:

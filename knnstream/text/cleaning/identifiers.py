@@ -5,7 +5,7 @@ import re
 
 _GONE = "\0"  # Stands where an identifier was, until the words that announce it are gone too.
 
-_URL_PATH = r"(?:[!#-&*-;=?-Z_a-z~|]*[\w/=#&%+-](?<![^!-~]))?"
+_URL_PATH = r"(?:[!#-&*-;=?-Z_a-z~|]*[\w/=#&%+-](?<![^!-~])(?:(?<=_)\([A-Za-z_]{1,40}\))?)?"
 _HAS_LINK = re.compile(r"[:.@](?:(?<=@)|//|(?<=[wW]{3}\.)|[a-z]{2,3}/|(?<=data:))")
 _LINK = re.compile(
     r"(?<![A-Za-z0-9])(?i:(?:https?|s?ftp)://|www\.|data:[a-z]+/)" + _URL_PATH + "|"

@@ -45,7 +45,9 @@ def _character(entity: re.Match[str]) -> str:
 
 
 def _visible(text: str) -> str:
-    text = "\n".join(text.splitlines()).replace("\xa0", " ").replace("\0", " ")
+    text = "\n".join(text.splitlines())
+    for space in "\xa0\u3000\0":
+        text = text.replace(space, " ")
     if "\x1b" in text:
         text = _TERMINAL_COLOR.sub("", text)
     return text if text.isascii() else _INVISIBLE.sub(_joiner_of_emoji, text)

@@ -2,18 +2,23 @@
 
 import re
 
+from knnstream.text.cleaning.names import is_only_names
+from knnstream.text.prior import is_stop_word
+
 _SEARCHED_CHARS = 1500  # From the end. It leaves room for a legal notice.
+_NAME_CHARS, _SIGN_OFF_CHARS, _SIGNATURE_CHARS = 30, 70, 150
 _MOST_CLOSINGS = 5
 
 _FORMAL = (
     r"(?:with )?(?:(?:many thanks|thanks|thank you) (?:and|&) )?"
     r"(?:(?:best|kind|kindest|warm|warmest) )?regards|(?:best|warm) wishes|all the best"
-    r"|(?:yours )?(?:sincerely|faithfully)(?: yours)?|yours truly|respectfully|cordially"
+    r"|(?:yours )?(?:sincerely|faithfully)(?: yours)?|yours truly|respectfully|cordially|rgds|br"
 )
 _THANKS = (
     r"(?:(?:many )?thanks|thank you|thx)(?: (?:so|very) much| a lot| again| kindly)?"
     r"(?: in advance)?(?: for (?:your|the|any|all your) (?:help|time|assistance|support|attention)"
     r"(?: and \w{1,12})?(?: in advance)?)?|cheers|best|yours|warmly|take care|much appreciated"
+    r"|(?:i )?(?:really )?appreciate (?:your|the|any) (?:help|time|assistance)"
     r"|have an? \w{1,12} (?:day|week|weekend|evening)"
     r"|(?:i )?look(?:ing)? forward to (?:hearing from you|your (?:reply|response))(?: soon)?"
 )
@@ -24,9 +29,10 @@ _CHINESE_THANKS = (
     "|祝[你您]?[^\\W_]{0,4}(?:愉快|[顺順]利)|盼[复覆]|期待[你您][们們]?的回[复覆]"
 )
 _SIGN_OFF = re.compile(
-    r"(?:(?<=[\n.!?。！？…~～)）])[ \t]{0,3}|(?<=[^ -~])[ ,]|(?<=[，；])|[ ](?=[A-Z]))"
+    r"(?:(?<=[\n.!?。！？…~～)）])[ \t]{0,3}|(?<=[^ -~])[ ,]|(?<=[，；])|[ ](?=[A-Z])"
+    rf"|(?<=,)[ ](?=(?i:{_FORMAL})))"
     rf"(?:(?P<formal>(?i:{_FORMAL})|{_CHINESE_FORMAL})|(?i:{_THANKS})|{_CHINESE_THANKS})"
-    r"(?:[ \t]{0,3}(?:[,.!，。！~～\n]|[-–—]|\Z)|[ ](?=[A-Z\u3400-\u9fff]))"
+    r"(?:[ \t]{0,3}(?:[,.!，。！~～\n]|[-–—]|\Z)|[ ](?=[A-Z\u3400-\u9fff]|\w{1,15}( \w{1,15})?\Z))"
     # Any short line that ends in a comma signs off, in whatever language, if a name follows.
     r"|(?<=\n)(?P<unlisted>[A-Z]\w{1,15}(?: \w{1,15}){0,3},[ ]{0,3}\n)"
 )
@@ -34,8 +40,19 @@ _DELIMITER = re.compile(
     r"\n--[ ]{0,3}\n|(?P<weak>\n[-_=*—]{2,80}[ ]{0,3}\n|(?<=[.!?。！？])\s{1,3}(?:--?|[–—]{1,2}|~)"
     r"|(?<=[。！？])——)"
 )
-_DEVICE = re.compile(
-    r"(?:Sent (?:from|via|with|using)|Get Outlook for) (?:[\w-]{1,15} ){0,3}"
+_RULES = ("--", " -", "\n-", "__", "==", "**", "–", "—", "~")
+# After the last sentence: a few words, a comma and a name; or a paragraph of names.
+_UNLISTED_CLOSING = re.compile(
+    r"[.!?]([ ]{1,3}(?!I\b|My |We )[A-Z][a-z]+(?: [a-z]+){1,3}, (?=[A-Z][^\n.]*\Z)"
+    r"|[ ]{0,3}\n\n(?=.+\n.))(?P<names>[^!?]+)\Z"
+)
+_FOOTER_HINTS = ("Sent ", "Outlook", "我的", "onfidential", "ONFIDENTIAL", "intended", "保密")
+# A legal notice, or the line that a mail program adds.
+_FOOTER = re.compile(
+    r"(?i:confidentiality notice)|本(?:电子)?[邮郵]件[^。\n]{0,30}保密"
+    r"|(?:This|The (?:information|contents?) [a-z ]{0,20}this) (?:e-?mail|message|communication)"
+    r"[^.\n]{0,80}(?:confidential|intended (?:only|solely))"
+    r"|(?:Sent (?:from|via|with|using)|Get Outlook for) (?:[\w-]{1,15} ){0,3}"
     r"(?:i?[Pp]hone|iPad|iOS|Android|Galaxy|Samsung|Pixel|BlackBerry|[Ss]martphone|[Mm]obile"
     r"|[Dd]evice|[Tt]ablet|Outlook|G?[Mm]ail)(?: [A-Z0-9]\w{0,15}| for){0,3}\.?"
     r"(?=[ ]{0,3}(?:\n|\Z))"
@@ -45,26 +62,26 @@ _DEVICE = re.compile(
 _POSTSCRIPT = re.compile(
     r"(?<![A-Za-z])(?:P\.? ?S\b|p\.s\b|ps:|BTW\b|Also\b|另外|附言|[补補]充)\.?"
 )
-_SURNAMES = (
-    "王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭何高林罗羅郑鄭梁宋唐许許韩韓冯馮邓鄧曹彭曾肖田"
-    "董袁潘蒋蔣蔡余杜叶葉程苏蘇魏吕呂丁任沈姚卢盧姜崔钟鍾谭譚陆陸汪范金石廖贾夏韦方白邹孟熊秦邱江尹薛"
-)
-_CHINESE_NAME = re.compile(
-    rf"[小老]?[{_SURNAMES}]\w{{0,2}}(?:敬上)?|\w{{0,16}}"
-    r"(?:先生|女士|小姐|[经經]理|主管|[总總][监監]|公司|集[团團]|中心|部|敬上)"
-)
-_NAME_PARTS = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
-_PARTICLES = frozenset(["of", "and", "at", "the", "for", "de", "van", "von", "der", "s"])
-_MOST_NAME_PARTS = 24
 _HAS_WORD = re.compile(r"[^\W_]")
 # A quick test that passes every text with a signature, and few others.
 SIGNATURE_HINT = re.compile(
-    r"[\n.!?)\-–—~A-HJ-Z谢謝祝颂頌致辛烦煩盼待的。！？]"
+    r"[\n.!?)\-–—~A-CFGHKLMRSTWY谢謝祝颂頌致辛烦煩盼待的密。！？]"
     r"(?:(?<![A-Z的])(?<![.!?)。！？-])|(?<=[.!?)。！？-])[^\d]|(?<=\W[A-Z])[a-zHE]|(?<=我的))"
 )
 _SIGN_OFF_HINTS = (
     *("thank", "thx", "regards", "best", "wishes", "sincerely", "fully", "yours", "cordially"),
-    *("cheers", "warmly", "take care", "appreciated", "have a", "forward", ",\n", ", \n"),
+    *(
+        "cheers",
+        "warmly",
+        "take care",
+        "appreciate",
+        "have a",
+        "forward",
+        "rgds",
+        "\nbr",
+        ",\n",
+        ", \n",
+    ),
     *"谢謝祝颂頌致辛烦煩盼待",
 )
 
@@ -88,38 +105,40 @@ def without_signature(text: str) -> str:
 
 
 def _closing_start(text: str) -> int | None:
-    first_word = _HAS_WORD.search(text)
-    if not first_word:
+    """Where the outermost closing begins. Some of the message must come before it."""
+    if not (first_word := _HAS_WORD.search(text)):
         return None
-    has_device = "Sent " in text or "Outlook" in text or "我的" in text
-    if has_device and (device := _DEVICE.search(text, first_word.end())):
-        return device.start()
-    has_rule = any(map(text.__contains__, ("--", " -", "\n-", "__", "==", "**", "–", "—", "~")))
-    for delimiter in _DELIMITER.finditer(text, first_word.end()) if has_rule else ():
-        if not delimiter["weak"] or _is_signed(text[delimiter.end() :]):
+    earliest = first_word.end()
+    if _holds(text, _FOOTER_HINTS) and (footer := _FOOTER.search(text, earliest)):
+        return footer.start()
+    for delimiter in _DELIMITER.finditer(text, earliest) if _holds(text, _RULES) else ():
+        if not delimiter["weak"] or is_only_names(text[delimiter.end() :]):
             return delimiter.start()
-    if not any(map(text.lower().__contains__, _SIGN_OFF_HINTS)):
-        return None
-    for sign_off in _SIGN_OFF.finditer(text, first_word.end()):
-        rest = _POSTSCRIPT.split(text[sign_off.end() :], maxsplit=1)[0].strip()
-        if _is_signed(rest) or not (_HAS_WORD.search(rest) or sign_off["unlisted"]):
-            return sign_off.start()
-        # A letter's closing vouches for all that follows the name, such as a company's footer.
-        next_line = rest.partition("\n")[0]
-        if sign_off["formal"] and (len(next_line) < 30 or _is_signed(re.split("[,.|]", rest)[0])):
-            return sign_off.start()
-        ends_line = sign_off[0].endswith("\n") or text.startswith("\n", sign_off.end())
-        if ends_line and not sign_off["unlisted"] and _is_signed(next_line):
-            return sign_off.start()
-    return None
+    lowered = text.lower()
+    if hints := [lowered.find(hint) for hint in _SIGN_OFF_HINTS if hint in lowered]:
+        for sign_off in _SIGN_OFF.finditer(text, max(earliest, min(hints) - _SIGN_OFF_CHARS)):
+            if _ends_message(sign_off):
+                return sign_off.start()
+    unlisted = _UNLISTED_CLOSING.search(text, max(earliest, len(text) - _SIGNATURE_CHARS))
+    return unlisted.start(1) if unlisted and is_only_names(unlisted["names"]) else None
 
 
-def _is_signed(text: str) -> bool:
-    """Whether a text holds only names, titles and companies, as a signature does."""
-    parts = _NAME_PARTS.findall(text)
-    is_a_shout = len(parts) > 1 and text.isupper()
-    if not 0 < len(parts) <= _MOST_NAME_PARTS or is_a_shout or "?" in text or "？" in text:
+def _holds(text: str, pieces: tuple[str, ...]) -> bool:
+    return any(map(text.__contains__, pieces))
+
+
+def _ends_message(sign_off: re.Match[str]) -> bool:
+    text, end = sign_off.string, sign_off.end()
+    rest = _POSTSCRIPT.split(text[end:], maxsplit=1)[0].strip()
+    if is_only_names(rest):
+        return True
+    if sign_off["unlisted"]:
         return False
-    return parts[0] not in _PARTICLES and all(
-        part[0].isupper() or part in _PARTICLES or _CHINESE_NAME.fullmatch(part) for part in parts
-    )
+    if sign_off[0].islower() and 0 < len(words := rest.split()) <= 2:  # "thanks, kim"
+        return all(word.isalpha() and not is_stop_word(word) for word in words)
+    # A letter's closing vouches for all that follows the name, such as a company's footer.
+    next_line = rest.partition("\n")[0]
+    if sign_off["formal"]:
+        return len(next_line) < _NAME_CHARS or is_only_names(re.split("[,.|]", rest)[0])
+    ends_line = "\n" in text[end - 1 : end + 1]
+    return not _HAS_WORD.search(rest) or (ends_line and is_only_names(next_line))
