@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Learn, Relabel
-from knnstream.labels import clean_label, discovered_name, lineage
+from knnstream.labels import discovered_name, lineage, trim_label, visible
 from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
 from knnstream.settings import ModelSettings
 
@@ -48,7 +48,7 @@ def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str]
 
 def check_name(settings: ModelSettings, label: str) -> None:
     separator = settings.separator
-    clean_label(label, separator)  # A rename may have made it too long or too deep.
+    trim_label(label, separator)  # A rename may have made it too long or too deep.
     if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(
             f"label {label!r} is reserved for discovered categories: use a name of your own"
@@ -57,5 +57,6 @@ def check_name(settings: ModelSettings, label: str) -> None:
 
 
 def _check_listed(settings: ModelSettings, label: str) -> None:
-    if settings.categories and label not in settings.categories:
+    listed = settings.categories
+    if listed and label not in listed and visible(label) not in map(visible, listed):
         raise InputError(f"label {label!r} is not in model.categories")

@@ -18,7 +18,8 @@ def plan(
 ) -> Move | Adopt:
     """A rename wants a target that is free, and a merge one that exists."""
     separator, catalog = model.settings.separator, model.catalog
-    source, target = clean_label(source, separator), clean_label(target, separator)
+    source = model.taxonomy.stored_spelling(source, separator)
+    target = clean_label(target, separator)
     exists = catalog.discovered(target) or model.taxonomy.labels_within(target, separator)
     cluster = catalog.discovered(source)
     if merging and not exists:

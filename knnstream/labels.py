@@ -28,12 +28,20 @@ def clean_label(label: str, separator: str) -> str:
     >>> clean_label(" 售后 / 退款", "/")
     '售后/退款'
     """
+    return trim_label(visible(label), separator)
+
+
+def visible(label: str) -> str:
+    return label if label.isascii() else _INVISIBLE.sub(r"\1", label)
+
+
+def trim_label(label: str, separator: str) -> str:
+    """Like `clean_label`, but keep invisible characters, which a stored label may hold."""
     if len(label) > MAX_LABEL_CHARS:
         raise InputError(f"label is longer than {MAX_LABEL_CHARS} characters")
-    visible = label if label.isascii() else _INVISIBLE.sub(r"\1", label)
     levels = [
         _SPACES.sub(" ", level).strip()
-        for level in unicodedata.normalize("NFC", visible).split(separator)
+        for level in unicodedata.normalize("NFC", label).split(separator)
     ]
     if len(levels) > MAX_LABEL_DEPTH:
         raise InputError(f"label {label!r} has more than {MAX_LABEL_DEPTH} levels")

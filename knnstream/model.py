@@ -29,7 +29,6 @@ from knnstream.events import (
 from knnstream.fingerprint import fingerprint, index_settings
 from knnstream.forgotten import ForgottenIds
 from knnstream.frozen import Frozen, has_usable_engine
-from knnstream.labels import clean_label
 from knnstream.recent import Recent
 from knnstream.records import (
     DiscoveryRecord,
@@ -213,7 +212,7 @@ class Model:
         return curation.plan(self, source, target, token, leave_out, merging=True)
 
     def delete(self, label: str, token: str) -> Delete:
-        event = Delete(token, clean_label(label, self.settings.separator))
+        event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))
         self.check(event)
         return event
 

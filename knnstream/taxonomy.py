@@ -4,7 +4,15 @@ import bisect
 from collections.abc import Iterable
 
 from knnstream.events import Learn
-from knnstream.labels import discovered_name, is_within, lineage, moved
+from knnstream.labels import (
+    clean_label,
+    discovered_name,
+    is_within,
+    lineage,
+    moved,
+    trim_label,
+    visible,
+)
 from knnstream.reused_ids import displaced_from, stem
 
 
@@ -72,6 +80,14 @@ class Taxonomy:
             del self._by_size[bisect.bisect_left(self._by_size, (before, label))]
         if size:
             bisect.insort(self._by_size, (size, label))
+
+    def stored_spelling(self, label: str, separator: str) -> str:
+        """Clean the name of a category. One stored in format 1 may hold invisible characters."""
+        nodes = sorted({node for each in self.members for node in lineage(each, separator)})
+        if (trimmed := trim_label(label, separator)) in nodes:
+            return trimmed
+        cleaned = clean_label(label, separator)
+        return min((node for node in nodes if visible(node) == cleaned), key=len, default=cleaned)
 
     def resolve(self, label: str, separator: str) -> str:
         """Follow renames and merges. A label that has examples stands for itself."""

@@ -19,7 +19,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/corrections.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/library.md", "docs/text.md", "docs/corrections.md"]
+)
 def test_the_library_examples_run(page):
     failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
     assert (failed, attempted > 3) == (0, True)

@@ -30,6 +30,18 @@ def test_explain(cli, state):
     assert "退款" in result["terms"]
 
 
+@pytest.mark.parametrize("learn", [(), ("--learn",)])
+def test_only_the_explain_option_shows_the_neighbours_texts(cli, state, tmp_path, learn):
+    config = tmp_path / "explain.yaml"
+    config.write_text("messages: {explain: true}")
+    by_option, by_config = (
+        from_lines(cli("tag", "--state", state, *learn, *how, stdin="退款多久能到账").out)[0]
+        for how in (["--explain"], ["-c", config])
+    )
+    assert by_option["neighbors"][0]["text"] == "退款什么时候到账"
+    assert set(by_config["neighbors"][0]) == {"id", "label", "similarity"}
+
+
 def test_without_learn_nothing_changes(cli, state):
     before = state.read_bytes()
     code, out, err = cli("tag", SAMPLE_STREAM, "--state", state)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnstream import Classifier, InputError
+from knnstream.events import Learn
 from knnstream.labels import clean_label
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
@@ -106,6 +107,20 @@ def test_labels_that_look_alike_are_one_category(label):
 @pytest.mark.parametrize("label", ["❤️ praise", "👩‍💻", "1️⃣", "می\u200cخواهم"])
 def test_a_label_keeps_the_joiners_that_shape_it(label):
     assert clean_label(label, "/") == label
+
+
+def test_stored_labels_with_invisible_characters_stay_whole_and_can_be_curated(tmp_path):
+    stored = ["Refund", "Refund\u200b", "\u200b", "\ufeffLate"]
+    classifier = Classifier()
+    classifier.model.apply([Learn(label, "some text", (label,)) for label in stored])
+    classifier.save(tmp_path / "model")
+    classifier = Classifier.load(tmp_path / "model")
+    assert {each.label for each in classifier.categories()} == set(stored)
+
+    classifier.merge("Refund\u200b", "Refund")
+    classifier.rename("Late", "Late")
+    classifier.delete("\u200b")
+    assert {each.label: each.size for each in classifier.categories()} == {"Refund": 2, "Late": 1}
 
 
 def test_a_label_that_cannot_be_seen_is_refused():

@@ -13,7 +13,6 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Document, Move
-from knnstream.labels import clean_label
 from knnstream.replica import Replica
 from knnstream_daemon.cli import category_views as views
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
@@ -59,7 +58,7 @@ def show(
     """Show a category's keywords and members."""
     with _replica(config_file, state, write=False) as replica:
         model = replica.model
-    label = clean_label(label, model.settings.separator)
+    label = model.taxonomy.stored_spelling(label, model.settings.separator)
     if not model.catalog.discovered(label):
         label = model.resolve(label)
     category, members = model.category(label), model.members(label)

@@ -1,11 +1,12 @@
 """`knnstream tag`: results as JSON Lines for a file or a pipe."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import typer
 
+from knnstream.events import Learn
 from knnstream.fields import encode_result
 from knnstream.files.reader import STANDARD_INPUT
 from knnstream.messages import Message
@@ -20,6 +21,8 @@ from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config import Config
 from knnstream_daemon.config_loader import load_config
 
+_SHOWN_CHARS = 200  # Of a neighbour's text.
+
 
 @with_option_groups
 def tag(
@@ -31,7 +34,7 @@ def tag(
         bool, typer.Option("--learn", help="Learn labels and form categories, as the daemon does.")
     ] = False,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the nearest examples and the shared words.")
+        bool, typer.Option("--explain", help="Add the nearest examples' texts and shared words.")
     ] = False,
     flags: FileFlags,
 ) -> None:
@@ -42,14 +45,18 @@ def tag(
     config = load_config(config_file, state)
     bad = BadRows(list_all=True)
     source = FileInput(files or [STANDARD_INPUT], flags, config, bad, ignore_labels=not learn)
-    (_tag_and_learn if learn else _only_tag)(source, config, explain or config.messages.explain)
+    (_tag_and_learn if learn else _only_tag)(source, config, explain)
     bad.settle("", skip=flags.skip_bad_rows)
 
 
 def _only_tag(source: FileInput, config: Config, explain: bool) -> None:
     model = read_model(config)
     for messages in _batches(source, model.settings.separator):
-        _write(messages, model.tag([m.document for m in messages if m.document], explain))
+        documents = [message.document for message in messages if message.document]
+        results = model.tag(documents, explain or config.messages.explain)
+        if explain:
+            _add_neighbor_texts(results, model.examples)
+        _write(messages, results)
     source.explain_corrections("see --learn and --text-field")
 
 
@@ -58,13 +65,17 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
 
     with open_store(config.state) as store:
         replica = open_for_teaching(store, config)
-        pipeline = Pipeline(replica, explain=explain, memory=store.recent)
+        pipeline = Pipeline(
+            replica, explain=explain or config.messages.explain, memory=store.recent
+        )
         snapshots = Snapshotter(store, replica, config.state)
         separator = replica.model.settings.separator
         corrections = reused_ids = 0
         for messages in _batches(source, separator, replica.model.taxonomy.members):
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
+            if explain:
+                _add_neighbor_texts(outcome.results, replica.model.examples)
             _write(messages, outcome.results)
             corrections += sum(outcome.results[position] is None for position in outcome.taught)
             for position, refusal in outcome.refused.items():
@@ -90,6 +101,15 @@ def _batches(
     """Results on a terminal are their own progress, and a bar would be drawn over them."""
     for batch in source.batches(separator, None if sys.stdout.isatty() else "Tagging", categories):
         yield [message for _, message in batch]
+
+
+def _add_neighbor_texts(results: Sequence[Result | None], examples: Mapping[str, Learn]) -> None:
+    """Only --explain shows them: `messages.explain` must not pass other people's texts on."""
+    for result in filter(None, results):
+        for neighbor in result.neighbors or ():
+            if example := examples.get(neighbor.id):
+                text = f"{example.title}\n{example.text}".strip()
+                neighbor.text = text[:_SHOWN_CHARS] + "…" * (len(text) > _SHOWN_CHARS)
 
 
 def _write(messages: Sequence[Message], results: Sequence[Result | None]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import string
 
 _GONE = "\0"  # Stands where an identifier was, until the words that announce it are gone too.
 
@@ -46,7 +47,7 @@ _ANNOUNCEMENT = re.compile(
 )
 _ANNOUNCEMENT_CHARS = 40
 _GOES_ON = re.compile(r" ?[a-z\u3400-\u9fff]")
-_LEFTOVER = re.compile(r"[,，]?[ ]?[(\[<（【]?\0+[)\]>）】]?")
+_LEFTOVER = re.compile(r"[,，]?[ ]?(?:[(\[<（【]\0+[)\]>）】]|\0+)")
 _HAS_WORD = re.compile(r"[^\W_]|[\u2190-\u2bff\U0001f000-\U0001faff]")
 
 
@@ -108,4 +109,5 @@ def _gap(leftover: re.Match[str]) -> str:
 
 
 def _opaque_word(identifier: str) -> str:
-    return hashlib.blake2s(identifier.encode(errors="replace"), digest_size=8).hexdigest()
+    digest = hashlib.blake2s(identifier.encode(errors="replace"), digest_size=12).digest()
+    return "".join(string.ascii_lowercase[byte % 26] for byte in digest)
