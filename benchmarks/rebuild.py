@@ -5,7 +5,7 @@
 The examples are derived from weibo-hot-stream, as in `scale.py`. Messages arrive at a steady rate
 on six partitions, a tenth of them labelled. A gap is the time between two results of one
 partition, by the broker's clock. With --earlier, the replicas first run that checkout of another
-version and are upgraded as docs/operating.md says. Then `state configure` changes the index.
+version and are replaced one at a time. Then `state configure` changes the index.
 """
 
 import argparse
@@ -91,11 +91,11 @@ def wait_for(condition):
 
 
 def upgrade(fleet, old):
-    new = [fleet.launch() for _ in old]
-    wait_for(lambda: any(each.logged("switched to the rebuilt index") for each in new))
+    new = []
     for daemon in old:
-        daemon.child.terminate()
-    wait_for(lambda: all(each.ready for each in new))
+        new.append(fleet.launch())
+        wait_for(lambda: new[-1].ready)
+        daemon.terminate()
     return new
 
 

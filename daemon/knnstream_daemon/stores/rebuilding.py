@@ -109,7 +109,7 @@ class Rebuilder:
         self._job: Future[Replica] | None = None
         self._closed = threading.Event()
         self._saw_other_version = False
-        self._not_before = self._next_look = self._next_log = self._resumed_at = 0.0
+        self._not_before = self._next_look = self._next_log = self._worked = 0.0
 
     def poll(self) -> None:
         """Start the work if it is due, or switch to its result. Call it between batches."""
@@ -168,8 +168,8 @@ class Rebuilder:
         self.progress = done / total if total else 1.0
         # Both threads need the interpreter lock, so a replica that is tagging gets half the time.
         shares_time = done > 0 and self._replica.model.has_engine
-        self._pause(now - self._resumed_at if shares_time else 0)
-        self._resumed_at = time.monotonic()
+        self._pause(time.thread_time() - self._worked if shares_time else 0)
+        self._worked = time.thread_time()
 
     def _pause(self, seconds: float) -> None:
         if self._closed.wait(seconds):
