@@ -2,28 +2,30 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from kafka import KafkaAdminClient
 from kafka.admin import MemberToRemove
 from kafka.errors import KafkaError
+
+from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.kafka.clients import connect_admin
 
 log = logging.getLogger("knnstream")
 
 
 @contextmanager
-def replacing_members(admin: KafkaAdminClient, group_id: str) -> Iterator[None]:
+def replacing_members(config: KafkaConfig) -> Iterator[None]:
     """After the block, remove from the group those who were in it before the block.
 
     If Kafka refuses, they still leave by themselves, but only after a pause in the results.
     """
-    members = []
-    with _only_warning():
-        members = admin.describe_groups([group_id])[group_id]["members"]
-    yield
-    with _only_warning():
-        leaving = [MemberToRemove(each["member_id"], reason="upgrade") for each in members]
-        admin.remove_group_members(group_id, leaving)
+    group, members = config.group_id, []
+    with closing(connect_admin(config)) as admin:
+        with _only_warning():
+            members = admin.describe_groups([group])[group]["members"]
+        yield
+        with _only_warning():
+            admin.remove_group_members(group, [MemberToRemove(m["member_id"]) for m in members])
 
 
 @contextmanager
