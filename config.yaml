@@ -74,8 +74,8 @@ log:
   level: info                         # debug, info, warning or error
   format: json                        # or text
 
-# These are stored with the state, so that all replicas agree. `run` makes this section the
-# state's settings, with defaults for absent keys; other commands change only the keys set here.
+# These seed a new state and are stored with it. Later, `knnstream state configure -c FILE`
+# changes them for all replicas. Only the first three can differ from one process to the next.
 model:
 #  min_confidence: 0.3                # below it an answer is `partial` or `unknown`
 #  margin: 0.06                       # categories this close to the best survive a level

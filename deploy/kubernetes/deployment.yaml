@@ -51,7 +51,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 10
             timeoutSeconds: 5
-          # For about 150,000 short examples, with room for the copy that a snapshot takes.
+          # For about 150,000 short examples, with room for the copies that a rebuild takes.
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}

@@ -3,12 +3,14 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
 resources:
+  - configure.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - service.yaml
   - service-monitor.yaml # needs the Prometheus Operator
 
 # The generated name holds a hash, so editing the config rolls the pods.
+# A change to the model section may need the job in configure.yaml too.
 configMapGenerator:
   - name: knnstream
     files: [config.yaml]

@@ -74,6 +74,21 @@ groups:
         annotations:
           summary: The model is learning but its snapshot is {{ $value | humanizeDuration }} old
 
+      # Long enough for a rollout and the `state configure` that goes with it.
+      - alert: KnnstreamConfigDiffers
+        expr: knnstream_config_differs == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a {{ $labels.key }} in its config that is not in force"
+
+      - alert: KnnstreamRebuildSlow
+        expr: knnstream_rebuilding == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has been waiting for a new index for an hour"
+
   # Streams differ too much for a fixed level, so these compare the present with the last day.
   # The counts after `and` keep a handful of messages from raising an alert.
   - name: knnstream-model

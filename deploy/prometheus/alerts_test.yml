@@ -164,6 +164,25 @@ tests:
           - exp_labels: {job: knnstream, severity: warning}
             exp_annotations: {summary: Results are corrected 3 times as often as in a busy hour}
 
+  - name: a config is not in force, and a rebuild does not end
+    interval: 1m
+    input_series:
+      - {series: 'knnstream_config_differs{job="knnstream", instance="a", key="model.separator"}', values: 1x70}
+      - {series: 'knnstream_config_differs{job="knnstream-well", key="model.separator"}', values: 1x20 0x50}
+      - {series: 'knnstream_rebuilding{job="knnstream", instance="a"}', values: 1x70}
+      - {series: 'knnstream_rebuilding{job="knnstream-well"}', values: 1x20 0x50}
+    alert_rule_test:
+      - alertname: KnnstreamConfigDiffers
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: knnstream, instance: a, key: model.separator, severity: warning}
+            exp_annotations: {summary: a has a model.separator in its config that is not in force}
+      - alertname: KnnstreamRebuildSlow
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: knnstream, instance: a, severity: warning}
+            exp_annotations: {summary: a has been waiting for a new index for an hour}
+
   - name: a category forms
     interval: 1m
     input_series:

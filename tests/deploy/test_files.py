@@ -82,7 +82,7 @@ def manifests(tmp_path_factory):
 def test_the_manifests_fit_the_kubernetes_schemas(manifests):
     report = output_of(program("kubernetes-validate"), "--strict", manifests)
     # It has no schema for the ServiceMonitor, which is not part of Kubernetes itself.
-    assert report.count("passed for resource") == 4
+    assert report.count("passed for resource") == 5
 
 
 def test_the_manifests_lead_prometheus_to_the_daemon(manifests):
@@ -102,9 +102,20 @@ def test_the_manifests_lead_prometheus_to_the_daemon(manifests):
         assert Path(secret).parent == mounts["secrets"]
 
 
-def test_the_systemd_unit(tmp_path):
-    unit = (DEPLOY / "systemd/knnstream.service").read_text(encoding="utf-8")
-    copy = tmp_path / "knnstream.service"
+def test_the_job_that_configures_sees_what_the_daemons_see(manifests):
+    specs = {each["kind"]: each.get("spec") for each in yaml.safe_load_all(manifests.read_text())}
+    daemon = specs["Deployment"]["template"]["spec"]
+    job = specs["CronJob"]["jobTemplate"]["spec"]["template"]["spec"]
+    assert specs["CronJob"]["suspend"]
+    assert job["volumes"] == daemon["volumes"]
+    for key in ("image", "volumeMounts"):
+        assert job["containers"][0][key] == daemon["containers"][0][key]
+
+
+@pytest.mark.parametrize("name", ["knnstream.service", "knnstream-configure.service"])
+def test_the_systemd_units(tmp_path, name):
+    unit = (DEPLOY / "systemd" / name).read_text(encoding="utf-8")
+    copy = tmp_path / name
     copy.write_text(unit.replace("/opt/knnstream/bin/knnstream", str(program("knnstream"))))
     # With this option a misspelt key is an error, not a warning.
     output_of(program("systemd-analyze"), "verify", "--recursive-errors=no", copy)
