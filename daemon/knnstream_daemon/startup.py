@@ -4,7 +4,7 @@ import gc
 import logging
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from importlib.metadata import version
 
 from kafka import KafkaAdminClient
@@ -17,6 +17,7 @@ from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors
+from knnstream_daemon.kafka.group_members import replacing_members
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
 from knnstream_daemon.kafka.topics import ensure_topics
@@ -60,7 +61,7 @@ def run_daemon(config: Config, start_empty: bool) -> None:
             snapshotter = Snapshotter(store, replica, config.state)
             with closing(Rebuilder(store, replica)) as rebuilder:
                 metrics.follow(replica, snapshotter, rebuilder)
-                rebuilder.ensure_index()  # before joining the group, whose other members go on
+                _ensure_index(rebuilder, store, config.kafka)
                 with closing(ClusterMonitor(admin, config.kafka)) as monitor:
                     _run(Daemon(config, replica, snapshotter, rebuilder, monitor, metrics, health))
 
@@ -99,6 +100,12 @@ def _load(store: Store, config: Config) -> Replica:
     replica = open_replica(store, ModelSettings().updated(config.model), reseed=True)
     replica.answer_with(own_answer_settings(config.model))
     return replica
+
+
+def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> None:
+    """Build it before joining the group, so that the other members go on meanwhile."""
+    with replacing_members(config) if store.has_format_1_snapshot() else nullcontext():
+        rebuilder.ensure_index()
 
 
 def _run(daemon: Daemon) -> None:

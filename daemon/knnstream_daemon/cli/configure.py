@@ -32,6 +32,7 @@ def configure(
 
     A key that the config leaves out goes back to its default.
     """
+    from knnstream.fingerprint import index_settings
     from knnstream_daemon.stores import Snapshotter, open_replica, open_store, rebuilding
 
     config = load_config(config_file, state)
@@ -46,10 +47,12 @@ def configure(
         if dry_run:
             say("Dry run: nothing was changed.")
             return
+        reindexes = index_settings(wanted) != index_settings(replica.model.settings)
         if replica.configure(wanted):
             say(f"Changed {counted(len(changes), 'setting')} in {store.name}.")
         if replica.needs_rebuild and rebuilding.is_left_to_daemons(store, replica):
-            say("A daemon rebuilds the index in the background. Until then the old one answers.")
+            if reindexes:
+                say("A daemon rebuilds the index in the background; until then the old one serves.")
             return
         with rebuild_progress(replica.model) as report:
             rebuilding.rebuild_now(store, replica, report)

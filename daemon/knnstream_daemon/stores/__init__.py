@@ -71,14 +71,7 @@ def open_replica(
 
 
 def _refuse_to_stop_older_daemons(store: Store) -> None:
-    """Daemons of format 1, whose snapshots name no fingerprint, stop at the first newer record."""
-    manifest = store.manifest()
-    if (
-        manifest
-        and not manifest.fingerprint
-        and isinstance(store, RedisStore)
-        and store.is_in_use()
-    ):
+    if isinstance(store, RedisStore) and store.has_format_1_snapshot() and store.is_in_use():
         raise StateError(
             f"daemons of an earlier knnstream seem to be using {store.name}, and this one's writes "
             "would stop them: upgrade them first, or use their version"

@@ -46,7 +46,7 @@ class Manifest(Struct, frozen=True):
     chunks: int
     size: int
     written_at: float
-    fingerprint: str = ""  # Of the index in it.
+    fingerprint: str | None = None  # Of the index in it. Format 1 names none.
 
 
 class _Superseded(Exception):
@@ -120,6 +120,11 @@ class Store(ABC):
 
     def exists(self) -> bool:
         return self.manifest() is not None
+
+    def has_format_1_snapshot(self) -> bool:
+        """Then its daemons may be of a version that stops at the first record of a later format."""
+        manifest = self.manifest()
+        return manifest is not None and manifest.fingerprint is None
 
     def load(self) -> tuple[Model, Checkpoint]:
         while manifest := self.manifest():
