@@ -5,7 +5,7 @@
 kafka:
   bootstrap_servers: localhost:9092   # several: separated by commas, or a list
   group_id: knnstream                 # replicas share it, and the state
-  timeout_seconds: 10                 # how long Kafka may be silent before that is an outage
+  timeout_seconds: 30                 # how long Kafka may be silent before that is an outage
   topics:
     input: knnstream.input
     output: knnstream.output

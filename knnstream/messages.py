@@ -36,6 +36,7 @@ Reason = Literal[
     "teaching_off",
     "unknown_id",
     "not_teachable",
+    "result_refused",
 ]
 
 # Fractions stay as they were written, so copying one neither rounds it nor overflows.

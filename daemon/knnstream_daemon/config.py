@@ -95,7 +95,7 @@ class NewTopics(Section, frozen=True):
 class KafkaConfig(Section, frozen=True):
     bootstrap_servers: Name | Annotated[tuple[Name, ...], Meta(min_length=1)] = "localhost:9092"
     group_id: Name = "knnstream"
-    timeout_seconds: Seconds = 10
+    timeout_seconds: Seconds = 30
     topics: Topics = Topics()
     new_topics: NewTopics = NewTopics()
     security: KafkaSecurity = KafkaSecurity()

@@ -15,6 +15,7 @@ from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.producer import Producer
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
 from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.kafka_alarms import KafkaAlarms
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.outage import Outage
@@ -40,11 +41,12 @@ class Daemon:
         self._metrics = metrics
         self._health = health
         self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics, health)
+        self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics, health)
         self._digests = DigestLog(replica)
         self._settings = SettingsReport(config.model, metrics)
         self._outage = Outage(metrics, health)
         self._processor = BatchProcessor(config, replica, metrics, self._alarm)
-        self._producer = Producer(config)
+        self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         self._events = EventPublisher(config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._next_upkeep = 0.0
@@ -91,6 +93,8 @@ class Daemon:
     def _upkeep(self) -> None:
         """What is due whether or not messages arrive."""
         self._metrics.show_lag(self._consumer.lags())
+        self._kafka_alarms.report_offline(self._consumer.offline())
+        self._kafka_alarms.report_commits(self._consumer.commits)
         self._consumer.verify()
         self._rebuilder.poll()
         self._settings.update(self._replica.model)
@@ -102,7 +106,7 @@ class Daemon:
         now = time.monotonic()
         self._alarm.report(now)
         self._digests.report(now)
-        if self._consumer.is_settled:
+        if self._producer.is_ready() and self._consumer.is_settled:
             self._outage.end(now)
         self._next_upkeep = now + UPKEEP_SECONDS
 

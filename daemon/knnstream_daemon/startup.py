@@ -3,12 +3,10 @@
 import gc
 import logging
 import signal
-import time
 from contextlib import closing, nullcontext
 from importlib.metadata import version
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
 
 from knnstream.configuring import own_answer_settings
 from knnstream.errors import StateMissing
@@ -16,7 +14,7 @@ from knnstream.model import warm_up
 from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import Config, KafkaConfig
-from knnstream_daemon.kafka.clients import connect_admin, kafka_errors
+from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
 from knnstream_daemon.kafka.group_members import replacing_members
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
@@ -47,23 +45,23 @@ def run_daemon(config: Config, start_empty: bool) -> None:
                 _refuse_lost_state(store, admin, config.kafka)
             topics = config.kafka.topics
             created = ensure_topics(admin, config.kafka, topics.consumed + topics.produced)
-            log.info(
-                "starting",
-                extra={
-                    "version": version("knnstream"),
-                    "state": store.name,
-                    "group": config.kafka.group_id,
-                    "created_topics": created,
-                    "metrics_port": port,
-                },
-            )
-            replica = _load(store, config)
-            snapshotter = Snapshotter(store, replica, config.state)
-            with closing(Rebuilder(store, replica)) as rebuilder:
-                metrics.follow(replica, snapshotter, rebuilder)
-                _ensure_index(rebuilder, store, config.kafka)
-                with closing(ClusterMonitor(admin, config.kafka)) as monitor:
-                    _run(Daemon(config, replica, snapshotter, rebuilder, monitor, metrics, health))
+        log.info(
+            "starting",
+            extra={
+                "version": version("knnstream"),
+                "state": store.name,
+                "group": config.kafka.group_id,
+                "created_topics": created,
+                "metrics_port": port,
+            },
+        )
+        replica = _load(store, config)
+        snapshotter = Snapshotter(store, replica, config.state)
+        with closing(Rebuilder(store, replica)) as rebuilder:
+            metrics.follow(replica, snapshotter, rebuilder)
+            _ensure_index(rebuilder, store, config.kafka)
+            with closing(ClusterMonitor(config.kafka)) as monitor:
+                _run(Daemon(config, replica, snapshotter, rebuilder, monitor, metrics, health))
 
 
 def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
@@ -79,19 +77,13 @@ def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfi
 
 
 def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
-    deadline = time.monotonic() + config.timeout_seconds
-    with kafka_errors(f"read the offsets of group {config.group_id}"):
-        while True:
-            try:
-                offsets = admin.list_group_offsets(config.group_id)[config.group_id]
-            except KafkaError as error:
-                # A new cluster has no coordinator until it has been asked for one.
-                if not error.retriable or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.2)
-            else:
-                consumed = config.topics.consumed
-                return any(p.topic in consumed and at.offset > 0 for p, at in offsets.items())
+    group = config.group_id
+    with kafka_errors(f"read the offsets of group {group}"):
+        # A new cluster has no coordinator until it has been asked for one.
+        offsets = with_retries(lambda: admin.list_group_offsets(group), config.timeout_seconds)
+    return any(
+        p.topic in config.topics.consumed and at.offset > 0 for p, at in offsets[group].items()
+    )
 
 
 def _load(store: Store, config: Config) -> Replica:

@@ -18,7 +18,9 @@ def set_offset(deployment, offset):
 def test_the_offset_never_passes_a_result_that_was_not_delivered(deployment):
     kafka = deployment.kafka
     kafka.create_topic(deployment.input)
+    # Neither the result nor a dead letter in its place can be written.
     kafka.create_topic(deployment.output, max_message_bytes=4000)
+    kafka.create_topic(deployment.dead_letter, max_message_bytes=100)
     messages = examples(10)
     deployment.send(messages[:4])
     deployment.send(messages[4:5], headers=[("ballast", b"x" * 5000)])
@@ -26,7 +28,7 @@ def test_the_offset_never_passes_a_result_that_was_not_delivered(deployment):
     daemon = deployment.launch(daemon__batch_size=2)
     daemon.wait_for(lambda: len(daemon.logged("reading")) >= 3, "a few attempts")
     assert daemon.get("/readyz")[0] == 503
-    assert deployment.output in daemon.logged("not ready")[0]["cause"]
+    assert deployment.dead_letter in daemon.logged("not ready")[0]["cause"]
     assert daemon.terminate() == 0
     assert deployment.committed() <= 4
 

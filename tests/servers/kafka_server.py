@@ -4,43 +4,37 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError
-
 from tests.servers.certificates import make_certificate
+from tests.servers.kafka_clients import KafkaClients
 from tests.servers.process import (
     CACHE,
     MissingProgram,
     Process,
     find_program,
     free_port,
-    wait_until,
 )
 
 POM = Path(__file__).with_name("pom.xml")
 USERNAME, PASSWORD = "tagger", "kafka-s3cret"
+# The one principal that may do nothing until a test gives it rights.
+LIMITED_USERNAME = "limited"
 PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SECURITY = "org.apache.kafka.common.security"
 
 PROPERTIES = """
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@{controller}
+process.roles={roles}
+node.id={node_id}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
-listeners={listeners},CONTROLLER://{controller}
+listeners={listeners}{controller_listener}
 advertised.listeners={listeners}
 listener.security.protocol.map={protocols},CONTROLLER:PLAINTEXT
 log.dirs={folder}/data
 auto.create.topics.enable=false
-offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
-broker.session.timeout.ms=4000
-broker.heartbeat.interval.ms=500
 log.cleaner.enable=false
 log.index.size.max.bytes=262144
 ssl.keystore.type=PEM
@@ -49,11 +43,26 @@ ssl.truststore.type=PEM
 ssl.truststore.location={folder}/cert.pem
 listener.name.ssl.ssl.client.auth=required
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:{username};User:CN=knnstream-test
+{more}
+"""
+UNREPLICATED = """
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500
 """
 JAAS = f"""KafkaServer {{
-  {SECURITY}.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";
+  {SECURITY}.plain.PlainLoginModule required
+    user_{USERNAME}="{PASSWORD}" user_{LIMITED_USERNAME}="{PASSWORD}";
   {SECURITY}.scram.ScramLoginModule required;
 }};"""
+
+
+def new_cluster_id():
+    return uuid.uuid4().hex[:21] + "A"
 
 
 def fetch_jars():
@@ -71,106 +80,78 @@ def fetch_jars():
     return jars
 
 
-class KafkaServer(Process):
-    """One KRaft node with a listener for each security protocol. `address` is the plain one."""
+class KafkaServer(KafkaClients, Process):
+    """One KRaft node with a listener for each security protocol. `address` is the plain one.
 
-    def __init__(self, folder, port=None):
+    It is a cluster by itself, unless given the `cluster_id` and `voters` (controllers' addresses by
+    node id) of one to join.
+    """
+
+    def __init__(
+        self, folder, port=None, *, node_id=1, cluster_id=None, voters=None, more=UNREPLICATED
+    ):
         super().__init__(folder)
         self.addresses = {protocol: f"127.0.0.1:{free_port()}" for protocol in PROTOCOLS}
         self.address = self.addresses["PLAINTEXT"] = f"127.0.0.1:{port or free_port()}"
-        self._admin = self._producer = None
+        self.node_id, self.more_properties = node_id, more
+        self.cluster_id = cluster_id or new_cluster_id()
+        self.voters = voters or {node_id: f"127.0.0.1:{free_port()}"}
+        self.heap = "384m" if voters else "768m"
+        self._starts = 0
 
     def start(self):
+        self.launch()
+        self.wait_until_started()
+        self.wait_for(self._has_coordinator, "Kafka's group coordinator")
+
+    def launch(self):
         java = [
             find_program("java", "Kafka needs Java 17; run `make tools`"),
-            *("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+            *(f"-Xmx{self.heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
             f"-Djava.security.auth.login.config={self.folder}/jaas.conf",
             *("-cp", fetch_jars() / "*"),
         ]
         properties = self.folder / "server.properties"
-        if not properties.exists():
+        is_new = not properties.exists()
+        properties.write_text(self._properties())
+        if is_new:
             self._format(java, properties)
-        starts = self.log.count("Kafka Server started")
+        self._starts = self.log.count("Kafka Server started")
         self.spawn([*java, "kafka.Kafka", properties])
-        self.wait_for(lambda: self.log.count("Kafka Server started") > starts, "Kafka to start")
-        self.wait_for(self._has_coordinator, "Kafka's group coordinator")
+
+    def wait_until_started(self):
+        self.wait_for(
+            lambda: self.log.count("Kafka Server started") > self._starts, "Kafka to start", 180
+        )
 
     def kill(self):
-        for client in (self._admin, self._producer):
-            if client is not None:
-                client.close()
-        self._admin = self._producer = None
+        self.close_clients()
         super().kill()
 
-    @property
-    def admin(self):
-        self._admin = self._admin or KafkaAdminClient(bootstrap_servers=self.address)
-        return self._admin
+    def second_broker(self, folder):
+        """A broker that joins this one's cluster when it is started."""
+        return KafkaServer(folder, node_id=2, cluster_id=self.cluster_id, voters=self.voters)
 
-    @property
-    def producer(self):
-        self._producer = self._producer or KafkaProducer(
-            bootstrap_servers=self.address, batch_size=65536, max_request_size=2**25
+    def _properties(self):
+        controller = self.voters.get(self.node_id)
+        return PROPERTIES.format(
+            folder=self.folder,
+            node_id=self.node_id,
+            roles="broker,controller" if controller else "broker",
+            voters=",".join(f"{node_id}@{at}" for node_id, at in self.voters.items()),
+            controller_listener=f",CONTROLLER://{controller}" if controller else "",
+            listeners=",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+            protocols=",".join(f"{name}:{name}" for name in PROTOCOLS),
+            username=USERNAME,
+            more=self.more_properties,
         )
-        return self._producer
-
-    def create_topic(self, name=None, partitions=1, **configs):
-        """Create a topic and return its name. `max_message_bytes=1` sets max.message.bytes."""
-        name = name or f"topic-{uuid.uuid4().hex[:8]}"
-        settings = {key.replace("_", "."): str(value) for key, value in configs.items()}
-        self.admin.create_topics(
-            {name: {"num_partitions": partitions, "replication_factor": 1, "configs": settings}},
-            wait_for_metadata=True,
-        )
-        return name
-
-    def send(self, topic, values, **options):
-        """Produce bytes (or None), and wait until the broker has them."""
-        for sent in [self.producer.send(topic, value, **options) for value in values]:
-            sent.get(60)
-
-    def read(self, topic):
-        """Return every record now in a topic that has seen no transaction."""
-        consumer = KafkaConsumer(bootstrap_servers=self.address, fetch_max_wait_ms=20)
-        try:
-            numbers = wait_until(lambda: consumer.partitions_for_topic(topic), f"topic {topic}")
-            partitions = [TopicPartition(topic, number) for number in numbers]
-            consumer.assign(partitions)
-            consumer.seek_to_beginning()
-            ends = consumer.end_offsets(partitions)
-            records = []
-            while any(consumer.position(partition) < end for partition, end in ends.items()):
-                for polled in consumer.poll(100, max_records=10_000).values():
-                    records += polled
-            return records
-        finally:
-            consumer.close()
-
-    def committed(self, group):
-        """Return a group's offsets by (topic, partition)."""
-        offsets = self.admin.list_group_offsets(group)[group]
-        return {tuple(partition): found.offset for partition, found in offsets.items()}
-
-    def _has_coordinator(self):
-        try:
-            return self.committed("nobody") == {}
-        except KafkaError:
-            return False
 
     def _format(self, java, properties):
         self.certificate = make_certificate(self.folder)
         keystore = self.certificate.key_file.read_text() + self.certificate.cert_file.read_text()
         (self.folder / "keystore.pem").write_text(keystore)
         (self.folder / "jaas.conf").write_text(JAAS)
-        properties.write_text(
-            PROPERTIES.format(
-                folder=self.folder,
-                controller=f"127.0.0.1:{free_port()}",
-                listeners=",".join(f"{name}://{at}" for name, at in self.addresses.items()),
-                protocols=",".join(f"{name}:{name}" for name in PROTOCOLS),
-            )
-        )
-        tool = ["kafka.tools.StorageTool", "format", "-t", uuid.uuid4().hex[:21] + "A"]
+        tool = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id]
         for bits in (256, 512):
             tool += ["--add-scram", f"SCRAM-SHA-{bits}=[name={USERNAME},password={PASSWORD}]"]
         self.spawn([*java, *tool, "-c", properties])

@@ -1,21 +1,23 @@
-"""The daemon's membership of its consumer group: where to read, and what to commit."""
+"""The daemon's membership of its consumer group: which partitions to read, and from where."""
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
-from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from knnstream.replica import Replica
 from knnstream_daemon.config import Config
+from knnstream_daemon.kafka.client_internals import request_rejoin
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_consumer, kafka_errors
+from knnstream_daemon.kafka.commits import Committer
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.progress import PartitionProgress
-from knnstream_daemon.kafka.start_offsets import TOPIC_ID, place
+from knnstream_daemon.kafka.start_offsets import StartOffsets
+from knnstream_daemon.kafka.topics import partition_name
 
 log = logging.getLogger("knnstream")
 
@@ -34,163 +36,176 @@ class PartitionBatch(NamedTuple):
 
 
 class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
-    """`finish` is called before partitions are given up, to get the last acknowledgements in."""
+    """After a rebalance or a rewind each partition is paused until its start offset is known.
+
+    That needs its leader, so a partition without one waits while the others are read.
+    `flush` is called before partitions are given up, to get the last acknowledgements in.
+    """
 
     def __init__(
-        self, config: Config, monitor: ClusterMonitor, replica: Replica, finish: Callable[[], None]
+        self, config: Config, monitor: ClusterMonitor, replica: Replica, flush: Callable[[], None]
     ) -> None:
-        self.assigned: dict[TopicPartition, PartitionProgress] = {}
+        self.commits = Committer()
         self._kafka = config.kafka
         self._batch_size = config.daemon.batch_size
         self._monitor = monitor
         self._replica = replica
-        self._finish = finish
-        self._consumer: KafkaConsumer = None
-        self._cursors: dict[str, PartitionProgress] = {}
-        self._joined = False
-        self._placed = False
+        self._flush = flush
+        self._start_offsets = StartOffsets(config.kafka, replica)
+        self._client: KafkaConsumer = None
+        self._assigned: dict[TopicPartition, PartitionProgress] = {}
+        self._paused: set[TopicPartition] = set()
+        self._paused_at: float | None = None  # None while a rebalance or rewind is not acted on
+        self._joined = self._started = False
         self._last_joined = 0.0
+        self._starved_since: float | None = None
 
     @property
     def is_settled(self) -> bool:
         """Whether it is in the group, and has redone all that a failure interrupted."""
-        return self._placed and all(c.acknowledged >= c.owed for c in self.assigned.values())
+        offline = self.offline()
+        return self._started and all(
+            progress.acknowledged >= progress.redo_until or partition in offline
+            for partition, progress in self._reading().items()
+        )
+
+    def offline(self) -> set[TopicPartition]:
+        """The partitions of this replica that have no leader, or one that does not answer."""
+        return self._monitor.view.offline if self._joined else set()
 
     def lags(self) -> dict[tuple[str, int], int]:
-        ends = self._monitor.ends
-        return {p: max(0, ends[p] - c.acknowledged) for p, c in self.assigned.items() if p in ends}
+        """The records waiting in each partition, where that is known."""
+        ends = self._monitor.view.end_offsets
+        return {
+            p: max(0, ends[p] - at.acknowledged) for p, at in self._assigned.items() if p in ends
+        }
 
     def read(self) -> list[PartitionBatch]:
         """Return the next batch, or nothing after a short wait."""
-        if self._consumer is None:
+        if self._client is None:
             self._connect()
         if self._joined:
             self._last_joined = time.monotonic()
         elif time.monotonic() - self._last_joined > JOIN_SECONDS:
             raise KafkaUnavailable(f"cannot join group {self._kafka.group_id}")
         with kafka_errors("read from Kafka"):
-            if self._joined and not self._placed:
-                self._place()
-            polled = self._poll()
-            if not self._placed:
-                return []
-            if polled:
-                return [self._slice(p, found[-1].offset + 1, found) for p, found in polled.items()]
-            # Transaction markers and aborted records move a position without being returned.
-            positions = {p: self._consumer.position(p, timeout_ms=0) for p in self.assigned}
-        return [self._slice(p, at, []) for p, at in positions.items() if at > self.assigned[p].read]
+            if self._joined and (self._paused or not self._started):
+                self._start_paused_partitions()
+            batch = self._poll()
+        self._check_not_starved(batch)
+        return batch
 
     def verify(self) -> None:
-        """Catch up with the journal, and go back if it lost writes or a topic was replaced."""
+        """Catch up with the journal, and go back if it lost writes or a topic's id changed."""
         self._monitor.check()
-        assigned = self.assigned if self._placed else {}
-        behind = self._replica.resume({cursor.key: cursor.read for cursor in assigned.values()})
-        ids = self._monitor.topic_ids
-        if behind or any(ids[p.topic] != cursor.topic_id for p, cursor in assigned.items()):
+        reading, ids = self._reading(), self._monitor.topic_ids
+        behind = self._replica.resume({at.key: at.read for at in reading.values()})
+        if behind or any(ids[p.topic] not in (at.topic_id, p.topic) for p, at in reading.items()):
             self.rewind()
 
     def rewind(self) -> None:
         """Read again whatever has not been acknowledged."""
-        self._placed = False
-        for cursor in self.assigned.values():
-            cursor.owed = max(cursor.owed, cursor.read)
+        self._started, self._paused_at = False, None
+        for progress in self._assigned.values():
+            progress.redo_until = max(progress.redo_until, progress.read)
 
     def commit(self) -> Any:
-        """Step 6, without waiting. After a failure the next call commits the same offsets."""
-        if offsets := self._uncommitted():
-            with kafka_errors("commit offsets"):
-                return self._consumer.commit_async(offsets, partial(_note_commit, self.assigned))
-        return None
+        """Commit what is acknowledged, without waiting. Returns the future, if there is one."""
+        with kafka_errors("commit offsets"):
+            return self.commits.commit_async(self._client, self._assigned) if self._joined else None
 
     def leave(self) -> None:
         """Commit if possible, and hand the partitions to other replicas. `read` joins again."""
-        if self._consumer is None:
+        if self._client is None:
             return
-        try:
-            offsets = self._uncommitted()
-            self._consumer.commit(offsets, BRIEF_WAIT_MS)
-            _note_commit(self.assigned, offsets, None)
-        except KafkaError as error:
-            log.warning("the last offsets were not committed", extra={"cause": str(error)})
-        self._joined = self._placed = False
+        if self._joined:
+            self.commits.commit(self._client, self._assigned, BRIEF_WAIT_MS)
+        self._joined = self._started = False
         with suppress(KafkaError):
-            self._consumer.close(autocommit=False, timeout_ms=BRIEF_WAIT_MS)
-        self._consumer = None
+            self._client.close(autocommit=False, timeout_ms=BRIEF_WAIT_MS)
+        self._client = None
 
     # The client calls these three on its own thread, while ours waits in `poll` or `close`.
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._joined, self._placed, self.assigned = True, False, {}
-        self._consumer.pause(*assigned)
+        self._assigned, self._started, self._paused_at = {}, False, None
+        self._client.pause(*assigned)
         for partition in assigned:
-            self._consumer.seek(partition, 0)  # any position will do until it is placed
+            self._client.seek(partition, 0)  # any position will do while it is paused
+        self._joined = True
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         if self._joined:
-            self._finish()
+            self._flush()
             with suppress(KafkaError, KafkaUnavailable):
                 if committing := self.commit():
                     await committing
         await self.on_partitions_lost(revoked)
 
     async def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
-        self._joined = self._placed = False
-        # kafka-python 3.0 drops a rejoin that new metadata began, if `poll` times out during it.
-        self._consumer._coordinator.request_rejoin()
+        self._joined = self._started = False
+        request_rejoin(self._client)
 
     def _connect(self) -> None:
         kafka = self._kafka
         # With no reset policy the client reports a vanished offset instead of jumping.
-        self._consumer = connect_consumer(kafka, group_id=kafka.group_id, auto_offset_reset="none")
+        self._client = connect_consumer(kafka, group_id=kafka.group_id, auto_offset_reset="none")
         self._last_joined = time.monotonic()
-        self._consumer.subscribe(kafka.topics.consumed, listener=self)
+        self._client.subscribe(kafka.topics.consumed, listener=self)
         # Any question loads the topics' metadata, without which the first assignment is empty.
         with suppress(KafkaError):
-            firsts = [TopicPartition(topic, 0) for topic in kafka.topics.consumed]
-            self._consumer.beginning_offsets(firsts, BRIEF_WAIT_MS)
+            self._client.beginning_offsets([TopicPartition(kafka.topics.input, 0)], BRIEF_WAIT_MS)
 
-    def _poll(self) -> dict[TopicPartition, list[Any]]:
-        try:
-            return dict(self._consumer.poll(POLL_MS, self._batch_size))
-        except OffsetOutOfRangeError:
-            self.rewind()
-            return {}
-        except UnicodeDecodeError:
-            raise KafkaUnavailable("a record has a header whose name is not UTF-8") from None
-
-    def _place(self) -> None:
-        self._finish()
-        ids = self._monitor.refresh_topic_ids()
-        assigned = {}
-        for partition in sorted(self._consumer.assignment()):
-            key = f"{ids[partition.topic]}:{partition.partition}"
-            assigned[partition] = self._cursors.setdefault(
-                key, PartitionProgress(ids[partition.topic], key)
-            )
-        self.assigned = self._monitor.partitions = assigned
-        place(self._consumer, assigned, self._replica, self._kafka)
-        self._placed = True
-        offsets = {f"{p.topic}:{p.partition}": cursor.read for p, cursor in assigned.items()}
-        log.info("reading", extra={"offsets": offsets})
-
-    def _slice(self, partition: TopicPartition, end: int, records: list[Any]) -> PartitionBatch:
-        cursor = self.assigned[partition]
-        start, cursor.read = cursor.read, end
-        return PartitionBatch(cursor, start, end, records)
-
-    def _uncommitted(self) -> dict[TopicPartition, OffsetAndMetadata]:
+    def _reading(self) -> dict[TopicPartition, PartitionProgress]:
         return {
-            partition: OffsetAndMetadata(cursor.acknowledged, TOPIC_ID + cursor.topic_id, -1)
-            for partition, cursor in self.assigned.items()
-            if self._joined and cursor.acknowledged != cursor.committed
+            p: at for p, at in self._assigned.items() if self._started and p not in self._paused
         }
 
+    def _start_paused_partitions(self) -> None:
+        assignment = self._client.assignment()
+        if self._paused_at is None:
+            self._flush()
+            self._client.pause(*assignment)
+            self._paused, self._paused_at = set(assignment), time.monotonic()
+            self._monitor.watch(assignment, self._paused)
+        view = self._monitor.view
+        online = self._paused & view.first_offsets.keys()
+        is_complete = self._paused <= view.end_offsets.keys() | view.offline
+        if view.asked_at < self._paused_at or not is_complete or (self._started and not online):
+            return
+        self._assigned = self._assigned | self._start_offsets.seek(self._client, online, view)
+        self._client.resume(*online)
+        self._paused, self._started = self._paused - online, True
+        self._monitor.watch(assignment, self._paused)
+        offsets = {partition_name(p): at.read for p, at in sorted(self._reading().items())}
+        log.info("reading", extra={"offsets": offsets})
 
-def _note_commit(
-    cursors: Mapping[TopicPartition, PartitionProgress],
-    offsets: Mapping[TopicPartition, OffsetAndMetadata],
-    outcome: object,
-) -> None:
-    if not isinstance(outcome, Exception):
-        for partition, committed in offsets.items():
-            cursors[partition].committed = committed.offset
+    def _poll(self) -> list[PartitionBatch]:
+        try:
+            polled = self._client.poll(POLL_MS, self._batch_size)
+        except OffsetOutOfRangeError:
+            self.rewind()
+            return []
+        reading = self._reading()
+        if polled:
+            ends = {p: records[-1].offset + 1 for p, records in polled.items() if p in reading}
+        else:  # Transaction markers and aborted records move a position without being returned.
+            ends = {p: self._client.position(p, timeout_ms=0) for p in reading}
+        batch = []
+        for partition, end in ends.items():
+            if end > (progress := reading[partition]).read:
+                batch.append(
+                    PartitionBatch(progress, progress.read, end, polled.get(partition, []))
+                )
+                progress.read = end
+        return batch
+
+    def _check_not_starved(self, batch: list[PartitionBatch]) -> None:
+        """A client that has lost track of the brokers returns nothing, and raises nothing."""
+        ends, now = self._monitor.view.end_offsets, time.monotonic()
+        if batch or all(ends.get(p, 0) <= at.read for p, at in self._reading().items()):
+            self._starved_since = None
+        elif self._starved_since is None:
+            self._starved_since = now
+        elif now - self._starved_since > self._kafka.timeout_seconds:
+            raise KafkaUnavailable("records are waiting, but Kafka sends none")

@@ -12,6 +12,9 @@ from knnstream_daemon.config import KafkaConfig, KafkaSecurity
 
 Options = dict[str, Any]
 
+# The longest wait for one broker. It leaves time to ask another within kafka.timeout_seconds.
+_MAX_ATTEMPT_MS = 10_000
+
 # The delivery guarantees rest on these, or the config has a key of its own for them.
 _RESERVED = {
     "acks",
@@ -31,7 +34,8 @@ def admin_options(config: KafkaConfig) -> Options:
     return {
         "bootstrap_servers": config.servers,
         "client_id": "knnstream",
-        "bootstrap_timeout_ms": int(config.timeout_seconds * 1000),
+        "bootstrap_timeout_ms": min(int(config.timeout_seconds * 1000), _MAX_ATTEMPT_MS),
+        "request_timeout_ms": _MAX_ATTEMPT_MS,
         "reconnect_backoff_max_ms": 2000,
         **_security_options(config.security),
         **_checked("client_options", config.client_options, KafkaAdminClient.DEFAULT_CONFIG),

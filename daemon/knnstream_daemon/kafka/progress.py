@@ -1,18 +1,23 @@
-"""How far one partition has got: read, acknowledged and committed."""
+"""How far the daemon has got in one input partition."""
 
 from dataclasses import dataclass
 
 
+def mark_key(topic_id: str, partition: int) -> str:
+    """The name under which the state records how far a partition has been learned from."""
+    return f"{topic_id}:{partition}"
+
+
 @dataclass(eq=False)
 class PartitionProgress:
-    """Offsets are those of the next record. A cursor outlives rebalances and reconnections."""
+    """Each offset is that of the next record. Progress outlives rebalances and reconnections."""
 
     topic_id: str
-    key: str  # names the partition in the store's marks
+    key: str  # from `mark_key`
     read: int = 0
     acknowledged: int = 0  # everything before it is journalled, and its results are delivered
     committed: int = 0
-    owed: int = 0  # how far reading had got when a failure last sent it back
+    redo_until: int = 0  # how far reading had got when a failure last sent it back
 
     def restart(self, committed: int | None, fallback: int) -> None:
         """Go on from the group's offset, or from `fallback` if the group has none.

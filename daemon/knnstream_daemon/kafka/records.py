@@ -8,58 +8,72 @@ from knnstream.messages import BadMessage
 from knnstream.results import Category
 
 # Both leave room within the 1 MiB that a topic accepts by default.
-MAX_KEY_AND_HEADER_BYTES = 500_000
 MAX_DEAD_LETTER_BYTES = 1_000_000
+MAX_KEY_AND_HEADER_BYTES = MAX_DEAD_LETTER_BYTES // 2
 _MAX_ERROR_CHARS = 1000
 _HEADER_FRAMING_BYTES = 8
+
+HEADER_PREFIX = "knnstream."
+TRUNCATED = (f"{HEADER_PREFIX}truncated", b"true")
 
 Headers = list[tuple[str, bytes]]
 
 
 class Outgoing(NamedTuple):
-    """The first arguments of `KafkaProducer.send`."""
+    """A record to produce. `source` is the consumed record that it answers, if any."""
 
     topic: str
     value: bytes | None
     key: bytes | None
     headers: Headers
+    source: Any = None
 
 
 def envelope_size(record: Any) -> int:
     """The bytes of a record's key and headers, which its result has to carry too."""
-    size = len(record.key or b"")
-    if record.headers:
-        size += record.serialized_header_size + _HEADER_FRAMING_BYTES * len(record.headers)
-    return size
+    return _envelope_size(record.key, record.headers) if record.headers else len(record.key or b"")
 
 
 def reply(topic: str, record: Any, value: bytes | None) -> Outgoing:
     """A record with the key and headers of another. The client cannot send a null header."""
-    return Outgoing(topic, value, record.key, [(name, v or b"") for name, v in record.headers])
+    headers = [(name, content or b"") for name, content in record.headers]
+    return Outgoing(topic, value, record.key, headers, record)
 
 
 def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:
-    """The record as it came, with headers that say why and from where.
-
-    One that Kafka might refuse is cut down, or it would block its partition for good.
-    """
+    """The record as it came, with headers that say why it was refused and where it was."""
     notes = {
         "reason": problem.reason,
         "error": str(problem)[:_MAX_ERROR_CHARS],
         "topic": record.topic,
         "partition": record.partition,
         "offset": record.offset,
+        "timestamp": record.timestamp,
     }
-    _, value, key, headers = reply(topic, record, record.value)
-    size = envelope_size(record)
-    if size > MAX_KEY_AND_HEADER_BYTES:
-        key, headers, size, notes["truncated"] = None, [], 0, "true"
-    if value and size + len(value) > MAX_DEAD_LETTER_BYTES:
-        value, notes["truncated"] = value[: MAX_DEAD_LETTER_BYTES - size], "true"
-    if value is None and key is None:  # the client refuses a record with neither
-        value = b""
-    headers += [(f"knnstream.{name}", str(note).encode()) for name, note in notes.items()]
-    return Outgoing(topic, value, key, headers)
+    # The client refuses a record that has neither a key nor a value.
+    letter = reply(topic, record, record.value or b"" if record.key is None else record.value)
+    headers = _foreign(letter.headers)
+    headers += [(HEADER_PREFIX + name, str(note).encode()) for name, note in notes.items()]
+    return truncate(letter._replace(headers=headers), MAX_DEAD_LETTER_BYTES)
+
+
+def copied_size(letter: Outgoing) -> int:
+    """The bytes of a dead letter that came from its source record."""
+    return len(letter.value or b"") + _envelope_size(letter.key, _foreign(letter.headers))
+
+
+def truncate(letter: Outgoing, max_bytes: int) -> Outgoing:
+    """Cut what a dead letter has copied to `max_bytes`. Key and headers may take half of that."""
+    value, key, foreign = letter.value, letter.key, _foreign(letter.headers)
+    size = _envelope_size(key, foreign)
+    if size > max_bytes // 2:
+        value, key, foreign, size = value or b"", None, [], 0
+    elif size + len(value or b"") <= max_bytes:
+        return letter
+    notes = [h for h in letter.headers if h[0].startswith(HEADER_PREFIX) and h != TRUNCATED]
+    return letter._replace(
+        value=value and value[: max_bytes - size], key=key, headers=[*foreign, *notes, TRUNCATED]
+    )
 
 
 def discovery_event(topic: str, category: Category) -> Outgoing:
@@ -71,3 +85,15 @@ def discovery_event(topic: str, category: Category) -> Outgoing:
         "samples": category.samples,
     }
     return Outgoing(topic, msgspec.json.encode(event), category.label.encode(), [])
+
+
+def _foreign(headers: Headers) -> Headers:
+    """The headers that knnstream did not write."""
+    return [header for header in headers if not header[0].startswith(HEADER_PREFIX)]
+
+
+def _envelope_size(key: bytes | None, headers: Headers) -> int:
+    return len(key or b"") + sum(
+        len(name.encode()) + len(content or b"") + _HEADER_FRAMING_BYTES
+        for name, content in headers
+    )

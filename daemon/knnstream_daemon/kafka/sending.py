@@ -1,4 +1,4 @@
-"""Produce many records, and know that each has arrived."""
+"""Produces many records in order, and checks that each has arrived."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import Any
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
 
 # The producer's own buffer has no bound.
 MAX_UNACKNOWLEDGED_BYTES = 4_000_000
@@ -22,8 +22,8 @@ def send_all(
 
     def failure(place: str, error: KafkaError) -> KafkaUnavailable:
         return KafkaUnavailable(
-            f"{place} did not reach {topic} ({error}); the first {acknowledged:,} messages did, "
-            "and later ones may have"
+            f"{place} did not reach {topic} ({explain(error)}); the first {acknowledged:,} "
+            "messages did, and later ones may have"
         )
 
     def wait_for_oldest() -> None:

@@ -1,67 +1,82 @@
-"""Decides where reading starts: at the earlier of the group's offset and the store's marks."""
+"""Decides where reading starts: at the earlier of the group's offset and the state's marks."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from kafka import KafkaConsumer, TopicPartition
 
+from knnstream.events import Event
+from knnstream.journal import Marks
 from knnstream.replica import Replica
 from knnstream_daemon.config import KafkaConfig
-from knnstream_daemon.kafka.progress import PartitionProgress
+from knnstream_daemon.kafka.commits import committed_topic_id
+from knnstream_daemon.kafka.monitor import ClusterView
+from knnstream_daemon.kafka.progress import PartitionProgress, mark_key
 
 log = logging.getLogger("knnstream")
 
-# A committed offset's metadata says which topic of that name it belongs to.
-TOPIC_ID = "topic_id="
 
+class StartOffsets:
+    def __init__(self, config: KafkaConfig, replica: Replica) -> None:
+        self._replica = replica
+        self._timeout_ms = int(config.timeout_seconds * 1000)
+        self._skips_backlog = config.consumer_options.get("auto_offset_reset") == "latest"
+        self._progress: dict[str, PartitionProgress] = {}  # of every partition that was ever read
 
-def place(
-    consumer: KafkaConsumer,
-    cursors: Mapping[TopicPartition, PartitionProgress],
-    replica: Replica,
-    config: KafkaConfig,
-) -> None:
-    """Move each cursor, and the consumer, to the first record that still needs work."""
-    if not cursors:
-        return
-    timeout_ms = int(config.timeout_seconds * 1000)
-    firsts = consumer.beginning_offsets(list(cursors), timeout_ms)
-    ends = consumer.end_offsets(list(cursors), timeout_ms)
-    skips_backlog = config.consumer_options.get("auto_offset_reset") == "latest"
-    for partition, cursor in cursors.items():
-        committed = _committed(consumer, partition, cursor.topic_id, timeout_ms)
-        cursor.restart(committed, ends[partition] if skips_backlog else firsts[partition])
-        if cursor.read > ends[partition]:
-            _warn("the group's offset is past the end: going on from there", partition, cursor.read)
-            cursor.move_to(ends[partition])
+    def seek(
+        self, consumer: KafkaConsumer, partitions: Iterable[TopicPartition], view: ClusterView
+    ) -> dict[TopicPartition, PartitionProgress]:
+        """Move the consumer to the first record of each partition that still needs work."""
+        started = {p: self._from_group_offset(consumer, p, view) for p in sorted(partitions)}
+        marks = self._replica.resume({progress.key: progress.read for progress in started.values()})
+        for partition, progress in started.items():
+            if progress.key in marks:
+                _warn(
+                    "the state has not seen all that the group has read: going back "
+                    "(to skip messages on purpose, run `knnstream state skip`)",
+                    partition,
+                    marks[progress.key],
+                )
+                progress.move_to(marks[progress.key])
+            if progress.read < (first := view.first_offsets[partition]):
+                _warn("records expired before they were read", partition, progress.read)
+                self._replica.skip_to({progress.key: first})
+                progress.move_to(first)
+            progress.redo_until = min(progress.redo_until, view.end_offsets[partition])
+            consumer.seek(partition, progress.read)
+        return started
 
-    marks = replica.resume({cursor.key: cursor.read for cursor in cursors.values()})
-    for partition, cursor in cursors.items():
-        if cursor.key in marks:
-            _warn(
-                "the state has not seen all that the group has read: going back "
-                "(to skip messages on purpose, run `knnstream state skip`)",
-                partition,
-                marks[cursor.key],
-            )
-            cursor.move_to(marks[cursor.key])
-        if cursor.read < firsts[partition]:
-            _warn("records expired before they were read", partition, cursor.read)
-            replica.skip_to({cursor.key: firsts[partition]})
-            cursor.move_to(firsts[partition])
-        cursor.owed = min(cursor.owed, ends[partition])
-        consumer.seek(partition, cursor.read)
-    consumer.resume(*cursors)
+    def _from_group_offset(
+        self, consumer: KafkaConsumer, partition: TopicPartition, view: ClusterView
+    ) -> PartitionProgress:
+        name, end = partition.topic, view.end_offsets[partition]
+        commit = consumer.committed(partition, metadata=True, timeout_ms=self._timeout_ms)
+        # The name stands for "no id", from a broker before 2.8, and so contradicts no id.
+        id_then, id_now = committed_topic_id(commit) or name, view.topic_ids[name]
+        topic_id = id_then if id_now == name else id_now
+        committed = commit.offset if commit and id_then in (name, topic_id) else None
 
+        key = mark_key(topic_id, partition.partition)
+        if committed is not None and topic_id != name:
+            self._inherit_mark(mark_key(name, partition.partition), key, end)
+        progress = self._progress.setdefault(key, PartitionProgress(topic_id, key))
+        progress.restart(committed, end if self._skips_backlog else view.first_offsets[partition])
+        if progress.read > end:
+            _warn("the group's offset is past the end: going on from there", partition, end)
+            progress.move_to(end)
+        return progress
 
-def _committed(
-    consumer: KafkaConsumer, partition: TopicPartition, topic_id: str, timeout_ms: int
-) -> int | None:
-    found = consumer.committed(partition, metadata=True, timeout_ms=timeout_ms)
-    if found is None:
-        return None
-    note = found.metadata or ""
-    return None if note.startswith(TOPIC_ID) and note != TOPIC_ID + topic_id else int(found.offset)
+    def _inherit_mark(self, old_key: str, new_key: str, end: int) -> None:
+        """A topic that has gained an id keeps the mark that it had under its name."""
+
+        def draft(marks: Marks) -> tuple[list[Event], Marks]:
+            inherits = new_key not in marks and old_key in marks and marks[old_key].taught <= end
+            return [], {new_key: marks[old_key]} if inherits else {}
+
+        self._replica.catch_up()
+        if draft(self._replica.marks)[1]:
+            with self._replica.appending(draft):
+                pass
 
 
 def _warn(message: str, partition: TopicPartition, offset: int) -> None:

@@ -1,54 +1,72 @@
-"""Read what topics hold now, in the same order every time, without joining a group."""
+"""Reads what topics hold now, in the same order every time, without joining a group."""
 
 import heapq
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from datetime import datetime
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import OffsetSpec, TopicPartition
 
-from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.kafka.clients import (
+    KafkaUnavailable,
+    connect_admin,
+    connect_consumer,
+    kafka_errors,
+)
+from knnstream_daemon.kafka.options import consumer_options
+from knnstream_daemon.kafka.topics import (
+    TopicMetadata,
+    describe_topics,
+    list_offsets,
+    partition_name,
+)
 
 # An offset of each partition of the first topic, a time, or no bound.
 Bound = int | datetime | None
+Offsets = dict[TopicPartition, int]
 
 _BUFFERED_RECORDS = 2000
 
 
-class TopicScan:
+class TopicScan(ExitStack):
     """The committed records from `start` up to but not including `end`, merged by timestamp.
 
     Offsets mean nothing in the topics after the first, so where a bound is an offset those are
-    read for the span of time that the first one's records cover.
+    read for the span of time that the first one's records cover. `on_offline` is given a sentence
+    about each partition that has no leader; unless it raises, the others are read all the same.
     """
 
     def __init__(
         self,
-        consumer: KafkaConsumer,
+        config: KafkaConfig,
         topics: Sequence[str],
         bounds: tuple[Bound, Bound],
-        timeout_seconds: float,
+        on_offline: Callable[[str], None],
     ) -> None:
-        self._consumer = consumer
+        super().__init__()
+        self._config = config
         self._topics = topics
-        self._bounds = start, end = bounds
-        self._timeout_seconds = timeout_seconds
-        partitions = [partition for topic in topics for partition in self._partitions(topic)]
-        consumer.assign(partitions)
-        oldest = consumer.beginning_offsets(partitions, timeout_seconds * 1000)
-        newest = consumer.end_offsets(partitions, timeout_seconds * 1000)
-        starts = self._offsets(start, oldest, newest)
-        self._ends = self._offsets(end, newest, newest)
-        self._positions = {p: max(starts[p], oldest[p]) for p in partitions}
-        self._buffers: dict[TopicPartition, deque[Any]] = {p: deque() for p in partitions}
-        self._unfinished = {p for p in partitions if p.topic == topics[0]}
-        for partition, position in self._positions.items():
-            consumer.seek(partition, position)
+        self._bounds = bounds
+        self._on_offline = on_offline
+        with ExitStack() as clients, kafka_errors(f"read {', '.join(topics)}"):
+            self._admin = clients.enter_context(closing(connect_admin(config)))
+            self._find_offsets()
+            # Records that expire while they are being read must not be skipped unseen.
+            consumer = connect_consumer(config, auto_offset_reset="none", fetch_max_wait_ms=50)
+            self._consumer = clients.enter_context(closing(consumer))
+            consumer.assign(list(self._positions))
+            for partition, position in self._positions.items():
+                consumer.seek(partition, position)
+            self.push(clients.pop_all())
+        self._buffers: dict[TopicPartition, deque[Any]] = {p: deque() for p in self._positions}
+        self._unfinished = {p for p in self._positions if p.topic == topics[0]}
         # An upper bound: markers, aborted records and compaction take offsets too.
-        self.offsets = sum(max(self._ends[p] - self._positions[p], 0) for p in partitions)
+        self.size = sum(max(self.ends[p] - at, 0) for p, at in self._positions.items())
 
     def __iter__(self) -> Iterator[Any]:
         first = self._topics[0]
@@ -63,49 +81,83 @@ class TopicScan:
             records = takewhile(lambda _: self._unfinished, records)
         return records
 
-    def _partitions(self, topic: str) -> list[TopicPartition]:
-        numbers = self._consumer.partitions_for_topic(topic)
-        if not numbers:
-            raise KafkaUnavailable(f"topic {topic} has no partition that can be read")
-        return [TopicPartition(topic, number) for number in sorted(numbers)]
+    def _describe(self) -> TopicMetadata:
+        return describe_topics(self._admin, self._topics, self._config.timeout_seconds)
 
-    def _offsets(
-        self, bound: Bound, unbounded: dict[TopicPartition, int], newest: dict[TopicPartition, int]
-    ) -> dict[TopicPartition, int]:
+    def _find_offsets(self) -> None:
+        """A leader that has died is still named for some seconds, so ask until all answer."""
+        deadline = time.monotonic() + self._config.timeout_seconds
+        start, end = self._bounds
+        while True:
+            metadata = self._describe()
+            oldest = self._list(metadata, OffsetSpec.EARLIEST)
+            newest = self._list(metadata, OffsetSpec.LATEST)
+            starts = self._offsets_at(start, metadata, oldest, newest)
+            self.ends = self._offsets_at(end, metadata, newest, newest)
+            online = oldest.keys() & starts.keys() & self.ends.keys()
+            if online == metadata.leaders.keys() or time.monotonic() > deadline:
+                break
+            time.sleep(0.2)
+        if not online:
+            raise KafkaUnavailable(f"no partition of {', '.join(self._topics)} has a leader")
+        self.topic_ids = metadata.ids
+        self._positions = {p: max(starts[p], oldest[p]) for p in metadata.partitions if p in online}
+        for partition in metadata.partitions:
+            if partition not in online:
+                self._on_offline(f"{partition_name(partition)} has no leader and cannot be read")
+
+    def _list(self, metadata: TopicMetadata, at: int) -> Offsets:
+        isolation = consumer_options(self._config)["isolation_level"]
+        return list_offsets(self._admin, isolation, metadata.leaders, metadata.partitions, at)
+
+    def _offsets_at(
+        self, bound: Bound, metadata: TopicMetadata, unbounded: Offsets, newest: Offsets
+    ) -> Offsets:
         wanted = dict(unbounded)
         if isinstance(bound, int):
             wanted |= {p: bound for p in newest if p.topic == self._topics[0]}
         elif bound:
-            times = dict.fromkeys(newest, max(bound.timestamp() * 1000, 0))
-            found = self._consumer.offsets_for_times(times, self._timeout_seconds * 1000)
-            wanted = {p: found[p].offset if found.get(p) else newest[p] for p in newest}
-        return {partition: min(offset, newest[partition]) for partition, offset in wanted.items()}
+            wanted = self._list(metadata, max(round(bound.timestamp() * 1000), 0))
+        return {
+            partition: offset if 0 <= (offset := wanted[partition]) < end else end
+            for partition, end in newest.items()
+            if partition in wanted
+        }
 
     def _records(self, partition: TopicPartition) -> Iterator[Any]:
         buffer = self._buffers[partition]
-        while buffer or self._positions[partition] < self._ends[partition]:
+        while buffer or self._positions[partition] < self.ends[partition]:
             if buffer:
                 yield buffer.popleft()
             else:
-                self._fetch(partition)
+                with kafka_errors(f"read {partition.topic}"):
+                    self._fetch(partition)
         self._unfinished.discard(partition)
 
     def _fetch(self, needed: TopicPartition) -> None:
         """Poll until this partition moves on. Its position also passes what is never delivered."""
-        deadline = time.monotonic() + self._timeout_seconds
+        deadline = time.monotonic() + self._config.timeout_seconds
         before = self._positions[needed]
         while self._positions[needed] == before:
             if time.monotonic() > deadline:
-                raise KafkaUnavailable(
-                    f"Kafka sent nothing from {needed.topic}:{needed.partition} at offset "
-                    f"{before} for {self._timeout_seconds:g} s (kafka.timeout_seconds)"
-                )
+                self._give_up(needed)
+                return
             for partition, buffer in self._buffers.items():
-                ended = self._positions[partition] >= self._ends[partition]
+                ended = self._positions[partition] >= self.ends[partition]
                 full = ended or len(buffer) >= _BUFFERED_RECORDS
                 (self._consumer.pause if full else self._consumer.resume)(partition)
             for partition, records in self._consumer.poll(100, _BUFFERED_RECORDS).items():
-                end = self._ends[partition]
+                end = self.ends[partition]
                 self._buffers[partition].extend(record for record in records if record.offset < end)
                 self._positions[partition] = records[-1].offset + 1
             self._positions[needed] = self._consumer.position(needed, 100) or before
+
+    def _give_up(self, partition: TopicPartition) -> None:
+        name, offset = partition_name(partition), self._positions[partition]
+        if partition in self._describe().leaders:
+            raise KafkaUnavailable(
+                f"Kafka sent nothing from {name} at offset {offset} "
+                f"for {self._config.timeout_seconds:g} s (kafka.timeout_seconds)"
+            )
+        self._on_offline(f"{name} has lost its leader and cannot be read from offset {offset} on")
+        self.ends[partition] = offset

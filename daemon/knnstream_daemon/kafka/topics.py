@@ -1,43 +1,95 @@
-"""Looks topics up, and creates the missing ones."""
+"""Looks up topics, their partitions' leaders and offsets, and creates the missing topics."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import (
+    KafkaError,
     NoError,
     TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
     for_code,
 )
 
 from knnstream.errors import InputError
 from knnstream_daemon.config import TOPIC_NAME, KafkaConfig
-from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors
+from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors, with_retries
 
 _BROKER_DEFAULT = -1
 
 
-def topic_ids(admin: KafkaAdminClient, names: Sequence[str]) -> dict[str, str]:
-    """Return each topic's id, which differs once the topic is deleted and created again."""
-    ids = {}
-    for topic in _describe(admin, names):
+class TopicMetadata(NamedTuple):
+    """What the brokers say about some topics."""
+
+    # An id changes when its topic is created again. Brokers before 2.8 give none: then the name.
+    ids: dict[str, str]
+    partitions: list[TopicPartition]
+    leaders: dict[TopicPartition, int]  # without the partitions that have none
+    rights: dict[str, list[str]]  # such as "WRITE"; without the topics for which brokers do not say
+
+
+def describe_topics(
+    admin: KafkaAdminClient, names: Sequence[str], retry_seconds: float = 0
+) -> TopicMetadata:
+    """Raises KafkaUnavailable if one of the topics is missing."""
+    metadata = TopicMetadata({}, [], {}, {})
+    for topic in _describe(admin, names, retry_seconds):
         name, error = topic["name"], for_code(topic["error_code"])
         if error is UnknownTopicOrPartitionError:
             raise KafkaUnavailable(f"topic {name} does not exist")
+        if error is TopicAuthorizationFailedError:
+            raise KafkaUnavailable(f"the principal lacks Describe on topic {name}")
         if error is not NoError:
             raise KafkaUnavailable(f"cannot describe topic {name}: {error.__name__}")
-        # Brokers before 2.8 give topics no id.
-        ids[name] = str(topic.get("topic_id") or name)
-    return ids
+        metadata.ids[name] = str(topic.get("topic_id") or name)
+        if "DESCRIBE" in (rights := topic.get("authorized_operations") or ()):
+            metadata.rights[name] = list(rights)
+        for described in topic["partitions"]:
+            partition = TopicPartition(name, described["partition_index"])
+            metadata.partitions.append(partition)
+            if described["leader_id"] >= 0:
+                metadata.leaders[partition] = described["leader_id"]
+    metadata.partitions.sort(key=lambda p: (names.index(p.topic), p.partition))
+    return metadata
+
+
+def list_offsets(
+    admin: KafkaAdminClient,
+    isolation: str,
+    leaders: Mapping[TopicPartition, int],
+    partitions: Iterable[TopicPartition],
+    at: int,
+) -> dict[TopicPartition, int]:
+    """The offsets at an `OffsetSpec` or a time in ms, or -1 where no record is that late.
+
+    Partitions whose leader is missing or does not answer are left out.
+    """
+    by_leader = defaultdict(list)
+    for partition in partitions:
+        if partition in leaders:
+            by_leader[leaders[partition]].append(partition)
+    offsets = {}
+    for led in by_leader.values():
+        with suppress(KafkaError):
+            found = admin.list_partition_offsets(dict.fromkeys(led, at), isolation, timeout_ms=1)
+            offsets |= {partition: answer.offset for partition, answer in found.items()}
+    return offsets
+
+
+def partition_name(partition: TopicPartition) -> str:
+    return f"{partition.topic}:{partition.partition}"
 
 
 def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[str]) -> list[str]:
     """Create the topics that do not exist, and return their names."""
     missing = [
         topic["name"]
-        for topic in _describe(admin, names)
+        for topic in _describe(admin, names, config.timeout_seconds)
         if for_code(topic["error_code"]) is UnknownTopicOrPartitionError
     ]
     if not missing:
@@ -62,9 +114,11 @@ def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[
     return missing
 
 
-def _describe(admin: KafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:
+def _describe(
+    admin: KafkaAdminClient, names: Sequence[str], retry_seconds: float
+) -> list[dict[str, Any]]:
     for name in names:
         if name in (".", "..") or not re.fullmatch(TOPIC_NAME, name):
             raise InputError(f"{name!r} is not a topic's name: Kafka allows A-Z a-z 0-9 . _ -")
     with kafka_errors("describe topics"):
-        return list(admin.describe_topics(list(names)))
+        return list(with_retries(lambda: admin.describe_topics(list(names)), retry_seconds))

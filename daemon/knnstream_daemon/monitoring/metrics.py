@@ -59,6 +59,8 @@ class Metrics:
         self.dead_letters = _series(dead_letters, get_args(Reason))
         self.dead_letter_run = gauge("dead_letter_run", "Dead letters since the last good message.")
         self._consumer_lag = gauge("consumer_lag", "Records waiting.", "topic", "partition")
+        self.offline_partitions = gauge("offline_partitions", "Input partitions without a leader.")
+        self.commit_failures = counter("commit_failures_total", "Offset commits that failed.")
         self._lagging: set[tuple[str, int]] = set()
         self._latency = BatchHistogram(
             "knnstream_latency_seconds",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,7 +15,7 @@ from knnstream.messages import BadMessage, Message, Parser
 from knnstream.results import Source
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags
-from knnstream_daemon.cli.terminal import printable, progress
+from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config import Config
 
 _AGE = re.compile(r"(\d{1,5})([dhm])")
@@ -98,33 +97,31 @@ class TopicStream:
         return Source(*partition, message.offset) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
-        from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, kafka_errors
+        from knnstream_daemon.kafka.progress import mark_key
         from knnstream_daemon.kafka.topic_scan import TopicScan
-        from knnstream_daemon.kafka.topics import topic_ids
 
         kafka, section = self._config.kafka, self._config.messages
         for_input = Parser(
             section.fields, separator, "off" if self._feedback else "on", section.copy
         )
         for_feedback = Parser(section.fields, separator, "feedback")
-        with closing(connect_admin(kafka)) as admin:
-            ids = topic_ids(admin, self._topics)
-        # Records that expire while they are being replayed must not be skipped unseen.
-        consumer = connect_consumer(kafka, auto_offset_reset="none", fetch_max_wait_ms=50)
-        with closing(consumer), kafka_errors(f"replay {self.name}"):
-            scan = TopicScan(consumer, self._topics, self._bounds, kafka.timeout_seconds)
-            with progress("Replaying", scan.offsets) as advance:
-                for records in full_batches(scan, BATCH_SIZE):
-                    for record in records:
-                        key = f"{ids[record.topic]}:{record.partition}"
-                        self._partitions[key] = record.topic, record.partition
-                        parser = for_input if record.topic == self._input else for_feedback
-                        try:
-                            yield parser.parse(record.value, key, record.offset)
-                        except BadMessage as error:
-                            place = f"{record.topic}:{record.partition}:{record.offset}"
-                            self.bad.add(place, str(error))
-                    advance(len(records))
+        with (
+            TopicScan(
+                kafka, self._topics, self._bounds, lambda why: say(f"warning: {why}")
+            ) as scan,
+            progress("Replaying", scan.size) as advance,
+        ):
+            for records in full_batches(scan, BATCH_SIZE):
+                for record in records:
+                    key = mark_key(scan.topic_ids[record.topic], record.partition)
+                    self._partitions[key] = record.topic, record.partition
+                    parser = for_input if record.topic == self._input else for_feedback
+                    try:
+                        yield parser.parse(record.value, key, record.offset)
+                    except BadMessage as error:
+                        place = f"{record.topic}:{record.partition}:{record.offset}"
+                        self.bad.add(place, str(error))
+                advance(len(records))
 
 
 Stream = FileStream | TopicStream
