@@ -67,7 +67,7 @@ def labels_of(label: object, separator: str) -> tuple[str, ...]:
     """One example's labels, given as one label or a collection."""
     if isinstance(label, Set):
         label = sorted(label, key=str)  # A set's own order changes from run to run.
-    is_list = isinstance(label, list | tuple) or getattr(label, "ndim", 0)
+    is_list = isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0
     value = list(map(_label, as_list("label", label))) if is_list else _label(label)
     if not (names := read_labels(value)):
         raise InputError(f"a label is missing: {label!r:.60} names no category")

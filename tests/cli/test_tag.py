@@ -112,6 +112,18 @@ def test_the_configs_field_names_and_copies_apply(cli, state, tmp_path):
     assert "phone" not in result
 
 
+def test_a_jira_export_is_tagged_whatever_its_label_columns_hold(cli, state):
+    table = "Summary,Labels,Labels,Labels\n退款多久能到账,None,a,[a; 'b']\n"
+    code, out, _ = cli("tag", "--text-field", "Summary", "--state", state, stdin=table)
+    assert (code, json.loads(out)["label"]) == (0, "售后/退款")
+
+
+def test_a_pattern_in_copy_is_refused(cli, state, monkeypatch):
+    monkeypatch.setenv("KNNSTREAM_MESSAGES__COPY", "['*']")
+    code, _, err = cli("tag", "--state", state, stdin="退款")
+    assert (code, "'*' is a pattern" in err) == (1, True)
+
+
 def test_a_pipe_is_answered_line_by_line(state):
     command = [sys.executable, "-m", "knnstream_daemon", "tag", "--state", state]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as tag:

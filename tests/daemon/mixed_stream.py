@@ -14,6 +14,7 @@ class MixedStream:
         self.labels = {}  # the last label of each example that is not forgotten
         self._random = random
         self._vocabularies = {}
+        self._openings = {}  # an edit changes only the last word
 
     def take(self, count):
         """The next messages as (key, value). One id always has one key, so its order holds."""
@@ -34,10 +35,12 @@ class MixedStream:
                 return {"id": old, "forget": True}
             self.labels[old] = label
             return {"id": old, "label": label}
-        if kind < 0.3:  # a new example, or a new text for an old one
+        if kind < 0.3:  # a new example, or an edit of an old one
             self.teachings += 1
             self.labels[old] = label
-            return {"id": old, "text": self._text(label), "label": label}
+            text = self._text(label)
+            text = self._openings.setdefault(old, text[:-6]) + text[-6:]
+            return {"id": old, "text": text, "label": label}
         topic = label if kind < 0.9 else f"novel {self.sent // 2000}"
         return {"id": f"q{self.sent}", "text": self._text(topic)}
 
