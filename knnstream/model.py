@@ -130,6 +130,11 @@ class Model:
     def is_forgotten(self, id: str) -> bool:
         return id in self._forgotten
 
+    @property
+    def forget_times(self) -> Mapping[str, int]:
+        """When each of the latest forgets was sent, by id."""
+        return self._forgotten.times
+
     def is_late_copy(self, event: Event) -> bool:
         """Whether the event carries a text that a forget has overtaken. It would be skipped."""
         return self._forgotten.is_late_copy(event)

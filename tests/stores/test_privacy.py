@@ -87,3 +87,16 @@ def test_a_deleted_discovery_leaves_only_its_common_words(join, config):
     assert not [row for row in rows if row["text"].split()[-1].encode() in left]
     assert not [row for row in rows if row["id"].encode() in left]
     assert feed(join(config), novel(60)[15:], 18).births == []
+
+
+@pytest.mark.parametrize(("options", "ids"), [([], "bc"), (["--with-forgotten"], "abc")])
+def test_restoring_a_backup_undoes_a_prune_but_no_forget(join, cli, tmp_path, options, ids):
+    config = StateConfig(url=str(tmp_path / "state.db"))
+    replica = join(config)
+    feed(replica, TAUGHT)
+    export_state(replica, tmp_path / "backup")
+    feed(replica, [{"id": "a", "forget": True}], 3)
+    replica.append([Forget("b")])  # as a prune does
+    done = cli("state", "import", tmp_path / "backup", "--force", *options, "--state", config.url)
+    assert ("left out 1" in done.err) == (not options)
+    assert list(join(config).model.examples) == list(ids)

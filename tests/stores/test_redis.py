@@ -204,6 +204,7 @@ def test_every_write_is_safe_to_repeat(join, config, redis_server):
 
 def test_passwords_and_acl_users(start_redis, join, tmp_path):
     user = ["--user", "tagger", "on", f">{SECRET}", "~knnstream:*", "+@all", "-@dangerous", "+info"]
+    user += ["+bgrewriteaof", "+bgsave"]
     server = start_redis("--requirepass", SECRET, *user)
     (tmp_path / "password").write_text(SECRET + "\n")
     feed(join(StateConfig(url=server.url, username="tagger", password=SECRET)), TAUGHT)

@@ -117,11 +117,15 @@ def import_(
         bool,
         typer.Option("--catch-up", help="Have daemons read Kafka again from the backup's offsets."),
     ] = False,
+    with_forgotten: Annotated[
+        bool,
+        typer.Option("--with-forgotten", help="Also restore texts that were forgotten since."),
+    ] = False,
     state: StateOption = None,
     config_file: ConfigOption = None,
 ) -> None:
     """Restore a backup. Running daemons follow, and go on from their present offsets."""
-    from knnstream_daemon.stores import backup, open_store
+    from knnstream_daemon.stores import backup, erasing, open_store
 
     with open_store(load_config(config_file, state).state) as store:
         store.check_keeps_data()
@@ -130,6 +134,8 @@ def import_(
             raise InputError(f"{file} holds no Kafka offsets to catch up from")
         adopt_settings(model, model.settings)  # another version's backup needs a new index
         marks = marks if catch_up else {}
+        if force and not with_forgotten and (count := erasing.repeat_forgets(store, model)):
+            say(f"left out {count:,} forgotten since the backup; --with-forgotten restores them")
         if force:
             store.replace(model, marks)
         elif not store.create(model, marks):

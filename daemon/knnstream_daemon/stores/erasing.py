@@ -1,6 +1,8 @@
-"""After a command has deleted examples: get their texts, and the room they took, back out."""
+"""What commands do so that erased texts leave the store, free their room, and stay out."""
 
-from knnstream.events import Compact
+from knnstream.errors import StateError
+from knnstream.events import Compact, Forget
+from knnstream.model import Model
 from knnstream.replica import Replica
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores.rebuilding import has_own_index, rebuild_now
@@ -14,3 +16,19 @@ def finish_erasing(store: Store, replica: Replica, config: StateConfig) -> None:
         replica.append([Compact()])
         rebuild_now(store, replica)
     Snapshotter(store, replica, config).save()
+
+
+def repeat_forgets(store: Store, backup: Model) -> int:
+    """Drop the texts that the store's state has forgotten since the backup. Returns how many."""
+    try:
+        present = Replica(store).model
+    except StateError:  # Missing or damaged, which is what backups are for.
+        return 0
+    forgets = [
+        Forget(id, sent_at)
+        for id, sent_at in present.forget_times.items()
+        if sent_at > backup.forget_times.get(id, 0)
+        and (id in backup.examples or backup.is_clustered(id))
+    ]
+    backup.apply(forgets)
+    return len(forgets)
