@@ -57,7 +57,7 @@ def _share(title: str, path: str, tile: str = "") -> Measure:
 
 _COUNT = "{:,.0f}"
 _QUALITY = (
-    _share("Accuracy of the best candidate", "accuracy", "best candidate right"),
+    _share("Accuracy of the best candidate", "accuracy", "best candidate"),
     _share("Accuracy of the label given", "label_accuracy", "right label given"),
     _share("Best candidate, if not taught before", "unseen_accuracy"),
     _share("Coverage (known or partial)", "coverage", "answered"),

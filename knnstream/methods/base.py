@@ -43,6 +43,7 @@ class Method(ABC):
     """
 
     multi_label: ClassVar[bool] = False
+    paper_features: ClassVar[int | None] = None
 
     features: Count | Literal["auto"] | None = "auto"
     selection: Selection = "gain"
@@ -133,8 +134,7 @@ class Method(ABC):
         return result
 
     def _paper_features(self, counts: csr_array) -> int | None:
-        """How many words the method's paper selects. None is all."""
-        return None
+        return self.paper_features
 
     def _title_weight(self) -> int:
         return 1

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from scipy.sparse import csr_array
-
 from knnstream.methods.balls import BallKNN
 from knnstream.methods.base import Count
 from knnstream.methods.training_set import TrainingSet
@@ -18,11 +16,9 @@ class DomainKNN(BallKNN):
     Among unit vectors, a bound on the distance to the mean is a bound on the cosine with it.
     """
 
+    paper_features = 1000
     k: Count = 50
     left_out: Share = 0.04
-
-    def _paper_features(self, counts: csr_array) -> int:
-        return 1000
 
     def _fit(self, examples: TrainingSet) -> None:
         centres = unit_rows(examples.membership.T @ examples.vectors)

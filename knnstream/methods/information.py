@@ -21,12 +21,10 @@ class InformationKNN(KNN):
     After `fit`, `ranks_` holds each text's place in its class. One with no selected word is last.
     """
 
+    paper_features = 3000
     stop_list: bool = True
     keep: Count = 300
     seed: Seed = 0
-
-    def _paper_features(self, counts: csr_array) -> int:
-        return 3000
 
     def _fit(self, examples: TrainingSet) -> None:
         self.ranks_ = np.full(len(examples.usable), len(examples.usable))

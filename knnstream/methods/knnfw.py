@@ -22,6 +22,7 @@ class KNNFW(Method):
     through the examples that hold them. A feature's search counts as `k` comparisons.
     """
 
+    paper_features = 1500
     selection: Selection = "quota"
     stop_list: bool = True
     k: Count = 35
@@ -29,9 +30,6 @@ class KNNFW(Method):
     probes: Count = 500
     relief_neighbors: Count = 10
     seed: Seed = 0
-
-    def _paper_features(self, counts: csr_array) -> int:
-        return 1500
 
     def _fit(self, examples: TrainingSet) -> None:
         vectors, classes = examples.vectors, examples.classes
