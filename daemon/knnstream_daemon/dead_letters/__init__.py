@@ -1,0 +1,1 @@
+"""Learning the labels of dead letters once their cause is mended."""

@@ -1,0 +1,73 @@
+"""Works out what dead letters should still teach, given the other messages with their ids."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from knnstream.events import Forget, Learn, Relabel, Teaching
+from knnstream.messages import Message
+from knnstream.model import Model
+from knnstream_daemon.dead_letters.letters import Place, place_of, precedes
+
+
+@dataclass(eq=False)
+class LateLabel:
+    """The label or forget of a dead letter. `source` is the record that was refused."""
+
+    source: Any
+    event: Teaching
+    is_superseded: bool = False
+
+    def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
+        """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
+        earlier_text = None
+        for record, message in related:  # Only the record itself is sure to have its timestamp.
+            if place_of(record) == place_of(self.source) and message.teaching:
+                self.source, self.event = record, message.teaching
+        later = []
+        for record, message in related:
+            if precedes(record, self.source):
+                if isinstance(message.teaching, Forget):
+                    earlier_text = None
+                elif message.document:
+                    earlier_text = message.document, record.timestamp
+            elif message.teaching and place_of(record) not in refused:
+                later.append(message.teaching)
+        if isinstance(self.event, Relabel) and earlier_text:
+            text, sent_at = earlier_text
+            self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
+        for event in later:
+            self._yield_to(event)
+
+    def _yield_to(self, later: Teaching) -> None:
+        """A later label by id changes an example's labels, and has no effect on a forget."""
+        if not isinstance(later, Relabel) or isinstance(self.event, Relabel):
+            self.is_superseded = True
+        elif isinstance(self.event, Learn):
+            self.event = replace(self.event, labels=later.labels)
+
+
+def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
+    """Each id's labels in the order in which they were sent."""
+    partitions = defaultdict(list)
+    for label in sorted(labels, key=lambda label: label.source.offset):
+        partitions[label.source.topic, label.source.partition].append(label)
+    grouped = defaultdict(list)
+    for label in heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp):
+        grouped[label.event.id].append(label)
+    return dict(grouped)
+
+
+def is_in_effect(events: list[Teaching], model: Model) -> bool:
+    """Whether one id's events would leave its example as it is."""
+    last = events[-1]
+    example = model.examples.get(last.id)
+    if isinstance(last, Forget) or example is None:
+        return isinstance(last, Forget) and example is None and model.is_forgotten(last.id)
+    texts = [(event.text, event.title) for event in events if isinstance(event, Learn)]
+    has_text = not texts or texts[-1] == (example.text, example.title)
+    return has_text and set(map(model.resolve, last.labels)) == set(example.labels)

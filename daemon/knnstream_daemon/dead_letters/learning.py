@@ -1,0 +1,165 @@
+"""Learns the labels of the dead letters that today's config and model accept, each once.
+
+The state keeps a mark in each partition of the dead-letter topic, as it does for the input.
+Letters that are still refused are written to the topic again before the marks pass them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from knnstream.events import Relabel
+from knnstream.files.batches import full_batches
+from knnstream.messages import BadMessage, Message
+from knnstream.pipeline import Pipeline
+from knnstream.replica import Replica
+from knnstream_daemon.config import Config
+from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
+from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
+from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
+from knnstream_daemon.kafka.parsing import RecordParser
+from knnstream_daemon.kafka.producer import Producer
+from knnstream_daemon.kafka.progress import mark_key
+from knnstream_daemon.kafka.records import dead_letter
+from knnstream_daemon.kafka.topic_scan import TopicScan
+from knnstream_daemon.kafka.topics import describe_topics
+
+BATCH_SIZE = 500
+
+# Given an activity and its size, shows a progress bar and yields a function that advances it.
+ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+
+@dataclass
+class Summary:
+    """What became of the dead letters. Repeats of one record count once."""
+
+    learned: int = 0
+    superseded: int = 0  # by a later message with the same id, or by being in effect already
+    unlabelled: int = 0
+    refused: Counter[str] = field(default_factory=Counter)  # by reason
+
+
+class DeadLetterLearning:
+    def __init__(self, config: Config, replica: Replica, progress: ProgressBar) -> None:
+        self._config, self._topics = config, config.kafka.topics
+        self._replica = replica
+        self._progress = progress
+        self._parser = RecordParser(config, replica)
+        self._letters: dict[Place, Letter] = {}
+        self._refused: dict[Place, BadMessage] = {}
+        self._summary = Summary()
+        with connect_admin(config.kafka) as admin:
+            names = [*self._topics.consumed, self._topics.dead_letter]
+            self._topic_ids = describe_topics(admin, names, config.kafka.timeout_seconds).ids
+
+    def run(self) -> Summary:
+        ends = self._read_letters()
+        if labels := by_id(self._late_labels()):
+            self._compare_with_input(labels)
+            self._teach(labels)
+        summary = self._summary
+        summary.refused.update(problem.reason for problem in self._refused.values())
+        if summary.learned or summary.superseded:
+            self._write_refused_again()
+            self._replica.skip_to(ends)
+        return summary
+
+    def _read_letters(self) -> dict[str, int]:
+        """Keep the letters past the marks, and return where the marks will move to."""
+        topics = [self._topics.dead_letter]
+        with TopicScan(self._config.kafka, topics, (None, None), _refuse_to_go_on) as scan:
+            for record in self._with_progress("Reading dead letters", scan):
+                mark = self._replica.marks.get(self._key(record))
+                letter = None if mark and record.offset < mark.taught else read_letter(record)
+                # A message whose result was refused has been learned from.
+                is_ours = letter and letter.source.topic in self._topics.consumed
+                if letter and is_ours and letter.reason != "result_refused":
+                    self._letters[place_of(letter.source)] = letter
+        return {self._key(partition): end for partition, end in scan.ends.items()}
+
+    def _late_labels(self) -> Iterator[LateLabel]:
+        for place, letter in self._letters.items():
+            message = self._parse(letter.source)
+            if isinstance(message, BadMessage):
+                self._refused[place] = message
+            elif message.teaching is None:
+                self._summary.unlabelled += 1
+            else:
+                yield LateLabel(letter.source, message.teaching)
+
+    def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
+        """Find the later messages that supersede a label, and the texts of labels by id."""
+        bounds = self._first_time_of_interest(labels), None
+        related = defaultdict(list)
+        with TopicScan(self._config.kafka, self._topics.consumed, bounds, _refuse_to_go_on) as scan:
+            for record in self._with_progress("Reading the input", scan):
+                if isinstance(message := self._parse(record), Message):
+                    subject = message.document or message.teaching
+                    if subject and subject.id in labels:
+                        related[subject.id].append((record, message))
+        for id, messages in related.items():
+            for label in labels[id]:
+                label.compare(messages, self._letters)
+
+    def _first_time_of_interest(self, labels: dict[str, list[LateLabel]]) -> datetime | None:
+        """None means all of the input: a text may lie any way back from its label."""
+        examples, times = self._replica.model.examples, []
+        for id, group in labels.items():
+            if isinstance(group[0].event, Relabel) and id not in examples:
+                return None
+            if not all(self._letters[place_of(label.source)].is_dated for label in group):
+                return None
+            times += [label.source.timestamp for label in group]
+        return datetime.fromtimestamp(max(min(times), 0) / 1000, UTC)
+
+    def _teach(self, labels: dict[str, list[LateLabel]]) -> None:
+        self._replica.catch_up()
+        due = []
+        for group in labels.values():
+            current = [label for label in group if not label.is_superseded]
+            if current and not is_in_effect([x.event for x in current], self._replica.model):
+                due += current
+        pipeline, unlearned = Pipeline(self._replica), sum(map(len, labels.values()))
+        for batch in full_batches(due, BATCH_SIZE):
+            outcome = pipeline.process([Message(None, label.event) for label in batch])
+            for index, problem in outcome.refused.items():
+                self._refused[place_of(batch[index].source)] = problem
+            self._summary.learned += len(outcome.taught)
+            unlearned -= len(outcome.taught) + len(outcome.refused)
+        self._summary.superseded = unlearned
+
+    def _write_refused_again(self) -> None:
+        letters = (
+            dead_letter(self._topics.dead_letter, self._letters[place].source, problem)
+            for place, problem in self._refused.items()
+            if not self._letters[place].is_truncated  # nothing can mend it
+        )
+        producer = Producer(self._config, lambda: None)
+        try:
+            for batch in full_batches(letters, BATCH_SIZE):
+                producer.send(batch, lambda _: None)
+                producer.make_room()
+            producer.finish()
+            producer.make_room()
+        finally:
+            producer.abandon()
+
+    def _parse(self, record: Any) -> Message | BadMessage:
+        return self._parser.parse([record], self._key(record))[0]
+
+    def _key(self, record: Any) -> str:
+        return mark_key(self._topic_ids[record.topic], record.partition)
+
+    def _with_progress(self, activity: str, scan: TopicScan) -> Iterator[Any]:
+        with self._progress(activity, scan.size) as advance:
+            for records in full_batches(scan, BATCH_SIZE):
+                yield from records
+                advance(len(records))
+
+
+def _refuse_to_go_on(why: str) -> None:
+    raise KafkaUnavailable(f"{why}, so nothing was learned")
