@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +13,9 @@ from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.replica import Replica
 from knnstream.results import Category, Source
 from knnstream_daemon.config import Config
+from knnstream_daemon.corrections import CorrectionResolver
 from knnstream_daemon.kafka.consumer import PartitionBatch
+from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.records import (
     MAX_KEY_AND_HEADER_BYTES,
     Outgoing,
@@ -24,50 +26,67 @@ from knnstream_daemon.kafka.records import (
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.stores.recent import RecentMessages
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
 
 
+class ProcessedBatch(NamedTuple):
+    done: list[PartitionBatch]
+    waiting: list[PartitionBatch]  # each begins with a label by id whose text is yet to be found
+    outgoing: list[Outgoing]  # results and dead letters
+    births: list[Category]
+
+
 class BatchProcessor:
     def __init__(
-        self, config: Config, replica: Replica, metrics: Metrics, alarm: DeadLetterAlarm
+        self,
+        config: Config,
+        replica: Replica,
+        recent: RecentMessages,
+        monitor: ClusterMonitor,
+        metrics: Metrics,
+        alarm: DeadLetterAlarm,
     ) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
+        self.corrections = CorrectionResolver(config.kafka, replica, recent, monitor, self._parse)
         self._metrics = metrics
         self._alarm = alarm
 
-    def process(self, batch: Sequence[PartitionBatch]) -> tuple[list[Outgoing], list[Category]]:
-        """Return a batch's results and dead letters, and the categories that it brought about."""
+    def process(self, batch: Sequence[PartitionBatch]) -> ProcessedBatch:
         started = time.perf_counter()
-        records = [record for part in batch for record in part.records]
-        parsed = [message for part in batch for message in self._parse(part)]
+        by_partition = [self._parse(part.records, part.progress.key) for part in batch]
         parse_seconds = time.perf_counter() - started
+        done, parsed, waiting = self.corrections.resolve(batch, by_partition)
+        if not done:
+            return ProcessedBatch([], waiting, [], [])
 
+        records = [record for part in done for record in part.records]
         messages = [message for message in parsed if isinstance(message, Message)]
-        spans = {part.progress.key: Span(part.start, part.end) for part in batch}
+        spans = {part.progress.key: Span(part.start, part.end) for part in done}
         grading = Grading(self._replica.model, messages)
         outcome = self._pipeline.process(messages, spans)
 
         self._metrics.count_batch(outcome, parse_seconds)
         if outcome.taught:
             self._metrics.count_grades(grading.grades(self._replica.model, outcome))
-        return self._answer(records, parsed, outcome), outcome.births
+        return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), outcome.births)
 
-    def _parse(self, part: PartitionBatch) -> list[Message | BadMessage]:
-        if not part.records:
+    def _parse(self, records: Sequence[Any], partition_key: str) -> list[Message | BadMessage]:
+        if not records:
             return []
-        teaching = self._teaching(part.records[0].topic)
+        teaching = self._teaching(records[0].topic)
         separator = self._replica.model.settings.separator
         parse = Parser(self._messages.fields, separator, teaching, self._messages.copy).parse
         parsed: list[Message | BadMessage] = []
-        for record in part.records:
+        for record in records:
             try:
                 if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
                     raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                message = parse(record.value, part.progress.key, record.offset)
+                message = parse(record.value, partition_key, record.offset)
             except BadMessage as problem:
                 parsed.append(problem)
                 continue

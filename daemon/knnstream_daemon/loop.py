@@ -20,6 +20,7 @@ from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.outage import Outage
 from knnstream_daemon.stores import Rebuilder, Snapshotter
+from knnstream_daemon.stores.recent import RecentMessages
 
 UPKEEP_SECONDS = 0.2
 
@@ -29,6 +30,7 @@ class Daemon:
         self,
         config: Config,
         replica: Replica,
+        recent: RecentMessages,
         snapshotter: Snapshotter,
         rebuilder: Rebuilder,
         monitor: ClusterMonitor,
@@ -45,7 +47,7 @@ class Daemon:
         self._digests = DigestLog(replica)
         self._settings = SettingsReport(config.model, metrics)
         self._outage = Outage(metrics, health)
-        self._processor = BatchProcessor(config, replica, metrics, self._alarm)
+        self._processor = BatchProcessor(config, replica, recent, monitor, metrics, self._alarm)
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         self._events = EventPublisher(config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
@@ -74,7 +76,11 @@ class Daemon:
         self._stopping = True
 
     def _handle(self, batch: Sequence[PartitionBatch]) -> None:
-        outgoing, births = self._processor.process(batch)  # steps 1 to 4
+        batch, waiting, outgoing, births = self._processor.process(batch)  # steps 1 to 4
+        for part in waiting:
+            self._consumer.put_back(part)
+        if not batch:
+            return
         ends = [(part.progress, part.end) for part in batch]
         stamps = [record.timestamp for part in batch for record in part.records]
 
@@ -115,6 +121,7 @@ class Daemon:
         now = time.monotonic()
         until = now + self._outage.note(failure, now)
         self._consumer.rewind()
+        self._processor.corrections.disconnect()
         if isinstance(failure, KafkaUnavailable):
             self._producer.abandon()
             self._events.start_over()
@@ -130,6 +137,7 @@ class Daemon:
         self._producer.finish()
         self._producer.abandon()
         self._consumer.leave()
+        self._processor.corrections.disconnect()
         self._rebuilder.close()
         self._snapshotter.save()
         self._digests.write("stopped")

@@ -61,7 +61,18 @@ def run_daemon(config: Config, start_empty: bool) -> None:
             metrics.follow(replica, snapshotter, rebuilder)
             _ensure_index(rebuilder, store, config.kafka)
             with closing(ClusterMonitor(config.kafka)) as monitor:
-                _run(Daemon(config, replica, snapshotter, rebuilder, monitor, metrics, health))
+                _run(
+                    Daemon(
+                        config,
+                        replica,
+                        store.recent,
+                        snapshotter,
+                        rebuilder,
+                        monitor,
+                        metrics,
+                        health,
+                    )
+                )
 
 
 def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:

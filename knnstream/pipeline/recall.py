@@ -19,7 +19,7 @@ def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Messag
         document, event = message.document, message.teaching
         if isinstance(event, Relabel):
             if (found := changes.get(event.id, recalled.get(event.id))) is not None:
-                message = with_text(message, found)
+                message = replace(message, teaching=whole_example(event, found))
         elif document is not None:
             changes.pop(document.id, None)  # so that it moves to the end
             changes[document.id] = document
@@ -38,15 +38,13 @@ def recall_for_import(
     earlier: set[str] = set()
     for message in messages:
         if (event := message.teaching) is not None:
-            needs_text = isinstance(event, Relabel) and event.id not in examples
-            if needs_text and event.id not in earlier and (found := memory.recall([event.id])):
-                message = with_text(message, found[event.id])
+            is_new = event.id not in examples and event.id not in earlier
+            if is_new and isinstance(event, Relabel) and (found := memory.recall([event.id])):
+                message = replace(message, teaching=whole_example(event, found[event.id]))
             earlier.add(event.id)
         yield message
 
 
-def with_text(label: Message, document: Document) -> Message:
-    """A label by id, turned into the whole example. It still asks for no result."""
-    assert isinstance(label.teaching, Relabel)
-    example = Learn(document.id, document.text, label.teaching.labels, document.title)
-    return replace(label, teaching=example)
+def whole_example(label: Relabel, document: Document, sent_at: int = 0) -> Learn:
+    """`sent_at` is when the text was sent, not the label, so that a forget since then holds."""
+    return Learn(document.id, document.text, label.labels, document.title, sent_at=sent_at)

@@ -1,7 +1,8 @@
 """Correction by id on Kafka: finds the text of a label that came with only an id.
 
 Kafka holds the text already. So every batch notes in the store's id log where its messages are,
-and a label's message is read back from there. `resolver.py` is the place to start.
+and a label's message is read back from there. `resolver.py` handles a batch, and `lookup.py` one
+label.
 """
 
 from knnstream_daemon.corrections.resolver import CorrectionResolver

@@ -4,8 +4,6 @@ The log is in no backup. So after a restore, a lost Redis or an upgrade it begin
 messages that labels may still name.
 """
 
-from collections.abc import Collection
-
 from kafka import TopicPartition
 
 from knnstream.journal import Marks
@@ -30,18 +28,17 @@ class Backfill:
         self._index = IdIndex()
         self._unread = self._plan(marks)
 
-    def step(self, unreadable: Collection[TopicPartition]) -> bool:
-        """Read some more. Returns whether it is complete, but for the `unreadable` partitions."""
+    def step(self) -> bool:
+        """Read some more. Returns whether it is complete, but for partitions without a leader."""
         budget = RECORDS_A_STEP
         for partition, offsets in list(self._unread.items()):
-            while offsets and partition not in unreadable:
+            while offsets and partition not in self._sources.leaderless:
                 if budget <= 0:
                     return False
                 records = self._reader.read(partition, offsets, budget)
                 if records:
                     parsed = self._parse(records, self._sources.key(partition))
-                    source = self._sources.number(partition)
-                    self._index.extend(encode(seen_in(source, records, parsed)))
+                    self._index.extend(encode(seen_in(self._sources, records, parsed)))
                     start, budget = records[-1].offset + 1, budget - len(records)
                 else:  # the first of them may have expired meanwhile
                     oldest = self._reader.offsets([partition])[partition].start
@@ -56,8 +53,7 @@ class Backfill:
         logged, sources = self._log.first_offsets(), self._sources
         stops = {
             partition: min(mark.taught, logged.get(sources.number(partition), mark.taught))
-            for topic in sources.topics
-            for partition in self._reader.partitions(topic)
+            for partition in sources.partitions
             if (mark := marks.get(sources.key(partition)))
         }
         # Each partition gets its share of the room. `step` skips what has expired.

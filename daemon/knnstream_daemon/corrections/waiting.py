@@ -1,16 +1,15 @@
 """Decides whether a label by id has to wait, because its message may not have been read yet."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 
-from knnstream.events import Relabel
 from knnstream.journal import Marks
-from knnstream.messages import Message
-from knnstream_daemon.corrections.sightings import Parse, Sources
-from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.corrections.sightings import Parse, Sources, label_by_id, seen_in
 from knnstream_daemon.kafka.record_reader import RecordReader
+from knnstream_daemon.stores.id_log import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.
 GRACE_MS = 5000
@@ -18,6 +17,7 @@ GRACE_MS = 5000
 CLOCK_SKEW_MS = 60_000
 # A partition that nobody reads for this long is not waited for.
 PATIENCE_SECONDS = 120
+LOOK_AHEAD_RECORDS = 500
 
 
 class _Extent(NamedTuple):
@@ -28,23 +28,24 @@ class _Extent(NamedTuple):
 
 
 class _Head(NamedTuple):
-    """The first record of a partition that the group has not read."""
+    """The first record of a partition that the group has not read.
+
+    If it is a label by id, `behind` holds the messages that follow it closely.
+    """
 
     mark: int | None
     since: float
     time: int
     is_label_by_id: bool
+    behind: Sequence[Seen] = ()
 
 
 class Waiting:
-    def __init__(
-        self, reader: RecordReader, sources: Sources, monitor: ClusterMonitor, parse: Parse
-    ) -> None:
+    def __init__(self, reader: RecordReader, sources: Sources, parse: Parse) -> None:
         self._reader = reader
         self._sources = sources
-        self._monitor = monitor
         self._parse = parse
-        self._input = sources.topics[0]
+        self._input = sources.input
         self._extents: dict[TopicPartition, _Extent] = {}
         self._heads: dict[TopicPartition, _Head] = {}
 
@@ -59,17 +60,19 @@ class Waiting:
         """Whether the input has unread records from before the label, such as an edited text."""
         return self._has_unread(label, marks, 0, label.timestamp)
 
+    def behind_other_labels(self, id: str) -> list[Sighting]:
+        """The id's messages that it did not wait for, because a later label holds them up."""
+        behind = (seen for head in self._heads.values() for seen in head.behind)
+        return [Sighting(*seen[1:]) for seen in behind if seen[0] == id]
+
     def _has_unread(self, label: Any, marks: Marks, due: float, until: int) -> bool:
         own = TopicPartition(label.topic, label.partition)
-        extent = self._extents.get(own)
-        # Ends that were noted after the label was sent will do. Newer ones might never be reached.
-        if not (extent and extent.time >= due and label.offset in extent.offsets.get(own, ())):
-            extent = self._extents[own] = self._measure()
-        for partition in self._reader.partitions(self._input):
+        extent = self._extent(own, label.offset, due)
+        for partition in self._sources.partitions:
+            if partition == own or partition.topic != self._input:
+                continue
             mark = marks.get(self._sources.key(partition))
-            if partition == own or not (
-                head := self._head(partition, mark and mark.taught, extent)
-            ):
+            if not (head := self._head(partition, mark and mark.taught, extent)):
                 continue
             # Of two labels that would wait for each other's partition, the earlier goes first.
             waits_for_us = (
@@ -82,10 +85,16 @@ class Waiting:
                 return True
         return False
 
-    def _measure(self) -> _Extent:
-        partitions = {p for topic in self._sources.topics for p in self._reader.partitions(topic)}
-        now = time.time() * 1000
-        return _Extent(now, self._reader.offsets(partitions - self._monitor.leaderless))
+    def _extent(self, own: TopicPartition, offset: int, due: float) -> _Extent:
+        """Ends that were noted after the label was sent. Ever newer ones might never be reached."""
+        readable = {*self._sources.partitions} - self._sources.leaderless
+        extent = self._extents.get(own)
+        is_current = extent and extent.time >= due and readable <= extent.offsets.keys()
+        if not (extent and is_current and offset in extent.offsets.get(own, ())):
+            extent = self._extents[own] = _Extent(
+                time.time() * 1000, self._reader.offsets(readable)
+            )
+        return extent
 
     def _head(self, partition: TopicPartition, mark: int | None, extent: _Extent) -> _Head | None:
         """None if the group has read the partition as far as the extent."""
@@ -96,11 +105,13 @@ class Waiting:
         if (head := self._heads.get(partition)) and head.mark == mark:
             return head
         head = _Head(mark, time.monotonic(), 0, False)  # what cannot be read may be anything
-        if unread and partition not in self._monitor.leaderless:
+        if unread and partition not in self._sources.leaderless:
             if not (records := self._reader.read(partition, unread)):
                 return None
-            [message] = self._parse(records, self._sources.key(partition))
-            by_id = isinstance(message, Message) and isinstance(message.teaching, Relabel)
-            head = head._replace(time=records[0].timestamp, is_label_by_id=by_id)
+            head, key = head._replace(time=records[0].timestamp), self._sources.key(partition)
+            if label_by_id(self._parse(records, key)[0]):
+                records = self._reader.read(partition, unread, LOOK_AHEAD_RECORDS)
+                behind = seen_in(self._sources, records, self._parse(records, key))
+                head = head._replace(is_label_by_id=True, behind=behind)
         self._heads[partition] = head
         return head

@@ -22,6 +22,7 @@ from knnstream_daemon.kafka.topics import partition_name
 log = logging.getLogger("knnstream")
 
 POLL_MS = 100
+RETRY_MS = 20  # while records that were put back are waiting
 BRIEF_WAIT_MS = 3000
 JOIN_SECONDS = 90
 
@@ -33,6 +34,12 @@ class PartitionBatch(NamedTuple):
     start: int
     end: int
     records: list[Any]
+
+    def split(self, count: int) -> tuple["PartitionBatch", "PartitionBatch"]:
+        """The first `count` records, and the others, of which there must be some."""
+        at = self.records[count].offset
+        first = self._replace(end=at, records=self.records[:count])
+        return first, self._replace(start=at, records=self.records[count:])
 
 
 class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
@@ -56,6 +63,7 @@ class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned: dict[TopicPartition, PartitionProgress] = {}
         self._paused: set[TopicPartition] = set()
         self._paused_at: float | None = None  # None while a rebalance or rewind is not acted on
+        self._put_back: dict[TopicPartition, list[Any]] = {}
         self._joined = self._started = False
         self._last_joined = 0.0
         self._starved_since: float | None = None
@@ -94,6 +102,12 @@ class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
             batch = self._poll()
         self._check_not_starved(batch)
         return batch
+
+    def put_back(self, part: PartitionBatch) -> None:
+        """Have the next `read` return these records again, and none that follow them."""
+        partition = TopicPartition(part.records[0].topic, part.records[0].partition)
+        self._put_back[partition], part.progress.read = part.records, part.start
+        self._client.pause(partition)
 
     def verify(self) -> None:
         """Catch up with the journal, and go back if it lost writes or a topic's id changed."""
@@ -166,6 +180,7 @@ class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         if self._paused_at is None:
             self._flush()
             self._client.pause(*assignment)
+            self._put_back = {}
             self._paused, self._paused_at = set(assignment), time.monotonic()
             self._monitor.watch(assignment, self._paused)
         view = self._monitor.view
@@ -182,11 +197,14 @@ class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
 
     def _poll(self) -> list[PartitionBatch]:
         try:
-            polled = self._client.poll(POLL_MS, self._batch_size)
+            polled = self._client.poll(RETRY_MS if self._put_back else POLL_MS, self._batch_size)
         except OffsetOutOfRangeError:
             self.rewind()
             return []
         reading = self._reading()
+        again = {p: records for p, records in self._put_back.items() if p in reading}
+        polled, self._put_back = again | polled, {}
+        self._client.resume(*again)
         if polled:
             ends = {p: records[-1].offset + 1 for p, records in polled.items() if p in reading}
         else:  # Transaction markers and aborted records move a position without being returned.

@@ -34,6 +34,8 @@ class ClusterView(NamedTuple):
     end_offsets: dict[TopicPartition, int]
     offline: set[TopicPartition]  # watched partitions whose leader is missing or does not answer
     missing_rights: list[str]
+    partitions: list[TopicPartition]  # these two are of all the topics, watched or not
+    leaderless: set[TopicPartition]
 
 
 class ClusterMonitor:
@@ -50,7 +52,7 @@ class ClusterMonitor:
         self._wake = threading.Event()
         self._problem = ""
         self._answered_at = time.monotonic()
-        self.view = ClusterView(0.0, {}, {}, {}, set(), [])
+        self.view = ClusterView(0.0, {}, {}, {}, set(), [], [], set())
         self._refresh(retry_seconds=config.timeout_seconds)
         threading.Thread(target=self._run, name="kafka-monitor", daemon=True).start()
 
@@ -111,7 +113,10 @@ class ClusterMonitor:
         ids = {name: id for name, id in metadata.ids.items() if id != name}
         ids = metadata.ids | self.view.topic_ids | ids
         offline = set(watched) - ends.keys()
-        self.view = ClusterView(asked_at, ids, firsts, ends, offline, missing_rights)
+        leaderless = set(metadata.partitions) - metadata.leaders.keys()
+        self.view = ClusterView(
+            asked_at, ids, firsts, ends, offline, missing_rights, metadata.partitions, leaderless
+        )
 
     def _connect(self, retry_seconds: float) -> None:
         """Only a new client goes back to the bootstrap servers, so one follows every failure."""

@@ -18,6 +18,7 @@ class PartitionProgress:
     acknowledged: int = 0  # everything before it is journalled, and its results are delivered
     committed: int = 0
     redo_until: int = 0  # how far reading had got when a failure last sent it back
+    backlog_end: int = 0  # where the partition ended when reading last started
 
     def restart(self, committed: int | None, fallback: int) -> None:
         """Go on from the group's offset, or from `fallback` if the group has none.

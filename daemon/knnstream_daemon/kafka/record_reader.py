@@ -24,10 +24,6 @@ class RecordReader:
         self._timeout_ms = int(config.timeout_seconds * 1000)
         self._consumer: KafkaConsumer = None
 
-    def partitions(self, topic: str) -> list[TopicPartition]:
-        with self._connected(f"list the partitions of {topic}") as consumer:
-            return [TopicPartition(topic, n) for n in sorted(consumer.partitions_for_topic(topic))]
-
     def offsets(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         """The offsets that each partition holds now."""
         with self._connected("list offsets") as consumer:
@@ -42,7 +38,7 @@ class RecordReader:
             if consumer.assignment() != {partition}:
                 consumer.assign([partition])
             consumer.seek(partition, offsets.start)
-            with suppress(OffsetOutOfRangeError, UnicodeDecodeError):
+            with suppress(OffsetOutOfRangeError):
                 while not (records := consumer.poll(_POLL_MS, count).get(partition)):
                     # A position also passes markers, aborted records and what was compacted.
                     end = consumer.end_offsets([partition], self._timeout_ms)[partition]

@@ -42,7 +42,8 @@ class StartOffsets:
                 _warn("records expired before they were read", partition, progress.read)
                 self._replica.skip_to({progress.key: first})
                 progress.move_to(first)
-            progress.redo_until = min(progress.redo_until, view.end_offsets[partition])
+            progress.backlog_end = view.end_offsets[partition]
+            progress.redo_until = min(progress.redo_until, progress.backlog_end)
             consumer.seek(partition, progress.read)
         return started
 
