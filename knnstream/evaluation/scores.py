@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
@@ -82,8 +83,9 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
         hits = round(level.accuracy * level.support)
         intervals[f"levels.{place}.accuracy"] = wilson(hits, level.support)
     cutoffs = calibration.cutoffs(confidences[has_candidate], right[has_candidate], len(pairs))
+    means: dict[str, Any] = {x: of.mean().item() if len(of) else None for x, of in shares.items()}
     return Scores(
-        **{name: of.mean().item() if len(of) else None for name, of in shares.items()},
+        **means,
         macro=macro,
         micro=micro,
         calibration_error=calibration.error(confidences, right) if calibrated else None,
