@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -99,6 +100,19 @@ class ImportPlan:
                 else:
                     counts[change] += 1
         return events, counts
+
+    def look_alikes(self, categories: Iterable[str]) -> list[list[str]]:
+        """Groups of labels that differ only in case, width or a final stop, and so may be typos.
+
+        Each group holds a label of this plan, and perhaps some of the existing `categories`.
+        """
+        own = {
+            label for event, _ in self._entries.values() for label in getattr(event, "labels", ())
+        }
+        groups = defaultdict(list)
+        for label in sorted(own.union(categories)):
+            groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".。")].append(label)
+        return [group for group in groups.values() if group[1:] and own.intersection(group)]
 
     def _add(self, event: Teaching, message: Message) -> None:
         earlier, source = self._entries.get(event.id, (None, message))

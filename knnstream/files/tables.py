@@ -1,5 +1,6 @@
 """CSV and TSV, as spreadsheets and databases write them."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -10,6 +11,9 @@ from knnstream.files.lines import Lines
 from knnstream.files.mapping import FieldMapping, list_names, unique_names
 from knnstream.files.quoting import RowSplitter
 from knnstream.files.rows import BadRow, FileOptions, Row
+
+_TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
+_AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")
 
 
 def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Row | BadRow]:
@@ -45,6 +49,18 @@ def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Row | 
                     f"{found} under {len(names)} columns: remove a line that is not a row; "
                     f"a text that holds {header.delimiter!r} or a line break needs quotes"
                 )
-            yield table_row(file, number, dict(zip(keys, cells, strict=False)), mapping)
+            message = table_row(file, number, dict(zip(keys, cells, strict=False)), mapping)
+            if mapping.id and not any(message.fields.values()):
+                continue  # Only other columns are filled in, as in a row of units.
+            if not _is_total(cells):
+                yield message
+            elif message.fields.get("text"):
+                raise InputError("this looks like a spreadsheet's row of totals: remove it")
         except InputError as error:
             yield BadRow(f"{file}:{number}", str(error))
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Whether the row is a word such as "Total" followed by nothing but amounts."""
+    word, *amounts = filter(None, cells)
+    return bool(_TOTAL.fullmatch(word) and amounts) and all(map(_AMOUNT.fullmatch, amounts))

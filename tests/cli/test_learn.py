@@ -104,6 +104,12 @@ def test_a_joined_label_is_found_in_a_pipe(cli, state):
     assert (code, "stdin:2: label '物流#投诉'" in err) == (1, True)
 
 
+def test_labels_that_look_alike_are_pointed_out(learn):
+    assert "separate" not in learn([{"text": "wrong VAT", "label": "Billing"}]).err
+    rows = [{"text": "no invoice", "label": "billing."}, {"text": "late", "label": "Shipping"}]
+    assert "'Billing', 'billing.' are separate categories" in learn(rows).err
+
+
 def test_a_hopeless_file_is_not_read_to_its_end(learn):
     assert "rows.jsonl:1000, so nothing" in learn([{"body": "a"}] * 1500).err
 

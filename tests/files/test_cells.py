@@ -111,6 +111,12 @@ def test_a_missing_column_goes_by_its_name_in_the_config(read):
         read("id,content\n1,a\n", names=FieldNames(text="body"))
 
 
+def test_a_row_of_totals_or_units_is_not_a_message(read):
+    messages, problems = read('id,text,amount\n,,EUR\n1,Total,5\n合计,,"1,205.50"\n')
+    assert (texts(messages), problems) == (["Total"], {})
+    assert "row of totals" in read("text,label\na,1\nb,1\nTotal,2\n")[1][4]
+
+
 UNQUOTED = ['"Best" is a lie', "fine", "too slow", 'the screen is 5"']
 
 

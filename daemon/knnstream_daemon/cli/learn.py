@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
+from knnstream.files.mapping import list_names
 from knnstream.importing import Change, ImportPlan, teach
 from knnstream.pipeline.recall import recall_for_import
-from knnstream_daemon.cli.file_input import BadRows, FileInput
+from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
 from knnstream_daemon.cli.option_groups import with_option_groups
@@ -59,6 +60,8 @@ def learn(
                 teach(replica, events, advance)
             Snapshotter(store, replica, config.state).save()
     explain_left_out(plan)
+    for group in plan.look_alikes(model.taxonomy.members)[:MAX_LISTED]:
+        say(f"{list_names(group)} are separate categories: `categories merge` makes them one.")
     print(_summary(counts) + (" (dry run: nothing was changed)" if dry_run else ""))
 
 
