@@ -1,14 +1,11 @@
-"""Steps 1 to 4 for Kafka's records: parses them, runs the pipeline and says what to produce."""
+"""Takes a batch of Kafka records through the pipeline, and says what to produce for them."""
 
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
-from knnstream.events import Document, Forget, Learn
 from knnstream.fields import encode_result
-from knnstream.messages import BadMessage, Message, Parser, TeachingMode
+from knnstream.messages import BadMessage, Message
 from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.replica import Replica
 from knnstream.results import Category, Source
@@ -16,19 +13,16 @@ from knnstream_daemon.config import Config
 from knnstream_daemon.corrections import CorrectionResolver
 from knnstream_daemon.kafka.consumer import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.parsing import RecordParser
 from knnstream_daemon.kafka.records import (
-    MAX_KEY_AND_HEADER_BYTES,
     Outgoing,
     dead_letter,
-    envelope_size,
     reply,
 )
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.stores.recent import RecentMessages
-
-_ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
 
 
 class ProcessedBatch(NamedTuple):
@@ -49,7 +43,7 @@ class BatchProcessor:
         alarm: DeadLetterAlarm,
     ) -> None:
         self._topics = config.kafka.topics
-        self._messages = config.messages
+        self._parse = RecordParser(config, replica).parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         self.corrections = CorrectionResolver(config.kafka, replica, recent, monitor, self._parse)
@@ -75,34 +69,6 @@ class BatchProcessor:
             self._metrics.count_grades(grading.grades(self._replica.model, outcome))
         return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), outcome.births)
 
-    def _parse(self, records: Sequence[Any], partition_key: str) -> list[Message | BadMessage]:
-        if not records:
-            return []
-        teaching = self._teaching(records[0].topic)
-        separator = self._replica.model.settings.separator
-        parse = Parser(self._messages.fields, separator, teaching, self._messages.copy).parse
-        parsed: list[Message | BadMessage] = []
-        for record in records:
-            try:
-                if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
-                    raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                message = parse(record.value, partition_key, record.offset)
-            except BadMessage as problem:
-                parsed.append(problem)
-                continue
-            if isinstance(message.teaching, Learn | Forget):
-                message.teaching = _dated(message.teaching, record.timestamp)
-            if teaching == "feedback" and isinstance(learn := message.teaching, Learn):
-                # Tagged only to measure accuracy: its result is not sent.
-                message.document = Document(learn.id, learn.text, learn.title)
-            parsed.append(message)
-        return parsed
-
-    def _teaching(self, topic: str) -> TeachingMode:
-        if topic == self._topics.feedback:
-            return "feedback"
-        return "on" if self._messages.teach and not self._topics.feedback else "off"
-
     def _answer(
         self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome
     ) -> list[Outgoing]:
@@ -127,10 +93,3 @@ class BatchProcessor:
         self._metrics.count_results(results)
         self._alarm.count(reasons)
         return outgoing
-
-
-def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
-    """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
-    if timestamp <= 0 or 0 < event.sent_at < timestamp:
-        return event
-    return replace(event, sent_at=timestamp)
