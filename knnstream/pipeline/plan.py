@@ -1,6 +1,7 @@
 """Decides where to cut a batch and what to refuse. It reads the model and changes nothing."""
 
 from collections.abc import Mapping, Sequence, Set
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +9,9 @@ from msgspec.structs import replace
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
 from knnstream.messages import BadMessage, Message
-from knnstream.model import Model
+
+if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
+    from knnstream.model import Model
 
 
 class SubBatch(Struct):
@@ -26,7 +29,7 @@ class SubBatch(Struct):
     unlabelled_ids: set[str] = set()
 
 
-def plan_sub_batch(model: Model, messages: Sequence[Message], start: int) -> SubBatch:
+def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> SubBatch:
     """The longest sub-batch from `start` on. The next is planned once this one has been run."""
     plan = SubBatch(start, len(messages))
     latest: dict[str, Teaching] = {}  # each id's last event so far
@@ -56,7 +59,7 @@ def plan_sub_batch(model: Model, messages: Sequence[Message], start: int) -> Sub
 
 
 def _must_wait(
-    model: Model, event: Teaching, unlabelled_ids: Set[str], latest: Mapping[str, Teaching]
+    model: "Model", event: Teaching, unlabelled_ids: Set[str], latest: Mapping[str, Teaching]
 ) -> bool:
     """Whether the messages before this event must be run before it is journalled."""
     evicting = model.settings.max_examples is not None
@@ -73,7 +76,7 @@ def _must_wait(
     )
 
 
-def _self_contained(model: Model, event: Teaching) -> Teaching:
+def _self_contained(model: "Model", event: Teaching) -> Teaching:
     """The event as it is journalled.
 
     A label for a clustered text carries that text, since another version may not cluster it.
@@ -86,7 +89,7 @@ def _self_contained(model: Model, event: Teaching) -> Teaching:
     return event
 
 
-def _refusal(model: Model, event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
+def _refusal(model: "Model", event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
     try:
         model.check(event, pending_labels)
     except InputError as error:
