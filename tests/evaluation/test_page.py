@@ -71,7 +71,7 @@ def test_five_thousand_categories_and_their_names_stay_text(page, tmp_path):
     labels = [*NASTY, *(f"group {number % 20}/kind {number}" for number in range(4996))]
     rows = [{"text": f"word{number}", "label": label} for number, label in enumerate(labels)]
     confused = [{"id": n, "text": f"word{n % 2} {NASTY[2]}", "label": NASTY[n]} for n in range(4)]
-    report = page(write(tmp_path / "<b>.jsonl", rows + confused))
+    report = page(write(tmp_path / "<b>.jsonl", rows[:4] + confused + rows[4:]))
     assert set(labels) <= report.texts
     assert any(text.endswith(f" {NASTY[2]}") for text in report.texts)
     assert not {"script", "img"} & set(report.tags)
