@@ -28,6 +28,17 @@ class KafkaCluster(KafkaClients):
         """Wait until every broker holds every partition, so that another one may fail."""
         wait_until(self._is_in_sync, "all replicas to be in sync", 180)
 
+    def committed(self, group):
+        """Asks again while the group's coordinator changes."""
+
+        def ask():
+            try:
+                return [KafkaClients.committed(self, group)]
+            except KafkaError:
+                self.close_clients()  # They remember the old coordinator.
+
+        return wait_until(ask, "the group's coordinator", 120)[0]
+
     def _is_in_sync(self):
         try:
             topics = self.admin.describe_topics()
