@@ -67,7 +67,9 @@ class BatchProcessor:
         self._metrics.count_batch(outcome, parse_seconds)
         if outcome.taught:
             self._metrics.count_grades(grading.grades(self._replica.model, outcome))
-        return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), outcome.births)
+        # The replica that first read these messages may have died before announcing anything.
+        births = outcome.births + outcome.repeated_births
+        return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), births)
 
     def _answer(
         self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome

@@ -76,6 +76,11 @@ class Discovery:
         self._expire()
         return placement
 
+    def triggered_by(self, event: Observe) -> Category | None:
+        """The category that formed when this text was observed, if it still exists."""
+        cluster = self.named.get(next(_names(event)))
+        return self.describe(cluster) if cluster else None
+
     def member(self, id: str) -> Member:
         return next(each for each in self.clusters.by_member[id].members if each.id == id)
 

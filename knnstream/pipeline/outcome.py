@@ -19,4 +19,5 @@ class Outcome(Struct):
     refused: dict[int, BadMessage] = {}
     taught: list[int] = []
     births: list[Category] = []
+    repeated_births: list[Category] = []  # those that redelivered messages caused the first time
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))

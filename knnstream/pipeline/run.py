@@ -119,6 +119,9 @@ class SubBatchRun:
                 )
                 if result := self._outcome.results[index]:
                     model.place(result, placement)
+                is_redelivered = index in unlabelled and index not in fresh
+                if is_redelivered and (born := model.discovery.triggered_by(observe)):
+                    self._outcome.repeated_births.append(born)
             self._outcome.seconds["discover"] += time.perf_counter() - started
 
     def _unseen(self, events: Mapping[int, Event], marks: Mapping[str, int]) -> dict[int, Event]:

@@ -5,6 +5,7 @@ import json
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
 
+from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, examples, questions
 from tests.servers import wait_until
 
@@ -115,3 +116,22 @@ def test_records_are_skipped_only_when_expired_or_on_purpose(deployment, cli):
     daemon.start()
     deployment.wait_for_commit(6)
     assert list(deployment.replica().model.examples) == ["e0", "e2", "e3", "e5"]
+
+
+def test_a_category_is_announced_although_its_replica_died_first(deployment):
+    kafka = deployment.kafka
+    kafka.create_topic(deployment.events, max_message_bytes=10)  # so that no event gets out
+    daemon = deployment.start()
+    lines = SAMPLE_STREAM.read_bytes().splitlines()
+    deployment.send(lines)
+    daemon.wait_for(lambda: daemon.logged("not ready"), "the event to be refused")
+    daemon.kill()
+    assert deployment.replica().model.counts().discovered == 1
+
+    kafka.admin.alter_configs(
+        [ConfigResource("topic", deployment.events, {"max.message.bytes": "100000"})]
+    )
+    daemon.start()
+    deployment.wait_for_commit(len(lines))
+    (discovered,) = {r["label"] for r in deployment.results() if r["status"] == "discovered"}
+    assert {event["label"] for event in deployment.results(deployment.events)} == {discovered}

@@ -8,7 +8,7 @@ from knnstream_daemon.kafka.records import discovery_event
 
 
 class EventPublisher:
-    """Keeps a birth until Kafka has it: reading its message again would not repeat it."""
+    """Keeps each event until Kafka has acknowledged it, so that an outage loses none."""
 
     def __init__(self, topic: str, producer: Producer) -> None:
         self._topic = topic
@@ -16,19 +16,17 @@ class EventPublisher:
         self._unsent: list[Category] = []
         self._unacknowledged: list[Category] = []
 
-    def publish(self, births: Sequence[Category]) -> None:
-        self._unsent += births
-        if sent := self._unsent:
+    def publish(self, discovered: Sequence[Category]) -> None:
+        by_label = {category.label: category for category in (*self._unsent, *discovered)}
+        if sent := list(by_label.values()):
             self._unacknowledged += sent
             self._unsent = []
 
-            def delivered(_: float) -> None:
+            def on_delivered(_: float) -> None:
                 del self._unacknowledged[: len(sent)]
 
-            self._producer.send(
-                [discovery_event(self._topic, category) for category in sent], delivered
-            )
+            self._producer.send([discovery_event(self._topic, each) for each in sent], on_delivered)
 
     def start_over(self) -> None:
-        """The producer has given up its records: send ours again with the next batch."""
-        self._unsent, self._unacknowledged = self._unacknowledged, []
+        """Call it when the producer has given up its records. Ours go with the next batch."""
+        self._unsent, self._unacknowledged = self._unsent + self._unacknowledged, []
