@@ -66,7 +66,7 @@ class Deployment(ExitStack):
         daemons = [self.launch(**settings) for _ in range(count)]
         for daemon in daemons:
             daemon.wait_until_ready()
-        share = partitions // count
+        share = partitions * (2 if settings.get("kafka__topics__feedback") else 1) // count
         wait_until(lambda: all(len(d.partitions) == share for d in daemons), "even shares")
         return sorted(daemons, key=lambda daemon: daemon.partitions)
 

@@ -6,18 +6,28 @@ LABELS = [f"{parent}/{child}" for parent in "abcd" for child in "xyz"]
 
 
 class MixedStream:
-    def __init__(self, random):
+    """With `has_feedback`, whatever teaches is meant for a feedback topic."""
+
+    def __init__(self, random, has_feedback=False):
         self.sent = 0
+        self.sent_as_feedback = 0
         self.teachings = 0
         self.garbage = 0
         self.tagged_ids = set()
         self.labels = {}  # the last label of each example that is not forgotten
+        self.texts = {}  # the last text of each id
+        self._has_feedback = has_feedback
+        self._uncorrected = []
         self._random = random
         self._vocabularies = {}
         self._openings = {}  # an edit changes only the last word
 
     def take(self, count):
-        """The next messages as (key, value). One id always has one key, so its order holds."""
+        """The next messages as (is feedback, key, value).
+
+        An id is its key, so that its order holds. Only the one label by id that an unlabelled
+        message may get has another key, and so can be read before that message.
+        """
         return [self._encode(self._next()) for _ in range(count)]
 
     def _next(self):
@@ -41,6 +51,13 @@ class MixedStream:
             text = self._text(label)
             text = self._openings.setdefault(old, text[:-6]) + text[-6:]
             return {"id": old, "text": text, "label": label}
+        if kind < 0.33 and self._uncorrected:  # a label by id, often for a message just sent
+            back = min(random.choice([1, 5, 50, 5000]), len(self._uncorrected))
+            id = self._uncorrected.pop(-back)
+            self.teachings += 1
+            self.labels[id] = label
+            return {"id": id, "label": label}
+        self._uncorrected.append(f"q{self.sent}")
         topic = label if kind < 0.9 else f"novel {self.sent // 2000}"
         return {"id": f"q{self.sent}", "text": self._text(topic)}
 
@@ -52,6 +69,12 @@ class MixedStream:
         return " ".join(self._random.sample(self._vocabularies[topic], 5))
 
     def _encode(self, message):
-        if message.get("text"):
-            self.tagged_ids.add(message["id"])
-        return message["id"].encode(), json.dumps(message).encode()
+        id, text = message["id"], message.get("text")
+        is_feedback = self._has_feedback and ("label" in message or "forget" in message)
+        self.sent_as_feedback += is_feedback
+        if text:
+            self.texts[id] = text
+            if not is_feedback:
+                self.tagged_ids.add(id)
+        key = f"label of {id}" if id.startswith("q") and not text else id
+        return is_feedback, key.encode(), json.dumps(message).encode()
