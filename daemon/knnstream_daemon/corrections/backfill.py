@@ -41,7 +41,7 @@ class Backfill:
                     self._index.extend(encode(seen_in(self._sources, records, parsed)))
                     start, budget = records[-1].offset + 1, budget - len(records)
                 else:  # the first of them may have expired meanwhile
-                    oldest = self._reader.offsets([partition])[partition].start
+                    oldest = self._reader.offsets([partition]).get(partition, offsets).start
                     start = oldest if oldest > offsets.start else offsets.stop
                 offsets = self._unread[partition] = range(start, offsets.stop)
         return True

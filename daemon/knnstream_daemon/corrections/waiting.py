@@ -18,6 +18,7 @@ CLOCK_SKEW_MS = 60_000
 # A partition that nobody reads for this long is not waited for.
 PATIENCE_SECONDS = 120
 LOOK_AHEAD_RECORDS = 500
+_UNSEEN = -2  # the time of a record that cannot be read: earlier than any label's
 
 
 class _Extent(NamedTuple):
@@ -35,8 +36,8 @@ class _Head(NamedTuple):
 
     mark: int | None
     since: float
-    time: int
-    is_label_by_id: bool
+    time: int = _UNSEEN
+    is_label_by_id: bool = False
     behind: Sequence[Seen] = ()
 
 
@@ -102,10 +103,10 @@ class Waiting:
         unread = None if held is None else range(max(mark or 0, held.start), held.stop)
         if unread is not None and not unread:
             return None
-        if (head := self._heads.get(partition)) and head.mark == mark:
-            return head
-        head = _Head(mark, time.monotonic(), 0, False)  # what cannot be read may be anything
-        if unread and partition not in self._sources.leaderless:
+        head = self._heads.get(partition)
+        if head is None or head.mark != mark:
+            head = _Head(mark, time.monotonic())
+        if head.time == _UNSEEN and unread and partition not in self._sources.leaderless:
             if not (records := self._reader.read(partition, unread)):
                 return None
             head, key = head._replace(time=records[0].timestamp), self._sources.key(partition)
