@@ -3,11 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
+from knnstream.errors import TryLater
 from knnstream.events import Document, Forget, Learn
 from knnstream.text_memory import RecentTexts
 from knnstream_daemon.config import StateConfig
 from knnstream_daemon.stores import id_index
 from knnstream_daemon.stores.id_log import Sighting
+from tests.pipeline.streams import feed, novel
 
 
 def seen(numbers):
@@ -60,6 +62,18 @@ def test_a_reader_starts_again_when_redis_has_lost_what_it_read(redis_server, un
     log.append(seen([3]))
     assert not log.catch_up()
     assert offsets(log, "m1", "m2", "m3") == {"m1": [1], "m3": [3]}
+
+
+def test_marks_do_not_pass_ids_that_redis_has_lost(redis_server, unique_name, join):
+    replica = join(StateConfig(url=redis_server.url, prefix=unique_name))
+    replica.journal.recent.ids.append(seen([0]))
+    replica.journal._client.redis.rpop(f"{unique_name}:{{state}}:ids")
+    with pytest.raises(TryLater, match="lost its last writes"):
+        feed(replica, novel(1))
+    assert replica.marks == {}
+    replica.journal.recent.ids.append(seen([0]))
+    feed(replica, novel(1))
+    assert replica.marks == {"topic:0": (1, 1)}
 
 
 @pytest.mark.parametrize("in_process", [True, False])

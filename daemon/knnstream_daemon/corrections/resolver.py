@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from knnstream.pipeline import Gap
 from knnstream.replica import Replica
 from knnstream_daemon.config import KafkaConfig
 from knnstream_daemon.corrections.lookup import NotYet, TextLookup
@@ -47,14 +48,14 @@ class CorrectionResolver:
         ids = {label.id for messages in parsed for m in messages if (label := label_by_id(m))}
         if ids:
             self._replica.catch_up()  # Marks first: whatever they cover is in the log by then.
-        if self._logged_ahead:
-            self._read_log()
         logged = self._remember(batch, parsed)
         self._logged_ahead = {}
         if not ids:
             return Resolved(list(batch), [m for messages in parsed for m in messages], [])
 
-        self._read_log()
+        if self._log.limit and not self._log.catch_up():
+            self._lookup.drop_backfill()
+            raise Gap("the id log has lost writes or moved on, so the batch is read again")
         # The batch's own messages do not count against its labels.
         sightings = self._log.find(ids, self._log.limit + logged)
         resolved = Resolved([], [], [])
@@ -89,11 +90,6 @@ class CorrectionResolver:
         if self._log.limit:
             self._log.append(seen)
         return len(seen)
-
-    def _read_log(self) -> None:
-        if self._log.limit and not self._log.catch_up():
-            self._logged_ahead = {}
-            self._lookup.drop_backfill()
 
     def _complete(
         self, part: PartitionBatch, messages: list[Parsed], sightings: dict[str, list[Sighting]]

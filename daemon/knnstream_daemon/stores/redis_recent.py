@@ -47,6 +47,7 @@ while limit and held > limit do
   dropped, held = dropped + 1, held - oldest
 end
 redis.call('HSET', HEAD, 'dropped', dropped, 'records', held)
+return dropped + redis.call('LLEN', IDS) - 1
 """
 
 _READ_BLOCKS = """
@@ -92,12 +93,14 @@ for _, id in ipairs(ARGV) do delete_text(id) end
 
 class RedisRecentTables:
     def __init__(self, client: RedisClient, prefix: str) -> None:
+        self.last_appended: Bookmark | None = None
         self._client = client
         self._keys = [f"{prefix}:{{state}}:{key}" for key in KEYS]
         self._scripts: dict[str, Any] = {}
 
     def append_block(self, block: bytes, limit: int | None) -> None:
-        self._run(_APPEND_BLOCK, block, limit or "")
+        number = self._run(_APPEND_BLOCK, block, limit or "")
+        self.last_appended = Bookmark(number, block[:TOKEN_BYTES])
 
     def read_blocks(self, after: Bookmark | None) -> Page:
         blocks, last, continues, held = self._run(_READ_BLOCKS, *(after or (-1, b"")))

@@ -13,15 +13,17 @@ journal   a list of the entries after the snapshot, each as "previous-id id body
 snapshot  a list of chunks
 upload    the chunks of the next snapshot; expires with the lease
 lease     the token of whoever is uploading
+
+`redis_recent.py` describes the keys of the id log, which is only checked here.
 """
 
 from knnstream.records import FORMAT
 from knnstream_daemon.stores.store import LEASE_SECONDS, REPLY_BYTES
 
-KEYS = ("head", "journal", "snapshot", "upload", "lease")
+KEYS = ("head", "journal", "snapshot", "upload", "lease", "ids", "ids-head")
 
 _PRELUDE = f"""
-local HEAD, JOURNAL, SNAPSHOT, UPLOAD, LEASE = unpack(KEYS)
+local HEAD, JOURNAL, SNAPSHOT, UPLOAD, LEASE, IDS, IDS_HEAD = unpack(KEYS)
 local FORMAT, LEASE_SECONDS, REPLY_BYTES = {FORMAT}, {LEASE_SECONDS}, {REPLY_BYTES}
 local format, head, head_id, saved, marks, epoch, manifest = unpack(
   redis.call('HMGET', HEAD, 'format', 'sequence', 'id', 'saved', 'marks', 'epoch', 'manifest'))
@@ -68,6 +70,14 @@ local sequence, id, entry_id, body, moves, only_erases = tonumber(ARGV[1]), unpa
 local failure = fault()
 if failure then return failure end
 if not leads_on_from(sequence, id) then return {'lost'} end
+
+-- Marks must not pass messages whose ids were in a block that Redis has lost since.
+local block_number, block_token = ARGV[7], ARGV[8]
+if block_number then
+  local index = block_number - (redis.call('HGET', IDS_HEAD, 'dropped') or 0)
+  local block = index >= 0 and (redis.call('LINDEX', IDS, index) or '')
+  if block and block:sub(1, #block_token) ~= block_token then return {'lost ids'} end
+end
 
 local bodies, size, accepted = {}, 0, false
 while sequence < head and size < REPLY_BYTES do

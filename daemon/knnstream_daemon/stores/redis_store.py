@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from redis.exceptions import ResponseError
 
-from knnstream.errors import StateDamaged, StateMissing
+from knnstream.errors import StateDamaged, StateMissing, TryLater
 from knnstream.events import Erasure
 from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
 from knnstream.migrations import encode_entry
@@ -31,7 +31,8 @@ class RedisStore(Store):
         self._persistence = RedisPersistence(self._client, config.accept_loss)
         self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
         self._scripts: dict[str, Any] = {}
-        recent = RecentMessages(RedisRecentTables(self._client, config.prefix), config)
+        self._recent_tables = RedisRecentTables(self._client, config.prefix)
+        recent = RecentMessages(self._recent_tables, config)
         super().__init__(f"{self._client.address} (prefix {config.prefix})", recent)
 
     def manifest(self) -> Manifest | None:
@@ -50,6 +51,8 @@ class RedisStore(Store):
             body = encode_entry(entry) if entry.events else b""
             only_erases = body and all(isinstance(each, Erasure) for each in entry.events)
             write = (entry.id, body, _encode(moves), 1 if only_erases else 0)
+            if entry.marks:
+                write += self._recent_tables.last_appended or ()
         accepted, marks, head, saved, epoch, bodies = self._run(scripts.EXCHANGE, *position, *write)
         entries = self._decode_entries(body for body in bodies if body)
         if entry and bodies and not bodies[-1]:  # what was appended just now is not sent back
@@ -110,6 +113,9 @@ class RedisStore(Store):
         match status:
             case b"lost":
                 raise PositionLost
+            case b"lost ids":
+                self._recent_tables.last_appended = None
+                raise TryLater(f"Redis at {self._client.address} has lost its last writes")
             case b"empty":
                 raise self._missing()
             case b"format":
