@@ -59,6 +59,8 @@ class Model:
     After a change of the index's settings the old engine goes on, until `rebuild` is called.
     """
 
+    _engine: Engine | None
+
     def __init__(self, settings: ModelSettings | None = None) -> None:
         settings = settings or ModelSettings()
         self._restore(ModelRecord(record_settings(settings), built_with=""))
@@ -265,7 +267,7 @@ class Model:
 
     def _restore(self, record: ModelRecord) -> None:
         self.settings, self.version = restore_settings(record.settings), record.version
-        self._engine: Engine | None = None
+        self._engine = None
         self._engine_settings = self.settings
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self.answer_with({})

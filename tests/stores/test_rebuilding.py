@@ -20,7 +20,7 @@ from knnstream_daemon.stores import (
     open_replica,
     rebuilding,
 )
-from tests.pipeline.streams import TAUGHT, feed, labelled
+from tests.pipeline.streams import TAUGHT, feed, labelled, mixed
 from tests.servers import wait_until
 
 NEW_WORD = ModelSettings(user_words=("极速退款",))
@@ -160,6 +160,15 @@ def test_an_upgrade_rebuilds_once_while_the_old_version_goes_on(join, config, bu
     first.catch_up()
     assert (builds.count, len(second.model.examples)) == (1, 7)
     assert first.model.digest() == second.model.digest()
+
+
+def test_following_another_versions_journal_needs_no_index(join, config, builds):
+    with another_version():
+        old = join(config)
+        feed(old, [*labelled(40), *mixed(200, seed=0)])
+    follower = join(config)
+    assert follower.model.examples == old.model.examples
+    assert (follower.model.has_engine, builds.count) == (False, 0)
 
 
 def test_replicas_write_snapshots_again_after_a_canary_has_gone(join, config, rebuilder):
