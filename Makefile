@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools servers stack faults check-install bench clean
+.PHONY: demo test lint tools servers stack faults cluster-faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -26,6 +26,9 @@ stack: .venv/installed servers  ## Kafka, Redis and the daemon on loopback, unti
 SEED ?= 1
 faults: .venv/installed-dev servers  ## the long form of the fault test
 	$(BIN)/pytest tests/daemon/test_faults.py --long-faults=$(SEED) -s
+
+cluster-faults: .venv/installed-dev servers  ## the same on three brokers, with Redis failovers
+	$(BIN)/pytest tests/daemon/cluster_faults.py --long-faults=$(SEED) -s
 
 check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
 	$(BIN)/pytest tests/deploy/check_install.py

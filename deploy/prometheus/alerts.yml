@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: "{{ $value | humanize }} messages are waiting"
 
+      - alert: KnnstreamPartitionOffline
+        expr: sum by (namespace, job) (knnstream_offline_partitions) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Input partitions without a leader: {{ $value }}"
+
       - alert: KnnstreamLatency
         expr: |
           histogram_quantile(

@@ -79,6 +79,18 @@ tests:
           - exp_labels: {job: knnstream, severity: warning}
             exp_annotations: {summary: The slowest 1% of results take over 3s}
 
+  - name: a partition stays without a leader
+    interval: 1m
+    input_series:
+      - {series: 'knnstream_offline_partitions{job="knnstream", instance="a"}', values: 0 2x10}
+      - {series: 'knnstream_offline_partitions{job="knnstream-well", instance="b"}', values: 0 2 0x10}
+    alert_rule_test:
+      - alertname: KnnstreamPartitionOffline
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: knnstream, severity: critical}
+            exp_annotations: {summary: "Input partitions without a leader: 2"}
+
   - name: a producer renames the text field
     interval: 1m
     input_series:

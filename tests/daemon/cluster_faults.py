@@ -28,6 +28,11 @@ class ClusterFaults(Faults):
         self.cluster, self.standby = deployment.kafka, standby
         standby.client().replicaof("127.0.0.1", redis.port)
 
+    def produce(self, messages):
+        """A leader change can hold a message up in its producer, where no replica can see it."""
+        super().produce([each for each in messages if not each[1].startswith(b"label of")])
+        super().produce([each for each in messages if each[1].startswith(b"label of")])
+
     def kill_a_leader(self):
         topic = self.random.choice([self.deployment.input, self.deployment.output])
         self._without_the_leader_of(topic, lambda broker: broker.kill())

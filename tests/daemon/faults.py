@@ -61,11 +61,13 @@ class Faults:
         print(f"{len(sources)} results, and {len(results) - len(sources)} repeats")
 
     def send(self, count=MESSAGES_PER_FAULT):
+        self.produce(self.stream.take(count))
+        time.sleep(self.random.uniform(0, 0.1))
+
+    def produce(self, messages):
         producer, topics = self.deployment.kafka.producer, [self.deployment.input, self.feedback]
-        messages = self.stream.take(count)
         for sent in [producer.send(topics[which], value, key) for which, key, value in messages]:
             sent.get(60)
-        time.sleep(self.random.uniform(0, 0.1))
 
     def wait_for_commits(self):
         stream = self.stream

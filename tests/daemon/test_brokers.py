@@ -109,6 +109,22 @@ def test_a_topic_that_gains_an_id_is_not_read_again(deployment, restarted):
     assert deployment.replica().model.version == 5
 
 
+def test_new_records_at_the_offsets_of_lost_ones_are_learned(deployment):
+    (deployment.folder / "0").mkdir()
+    (deployment.folder / "0" / "no-topic-ids").touch()  # so that it seems to be the same topic
+    daemon = deployment.start(command=ON_OLD_BROKERS)
+    deployment.process(examples(3))
+    daemon.terminate()
+    deployment.kafka.admin.delete_topics([deployment.input])
+    deployment.kafka.create_topic(deployment.input)
+    deployment.kafka.close_clients()
+    deployment.send(examples(2, start=3))
+    daemon.start()
+    deployment.wait_for_commit(2)
+    assert list(deployment.replica().model.examples) == ["e0", "e1", "e2", "e3", "e4"]
+    assert daemon.logged("the partition is shorter")
+
+
 def test_without_idempotent_write_it_is_not_ready_and_says_so(deployment):
     (deployment.folder / "0").mkdir()
     (denied := deployment.folder / "0" / "no-idempotent-write").touch()

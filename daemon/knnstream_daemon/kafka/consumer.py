@@ -180,6 +180,7 @@ class GroupConsumer(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         if self._paused_at is None:
             self._flush()
             self._client.pause(*assignment)
+            self._start_offsets.note_marks()
             self._put_back = {}
             self._paused, self._paused_at = set(assignment), time.monotonic()
             self._monitor.watch(assignment, self._paused)

@@ -1,12 +1,11 @@
 """Decides where reading starts: at the earlier of the group's offset and the state's marks."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kafka import KafkaConsumer, TopicPartition
 
-from knnstream.events import Event
-from knnstream.journal import Marks
+from knnstream.journal import Mark, Marks
 from knnstream.replica import Replica
 from knnstream_daemon.config import KafkaConfig
 from knnstream_daemon.kafka.commits import committed_topic_id
@@ -22,6 +21,12 @@ class StartOffsets:
         self._timeout_ms = int(config.timeout_seconds * 1000)
         self._skips_backlog = config.consumer_options.get("auto_offset_reset") == "latest"
         self._progress: dict[str, PartitionProgress] = {}  # of every partition that was ever read
+        self._marks_before_view: Marks = {}
+
+    def note_marks(self) -> None:
+        """Call it before asking for the view that `seek` will get."""
+        self._replica.catch_up()
+        self._marks_before_view = dict(self._replica.marks)
 
     def seek(
         self, consumer: KafkaConsumer, partitions: Iterable[TopicPartition], view: ClusterView
@@ -65,19 +70,26 @@ class StartOffsets:
         if progress.read > end:
             _warn("the group's offset is past the end: going on from there", partition, end)
             progress.move_to(end)
+        # Only an end that was asked for after the mark was read shows that records are gone.
+        if (mark := self._marks_before_view.get(key)) and mark.taught > end:
+            _warn("the partition is shorter than the state remembers", partition, end)
+            lowered = Mark(progress.read, progress.read)
+            self._move_marks(lambda marks: {key: lowered} if marks.get(key) == mark else {})
         return progress
 
     def _inherit_mark(self, old_key: str, new_key: str, end: int) -> None:
         """A topic that has gained an id keeps the mark that it had under its name."""
 
-        def draft(marks: Marks) -> tuple[list[Event], Marks]:
+        def inherited(marks: Marks) -> Marks:
             inherits = new_key not in marks and old_key in marks and marks[old_key].taught <= end
-            return [], {new_key: marks[old_key]} if inherits else {}
+            return {new_key: marks[old_key]} if inherits else {}
 
-        self._replica.catch_up()
-        if draft(self._replica.marks)[1]:
-            with self._replica.appending(draft):
-                pass
+        if inherited(self._replica.marks):
+            self._move_marks(inherited)
+
+    def _move_marks(self, moves: Callable[[Marks], Marks]) -> None:
+        with self._replica.appending(lambda marks: ([], moves(marks))):
+            pass
 
 
 def _warn(message: str, partition: TopicPartition, offset: int) -> None:
