@@ -6,8 +6,9 @@ from pathlib import Path
 from knnstream.errors import SettingsError
 
 # A word, which may hold spaces, then its count and its part of speech. Both are optional.
-_ENTRY = re.compile(r"(?P<word>.+?)(?: (?P<count>\d+))?(?: [a-z]+)?")
-_NOT_IN_A_WORD = re.compile('[,，、;；"\x00-\x1f\x7f]')
+_ENTRY = re.compile(r"(?P<word>.+?)(?: (?P<count>\d+)(?: [A-Za-z]+)?| [a-z]+)?")
+# A space beside a Chinese character means a second word or a remark.
+_NOT_IN_A_WORD = re.compile(r'[,，、;；"\x00-\x1f\x7f]|[\u4e00-\u9fff] | [\u4e00-\u9fff]')
 
 
 def read_words(path: Path) -> list[str]:
