@@ -125,7 +125,7 @@ class Daemon:
         if isinstance(failure, KafkaUnavailable):
             self._producer.abandon()
             self._events.start_over()
-        if self._outage.calls_for_leaving(failure, now):
+        if self._outage.should_leave_group(failure, now):
             self._producer.finish()
             self._consumer.leave()
         while not self._stopping and time.monotonic() < until:

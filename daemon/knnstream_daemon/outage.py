@@ -1,4 +1,4 @@
-"""While Kafka or the store fails: how long to wait, when to step aside, and what to report."""
+"""While Kafka or the store fails: how long to wait, when to leave the group, what to report."""
 
 import logging
 
@@ -41,7 +41,7 @@ class Outage:
         wait, self._wait = self._wait, min(2 * self._wait, LONGEST_WAIT_SECONDS)
         return wait
 
-    def calls_for_leaving(self, failure: KnnstreamError, now: float) -> bool:
+    def should_leave_group(self, failure: KnnstreamError, now: float) -> bool:
         """Whether to give the partitions up, and join the group afresh once it is over."""
         lasting = now - self._began >= LEAVE_GROUP_SECONDS
         return lasting or isinstance(failure, KafkaUnavailable | IndexMissing)

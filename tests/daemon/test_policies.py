@@ -69,7 +69,7 @@ def test_an_outage_backs_off_then_steps_aside_and_is_counted_once(metrics, healt
     outage, failure = Outage(metrics, health), TryLater("Redis is down")
     waits = [outage.note(failure, now) for now in range(9)]
     assert waits == [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5]
-    assert [outage.calls_for_leaving(failure, now) for now in (14, 15)] == [False, True]
+    assert [outage.should_leave_group(failure, now) for now in (14, 15)] == [False, True]
     assert scrape(metrics, "knnstream_outages_total") == {("kafka",): 0, ("state",): 1}
     outage.end(20)
     assert health.why_not_ready() == []

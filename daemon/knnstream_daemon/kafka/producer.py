@@ -15,11 +15,11 @@ from kafka.errors import MessageSizeTooLargeError
 from kafka.future import Future
 
 from knnstream_daemon.config import Config
-from knnstream_daemon.kafka import refusals
 from knnstream_daemon.kafka.client_internals import close_producer, may_produce
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer, explain, kafka_errors
 from knnstream_daemon.kafka.delivery import Delivery
 from knnstream_daemon.kafka.records import Outgoing
+from knnstream_daemon.kafka.refusals import RefusalPolicy, is_refusal
 
 log = logging.getLogger("knnstream")
 
@@ -36,12 +36,12 @@ class Producer:
     """`on_result_refused` is called for each result that has to become a dead letter."""
 
     def __init__(self, config: Config, on_result_refused: Callable[[], None]) -> None:
-        self._kafka, self._topics = config.kafka, config.kafka.topics
+        self._kafka = config.kafka
         self._on_result_refused = on_result_refused
         self._max_records = BATCHES_IN_FLIGHT * config.daemon.batch_size
         self._client: KafkaProducer = connect_producer(config.kafka)
         self._idempotent = True
-        self._topics_needing_keys: set[str] = set()
+        self._refusals = RefusalPolicy(config.kafka.topics)
         self._failure: KafkaUnavailable | None = None
         self._deliveries: deque[Delivery] = deque()
         self._records = self._bytes = 0
@@ -98,8 +98,7 @@ class Producer:
         self._client = None
 
     def _send(self, record: Outgoing, delivery: Delivery) -> tuple[Outgoing, Any]:
-        if record.key is None and record.topic in self._topics_needing_keys:
-            record = refusals.with_key(record, self._topics)
+        record = self._refusals.keyed(record)
         try:
             future = self._client.send(record.topic, record.value, record.key, record.headers)
         except MessageSizeTooLargeError as error:  # for the client's own max_request_size
@@ -123,7 +122,7 @@ class Producer:
         delivery.drop_acknowledged()
         while delivery.pending and delivery.pending[0][1].failed():
             record, future = delivery.pending[0]
-            if not refusals.is_refusal(future.exception):
+            if not is_refusal(future.exception):
                 raise _undeliverable(record, future.exception)
             with kafka_errors("produce to Kafka"):
                 self._resend_refused(record.topic, future.exception)
@@ -134,7 +133,6 @@ class Producer:
 
     def _resend_refused(self, topic: str, error: Exception) -> None:
         """Try another way of sending if one is left, and otherwise replace the refused records."""
-        self._connect()
         for delivery in self._deliveries:
             delivery.wait_for_all()
         replace = False
@@ -142,11 +140,10 @@ class Producer:
             self._idempotent = False
             self._disconnect()
             self._connect()
-        elif isinstance(error, refusals.TOO_LARGE) or topic in self._topics_needing_keys:
-            replace = True
-        else:
+        elif self._refusals.try_keys(topic, error):
             log.warning("a topic refused a record: giving each a key", extra={"topic": topic})
-            self._topics_needing_keys.add(topic)
+        else:
+            replace = True
 
         resent_keys = set()  # later records with these keys go again too, to stay the later ones
         for delivery in self._deliveries:
@@ -164,16 +161,9 @@ class Producer:
                 delivery.pending.rotate(-1)
 
     def _replacement(self, record: Outgoing, error: Exception) -> Outgoing:
-        is_final = isinstance(error, refusals.TOO_LARGE) or (
-            refusals.is_refusal(error)
-            and not refusals.is_bystander(error)
-            and record.topic in self._topics_needing_keys
-        )
-        if not is_final:
-            return record
-        if (replacement := refusals.substitute(record, error, self._topics)) is None:
+        if (replacement := self._refusals.replacement(record, error)) is None:
             raise _undeliverable(record, error)
-        if record.topic == self._topics.output:
+        if replacement.topic != record.topic:
             self._on_result_refused()
         return replacement
 

@@ -16,7 +16,7 @@ from knnstream.messages import BadMessage
 from knnstream_daemon.config import Topics
 from knnstream_daemon.kafka.records import TRUNCATED, Outgoing, copied_size, dead_letter, truncate
 
-TOO_LARGE = MessageSizeTooLargeError | RecordListTooLargeError
+_TOO_LARGE = MessageSizeTooLargeError | RecordListTooLargeError
 
 
 class _ResultId(msgspec.Struct):
@@ -25,30 +25,49 @@ class _ResultId(msgspec.Struct):
 
 def is_refusal(error: Exception) -> bool:
     """Whether the broker objected to a record, as opposed to being unwell."""
-    return isinstance(error, TOO_LARGE | InvalidRecordError) or is_bystander(error)
+    is_beside_invalid_record = type(error) is KafkaError and "part of a batch" in str(error)
+    return is_beside_invalid_record or isinstance(error, _TOO_LARGE | InvalidRecordError)
 
 
-def is_bystander(error: Exception) -> bool:
-    """Whether a record failed only because another one in its batch was invalid."""
-    return type(error) is KafkaError and "part of a batch" in str(error)
+class RefusalPolicy:
+    """Learns which topics need keys, and finds replacements. It sends nothing itself."""
+
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self._needing_keys: set[str] = set()
+
+    def try_keys(self, topic: str, error: Exception) -> bool:
+        """Give the topic's records keys from now on, if that is new and may help."""
+        if isinstance(error, _TOO_LARGE) or topic in self._needing_keys:
+            return False
+        self._needing_keys.add(topic)
+        return True
+
+    def keyed(self, record: Outgoing) -> Outgoing:
+        """Key a result by its id and a dead letter by its source, if its topic demands a key."""
+        if record.key is not None or record.topic not in self._needing_keys:
+            return record
+        if record.topic == self._topics.output:
+            key = msgspec.json.decode(record.value or b"", type=_ResultId).id
+        else:
+            key = f"{record.source.topic}:{record.source.partition}:{record.source.offset}"
+        return record._replace(key=key.encode())
+
+    def replacement(self, record: Outgoing, error: Exception) -> Outgoing | None:
+        """The record itself if it may yet be accepted, and None if nothing can take its place."""
+        is_invalid = isinstance(error, InvalidRecordError) and record.topic in self._needing_keys
+        if is_invalid or isinstance(error, _TOO_LARGE):
+            return _substitute(record, error, self._topics)
+        return record
 
 
-def with_key(record: Outgoing, topics: Topics) -> Outgoing:
-    """Key a result by its id and a dead letter by its source, as a compacted topic demands."""
-    if record.topic == topics.output:
-        key = msgspec.json.decode(record.value or b"", type=_ResultId).id
-    else:
-        key = f"{record.source.topic}:{record.source.partition}:{record.source.offset}"
-    return record._replace(key=key.encode())
-
-
-def substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing | None:
+def _substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing | None:
     """A dead letter for a result, or a smaller dead letter or event. None if nothing can help."""
     if record.topic == topics.output:
-        why = "is too large for" if isinstance(error, TOO_LARGE) else "was refused by"
+        why = "is too large for" if isinstance(error, _TOO_LARGE) else "was refused by"
         detail = f"the result of {len(record.value or b''):,} bytes {why} {record.topic}: {error}"
         return dead_letter(topics.dead_letter, record.source, BadMessage("result_refused", detail))
-    if not isinstance(error, TOO_LARGE):
+    if not isinstance(error, _TOO_LARGE):
         return None
     if record.topic == topics.dead_letter:
         size = copied_size(record)

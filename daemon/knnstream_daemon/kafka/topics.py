@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition
@@ -103,7 +104,8 @@ def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[
         "replication_factor": config.new_topics.replication_factor or _BROKER_DEFAULT,
     }
     with kafka_errors(f"create {', '.join(missing)}"):
-        created = admin.create_topics(dict.fromkeys(missing, layout), raise_errors=False)
+        create = partial(admin.create_topics, dict.fromkeys(missing, layout), raise_errors=False)
+        created = with_retries(create, config.timeout_seconds)
         for topic in created["topics"]:
             # Replicas that start together race to create them.
             error = for_code(topic["error_code"])
