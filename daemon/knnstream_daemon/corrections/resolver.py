@@ -49,13 +49,14 @@ class CorrectionResolver:
         if ids:
             self._replica.catch_up()  # Marks first: whatever they cover is in the log by then.
         logged = self._remember(batch, parsed)
-        self._logged_ahead = {}
+        were_waiting, self._logged_ahead = bool(self._logged_ahead), {}
         if not ids:
             return Resolved(list(batch), [m for messages in parsed for m in messages], [])
 
         if self._log.limit and not self._log.catch_up():
             self._lookup.drop_backfill()
-            raise Gap("the id log has lost writes or moved on, so the batch is read again")
+            if were_waiting:
+                raise Gap("the id log has lost the records that were waiting")
         # The batch's own messages do not count against its labels.
         sightings = self._log.find(ids, self._log.limit + logged)
         resolved = Resolved([], [], [])
