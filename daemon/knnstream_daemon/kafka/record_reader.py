@@ -43,7 +43,9 @@ class RecordReader:
         deadline = time.monotonic() + self._config.timeout_seconds
         with kafka_errors(f"read {partition_name(partition)}"), suppress(OffsetOutOfRangeError):
             consumer = self._seek(partition, offsets.start)
-            while not (records := consumer.poll(_POLL_MS, count).get(partition)):
+            # The first poll may only clear out an earlier fetch, and would sleep through a wait.
+            polled = consumer.poll(0, count)
+            while not (records := (polled or consumer.poll(_POLL_MS, count)).get(partition)):
                 # A position also passes markers, aborted records and what was compacted.
                 end = self.offsets([partition]).get(partition, offsets).stop
                 if consumer.position(partition, timeout_ms=0) >= min(end, offsets.stop):
