@@ -43,7 +43,7 @@ class Sources:
 
     def number(self, partition: TopicPartition) -> int:
         tag = zlib.crc32(self._monitor.topic_ids[partition.topic].encode()) % 2**12
-        return (tag << 18 | partition.partition) << 1 | self.topics.index(partition.topic)
+        return (tag << 18 | int(partition.partition)) << 1 | self.topics.index(partition.topic)
 
     def partition(self, number: int) -> TopicPartition | None:
         """None if the partition is gone, or is of a feedback topic that is no longer read."""

@@ -54,7 +54,7 @@ class IdIndex:
         wanted = np.frombuffer(hashes, "<u8")
 
         def take(records: NDArray[np.void], first: int, rows: NDArray[np.integer]) -> bytes:
-            return records[rows[rows >= max(self._total - last - first, 0)]].tobytes()
+            return bytes(records[rows[rows >= max(self._total - last - first, 0)]].tobytes())
 
         found = []
         for run in self._runs:
