@@ -51,4 +51,5 @@ class Delivery:
     def _wait(self, future: Any) -> None:
         """Block until the record has an answer or is overdue."""
         with suppress(KafkaError):
-            future.get(max(0.0, self._deadline - time.monotonic()))
+            if not future.is_done:
+                future.get(max(0.0, self._deadline - time.monotonic()))

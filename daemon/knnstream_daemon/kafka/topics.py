@@ -74,7 +74,7 @@ def list_offsets(
     for partition in partitions:
         if partition in leaders:
             by_leader[leaders[partition]].append(partition)
-    offsets = {}
+    offsets: dict[TopicPartition, int] = {}
     for led in by_leader.values():
         with suppress(KafkaError):
             found = admin.list_partition_offsets(dict.fromkeys(led, at), isolation, timeout_ms=1)
