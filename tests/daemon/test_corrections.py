@@ -4,6 +4,7 @@ import time
 
 from kafka import TopicPartition
 
+from tests.cli.message_files import to_lines
 from tests.daemon.deployment import LESSONS
 from tests.servers import wait_until
 
@@ -110,3 +111,14 @@ def test_feedback_is_not_lost_when_it_comes_first_or_is_read_again(deployment, c
     [gone] = wait_until(lambda: dead_letters(deployment), "the last label")
     assert "'gone' was forgotten" in gone
     assert corrected(deployment) == expected
+
+
+def test_the_daemon_and_commands_reach_each_others_memory(deployment, cli):
+    deployment.start(model__discovery__mode="off")
+    deployment.process([*LESSONS, asked("from-kafka")])
+    rows = to_lines([asked("taught"), asked("gone"), {"id": "from-kafka", "forget": True}])
+    assert cli("tag", "--learn", "-c", deployment.config_file(), stdin=rows).code == 0
+    deployment.process([{"id": "gone", "forget": True}])
+    deployment.process([*map(label, ["taught", "gone", "from-kafka"])])
+    assert corrected(deployment) == texts("taught")
+    assert ["was forgotten" in each for each in dead_letters(deployment)] == [True, True]
