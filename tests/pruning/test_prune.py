@@ -48,7 +48,7 @@ def test_by_default_it_only_shows(cli, state, replica, tmp_path):
     assert re.search(rf"{label} +{size} +5 ", out)
     unpruned, *pruned = map(float, re.findall(r"([\d.]+)%  ", out))
     assert unpruned > min(pruned) > 0
-    assert "--by herding (chosen)" in out
+    assert re.search(r"--by herding \(chosen\) +\([\d.]+–[\d.]+%\)", out)
     assert "Nothing was changed" in err
     replica.catch_up()
     assert replica.model.digest() == before

@@ -87,6 +87,7 @@ def _show_losses(examples: list[Learn], unwanted: list[Learn]) -> None:
 
 
 def _show_accuracy(examples: list[Learn], settings: ModelSettings, keep: int, by: str) -> None:
+    from knnstream.evaluation.intervals import wilson
     from knnstream.pruning import STRATEGIES, Holdout, surplus
 
     with progress("Measuring accuracy"):
@@ -98,9 +99,10 @@ def _show_accuracy(examples: list[Learn], settings: ModelSettings, keep: int, by
         for name in STRATEGIES:
             title = f"--by {name}{' (chosen)' if name == by else ''}"
             accuracies[title] = holdout.accuracy(surplus(holdout.train, settings, keep, name))
-    print(f"Accuracy on {len(holdout.test):,} held-out examples:")
+    print(f"Accuracy on {len(holdout.test):,} held-out examples (95% confidence interval):")
     for title, accuracy in accuracies.items():
-        print(f"  {accuracy:6.1%}  {title}")
+        low, high = wilson(accuracy * len(holdout.test), len(holdout.test))
+        print(f"  {accuracy:6.1%}  {title:<26}({100 * low:.1f}–{high:.1%})")
 
 
 def _apply(replica: Replica, unwanted: list[Learn], backup: Path) -> None:
