@@ -20,13 +20,18 @@ class KafkaClients:
 
     @property
     def admin(self):
-        self._admin = self._admin or KafkaAdminClient(bootstrap_servers=self.address.split(","))
+        self._admin = self._admin or KafkaAdminClient(
+            bootstrap_servers=self.address.split(","), request_timeout_ms=10_000
+        )
         return self._admin
 
     @property
     def producer(self):
         self._producer = self._producer or KafkaProducer(
-            bootstrap_servers=self.address.split(","), batch_size=65536, max_request_size=2**25
+            bootstrap_servers=self.address.split(","),
+            batch_size=65536,
+            max_request_size=2**25,
+            request_timeout_ms=10_000,
         )
         return self._producer
 

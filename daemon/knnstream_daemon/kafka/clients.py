@@ -29,6 +29,9 @@ from knnstream_daemon.kafka.options import (
 
 T = TypeVar("T")
 
+# A client may pick a hung broker several times in a row, and no public option shortens that wait.
+_HANDSHAKE_MS = 5000
+
 
 class KafkaUnavailable(KnnstreamError):
     """Kafka cannot be reached, or refuses what it was asked."""
@@ -102,11 +105,11 @@ def _connect(client_class: Any, options: Options) -> Any:
 
 
 def _construct(client_class: Any, options: Options) -> Any:
-    """A constructor that fails leaves its network thread running, so close that here."""
+    """Open the client's network here: a constructor that fails would leave its thread running."""
     networks = []
 
     def open_network(**config: Any) -> KafkaNetClient:
-        networks.append(KafkaNetClient(**config))
+        networks.append(KafkaNetClient(**config, socket_connection_setup_timeout_ms=_HANDSHAKE_MS))
         return networks[-1]
 
     try:

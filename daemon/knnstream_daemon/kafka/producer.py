@@ -39,12 +39,13 @@ class Producer:
         self._kafka = config.kafka
         self._on_result_refused = on_result_refused
         self._max_records = BATCHES_IN_FLIGHT * config.daemon.batch_size
-        self._client: KafkaProducer = connect_producer(config.kafka)
+        self._client: KafkaProducer = None
         self._idempotent = True
         self._refusals = RefusalPolicy(config.kafka.topics)
         self._failure: KafkaUnavailable | None = None
         self._deliveries: deque[Delivery] = deque()
         self._records = self._bytes = 0
+        self._connect()
 
     def is_ready(self) -> bool:
         """Whether records can be sent. Raises KafkaUnavailable if the brokers forbid it."""
@@ -90,6 +91,10 @@ class Producer:
         if self._client is None:
             overrides = {} if self._idempotent else _NOT_IDEMPOTENT
             self._client = connect_producer(self._kafka, **overrides)
+            # Otherwise the first record for a topic would block, asking a broker that may hang.
+            with kafka_errors("produce to Kafka"):
+                for topic in self._kafka.topics.produced:
+                    self._client.partitions_for(topic)
 
     def _disconnect(self) -> None:
         if self._client is not None:
