@@ -17,6 +17,7 @@ from kafka.admin import (
 
 from knnstream_daemon.config import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, connect_producer
+from knnstream_daemon.kafka.topics import ensure_topics
 from tests.daemon.deployment import examples, questions
 from tests.servers import free_port, old_brokers, wait_until
 from tests.servers.kafka_server import LIMITED_USERNAME, PASSWORD
@@ -29,6 +30,7 @@ def test_a_partition_without_a_leader_is_reported_and_the_others_go_on(deploymen
     for produced in (deployment.output, deployment.dead_letter, deployment.events):
         kafka.create_topic(produced)
     with kafka.second_broker(tmp_path / "broker") as second:
+        kafka.close_clients()  # They know only the brokers that were there when they connected.
         layout = {"assignments": {0: [second.node_id], 1: [kafka.node_id]}}
         kafka.admin.create_topics({topic: layout}, wait_for_metadata=True)
         daemon = deployment.start()
@@ -56,12 +58,20 @@ def test_a_partition_without_a_leader_is_reported_and_the_others_go_on(deploymen
         assert f"{topic}:0 has no leader" in replayed.err
 
         second.start()
+        kafka.close_clients()
         deployment.process(examples(1, start=3), partition=0)
         wait_until(lambda: daemon.metric("offline_partitions") == 0, "the report to end")
         assert deployment.result_ids() == ["e0", "e1", "e2", "e3"]
         kafka.admin.delete_topics([topic])
-        second.terminate()  # so that no later topic is given to it
+        second.terminate()
         kafka.close_clients()
+
+    def is_alone():  # so that no later test's topic is given to the second broker
+        kafka.close_clients()
+        return [b["is_fenced"] for b in kafka.admin.describe_cluster()["brokers"]].count(False) == 1
+
+    wait_until(is_alone, "the second broker to be gone")
+    kafka.close_clients()
 
 
 def test_brokers_that_come_back_at_other_addresses_are_found(deployment):
@@ -83,6 +93,13 @@ def test_bootstrap_servers_that_hang_are_passed_over(kafka_server, connect):
         for _ in range(5):
             with closing(connect(config)) as client:
                 assert client.config["bootstrap_servers"] == [kafka_server.address]
+
+
+def test_topics_are_created_although_the_broker_first_asked_is_gone(kafka_server, unique_name):
+    config = KafkaConfig(kafka_server.address)
+    with closing(connect_admin(config)) as admin:
+        admin._controller_id = 99
+        assert ensure_topics(admin, config, [unique_name]) == [unique_name]
 
 
 @pytest.mark.parametrize("restarted", [False, True])

@@ -1,9 +1,9 @@
-"""All that knnstream needs of kafka-python's private parts. Each has a test on a real broker."""
+"""All that knnstream needs of kafka-python's private parts."""
 
 from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
 from kafka.record.default_records import DefaultRecordBatch
 
@@ -24,6 +24,11 @@ def close_producer(producer: KafkaProducer) -> None:
     producer._sender.join()
     with suppress(KafkaError):
         producer.close(0)
+
+
+def forget_controller(admin: KafkaAdminClient) -> None:
+    """The client would go on asking the broker that it first asked, even if that has died."""
+    admin._controller_id = None
 
 
 def request_rejoin(consumer: KafkaConsumer) -> None:

@@ -14,6 +14,7 @@ from kafka.errors import (
     KafkaConfigurationError,
     KafkaError,
     KafkaTimeoutError,
+    UnknownBrokerIdError,
 )
 from kafka.net.compat import KafkaNetClient
 
@@ -78,7 +79,8 @@ def with_retries(request: Callable[[], T], seconds: float) -> T:
         try:
             return request()
         except KafkaError as error:
-            if not error.retriable or time.monotonic() > deadline:
+            is_passing = error.retriable or isinstance(error, UnknownBrokerIdError)
+            if not is_passing or time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
 

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition
@@ -19,6 +18,7 @@ from kafka.errors import (
 
 from knnstream.errors import InputError
 from knnstream_daemon.config import TOPIC_NAME, KafkaConfig
+from knnstream_daemon.kafka.client_internals import forget_controller
 from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors, with_retries
 
 _BROKER_DEFAULT = -1
@@ -103,8 +103,12 @@ def ensure_topics(admin: KafkaAdminClient, config: KafkaConfig, names: Sequence[
         "num_partitions": config.new_topics.partitions,
         "replication_factor": config.new_topics.replication_factor or _BROKER_DEFAULT,
     }
+
+    def create() -> Any:
+        forget_controller(admin)
+        return admin.create_topics(dict.fromkeys(missing, layout), raise_errors=False)
+
     with kafka_errors(f"create {', '.join(missing)}"):
-        create = partial(admin.create_topics, dict.fromkeys(missing, layout), raise_errors=False)
         created = with_retries(create, config.timeout_seconds)
         for topic in created["topics"]:
             # Replicas that start together race to create them.
