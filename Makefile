@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Kernels check no bounds, so the tests that drive them hardest run once more with checks.
+ENGINE_TESTS := $(addprefix tests/library/test_,index.py confidence.py corrections.py honesty.py)
 
 .PHONY: demo test lint tools servers stack faults cluster-faults check-install bench clean
 
@@ -8,6 +10,7 @@ demo: .venv/installed  ## tag a sample stream, with no servers
 
 test: lint tools  ## the linter, the type checker and all tests
 	$(BIN)/pytest
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ENGINE_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

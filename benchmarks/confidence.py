@@ -9,7 +9,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from benchmarks.corpora import (
     SINGLE_LABEL,
     Data,
-    best_is_right,
+    calibration_error,
     header,
     main,
     percent,
@@ -34,7 +34,12 @@ def calibration(data: Data) -> None:
         model = classifier.model
         model.apply([model.configure(model.settings.updated({"min_confidence": 0.9}))])
         strict = classifier.tag_many(texts(test))
-        row(corpus, f"{_ece(results, test):.3f}", *_answers(results, test), *_answers(strict, test))
+        row(
+            corpus,
+            f"{calibration_error(results, test):.3f}",
+            *_answers(results, test),
+            *_answers(strict, test),
+        )
 
 
 def out_of_scope(data: Data) -> None:
@@ -80,12 +85,6 @@ def multi_label(data: Data) -> None:
         wanted = [each.labels for each in test]
         matrix = MultiLabelBinarizer().fit([*given, *wanted]).transform
         row(corpus, 100 * f1_score(matrix(wanted), matrix(given), average="micro"))
-
-
-def _ece(results: list[Result], rows: list[Learn]) -> float:
-    sure = np.array([each.candidates[0].confidence if each.candidates else 0 for each in results])
-    bins = np.minimum(sure * 15, 14).astype(int)
-    return float(np.abs(np.bincount(bins, sure - best_is_right(results, rows))).sum() / len(rows))
 
 
 def _answers(results: list[Result], rows: list[Learn]) -> tuple[float, float]:

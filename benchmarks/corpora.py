@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from knnstream import Classifier, Result
 from knnstream.events import Learn
 
@@ -84,6 +86,13 @@ def best_is_right(results: Sequence[Result], rows: Sequence[Learn]) -> list[bool
 
 def accuracy(classifier: Classifier, rows: Sequence[Learn]) -> float:
     return percent(best_is_right(classifier.tag_many(texts(rows)), rows))
+
+
+def calibration_error(results: Sequence[Result], rows: Sequence[Learn]) -> float:
+    """ECE: the mean gap between the best candidate's confidence and its accuracy, in 15 bins."""
+    sure = np.array([each.candidates[0].confidence if each.candidates else 0 for each in results])
+    bins = np.minimum(sure * 15, 14).astype(int)
+    return float(np.abs(np.bincount(bins, sure - best_is_right(results, rows))).sum() / len(rows))
 
 
 def percent(flags: Sequence[bool]) -> float:

@@ -19,7 +19,7 @@ from knnstream.messages import Message
 from knnstream.model import Model
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.replica import Replica
-from knnstream.results import Category, Result
+from knnstream.results import Category, Conflict, Result
 from knnstream.settings import ModelSettings
 from knnstream.snapshot import read_snapshot, write_snapshot
 from knnstream.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
@@ -107,8 +107,7 @@ class Classifier:
         """Remove an example or an observed text. Return whether there was one."""
         id = arguments.clean_id(id)
         with self._lock:
-            stored = id in self.model.examples or self.model.is_clustered(id)
-            stored |= bool(self._memory.recall([id]) or self.model.taxonomy.displaced(id))
+            stored = self.model.holds(id) or bool(self._memory.recall([id]))
             self._apply([Forget(id)])
         return stored
 
@@ -143,6 +142,11 @@ class Classifier:
     def categories(self) -> list[Category]:
         with self._lock:
             return self.model.categories()
+
+    def conflicts(self) -> list[Conflict]:
+        """The examples that a later label of the same text, or of a close variant, overrules."""
+        with self._lock:
+            return self.model.conflicts()
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category's members except `leave_out`."""

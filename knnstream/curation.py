@@ -78,6 +78,8 @@ def apply(model: "Model", event: Curation) -> None:
             for member in _untaught(model, event):
                 model.store(member, [event.target])
         case Delete() if cluster:
+            for each in cluster.members:
+                model.unsample(each.id)
             model.discovery.reject(cluster)
         case Delete():
             _delete(model, event.label)
@@ -123,9 +125,12 @@ def _move(model: "Model", event: Move) -> None:
 
 def _move_examples(model: "Model", old: str, new: str) -> None:
     if new in model.taxonomy.members:
-        for id in list(model.taxonomy.members[old]):
-            example = model.examples[id]
-            model.store(example, [new if label == old else label for label in example.labels])
+        model.replace_labels(
+            {
+                id: [new if label == old else label for label in model.examples[id].labels]
+                for id in model.taxonomy.members[old]
+            }
+        )
     else:
         model.taxonomy.rename(old, new)
         if model.has_engine:
@@ -134,11 +139,14 @@ def _move_examples(model: "Model", old: str, new: str) -> None:
 
 def _delete(model: "Model", label: str) -> None:
     doomed = set(model.catalog.taught(label))
-    for member in model.members(label):
-        if kept := [each for each in model.examples[member.id].labels if each not in doomed]:
-            model.store(member, kept)
-        else:
-            model.remove(member.id)
+    kept = {
+        member.id: [each for each in model.examples[member.id].labels if each not in doomed]
+        for member in model.members(label)
+    }
+    model.replace_labels({id: labels for id, labels in kept.items() if labels})
+    for id, labels in kept.items():
+        if not labels:
+            model.remove(id)
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
 

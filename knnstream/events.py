@@ -69,6 +69,14 @@ class Observe(_Event, frozen=True):
     shares: dict[str, int] = {}  # Of SHARE_SCALE taught examples, how many hold each word.
 
 
+class Sample(_Event, frozen=True):
+    """Add an unlabelled message to the sample of the traffic, as hashes of terms and clauses."""
+
+    id: str
+    buckets: bytes
+    clauses: tuple[int, ...] = ()
+
+
 class Move(_Event, frozen=True):
     """Rename a taught subtree, merging it with whatever is at `target` already.
 
@@ -109,5 +117,5 @@ class Compact(_Event, frozen=True):
 
 Teaching = Learn | Relabel | Forget
 Curation = Move | Adopt | Delete
-Event = Teaching | Observe | Curation | Configure | Compact
+Event = Teaching | Observe | Sample | Curation | Configure | Compact
 Erasure = Forget | Delete | Compact  # The store shrinks with the snapshot after one.

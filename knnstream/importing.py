@@ -160,13 +160,7 @@ def teach(replica: Replica, events: Sequence[Teaching], advance: Callable[[int],
 def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:
     stored = model.examples.get(event.id)
     if isinstance(event, Forget):
-        is_held = (
-            stored
-            or model.is_clustered(event.id)
-            or model.taxonomy.displaced(event.id)
-            or event.id in recent_ids
-        )
-        return "forgotten" if is_held else "unchanged"
+        return "forgotten" if model.holds(event.id) or event.id in recent_ids else "unchanged"
     if stored is None:
         return "added"
     if _texts_differ(stored, event):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
-from msgspec import msgpack, structs
+from msgspec import structs
 
 from knnstream import admission, curation
 from knnstream.catalog import Catalog
@@ -25,6 +25,7 @@ from knnstream.events import (
     Move,
     Observe,
     Relabel,
+    Sample,
 )
 from knnstream.fingerprint import fingerprint, index_settings
 from knnstream.forgotten import ForgottenIds
@@ -37,16 +38,18 @@ from knnstream.records import (
     record_settings,
     restore_settings,
 )
-from knnstream.results import Category, Counts, Placement, Result
+from knnstream.results import Category, Conflict, Counts, Placement, Result
 from knnstream.reused_ids import Text, displaced_id, is_edit
 from knnstream.settings import ModelSettings
 from knnstream.taught.answers import answers
-from knnstream.taught.engine import CHUNK, Engine, Slots
+from knnstream.taught.engine import CHUNK, Engine
 from knnstream.taught.explain import explain as add_explanation
+from knnstream.taught.traffic import Sketch
 from knnstream.taxonomy import Taxonomy
 
 _TOKENS = 1000  # How many of the latest curation events are remembered.
 _REBUILD_STEP = 64  # Examples between two reports of progress.
+_MOST_PRACTICE = 20_000
 
 # Is told how many examples have been indexed, and how many there are.
 Progress = Callable[[int, int], None]
@@ -72,8 +75,7 @@ class Model:
         model = cls.__new__(cls)
         model._restore(frozen.record)
         if has_usable_engine(frozen.record):
-            slots = msgpack.decode(frozen.engine["slots"], type=Slots)
-            model._use(Engine(model.settings, slots, frozen.engine))
+            model._use(Engine(model.settings, model.examples, frozen.engine))
         return model
 
     def freeze(self) -> Frozen:
@@ -129,6 +131,24 @@ class Model:
     def is_clustered(self, id: str) -> bool:
         return id in self.discovery.clusters.by_member
 
+    def holds(self, id: str) -> bool:
+        """Whether a forget of this id would remove anything."""
+        is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
+        return bool(is_stored) or (self._engine is not None and id in self._engine.traffic)
+
+    def is_fair(self, id: str) -> bool:
+        """Whether an example's label looks fairly drawn, not picked by the answer it got."""
+        return self._engine is not None and self._engine.is_fair(id)
+
+    def conflicts(self) -> list[Conflict]:
+        """The examples that a later label of the same text, or of a close variant, overrules."""
+        found: dict[str, Conflict] = {}
+        for old, new in self.engine.overruled():
+            older, newer = self.examples[old], self.examples[new]
+            if set(older.labels) != set(newer.labels):
+                found.setdefault(old, Conflict(old, older.text, older.labels, new, newer.labels))
+        return [found[id] for id in self.examples if id in found]
+
     def is_forgotten(self, id: str) -> bool:
         return id in self._forgotten
 
@@ -143,9 +163,10 @@ class Model:
 
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
-        results, novel = self._judge(documents, explain)
+        read = self.engine.without_boilerplate(documents)
+        results, novel = self._judge(read, explain)
         if self.discovery.clusters.by_number:
-            for position, event in self._observations(documents, results, novel).items():
+            for position, event in self._observations(documents, read, results, novel).items():
                 self.place(results[position], self.look_up(event))
         return results
 
@@ -153,15 +174,19 @@ class Model:
         self, documents: Sequence[Document], explain: bool = False
     ) -> tuple[list[Result], dict[int, Observe]]:
         """Tag by the taught model alone. Also return an event for each novel document."""
-        results, novel = self._judge(documents, explain)
-        return results, self._observations(documents, results, novel)
+        read = self.engine.without_boilerplate(documents)
+        results, novel = self._judge(read, explain)
+        return results, self._observations(documents, read, results, novel)
 
     def sample(self, document: Document, pending: int) -> Event | None:
         """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
 
         `pending` counts the events that earlier calls returned and that are yet to be applied.
         """
-        return None
+        if not self.engine.traffic.wants(document.id, pending):
+            return None
+        sketch = self.engine.sketch(document)
+        return Sample(document.id, sketch.buckets, sketch.clauses)
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
@@ -226,12 +251,17 @@ class Model:
     def rebuild(self, progress: Progress | None = None) -> Engine:
         """Derive a new engine from the examples, in their order."""
         self._engine, self.engine_fits = None, False
-        engine, total = Engine(self.settings), len(self.examples)
+        engine, total = Engine(self.settings, self.examples), len(self.examples)
         for done, example in enumerate(self.examples.values()):
             if progress and done % _REBUILD_STEP == 0:
                 engine.flush()
                 progress(done, total)
-            engine.learn(example, is_new=True)
+            engine.learn(example)
+        # After one pass in a skewed order, the vectors lean towards its end.
+        for _ in range(min(total, _MOST_PRACTICE) // _REBUILD_STEP):
+            engine.practise(_REBUILD_STEP)
+            if progress:
+                progress(total - 1, total)
         engine.flush()
         if progress:
             progress(total, total)
@@ -248,19 +278,30 @@ class Model:
         is_new = example.id not in self.examples
         if self.is_clustered(example.id) and (is_new or is_edit(self._member(example.id), example)):
             self.discovery.release(example.id)
-        self.remove(example.id)
+        if not is_new:
+            self.taxonomy.remove(example.id)
         self._forgotten.discard(example.id)
         self.taxonomy.add(example)
         if self._engine:
-            self._engine.learn(example, is_new)
-        self._evict()
+            self._engine.learn(example)
+        self._evict(refit=False)
 
-    def remove(self, id: str) -> None:
+    def replace_labels(self, labels_by_id: Mapping[str, Iterable[str]]) -> None:
+        """Relabel examples for curation, which must not make one copy of a text the latest."""
+        for example in self.taxonomy.relabel(labels_by_id):
+            if self._engine:
+                self._engine.relabel(example)
+
+    def remove(self, id: str, refit: bool = True) -> None:
         """Drop an example. Like `store`, it is a step of applying an event."""
         if id in self.examples:
             self.taxonomy.remove(id)
             if self._engine:
-                self._engine.forget(id)
+                self._engine.forget(id, refit)
+
+    def unsample(self, id: str) -> None:
+        if self._engine:
+            self._engine.unsample(id)
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True
@@ -289,10 +330,7 @@ class Model:
             forgotten_at=dict(self._forgotten.times),
             tokens=list(self._tokens),
         )
-        if self._engine is None:
-            return Frozen(record, {})
-        engine = {"slots": msgpack.encode(self.engine.slots), **self.engine.arrays.in_use()}
-        return Frozen(record, engine)
+        return Frozen(record, self._engine.save() if self._engine else {})
 
     def _judge(
         self, documents: Sequence[Document], explain: bool
@@ -312,14 +350,18 @@ class Model:
         return results, novel
 
     def _observations(
-        self, documents: Sequence[Document], results: list[Result], novel: list[int]
+        self,
+        documents: Sequence[Document],
+        read: Sequence[Document],
+        results: list[Result],
+        novel: list[int],
     ) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off":
             return {}
         events, separator = {}, self.settings.separator
         for position in novel:
-            candidates = results[position].candidates
-            if event := observation(documents[position], candidates, self.engine, separator):
+            document, candidates = documents[position], results[position].candidates
+            if event := observation(document, read[position], candidates, self.engine, separator):
                 events[position] = event
         return events
 
@@ -333,6 +375,11 @@ class Model:
     def _member(self, id: str) -> Document:
         member = self.discovery.member(id)
         return Document(id, member.text, member.title)
+
+    def _sample(self, event: Sample) -> None:
+        if self._engine:
+            buckets = b"" if event.id in self._forgotten else event.buckets
+            self._engine.sample(event.id, Sketch(buckets, event.clauses))
 
     def _stored(self, event: Relabel) -> Document:
         if self.is_clustered(event.id):
@@ -353,6 +400,8 @@ class Model:
         if isinstance(event, Compact):
             self.engine_fits = False
             return None
+        if isinstance(event, Sample):
+            return self._sample(event)
         if isinstance(event, Curation):
             if event.token in self._tokens:
                 return None
@@ -370,6 +419,7 @@ class Model:
                 for id in (event.id, *displaced):
                     self.remove(id)
                 self._forgotten.add(event)
+                self.unsample(event.id)
             case Move() | Adopt() | Delete():
                 curation.apply(self, event)
         return None
@@ -380,13 +430,13 @@ class Model:
         self.answer_with(self._own_settings)
         if index_settings(self.settings) != index_settings(self._engine_settings):
             self.engine_fits = False
-        self._evict()
+        self._evict(refit=True)
         if separator != self.settings.separator:
             curation.respell(self)
 
-    def _evict(self) -> None:
+    def _evict(self, refit: bool) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
-            self.remove(self.taxonomy.oldest_of_largest())
+            self.remove(self.taxonomy.oldest_of_largest(), refit)
 
 
 def warm_up() -> None:
@@ -394,3 +444,4 @@ def warm_up() -> None:
     model = Model()
     model.apply([Learn("1", "预热", ("warm",)), Forget("1")])
     model.judge([Document("2", "预热")])
+    model.sample(Document("2", "预热"), 0)

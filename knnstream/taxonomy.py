@@ -1,7 +1,7 @@
 """The examples and their categories: the durable data from which the index is derived."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from knnstream.events import Learn
 from knnstream.labels import (
@@ -61,6 +61,22 @@ class Taxonomy:
             old = self.examples[id]
             labels = tuple(target if label == source else label for label in old.labels)
             self.examples[id] = Learn(id, old.text, labels, old.title)
+
+    def relabel(self, labels_by_id: Mapping[str, Iterable[str]]) -> list[Learn]:
+        """Change the labels of examples, which keep their places. Return them."""
+        touched: set[str] = set()
+        for id, labels in labels_by_id.items():
+            old = self.examples[id]
+            self.examples[id] = Learn(id, old.text, tuple(dict.fromkeys(labels)), old.title)
+            touched.update(old.labels, self.examples[id].labels)
+        for label in touched:
+            self.members.pop(label, None)
+        for example in self.examples.values() if touched else ():
+            for label in example.labels:
+                if label in touched:
+                    self.members.setdefault(label, {})[example.id] = None
+        self._by_size = None
+        return [self.examples[id] for id in labels_by_id]
 
     def labels_within(self, ancestor: str, separator: str) -> list[str]:
         return sorted(label for label in self.members if is_within(label, ancestor, separator))

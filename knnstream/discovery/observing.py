@@ -11,13 +11,21 @@ _LIKELY = 0.3  # The confidence from which the best candidate suggests a parent.
 
 
 def observation(
-    document: Document, candidates: Sequence[Candidate], engine: Engine, separator: str
+    document: Document,
+    read: Document,
+    candidates: Sequence[Candidate],
+    engine: Engine,
+    separator: str,
 ) -> Observe | None:
-    """Return None if the part of the text that is kept has no words."""
-    kept = Document(document.id, document.text[:MAX_NOVEL_CHARS], document.title[:MAX_NOVEL_CHARS])
-    words = tuple(engine.analyzer.document_words(kept))
+    """`read` is the document without boilerplate. Return None if its opening has no words."""
+    kept = _opening(document)
+    words = tuple(engine.analyzer.document_words(_opening(read)))
     if not words:
         return None
     is_likely = candidates and candidates[0].confidence >= _LIKELY
     parent = candidates[0].label.rpartition(separator)[0] if is_likely else ""
     return Observe(kept.id, kept.text, words, parent, kept.title, engine.shares(words))
+
+
+def _opening(document: Document) -> Document:
+    return Document(document.id, document.text[:MAX_NOVEL_CHARS], document.title[:MAX_NOVEL_CHARS])

@@ -20,8 +20,15 @@ EXAMPLE = np.dtype(
         ("labels", "i4"),
         ("word_scale", "f4"),  # Brings the words alone to unit length.
         ("cluster", "i4"),
+        ("signature", "i8"),
+        ("taught_at", "i8"),  # By the clock in TOTALS, which counts labels.
+        ("fair", "i2"),  # Whether it was labelled without regard to the answer it got.
+        ("corrects", "i2"),  # Whether the other examples gave it a wrong answer.
+        ("next_free", "i4"),
     ]
 )
+NO_SLOT = -1
+LINK = np.dtype([("first", "i4"), ("next", "i4")])
 CLUSTER = np.dtype([("members", ROW), ("centre", ROW), ("next_free", "i8")])
 NO_CLUSTER = -1
 
@@ -29,12 +36,15 @@ TOTALS = np.dtype(
     [
         ("examples", "i8"),
         ("example_slots", "i8"),
+        ("free_example", "i8"),
         ("clusters", "i8"),
         ("cluster_slots", "i8"),
         ("free_cluster", "i8"),
         ("terms", "i8"),
         ("category_slots", "i8"),
         ("random", "i8"),
+        ("clock", "i8"),
+        ("sampled", "i8"),  # Messages in the sample of the traffic.
     ]
 )
 
@@ -61,6 +71,7 @@ class Index(NamedTuple):
     floats: Array  # The same, seen as two floats each.
     terms: Array
     examples: Array
+    links: Array  # From a signature to its example.
     clusters: Array
     totals: Array
     parameters: Array

@@ -31,7 +31,7 @@ def answers(
     novel: list[int] = []
     summaries = verdicts.summaries[:size].tolist()
     for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
-        ranked, is_novel, cluster, lead, _, _ = summary
+        ranked, is_novel, is_doubtful, cluster, lead, _, _, _ = summary
         ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
         result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
         results.append(result)
@@ -51,6 +51,10 @@ def answers(
         clear = lead > settings.margin or settings.multi_label
         if not clear or confidence < settings.min_confidence:
             label, confidence = _walk(verdicts, row, ranked, names, settings)
+        if is_doubtful and label != best.label:
+            result.reason, result.cluster = "novel", None
+            novel.append(row)
+            continue
         if label is None:
             result.reason = "unsure"
             continue

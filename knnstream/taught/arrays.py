@@ -5,16 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from knnstream.compiling import Array
-from knnstream.index import layout
+from knnstream.index import layout, signatures
 from knnstream.index.pool import CELL, LEDGER, Pool
 from knnstream.index.terms import TERM, move_terms
 from knnstream.settings import ModelSettings
-from knnstream.taught.confidence import new_calibration
+from knnstream.taught.calibration import new_calibration, new_signs
+from knnstream.taught.categories import CATEGORY
+from knnstream.taught.confidence import SIGNALS
 from knnstream.taught.judging import RANKED
-from knnstream.taught.learning import assume
+from knnstream.taught.learning import count_prior
+from knnstream.taught.novelty import TRAFFIC_BUCKETS
 from knnstream.taught.room import cells_needed, lacks_terms
 from knnstream.taught.state import Scratch, State
-from knnstream.taught.vectors import CATEGORY, new_fitting
+from knnstream.taught.vectors import new_fitting
 from knnstream.text.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
 from knnstream.text.prior import common_words
 
@@ -25,13 +28,14 @@ class Arrays:
     def __init__(self, settings: ModelSettings, saved: Mapping[str, Array] | None = None) -> None:
         self._settings = settings
         self._bag = new_bag()
+        self.traffic = np.zeros(TRAFFIC_BUCKETS, np.int16)
         self._named = _empty() if saved is None else _typed(saved)
         self._parameters = _parameters(settings)
         self._assemble()
         if saved is None:
             words = common_words()
             texts = pack(TITLE_END + word for word in words)
-            assume(self.state.index, self._bag, texts, np.array([*words.values()]))
+            count_prior(self.state.index, self._bag, texts, np.array([*words.values()]))
 
     def total(self, name: str) -> int:
         return int(self._named["totals"][0][name])
@@ -77,17 +81,23 @@ class Arrays:
             floats=named["cells"].view(np.float32),
             terms=named["terms"],
             examples=named["examples"],
+            links=np.full(len(named["examples"]) + 1, layout.NO_SLOT, layout.LINK),
             clusters=named["clusters"],
             totals=named["totals"],
             parameters=self._parameters,
         )
-        self.state = State(index, named["categories"], named["calibration"])
+        signatures.link_all(index)
+        self.state = State(
+            index, named["categories"], named["calibration"], named["signs"], self.traffic
+        )
         self.scratch = Scratch(
             bag=self._bag,
             search=layout.new_search(self._settings.index, len(named["examples"])),
             fitting=new_fitting(len(named["categories"])),
             scores=np.zeros(len(named["categories"]), np.float32),
             best=np.zeros(RANKED, CELL),
+            signals=np.zeros(SIGNALS, np.float32),
+            system=np.zeros((SIGNALS, SIGNALS + 1)),
         )
 
 
@@ -101,9 +111,11 @@ def _empty() -> dict[str, Array]:
         "categories": np.zeros(0, CATEGORY),
         "totals": np.zeros(1, layout.TOTALS),
         "calibration": new_calibration(),
+        "signs": new_signs(),
     }
     named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
     named["totals"]["free_cluster"] = layout.NO_CLUSTER
+    named["totals"]["free_example"] = layout.NO_SLOT
     return named
 
 

@@ -1,46 +1,52 @@
-"""The taught model's Python face: ids and labels in, slots and kernel calls behind it."""
+"""The engine: everything that is derived from the examples in order to score a text.
 
-from collections.abc import Mapping, Sequence
+It takes ids, texts and labels. Slots, arrays and kernel calls stay behind it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
-from knnstream.compiling import Array
 from knnstream.events import SHARE_SCALE, Document, Learn
+from knnstream.index.layout import NO_SLOT
 from knnstream.settings import ModelSettings
 from knnstream.taught import judging, learning
 from knnstream.taught.arrays import Arrays
-from knnstream.text import Analyzer
+from knnstream.taught.learning import UNJUDGED
+from knnstream.taught.novelty import TRAFFIC_BUCKETS
+from knnstream.taught.pinning import VARIANT_SIMILARITY
+from knnstream.taught.slots import Slots
+from knnstream.taught.traffic import SIZE, Sketch, TrafficSample
+from knnstream.text import Analyzer, boilerplate
 from knnstream.text.features import TITLE_END, Texts, pack
 from knnstream.text.prior import PRIOR_TEXTS
 
 # Texts to a kernel call. A kernel holds the interpreter lock, which heartbeats need too.
 CHUNK = 256
-
-
-class Slots(Struct):
-    """What the numbers in the arrays stand for."""
-
-    ids: list[str] = []
-    free: list[int] = []
-    labels: list[str] = []
+_SKETCHED_TERMS = 512
+_NOW = 0  # As the time of a lesson.
 
 
 class Engine:
-    """Lessons wait in a queue so that a run of them takes one kernel call."""
+    """`examples` is the owner's own mapping, in which older copies of a text are looked up.
+
+    Examples wait in a queue until `flush`, so that a run of them takes one kernel call.
+    """
 
     def __init__(
         self,
         settings: ModelSettings,
-        slots: Slots | None = None,
-        saved: Mapping[str, Array] | None = None,
+        examples: Mapping[str, Learn],
+        saved: Mapping[str, Any] | None = None,
     ) -> None:
         self.analyzer = Analyzer(settings)
+        self.examples = examples
         self.arrays = Arrays(settings, saved)
-        self.slots = slots or Slots()
-        self._slot_of = dict(zip(self.slots.ids, range(len(self.slots.ids)), strict=True))
-        self._number_of = {label: number for number, label in enumerate(self.slots.labels)}
-        self._queue: list[tuple[Learn, int, bool]] = []
+        self.slots = Slots(saved["slots"] if saved else None)
+        self.traffic = TrafficSample(self.arrays.traffic, saved["traffic"] if saved else None)
+        self._boilerplate = self.traffic.boilerplate()
+        self._queue: dict[str, tuple[Document | Learn, list[int], int, int]] = {}
         self._verdicts = judging.Verdicts(
             summaries=np.zeros(CHUNK, judging.VERDICT),
             categories=np.zeros((CHUNK, judging.RANKED), np.int32),
@@ -48,12 +54,20 @@ class Engine:
             confidences=np.zeros((CHUNK, judging.RANKED)),
         )
 
-    def judge(self, documents: Sequence[Document], multi_label: bool) -> judging.Verdicts:
+    def save(self) -> dict[str, Any]:
+        """Named runs of bytes. The arrays among them are not copied."""
+        return {"slots": self.slots.save(), "traffic": self.traffic.save(), **self.arrays.in_use()}
+
+    def judge(self, documents: Sequence[Document | Learn], multi_label: bool) -> judging.Verdicts:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
         arrays = self.arrays
         texts = self._pack(documents)
         judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
         return self._verdicts
+
+    def without_boilerplate(self, documents: Sequence[Document]) -> Sequence[Document]:
+        """Each document without the clauses that recur in the traffic, if it reads better so."""
+        return [self._best_reading(each) for each in documents] if self._boilerplate else documents
 
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
         """The ids and similarities of the nearest examples, nearest first."""
@@ -72,67 +86,167 @@ class Engine:
         pairs = zip(distinct, holders.tolist(), strict=True)
         return {word: share for word, count in pairs if (share := int(count * scale))}
 
-    def learn(self, example: Learn, is_new: bool) -> None:
-        for label in example.labels:
-            if label not in self._number_of:
-                self._add_category(label, example.labels)
-        if self.slots.free:
-            slot = self.slots.free.pop()
-            self.slots.ids[slot] = example.id
-        else:
-            slot = len(self.slots.ids)
-            self.slots.ids.append(example.id)
-        self._slot_of[example.id] = slot
-        self._queue.append((example, slot, is_new))
-        if len(self._queue) == CHUNK:
+    def is_fair(self, id: str) -> bool:
+        """Whether the example is fairly drawn, and so are the labels that are coming now."""
+        state, slot = self.arrays.state, self.slots.slot_of.get(id)
+        is_unfair = slot is not None and not state.index.examples[slot]["fair"]
+        return not is_unfair and not state.calibration[0]["picked"]
+
+    def overruled(self) -> Iterator[tuple[str, str]]:
+        """Pairs of ids: an older example, and a later one that decides its words or close ones."""
+        slots, records = self.slots, self.arrays.state.index.examples
+        for slot in np.argsort(-records["taught_at"][: len(slots.ids)]).tolist():
+            if not (id := slots.ids[slot]):
+                continue
+            older = [slot]
+            if records[slot]["corrects"]:
+                example = self.examples[id]
+                for other, similarity in self.neighbors(Document(id, example.text, example.title)):
+                    place = slots.slot_of[other]
+                    is_older = records[place]["taught_at"] < records[slot]["taught_at"]
+                    if is_older and similarity >= VARIANT_SIMILARITY:
+                        older.append(place)
+                        yield other, id
+            for place in older:
+                for copy in slots.older_copies.get(int(records[place]["signature"]), ()):
+                    yield copy, id
+
+    def learn(self, example: Learn) -> None:
+        """Learn an example, in place of any other with its id."""
+        self._enqueue(example, _NOW, self._remove(example.id, refit=False))
+
+    def relabel(self, example: Learn) -> None:
+        """Change an example's labels without making it any more recent."""
+        self.flush()
+        if example.id in self.slots.slot_of:
+            self._enqueue(example, *self._vacate(example.id, refit=False)[1:])
             self.flush()
 
-    def forget(self, id: str) -> None:
-        self.flush()
-        slot = self._slot_of.pop(id)
-        self.slots.ids[slot] = ""
-        self.slots.free.append(slot)
-        while not learning.forget(self.arrays.state, self.arrays.scratch, slot):
-            self.arrays.make_room()
+    def forget(self, id: str, refit: bool = True) -> None:
+        """Drop an example. A copy of its text that it stood in front of comes back.
+
+        The others were fitted around it, so some must be refitted, unless learning does that.
+        """
+        self._remove(id, refit)
 
     def rename(self, source: str, target: str) -> None:
         """Give a category a label that no example has."""
         self.flush()
-        if target in self._number_of:
-            self.slots.labels[self._number_of[target]] = ""
-        self._number_of[target] = self._number_of.pop(source)
-        self.slots.labels[self._number_of[target]] = target
+        if source in self.slots.number_of:
+            self.slots.name(self.slots.number_of[source], target)
+
+    def sketch(self, document: Document) -> Sketch:
+        """What the sample of the traffic keeps of a message."""
+        arrays = self.arrays
+        size = judging.count_terms(arrays.state.index, arrays.scratch.bag, self._pack([document]))
+        terms = arrays.scratch.bag.features["term"][: min(size, _SKETCHED_TERMS)]
+        buckets = np.unique(terms % TRAFFIC_BUCKETS).astype("<u4")
+        return Sketch(buckets.tobytes(), boilerplate.clause_hashes(document.text))
+
+    def sample(self, id: str, sketch: Sketch) -> None:
+        self.flush()
+        is_full = len(self.traffic) == SIZE
+        if self.traffic.add(id, sketch):
+            self._note_traffic()
+            # One message in place of another changes far less than one more.
+            changed = 1 / len(self.traffic) / (8 if is_full else 1)
+            self._maintain(0, changed, fairly=False)
+
+    def unsample(self, id: str) -> None:
+        self.flush()
+        self.traffic.discard(id)
+        self._note_traffic()
+
+    def practise(self, rounds: int) -> None:
+        """Refit random examples, as much as learning `rounds` more would."""
+        self.flush()
+        for _ in range(rounds):
+            self._maintain(1, 1 / max(self.arrays.total("examples"), 1), fairly=False)
 
     def flush(self) -> None:
-        queue, self._queue = self._queue, []
+        queue, self._queue = self._queue, {}
         if not queue:
             return
-        rows: list[tuple[int, int, int, bool]] = []
+        rows: list[tuple[int, ...]] = []
         numbers: list[int] = []
-        for example, slot, is_new in queue:
-            rows.append((slot, len(numbers), len(example.labels), is_new))
-            numbers += [self._number_of[label] for label in example.labels]
+        for _, categories, taught_at, fair in queue.values():
+            rows.append((len(numbers), len(categories), taught_at, fair, NO_SLOT, 0, 0))
+            numbers += categories
         lessons, labels = np.array(rows, learning.LESSON), np.array(numbers)
-        texts, arrays = self._pack([example for example, _, _ in queue]), self.arrays
+        texts, arrays, done = self._pack([each[0] for each in queue.values()]), self.arrays, 0
         while True:
-            learned = learning.learn(arrays.state, arrays.scratch, texts, lessons, labels)
-            if learned == len(lessons):
-                return
-            arrays.make_room(examples=len(self.slots.ids))
-            texts, lessons = Texts(texts.characters, texts.bounds[learned:]), lessons[learned:]
+            rest = Texts(texts.characters, texts.bounds[done:])
+            done += learning.learn(arrays.state, arrays.scratch, rest, lessons[done:], labels)
+            if done == len(lessons):
+                break
+            arrays.make_room(examples=arrays.total("examples") + 1)
+        for id, (*_, slot, signature, displaced_at) in zip(queue, lessons.tolist(), strict=True):
+            self.slots.occupy(slot, id, signature, displaced_at)
+
+    def _best_reading(self, document: Document) -> Document:
+        if not (rest := boilerplate.without(document.text, self._boilerplate)):
+            return document
+        self.flush()
+        shorter = Document(document.id, rest, document.title)
+        whole, part = self.judge([document, shorter], multi_label=False).summaries[:2]
+        is_better = whole["novel"] or part["top"] > whole["top"]
+        return shorter if is_better and whole["copy"] == NO_SLOT else document
+
+    def _enqueue(self, example: Learn, taught_at: int, fair: int) -> None:
+        read: Document | Learn = example
+        if self._boilerplate:
+            read = self._best_reading(Document(example.id, example.text, example.title))
+        for label in example.labels:
+            if label not in self.slots.number_of:
+                self._add_category(label, example.labels)
+        numbers = [self.slots.number_of[label] for label in example.labels]
+        self._queue[example.id] = (read, numbers, taught_at, fair)
+        if len(self._queue) == CHUNK:
+            self.flush()
+
+    def _remove(self, id: str, refit: bool) -> int:
+        """Take an example out, if there is one, and return whether it was fairly drawn."""
+        slots = self.slots
+        if not (id in slots.slot_of or id in slots.waiting or id in self._queue):
+            return UNJUDGED
+        self.flush()
+        if id in slots.waiting:
+            slots.stop_waiting(id)
+            return UNJUDGED
+        signature, _, fair = self._vacate(id, refit)
+        if signature in slots.older_copies:
+            older = next(reversed(slots.older_copies[signature]))
+            self._enqueue(self.examples[older], slots.stop_waiting(older), fair)
+        return fair
+
+    def _vacate(self, id: str, refit: bool) -> tuple[int, int, int]:
+        """Free an example's slot. Return its signature, when it was taught and its fairness."""
+        slot = self.slots.vacate(id)
+        record = self.arrays.state.index.examples[slot]
+        facts = int(record["signature"]), int(record["taught_at"]), int(record["fair"])
+        while not learning.forget(self.arrays.state, self.arrays.scratch, slot):
+            self.arrays.make_room()
+        if refit:
+            self._maintain(1, 1 / max(self.arrays.total("examples"), 1), fairly=bool(facts[2]))
+        return facts
+
+    def _maintain(self, rounds: int, changed: float, fairly: bool) -> None:
+        arrays = self.arrays
+        while rounds := learning.maintain(arrays.state, arrays.scratch, rounds, changed, fairly):
+            arrays.make_room()
+
+    def _note_traffic(self) -> None:
+        self.arrays.state.index.totals["sampled"] = len(self.traffic)
+        self._boilerplate = self.traffic.boilerplate()
 
     def _add_category(self, label: str, siblings: tuple[str, ...]) -> None:
         self.flush()
         labels = self.slots.labels
         unused = np.flatnonzero(self.arrays.state.categories["holders"][: len(labels)] == 0)
         number = next((int(n) for n in unused if labels[n] not in siblings), len(labels))
-        if number == len(labels):
-            labels.append("")
-            self.arrays.make_room(categories=len(labels))
-            self.arrays.state.index.totals["category_slots"] = len(labels)
-        self._number_of.pop(labels[number], None)
-        labels[number] = label
-        self._number_of[label] = number
+        self.slots.name(number, label)
+        self.arrays.make_room(categories=len(labels))
+        self.arrays.state.index.totals["category_slots"] = len(labels)
 
     def _pack(self, documents: Sequence[Document | Learn]) -> Texts:
         segment = self.analyzer.segment

@@ -4,25 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnstream.compiling import Array, entry_point, kernel
-from knnstream.index import clusters, exact, terms
-from knnstream.index.layout import NO_CLUSTER, Index
-from knnstream.taught import confidence, scoring, weights
+from knnstream.compiling import Array, entry_point
+from knnstream.index import terms
+from knnstream.index.layout import NO_CLUSTER, NO_SLOT, Index
+from knnstream.taught import confidence, logistic, novelty, scoring
+from knnstream.taught.evidence import examine
 from knnstream.taught.state import Scratch, State
 from knnstream.text.features import Bag, Texts, extract, text_at
-from knnstream.text.prior import PRIOR_TEXTS
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
 VERDICT = np.dtype(
     [
         ("ranked", "i4"),
         ("novel", "i4"),
+        ("doubtful", "i4"),  # Novel, unless `min_confidence` is low enough for an answer.
         ("cluster", "i4"),
         ("lead", "f8"),
         ("neighbors", "i4"),
-        ("familiarity", "f8"),
+        ("copy", "i4"),  # The slot of the example with the very same words.
+        ("top", "f8"),
     ]
 )
+_DOUBTFUL = 0.25  # The most confidence in the answer to a doubtful text.
+_SAME_TEXT = 0.99  # The least confidence in the label that this very text was given.
 
 
 class Verdicts(NamedTuple):
@@ -34,36 +38,34 @@ class Verdicts(NamedTuple):
     confidences: Array
 
 
-class Evidence(NamedTuple):
-    """How much of each scratch array one text filled."""
-
-    features: int
-    words: int
-    opened: int
-    neighbors: int
-    ranked: int
-    familiarity: float
-
-
 @entry_point
 def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
-    calibration = state.calibration[0]
+    calibration, signals = state.calibration[0], scratch.signals
     scores = scratch.scores[: state.index.totals[0].category_slots]
     for row in range(len(texts.bounds) - 1):
         found = examine(state, scratch, text_at(texts, row))
         summary = out.summaries[row]
-        summary.ranked, summary.neighbors = found.ranked, found.neighbors
-        summary.familiarity = found.familiarity
-        summary.novel = found.words > 0 and found.familiarity < calibration.novel_below
-        summary.cluster = NO_CLUSTER
-        if found.opened:
-            summary.cluster = scratch.search.opened[0].key
+        summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
+        familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
+        if found.pinned:
+            familiarity = novelty.FAMILIAR
+        is_unlike = not found.ranked or familiarity < calibration.novel_below
+        summary.novel = found.words > 0 and is_unlike
+        summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
+        summary.top = found.top
+        summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
         best, confidences = scratch.best[: found.ranked], out.confidences[row]
         if not len(best):
             continue
-        confidence.exclusive_confidences(calibration, state.categories, scores, best, confidences)
-        if multi_label:
-            confidence.independent_confidences(calibration, best, confidences)
+        against = confidence.read_signals(state.categories, scores, best, found.nearness, signals)
+        sure = logistic.probability(calibration.weights, signals)
+        if found.copy != NO_SLOT:
+            sure = max(sure, _SAME_TEXT)
+        if summary.doubtful:
+            sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
+        confidence.share_out(best, sure, against, confidences)
+        if multi_label and not summary.doubtful:
+            confidence.let_apply_together(calibration, best, signals, confidences)
         for place in range(len(best)):
             confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
             out.categories[row, place] = best[place].key
@@ -79,26 +81,7 @@ def count_holders(index: Index, bag: Bag, words: Texts, out: Array) -> None:
             out[row] = index.terms[terms.slot_for(index.terms, bag.features[0].term)].frequency
 
 
-@kernel
-def examine(state: State, scratch: Scratch, text: Array) -> Evidence:
-    """Leave a text's features, neighbours and scores in the scratch space."""
-    index, parameters = state.index, state.index.parameters[0]
-    size, word_count = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
-    features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
-    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
-    products = scratch.fitting.products
-    weights.multiply(index, features, products, scratch.fitting.dense_sums)
-    if parameters.exact:
-        opened, found = 0, exact.search(index, scratch.search, words)
-    else:
-        opened = clusters.rank_centres(index, scratch.search, words)
-        found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
-    neighbors = scratch.search.neighbors[:found]
-    scores = scratch.scores[: index.totals[0].category_slots]
-    scoring.score(index, state.categories, products, neighbors, scores)
-    ranked = scoring.rank(state.categories, scores, scratch.best)
-    familiarity = 0.0
-    if ranked:
-        best = scratch.best[0].key
-        familiarity = scoring.familiarity(index, state.categories, products, neighbors, best)
-    return Evidence(size, word_count, opened, found, ranked, familiarity)
+@entry_point
+def count_terms(index: Index, bag: Bag, texts: Texts) -> int:
+    """Leave the first text's terms in the bag, and return their number."""
+    return extract(bag, text_at(texts, 0), 1, index.parameters[0].ngram_chars)[0]

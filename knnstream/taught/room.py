@@ -1,13 +1,16 @@
 """How much room the next example may need. Kernels check this once and then trust their bounds."""
 
 from knnstream.compiling import entry_point, inlined
+from knnstream.index.clusters import MAX_POSTINGS
 from knnstream.index.layout import Index
 from knnstream.index.terms import MAX_LOAD
+from knnstream.taught.keys import KEYS_PER_CATEGORY
 from knnstream.taught.vectors import MAX_COEFFICIENTS
 from knnstream.text.features import MAX_FEATURES
 
 REVISITS, EXTRA_REVISITS = 3, 4
-MAX_STEPS = 2 + REVISITS + EXTRA_REVISITS  # With the new example and its nearest rival.
+MOST_RIVALS = 5
+MAX_STEPS = 1 + MOST_RIVALS + REVISITS + EXTRA_REVISITS  # The first is the new example.
 
 
 @entry_point
@@ -23,16 +26,17 @@ def cells_needed(index: Index) -> int:
     times its final size. The bound is far off, but pages that are never written cost nothing.
     """
     totals, used = index.totals[0], index.pool.ledger[0].used
-    longest_row = 2 * totals.category_slots + index.parameters[0].exact * totals.examples + 256
+    postings = index.parameters[0].exact * totals.examples + MAX_POSTINGS
+    longest_row = KEYS_PER_CATEGORY * totals.category_slots + postings
     existing = min(MAX_STEPS * MAX_FEATURES * longest_row, used)
     made_dense = 5 * MAX_STEPS * longest_row
     return int(used + 2 * existing + made_dense + 5 * MAX_STEPS * MAX_FEATURES * MAX_COEFFICIENTS)
 
 
 @inlined
-def has_slots(index: Index, slot: int) -> bool:
-    """Whether an example fits in `slot`, and may found a cluster: each can have its own."""
-    return bool(slot < len(index.examples) and index.totals[0].examples < len(index.clusters))
+def has_slots(index: Index) -> bool:
+    """Whether one more example fits, and may found a cluster: each can have its own."""
+    return bool(index.totals[0].examples < min(len(index.examples), len(index.clusters)))
 
 
 @inlined

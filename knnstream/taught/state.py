@@ -1,4 +1,4 @@
-"""What every kernel of the taught model is given: its arrays, and scratch space."""
+"""What every kernel of the engine is given: its arrays, and scratch space."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ class State(NamedTuple):
     index: Index  # type: ignore[assignment]  # It hides tuple.index.
     categories: Array
     calibration: Array
+    signs: Array
+    traffic: Array
 
 
 class Scratch(NamedTuple):
@@ -20,3 +22,5 @@ class Scratch(NamedTuple):
     fitting: Fitting
     scores: Array
     best: Array
+    signals: Array
+    system: Array

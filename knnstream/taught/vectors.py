@@ -4,7 +4,7 @@ They are trained by dual coordinate descent on a one-vs-rest squared hinge loss.
 remembers its coefficients, and each product is rounded to a step at which float32 adds without
 error, so forgetting it takes back exactly what it gave.
 
-While a category is small, the plain sum of its examples is kept too, under the next key.
+While a category is small, the plain sum of its examples is kept too.
 """
 
 from typing import NamedTuple
@@ -18,19 +18,13 @@ from knnstream.index.pool import CELL, assign, cells_of, position_of, resize
 from knnstream.index.ranking import offer
 from knnstream.limits import MAX_LABELS_PER_EXAMPLE
 from knnstream.taught import weights
+from knnstream.taught.categories import SMALL_CATEGORY
+from knnstream.taught.keys import KEYS_PER_CATEGORY, category_of, is_sum, learned_key, sum_key
 
-CATEGORY = np.dtype(
-    [
-        ("size", "i4"),
-        ("summed", "i4"),  # Examples in its plain sum.
-        ("holders", "i4"),  # Coefficients that name it. Its slot is reused only at zero.
-    ]
-)
 _CHANGE = np.dtype([("key", "i8"), ("old", "f8"), ("new", "f8")])
 
-SMALL_CATEGORY = 20
 MAX_RIVALS = 8
-MAX_COEFFICIENTS = 2 * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
+MAX_COEFFICIENTS = KEYS_PER_CATEGORY * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
 _STEPS_IN_ONE = 65536  # A float32 holds such steps exactly up to 256.
 _DIAGONAL = 0.4  # The regulariser: 1 / 2C of a linear SVM.
 _LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
@@ -49,10 +43,10 @@ class Fitting(NamedTuple):
 
 def new_fitting(categories: int) -> Fitting:
     return Fitting(
-        products=np.zeros(2 * categories, np.float32),
+        products=np.zeros(KEYS_PER_CATEGORY * categories, np.float32),
         dense_sums=np.zeros(categories + weights.DENSE_STEP, np.float32),
-        spare_row=np.zeros(2 * categories, CELL),
-        held=np.zeros(2 * categories, np.float32),
+        spare_row=np.zeros(KEYS_PER_CATEGORY * categories, CELL),
+        held=np.zeros(KEYS_PER_CATEGORY * categories, np.float32),
         coefficients=np.zeros(MAX_COEFFICIENTS, CELL),
         changes=np.zeros(2 * MAX_COEFFICIENTS, _CHANGE),
     )
@@ -80,22 +74,23 @@ def step(
     rivals = new[labels : labels + MAX_RIVALS]
     size = 0
     for number in range(index.totals[0].category_slots):
-        product, push = scratch.products[2 * number], -scratch.held[2 * number]
+        key = learned_key(number)
+        product, push = scratch.products[key], -scratch.held[key]
         wanted = _descend(push, product)
         if wanted < _LEAST_PUSH or not categories[number].size:
             continue
         if categories[number].size < SMALL_CATEGORY and product < own_product:
             wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
-        if wanted > 0 and position_of(old[:labels], 2 * number) == labels:
-            size = offer(rivals, size, 2 * number, wanted)
+        if wanted > 0 and position_of(old[:labels], key) == labels:
+            size = offer(rivals, size, key, wanted)
             moved = max(moved, wanted - push)
     for rival in rivals[:size]:
         rival.value = -rival.value
 
     size += labels
     for label in old[:labels]:
-        if categories[label.key // 2].size < SMALL_CATEGORY:
-            assign(new[size], label.key + 1, 1.0)
+        if categories[category_of(label.key)].size < SMALL_CATEGORY:
+            assign(new[size], sum_key(category_of(label.key)), 1.0)
             size += 1
     for cell in old:
         scratch.held[cell.key] = 0
@@ -150,5 +145,5 @@ def _note(changes: Array, size: int, key: int, old: float, new: float) -> int:
 
 @inlined
 def _count(categories: Array, key: int, change: int) -> None:
-    categories[key // 2].holders += change
-    categories[key // 2].summed += change * (key % 2)
+    categories[category_of(key)].holders += change
+    categories[category_of(key)].summed += change * is_sum(key)

@@ -1,8 +1,7 @@
 """A term's weights in the category vectors.
 
-A category has two keys: `2n` for its learned vector and `2n + 1` for the plain sum of its
-examples. A term's row is a list of keys and weights, sorted and without zeros. A common term has
-a weight in most learned vectors, so its row starts with `dense` bare weights, one a category,
+A term's row is a list of keys (see keys.py) and weights, sorted and without zeros. A common term
+has a weight in most learned vectors, so its row starts with `dense` bare weights, one a category,
 which are multiplied with vector instructions and changed without a search.
 """
 
@@ -10,16 +9,18 @@ from knnstream.compiling import Array, Record, inlined, kernel, view
 from knnstream.index.layout import Index
 from knnstream.index.pool import cells_of, insert, prefetch_row, remove_at, resize
 from knnstream.index.terms import ABSENT
+from knnstream.taught.keys import KEYS_PER_CATEGORY, category_of, is_sum, learned_key
 
 DENSE_STEP = 8  # Floats in a vector register.
 _LEAST_DENSE = 16
+_FLOATS_PER_CELL = 2
 
 
 @kernel
 def multiply(index: Index, features: Array, products: Array, dense_sums: Array) -> None:
     """Fill `products` with the features' dot product with the vector of each key."""
     categories = index.totals[0].category_slots
-    products[: 2 * categories] = 0
+    products[: KEYS_PER_CATEGORY * categories] = 0
     dense_sums[: categories + DENSE_STEP] = 0
     for feature in features:
         if feature.slot != ABSENT:
@@ -33,13 +34,13 @@ def multiply(index: Index, features: Array, products: Array, dense_sums: Array) 
             for cell in _sparse_part(index, term):
                 products[cell.key] += weight * cell.value
     for number in range(categories):
-        products[2 * number] += dense_sums[number]
+        products[learned_key(number)] += dense_sums[number]
 
 
 @inlined
 def add(index: Index, term: Record, key: int, amount: float) -> None:
-    if key & 1 == 0 and key >> 1 < term.dense:
-        _dense_part(index, term)[key >> 1] += amount
+    if not is_sum(key) and category_of(key) < term.dense:
+        _dense_part(index, term)[category_of(key)] += amount
         return
     cells = _sparse_part(index, term)
     position, span = 0, len(cells)
@@ -50,11 +51,11 @@ def add(index: Index, term: Record, key: int, amount: float) -> None:
     if span:
         position += cells[position].key < key
     if position == len(cells) or cells[position].key != key:
-        insert(index.pool, term.weights, term.dense // 2 + position, key, amount)
+        insert(index.pool, term.weights, _dense_cells(term) + position, key, amount)
     else:
         cells[position].value += amount
         if cells[position].value == 0:
-            remove_at(index.pool, term.weights, term.dense // 2 + position)
+            remove_at(index.pool, term.weights, _dense_cells(term) + position)
 
 
 @kernel
@@ -68,7 +69,7 @@ def densify_one(index: Index, features: Array, spare: Array) -> None:
         if min(len(sparse), categories - term.dense) >= crowded:
             learned = 0
             for cell in sparse:
-                learned += cell.key & 1 == 0
+                learned += not is_sum(cell.key)
             if learned >= crowded:
                 _densify(index, term, spare, len(sparse) - learned)
                 return
@@ -86,25 +87,30 @@ def _densify(index: Index, term: Record, spare: Array, sums: int) -> None:
     moved = spare[: len(sparse)]
     for position in range(len(sparse)):
         moved[position] = sparse[position]
-    resize(index.pool, term.weights, term.dense // 2)
+    resize(index.pool, term.weights, _dense_cells(term))
     term.dense = -(-index.totals[0].category_slots // DENSE_STEP) * DENSE_STEP
-    resize(index.pool, term.weights, term.dense // 2 + sums)
+    resize(index.pool, term.weights, _dense_cells(term) + sums)
     dense, sparse = _dense_part(index, term), _sparse_part(index, term)
     position = 0
     for cell in moved:
-        if cell.key & 1:
+        if is_sum(cell.key):
             sparse[position] = cell
             position += 1
         else:
-            dense[cell.key >> 1] = cell.value
+            dense[category_of(cell.key)] = cell.value
+
+
+@inlined
+def _dense_cells(term: Record) -> int:
+    return int(term.dense // _FLOATS_PER_CELL)
 
 
 @view
 def _dense_part(index: Index, term: Record) -> Array:
-    start = 2 * term.weights.start
+    start = _FLOATS_PER_CELL * term.weights.start
     return index.floats[start : start + term.dense]
 
 
 @view
 def _sparse_part(index: Index, term: Record) -> Array:
-    return cells_of(index.pool, term.weights)[term.dense // 2 :]
+    return cells_of(index.pool, term.weights)[_dense_cells(term) :]

@@ -50,7 +50,11 @@ def test_train_scores_what_learn_and_tag_would_answer(cli, replay, split, tmp_pa
     cli("learn", train, "--state", tmp_path / "s")
     tagged = from_lines(cli("tag", test, "--state", tmp_path / "s").out)
     report, predictions = replay(test, "--train", train)
-    assert [p["candidates"] for p in predictions] == [t["candidates"] for t in tagged]
+
+    def ranking(result):  # Unlike `tag`, a replay samples its messages, which moves confidence.
+        return [candidate["label"] for candidate in result["candidates"]]
+
+    assert list(map(ranking, predictions)) == list(map(ranking, tagged))
     assert report["runs"][0]["scored"] == len(tagged)
 
 

@@ -5,6 +5,9 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from knnstream.model import Model
+from knnstream.taught import keys
+
+learned_key, category_of = keys.learned_key.py_func, keys.category_of.py_func
 
 
 def cells(array, row):
@@ -14,20 +17,24 @@ def cells(array, row):
 def weights_of(index, term):
     dense = index.floats[2 * term["weights"]["start"] :][: term["dense"]].tolist()
     sparse = cells(index.pool.cells, term["weights"])[len(dense) // 2 :]
-    return [(2 * number, value) for number, value in enumerate(dense) if value] + sparse
+    return [(learned_key(number), value) for number, value in enumerate(dense) if value] + sparse
 
 
 def assert_index_agrees_with_examples(model):
     engine, state = model.engine, model.engine.arrays.state
     index = state.index
     live = {engine.slots.ids[s]: s for s in np.flatnonzero(index.examples["labels"]).tolist()}
-    assert live.keys() == model.examples.keys()
+    latest = {(each.title, each.text): id for id, each in model.examples.items()}
+    assert live.keys() == set(latest.values())
+    assert engine.slots.waiting.keys() == model.examples.keys() - live.keys()
 
     frequencies, weights = Counter(), defaultdict(int)
     for id, slot in live.items():
         example = index.examples[slot]
         coefficients = cells(index.pool.cells, example["coefficients"])
-        labels = [engine.slots.labels[key // 2] for key, _ in coefficients[: example["labels"]]]
+        labels = [
+            engine.slots.labels[category_of(key)] for key, _ in coefficients[: example["labels"]]
+        ]
         assert tuple(labels) == model.examples[id].labels
         assert example["words"] == len(set(model.examples[id].text.split()))
         for term, _, weight in cells(index.stored_features, example["features"]):
@@ -47,9 +54,8 @@ def assert_index_agrees_with_examples(model):
     }
     assert stored == {key: value for key, value in weights.items() if value}
     sizes = zip(engine.slots.labels, state.categories["size"].tolist(), strict=False)
-    assert {label: size for label, size in sizes if size} == {
-        label: len(ids) for label, ids in model.taxonomy.members.items()
-    }
+    expected_sizes = Counter(label for id in live for label in model.examples[id].labels)
+    assert {label: size for label, size in sizes if size} == expected_sizes
 
     posted = {
         (int(term["key"]), key)

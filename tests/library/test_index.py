@@ -25,6 +25,8 @@ def random_events(seed, count, ids=150):
         id, label = str(rng.randrange(ids)), rng.choice(LABELS)
         labels = {label, rng.choice([label, label, *LABELS, f"rare{rng.randrange(30)}"])}
         text = topic_texts(label, 1, seed=number, shared=rng.randrange(6))[0]
+        if rng.random() < 0.2:
+            text = rng.choice(PROBES[:5]).text
         yield Forget(id) if rng.random() < 0.25 else Learn(id, text, tuple(sorted(labels)))
 
 
@@ -129,7 +131,9 @@ def test_texts_with_more_terms_than_are_kept():
 
 def test_a_loaded_model_has_room_for_a_cluster_in_a_reused_slot():
     model = Model()
-    model.apply(Learn(str(number), "one and the same text", ("old",)) for number in range(6))
+    model.apply(
+        Learn(str(number), f"one and the same text {number}", ("old",)) for number in range(6)
+    )
     model.apply([Learn("apart", "nothing in common", ("old",))])
     loaded = Model.thaw(model.freeze())
     for each in (model, loaded):

@@ -86,9 +86,10 @@ def test_marks_move_over_records_that_did_not_parse():
 
 
 @pytest.mark.parametrize(
-    ("rows", "trips"), [(novel(50), 2), (labelled(50), 2), (labelled(25) + novel(25), 3)]
+    ("rows", "trips"), [(novel(50), 3), (labelled(50), 2), (labelled(25) + novel(25), 3)]
 )
 def test_round_trips_of_a_batch(rows, trips):
+    """One to catch up, one for labels and samples of the traffic, and one for novel texts."""
     journal = CountingJournal(Model())
     replica = Replica(journal)
     journal.exchanges = 0

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.cli import categories, dead_letters, state
+from knnstream_daemon.cli import categories, dead_letters, examples, state
 from knnstream_daemon.cli.configure import configure
 from knnstream_daemon.cli.demo import demo
 from knnstream_daemon.cli.learn import learn
@@ -34,6 +34,7 @@ app = typer.Typer(
 for command in (run, demo, learn, tag, send, replay):
     app.command()(command)
 app.add_typer(categories.app, name="categories")
+app.add_typer(examples.app, name="examples")
 app.add_typer(dead_letters.app, name="dead-letters")
 state.app.command()(configure)
 state.app.command()(prune)

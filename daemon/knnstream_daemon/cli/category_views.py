@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from knnstream.events import Document
 from knnstream.results import Category
-from knnstream_daemon.cli.terminal import counted, printable
-
-_SHOWN_CHARS = 100
+from knnstream_daemon.cli.terminal import counted, printable, shortened
 
 
 def tree(categories: Sequence[Category], separator: str) -> Iterator[str]:
@@ -34,8 +32,7 @@ def summary(category: Category) -> Iterator[str]:
 def members(documents: Sequence[Document]) -> Iterator[str]:
     for number, document in enumerate(documents, 1):
         text = f"{document.title}: {document.text}" if document.title else document.text
-        shown = text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
-        yield printable(f"{number:>4}  {document.id}  {shown}")
+        yield printable(f"{number:>4}  {document.id}  {shortened(text)}")
 
 
 def _size(category: Category) -> str:

@@ -1,0 +1,63 @@
+"""Whether a correction holds against older copies, and the model follows a category that moves."""
+
+import copy
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.corpora import Data, accuracy, header, main, percent, row, taught, teach, texts
+from knnstream import Classifier
+from knnstream.events import Learn
+
+_VARIANTS = ("Hello, {}", "Hi team! {} Thanks.", "{}!!", "so {} please")
+
+
+def copies(data: Data) -> None:
+    """banking77: sixty texts with several copies each, one of them corrected to the runner-up"""
+    header("copies", "same text follows", "variants follow", "other rows, before", "after")
+    train, test = data.split("banking77")
+    base, chosen = taught(train), random.Random(0).sample(train, 60)
+    for count in (1, 2, 50):
+        classifier, same, variants = copy.deepcopy(base), [], []
+        for each in chosen:
+            ids = [f"{each.id}-{number}" for number in range(count - 1)]
+            classifier.learn_many([each.text] * len(ids), [each.labels] * len(ids), ids)
+        before = accuracy(classifier, test)
+        for each in chosen:
+            ranking = [c.label for c in classifier.tag_one(each.text).candidates]
+            label = next(label for label in [*ranking, "other"] if label not in each.labels)
+            classifier.relabel(each.id, label)
+            same.append(classifier.tag_one(each.text).label == label)
+            reworded = [variant.format(each.text.rstrip("?.")) for variant in _VARIANTS]
+            variants += [result.label == label for result in classifier.tag_many(reworded)]
+        row(count, percent(same), percent(variants), before, accuracy(classifier, test))
+
+
+def moves(data: Data) -> None:
+    """banking77: the share of a category's test rows that get its new label, over 12 categories"""
+    header("moves to", *(f"{count} labels" for count in range(5, 45, 5)))
+    train, test = data.split("banking77")
+    labels = sorted({each.labels for each in train})
+    chosen = random.Random(0).sample(labels, 24)
+    later = {label: [each for each in train if each.labels == label][-40:] for label in chosen[:12]}
+    for name in ("a new category", "an existing one"):
+        curves = []
+        for (old, rows), (existing,) in zip(later.items(), chosen[12:], strict=True):
+            held_back = {each.id for each in rows}
+            classifier = taught([each for each in train if each.id not in held_back])
+            new = "new" if name == "a new category" else existing
+            own = [each for each in test if each.labels == old]
+            curves.append(
+                [_follow(classifier, rows[at : at + 5], new, own) for at in range(0, 40, 5)]
+            )
+        row(name, *np.mean(curves, axis=0))
+
+
+def _follow(classifier: Classifier, rows: Sequence[Learn], label: str, own: list[Learn]) -> float:
+    teach(classifier, [Learn(each.id, each.text, (label,)) for each in rows])
+    return percent([result.label == label for result in classifier.tag_many(texts(own))])
+
+
+if __name__ == "__main__":
+    main(__doc__, [copies, moves])

@@ -1,0 +1,84 @@
+"""A bounded sample of the unlabelled messages. It holds hashes, and no text.
+
+It shows which terms are common in messages but not in examples, and which clauses are boilerplate.
+"""
+
+import zlib
+from collections import Counter
+
+import numpy as np
+from msgspec import Struct, msgpack
+from numpy.typing import NDArray
+
+SIZE = 3000
+_ONE_IN = 32  # How many messages pass for each one sampled, once `SIZE` have been.
+# A clause is boilerplate when this many different messages have it, and this share of all.
+_LEAST_REPEATS, _LEAST_SHARE = 4, 0.01
+
+
+class Sketch(Struct, array_like=True, gc=False):
+    buckets: bytes  # Where its terms are counted, as sorted little-endian 32-bit numbers.
+    clauses: tuple[int, ...]
+
+
+class _Saved(Struct):
+    offered: int = 0
+    sketches: dict[str, Sketch] = {}  # By id, oldest first.
+
+
+class TrafficSample:
+    """It keeps `counts`, the number of its messages in each bucket, up to date."""
+
+    def __init__(self, counts: NDArray[np.int16], saved: bytes | None = None) -> None:
+        self._saved = _Saved() if saved is None else msgpack.decode(saved, type=_Saved)
+        self._counts = counts
+        self._distinct: set[bytes] = set()
+        self._clauses = Counter[int]()
+        self._repeated: set[int] = set()
+        for sketch in self._saved.sketches.values():
+            self._count(sketch, 1)
+
+    def __len__(self) -> int:
+        return len(self._saved.sketches)
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._saved.sketches
+
+    def save(self) -> bytes:
+        return msgpack.encode(self._saved)
+
+    def wants(self, id: str, pending: int) -> bool:
+        """Whether to sample a message, after `pending` others that are yet to be added."""
+        return self._saved.offered + pending < SIZE or zlib.crc32(id.encode()) % _ONE_IN == 0
+
+    def add(self, id: str, sketch: Sketch) -> bool:
+        """Return whether it was taken: a repeat of a sampled text says nothing new."""
+        self._saved.offered += 1
+        if not sketch.buckets or sketch.buckets in self._distinct:
+            return False
+        self.discard(id)
+        if len(self) == SIZE:
+            self.discard(next(iter(self._saved.sketches)))
+        self._saved.sketches[id] = sketch
+        self._count(sketch, 1)
+        return True
+
+    def discard(self, id: str) -> None:
+        if sketch := self._saved.sketches.pop(id, None):
+            self._count(sketch, -1)
+
+    def boilerplate(self) -> set[int]:
+        least = _LEAST_SHARE * len(self)
+        return {clause for clause in self._repeated if self._clauses[clause] >= least}
+
+    def _count(self, sketch: Sketch, change: int) -> None:
+        self._counts[np.frombuffer(sketch.buckets, "<u4")] += change
+        self._distinct ^= {sketch.buckets}
+        for clause in sketch.clauses:
+            self._clauses[clause] += change
+            if self._clauses[clause] >= _LEAST_REPEATS:
+                self._repeated.add(clause)
+            else:
+                self._repeated.discard(clause)
+            if not self._clauses[clause]:
+                del self._clauses[clause]

@@ -1,0 +1,47 @@
+"""Split off the clauses that many messages share, such as a company's footer."""
+
+import re
+import zlib
+from collections.abc import Set
+
+from knnstream.limits import MAX_TEXT_CHARS
+from knnstream.text.cleaning import clean
+
+_CLAUSE = re.compile(r"[^\n,.;!?|，。；！？]+[\s,.;!?|，。；！？]*")
+_NOT_A_LETTER = re.compile(r"[\W\d_]+")
+_AT_EACH_END = 12  # Clauses. Boilerplate does not stand in the middle of a long text.
+_NOTICEABLE = 0.1  # A smaller share of a text hardly changes its answer.
+
+
+def clause_hashes(text: str) -> tuple[int, ...]:
+    """The hashes of those clauses of a text that could be boilerplate."""
+    clauses = _clauses(text)
+    return tuple(sorted(set(_hashes(clauses).values()))) if len(clauses) > 1 else ()
+
+
+def without(text: str, boilerplate: Set[int]) -> str | None:
+    """The rest of a text, or None if too little of it is boilerplate, or all of it.
+
+    >>> footer = set(clause_hashes("Acme cares. Think before you print."))
+    >>> without("My card is lost. Acme cares. Think before you print!", footer)
+    'My card is lost. '
+    """
+    clauses = _clauses(text)
+    if len(clauses) < 2:
+        return None
+    dropped = {place for place, key in _hashes(clauses).items() if key in boilerplate}
+    # One clause that recurs within a line is more likely what many are writing about.
+    if len(dropped) < (1 if any("\n" in clause for clause in clauses[:-1]) else 2):
+        return None
+    rest = "".join(clause for place, clause in enumerate(clauses) if place not in dropped)
+    return rest if 0 < len(rest) <= (1 - _NOTICEABLE) * sum(map(len, clauses)) else None
+
+
+def _clauses(text: str) -> list[str]:
+    return _CLAUSE.findall(clean(text[:MAX_TEXT_CHARS]))
+
+
+def _hashes(clauses: list[str]) -> dict[int, int]:
+    ends = {*range(len(clauses))[:_AT_EACH_END], *range(len(clauses))[-_AT_EACH_END:]}
+    letters = {place: _NOT_A_LETTER.sub("", clauses[place].casefold()) for place in ends}
+    return {place: zlib.crc32(each.encode()) for place, each in letters.items() if each}
