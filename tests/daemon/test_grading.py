@@ -9,6 +9,7 @@ from knnstream.replica import Replica
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
+from tests.library.texts import corpus, topic_texts
 
 
 class Monitored:
@@ -58,3 +59,18 @@ def test_unknown_results_are_counted_by_reason(monitored):
     monitored.process({"text": "量子纠缠实验"}, {"text": "！！！"}, {"text": "退款什么时候到账"})
     assert monitored.count("unknown", reason="novel") == before + 1
     assert monitored.count("unknown", reason="blank") == 1
+
+
+def test_a_stream_of_corrections_leaves_accuracy_alone():
+    monitored, topics = Monitored(), list("abcdef")
+    for text, label in zip(*corpus(topics, 60), strict=True):
+        monitored.process({"text": text, "label": label})
+    assert monitored.count("scored") > 300
+
+    # Each text is mostly of one topic and belongs to the next, so the model gets it wrong.
+    for number in range(120):
+        topic, truth = topics[number % 6], topics[(number + 1 + number // 6 % 5) % 6]
+        monitored.process({"text": topic_texts(topic, 1, seed=number + 1)[0], "label": truth})
+    corrections = sum(monitored.count("corrections", label=topic) for topic in topics)
+    assert corrections > 60
+    assert monitored.count("scored_correct") / monitored.count("scored") > 0.92
