@@ -23,10 +23,7 @@ def labels_given(taught, tagged, **settings):
     """Each text is taught as a category of its own, named by its position."""
     classifier = Classifier(**settings)
     classifier.learn_many(taught, [str(place) for place in range(len(taught))])
-    return [
-        None if each.reason in ("novel", "blank") else int(each.candidates[0].label)
-        for each in classifier.tag_many(tagged)
-    ]
+    return [each.label and int(each.label) for each in classifier.tag_many(tagged)]
 
 
 @pytest.mark.parametrize(
