@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 import yaml
@@ -36,14 +37,17 @@ def deployment(kafka_server, redis_server, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prometheus(deployment):
-    """It has watched the daemon take one bad message and the sample stream."""
-    messages = [b"not JSON", *SAMPLE_STREAM.read_bytes().splitlines()]
+    """It has watched the daemon take one bad message, the sample stream, and corrections."""
+    sample = SAMPLE_STREAM.read_bytes().splitlines()
+    texts = [row["text"] for row in map(json.loads, sample[:40]) if "text" in row]
+    corrections = [json.dumps({"text": text, "label": "other"}).encode() for text in texts[:10]]
     with Prometheus(deployment.folder / "prometheus", deployment.daemons[0]) as server:
-        deployment.process(messages)
         # A rate needs two samples, and the series of a label begins with its first message.
-        tagged = f"sum(knnstream_messages_total offset 2s) == {len(deployment.results())}"
-        settled = f"count(knnstream_consumer_lag) and {tagged}"
-        server.wait_for(lambda: server.values(settled), "the counts to be scraped")
+        for messages in ([b"not JSON", *sample], corrections):
+            deployment.process(messages)
+            tagged = f"sum(knnstream_messages_total offset 2s) == {len(deployment.results())}"
+            settled = f"count(knnstream_consumer_lag) and {tagged}"
+            server.wait_for(partial(server.values, settled), "the counts to be scraped")
         yield server
 
 
