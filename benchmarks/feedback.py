@@ -86,10 +86,10 @@ def ten_examples(data: Data) -> None:
 
 def few_categories(data: Data) -> None:
     """thucnews-titles with a few of its ten categories: the mean over ten choices of them"""
-    header("taught", "others declined", "given", "best", "after 5,000 unlabelled", "given")
+    header("taught", "others declined", "given", "best", "after half of test, unlabelled", "given")
     train, test = data.split("thucnews-titles")
     labels = sorted({each.labels for each in train})
-    traffic, train = train[-5000:], train[:-5000]
+    traffic, test = test[: len(test) // 2], test[len(test) // 2 :]
     for count in (1, 2, 5):
         figures = []
         for first in range(len(labels)):

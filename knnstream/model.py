@@ -41,8 +41,8 @@ from knnstream.records import (
 from knnstream.results import Category, Conflict, Counts, Placement, Result
 from knnstream.reused_ids import Text, displaced_id, is_edit
 from knnstream.settings import ModelSettings
-from knnstream.taught.answers import answers
-from knnstream.taught.engine import CHUNK, Engine
+from knnstream.taught import tagging
+from knnstream.taught.engine import Engine
 from knnstream.taught.explain import explain as add_explanation
 from knnstream.taught.traffic import Sketch
 from knnstream.taxonomy import Taxonomy
@@ -163,20 +163,18 @@ class Model:
 
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
-        read = self.engine.without_boilerplate(documents)
-        results, novel = self._judge(read, explain)
+        tagged = self._tag(documents, explain)
         if self.discovery.clusters.by_number:
-            for position, event in self._observations(documents, read, results, novel).items():
-                self.place(results[position], self.look_up(event))
-        return results
+            for position, event in self._observations(documents, tagged).items():
+                self.place(tagged.results[position], self.look_up(event))
+        return tagged.results
 
     def judge(
         self, documents: Sequence[Document], explain: bool = False
     ) -> tuple[list[Result], dict[int, Observe]]:
         """Tag by the taught model alone. Also return an event for each novel document."""
-        read = self.engine.without_boilerplate(documents)
-        results, novel = self._judge(read, explain)
-        return results, self._observations(documents, read, results, novel)
+        tagged = self._tag(documents, explain)
+        return tagged.results, self._observations(documents, tagged)
 
     def sample(self, document: Document, pending: int) -> Event | None:
         """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
@@ -332,36 +330,22 @@ class Model:
         )
         return Frozen(record, self._engine.save() if self._engine else {})
 
-    def _judge(
-        self, documents: Sequence[Document], explain: bool
-    ) -> tuple[list[Result], list[int]]:
-        results: list[Result] = []
-        novel: list[int] = []
-        engine, settings = self.engine, self.answer_settings
-        for start in range(0, len(documents), CHUNK):
-            chunk = documents[start : start + CHUNK]
-            verdicts = engine.judge(chunk, settings.multi_label)
-            found, rows = answers(chunk, verdicts, engine.slots.labels, settings, self.version)
-            results += found
-            novel += [start + row for row in rows]
+    def _tag(self, documents: Sequence[Document], explain: bool) -> tagging.Tagged:
+        tagged = tagging.tag(self.engine, documents, self.answer_settings, self.version)
         if explain:
-            for result, document in zip(results, documents, strict=True):
-                add_explanation(result, document, engine, self.examples)
-        return results, novel
+            for result, document in zip(tagged.results, tagged.read, strict=True):
+                add_explanation(result, document, self.engine, self.examples)
+        return tagged
 
     def _observations(
-        self,
-        documents: Sequence[Document],
-        read: Sequence[Document],
-        results: list[Result],
-        novel: list[int],
+        self, documents: Sequence[Document], tagged: tagging.Tagged
     ) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off":
             return {}
         events, separator = {}, self.settings.separator
-        for position in novel:
-            document, candidates = documents[position], results[position].candidates
-            if event := observation(document, read[position], candidates, self.engine, separator):
+        for position in tagged.novel:
+            read, candidates = tagged.read[position], tagged.results[position].candidates
+            if event := observation(documents[position], read, candidates, self.engine, separator):
                 events[position] = event
         return events
 

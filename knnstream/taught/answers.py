@@ -19,8 +19,7 @@ def answers(
     names: Sequence[str],
     settings: ModelSettings,
     version: int,
-) -> tuple[list[Result], list[int]]:
-    """Return a result for each document, and the positions of the novel ones."""
+) -> list[Result]:
     size = len(documents)
     width = RANKED if settings.multi_label else CANDIDATES
     # All at once is much faster than row by row. Places past a row's `ranked` are left out below.
@@ -28,7 +27,6 @@ def answers(
     confidences = verdicts.confidences[:size, :width].ravel().tolist()
     candidates = list(map(Candidate, map(names.__getitem__, numbers), confidences))
     results: list[Result] = []
-    novel: list[int] = []
     summaries = verdicts.summaries[:size].tolist()
     for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
         ranked, is_novel, is_doubtful, cluster, lead, _, _, _ = summary
@@ -37,7 +35,6 @@ def answers(
         results.append(result)
         if is_novel:
             result.reason = "novel"
-            novel.append(row)
             continue
         if cluster >= 0:
             result.cluster = f"c{cluster}"
@@ -53,7 +50,6 @@ def answers(
             label, confidence = _walk(verdicts, row, ranked, names, settings)
         if is_doubtful and label != best.label:
             result.reason, result.cluster = "novel", None
-            novel.append(row)
             continue
         if label is None:
             result.reason = "unsure"
@@ -63,7 +59,7 @@ def answers(
         if settings.multi_label and label == best.label:
             enough = max(_APPLIES, settings.min_confidence)
             result.labels += [each.label for each in ranking[1:] if each.confidence >= enough]
-    return results, novel
+    return results
 
 
 def _walk(

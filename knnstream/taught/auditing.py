@@ -9,11 +9,12 @@ from knnstream.compiling import Record, inlined, kernel
 from knnstream.taught import calibration, confidence
 from knnstream.taught.calibration import KEPT, RUNNERS_UP
 from knnstream.taught.categories import first_category, has_label
-from knnstream.taught.confidence import SIGNALS
+from knnstream.taught.confidence import RUNNER_UP_SIGNALS, SIGNALS
 from knnstream.taught.evidence import Evidence, examine_left_out
 from knnstream.taught.state import Scratch, State
 
-_RENEWALS = 2  # How often all audits are renewed while as many examples change as there are.
+# While as many examples change as there are, each is audited this often, up to so many audits.
+_AUDITS_EACH, _MOST_AUDITS = 4, 2 * KEPT
 _FITS = 8  # How often the calibration is fitted while all audits are renewed once.
 _MOST_DRAWS = 16
 _GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
@@ -28,7 +29,7 @@ def keep_up(state: State, scratch: Scratch, changed: float, fairly: bool, audite
     """
     totals, it = state.index.totals[0], state.calibration[0]
     wanted = min(it.fair_examples, KEPT)
-    audits_due = max(_RENEWALS * changed * wanted - audited, 0.0)
+    audits_due = max(changed * min(_AUDITS_EACH * it.fair_examples, _MOST_AUDITS) - audited, 0.0)
     it.draws_due += min(audits_due * totals.example_slots / max(it.fair_examples, 1), _MOST_DRAWS)
     # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
     # opens a hole that no real text meets, which would make confidence too low.
@@ -63,8 +64,8 @@ def record(
         case = it.runner_up_cases[row * RUNNERS_UP + place - 1]
         case[:] = 0  # Such a row weighs nothing.
         if place < len(best):
-            case[0], case[1] = 1.0, best[place].value
-            case[2] = has_label(index, example, best[place].key)
+            confidence.read_runner_up_signals(state.categories, best[place], case)
+            case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)
 
 
 @inlined

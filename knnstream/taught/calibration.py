@@ -6,7 +6,7 @@ import numpy as np
 
 from knnstream.compiling import Array, Record, inlined, kernel
 from knnstream.taught import logistic, novelty
-from knnstream.taught.confidence import SIGNALS
+from knnstream.taught.confidence import RUNNER_UP_SIGNALS, SIGNALS
 from knnstream.taught.state import Scratch, State
 
 KEPT = 2048  # Audits.
@@ -17,7 +17,7 @@ CALIBRATION = np.dtype(
     [
         # What is fitted.
         ("weights", "f8", SIGNALS),
-        ("runner_up_weights", "f8", 2),
+        ("runner_up_weights", "f8", RUNNER_UP_SIGNALS),
         ("top_weight", "f8"),
         ("typicality_weight", "f8"),
         ("novel_below", "f8"),
@@ -26,7 +26,7 @@ CALIBRATION = np.dtype(
         ("repeat_chance", "f8"),  # That two examples have the same category.
         # Rings of what it is fitted to. Each row of cases is signals, then the outcome.
         ("cases", "f4", (KEPT, SIGNALS + 1)),
-        ("runner_up_cases", "f4", (KEPT * RUNNERS_UP, 3)),
+        ("runner_up_cases", "f4", (KEPT * RUNNERS_UP, RUNNER_UP_SIGNALS + 1)),
         ("case_count", "i8"),
         ("audits", "i8"),
         # For auditing.py.
@@ -46,11 +46,12 @@ CALIBRATION = np.dtype(
 )
 
 # The weights that fitted small models of five corpora together, and how firmly each is held.
-_PRIOR = np.array([[1.7, 0.69, 0.72, 1.57, -4.3], [150, 1500, 50, 15, 15]])
-_RUNNER_UP_PRIOR = np.array([[-5.5, 5.0], [20, 20]])
+# The first is a little higher, since leaving out one of few examples understates the model.
+_PRIOR = np.array([[1.85, 0.69, 0.72, 1.57, -4.3], [400, 4000, 400, 130, 80]])
+_RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
 # Novel means less familiar than all but this share of right answers. Where few categories are
 # taught, more of the traffic is about something else, and the second share applies.
-_NOVEL_SHARE, _NOVEL_SHARE_OF_FEW = 0.03, 0.042
+_NOVEL_SHARE, _NOVEL_SHARE_OF_FEW = 0.03, 0.044
 # Until a few audits have come out right, a text below this bar is doubtful.
 _FIRST_BAR, _FADES_AFTER = 1.0, 5
 _TYPICALITY_WEIGHT = 2.5

@@ -4,8 +4,9 @@ import math
 
 from knnstream.compiling import Array, Record, inlined, kernel
 from knnstream.taught import logistic
+from knnstream.taught.categories import SMALL_CATEGORY
 
-SIGNALS = 5
+SIGNALS, RUNNER_UP_SIGNALS = 5, 3
 # A softmax over the categories and "none of them", which has this score.
 _SHARPNESS, _NONE = 4.0, 0.375
 
@@ -46,9 +47,18 @@ def share_out(best: Array, confidence: float, against: float, out: Array) -> Non
 
 
 @inlined
-def let_apply_together(calibration: Record, best: Array, signals: Array, out: Array) -> None:
+def read_runner_up_signals(categories: Array, candidate: Record, out: Array) -> None:
+    """Write what predicts that a further category applies. A small one's score has had help."""
+    smallness = max(1 - categories[candidate.key].size / SMALL_CATEGORY, 0.0)
+    out[0], out[1], out[2] = 1.0, candidate.value, smallness * candidate.value
+
+
+@inlined
+def let_apply_together(
+    calibration: Record, categories: Array, best: Array, signals: Array, out: Array
+) -> None:
     """Let the runners-up apply beside the best category, instead of competing with it."""
     for place in range(1, len(best)):
-        signals[1] = best[place].value
+        read_runner_up_signals(categories, best[place], signals)
         out[place] = logistic.probability(calibration.runner_up_weights, signals)
         out[0] = max(out[0], out[place])

@@ -4,6 +4,7 @@ It takes ids, texts and labels. Slots, arrays and kernel calls stay behind it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from knnstream.text.prior import PRIOR_TEXTS
 # Texts to a kernel call. A kernel holds the interpreter lock, which heartbeats need too.
 CHUNK = 256
 _SKETCHED_TERMS = 512
+_MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
 _NOW = 0  # As the time of a lesson.
 
 
@@ -68,6 +70,18 @@ class Engine:
     def without_boilerplate(self, documents: Sequence[Document]) -> Sequence[Document]:
         """Each document without the clauses that recur in the traffic, if it reads better so."""
         return [self._best_reading(each) for each in documents] if self._boilerplate else documents
+
+    def familiar_part(self, document: Document) -> Document | None:
+        """The document without its novel sentences, if some are and some are not."""
+        sentences = boilerplate.sentences(document.text)
+        if not 1 < len(sentences) <= _MOST_SENTENCES:
+            return None
+        pieces = [Document(document.id, each) for each in sentences]
+        verdicts = self.judge(pieces, multi_label=False).summaries[: len(pieces)]
+        is_familiar = (verdicts["ranked"] > 0) & (verdicts["novel"] + verdicts["doubtful"] == 0)
+        if is_familiar.all() or not is_familiar.any():
+            return None
+        return Document(document.id, "".join(compress(sentences, is_familiar)), document.title)
 
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
         """The ids and similarities of the nearest examples, nearest first."""

@@ -65,7 +65,7 @@ def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: 
             sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
         confidence.share_out(best, sure, against, confidences)
         if multi_label and not summary.doubtful:
-            confidence.let_apply_together(calibration, best, signals, confidences)
+            confidence.let_apply_together(calibration, state.categories, best, signals, confidences)
         for place in range(len(best)):
             confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
             out.categories[row, place] = best[place].key

@@ -23,7 +23,7 @@ def fit(cases: Array, end: int, count: int, prior: Array, system: Array, weights
     A row is its signals and then its outcome, 0 or 1. The two rows of `prior` are the weights to
     expect, and how firmly each is held. `system` is scratch space.
     """
-    size, firmness = len(weights), 1 / (1 + count / _PRIOR_FADES_AFTER) ** 2
+    size, firmness = len(weights), 1 / (1 + count / _PRIOR_FADES_AFTER) ** 3
     weights[:] = 0  # From where the curve is flat, Newton's steps would overshoot.
     for _ in range(_STEPS):
         for row in range(size):

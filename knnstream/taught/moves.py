@@ -6,7 +6,7 @@ the successor's examples `since` the old category's last label newcomers. A move
 
 - The old category was being labelled in a stream, where its silence means something.
 - Most newcomers that no older example of their own explains lie amid the old category. These are
-  `taken` from that `source`, and outnumber the others by `lead`.
+  `taken` from that `source`. Each adds two to their `lead`, and any other takes one off.
 - They are about as close to its examples as those are to each other.
 - They are spread through it: among their neighbours they have `met` each other about as often as
   is `expected` of a random draw from it. A part that is split off keeps to itself.
@@ -19,11 +19,11 @@ from knnstream.taught.keys import category_of
 
 _NEIGHBORS, _FELLOWS = 10, 3
 _LEAST_VOTES = 0.3  # The share of its neighbours from which an example lies amid a category.
-_LEAST_SOURCE = 30  # Examples. Plain learning soon outvotes fewer.
-_LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.15, 3.0
-# As a share of the source's own. After a move, newcomers crowd its examples out of sight.
-_LEAST_CLOSENESS, _LEAST_CLOSENESS_AFTER = 0.9, 0.75
-_MOST_ODDS = 2.2  # Of a newcomer meeting a newcomer, against those of a random draw.
+_LEAST_SOURCE = 15  # Examples. Plain learning soon outvotes fewer.
+_LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.9, 3.0
+# The least closeness, as a share of the source's own, and the highest odds of a newcomer meeting
+# a newcomer, against those of a random draw. It takes clearer evidence to end a move.
+_TO_START, _TO_GO_ON = (0.9, 2.2), (0.75, 4.0)
 
 
 @kernel
@@ -65,7 +65,7 @@ def note_label(
     category.expected += among * category.taken / (category.taken + categories[host].size)
     category.source = host
     category.taken += 1
-    category.lead += 1
+    category.lead += 2
     closeness = _closeness(index, neighbors, host)
     category.taken_closeness += (closeness - category.taken_closeness) / category.taken
     _decide(categories, number)
@@ -82,7 +82,7 @@ def note_removal(index: Index, categories: Array, example: Record) -> None:
         category.met *= left * left
         category.expected *= left * left
         category.taken -= 1
-        category.lead = min(category.lead, category.taken)
+        category.lead = min(category.lead, 2 * category.taken)
         _decide(categories, number)
     for label in labels_of(index, example):
         if not categories[category_of(label.key)].size:
@@ -95,18 +95,18 @@ def _decide(categories: Array, number: int) -> None:
     source = categories[category.source]
     if source.taught_at > category.since or (source.moved and source.successor != number):
         return
+    least_closeness, most_odds = _TO_GO_ON if source.moved else _TO_START
     chance = category.taken / (category.taken + max(source.size, 1))
-    most_met = category.expected * _MOST_ODDS / (1 + (_MOST_ODDS - 1) * chance)
+    is_spread = category.met <= category.expected * most_odds / (1 + (most_odds - 1) * chance)
+    is_close = category.taken_closeness >= least_closeness * source.closeness
     is_enough = category.taken >= _LEAST_TAKEN and category.expected >= _LEAST_EXPECTED
     is_amid = category.lead >= _LEAST_LEAD * category.taken
-    least_closeness = _LEAST_CLOSENESS_AFTER if source.moved else _LEAST_CLOSENESS
-    is_close = category.taken_closeness >= least_closeness * source.closeness
-    could_move = source.in_stream and source.size >= _LEAST_SOURCE
-    # Once it has moved, relabelling its examples thins it out, which must not end the move.
+    can_start = is_amid and source.in_stream and source.size >= _LEAST_SOURCE
+    # Relabelling the examples of a category that has moved thins it out, which must not end that.
     is_settled = source.moved and category.taken > source.size
     source.successor = number
     source.moved = is_enough and (
-        is_settled or (could_move and is_amid and is_close and category.met <= most_met)
+        is_settled or (is_spread and is_close and (source.moved or can_start))
     )
 
 

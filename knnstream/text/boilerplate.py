@@ -8,8 +8,10 @@ from knnstream.limits import MAX_TEXT_CHARS
 from knnstream.text.cleaning import clean
 
 _CLAUSE = re.compile(r"[^\n,.;!?|，。；！？]+[\s,.;!?|，。；！？]*")
+_SENTENCE = re.compile(r"(?:[^\n.!?。！？]|\.(?=\w))+[\s.!?。！？]*")
 _NOT_A_LETTER = re.compile(r"[\W\d_]+")
 _AT_EACH_END = 12  # Clauses. Boilerplate does not stand in the middle of a long text.
+_LONGEST_ENDING = 12  # Words.
 _NOTICEABLE = 0.1  # A smaller share of a text hardly changes its answer.
 
 
@@ -33,8 +35,17 @@ def without(text: str, boilerplate: Set[int]) -> str | None:
     # One clause that recurs within a line is more likely what many are writing about.
     if len(dropped) < (1 if any("\n" in clause for clause in clauses[:-1]) else 2):
         return None
-    rest = "".join(clause for place, clause in enumerate(clauses) if place not in dropped)
+    kept = (clause for place, clause in enumerate(clauses) if place not in dropped)
+    rest = "".join(_without_ending(clause, boilerplate) for clause in kept)
     return rest if 0 < len(rest) <= (1 - _NOTICEABLE) * sum(map(len, clauses)) else None
+
+
+def sentences(text: str) -> list[str]:
+    """
+    >>> sentences("Hi, a quick one. Is 1.5 the fee?\\nThanks")
+    ['Hi, a quick one. ', 'Is 1.5 the fee?\\n', 'Thanks']
+    """
+    return _SENTENCE.findall(clean(text[:MAX_TEXT_CHARS]))
 
 
 def _clauses(text: str) -> list[str]:
@@ -43,5 +54,18 @@ def _clauses(text: str) -> list[str]:
 
 def _hashes(clauses: list[str]) -> dict[int, int]:
     ends = {*range(len(clauses))[:_AT_EACH_END], *range(len(clauses))[-_AT_EACH_END:]}
-    letters = {place: _NOT_A_LETTER.sub("", clauses[place].casefold()) for place in ends}
-    return {place: zlib.crc32(each.encode()) for place, each in letters.items() if each}
+    return {place: key for place in ends if (key := _hash(clauses[place]))}
+
+
+def _without_ending(clause: str, boilerplate: Set[int]) -> str:
+    """A message that lacks its full stop runs on into the boilerplate."""
+    words = clause.split()
+    for start in range(max(len(words) - _LONGEST_ENDING, 1), len(words) - 1):
+        if _hash("".join(words[start:])) in boilerplate:
+            return " ".join(words[:start]) + "\n"
+    return clause
+
+
+def _hash(clause: str) -> int:
+    """Zero if it has no letters."""
+    return zlib.crc32(_NOT_A_LETTER.sub("", clause.casefold()).encode())

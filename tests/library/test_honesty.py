@@ -114,14 +114,15 @@ def test_the_traffic_shows_what_a_lone_category_is_not():
     assert known(mixed("ours", 20)) > 0.9
 
 
-def test_a_footer_that_recurs_in_the_traffic_is_left_out():
+def test_a_footer_neither_silences_nor_forms_a_category():
     classifier = Classifier()
     classifier.learn_many(*corpus(LABELS, 100))
     texts, labels = corpus(LABELS, 20, seed=1)
     signed = [text + FOOTER for text in texts]
-    before = figures(classifier, signed, labels)[0]
-    classifier.observe_many([text + FOOTER for text in corpus(LABELS, 30, seed=2)[0]])
-    assert figures(classifier, signed, labels)[0] > 0.9 > before
+    assert figures(classifier, signed, labels)[0] > 0.9  # Its sentences are novel.
+    strangers = [" ".join(made_up_words(seed, 4)) for seed in range(60)]
+    classifier.observe_many([text + FOOTER for text in strangers + corpus(LABELS, 30, seed=2)[0]])
+    assert figures(classifier, signed, labels)[0] > 0.9
     assert {each.kind for each in classifier.categories()} == {"taught"}
 
     classifier.learn_one(signed[0], "corrected")
