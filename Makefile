@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Kernels check no bounds, so the tests that drive them hardest run once more with checks.
-ENGINE_TESTS := $(addprefix tests/library/test_,index.py confidence.py corrections.py honesty.py)
+ENGINE_TESTS := $(addprefix tests/engine/test_,index.py confidence.py corrections.py honesty.py)
 
 .PHONY: demo test lint tools servers stack faults cluster-faults check-install bench clean
 

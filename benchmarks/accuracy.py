@@ -13,7 +13,7 @@ from benchmarks.peers import LinearSvm
 from benchmarks.timing import medians
 from knnstream import Classifier
 from knnstream.events import Document, Learn
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 
 

@@ -10,11 +10,11 @@ from collections import deque
 import msgspec
 from kafka import OffsetAndMetadata
 
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.kafka.clients import connect_consumer, connect_producer
 from knnstream_daemon.kafka.consumer import POLL_MS
 from knnstream_daemon.kafka.producer import BATCHES_IN_FLIGHT
-from knnstream_daemon.loop import UPKEEP_SECONDS
+from knnstream_daemon.service.loop import UPKEEP_SECONDS
 
 
 def main():

@@ -21,7 +21,7 @@ from benchmarks.corpora import (
 from knnstream import Classifier, Result
 from knnstream.events import Learn
 from knnstream.labels import is_within
-from knnstream.model import Model
+from knnstream.model.model import Model
 
 
 def calibration(data: Data) -> None:

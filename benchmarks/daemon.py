@@ -24,7 +24,7 @@ from statistics import median, quantiles
 from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.corpora import Data, taught
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
 from tests.servers import Daemon, KafkaServer, RedisServer
 

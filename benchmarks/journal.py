@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.corpora import Data, header, main, row
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from tests.pipeline.streams import feed
 from tests.servers import RedisServer

@@ -18,11 +18,11 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.corpora import percent, teach, texts
 from knnstream import Classifier
+from knnstream.engine.features import NGRAM_CHARS
 from knnstream.events import Learn
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
 from knnstream.text.characters import HAN_RANGES, WORD_BREAK
-from knnstream.text.features import NGRAM_CHARS
 
 _analyzer = Analyzer(ModelSettings())
 _WORDS = re.compile(r"[^\W_]+").findall

@@ -4,7 +4,7 @@ import random
 
 from benchmarks import corpora
 from knnstream.events import Document, Forget
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.pruning import STRATEGIES, surplus
 
 KEEP = {"thucnews-titles": 300, "sogou-reduced": 300, "clinc150": 30, "banking77": 40}

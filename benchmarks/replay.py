@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from knnstream import Classifier
-from knnstream.model import warm_up
+from knnstream.model.model import warm_up
 
 
 class Timing(NamedTuple):

@@ -18,7 +18,7 @@ from benchmarks.corpora import Data, header, main, row, taught, teach, texts
 from benchmarks.timing import REPEATS, medians, seconds
 from knnstream import Classifier
 from knnstream.events import Learn
-from knnstream.files.batches import full_batches
+from knnstream.messages.files.batches import full_batches
 
 BATCH = 1000
 WEIBO = "weibo-hot-stream"

@@ -10,7 +10,7 @@ FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
     && /opt/knnstream/bin/pip install --no-cache-dir /source \
-    && /opt/knnstream/bin/python -c "from knnstream.model import warm_up; warm_up()"
+    && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()"
 
 FROM base
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream

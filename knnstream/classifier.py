@@ -10,19 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from knnstream import arguments
-from knnstream.arguments import Id, Labels
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Event, Forget, Learn, Relabel
-from knnstream.messages import Message
-from knnstream.model import Model
+from knnstream.messages import arguments
+from knnstream.messages.arguments import Id, Labels
+from knnstream.messages.parser import Message
+from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline
-from knnstream.replica import Replica
 from knnstream.results import Category, Conflict, Result
 from knnstream.settings import ModelSettings
-from knnstream.snapshot import read_snapshot, write_snapshot
-from knnstream.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
+from knnstream.state.replica import Replica
+from knnstream.state.snapshot import read_snapshot, write_snapshot
+from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
 
 
 class Classifier:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Teaching
-from knnstream.messages import Message
+from knnstream.messages.parser import Message
 from knnstream.pipeline import Outcome, Pipeline
-from knnstream.replica import Replica
 from knnstream.results import Result
 from knnstream.settings import ModelSettings
-from knnstream.text_memory import RecentTexts
+from knnstream.state.replica import Replica
+from knnstream.state.text_memory import RecentTexts
 
 if TYPE_CHECKING:
     from knnstream.methods import Method
-    from knnstream.model import Model
+    from knnstream.model.model import Model
 
 FIRST_FIT = 20
 REFIT_AFTER_SHARE = 0.25
@@ -26,7 +26,7 @@ class PipelineTagger:
     """The daemon's own pipeline, on a model that is stored nowhere."""
 
     def __init__(self, name: str, model: Model, recent_texts: int) -> None:
-        from knnstream.model import warm_up
+        from knnstream.model.model import warm_up
 
         warm_up()
         self.name = name

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from knnstream.engine.walk import before_first_gap
 from knnstream.labels import lineage
 from knnstream.methods.base import Count, Method
 from knnstream.methods.search import GroupedIndex, vote
 from knnstream.methods.training_set import Flags, Floats, Integers, TrainingSet, one_hot
 from knnstream.methods.vectors import unit_rows
 from knnstream.settings import Share
-from knnstream.walk import before_first_gap
 
 
 class Level(NamedTuple):

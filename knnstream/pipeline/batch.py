@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from knnstream.errors import IndexMissing
-from knnstream.messages import Message
+from knnstream.messages.parser import Message
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import plan_sub_batch
 from knnstream.pipeline.recall import recall_texts
 from knnstream.pipeline.run import SubBatchRun
-from knnstream.replica import Replica
-from knnstream.text_memory import TextMemory
+from knnstream.state.replica import Replica
+from knnstream.state.text_memory import TextMemory
 
 
 class Pipeline:
@@ -18,7 +18,7 @@ class Pipeline:
 
     With a `memory`, it keeps the latest texts there, and a label with only an id teaches its text.
 
-    >>> from knnstream.messages import Parser
+    >>> from knnstream.messages.parser import Parser
     >>> from knnstream.model import Model
     >>> rows = [{"text": "退款什么时候到账", "label": "售后/退款"}, {"text": "退款什么时候到账"}]
     >>> pipeline = Pipeline(Replica.scratch(Model()))

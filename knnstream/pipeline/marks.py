@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from knnstream.errors import TryLater
-from knnstream.journal import Mark, Marks
-from knnstream.messages import Message
-from knnstream.replica import Replica
+from knnstream.messages.parser import Message
+from knnstream.state.journal import Mark, Marks
+from knnstream.state.replica import Replica
 
 
 class Span(NamedTuple):

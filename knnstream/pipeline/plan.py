@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
-from knnstream.messages import BadMessage, Message
+from knnstream.messages.parser import BadMessage, Message
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
-    from knnstream.model import Model
+    from knnstream.model.model import Model
 
 
 class SubBatch(Struct):

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn, Relabel
-from knnstream.messages import Message
-from knnstream.text_memory import TextMemory
+from knnstream.messages.parser import Message
+from knnstream.state.text_memory import TextMemory
 
 
 def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Message]:

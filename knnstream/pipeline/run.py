@@ -5,12 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 
 from knnstream.events import Event, Learn, Observe
-from knnstream.journal import Marks
-from knnstream.messages import Message
+from knnstream.messages.parser import Message
 from knnstream.pipeline.marks import Gap, Spans, moved_marks, starting_marks
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import SubBatch
-from knnstream.replica import Replica
+from knnstream.state.journal import Marks
+from knnstream.state.replica import Replica
 
 log = logging.getLogger("knnstream")
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable, Sequence
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 
 HELD_OUT_SHARE = 0.1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from knnstream.events import Forget, Learn
-from knnstream.replica import ENTRY_EVENTS, Replica
+from knnstream.state.replica import ENTRY_EVENTS, Replica
 
 
 def remove(

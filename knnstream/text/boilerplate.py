@@ -41,9 +41,10 @@ def without(text: str, boilerplate: Set[int]) -> str | None:
 
 
 def sentences(text: str) -> list[str]:
-    """
-    >>> sentences("Hi, a quick one. Is 1.5 the fee?\\nThanks")
-    ['Hi, a quick one. ', 'Is 1.5 the fee?\\n', 'Thanks']
+    """The sentences and lines of a text, once it is cleaned.
+
+    >>> sentences("Well, a quick one. Is 1.5 the fee?")
+    ['Well, a quick one. ', 'Is 1.5 the fee?']
     """
     return _SENTENCE.findall(clean(text[:MAX_TEXT_CHARS]))
 

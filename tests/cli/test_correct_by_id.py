@@ -2,7 +2,7 @@
 
 import pytest
 
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from tests.cli.message_files import STARTERS, to_lines, write
 

@@ -1,7 +1,7 @@
 import pytest
 
 from knnstream_daemon.cli.models import read_model
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 from tests.cli.message_files import LABELLED, STARTERS, write
 
 

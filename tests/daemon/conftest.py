@@ -1,6 +1,6 @@
 import pytest
 
-from knnstream.model import warm_up
+from knnstream.model.model import warm_up
 from tests.daemon.deployment import Deployment
 
 

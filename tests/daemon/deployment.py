@@ -3,7 +3,7 @@
 import json
 from contextlib import ExitStack
 
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from tests.servers import Daemon, wait_until
 

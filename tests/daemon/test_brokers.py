@@ -15,7 +15,7 @@ from kafka.admin import (
     ResourceType,
 )
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, connect_producer
 from knnstream_daemon.kafka.topics import ensure_topics
 from tests.daemon.deployment import examples, questions

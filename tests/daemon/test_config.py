@@ -7,8 +7,8 @@ import pytest
 
 from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import Config
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.options import admin_options, consumer_options, producer_options
 
 

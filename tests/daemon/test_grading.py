@@ -2,14 +2,14 @@
 
 import pytest
 
-from knnstream.messages import Parser
-from knnstream.model import Model
+from knnstream.messages.parser import Parser
+from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.replica import Replica
+from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
-from tests.library.texts import corpus, topic_texts
+from tests.texts import corpus, topic_texts
 
 
 class Monitored:

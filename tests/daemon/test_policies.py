@@ -10,7 +10,7 @@ from knnstream_daemon.kafka.event_publisher import EventPublisher
 from knnstream_daemon.kafka.progress import PartitionProgress
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.outage import Outage
+from knnstream_daemon.service.outage import Outage
 
 
 @pytest.fixture

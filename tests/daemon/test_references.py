@@ -7,8 +7,8 @@ import msgspec
 import yaml
 
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import Config
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 

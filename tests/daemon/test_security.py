@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from knnstream_daemon.config import KafkaConfig, KafkaSecurity
+from knnstream_daemon.config.schema import KafkaConfig, KafkaSecurity
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
 from tests.daemon.deployment import LESSONS, questions
 from tests.servers import free_port

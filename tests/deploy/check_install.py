@@ -57,7 +57,7 @@ def test_a_wheel_set_up_as_in_the_image(deployment, tmp_path, cli):
     [wheel] = tmp_path.glob("*.whl")
     programs = install(wheel, tmp_path / "environment")
     image = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
-    warm_up = "from knnstream.model import warm_up; warm_up()"
+    warm_up = "from knnstream.model.model import warm_up; warm_up()"
     output_of(programs / "python", "-c", warm_up, cwd=tmp_path, env=os.environ | image)
     options = restricted(programs / "python", tmp_path / "read-only", **image)
     assert warnings(log_of_a_short_run(deployment, **options)) == []

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from knnstream_daemon.config import Config
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 from tests.deploy.programs import DEPLOY, ROOT, output_of, program
 
 PORT = Config().metrics.port

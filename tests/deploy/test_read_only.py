@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from knnstream.model import warm_up
+from knnstream.model.model import warm_up
 from tests.daemon.deployment import Deployment
 from tests.deploy.restricted import log_of_a_short_run, restricted
 

@@ -3,7 +3,7 @@
 import random
 import string
 
-from knnstream.messages import Parser
+from knnstream.messages.parser import Parser
 from knnstream.pipeline import Pipeline, Span
 
 TAUGHT = [

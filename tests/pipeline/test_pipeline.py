@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from knnstream.journal import Mark, ScratchJournal
-from knnstream.messages import Parser
-from knnstream.model import Model
+from knnstream.messages.parser import Parser
+from knnstream.model.model import Model
 from knnstream.pipeline import STAGES, Pipeline, Span
-from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
+from knnstream.state.journal import Mark, ScratchJournal
+from knnstream.state.replica import Replica
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed, novel
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from knnstream import Classifier
 from knnstream.events import Forget, Learn
-from knnstream.messages import Parser
-from knnstream.model import Model
+from knnstream.messages.parser import Parser
+from knnstream.model.model import Model
 from knnstream.pipeline.plan import plan_sub_batch
-from knnstream.replica import Replica
+from knnstream.state.replica import Replica
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
 
 

@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from knnstream.messages import Parser
-from knnstream.model import Model
+from knnstream.messages.parser import Parser
+from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.replica import Replica
-from knnstream.text_memory import RecentTexts
+from knnstream.state.replica import Replica
+from knnstream.state.text_memory import RecentTexts
 from tests.pipeline.streams import mixed
 
 

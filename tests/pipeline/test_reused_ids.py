@@ -5,12 +5,12 @@ import pickle
 import pytest
 
 from knnstream import Classifier
-from knnstream.messages import Parser
-from knnstream.model import Model
+from knnstream.messages.parser import Parser
+from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.pruning.removal import remove
-from knnstream.replica import Replica
-from tests.library.texts import starter, topic_texts
+from knnstream.state.replica import Replica
+from tests.texts import starter, topic_texts
 
 REFUND = {"id": 1, "text": "退款什么时候到账", "label": "售后"}
 PARCEL = {"id": 1, "text": "快递三天没有更新", "label": "物流"}

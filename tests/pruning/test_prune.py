@@ -7,10 +7,10 @@ import pytest
 from knnstream import pruning
 from knnstream.errors import InputError
 from knnstream.events import Forget, Learn, Relabel
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from knnstream_daemon.stores.backup import read_backup
 

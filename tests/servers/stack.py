@@ -11,7 +11,7 @@ from kafka import KafkaConsumer
 
 from knnstream.sample import SAMPLE_STREAM
 from knnstream_daemon.cli.terminal import printable
-from knnstream_daemon.config import Config
+from knnstream_daemon.config.schema import Config
 from tests.servers import Daemon, KafkaServer, MissingProgram, RedisServer, free_port
 from tests.servers.process import CACHE
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 
 

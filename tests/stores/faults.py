@@ -7,7 +7,7 @@ from pathlib import Path
 import redis
 
 from knnstream.errors import TryLater
-from knnstream.replica import Replica
+from knnstream.state.replica import Replica
 from knnstream_daemon.stores import Snapshotter
 
 

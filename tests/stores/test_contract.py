@@ -4,9 +4,9 @@ import pytest
 
 from knnstream.errors import StateMissing
 from knnstream.events import Forget, Learn
-from knnstream.journal import Entry, Mark, Position, PositionLost
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
+from knnstream.state.journal import Entry, Mark, Position, PositionLost
 from knnstream_daemon.stores import open_replica
 from tests.stores.faults import stored_bytes
 

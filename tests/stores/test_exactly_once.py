@@ -5,10 +5,10 @@ import random
 import pytest
 
 from knnstream.errors import TryLater
-from knnstream.journal import Mark
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.pipeline import Gap
-from knnstream.replica import Replica
+from knnstream.state.journal import Mark
+from knnstream.state.replica import Replica
 from knnstream_daemon.stores import Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed, novel
 from tests.stores.faults import before_write, lose_reply, remember, snapshot

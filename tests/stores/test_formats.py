@@ -9,9 +9,9 @@ import pytest
 
 from knnstream import Classifier
 from knnstream.errors import StateError
-from knnstream.journal import Mark
-from knnstream.records import FORMAT
-from knnstream_daemon.config import StateConfig
+from knnstream.model.records import FORMAT
+from knnstream.state.journal import Mark
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica
 from knnstream_daemon.stores.rebuilding import rebuild_now
 from tests.pipeline.streams import feed, labelled, novel
@@ -94,7 +94,7 @@ def test_a_saved_classifier_opens_whole(format, expected, tmp_path):
 def test_a_journal_teaches_the_same_after_discovery_has_changed(
     connect, config, expected, monkeypatch
 ):
-    monkeypatch.setattr("knnstream.discovery.lifecycle._REPEAT_OVERLAP", 0.3)
+    monkeypatch.setattr("knnstream.model.discovery.lifecycle._REPEAT_OVERLAP", 0.3)
     model = open_replica(connect(config)).model
     assert sorted(contents(model)["examples"]) == sorted(expected["contents"]["examples"])
 

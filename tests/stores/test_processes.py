@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from knnstream.model import Model
-from knnstream.replica import Replica
+from knnstream.model.model import Model
+from knnstream.state.replica import Replica
 from tests.pipeline.streams import feed, mixed
 
 WORKER = """

@@ -10,9 +10,9 @@ import pytest
 from msgspec import structs
 
 from knnstream.errors import IndexMissing, StateError
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import (
     Rebuilder,
     Snapshotter,
@@ -29,7 +29,7 @@ NEW_WORD = ModelSettings(user_words=("极速退款",))
 @contextmanager
 def another_version():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("knnstream.fingerprint.ALGORITHM", -1)
+        patch.setattr("knnstream.engine.fingerprint.ALGORITHM", -1)
         yield
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from knnstream.errors import SettingsError, StateDamaged, StateError, StateMissing, TryLater
 from knnstream.events import Learn
-from knnstream.journal import Mark
-from knnstream_daemon.config import StateConfig
+from knnstream.state.journal import Mark
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import Snapshotter, open_replica, open_store
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import free_port, wait_until

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from knnstream.errors import SettingsError, StateError, TryLater
-from knnstream_daemon.config import StateConfig
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import Snapshotter, open_replica, open_store, rebuild_now
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import wait_until

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from knnstream.errors import TryLater
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream_daemon.stores import Snapshotter
 from knnstream_daemon.stores.snapshotter import SnapshotPolicy
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnstream import Classifier, InputError
+from knnstream.engine.features import TITLE_END, extract, new_bag, pack
 from knnstream.events import Learn
 from knnstream.labels import clean_label
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
-from knnstream.text.features import TITLE_END, extract, new_bag, pack
 
 analyzer = Analyzer(ModelSettings())
 words = analyzer.words

@@ -13,11 +13,11 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Document, Move
-from knnstream.replica import Replica
+from knnstream.state.replica import Replica
 from knnstream_daemon.cli import category_views as views
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 app = typer.Typer(no_args_is_help=True, help="List, rename, merge and delete categories.")
 

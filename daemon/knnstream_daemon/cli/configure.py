@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knnstream.configuring import differences
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences
 from knnstream_daemon.cli.models import rebuild_progress
 from knnstream_daemon.cli.options import StateOption
 from knnstream_daemon.cli.terminal import counted, printable, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 if TYPE_CHECKING:
-    from knnstream.model import Model
+    from knnstream.model.model import Model
 
 
 def configure(
@@ -32,7 +32,7 @@ def configure(
 
     A key that the config leaves out goes back to its default.
     """
-    from knnstream.fingerprint import index_settings
+    from knnstream.engine.fingerprint import index_settings
     from knnstream_daemon.stores import Snapshotter, open_replica, open_store, rebuilding
 
     config = load_config(config_file, state)
@@ -60,7 +60,7 @@ def configure(
 
 
 def _consequences(model: Model, wanted: ModelSettings) -> Iterator[str]:
-    from knnstream.fingerprint import index_settings
+    from knnstream.engine.fingerprint import index_settings
 
     kept = min(len(model.examples), wanted.max_examples or len(model.examples))
     if evicted := len(model.examples) - kept:

@@ -4,7 +4,7 @@ import typer
 
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, progress
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 app = typer.Typer(no_args_is_help=True, help="Recover the labels of refused messages.")
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
-from knnstream.messages import Message
+from knnstream.messages.parser import Message
 from knnstream.pipeline import Pipeline
-from knnstream.replica import Replica
 from knnstream.results import Category, Result
 from knnstream.sample import SAMPLE_STREAM
+from knnstream.state.replica import Replica
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.models import empty_model
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import console, printable
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 SHOWN_BEFORE = 6
 SHOWN_AFTER = 3

@@ -6,7 +6,7 @@ import typer
 
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say, shortened
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 app = typer.Typer(no_args_is_help=True, help="Look at the stored examples.")
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from knnstream.errors import InputError
-from knnstream.files import MessageReader
-from knnstream.files.messages import Batch
-from knnstream.files.reader import STANDARD_INPUT
-from knnstream.messages import Message
+from knnstream.messages.files import MessageReader
+from knnstream.messages.files.messages import Batch
+from knnstream.messages.files.reader import STANDARD_INPUT
+from knnstream.messages.parser import Message
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import counted, progress, say
-from knnstream_daemon.config import Config
+from knnstream_daemon.config.schema import Config
 
 BATCH_SIZE = 500
 MAX_LISTED = 10

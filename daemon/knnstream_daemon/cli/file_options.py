@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from knnstream.files import FileOptions, Format
-from knnstream_daemon.config import Config
+from knnstream.messages.files import FileOptions, Format
+from knnstream_daemon.config.schema import Config
 
 FILES_HELP = "JSON, CSV, TSV or text files, or folders with a folder for each category. - is stdin."
 

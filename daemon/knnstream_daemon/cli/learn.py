@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
-from knnstream.files.mapping import list_names
-from knnstream.importing import Change, ImportPlan, teach
+from knnstream.messages.files.mapping import list_names
+from knnstream.pipeline.importing import Change, ImportPlan, teach
 from knnstream.pipeline.recall import recall_for_import
 from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
@@ -15,7 +15,7 @@ from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_u
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, progress, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 
 @with_option_groups

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from knnstream.configuring import own_answer_settings, state_differences
-from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import own_answer_settings, state_differences
+from knnstream.state.replica import Replica
 from knnstream_daemon.cli.terminal import progress, say
 
 if TYPE_CHECKING:
-    from knnstream.model import Model, Progress
-    from knnstream_daemon.config import Config
+    from knnstream.model.model import Model, Progress
+    from knnstream_daemon.config.schema import Config
     from knnstream_daemon.stores import Store
 
 
@@ -28,7 +28,7 @@ def read_model(config: Config) -> Model:
 
 
 def empty_model(config: Config) -> Model:
-    from knnstream.model import Model
+    from knnstream.model.model import Model
 
     return Model(ModelSettings().updated(config.model))
 

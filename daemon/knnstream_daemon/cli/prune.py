@@ -10,11 +10,11 @@ from rich.table import Column, Table
 
 from knnstream.errors import InputError
 from knnstream.events import Learn
-from knnstream.replica import Replica
 from knnstream.settings import ModelSettings
+from knnstream.state.replica import Replica
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import console, printable, progress, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 CATEGORIES_SHOWN = 30
 

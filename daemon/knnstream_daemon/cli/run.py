@@ -7,7 +7,7 @@ import typer
 
 from knnstream.errors import KnnstreamError
 from knnstream_daemon.cli.options import ConfigOption, StateOption
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.monitoring.logs import start_logging
 
 
@@ -27,7 +27,7 @@ def run(
     config = load_config(config_file, state)
     start_logging(config.log)
 
-    from knnstream_daemon.startup import run_daemon
+    from knnstream_daemon.service.startup import run_daemon
 
     try:
         run_daemon(config, start_empty)

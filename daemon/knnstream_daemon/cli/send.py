@@ -8,19 +8,19 @@ import msgspec
 import typer
 
 from knnstream.events import Forget
-from knnstream.fields import FieldNames
-from knnstream.files import Row
-from knnstream.label_values import is_plain
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages import Message
+from knnstream.messages.fields import FieldNames
+from knnstream.messages.files import Row
+from knnstream.messages.label_values import is_plain
+from knnstream.messages.parser import Message
 from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import counted, say
-from knnstream_daemon.config import Config
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 
 # Where a row stood, its key and its value.
 Record = tuple[str, bytes, bytes]

@@ -12,7 +12,7 @@ from knnstream.errors import InputError
 from knnstream_daemon.cli.models import adopt_settings
 from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
 from knnstream_daemon.cli.terminal import print_json, printable, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 app = typer.Typer(
     no_args_is_help=True, help="Inspect, configure, back up, restore and prune a state."

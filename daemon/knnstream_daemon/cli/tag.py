@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from knnstream.events import Learn
-from knnstream.fields import encode_result
-from knnstream.files.reader import STANDARD_INPUT
-from knnstream.messages import Message
+from knnstream.messages.fields import encode_result
+from knnstream.messages.files.reader import STANDARD_INPUT
+from knnstream.messages.parser import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
 from knnstream_daemon.cli.file_input import BadRows, FileInput
@@ -18,8 +18,8 @@ from knnstream_daemon.cli.models import open_for_teaching, read_model
 from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, say
-from knnstream_daemon.config import Config
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 
 _SHOWN_CHARS = 200  # Of a neighbour's text.
 

@@ -6,7 +6,7 @@ messages that labels may still name.
 
 from kafka import TopicPartition
 
-from knnstream.journal import Marks
+from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.sightings import Parse, Sources, seen_in
 from knnstream_daemon.kafka.record_reader import RecordReader
 from knnstream_daemon.stores.id_index import IdIndex

@@ -5,9 +5,9 @@ from typing import Any
 from kafka import TopicPartition
 
 from knnstream.events import Document, Relabel
-from knnstream.messages import BadMessage, Message
+from knnstream.messages.parser import BadMessage, Message
 from knnstream.pipeline.recall import whole_example
-from knnstream.replica import Replica
+from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill
 from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, meant_by
 from knnstream_daemon.corrections.waiting import Waiting

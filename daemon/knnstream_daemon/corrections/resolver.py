@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from knnstream.pipeline import Gap
-from knnstream.replica import Replica
-from knnstream_daemon.config import KafkaConfig
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.corrections.lookup import NotYet, TextLookup
 from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, label_by_id, seen_in
 from knnstream_daemon.kafka.consumer import PartitionBatch

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from knnstream.events import Forget, Relabel
-from knnstream.messages import BadMessage, Message
+from knnstream.messages.parser import BadMessage, Message
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.progress import mark_key
 from knnstream_daemon.stores.id_log import Seen, Sighting

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 
-from knnstream.journal import Marks
+from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.sightings import Parse, Sources, label_by_id, seen_in
 from knnstream_daemon.kafka.record_reader import RecordReader
 from knnstream_daemon.stores.id_log import Seen, Sighting

@@ -12,11 +12,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from knnstream.events import Relabel
-from knnstream.files.batches import full_batches
-from knnstream.messages import BadMessage, Message
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import BadMessage, Message
 from knnstream.pipeline import Pipeline
-from knnstream.replica import Replica
-from knnstream_daemon.config import Config
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin

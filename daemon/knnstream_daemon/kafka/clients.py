@@ -19,7 +19,7 @@ from kafka.errors import (
 from kafka.net.compat import KafkaNetClient
 
 from knnstream.errors import KnnstreamError, SettingsError
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.client_internals import accept_any_header_name
 from knnstream_daemon.kafka.options import (
     Options,

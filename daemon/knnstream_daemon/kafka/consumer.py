@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
-from knnstream.replica import Replica
-from knnstream_daemon.config import Config
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.client_internals import request_rejoin
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_consumer, kafka_errors
 from knnstream_daemon.kafka.commits import Committer

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from kafka.admin import MemberToRemove
 from kafka.errors import KafkaError
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin
 
 log = logging.getLogger("knnstream")

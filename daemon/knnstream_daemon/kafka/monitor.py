@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import (
     KafkaUnavailable,
     connect_admin,

@@ -8,7 +8,7 @@ import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from knnstream.errors import SettingsError
-from knnstream_daemon.config import KafkaConfig, KafkaSecurity
+from knnstream_daemon.config.schema import KafkaConfig, KafkaSecurity
 
 Options = dict[str, Any]
 

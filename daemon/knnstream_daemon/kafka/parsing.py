@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages import BadMessage, Message, Parser, TeachingMode
-from knnstream.replica import Replica
-from knnstream_daemon.config import Config
+from knnstream.messages.parser import BadMessage, Message, Parser, TeachingMode
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"

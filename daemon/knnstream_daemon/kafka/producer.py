@@ -14,7 +14,7 @@ from kafka import KafkaProducer
 from kafka.errors import MessageSizeTooLargeError
 from kafka.future import Future
 
-from knnstream_daemon.config import Config
+from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.client_internals import close_producer, may_produce
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer, explain, kafka_errors
 from knnstream_daemon.kafka.delivery import Delivery

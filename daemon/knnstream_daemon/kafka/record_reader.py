@@ -8,7 +8,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, kafka_errors
 from knnstream_daemon.kafka.options import consumer_options
 from knnstream_daemon.kafka.topics import describe_topics, list_offsets, partition_name

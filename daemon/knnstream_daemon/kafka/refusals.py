@@ -12,8 +12,8 @@ from kafka.errors import (
     RecordListTooLargeError,
 )
 
-from knnstream.messages import BadMessage
-from knnstream_daemon.config import Topics
+from knnstream.messages.parser import BadMessage
+from knnstream_daemon.config.schema import Topics
 from knnstream_daemon.kafka.records import TRUNCATED, Outgoing, copied_size, dead_letter, truncate
 
 _TOO_LARGE = MessageSizeTooLargeError | RecordListTooLargeError

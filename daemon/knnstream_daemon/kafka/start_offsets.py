@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 from kafka import KafkaConsumer, TopicPartition
 
-from knnstream.journal import Mark, Marks
-from knnstream.replica import Replica
-from knnstream_daemon.config import KafkaConfig
+from knnstream.state.journal import Mark, Marks
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.commits import committed_topic_id
 from knnstream_daemon.kafka.monitor import ClusterView
 from knnstream_daemon.kafka.progress import PartitionProgress, mark_key

@@ -11,7 +11,7 @@ from typing import Any
 
 from kafka import OffsetSpec, TopicPartition
 
-from knnstream_daemon.config import KafkaConfig
+from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import (
     KafkaUnavailable,
     connect_admin,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from knnstream.events import Document, Learn, Relabel
 from knnstream.labels import is_within
-from knnstream.messages import Message
-from knnstream.model import Model
+from knnstream.messages.parser import Message
+from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.results import Result
 

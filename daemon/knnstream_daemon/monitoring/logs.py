@@ -9,7 +9,7 @@ import traceback
 from datetime import UTC, datetime
 from typing import Any
 
-from knnstream_daemon.config import LogConfig
+from knnstream_daemon.config.schema import LogConfig
 
 _STANDARD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message"}
 

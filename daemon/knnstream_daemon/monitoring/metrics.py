@@ -10,12 +10,12 @@ from typing import Any, get_args
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from knnstream.configuring import ANSWER_SETTINGS, flattened, spelled
-from knnstream.messages import Reason
+from knnstream.messages.parser import Reason
 from knnstream.pipeline import STAGES, Outcome
-from knnstream.replica import Replica
 from knnstream.results import Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import ANSWER_SETTINGS, flattened, spelled
+from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare

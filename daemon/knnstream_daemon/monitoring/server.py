@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
 from knnstream.errors import SettingsError
-from knnstream_daemon.config import MetricsConfig
+from knnstream_daemon.config.schema import MetricsConfig
 from knnstream_daemon.monitoring.health import Health
 
 

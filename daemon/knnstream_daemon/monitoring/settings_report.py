@@ -4,9 +4,9 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from knnstream.configuring import differences, state_differences
-from knnstream.model import Model
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences, state_differences
 from knnstream_daemon.monitoring.metrics import Metrics
 
 log = logging.getLogger("knnstream")

@@ -1,13 +1,13 @@
-"""Where a state lives: Redis, or a SQLite file. Both keep the contract of `knnstream.journal`."""
+"""Where a state lives: Redis, or a SQLite file. Each is a `knnstream.state.journal.Journal`."""
 
 import re
 from pathlib import Path
 
 from knnstream.errors import SettingsError, StateError
-from knnstream.model import Model
-from knnstream.replica import Replica
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.backup import is_backup, read_backup
 from knnstream_daemon.stores.erasing import finish_erasing
 from knnstream_daemon.stores.rebuilding import Rebuilder, keep_index_current, rebuild_now

@@ -7,10 +7,10 @@ import msgspec
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SnapshotError
-from knnstream.journal import Checkpoint, Marks
-from knnstream.model import Model
-from knnstream.replica import Replica
-from knnstream.snapshot import is_snapshot, read_snapshot, write_snapshot
+from knnstream.model.model import Model
+from knnstream.state.journal import Checkpoint, Marks
+from knnstream.state.replica import Replica
+from knnstream.state.snapshot import is_snapshot, read_snapshot, write_snapshot
 
 
 def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:

@@ -2,9 +2,9 @@
 
 from knnstream.errors import StateError
 from knnstream.events import Compact, Forget
-from knnstream.model import Model
-from knnstream.replica import Replica
-from knnstream_daemon.config import StateConfig
+from knnstream.model.model import Model
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.rebuilding import has_own_index, rebuild_now
 from knnstream_daemon.stores.snapshotter import Snapshotter
 from knnstream_daemon.stores.store import Store

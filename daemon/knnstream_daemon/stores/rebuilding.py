@@ -10,10 +10,10 @@ import threading
 import time
 from concurrent.futures import Future, wait
 
+from knnstream.engine.fingerprint import fingerprint
 from knnstream.errors import KnnstreamError
-from knnstream.fingerprint import fingerprint
-from knnstream.model import Progress
-from knnstream.replica import Replica
+from knnstream.model.model import Progress
+from knnstream.state.replica import Replica
 from knnstream_daemon.stores.redis_store import RedisStore
 from knnstream_daemon.stores.store import Manifest, Store
 

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from msgspec import msgpack
 
 from knnstream.events import Document
-from knnstream.text_memory import TextChanges, places
-from knnstream_daemon.config import StateConfig
+from knnstream.state.text_memory import TextChanges, places
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.id_log import IdLog
 from knnstream_daemon.stores.recent_tables import RecentTables, TextRow
 

@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from knnstream.errors import SettingsError, StateError, TryLater
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 
 _PASSING = (
     exceptions.ConnectionError,

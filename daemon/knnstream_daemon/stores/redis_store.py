@@ -8,9 +8,9 @@ from redis.exceptions import ResponseError
 
 from knnstream.errors import StateDamaged, StateMissing, TryLater
 from knnstream.events import Erasure
-from knnstream.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
-from knnstream.migrations import encode_entry
-from knnstream_daemon.config import StateConfig
+from knnstream.state.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
+from knnstream.state.migrations import encode_entry
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import redis_scripts as scripts
 from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.redis_client import RedisClient

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from knnstream.errors import KnnstreamError
-from knnstream.replica import Replica
-from knnstream_daemon.config import StateConfig
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.rebuilding import may_write_snapshot
 from knnstream_daemon.stores.store import Store
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from knnstream.errors import StateDamaged
-from knnstream.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
-from knnstream.migrations import encode_entry
-from knnstream.records import FORMAT
-from knnstream_daemon.config import StateConfig
+from knnstream.model.records import FORMAT
+from knnstream.state.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
+from knnstream.state.migrations import encode_entry
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.sqlite_file import SqliteFile
 from knnstream_daemon.stores.sqlite_recent import SqliteRecentTables

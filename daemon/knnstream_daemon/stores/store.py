@@ -21,11 +21,11 @@ from knnstream.errors import (
     StateMissing,
     TryLater,
 )
-from knnstream.journal import Checkpoint, Entry, Marks, Position, Reply
-from knnstream.migrations import RecordReader
-from knnstream.model import Model
-from knnstream.records import FORMAT
-from knnstream.snapshot import read_snapshot, write_snapshot
+from knnstream.model.model import Model
+from knnstream.model.records import FORMAT
+from knnstream.state.journal import Checkpoint, Entry, Marks, Position, Reply
+from knnstream.state.migrations import RecordReader
+from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.recent import RecentMessages
 

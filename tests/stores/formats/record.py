@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 
 from knnstream import Classifier
-from knnstream.journal import Checkpoint
-from knnstream.records import FORMAT, EntryRecord, ModelRecord
+from knnstream.model.records import FORMAT, EntryRecord, ModelRecord
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream.state.journal import Checkpoint
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
 from knnstream_daemon.stores.backup import export_state
 from tests.pipeline.streams import feed, labelled, novel

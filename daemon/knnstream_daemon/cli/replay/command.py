@@ -13,11 +13,11 @@ from knnstream.errors import InputError
 from knnstream.evaluation.measures import Gate
 from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
-from knnstream.fields import encode_result
-from knnstream.files.batches import full_batches
-from knnstream.importing import ImportPlan
-from knnstream.messages import Message
+from knnstream.messages.fields import encode_result
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import Message
 from knnstream.pipeline import Outcome
+from knnstream.pipeline.importing import ImportPlan
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
 from knnstream_daemon.cli.learn import explain_left_out, nothing_to_learn
@@ -26,7 +26,7 @@ from knnstream_daemon.cli.replay.output import OutputFlags, open_output
 from knnstream_daemon.cli.replay.sources import FileStream, Stream, TopicFlags, TopicStream
 from knnstream_daemon.cli.replay.taggers import DEFAULT_METHOD, create_taggers
 from knnstream_daemon.cli.terminal import printable, progress, say
-from knnstream_daemon.config_loader import load_config
+from knnstream_daemon.config.loader import load_config
 
 if TYPE_CHECKING:
     from knnstream.evaluation.replay import Replay

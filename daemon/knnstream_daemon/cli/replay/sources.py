@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
-from knnstream.files.batches import full_batches
-from knnstream.messages import BadMessage, Message, Parser
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import BadMessage, Message, Parser
 from knnstream.results import Source
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import printable, progress, say
-from knnstream_daemon.config import Config
+from knnstream_daemon.config.schema import Config
 
 _AGE = re.compile(r"(\d{1,5})([dhm])")
 _UNITS = {"d": "days", "h": "hours", "m": "minutes"}

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from knnstream.configuring import differences, settings_to_run, state_differences
 from knnstream.errors import InputError
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences, settings_to_run, state_differences
 from knnstream_daemon.cli.models import adopt_settings, empty_model
 from knnstream_daemon.cli.terminal import say
-from knnstream_daemon.config import Config
+from knnstream_daemon.config.schema import Config
 
 if TYPE_CHECKING:
-    from knnstream.model import Model
+    from knnstream.model.model import Model
 
 DEFAULT_METHOD = "default"
 
@@ -51,7 +51,7 @@ def create_taggers(
 
 def _copies_of_state(configs: Configs) -> list[Model]:
     """The state as it is now, once for each config, with the settings that it would run with."""
-    from knnstream.model import Model
+    from knnstream.model.model import Model
     from knnstream_daemon.stores import open_replica, open_store
 
     with open_store(configs[0][1].state) as store:

@@ -1,0 +1,165 @@
+"""Every key of config.yaml, with its type and default."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from knnstream.errors import SettingsError
+from knnstream.messages.fields import FieldNames, check_copied
+from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
+
+TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
+
+Name = Annotated[str, Meta(min_length=1)]
+Topic = Annotated[str, Meta(pattern=TOPIC_NAME)]
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Credentials(Section, frozen=True):
+    """How a client proves who it is, and whom it trusts."""
+
+    username: str | None = None
+    password: str | None = None
+    password_file: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.password and self.password_file:
+            raise ValueError("set password or password_file, not both")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"
+
+    def read_password(self) -> str | None:
+        if self.password_file is None:
+            return self.password
+        try:
+            return Path(self.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except OSError as error:
+            raise SettingsError(f"password_file {self.password_file}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise SettingsError(f"password_file {self.password_file} is not UTF-8") from None
+
+
+class KafkaSecurity(Credentials, frozen=True):
+    protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Ignoring these would leave a user believing that the connection is secured.
+        if self.username and not self.protocol.startswith("SASL"):
+            raise ValueError("username needs protocol SASL_SSL or SASL_PLAINTEXT")
+        if (self.ca_file or self.cert_file) and not self.protocol.endswith("SSL"):
+            raise ValueError("ca_file and cert_file need protocol SSL or SASL_SSL")
+
+
+class Topics(Section, frozen=True):
+    input: Topic = "knnstream.input"
+    output: Topic = "knnstream.output"
+    feedback: Topic | None = None
+    dead_letter: Topic = "knnstream.dead-letter"
+    events: Topic = "knnstream.events"
+
+    def __post_init__(self) -> None:
+        # As a topic's name, this would have every label on the input ignored.
+        if (self.feedback or "").lower() in ("none", "null", "nil", "false", "off", "no"):
+            raise ValueError("to have no feedback topic, leave feedback empty")
+        names = [*self.consumed, *self.produced]
+        if len(set(names)) < len(names):
+            raise ValueError("each topic needs a name of its own")
+
+    @property
+    def consumed(self) -> list[str]:
+        return [self.input, self.feedback] if self.feedback else [self.input]
+
+    @property
+    def produced(self) -> list[str]:
+        return [self.output, self.dead_letter, self.events]
+
+
+class NewTopics(Section, frozen=True):
+    create: bool = True
+    partitions: Count = 6
+    replication_factor: Count | None = None
+
+
+class KafkaConfig(Section, frozen=True):
+    bootstrap_servers: Name | Annotated[tuple[Name, ...], Meta(min_length=1)] = "localhost:9092"
+    group_id: Name = "knnstream"
+    timeout_seconds: Seconds = 30
+    topics: Topics = Topics()
+    new_topics: NewTopics = NewTopics()
+    security: KafkaSecurity = KafkaSecurity()
+    client_options: dict[str, Any] = field(default_factory=dict)
+    consumer_options: dict[str, Any] = field(default_factory=dict)
+    producer_options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def servers(self) -> list[str]:
+        listed = self.bootstrap_servers
+        return [name.strip() for name in (listed.split(",") if isinstance(listed, str) else listed)]
+
+
+class StateConfig(Credentials, frozen=True):
+    url: Name = "redis://localhost:6379/0"
+    prefix: Name = "knnstream"
+    timeout_seconds: Seconds = 5
+    client_options: dict[str, Any] = field(default_factory=dict)
+    snapshot_seconds: Seconds = 600
+    snapshot_events: Count = 100_000
+    snapshot_after_forget_seconds: Seconds = 60
+    purge_seconds: Seconds = 600
+    accept_loss: bool = False
+    recent_ids: Annotated[int, Meta(ge=0, le=100_000_000)] = 1_000_000
+    recent_texts: Annotated[int, Meta(ge=0, le=100_000_000)] = DEFAULT_RECENT_TEXTS
+
+
+class MessagesConfig(Section, frozen=True):
+    fields: FieldNames = FieldNames()
+    copy: tuple[Name, ...] = ()
+    teach: bool = True
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        check_copied(self.copy)
+
+
+class DaemonConfig(Section, frozen=True):
+    batch_size: Annotated[int, Meta(ge=1, le=10_000)] = 500
+    stall_seconds: Seconds = 120
+    dead_letter_alarm: Count = 100
+
+
+class MetricsConfig(Section, frozen=True):
+    host: Name = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 9464
+    max_labels: Annotated[int, Meta(ge=0)] = 200
+
+
+class LogConfig(Section, frozen=True):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["json", "text"] = "json"
+
+
+class Config(Section, frozen=True):
+    kafka: KafkaConfig = KafkaConfig()
+    state: StateConfig = StateConfig()
+    messages: MessagesConfig = MessagesConfig()
+    daemon: DaemonConfig = DaemonConfig()
+    metrics: MetricsConfig = MetricsConfig()
+    log: LogConfig = LogConfig()
+    # Only the keys that the user set: `ModelSettings.updated` lays them over a state's settings.
+    model: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.kafka.topics.feedback and not self.messages.teach:
+            raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")

@@ -1,0 +1,97 @@
+"""Takes a batch of Kafka records through the pipeline, and says what to produce for them."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from knnstream.messages.fields import encode_result
+from knnstream.messages.parser import BadMessage, Message
+from knnstream.pipeline import Outcome, Pipeline, Span
+from knnstream.results import Category, Source
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.corrections import CorrectionResolver
+from knnstream_daemon.kafka.consumer import PartitionBatch
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.parsing import RecordParser
+from knnstream_daemon.kafka.records import (
+    Outgoing,
+    dead_letter,
+    reply,
+)
+from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
+from knnstream_daemon.monitoring.grading import Grading
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.stores.recent import RecentMessages
+
+
+class ProcessedBatch(NamedTuple):
+    done: list[PartitionBatch]
+    waiting: list[PartitionBatch]  # each begins with a label by id whose text is yet to be found
+    outgoing: list[Outgoing]  # results and dead letters
+    births: list[Category]
+
+
+class BatchProcessor:
+    def __init__(
+        self,
+        config: Config,
+        replica: Replica,
+        recent: RecentMessages,
+        monitor: ClusterMonitor,
+        metrics: Metrics,
+        alarm: DeadLetterAlarm,
+    ) -> None:
+        self._topics = config.kafka.topics
+        self._parse = RecordParser(config, replica).parse
+        self._replica = replica
+        self._pipeline = Pipeline(replica, explain=config.messages.explain)
+        self.corrections = CorrectionResolver(config.kafka, replica, recent, monitor, self._parse)
+        self._metrics = metrics
+        self._alarm = alarm
+
+    def process(self, batch: Sequence[PartitionBatch]) -> ProcessedBatch:
+        started = time.perf_counter()
+        by_partition = [self._parse(part.records, part.progress.key) for part in batch]
+        parse_seconds = time.perf_counter() - started
+        done, parsed, waiting = self.corrections.resolve(batch, by_partition)
+        if not done:
+            return ProcessedBatch([], waiting, [], [])
+
+        records = [record for part in done for record in part.records]
+        messages = [message for message in parsed if isinstance(message, Message)]
+        spans = {part.progress.key: Span(part.start, part.end) for part in done}
+        grading = Grading(self._replica.model, messages)
+        outcome = self._pipeline.process(messages, spans)
+
+        self._metrics.count_batch(outcome, parse_seconds)
+        if outcome.taught:
+            self._metrics.count_grades(grading.grades(self._replica.model, outcome))
+        # The replica that first read these messages may have died before announcing anything.
+        births = outcome.births + outcome.repeated_births
+        return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), births)
+
+    def _answer(
+        self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome
+    ) -> list[Outgoing]:
+        topics = self._topics
+        outgoing, results = [], []
+        reasons: list[str | None] = []
+        outcomes = enumerate(outcome.results)
+        for record, message in zip(records, parsed, strict=True):
+            if isinstance(message, Message):
+                index, result = next(outcomes)
+                problem = outcome.refused.get(index)
+                if result is not None and record.topic == topics.input:
+                    result.source = Source(record.topic, record.partition, record.offset)
+                    value = encode_result(result, message.copied)
+                    outgoing.append(reply(topics.output, record, value))
+                    results.append(result)
+            else:
+                problem = message
+            if problem is not None:
+                outgoing.append(dead_letter(topics.dead_letter, record, problem))
+            reasons.append(None if problem is None else problem.reason)
+        self._metrics.count_results(results)
+        self._alarm.count(reasons)
+        return outgoing

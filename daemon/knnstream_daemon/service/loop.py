@@ -1,0 +1,143 @@
+"""The daemon's loop. docs/guarantees.md says what a failure at each step of a batch leads to."""
+
+import time
+from collections.abc import Sequence
+
+from knnstream.errors import IndexMissing, KnnstreamError, StateError, TryLater
+from knnstream.pipeline import Gap
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.kafka.consumer import GroupConsumer, PartitionBatch
+from knnstream_daemon.kafka.event_publisher import EventPublisher
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.producer import Producer
+from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.kafka_alarms import KafkaAlarms
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.settings_report import SettingsReport
+from knnstream_daemon.service.batch import BatchProcessor
+from knnstream_daemon.service.outage import Outage
+from knnstream_daemon.stores import Rebuilder, Snapshotter
+from knnstream_daemon.stores.recent import RecentMessages
+
+UPKEEP_SECONDS = 0.2
+
+
+class Daemon:
+    def __init__(
+        self,
+        config: Config,
+        replica: Replica,
+        recent: RecentMessages,
+        snapshotter: Snapshotter,
+        rebuilder: Rebuilder,
+        monitor: ClusterMonitor,
+        metrics: Metrics,
+        health: Health,
+    ) -> None:
+        self._replica = replica
+        self._snapshotter = snapshotter
+        self._rebuilder = rebuilder
+        self._metrics = metrics
+        self._health = health
+        self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics, health)
+        self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics, health)
+        self._digests = DigestLog(replica)
+        self._settings = SettingsReport(config.model, metrics)
+        self._outage = Outage(metrics, health)
+        self._processor = BatchProcessor(config, replica, recent, monitor, metrics, self._alarm)
+        self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
+        self._events = EventPublisher(config.kafka.topics.events, self._producer)
+        self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
+        self._next_upkeep = 0.0
+        self._stopping = False
+
+    def run(self) -> None:
+        """Work until `stop`, through any outage."""
+        self._digests.write("started")
+        while not self._stopping:
+            self._health.advance()
+            try:
+                self._producer.make_room()
+                if time.monotonic() >= self._next_upkeep:
+                    self._upkeep()
+                if batch := self._consumer.read():
+                    self._handle(batch)
+            except Gap:
+                self._consumer.rewind()
+            except (KafkaUnavailable, TryLater, StateError) as failure:
+                self._back_off(failure)
+        self._shut_down()
+
+    def stop(self) -> None:
+        """Finish the batch at hand, then end `run`. Safe in a signal handler."""
+        self._stopping = True
+
+    def _handle(self, batch: Sequence[PartitionBatch]) -> None:
+        batch, waiting, outgoing, births = self._processor.process(batch)  # steps 1 to 4
+        for part in waiting:
+            self._consumer.put_back(part)
+        if not batch:
+            return
+        ends = [(part.progress, part.end) for part in batch]
+        stamps = [record.timestamp for part in batch for record in part.records]
+
+        def delivered(at: float) -> None:
+            for progress, end in ends:
+                progress.acknowledged = end  # step 6 commits no further than this
+            self._metrics.time_delivery(stamps, produced, at)
+
+        started = time.time()
+        self._events.publish(births)
+        self._producer.send(outgoing, delivered)  # step 5
+        produced = time.time()
+        self._metrics.time_stages({"produce": produced - started})
+        self._digests.note_activity(time.monotonic())
+
+    def _upkeep(self) -> None:
+        """What is due whether or not messages arrive."""
+        self._metrics.show_lag(self._consumer.lags())
+        self._kafka_alarms.report_offline(self._consumer.offline())
+        self._kafka_alarms.report_commits(self._consumer.commits)
+        self._consumer.verify()
+        self._rebuilder.poll()
+        self._settings.update(self._replica.model)
+        self._metrics.show_state(self._replica, self._snapshotter)
+        if not self._replica.model.has_engine:
+            raise IndexMissing
+        self._consumer.commit()  # step 6
+        self._snapshotter.poll()
+        now = time.monotonic()
+        self._alarm.report(now)
+        self._digests.report(now)
+        if self._producer.is_ready() and self._consumer.is_settled:
+            self._outage.end(now)
+        self._next_upkeep = now + UPKEEP_SECONDS
+
+    def _back_off(self, failure: KnnstreamError) -> None:
+        """Drop the batch at hand. It is read again once upkeep finds both services well."""
+        now = time.monotonic()
+        until = now + self._outage.note(failure, now)
+        self._consumer.rewind()
+        self._processor.corrections.disconnect()
+        if isinstance(failure, KafkaUnavailable):
+            self._producer.abandon()
+            self._events.start_over()
+        if self._outage.should_leave_group(failure, now):
+            self._producer.finish()
+            self._consumer.leave()
+        while not self._stopping and time.monotonic() < until:
+            time.sleep(0.05)
+        self._next_upkeep = 0.0
+
+    def _shut_down(self) -> None:
+        self._health.set_problem("stopping", True)
+        self._producer.finish()
+        self._producer.abandon()
+        self._consumer.leave()
+        self._processor.corrections.disconnect()
+        self._rebuilder.close()
+        self._snapshotter.save()
+        self._digests.write("stopped")

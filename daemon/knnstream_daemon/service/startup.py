@@ -1,0 +1,120 @@
+"""Brings the daemon up. Until its loop runs, any failure ends the process with one line."""
+
+import gc
+import logging
+import signal
+from contextlib import closing, nullcontext
+from importlib.metadata import version
+
+from kafka import KafkaAdminClient
+
+from knnstream.errors import StateMissing
+from knnstream.model.model import warm_up
+from knnstream.settings import ModelSettings
+from knnstream.settings.differences import own_answer_settings
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config, KafkaConfig
+from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
+from knnstream_daemon.kafka.group_members import replacing_members
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.options import consumer_options, producer_options
+from knnstream_daemon.kafka.topics import ensure_topics
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.server import serving
+from knnstream_daemon.service.loop import Daemon
+from knnstream_daemon.stores import Rebuilder, Snapshotter, Store, open_replica, open_store
+
+log = logging.getLogger("knnstream")
+
+
+def run_daemon(config: Config, start_empty: bool) -> None:
+    """Run until SIGTERM or SIGINT."""
+    # These refuse a wrong option now, rather than when its client is first needed.
+    consumer_options(config.kafka)
+    producer_options(config.kafka)
+    health = Health(config.daemon.stall_seconds)
+    metrics = Metrics(health, config.metrics.max_labels)
+    with (
+        serving(config.metrics, metrics.registry, health) as port,
+        open_store(config.state) as store,
+    ):
+        store.check_keeps_data()
+        with closing(connect_admin(config.kafka)) as admin:
+            if not start_empty:
+                _refuse_lost_state(store, admin, config.kafka)
+            topics = config.kafka.topics
+            created = ensure_topics(admin, config.kafka, topics.consumed + topics.produced)
+        log.info(
+            "starting",
+            extra={
+                "version": version("knnstream"),
+                "state": store.name,
+                "group": config.kafka.group_id,
+                "created_topics": created,
+                "metrics_port": port,
+            },
+        )
+        replica = _load(store, config)
+        snapshotter = Snapshotter(store, replica, config.state)
+        with closing(Rebuilder(store, replica)) as rebuilder:
+            metrics.follow(replica, snapshotter, rebuilder)
+            _ensure_index(rebuilder, store, config.kafka)
+            with closing(ClusterMonitor(config.kafka)) as monitor:
+                _run(
+                    Daemon(
+                        config,
+                        replica,
+                        store.recent,
+                        snapshotter,
+                        rebuilder,
+                        monitor,
+                        metrics,
+                        health,
+                    )
+                )
+
+
+def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
+    if store.exists():
+        return
+    # Asked again, because a replica that started with us may have made one and committed since.
+    if _has_offsets(admin, config) and not store.exists():
+        raise StateMissing(
+            f"there is no state at {store.name}, yet group {config.group_id} has read messages: "
+            "restore a backup, use a new kafka.group_id to learn from the start, "
+            "or pass --start-empty"
+        )
+
+
+def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
+    group = config.group_id
+    with kafka_errors(f"read the offsets of group {group}"):
+        # A new cluster has no coordinator until it has been asked for one.
+        offsets = with_retries(lambda: admin.list_group_offsets(group), config.timeout_seconds)
+    return any(
+        p.topic in config.topics.consumed and at.offset > 0 for p, at in offsets[group].items()
+    )
+
+
+def _load(store: Store, config: Config) -> Replica:
+    """The config's model section seeds a new state, and leaves one that exists alone."""
+    warm_up()
+    replica = open_replica(store, ModelSettings().updated(config.model), reseed=True)
+    replica.answer_with(own_answer_settings(config.model))
+    return replica
+
+
+def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> None:
+    """Build it before joining the group, so that the other members go on meanwhile."""
+    with replacing_members(config) if store.has_format_1_snapshot() else nullcontext():
+        rebuilder.ensure_index()
+
+
+def _run(daemon: Daemon) -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: daemon.stop())
+    # A full collection would walk all that start-up loaded, and show in the latency.
+    gc.collect()
+    gc.freeze()
+    daemon.run()

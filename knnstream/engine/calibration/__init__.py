@@ -1,0 +1,1 @@
+"""How sure an answer is, and whether its text is novel."""

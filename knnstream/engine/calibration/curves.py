@@ -1,0 +1,132 @@
+"""Fit confidence and the novelty bar to the latest audits. auditing.py makes those."""
+
+import math
+
+import numpy as np
+
+from knnstream.engine.calibration import logistic, novelty
+from knnstream.engine.calibration.confidence import RUNNER_UP_SIGNALS, SIGNALS
+from knnstream.engine.compiling import Array, Record, inlined, kernel
+
+KEPT = 2048  # Audits.
+RUNNERS_UP = 3
+_SIGNS = np.dtype([("top", "f4"), ("nearness", "f4"), ("typicality", "f4"), ("right", "f4")])
+
+CALIBRATION = np.dtype(
+    [
+        # What is fitted.
+        ("weights", "f8", SIGNALS),
+        ("runner_up_weights", "f8", RUNNER_UP_SIGNALS),
+        ("top_weight", "f8"),
+        ("typicality_weight", "f8"),
+        ("novel_below", "f8"),
+        ("doubtful_below", "f8"),
+        ("mean_confidence", "f8"),
+        ("repeat_chance", "f8"),  # That two examples have the same category.
+        # Rings of what it is fitted to. Each row of cases is signals, then the outcome.
+        ("cases", "f4", (KEPT, SIGNALS + 1)),
+        ("runner_up_cases", "f4", (KEPT * RUNNERS_UP, RUNNER_UP_SIGNALS + 1)),
+        ("case_count", "i8"),
+        ("audits", "i8"),
+        # For auditing.py.
+        ("fair_examples", "i8"),
+        ("fitted_at", "i8"),
+        ("draw", "i8"),
+        ("draws_due", "f8"),
+        # For fairness.py.
+        ("picked", "i8"),
+        ("only_mistakes", "f8"),
+        ("only_doubts", "f8"),
+        ("last_category", "i8"),
+        ("in_a_run", "i8"),
+        ("run_share", "f8"),
+        ("grouped", "i8"),
+    ]
+)
+
+# The weights that fitted small models of five corpora together, and how firmly each is held.
+# The first is a little higher, since leaving out one of few examples understates the model.
+_PRIOR = np.array([[1.85, 0.69, 0.72, 1.57, -4.3], [400, 4000, 400, 130, 80]])
+_RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
+# Novel means less familiar than all but this share of right answers. Where few categories are
+# taught, more of the traffic is about something else, and the second share applies.
+_NOVEL_SHARE, _NOVEL_SHARE_OF_FEW = 0.03, 0.044
+# Until a few audits have come out right, a text below this bar is doubtful.
+_FIRST_BAR, _FADES_AFTER = 1.0, 5
+_TYPICALITY_WEIGHT = 2.5
+
+
+def new_calibration() -> Array:
+    calibration = np.zeros(1, CALIBRATION)
+    calibration["weights"], calibration["runner_up_weights"] = _PRIOR[0], _RUNNER_UP_PRIOR[0]
+    calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, _FIRST_BAR, -1)
+    return calibration
+
+
+def new_signs() -> Array:
+    """A ring with the signs of familiarity of each audit."""
+    return np.zeros(KEPT, _SIGNS)
+
+
+@kernel
+def fit(
+    it: Record, categories: Array, signs: Array, system: Array, vector_weight: float, audits: int
+) -> None:
+    """Fit everything to that many of the latest audits, or to all that there are."""
+    end, cases = it.case_count, min(audits, it.case_count)
+    logistic.fit(it.cases[:], end, cases, _PRIOR, system, it.weights[:])
+    it.mean_confidence = 0.0
+    for case in range(end - cases, end):
+        it.mean_confidence += logistic.probability(it.weights, it.cases[case % KEPT]) / cases
+    end, cases = end * RUNNERS_UP, cases * RUNNERS_UP
+    logistic.fit(
+        it.runner_up_cases[:], end, cases, _RUNNER_UP_PRIOR, system, it.runner_up_weights[:]
+    )
+    it.repeat_chance = _repeat_chance(categories)
+    it.top_weight = min(vector_weight, 1.0)
+    _fit_bar(it, signs, min(audits, it.audits))
+
+
+@inlined
+def _fit_bar(it: Record, signs: Array, audits: int) -> None:
+    right = typicality = 0.0
+    for audit in range(it.audits - audits, it.audits):
+        right += signs[audit % KEPT].right
+        typicality += signs[audit % KEPT].typicality / audits
+    # Where the traffic is just like the examples, typicality is about zero, and only noise.
+    it.typicality_weight = _TYPICALITY_WEIGHT * _ramp(typicality, 0.02, 0.12)
+    few = _ramp(it.repeat_chance, 0.1, 0.2)
+    rank = (right + 1) * (_NOVEL_SHARE + few * (_NOVEL_SHARE_OF_FEW - _NOVEL_SHARE))
+    bar = _bar_at(it, signs, audits, max(int(rank), 1))
+    if rank < 1:  # The lowest of a few audits is not as low as texts will get.
+        bar = min(bar, math.sqrt(rank) * min(bar, _FIRST_BAR)) if right else 0.0
+    it.novel_below = bar
+    it.doubtful_below = _FIRST_BAR * (0.3 + 0.7 * it.top_weight) * math.exp(-right / _FADES_AFTER)
+
+
+@inlined
+def _bar_at(it: Record, signs: Array, audits: int, rank: int) -> float:
+    """The highest bar that fewer than `rank` right answers fall below, found by bisection."""
+    low, high = -_TYPICALITY_WEIGHT, novelty.FAMILIAR
+    for _ in range(14):
+        middle, below = (low + high) / 2, 0.0
+        for audit in range(it.audits - audits, it.audits):
+            each = signs[audit % KEPT]
+            familiarity = novelty.familiarity(it, each.top, each.nearness, each.typicality)
+            below += each.right * (familiarity < middle)
+        low, high = (middle, high) if below < rank else (low, middle)
+    return low
+
+
+@inlined
+def _repeat_chance(categories: Array) -> float:
+    total = squares = 0.0
+    for category in categories:
+        total += category.size
+        squares += float(category.size) ** 2
+    return squares / (total * total) if total else 1.0
+
+
+@inlined
+def _ramp(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0.0), 1.0)

@@ -1,0 +1,179 @@
+"""The single-pass cluster index: words lead to cluster centres, centres to examples."""
+
+import math
+
+from knnstream.engine.compiling import Array, Record, inlined, kernel, prefetch
+from knnstream.engine.index.examples import (
+    cell_for,
+    empty_table,
+    similarity,
+    table_of,
+    unit_scale,
+    words_of,
+)
+from knnstream.engine.index.layout import CENTRE_TERMS, NO_CLUSTER, QUERY_TERMS, Index, Search
+from knnstream.engine.index.pool import assign, cells_of, discard, insert, prefetch_row, resize
+from knnstream.engine.index.ranking import accumulate, offer, take_best
+from knnstream.engine.index.terms import ABSENT, slot_for
+
+# A word keeps only the clusters in which it weighs most, so no cost grows with the model.
+MAX_POSTINGS = 256
+_LOOK_AHEAD = 8
+
+
+@kernel
+def rank_centres(index: Index, scratch: Search, words: Array) -> int:
+    """Fill `scratch.opened` with the nearest clusters and return their number.
+
+    The most selective words go first, until the budget of postings is spent.
+    """
+    heaviest = scratch.heaviest[:QUERY_TERMS]
+    size = 0
+    for word in words:
+        if word.slot != ABSENT and index.terms[word.slot].postings.size:
+            prefetch_row(index.pool, index.terms[word.slot].postings, 16)
+            size = offer(heaviest, size, word.slot, word.weight)
+    scale = unit_scale(words)
+    budget = index.parameters[0].postings_budget
+    touched = 0
+    for word in heaviest[:size]:
+        postings = cells_of(index.pool, index.terms[word.key].postings)[:budget]
+        touched = accumulate(scratch, touched, postings, word.value * scale)
+        budget -= len(postings)
+    return take_best(scratch, touched, scratch.opened)
+
+
+@kernel
+def rank_members(index: Index, scratch: Search, words: Array, opened: Array) -> int:
+    """Fill `scratch.neighbors` from the opened clusters and return their number."""
+    pool = index.pool
+    # Four dependent loads lead to a member's words. Each is begun for all before it is needed.
+    for cluster in opened:
+        prefetch(index.clusters, cluster.key)
+    query = table_of(scratch.word_table, words)
+    for cluster in opened:
+        prefetch_row(pool, index.clusters[cluster.key].members, 1)
+    members = 0
+    for cluster in opened:
+        for member in cells_of(pool, index.clusters[cluster.key].members):
+            prefetch(index.examples, member.key)
+            scratch.touched[members] = member.key
+            members += 1
+    size = 0
+    for position in range(-_LOOK_AHEAD, members):
+        if position + _LOOK_AHEAD < members:
+            later = index.examples[scratch.touched[position + _LOOK_AHEAD]]
+            prefetch_row(pool, later.features, min(later.words + 7, 32))
+        if position < 0:
+            continue
+        slot = scratch.touched[position]
+        cosine = similarity(index, index.examples[slot], query)
+        if cosine > 0:
+            size = offer(scratch.neighbors, size, slot, cosine)
+    return size
+
+
+@kernel
+def add(index: Index, scratch: Search, slot: int, words: Array, opened: Array) -> None:
+    """Join the nearest cluster that passes both thresholds and has room, or found one."""
+    parameters = index.parameters[0]
+    query = table_of(scratch.word_table, words)
+    number = NO_CLUSTER
+    for nearby in opened:
+        if nearby.value < parameters.centre_threshold:
+            break
+        members = cells_of(index.pool, index.clusters[nearby.key].members)
+        if len(members) < parameters.max_cluster_size and _suits_all(index, members, query):
+            number = nearby.key
+            break
+    if number == NO_CLUSTER:
+        number = _found(index)
+    row = index.clusters[number].members
+    insert(index.pool, row, 0, slot, 0.0)
+    index.examples[slot].cluster = number
+    _move_centre(index, scratch, number)
+
+
+@kernel
+def remove(index: Index, scratch: Search, slot: int) -> None:
+    number = index.examples[slot].cluster
+    cluster = index.clusters[number]
+    discard(index.pool, cluster.members, slot)
+    _move_centre(index, scratch, number)
+    if not cluster.members.size:
+        totals = index.totals[0]
+        cluster.next_free, totals.free_cluster = totals.free_cluster, number
+        totals.clusters -= 1
+
+
+@inlined
+def _suits_all(index: Index, members: Array, query: Array) -> bool:
+    threshold = index.parameters[0].member_threshold
+    for member in members:
+        if similarity(index, index.examples[member.key], query) < threshold:
+            return False
+    return True
+
+
+@inlined
+def _found(index: Index) -> int:
+    totals = index.totals[0]
+    totals.clusters += 1
+    number: int = totals.free_cluster
+    if number == NO_CLUSTER:
+        number = totals.cluster_slots
+        totals.cluster_slots += 1
+    else:
+        totals.free_cluster = index.clusters[number].next_free
+    return number
+
+
+@kernel
+def _move_centre(index: Index, scratch: Search, number: int) -> None:
+    """Post the cluster under the heaviest words of its members' mean, and under no others."""
+    pool, terms, cluster = index.pool, index.terms, index.clusters[number]
+    for word in cells_of(pool, cluster.centre):
+        discard(pool, terms[slot_for(terms, word.key)].postings, number)
+    size, scale = _centre_of(index, scratch, cells_of(pool, cluster.members))
+    resize(pool, cluster.centre, size)
+    centre = cells_of(pool, cluster.centre)
+    for position in range(size):
+        word = scratch.heaviest[position]
+        assign(centre[position], word.key, word.value * scale)
+        _post(index, terms[slot_for(terms, word.key)].postings, number, centre[position].value)
+
+
+@inlined
+def _centre_of(index: Index, scratch: Search, members: Array) -> tuple[int, float]:
+    """Leave the centre's heaviest words in `scratch.heaviest`; give their number and scale."""
+    most = len(scratch.word_table) // 2 // max(len(members), 1)  # The table must never fill.
+    words = 0
+    for member in members:
+        words += min(index.examples[member.key].words, most)
+    table = empty_table(scratch.word_table, words // 8 + 1)
+    for member in members:
+        example = index.examples[member.key]
+        for word in words_of(index, example)[:most]:
+            cell = cell_for(table, word.term)
+            assign(cell, word.term, cell.value + word.weight * example.word_scale)
+    size, length = 0, 0.0
+    for cell in table:
+        if cell.value > 0:
+            length += cell.value * cell.value
+            size = offer(scratch.heaviest[:CENTRE_TERMS], size, cell.key, cell.value)
+    return size, 1 / math.sqrt(length)
+
+
+@inlined
+def _post(index: Index, row: Record, number: int, weight: float) -> None:
+    postings = cells_of(index.pool, row)
+    position, end = 0, len(postings)
+    while position < end:
+        middle = (position + end) // 2
+        if postings[middle].value > weight:
+            position = middle + 1
+        else:
+            end = middle
+    if position < MAX_POSTINGS:
+        resize(index.pool, row, min(row.size, MAX_POSTINGS - 1))
+        insert(index.pool, row, position, number, weight)

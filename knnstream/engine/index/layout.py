@@ -1,0 +1,99 @@
+"""The arrays of the index, and the scratch space of a search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnstream.engine.compiling import Array
+from knnstream.engine.features import MAX_FEATURES
+from knnstream.engine.index.pool import CELL, ROW, Pool
+from knnstream.settings import IndexSettings
+
+# An example's feature. It takes the place of a CELL in the pool; 65535 is a weight of one.
+STORED_FEATURE = np.dtype([("term", "u4"), ("count", "u2"), ("weight", "u2")])
+
+EXAMPLE = np.dtype(
+    [
+        ("features", ROW),  # Its `words` words come first, then its n-grams.
+        ("coefficients", ROW),  # Its `labels` categories come first. A free slot has none.
+        ("words", "i4"),
+        ("labels", "i4"),
+        ("word_scale", "f4"),  # Brings the words alone to unit length.
+        ("cluster", "i4"),
+        ("signature", "i8"),
+        ("taught_at", "i8"),  # By the clock in TOTALS, which counts labels.
+        ("fair", "i2"),  # Whether it was labelled without regard to the answer it got.
+        ("corrects", "i2"),  # Whether the other examples gave it a wrong answer.
+        ("next_free", "i4"),
+    ]
+)
+NO_SLOT = -1
+LINK = np.dtype([("first", "i4"), ("next", "i4")])
+CLUSTER = np.dtype([("members", ROW), ("centre", ROW), ("next_free", "i8")])
+NO_CLUSTER = -1
+
+TOTALS = np.dtype(
+    [
+        ("examples", "i8"),
+        ("example_slots", "i8"),
+        ("free_example", "i8"),
+        ("clusters", "i8"),
+        ("cluster_slots", "i8"),
+        ("free_cluster", "i8"),
+        ("terms", "i8"),
+        ("category_slots", "i8"),
+        ("random", "i8"),
+        ("clock", "i8"),
+        ("sampled", "i8"),  # Messages in the sample of the traffic.
+    ]
+)
+
+PARAMETERS = np.dtype(
+    [
+        ("exact", "i8"),
+        ("centre_threshold", "f8"),
+        ("member_threshold", "f8"),
+        ("max_cluster_size", "i8"),
+        ("postings_budget", "i8"),
+        ("title_weight", "i8"),
+        ("vector_weight", "f8"),
+        ("ngram_chars", "i8"),
+    ]
+)
+
+CENTRE_TERMS = 48
+QUERY_TERMS = 64
+
+
+class Index(NamedTuple):
+    pool: Pool
+    stored_features: Array  # The pool's cells, seen as STORED_FEATURE.
+    floats: Array  # The same, seen as two floats each.
+    terms: Array
+    examples: Array
+    links: Array  # From a signature to its example.
+    clusters: Array
+    totals: Array
+    parameters: Array
+
+
+class Search(NamedTuple):
+    """Scratch space. Nothing in it outlives one message."""
+
+    word_table: Array  # A hash table from a word to its weight.
+    heaviest: Array  # Words of a query or of a centre.
+    sums: Array  # A running similarity for each cluster or example. Zero between searches.
+    touched: Array
+    opened: Array
+    neighbors: Array
+
+
+def new_search(settings: IndexSettings, slots: int) -> Search:
+    return Search(
+        word_table=np.zeros(8 * MAX_FEATURES, CELL),
+        heaviest=np.zeros(max(CENTRE_TERMS, QUERY_TERMS), CELL),
+        sums=np.zeros(slots, np.float32),
+        touched=np.zeros(slots + 1, np.uint32),
+        opened=np.zeros(settings.clusters_opened, CELL),
+        neighbors=np.zeros(settings.neighbors, CELL),
+    )

@@ -1,0 +1,96 @@
+"""The term table: for each hashed term, its frequency, its postings and its category weights."""
+
+import math
+
+import numpy as np
+
+from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel, prefetch
+from knnstream.engine.index.pool import ROW
+
+TERM = np.dtype(
+    [("key", "u4"), ("frequency", "i4"), ("postings", ROW), ("weights", ROW), ("dense", "i4")]
+)
+ABSENT = -1
+MAX_LOAD = 0.7
+
+
+@inlined
+def _home(terms: Array, key: int) -> int:
+    return (np.int64(key) * len(terms)) >> 32  # type: ignore[return-value]
+
+
+@inlined
+def _next(terms: Array, slot: int) -> int:
+    return slot + 1 if slot + 1 < len(terms) else 0
+
+
+@inlined
+def slot_for(terms: Array, key: int) -> int:
+    """The slot that holds `key`, or the empty one where it belongs."""
+    slot = _home(terms, key)
+    while terms[slot].key != key and terms[slot].key != 0:
+        slot = _next(terms, slot)
+    return slot
+
+
+@kernel
+def weigh(terms: Array, features: Array, texts: int) -> None:
+    """Look the features up and give them sublinear TF-IDF weights of unit length.
+
+    Terms never seen count towards the length, or a novel text would look familiar.
+    """
+    for feature in features:
+        prefetch(terms, _home(terms, feature.term))
+    rarest = math.log(texts + 1) + 1
+    length = 0.0
+    for feature in features:
+        slot = slot_for(terms, feature.term)
+        feature.slot = slot if terms[slot].key else ABSENT
+        weight = max(rarest - math.log(terms[slot].frequency + 1), 1.0)
+        if feature.count > 1:
+            weight *= 1 + math.log(feature.count)
+        feature.weight = weight
+        length += weight * weight
+    scale = 1 / math.sqrt(length)
+    for feature in features:
+        feature.weight *= scale
+
+
+@kernel
+def count(terms: Array, features: Array, texts: int) -> int:
+    """Add `texts` to each feature's frequency. Return how many slots that took."""
+    taken = 0
+    for feature in features:
+        feature.slot = slot_for(terms, feature.term)
+        term = terms[feature.slot]
+        taken += term.key == 0
+        term.key = feature.term
+        term.frequency += texts
+    return taken
+
+
+@kernel
+def vacate(terms: Array, slot: int) -> None:
+    """Empty a slot. Later terms move up, or the gap would hide them from `slot_for`."""
+    _wipe(terms[slot])
+    later = _next(terms, slot)
+    while terms[later].key:
+        rightful = slot_for(terms, terms[later].key)
+        if rightful != later:
+            terms[rightful] = terms[later]
+            _wipe(terms[later])
+        later = _next(terms, later)
+
+
+@inlined
+def _wipe(term: Record) -> None:
+    term.key = term.frequency = term.dense = 0
+    term.postings.start = term.postings.size = term.weights.start = term.weights.size = 0
+
+
+@entry_point
+def move_terms(old: Array, new: Array) -> None:
+    """Fill a larger table."""
+    for term in old:
+        if term.key:
+            new[slot_for(new, term.key)] = term

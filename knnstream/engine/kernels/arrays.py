@@ -1,0 +1,139 @@
+"""Allocate, grow and copy the arrays that the kernels work on. Kernels never allocate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from knnstream.engine.calibration.confidence import SIGNALS
+from knnstream.engine.calibration.curves import new_calibration, new_signs
+from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
+from knnstream.engine.compiling import Array
+from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
+from knnstream.engine.index import layout, signatures
+from knnstream.engine.index.pool import CELL, LEDGER, Pool
+from knnstream.engine.index.terms import TERM, move_terms
+from knnstream.engine.kernels.capacity import cells_needed, lacks_terms
+from knnstream.engine.kernels.judging import RANKED
+from knnstream.engine.kernels.learning import count_prior
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.scores.categories import CATEGORY
+from knnstream.engine.scores.vectors import new_fitting
+from knnstream.settings import ModelSettings
+from knnstream.text.prior import common_words
+
+_SLOTS_PER_TERM = 2.2  # In a term table that has just grown.
+
+
+class Arrays:
+    def __init__(self, settings: ModelSettings, saved: Mapping[str, Array] | None = None) -> None:
+        self._settings = settings
+        self._bag = new_bag()
+        self.traffic = np.zeros(TRAFFIC_BUCKETS, np.int16)
+        self._named = _empty() if saved is None else _typed(saved)
+        self._parameters = _parameters(settings)
+        self._assemble()
+        if saved is None:
+            words = common_words()
+            texts = pack(TITLE_END + word for word in words)
+            count_prior(self.state.index, self._bag, texts, np.array([*words.values()]))
+
+    def total(self, name: str) -> int:
+        return int(self._named["totals"][0][name])
+
+    def make_room(self, examples: int = 0, categories: int = 0) -> None:
+        """Grow whatever is too small for these many slots, or for one more example's terms."""
+        named, index = self._named, self.state.index
+        grown = {}
+        cells = cells_needed(index)
+        wanted = {"cells": cells, "examples": examples, "clusters": examples}
+        for name, size in {**wanted, "categories": categories}.items():
+            if size > len(named[name]):
+                # Untouched pages of np.zeros cost nothing, so only the part in use is copied.
+                used = self._in_use(name)
+                grown[name] = np.zeros(2 * size, used.dtype)
+                grown[name][: len(used)] = used
+        if lacks_terms(index):
+            size = int(_SLOTS_PER_TERM * self.total("terms")) + 4 * MAX_FEATURES
+            grown["terms"] = np.zeros(size, TERM)
+            move_terms(named["terms"], grown["terms"])
+        if grown:
+            named.update(grown)
+            self._assemble()
+
+    def in_use(self) -> dict[str, Array]:
+        """The bytes of everything that a snapshot must hold, not copied."""
+        return {name: self._in_use(name).view(np.uint8) for name in self._named}
+
+    def _in_use(self, name: str) -> Array:
+        sizes = {
+            "cells": self._named["ledger"][0]["used"],
+            "examples": self.total("example_slots"),
+            "clusters": self.total("cluster_slots"),
+            "categories": self.total("category_slots"),
+        }
+        return self._named[name][: sizes.get(name)]
+
+    def _assemble(self) -> None:
+        named = self._named
+        index = layout.Index(
+            pool=Pool(named["cells"], named["ledger"]),
+            stored_features=named["cells"].view(layout.STORED_FEATURE),
+            floats=named["cells"].view(np.float32),
+            terms=named["terms"],
+            examples=named["examples"],
+            links=np.full(len(named["examples"]) + 1, layout.NO_SLOT, layout.LINK),
+            clusters=named["clusters"],
+            totals=named["totals"],
+            parameters=self._parameters,
+        )
+        signatures.link_all(index)
+        self.state = State(
+            index, named["categories"], named["calibration"], named["signs"], self.traffic
+        )
+        self.scratch = Scratch(
+            bag=self._bag,
+            search=layout.new_search(self._settings.index, len(named["examples"])),
+            fitting=new_fitting(len(named["categories"])),
+            scores=np.zeros(len(named["categories"]), np.float32),
+            best=np.zeros(RANKED, CELL),
+            signals=np.zeros(SIGNALS, np.float32),
+            system=np.zeros((SIGNALS, SIGNALS + 1)),
+        )
+
+
+def _empty() -> dict[str, Array]:
+    named = {
+        "cells": np.zeros(1, CELL),
+        "ledger": np.zeros(1, LEDGER),
+        "terms": np.zeros(4 * MAX_FEATURES, TERM),
+        "examples": np.zeros(0, layout.EXAMPLE),
+        "clusters": np.zeros(0, layout.CLUSTER),
+        "categories": np.zeros(0, CATEGORY),
+        "totals": np.zeros(1, layout.TOTALS),
+        "calibration": new_calibration(),
+        "signs": new_signs(),
+    }
+    named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
+    named["totals"]["free_cluster"] = layout.NO_CLUSTER
+    named["totals"]["free_example"] = layout.NO_SLOT
+    return named
+
+
+def _typed(saved: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: np.frombuffer(saved[name], empty.dtype) for name, empty in _empty().items()}
+
+
+def _parameters(settings: ModelSettings) -> Array:
+    index = settings.index
+    values = (
+        index.engine == "exact",
+        index.centre_threshold,
+        index.member_threshold,
+        index.max_cluster_size,
+        index.postings_budget,
+        settings.title_weight,
+        settings.vector_weight,
+        # Only the category vectors use n-grams.
+        NGRAM_CHARS if settings.vector_weight else 0,
+    )
+    return np.array([values], layout.PARAMETERS)

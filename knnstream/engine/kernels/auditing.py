@@ -1,0 +1,81 @@
+"""Audit the model: score a fairly drawn example as an unseen text, and note if it came out right.
+
+An example that arrives in a mixed stream is unseen, so it is audited for free. Where that gives
+too few audits (a small model, a sorted file, much forgetting), stored examples are scored as if
+left out. Either way the calibration follows what is stored, whatever order it came in.
+"""
+
+from knnstream.engine.calibration import confidence, curves
+from knnstream.engine.calibration.confidence import RUNNER_UP_SIGNALS, SIGNALS
+from knnstream.engine.calibration.curves import KEPT, RUNNERS_UP
+from knnstream.engine.compiling import Record, inlined, kernel
+from knnstream.engine.kernels.evidence import Evidence, examine_left_out
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.scores.categories import first_category, has_label
+
+# While as many examples change as there are, each is audited this often, up to so many audits.
+_AUDITS_EACH, _MOST_AUDITS = 4, 2 * KEPT
+_FITS = 8  # How often the calibration is fitted while all audits are renewed once.
+_MOST_DRAWS = 16
+_GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
+_MOSTLY_FAIR = 0.9
+
+
+@kernel
+def keep_up(state: State, scratch: Scratch, changed: float, fairly: bool, audited: bool) -> None:
+    """Do the audits that are due once the share `changed` of the model has changed.
+
+    `fairly` says that a fair example came or went, and `audited` that it was audited itself.
+    """
+    totals, it = state.index.totals[0], state.calibration[0]
+    wanted = min(it.fair_examples, KEPT)
+    audits_due = max(changed * min(_AUDITS_EACH * it.fair_examples, _MOST_AUDITS) - audited, 0.0)
+    it.draws_due += min(audits_due * totals.example_slots / max(it.fair_examples, 1), _MOST_DRAWS)
+    # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
+    # opens a hole that no real text meets, which would make confidence too low.
+    for_confidence = fairly or it.fair_examples >= _MOSTLY_FAIR * totals.examples
+    while it.draws_due >= 1:
+        it.draws_due -= 1
+        it.draw = (it.draw + _GOLDEN) & 0xFFFFFFFF
+        _audit(state, scratch, (it.draw * totals.example_slots) >> 32, for_confidence)
+    if it.audits - it.fitted_at >= wanted // _FITS:
+        it.fitted_at = it.audits
+        vector_weight = state.index.parameters[0].vector_weight
+        curves.fit(it, state.categories, state.signs, scratch.system, vector_weight, wanted)
+
+
+@kernel
+def record(
+    state: State, scratch: Scratch, example: Record, found: Evidence, for_confidence: bool
+) -> None:
+    """Keep the outcome of an audit, whose evidence is in the scratch space."""
+    index, it = state.index, state.calibration[0]
+    best, signs = scratch.best[: found.ranked], state.signs[it.audits % KEPT]
+    it.audits += 1
+    signs.top, signs.nearness, signs.typicality = found.top, found.nearness, found.typicality
+    signs.right = has_label(index, example, best[0].key)
+    if not for_confidence:
+        return
+    row = it.case_count % KEPT
+    it.case_count += 1
+    scores = scratch.scores[: index.totals[0].category_slots]
+    confidence.read_signals(state.categories, scores, best, found.nearness, it.cases[row])
+    it.cases[row, SIGNALS] = signs.right
+    for place in range(1, RUNNERS_UP + 1):
+        case = it.runner_up_cases[row * RUNNERS_UP + place - 1]
+        case[:] = 0  # Such a row weighs nothing.
+        if place < len(best):
+            confidence.read_runner_up_signals(state.categories, best[place], case)
+            case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)
+
+
+@inlined
+def _audit(state: State, scratch: Scratch, slot: int, for_confidence: bool) -> None:
+    example = state.index.examples[slot]
+    if not (example.fair and example.words):
+        return
+    category = state.categories[first_category(state.index, example)]
+    if category.size > 1 and not category.moved:  # Else no answer could be right.
+        found = examine_left_out(state, scratch, slot)
+        if found.ranked:
+            record(state, scratch, example, found, for_confidence)

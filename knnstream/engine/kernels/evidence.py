@@ -1,0 +1,135 @@
+"""Gather what the model knows about one text: its neighbours, scores and familiarity."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnstream.engine.calibration import novelty
+from knnstream.engine.compiling import Array, Record, inlined, kernel
+from knnstream.engine.features import extract
+from knnstream.engine.index import clusters, exact, examples, signatures, terms
+from knnstream.engine.index.layout import NO_SLOT
+from knnstream.engine.index.pool import cells_of, position_of
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.scores import moves, pinning, scoring, weights
+from knnstream.engine.scores.keys import category_of, is_sum
+from knnstream.text.prior import PRIOR_TEXTS
+
+# How much of a left-out example's work others would have done, by how common its terms are and by
+# how much its nearest neighbours overlap it. These make audits as accurate as unseen texts.
+_COMMON_SHARED, _HALF_COMMON = 0.5, 100
+_OVERLAP_SHARED, _OVERLAPPING = 0.2, 10
+
+
+class Evidence(NamedTuple):
+    # How much of each scratch array the text filled.
+    features: int
+    words: int
+    opened: int
+    neighbors: int
+    ranked: int
+    # The slot of the example with the very same words, and whether any example decided it.
+    copy: int
+    pinned: bool
+    # The three signs of how familiar it is, which novelty.py explains.
+    top: float
+    nearness: float
+    typicality: float
+
+
+@kernel
+def examine(state: State, scratch: Scratch, text: Array) -> Evidence:
+    """Leave a text's features, neighbours and scores in the scratch space."""
+    parameters = state.index.parameters[0]
+    size, words = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
+    return _gather(state, scratch, size, words, np.int64(NO_SLOT))
+
+
+@kernel
+def examine_left_out(state: State, scratch: Scratch, slot: int) -> Evidence:
+    """The same for a stored example, as if it had never been learned."""
+    example = state.index.examples[slot]
+    features = scratch.bag.features[: example.features.size]
+    examples.load(state.index, example, features)
+    _count(state, example, features, -1)
+    found = _gather(state, scratch, len(features), len(features[: example.words]), slot)
+    _count(state, example, features, 1)
+    return found
+
+
+@kernel
+def _gather(state: State, scratch: Scratch, size: int, word_count: int, left_out: Any) -> Evidence:
+    index, categories = state.index, state.categories
+    features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
+    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
+    products = scratch.fitting.products
+    weights.multiply(index, features, products, scratch.fitting.dense_sums)
+    if index.parameters[0].exact:
+        opened, found = 0, exact.search(index, scratch.search, words)
+    else:
+        opened = clusters.rank_centres(index, scratch.search, words)
+        found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
+    neighbors, copy = scratch.search.neighbors[:found], NO_SLOT
+    if left_out != NO_SLOT:
+        neighbors = neighbors[: _drop(neighbors, left_out)]
+        _subtract(state, index.examples[left_out], features, neighbors, products)
+    elif word_count:
+        copy = signatures.find(index, signatures.signature_of(words))
+
+    scores = scratch.scores[: index.totals[0].category_slots]
+    scoring.score(index, categories, products, neighbors, scores)
+    decider = pinning.corrected_variant(index, neighbors) if copy == NO_SLOT else copy
+    if decider != NO_SLOT:
+        bounds = pinning.VARIANT if copy == NO_SLOT else pinning.SAME_TEXT
+        pinning.pin(index, index.examples[decider], scores, bounds)
+    moves.hand_over(categories, scores)
+    ranked = scoring.rank(categories, scores, scratch.best)
+
+    top = nearness = typicality = 0.0
+    if ranked:
+        top = scratch.best[0].value
+        nearness = novelty.nearness(neighbors, categories[scratch.best[0].key].size)
+        typicality = novelty.typicality(index, state.traffic, features)
+    pinned = decider != NO_SLOT
+    return Evidence(
+        size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality
+    )
+
+
+@kernel
+def _count(state: State, example: Record, features: Array, change: int) -> None:
+    state.index.totals[0].examples += change
+    terms.count(state.index.terms, features, change)
+    coefficients = cells_of(state.index.pool, example.coefficients)
+    for position in range(len(coefficients)):
+        category = state.categories[category_of(coefficients[position].key)]
+        category.size += change * (position < example.labels)
+        category.summed += change * is_sum(coefficients[position].key)
+
+
+@inlined
+def _drop(neighbors: Array, slot: int) -> int:
+    position = position_of(neighbors, slot)
+    for later in range(position + 1, len(neighbors)):
+        neighbors[later - 1] = neighbors[later]
+    return len(neighbors) - (position < len(neighbors))
+
+
+@inlined
+def _subtract(
+    state: State, example: Record, features: Array, neighbors: Array, products: Array
+) -> None:
+    """Take out what the example itself adds to its products."""
+    stored = examples.features_of(state.index, example)
+    own = common = overlap = 0.0
+    for position in range(len(features)):
+        product = features[position].weight * stored[position].weight / examples.FULL_WEIGHT
+        holders = state.index.terms[features[position].slot].frequency
+        own += product
+        common += product * holders / (holders + _HALF_COMMON)
+    for neighbor in neighbors[:_OVERLAPPING]:
+        overlap += neighbor.value**2
+    unshared = (1 - _COMMON_SHARED * common / own) / (1 + _OVERLAP_SHARED * overlap)
+    for coefficient in cells_of(state.index.pool, example.coefficients):
+        share = 1.0 if is_sum(coefficient.key) else unshared
+        products[coefficient.key] -= share * own * coefficient.value

@@ -1,0 +1,88 @@
+"""The kernels that read the model: score a batch of texts, count who holds a word."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnstream.engine.calibration import confidence, logistic, novelty
+from knnstream.engine.compiling import Array, entry_point
+from knnstream.engine.features import Bag, Texts, extract, text_at
+from knnstream.engine.index import terms
+from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
+from knnstream.engine.kernels.evidence import examine
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.scores import scoring
+
+RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
+VERDICT = np.dtype(
+    [
+        ("ranked", "i4"),
+        ("novel", "i4"),
+        ("doubtful", "i4"),  # Novel, unless `min_confidence` is low enough for an answer.
+        ("cluster", "i4"),
+        ("lead", "f8"),
+        ("neighbors", "i4"),
+        ("copy", "i4"),  # The slot of the example with the very same words.
+        ("top", "f8"),
+    ]
+)
+_DOUBTFUL = 0.25  # The most confidence in the answer to a doubtful text.
+_SAME_TEXT = 0.99  # The least confidence in the label that this very text was given.
+
+
+class Verdicts(NamedTuple):
+    """A row for each text. The last three hold its `ranked` best categories."""
+
+    summaries: Array
+    categories: Array
+    scores: Array
+    confidences: Array
+
+
+@entry_point
+def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
+    calibration, signals = state.calibration[0], scratch.signals
+    scores = scratch.scores[: state.index.totals[0].category_slots]
+    for row in range(len(texts.bounds) - 1):
+        found = examine(state, scratch, text_at(texts, row))
+        summary = out.summaries[row]
+        summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
+        familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
+        if found.pinned:
+            familiarity = novelty.FAMILIAR
+        is_unlike = not found.ranked or familiarity < calibration.novel_below
+        summary.novel = found.words > 0 and is_unlike
+        summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
+        summary.top = found.top
+        summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
+        best, confidences = scratch.best[: found.ranked], out.confidences[row]
+        if not len(best):
+            continue
+        against = confidence.read_signals(state.categories, scores, best, found.nearness, signals)
+        sure = logistic.probability(calibration.weights, signals)
+        if found.copy != NO_SLOT:
+            sure = max(sure, _SAME_TEXT)
+        if summary.doubtful:
+            sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
+        confidence.share_out(best, sure, against, confidences)
+        if multi_label and not summary.doubtful:
+            confidence.let_apply_together(calibration, state.categories, best, signals, confidences)
+        for place in range(len(best)):
+            confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
+            out.categories[row, place] = best[place].key
+            out.scores[row, place] = scoring.standing(state.categories, best, place)
+        summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
+
+
+@entry_point
+def count_holders(index: Index, bag: Bag, words: Texts, out: Array) -> None:
+    """How many texts hold each word."""
+    for row in range(len(out)):
+        if extract(bag, text_at(words, row), 1, 0)[0]:
+            out[row] = index.terms[terms.slot_for(index.terms, bag.features[0].term)].frequency
+
+
+@entry_point
+def count_terms(index: Index, bag: Bag, texts: Texts) -> int:
+    """Leave the first text's terms in the bag, and return their number."""
+    return extract(bag, text_at(texts, 0), 1, index.parameters[0].ngram_chars)[0]

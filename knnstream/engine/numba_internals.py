@@ -1,0 +1,82 @@
+"""All that knnstream uses of numba beyond its public interface.
+
+Run `tests/engine/test_compiling.py` before allowing a new numba in `pyproject.toml`.
+"""
+
+import contextlib
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import caching, cgutils, compiler, serialize
+from numba.extending import intrinsic
+
+# Kernels never allocate, so they can do without reference counts, which would otherwise cost
+# two atomic operations for every array in every tuple that is passed on.
+LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
+NOT_FOR_PYTHON = {"no_cpython_wrapper": True}
+
+_CHECKSUM_BYTES = 32
+
+
+class DiskCache(caching.NullCache):  # type: ignore[misc]
+    """Keeps a function's machine code in `folder()`, in one checksummed file a signature and CPU.
+
+    numba's own `cache=True` misses a change in a function's callees, cannot load from a read-only
+    folder, and crashes on a damaged file. Here, a file that is of no use only costs time.
+    """
+
+    def __init__(
+        self, function: Any, folder: Callable[[], Path], on_miss: Callable[[], None]
+    ) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        self._folder = folder
+        self._on_miss = on_miss
+
+    def attach(self, dispatcher: Any) -> None:
+        dispatcher._cache = self
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with contextlib.suppress(OSError):
+            content = self._file(signature, context.codegen()).read_bytes()
+            checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if checksum == hashlib.sha256(code).digest():
+                return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        self._on_miss()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # It holds addresses of this process.
+            return
+        code = serialize.dumps(compiled._reduce())
+        with contextlib.suppress(OSError):
+            self._folder().mkdir(parents=True, exist_ok=True)
+            self._file(signature, compiled.codegen).write_bytes(
+                hashlib.sha256(code).digest() + code
+            )
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        variant = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()
+        return self._folder() / f"{self._name}-{variant[:16]}"
+
+
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], signature.args[1], numba.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return numba.void(array, position), generate
+
+
+prefetch = intrinsic(_prefetch)

@@ -1,0 +1,95 @@
+"""Join the neighbours' vote and the category vectors into one score for each category."""
+
+import math
+
+from knnstream.engine.compiling import Array, Record, inlined, kernel
+from knnstream.engine.index.layout import Index
+from knnstream.engine.index.pool import prefetch_row
+from knnstream.engine.index.ranking import offer
+from knnstream.engine.scores.categories import SMALL_CATEGORY, labels_of
+from knnstream.engine.scores.keys import category_of, learned_key, sum_key
+
+_VOTE_WEIGHT = 0.35
+_ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
+_FULL_SIZE = 30  # A smaller category has fewer voters, so each of them counts for more.
+_CENTROID_WEIGHT = 2.4
+_TYPICAL_COSINE = 0.2  # Between two examples of one category.
+_HALF_TRUSTED = 3  # The lead of a category with this many examples counts half.
+_HEAD_START = 15  # Examples. A category of this size gets half of the most there is.
+_RAMP = 5  # With fewer examples it may be a slip, and gets less.
+_ALL_HEAD_STARTS = 8.0
+
+
+@kernel
+def score(
+    index: Index, categories: Array, products: Array, neighbors: Array, scores: Array
+) -> None:
+    vector_weight = index.parameters[0].vector_weight
+    for neighbor in neighbors:
+        prefetch_row(index.pool, index.examples[neighbor.key].coefficients, 1)
+    scores[:] = 0
+    turnout = _ABSTAINERS
+    for neighbor in neighbors:
+        example = index.examples[neighbor.key]
+        strongest = 0.0
+        for label in labels_of(index, example):
+            vote = neighbor.value**3
+            if vector_weight:
+                vote *= _FULL_SIZE / min(categories[category_of(label.key)].size, _FULL_SIZE)
+            scores[category_of(label.key)] += vote
+            strongest = max(strongest, vote)
+        turnout += strongest
+    # A vector gives up to 2. Whatever its weight, scores keep the range that confidence expects.
+    scale = (2 + _VOTE_WEIGHT) / (2 * vector_weight + _VOTE_WEIGHT)
+    for_vector, for_vote = scale * vector_weight, scale * _VOTE_WEIGHT / turnout
+    for number in range(len(scores)):
+        vector = vector_score(categories[number], products, number)
+        scores[number] = for_vector * vector + for_vote * scores[number]
+
+
+@inlined
+def vector_score(category: Record, products: Array, number: int) -> float:
+    """The learned vector's product, and for a small category the cosine to its centroid."""
+    product: float = products[learned_key(number)]
+    if category.size < SMALL_CATEGORY and category.summed:
+        # The length that the sum would have if its examples were typically alike.
+        length = math.sqrt(category.summed * (1 + _TYPICAL_COSINE * (category.summed - 1)))
+        cosine = products[sum_key(number)] / length
+        product += _CENTROID_WEIGHT * (1 - category.size / SMALL_CATEGORY) * cosine
+    return float(product * (1 + category.head_start))
+
+
+@kernel
+def give_head_starts(index: Index, categories: Array) -> None:
+    """Scale up the categories that have far fewer examples than is usual.
+
+    They know few of their own words, so they score low. Each head start costs the others some
+    texts, so in a long tail of small categories they are shared out.
+    """
+    usual = total = 0.0
+    for category in categories:
+        usual += float(category.size) ** 2 / max(index.totals[0].examples, 1)
+    for category in categories:
+        shortfall = max(1 / (category.size + _HEAD_START) - 1 / (usual + _HEAD_START), 0.0)
+        category.head_start = min(category.size / _RAMP, 1.0) ** 2 * _HEAD_START * shortfall
+        total += category.head_start
+    if total > _ALL_HEAD_STARTS:
+        for category in categories:
+            category.head_start *= _ALL_HEAD_STARTS / total
+
+
+@kernel
+def rank(categories: Array, scores: Array, best: Array) -> int:
+    """Fill `best` with the categories for which there is any evidence."""
+    size = 0
+    for number in range(len(scores)):
+        if scores[number] > 0 and categories[number].size:
+            size = offer(best, size, number, scores[number])
+    return size
+
+
+@inlined
+def standing(categories: Array, best: Array, place: int) -> float:
+    """A score as a share of the top one. A lead that rests on few examples counts for less."""
+    size = categories[best[0].key].size
+    return float(1 - (1 - best[place].value / best[0].value) * size / (size + _HALF_TRUSTED))

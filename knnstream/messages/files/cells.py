@@ -1,0 +1,62 @@
+"""A table's cells are all text. Give them the values that they would have had in JSON."""
+
+import re
+from typing import Any
+
+from knnstream.errors import InputError
+from knnstream.messages.files.mapping import FieldMapping
+from knnstream.messages.files.records import to_row
+from knnstream.messages.files.rows import Row
+from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES
+from knnstream.messages.numerals import respell
+
+_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# A missing value to R, Python, a person or a localised spreadsheet, or else a category.
+_PERHAPS_NULL = re.compile(r"NA|None|(?i:null|nan|#?n/a)|[-–—?？]+|#NV|#N/[A-Z]|#[A-Z/0]+[!?]")
+
+
+def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping) -> Row:
+    options = mapping.options
+    record: dict[str, Any] = dict(cells)
+    for name, *_ in mapping.text:
+        if cells[name] in NULL_MARKS:
+            record[name] = ""
+    for name, *_ in (*mapping.title, *mapping.id, *mapping.forget):
+        if cells[name] in NULL_VALUES or cells[name] in options.null_values:
+            record[name] = ""
+    for name, *_ in (*mapping.id, *mapping.forget):
+        record[name] = _respell(name, record[name])
+    for name, *_ in mapping.forget:
+        record[name] = _TRUTH.get(record[name].casefold(), record[name])
+    if not options.ignore_labels:
+        for name, *_ in mapping.all_labels:
+            record[name] = _label(name, cells[name], mapping)
+
+    row = to_row(file, line, record, mapping)
+    row.record = cells
+    # An empty cell is the only way for a table to leave the text out of a correction.
+    fields = row.fields
+    teaches = "label" in fields or "labels" in fields or fields.get("forget")
+    if options.ignore_labels:
+        teaches = teaches or any(cells[name] for name, *_ in mapping.all_labels)
+    if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
+        del fields["text"]
+    return row
+
+
+def _label(column: str, cell: str, mapping: FieldMapping) -> str:
+    if cell in NULL_VALUES or cell in mapping.options.null_values + mapping.options.kept_labels:
+        return cell
+    if _PERHAPS_NULL.fullmatch(cell):
+        raise InputError(
+            f"{column!r}: {cell!r} may be a category or stand for no label: "
+            f"pass --keep-label={cell!r} or --null-value={cell!r}"
+        )
+    return _respell(column, cell)
+
+
+def _respell(column: str, cell: str) -> str:
+    try:
+        return respell(cell)
+    except InputError as error:
+        raise InputError(f"{column!r}: {error}") from None

@@ -1,0 +1,105 @@
+"""Find a message's fields among the columns of a table or the keys of a JSON object."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from knnstream.errors import InputError
+from knnstream.messages.files.rows import FileOptions, KeyPath
+
+_FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
+_MAX_LISTED_NAMES = 20
+
+
+def plain_name(name: str) -> str:
+    """Reduce a column name to what two spellings of it have in common.
+
+    >>> plain_name(" Ticket ID") == plain_name("ticket_id")
+    True
+    """
+    return _FILLER.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def list_names(names: Iterable[str]) -> str:
+    """Names of fields, for an error message."""
+    shown = [repr(name[:30]) for name in names if name]
+    more = ["..."] if len(shown) > _MAX_LISTED_NAMES else []
+    return ", ".join(shown[:_MAX_LISTED_NAMES] + more) or "none"
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Number the repeats of a name, as pandas does.
+
+    >>> unique_names(["Labels", "Summary", "Labels"])
+    ['Labels', 'Summary', 'Labels.1']
+    """
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique
+
+
+class FieldMapping:
+    """Where the records with these names keep each field: a list of key paths, perhaps empty.
+
+    `labels` are fields that each give labels of their own, and `levels` together give one.
+    `missing` holds the names that the options ask for and the records lack.
+    """
+
+    def __init__(self, names: Sequence[str], options: FileOptions) -> None:
+        self.options = options
+        self.missing: set[str] = set()
+        self._names = names
+        self.text = self._named(options.text_fields) or self._usual("text", options.text_fields)
+        self.title = self._named(options.title_fields) or self._usual("title", options.title_fields)
+        self.id = self._named(options.id_fields) or self._usual("id", options.id_fields)
+        self.forget = self._usual("forget")
+        self.levels: list[list[KeyPath]] = []
+        self.label_lists: list[KeyPath] = []
+        if len(options.label_fields) > 1:
+            self.labels = []
+            self.levels = [self._named([name]) for name in options.label_fields]
+        elif options.label_fields:
+            self.labels = self._named(options.label_fields, repeats=True)
+        else:
+            self.label_lists = self._usual("labels", repeats=True)
+            self.labels = self._usual("label", repeats=options.ignore_labels) + self.label_lists
+        self.all_labels = self.labels + [path for level in self.levels for path in level]
+        self.used = self.text + self.title + self.id + self.forget + self.all_labels
+        self.copied = {
+            name: paths[0] for name in options.copy if (paths := self._find(name, repeats=True))
+        }
+
+    def _named(self, names: Sequence[str], *, repeats: bool = False) -> list[KeyPath]:
+        found = {name: self._find(name, repeats) for name in names}
+        self.missing.update(name for name, paths in found.items() if not paths)
+        return [path for paths in found.values() for path in paths]
+
+    def _usual(
+        self, field: str, named: Sequence[str] = (), *, repeats: bool = False
+    ) -> list[KeyPath]:
+        """A field under its name in the config or its default name, unless an option named it."""
+        if named:
+            return []
+        return self._find(getattr(self.options.names, field), repeats) or self._find(field, repeats)
+
+    def _find(self, wanted: str, repeats: bool) -> list[KeyPath]:
+        """With `repeats`, several columns may share the name, as Jira's "Labels" do."""
+        plain = plain_name(wanted)
+        if repeats:
+            numbered = re.compile(re.escape(plain) + r"(\.\d+)?")
+            names = unique_names(self._names)
+            matches = [name for name in names if numbered.fullmatch(plain_name(name))]
+        else:
+            matches = [name for name in self._names if plain_name(name) == plain]
+            if matches.count(wanted) == 1:
+                return [(wanted,)]
+            if len(matches) > 1:
+                raise InputError(f"{list_names(matches)} could each be {wanted!r}: rename one")
+        if matches:
+            return [(name,) for name in matches]
+        outer, *inner = wanted.split(".")
+        return [(outer, *inner)] if inner and outer in self._names else []

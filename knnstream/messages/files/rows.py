@@ -1,0 +1,84 @@
+"""The options for reading a file, and the rows that come out."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from knnstream.messages.fields import FieldNames
+
+# The keys that lead to a value in nested objects. A table's column has one.
+KeyPath = tuple[str, ...]
+
+
+class Format(StrEnum):
+    JSON = "json"
+    JSONL = "jsonl"
+    CSV = "csv"
+    TSV = "tsv"
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How to read a file: the options of docs/files.md, and the config's keys that bear on it.
+
+    `names` and `copy` are the config's `messages.fields` and `messages.copy`.
+    With `ignore_labels` the labels are not read, and so cannot make a row bad.
+    """
+
+    format: Format | None = None
+    encoding: str = "utf-8"
+    columns: tuple[str, ...] = ()
+    quotes: bool | None = None
+    text_fields: tuple[str, ...] = ()
+    title_fields: tuple[str, ...] = ()
+    id_fields: tuple[str, ...] = ()
+    id_prefix: str = ""
+    label_fields: tuple[str, ...] = ()
+    label_delimiters: tuple[str, ...] = ()
+    null_values: tuple[str, ...] = ()
+    kept_labels: tuple[str, ...] = ()
+    ignore_labels: bool = False
+    separator: str = "/"
+    names: FieldNames = field(default_factory=FieldNames)
+    copy: tuple[str, ...] = ()
+
+    @property
+    def named_fields(self) -> tuple[str, ...]:
+        """The fields that were asked for by name, each of which the file must have."""
+        return *self.text_fields, *self.title_fields, *self.id_fields, *self.label_fields
+
+
+class Row(Struct, gc=False):
+    """One message of a file.
+
+    `record` is the row as it was written, and `fields` the message under the default names.
+    `used` says which parts of the record became fields, and `copied` is for the result to repeat.
+    """
+
+    file: str
+    line: int
+    fields: dict[str, Any]
+    record: dict[str, Any]
+    used: list[KeyPath]
+    copied: dict[str, Any] | None = None
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in self.fields or "title" in self.fields
+
+
+class BadRow(Struct, gc=False):
+    """A row that cannot be used. The rows after it can still be read."""
+
+    where: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem}"

@@ -1,0 +1,122 @@
+"""Find the labels in the value of a label field, be it from Kafka, a file or the library.
+
+Labels often reach us through a table, which has turned a list or a missing value into a string.
+Such a string is read as what it was. The strings inside a list are taken as they are.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from knnstream.errors import InputError
+from knnstream.messages.numerals import Number, as_written, spell_number
+
+# What spreadsheets and databases write in a cell that has no value.
+NULL_MARKS = frozenset(
+    r"\N NULL #N/A #NA #NULL! #REF! #VALUE! #NAME? #DIV/0! #NUM! #SPILL! #CALC! #ERROR!".split()  # noqa: SIM905
+)
+# And what programs and people do.
+NULL_VALUES = NULL_MARKS | {"null", "(null)", "NaN", "nan", "NaT", "<NA>", "<null>", "N/A", "n/a"}
+
+_BRACKETED = re.compile(
+    r"(?:ARRAY)?\[(.*)\]|\{(.*)\}|\((\s*['\"].*)\)|(?:c|set|array|List|WrappedArray)\((.*)\)",
+    re.DOTALL,
+)
+_CHOICES = re.compile(r"""\{\s*['"]choices['"]\s*:\s*(\[.*\])\s*\}""", re.DOTALL)
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""")
+_ITEMS = re.compile(rf"\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|\Z))*+")
+_STRUCTURE = re.compile(r"""^\s*['"“‘\[{]|[,，]|[(:=]\s*['"]""")
+_LIST_MARK = re.compile("[|;,；，]")
+
+
+def read_labels(
+    value: object,
+    *,
+    plural: bool = False,
+    delimiters: Sequence[str] = (),
+    nulls: Collection[str] = NULL_VALUES,
+) -> list[str]:
+    """The labels in a value, not yet cleaned. A `plural` field is one that is meant for a list.
+
+    >>> [read_labels(each) for each in ("退款", 7.0, "['物流' '投诉']", "#N/A", ["#N/A"])]
+    [['退款'], ['7'], ['物流', '投诉'], [], ['#N/A']]
+    """
+    if isinstance(value, str):
+        return _from_string(value, plural, delimiters, nulls)
+    if isinstance(value, dict) and list(value) == ["choices"]:  # as Label Studio exports them
+        value = value["choices"]
+    return _from_list(value if isinstance(value, list | tuple) else [value])
+
+
+def is_plain(label: str) -> bool:
+    """Whether this label can be written as a string and read back. Any other needs a list."""
+    return label not in NULL_VALUES and not _BRACKETED.fullmatch(label)
+
+
+def several_or_one(value: str, mark: str) -> InputError:
+    return InputError(
+        f"{value[:60]!r} may be one label or several: write a list, or for a file pass "
+        f"--label-delimiter {mark!r}, or --label-delimiter '' if it is one"
+    )
+
+
+def _from_list(items: Sequence[object]) -> list[str]:
+    labels = [_spell(item) for item in items if item is not None]
+    if len(items) > 1 and labels != ["0", "1"] and all(map(_is_probability, items)):
+        raise InputError(
+            f"[{', '.join(labels)[:60]}] looks like a row of an indicator matrix: "
+            "give the names of the categories"
+        )
+    return [label for label in labels if label.strip()]
+
+
+def _spell(item: object) -> str:
+    if isinstance(item, str):
+        return item
+    if isinstance(item, bool) or not isinstance(item, Number):
+        raise InputError(f"a label must be a string or a number, not {type(item).__name__}")
+    return spell_number(item)
+
+
+def _is_probability(item: object) -> bool:
+    return isinstance(item, Number) and 0 <= Decimal(as_written(item)) <= 1
+
+
+def _from_string(
+    value: str, plural: bool, delimiters: Sequence[str], nulls: Collection[str]
+) -> list[str]:
+    text = value.strip()
+    if not text or text in nulls:
+        return []
+    if choices := _CHOICES.fullmatch(text):
+        text = choices[1]
+    if bracketed := _BRACKETED.fullmatch(text):
+        inside = bracketed[bracketed.lastindex or 0]
+        if _ITEMS.fullmatch(inside):
+            return _from_list([_read_item(item, text) for item in _ITEM.findall(inside)])
+        if "," in delimiters and not re.search(r"""['"\[{]""", inside):  # {a,b} or [a, b]
+            text = inside
+        elif _STRUCTURE.search(inside):
+            raise InputError(
+                f"{text[:60]!r} is neither a label nor a list of quoted labels: write it as "
+                """["a", "b"], or for a file's [a, b] pass --label-delimiter ','"""
+            )
+    if any(delimiters):
+        parts = re.split("|".join(map(re.escape, filter(None, delimiters))), text)
+        return [label for label in map(str.strip, parts) if label and label not in nulls]
+    if plural and not delimiters and (mark := _LIST_MARK.search(text)):
+        raise several_or_one(text, mark[0])
+    return [text]
+
+
+def _read_item(item: str, whole: str) -> Any:
+    try:
+        if item.startswith('"'):
+            return msgspec.json.decode(item)
+        return ast.literal_eval(item) if item.startswith("'") else Decimal(item)
+    except (ValueError, SyntaxError):
+        raise InputError(f"{whole[:60]!r} is not a valid list") from None

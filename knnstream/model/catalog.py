@@ -1,0 +1,88 @@
+"""Describe the categories of a model, taught and discovered."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, filterfalse
+
+from knnstream.errors import InputError
+from knnstream.events import Document, Learn
+from knnstream.labels import discovered_name, lineage
+from knnstream.model.discovery.clusters import Cluster
+from knnstream.model.discovery.lifecycle import Discovery
+from knnstream.model.taxonomy import Taxonomy
+from knnstream.results import Category
+from knnstream.text import Analyzer
+from knnstream.text.prior import is_stop_word
+
+_KEYWORDS, _SAMPLES, _TEXTS_READ = 8, 5, 300
+
+
+class Catalog:
+    """A read-only view of a model's categories: their sizes, members and keywords."""
+
+    def __init__(self, taxonomy: Taxonomy, discovery: Discovery) -> None:
+        self._taxonomy = taxonomy
+        self._discovery = discovery
+        self._separator = discovery.settings.separator
+
+    def discovered(self, label: str) -> Cluster | None:
+        return self._discovery.named.get(discovered_name(label, self._separator))
+
+    def taught(self, label: str) -> list[str]:
+        """The labels at or below `label` that have examples. Raises InputError if none has."""
+        labels = self._taxonomy.labels_within(label, self._separator)
+        if not labels:
+            raise InputError(f"there is no category {label!r}")
+        return labels
+
+    def categories(self) -> list[Category]:
+        """Every node of the taxonomy in tree order. A total counts each example once."""
+        nodes: dict[str, Category] = {}
+        found = [self._discovery.describe(each) for each in self._discovery.named.values()]
+        for label, ids in self._taxonomy.members.items():
+            for node in lineage(label, self._separator):
+                nodes.setdefault(node, Category(node, "taught", 0, 0, [], [])).total += len(ids)
+            nodes[label].size = len(ids)
+        for example in self._taxonomy.examples.values():
+            if len(example.labels) > 1:
+                above = [lineage(label, self._separator) for label in example.labels]
+                for node, times in Counter(chain.from_iterable(above)).items():
+                    nodes[node].total -= times - 1
+        for category in found:
+            for node in lineage(category.label, self._separator)[:-1]:
+                nodes.setdefault(node, Category(node, "taught", 0, 0, [], []))
+        return sorted([*nodes.values(), *found], key=lambda c: c.label.split(self._separator))
+
+    def category(self, label: str) -> Category:
+        if cluster := self.discovered(label):
+            return self._discovery.describe(cluster)
+        members = self.members(label)
+        size = len(self._taxonomy.members.get(label, ()))
+        samples = [member.text for member in members[-_SAMPLES:]]
+        return Category(label, "taught", size, len(members), self._keywords(members), samples)
+
+    def members(self, label: str) -> list[Document]:
+        if cluster := self.discovered(label):
+            return [Document(each.id, each.text, each.title) for each in cluster.members]
+        ids = {id: None for each in self.taught(label) for id in self._taxonomy.members[each]}
+        examples = map(self._taxonomy.examples.__getitem__, ids)
+        return [Document(each.id, each.text, each.title) for each in examples]
+
+    def _keywords(self, members: Sequence[Document]) -> list[str]:
+        """The words that are commonest in the members compared with all examples."""
+        inside = self._shares(members)
+        overall = self._shares(list(self._taxonomy.examples.values()))
+
+        def distinctness(word: str) -> float:
+            rest = overall.get(word, 0) + 1 / _TEXTS_READ
+            return inside[word] * math.log(1 + inside[word] / rest) * -math.log(min(rest, 0.9))
+
+        return heapq.nlargest(_KEYWORDS, filterfalse(is_stop_word, inside), key=distinctness)
+
+    def _shares(self, documents: Sequence[Document | Learn]) -> dict[str, float]:
+        words = Analyzer(self._discovery.settings).document_words
+        sample = documents[:: 1 + len(documents) // _TEXTS_READ]
+        counts = Counter(word for each in sample for word in dict.fromkeys(words(each)))
+        return {word: count / len(sample) for word, count in counts.items()}

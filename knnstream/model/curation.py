@@ -1,0 +1,159 @@
+"""Rename, merge and delete categories: build the event, check it, apply it."""
+
+import contextlib
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from knnstream.errors import InputError
+from knnstream.events import Adopt, Curation, Delete, Document, Move
+from knnstream.labels import clean_label, discovered_name, moved
+from knnstream.model.admission import check_labels, check_name
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+
+def plan(
+    model: "Model", source: str, target: str, token: str, leave_out: Collection[str], merging: bool
+) -> Move | Adopt:
+    """A rename wants a target that is free, and a merge one that exists."""
+    separator, catalog = model.settings.separator, model.catalog
+    source = model.taxonomy.stored_spelling(source, separator)
+    target = clean_label(target, separator)
+    exists = catalog.discovered(target) or model.taxonomy.labels_within(target, separator)
+    cluster = catalog.discovered(source)
+    if merging and not exists:
+        raise InputError(f"there is no category {target!r} to merge into")
+    if exists and not merging and not cluster and source != target:
+        raise InputError(f"{target!r} exists already: merge into it instead")
+    event: Move | Adopt = Move(token, source, target)
+    if cluster and not (merging and catalog.discovered(target)):
+        ids = [member.id for member in cluster.members]
+        if strangers := [id for id in leave_out if id not in ids]:
+            raise InputError(f"{strangers[0]!r} is not a member of {source!r}")
+        members = tuple(each for each in catalog.members(source) if each.id not in leave_out)
+        event = Adopt(token, source, target, members)
+    elif leave_out:
+        raise InputError("members can be left out only when a discovered category is adopted")
+    check(model, event)
+    return event
+
+
+def check(model: "Model", event: Curation) -> None:
+    catalog = model.catalog
+    if isinstance(event, Delete):
+        if not catalog.discovered(event.label):
+            catalog.taught(event.label)
+        return
+    cluster = catalog.discovered(event.source)
+    if isinstance(event, Adopt):
+        if not event.members:
+            raise InputError("every member was left out: delete the category instead")
+        if not _untaught(model, event):
+            raise InputError(f"the members of {event.source!r} have been taught or forgotten")
+        check_labels(model, [event.target])
+    elif cluster:
+        if catalog.discovered(event.target) in (None, cluster):
+            raise InputError(f"{event.target!r} is not another discovered category")
+    elif event.target == event.source:
+        raise InputError(f"{event.source!r} cannot be moved into itself")
+    else:
+        for target in _moves(model, event).values():
+            check_name(model.settings, target)
+
+
+def apply(model: "Model", event: Curation) -> None:
+    cluster = model.catalog.discovered(event.label if isinstance(event, Delete) else event.source)
+    match event:
+        case Move() if cluster and (target := model.catalog.discovered(event.target)):
+            model.discovery.merge(cluster, target)
+        case Move():
+            _move(model, event)
+        case Adopt():
+            separator = model.settings.separator
+            name = discovered_name(event.source, separator)
+            model.taxonomy.redirect(name, event.target, separator)
+            if cluster:
+                model.discovery.drop(cluster)
+            for member in _untaught(model, event):
+                model.store(member, [event.target])
+        case Delete() if cluster:
+            for each in cluster.members:
+                model.unsample(each.id)
+            model.discovery.reject(cluster)
+        case Delete():
+            _delete(model, event.label)
+
+
+def respell(model: "Model") -> None:
+    """After the separator became `>`, make `a > b` the `a>b` that messages will now carry."""
+    separator, taxonomy = model.settings.separator, model.taxonomy
+
+    def cleaned(label: str) -> str:
+        with contextlib.suppress(InputError):
+            return clean_label(label, separator)
+        return label
+
+    for label in sorted(taxonomy.members):
+        if cleaned(label) != label:
+            _move_examples(model, label, cleaned(label))
+    taxonomy.aliases = {cleaned(alias): cleaned(goal) for alias, goal in taxonomy.aliases.items()}
+
+
+def _untaught(model: "Model", event: Adopt) -> list[Document]:
+    """A label or a forget that overtook the adoption stands."""
+    return [
+        member
+        for member in event.members
+        if (member.id not in model.examples or model.is_taken(member))
+        and not model.is_forgotten(member.id)
+    ]
+
+
+def _move(model: "Model", event: Move) -> None:
+    taxonomy, moves = model.taxonomy, _moves(model, event)
+    for old, new in moves.items():
+        _move_examples(model, old, new)
+    taxonomy.redirect(event.source, event.target, model.settings.separator)
+    for old, new in moves.items():
+        # The subtree's alias does not reach it if an older one is in the way, or if the
+        # subtree went below its own name.
+        if old not in taxonomy.members and model.resolve(old) != new:
+            taxonomy.aliases[old] = new
+    model.discovery.move_parents(event.source, event.target)
+
+
+def _move_examples(model: "Model", old: str, new: str) -> None:
+    if new in model.taxonomy.members:
+        model.replace_labels(
+            {
+                id: [new if label == old else label for label in model.examples[id].labels]
+                for id in model.taxonomy.members[old]
+            }
+        )
+    else:
+        model.taxonomy.rename(old, new)
+        if model.has_engine:
+            model.engine.rename(old, new)
+
+
+def _delete(model: "Model", label: str) -> None:
+    doomed = set(model.catalog.taught(label))
+    kept = {
+        member.id: [each for each in model.examples[member.id].labels if each not in doomed]
+        for member in model.members(label)
+    }
+    model.replace_labels({id: labels for id, labels in kept.items() if labels})
+    for id, labels in kept.items():
+        if not labels:
+            model.remove(id)
+    model.taxonomy.drop_aliases_into(label, model.settings.separator)
+    model.discovery.move_parents(label, None)
+
+
+def _moves(model: "Model", event: Move) -> dict[str, str]:
+    """The new label of each category in the subtree, ordered so that none moves twice."""
+    labels, separator = model.catalog.taught(event.source), model.settings.separator
+    labels.sort(key=len)
+    goals = [moved(label, event.source, event.target, separator) for label in labels]
+    return {label: goal for label, goal in zip(labels, goals, strict=True) if goal != label}

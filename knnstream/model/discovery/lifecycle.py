@@ -1,0 +1,242 @@
+"""The life of a novel cluster: it grows, becomes a category, merges with a twin, and retires."""
+
+import hashlib
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
+
+from knnstream.events import Observe
+from knnstream.labels import is_within, lineage, moved
+from knnstream.model.discovery.clusters import Cluster, Member, NovelClusters, Vector
+from knnstream.model.taxonomy import Taxonomy
+from knnstream.results import Category, Placement
+from knnstream.settings import ModelSettings
+from knnstream.text.prior import is_stop_word
+
+KEPT_MEMBERS = 100
+_KEYWORDS, _SAMPLES = 8, 5
+_TWIN_COSINE = 0.5
+_TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
+_REPEAT_OVERLAP = 0.7
+_PARENT_AGREEMENT = 0.7
+# What is kept of a deleted category: so many words, each from at least so many of its texts.
+_TOPIC_WORDS, _TOPIC_HOLDERS = 32, 3
+
+
+class SavedDiscovery(Struct):
+    clock: int = 0  # Novel texts so far.
+    clusters: list[Cluster] = []  # Least recently joined first.
+    used_names: list[str] = []
+
+
+class Discovery:
+    def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, saved: SavedDiscovery) -> None:
+        self.settings = settings
+        self._taxonomy = taxonomy
+        self._clock = saved.clock
+        self._used_names = dict.fromkeys(saved.used_names)
+        self.clusters = NovelClusters(saved.clusters)
+        # Both are queues, with the cluster that has been idle longest in front.
+        self._unnamed = OrderedDict((c.number, c) for c in saved.clusters if not c.name)
+        self.named = OrderedDict((c.name, c) for c in saved.clusters if c.name)
+
+    def saved(self) -> SavedDiscovery:
+        clusters = [*self._unnamed.values(), *self.named.values()]
+        return SavedDiscovery(self._clock, clusters, list(self._used_names))
+
+    def look_up(self, event: Observe) -> Placement:
+        if not self.clusters.by_number:
+            return Placement()
+        similarity, cluster = self._match(self.clusters.weigh(event))
+        return self._placement(cluster, similarity) if cluster else Placement()
+
+    def observe(self, event: Observe) -> Placement:
+        if event.id in self.clusters.by_member:
+            member = self.member(event.id)
+            if (member.text, member.title) == (event.text, event.title):
+                return self.look_up(event)
+            self.release(event.id)
+        self._clock += 1
+        vector = self.clusters.weigh(event)
+        similarity, cluster = self._match(vector)
+        if cluster is None:
+            similarity, cluster = 1.0, Cluster(self._clock, self._clock)
+            self.clusters.found(cluster)
+        self._touch(cluster)
+        born = None
+        if not _is_repeat(vector, cluster):
+            self._join(cluster, Member(event.id, event.text, event.title, event.parent, vector))
+            cluster.size += 1
+            cluster = self._merge_with_twin(cluster)
+            if self._is_ripe(cluster):
+                born = self._name(cluster, event)
+        placement = self._placement(cluster, similarity)
+        placement.born = born
+        self._expire()
+        return placement
+
+    def triggered_by(self, event: Observe) -> Category | None:
+        """The category that formed when this text was observed, if it still exists."""
+        cluster = self.named.get(next(_names(event)))
+        return self.describe(cluster) if cluster else None
+
+    def member(self, id: str) -> Member:
+        return next(each for each in self.clusters.by_member[id].members if each.id == id)
+
+    def release(self, id: str) -> None:
+        """Take a text out of its cluster, because it was labelled, forgotten or replaced."""
+        if cluster := self.clusters.by_member.get(id):
+            self.clusters.leave(cluster, self.member(id))
+            cluster.size -= 1
+            if not cluster.members and not cluster.name:
+                self.drop(cluster)
+
+    def merge(self, source: Cluster, target: Cluster) -> None:
+        # The words that a deleted category left behind are no text, so they join no category.
+        members = [each for each in source.members if each.text or each.title or not target.name]
+        if source.name:
+            self._taxonomy.redirect(source.name, target.name, self.settings.separator)
+        self.drop(source)
+        for member in members:
+            self._join(target, member)
+        target.size += source.size
+        self._touch(target)
+
+    def reject(self, cluster: Cluster) -> None:
+        """Drop a category's texts. Its commonest words stay, to absorb the topic from now on."""
+        holders = Counter(word for member in cluster.members for word in member.vector)
+        needed = min(_TOPIC_HOLDERS, self.settings.discovery.min_size)
+        heaviest = self.clusters.heaviest(cluster, _TOPIC_WORDS)
+        topic = {word: weight for word, weight in heaviest if holders[word] >= needed}
+        self.drop(cluster)
+        if topic:
+            cluster.name, cluster.rejected = "", True
+            self.clusters.found(cluster)
+            self.clusters.join(cluster, Member(f"\0{cluster.number}", "", "", "", topic))
+            self._touch(cluster)
+
+    def drop(self, cluster: Cluster) -> None:
+        self.clusters.drop(cluster)
+        self._unlist(cluster)
+
+    def move_parents(self, source: str, target: str | None) -> None:
+        """Follow a taught subtree that was renamed or, with no target, deleted."""
+        separator = self.settings.separator
+
+        def follow(parent: str) -> str:
+            if target is None:
+                return "" if is_within(parent, source, separator) else parent
+            return moved(parent, source, target, separator)
+
+        for cluster in self.clusters.by_number.values():
+            cluster.parent = follow(cluster.parent)
+            cluster.members = [structs.replace(m, parent=follow(m.parent)) for m in cluster.members]
+
+    def label_of(self, cluster: Cluster) -> str:
+        return self.settings.separator.join(filter(None, [cluster.parent, cluster.name]))
+
+    def describe(self, cluster: Cluster) -> Category:
+        heaviest = self.clusters.heaviest(cluster, 3 * _KEYWORDS)
+        keywords = [word for word, _ in heaviest if not is_stop_word(word)][:_KEYWORDS]
+        samples = [member.text for member in cluster.members[-_SAMPLES:]]
+        label = self.label_of(cluster)
+        return Category(label, "discovered", cluster.size, cluster.size, keywords, samples)
+
+    def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
+        nearest = self.clusters.nearest(vector)
+        if nearest and nearest[0][0] >= self.settings.discovery.threshold:
+            return nearest[0]
+        return 0.0, None
+
+    def _placement(self, cluster: Cluster, similarity: float) -> Placement:
+        label = self.label_of(cluster) if cluster.name else None
+        return Placement(f"n{cluster.number}", label, round(min(similarity, 1.0), 4))
+
+    def _touch(self, cluster: Cluster) -> None:
+        cluster.last_seen = self._clock
+        if cluster.name:
+            self.named[cluster.name] = cluster
+            self.named.move_to_end(cluster.name)
+        else:
+            self._unnamed[cluster.number] = cluster
+            self._unnamed.move_to_end(cluster.number)
+
+    def _unlist(self, cluster: Cluster) -> None:
+        if cluster.name:
+            del self.named[cluster.name]
+            self._taxonomy.drop_aliases_into(cluster.name, self.settings.separator)
+        else:
+            del self._unnamed[cluster.number]
+
+    def _join(self, cluster: Cluster, member: Member) -> None:
+        self.clusters.join(cluster, member)
+        # A cluster that is no category yet must earn it with its latest texts.
+        kept = KEPT_MEMBERS if cluster.name else 2 * self.settings.discovery.min_size
+        if len(cluster.members) > kept:
+            self.clusters.leave(cluster, cluster.members[0])
+
+    def _merge_with_twin(self, cluster: Cluster) -> Cluster:
+        """Return the survivor: the category of the two, or else the older one."""
+        if cluster.size % _TWIN_SEARCH_EVERY:
+            return cluster
+        twins = self.clusters.twins(cluster)
+        if not twins or twins[0][0] < _TWIN_COSINE:
+            return cluster
+        survivor, other = sorted(
+            [cluster, twins[0][1]], key=lambda each: (not each.name, not each.rejected, each.number)
+        )
+        self.merge(other, survivor)
+        return survivor
+
+    def _is_ripe(self, cluster: Cluster) -> bool:
+        settings = self.settings.discovery
+        if cluster.name or cluster.rejected or len(cluster.members) < settings.min_size:
+            return False
+        return self.clusters.cohesion(cluster) >= settings.min_cohesion
+
+    def _name(self, cluster: Cluster, trigger: Observe) -> Category:
+        self._unlist(cluster)
+        cluster.name = next(name for name in _names(trigger) if name not in self._used_names)
+        self._used_names[cluster.name] = None
+        cluster.parent = self._agreed_parent(cluster)
+        self._touch(cluster)
+        return self.describe(cluster)
+
+    def _agreed_parent(self, cluster: Cluster) -> str:
+        separator = self.settings.separator
+        parents = [member.parent for member in cluster.members if member.parent]
+        votes = Counter(node for parent in parents for node in lineage(parent, separator))
+        enough = _PARENT_AGREEMENT * len(cluster.members)
+        agreed = [node for node, count in votes.items() if count >= enough]
+        return max(agreed, key=len, default="")
+
+    def _expire(self) -> None:
+        settings = self.settings.discovery
+        for queue, most, patience in (
+            (self._unnamed, settings.max_clusters, settings.expire_after),
+            (self.named, settings.max_categories, settings.retire_after),
+        ):
+            while queue:
+                idlest = next(iter(queue.values()))
+                if len(queue) <= most and self._clock - idlest.last_seen <= patience:
+                    break
+                self.drop(idlest)
+
+
+def _is_repeat(vector: Vector, cluster: Cluster) -> bool:
+    """Whether a member has nearly the same words, as copies with another number or name do."""
+    words = vector.keys()
+    for member in cluster.members:
+        shared = len(words & member.vector.keys())
+        if shared >= _REPEAT_OVERLAP * (len(words) + len(member.vector) - shared):
+            return True
+    return False
+
+
+def _names(trigger: Observe) -> Iterator[str]:
+    """Names that follow from the message, as a counter's would change meaning after a restore."""
+    digest = f"{trigger.id}\n{trigger.text}".encode()
+    while True:
+        digest = hashlib.sha256(digest).digest()
+        yield f"new-{digest[:3].hex()}"

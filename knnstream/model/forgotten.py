@@ -1,0 +1,40 @@
+"""The ids that were forgotten lately, so that a late copy of a text is not stored again."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+
+from knnstream.events import Event, Forget, Learn, Observe
+from knnstream.model.recent import Recent
+
+REMEMBERED_IDS = 100_000
+
+
+class ForgottenIds:
+    """`ids` holds those that have not been taught since, and `times` when each was forgotten.
+
+    A time outlasts a new teaching, which an old copy must not replace either. A prune's forgets
+    have no time, so they push none out.
+    """
+
+    def __init__(self, ids: Iterable[str], times: Mapping[str, int]) -> None:
+        self.ids = Recent(REMEMBERED_IDS, ids)
+        self.times = OrderedDict(times)
+
+    def __contains__(self, id: str) -> bool:
+        return id in self.ids
+
+    def add(self, event: Forget) -> None:
+        self.ids.add(event.id)
+        if event.sent_at:
+            self.times[event.id] = max(event.sent_at, self.times.pop(event.id, 0))
+            if len(self.times) > REMEMBERED_IDS:
+                self.times.popitem(last=False)
+
+    def discard(self, id: str) -> None:
+        self.ids.discard(id)
+
+    def is_late_copy(self, event: Event) -> bool:
+        """Whether the event carries a text that a forget has overtaken."""
+        if isinstance(event, Learn):
+            return 0 < event.sent_at < self.times.get(event.id, 0)
+        return isinstance(event, Observe) and event.id in self.ids

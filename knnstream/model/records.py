@@ -1,0 +1,96 @@
+"""The stored form of a model and of a journal entry, apart from the classes that work on them.
+
+These types, the events of `events.py` and the checkpoint of `journal.py` make up the format.
+Changing any of them takes a new `FORMAT` and a step in `migrations.py`. Live classes, such as
+the settings and the novel clusters, are copied to and from records, and may change freely.
+"""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from knnstream.events import Event, Learn, SettingsRecord
+from knnstream.settings import ModelSettings
+from knnstream.state.journal import Marks
+
+FORMAT = 2
+
+Target = TypeVar("Target")
+
+
+class MemberRecord(Struct, frozen=True, gc=False):
+    """A text in a novel cluster."""
+
+    id: str
+    text: str
+    title: str
+    parent: str
+    vector: dict[str, int]
+
+
+class ClusterRecord(Struct, frozen=True, gc=False):
+    """A cluster of novel texts. With a name, it is a discovered category."""
+
+    number: int
+    last_seen: int
+    members: list[MemberRecord]
+    size: int
+    name: str
+    parent: str
+    rejected: bool
+
+
+class DiscoveryRecord(Struct, frozen=True):
+    clock: int = 0
+    clusters: list[ClusterRecord] = []
+    used_names: list[str] = []
+
+
+class ModelRecord(Struct, frozen=True):
+    """All of a model that cannot be derived again."""
+
+    settings: SettingsRecord
+    built_with: str  # The fingerprint of the engine that is saved beside this record, if any.
+    version: int = 0
+    examples: list[Learn] = []  # As they were last taught, oldest first: a rebuild's order.
+    aliases: dict[str, str] = {}
+    discovery: DiscoveryRecord = msgspec.field(default_factory=DiscoveryRecord)
+    forgotten: list[str] = []
+    forgotten_at: dict[str, int] = {}
+    tokens: list[str] = []
+
+
+class EntryRecord(Struct, frozen=True):
+    """A journal entry. Each names its format, since a journal may span an upgrade."""
+
+    format: int
+    id: str
+    events: list[Event]
+    marks: Marks
+
+
+def copy_as(kind: type[Target], source: object) -> Target:
+    """Copy a record into a live struct, or back, field by field. Unknown fields are left out."""
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(source), type=kind)
+
+
+def record_settings(settings: ModelSettings) -> SettingsRecord:
+    return copy_as(SettingsRecord, settings)
+
+
+def restore_settings(record: SettingsRecord) -> ModelSettings:
+    """A setting that this version does not have is left out, and a new one gets its default.
+
+    >>> restore_settings({"margin": 0.1, "index": {"retired": True}}).margin
+    0.1
+    """
+    return msgspec.convert(_known(record, ModelSettings()), ModelSettings)
+
+
+def _known(values: dict[str, Any], defaults: Struct) -> dict[str, Any]:
+    return {
+        name: _known(values[name], default) if isinstance(default, Struct) else values[name]
+        for name, default in msgspec.structs.asdict(defaults).items()
+        if name in values
+    }

@@ -1,0 +1,192 @@
+"""Import examples in bulk: work out what each id should end up as, and in which order to teach."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from knnstream.errors import InputError
+from knnstream.events import Forget, Learn, Relabel, Teaching
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import Message
+from knnstream.state.replica import ENTRY_EVENTS, Replica
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+Change = Literal["added", "relabelled", "replaced", "forgotten", "unchanged"]
+
+# Is called with each message that cannot be taught, and the reason.
+OnRefusal = Callable[[Message, str], None]
+
+_NOT_WORDING = re.compile(r"[\W_]+")
+
+
+class _Entry(NamedTuple):
+    """What one id is to be taught, and the last message that had a part in it."""
+
+    event: Teaching
+    source: Message
+
+
+class ImportPlan:
+    """What a number of messages teach. Of several labels for one id, the last counts.
+
+    >>> from knnstream.messages.parser import Parser
+    >>> from knnstream.model import Model
+    >>> rows = [{"id": 1, "text": "退款什么时候到账", "label": "物流"}, {"id": 1, "label": "售后"}]
+    >>> events, counts = ImportPlan(map(Parser().parse_fields, rows), print).changes(Model())
+    >>> [event.labels for event in events], counts["added"]
+    ([('售后',)], 1)
+    """
+
+    def __init__(
+        self, messages: Iterable[Message], on_refusal: OnRefusal, *, replace_texts: bool = False
+    ) -> None:
+        self.unlabelled = 0
+        self.repeated = 0
+        self._on_refusal = on_refusal
+        self._replace_texts = replace_texts
+        self._entries: dict[str, _Entry] = {}
+        for message in messages:
+            if message.teaching is None:
+                self.unlabelled += 1
+            else:
+                self._add(message.teaching, message)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def shuffled(self) -> list[Message]:
+        """For each id a message that only teaches, in the order for an empty model."""
+        return [
+            replace(source, document=None, teaching=event)
+            for group in self._groups({})
+            for event, source in group
+        ]
+
+    def changes(
+        self, model: Model, recent_ids: Container[str] = ()
+    ) -> tuple[list[Teaching], Counter[Change]]:
+        """Return the events that would change this model, and how many there are of each kind.
+
+        A forget is also a change if its id is among the state's `recent_ids`.
+        """
+        events: list[Teaching] = []
+        counts: Counter[Change] = Counter()
+        pending: set[str] = set()
+        for group in self._groups(model.examples):
+            latest: tuple[str, ...] | None = None  # the labels that this text was just taught
+            for event, source in group:
+                change = _compare(event, model, recent_ids)
+                labels = () if isinstance(event, Forget) else event.labels
+                try:
+                    if change == "replaced" and not self._replace_texts:
+                        raise InputError(_other_text(event.id, "is stored with"))
+                    # A stored row is taught again if a row before it would have the last word.
+                    if change != "unchanged" or (latest and latest != labels):
+                        model.check(event, pending)
+                        events.append(event)
+                        pending.update(labels)
+                        latest = labels
+                except InputError as error:
+                    self._on_refusal(source, str(error))
+                else:
+                    counts[change] += 1
+        return events, counts
+
+    def look_alikes(self, categories: Iterable[str]) -> list[list[str]]:
+        """Groups of labels that differ only in case, width or a final stop, and so may be typos.
+
+        Each group holds a label of this plan, and perhaps some of the existing `categories`.
+        """
+        own = {
+            label for event, _ in self._entries.values() for label in getattr(event, "labels", ())
+        }
+        groups = defaultdict(list)
+        for label in sorted(own.union(categories)):
+            groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".。")].append(label)
+        return [group for group in groups.values() if group[1:] and own.intersection(group)]
+
+    def _add(self, event: Teaching, message: Message) -> None:
+        earlier, source = self._entries.get(event.id, (None, message))
+        if isinstance(earlier, Learn) and isinstance(event, Relabel):
+            event = replace(earlier, labels=event.labels)
+        elif isinstance(earlier, Forget) and isinstance(event, Relabel):
+            self._on_refusal(message, f"id {event.id!r} was forgotten: send the text too")
+            return
+        elif _texts_differ(earlier, event) and not self._replace_texts:
+            place = f"stands at {source.partition}:{source.offset} with"
+            self._on_refusal(message, _other_text(event.id, place))
+            return
+        self.repeated += self._entries.pop(event.id, None) is not None
+        self._entries[event.id] = _Entry(event, message)
+
+    def _groups(self, stored: Mapping[str, Learn]) -> Iterator[list[_Entry]]:
+        """The entries of each text, with the texts in an order that comes from their hashes.
+
+        A file sorted by label would teach badly. But the latest label of a text decides it, so
+        rows of one text that disagree keep their order.
+        """
+        groups: defaultdict[bytes, list[_Entry]] = defaultdict(list)
+        for entry in self._entries.values():
+            event = entry.event
+            example = stored.get(event.id) if isinstance(event, Relabel) else event
+            groups[_text_hash(example) if isinstance(example, Learn) else b""].append(entry)
+
+        def rank(key: bytes) -> tuple[bool, bytes]:
+            # Corrections come first, before max_examples can evict what they correct.
+            return all(isinstance(event, Learn) for event, _ in groups[key]), key
+
+        for key in sorted(groups, key=rank):
+            group = groups[key]
+            agree = len({getattr(event, "labels", ()) for event, _ in group}) == 1
+            yield sorted(group, key=lambda entry: entry.event.id) if agree else group
+
+
+def teach(replica: Replica, events: Sequence[Teaching], advance: Callable[[int], None]) -> None:
+    """Journal a plan's events. `advance` is called with the size of each batch that is done."""
+    for batch in full_batches(events, ENTRY_EVENTS):
+        replica.append(batch)
+        advance(len(batch))
+
+
+def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:
+    stored = model.examples.get(event.id)
+    if isinstance(event, Forget):
+        return "forgotten" if model.holds(event.id) or event.id in recent_ids else "unchanged"
+    if stored is None:
+        return "added"
+    if _texts_differ(stored, event):
+        return "replaced"
+    same = set(map(model.resolve, event.labels)) == set(stored.labels)
+    return "unchanged" if same else "relabelled"
+
+
+def _texts_differ(first: Teaching | None, second: Teaching) -> bool:
+    if not (isinstance(first, Learn) and isinstance(second, Learn)):
+        return False
+    return (first.title.strip(), first.text.strip()) != (second.title.strip(), second.text.strip())
+
+
+def _other_text(example_id: str, place: str) -> str:
+    return (
+        f"id {example_id!r} {place} another text: keep the two apart with --id-prefix '{{file}}-', "
+        "or let `learn --replace` take the new one"
+    )
+
+
+def _text_hash(example: Learn) -> bytes:
+    """Equal for texts that differ only in case, script, punctuation, spaces or markup."""
+    # These are slow to import, which --help must not pay.
+    from knnstream.text.cleaning import clean
+    from knnstream.text.normalizing import normalize
+
+    wording = _NOT_WORDING.sub("", normalize(f"{example.title} {clean(example.text)}"))
+    return hashlib.blake2b(wording.encode(), digest_size=8).digest()

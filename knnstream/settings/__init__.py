@@ -1,0 +1,93 @@
+"""The model's settings: the `model` section of the config. They are stored with the model."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from knnstream.errors import InputError, SettingsError
+from knnstream.labels import clean_label
+from knnstream.settings.complaints import settings_error
+from knnstream.settings.user_dictionary import read_words
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
+
+
+class IndexSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """How neighbours are found."""
+
+    engine: Literal["cluster", "exact"] = "cluster"
+    neighbors: Annotated[int, Meta(ge=1, le=200)] = 30
+    centre_threshold: Share = 0.3
+    member_threshold: Share = 0.1
+    max_cluster_size: Annotated[int, Meta(ge=1, le=256)] = 8
+    clusters_opened: Annotated[int, Meta(ge=1, le=200)] = 24
+    postings_budget: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+
+
+class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """How novel texts become categories. Ages are counted in novel texts, not in time."""
+
+    mode: Literal["auto", "suggest", "off"] = "auto"
+    threshold: Share = 0.15
+    min_size: Annotated[int, Meta(ge=2, le=50)] = 8
+    min_cohesion: Share = 0.18
+    max_clusters: Count = 2000
+    max_categories: Count = 300
+    expire_after: Count = 10_000
+    retire_after: Count = 100_000
+
+
+class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    min_confidence: Share = 0.3
+    margin: Share = 0.06
+    multi_label: bool = False
+    vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
+    separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
+    categories: tuple[str, ...] = ()
+    max_examples: Count | None = None
+    segmenter: Literal["rjieba", "jieba"] = "rjieba"
+    user_words: tuple[str, ...] = ()
+    title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
+    index: IndexSettings = IndexSettings()
+    discovery: DiscoverySettings = DiscoverySettings()
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """Return these settings with `changes` checked and laid over them.
+
+        The key `user_dictionary` names a file whose words are added to `user_words`.
+
+        >>> ModelSettings().updated({"discovery": {"mode": "off"}}).discovery.mode
+        'off'
+        """
+        values = msgspec.to_builtins(self)
+        for key, value in _plain(changes).items():
+            nested = isinstance(value, dict) and isinstance(values.get(key), dict)
+            values[key] = {**values[key], **value} if nested else value
+        dictionary = values.pop("user_dictionary", None)
+        if not isinstance(dictionary, str | PathLike | None):
+            raise SettingsError("model.user_dictionary: expected the path of one file")
+        try:
+            settings = msgspec.convert(values, type(self), strict=False)
+        except msgspec.ValidationError as error:
+            raise settings_error(error, {"model": type(self)}, "model") from None
+        if dictionary:
+            listed = settings.user_words if "user_words" in changes else ()
+            words = (*listed, *read_words(Path(dictionary)))
+            settings = msgspec.structs.replace(settings, user_words=words)
+        try:
+            listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
+        except InputError as error:
+            raise SettingsError(f"model.categories: {error}") from None
+        return msgspec.structs.replace(settings, categories=listed)
+
+
+def _plain(value: Any) -> Any:
+    """Turn numpy's numbers and arrays, which a search over settings yields, into Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value

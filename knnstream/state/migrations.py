@@ -1,0 +1,92 @@
+"""Read the records of any earlier format, through a chain of steps from each format to the next.
+
+A step edits plain dicts and lists in place, so it depends on no class that may change later.
+"""
+
+from typing import Any, Protocol
+
+from msgspec import Struct, convert, msgpack
+
+from knnstream.errors import NewerFormat, SnapshotError
+from knnstream.model.records import FORMAT, EntryRecord, ModelRecord
+from knnstream.state.journal import Entry
+
+Plain = dict[str, Any]
+
+
+class Step(Protocol):
+    """It sees a state's snapshot first, then the events of its journal in their order."""
+
+    def model(self, record: Plain) -> None: ...
+
+    def event(self, event: Plain) -> None: ...
+
+
+class From1To2:
+    """Format 1 named novel texts by id alone, so this step remembers the texts that it passes."""
+
+    def __init__(self) -> None:
+        self._novel: dict[str, Plain] = {}
+
+    def model(self, record: Plain) -> None:
+        for cluster in record["discovery"]["clusters"]:
+            for member in cluster["members"]:
+                self._remember(member)
+
+    def event(self, event: Plain) -> None:
+        match event["type"]:
+            case "observe":
+                self._remember(event)
+            case "forget":
+                self._novel.pop(event["id"], None)
+            case "relabel":
+                event.update(self._novel.get(event["id"], {}))
+            case "adopt":
+                event["members"] = [self._novel[id] for id in event["members"] if id in self._novel]
+
+    def _remember(self, text: Plain) -> None:
+        self._novel[text["id"]] = {key: text.get(key, "") for key in ("id", "text", "title")}
+
+
+class _Stamp(Struct):
+    format: int = 1  # Entries of format 1 do not name it.
+
+
+class RecordReader:
+    """Decodes the records of one state. Raises SnapshotError, or msgspec's DecodeError."""
+
+    def __init__(self) -> None:
+        self._steps: dict[int, Step] = {1: From1To2()}  # By the format that each one reads.
+
+    def model(self, encoded: bytes | bytearray, format: int) -> ModelRecord:
+        if not (steps := self._steps_from(format)):
+            return msgpack.decode(encoded, type=ModelRecord)
+        plain = msgpack.decode(encoded)
+        for step in steps:
+            step.model(plain)
+        return convert(plain, ModelRecord)
+
+    def entry(self, encoded: bytes) -> Entry:
+        if not (steps := self._steps_from(msgpack.decode(encoded, type=_Stamp).format)):
+            record = msgpack.decode(encoded, type=EntryRecord)
+            return Entry(record.id, record.events, record.marks)
+        plain = msgpack.decode(encoded)
+        for event in plain["events"]:
+            for step in steps:
+                step.event(event)
+        return convert(plain, Entry)
+
+    def _steps_from(self, format: int) -> list[Step]:
+        check_format(format)
+        return [step for source, step in self._steps.items() if source >= format]
+
+
+def check_format(format: int) -> None:
+    if format < 1:
+        raise SnapshotError(f"it is damaged: there is no format {format}")
+    if format > FORMAT:
+        raise NewerFormat(f"it has format {format}; this knnstream reads up to {FORMAT}: upgrade")
+
+
+def encode_entry(entry: Entry) -> bytes:
+    return msgpack.encode(EntryRecord(FORMAT, entry.id, entry.events, entry.marks))

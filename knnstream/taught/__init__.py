@@ -1,1 +1,0 @@
-"""The taught model: neighbour votes and category vectors, and how sure they make it."""

@@ -1,0 +1,116 @@
+"""The latest label of a text decides it, and the model follows a category that moves."""
+
+import copy
+import random
+
+import pytest
+
+from knnstream import Classifier
+from tests.texts import corpus, topic_texts
+
+LABELS = ["refund", "delivery", "login", "invoice"]
+TEXT = topic_texts("refund", 1, seed=7, own=7, shared=8)[0]
+
+
+@pytest.fixture(scope="module")
+def taught():
+    classifier = Classifier()
+    classifier.learn_many(*corpus(LABELS, 100))
+    return classifier
+
+
+@pytest.fixture
+def classifier(taught):
+    return copy.deepcopy(taught)
+
+
+def store_copies(classifier, count, label="refund"):
+    ids = [f"copy-{number}" for number in range(count)]
+    return classifier.learn_many([TEXT] * count, [label] * count, ids)
+
+
+def share(classifier, texts, label):
+    return sum(each.label == label for each in classifier.tag_many(texts)) / len(texts)
+
+
+@pytest.mark.parametrize("copies", [1, 2, 50])
+def test_one_correction_beats_any_number_of_older_copies(classifier, copies):
+    classifier.relabel(store_copies(classifier, copies)[0], "login")
+    variants = [TEXT, f"{TEXT.upper()}!!", f"Hello, {TEXT}", f"{TEXT} please"]
+    assert [each.label for each in classifier.tag_many(variants)] == ["login"] * 4
+    assert classifier.tag_one(TEXT).confidence >= 0.99
+    assert share(classifier, topic_texts("refund", 50, seed=1), "refund") > 0.9
+
+
+def test_a_correction_beats_older_near_copies(classifier):
+    classifier.learn_many([f"{TEXT} item{chr(97 + n)}" for n in range(20)], ["refund"] * 20)
+    classifier.learn_one(TEXT, "login", "fix")
+    assert classifier.tag_one(f"{TEXT} the").label == "login"
+    assert len(classifier.model.conflicts()) > 0
+
+
+def test_forgetting_corrections_undoes_them_in_turn(classifier):
+    store_copies(classifier, 3)
+    classifier.learn_many([TEXT, TEXT], ["login", "invoice"], ["first", "second"])
+    classifier = copy.deepcopy(classifier)
+    for forgotten, label in [("copy-1", "invoice"), ("second", "login"), ("first", "refund")]:
+        classifier.forget(forgotten)
+        assert classifier.tag_one(TEXT).label == label
+
+
+def test_a_rebuild_or_a_merge_leaves_the_latest_label_in_front(classifier):
+    store_copies(classifier, 3)
+    classifier.learn_one(TEXT, "login", "fix")
+    classifier.merge("refund", "invoice")
+    assert classifier.tag_one(TEXT).label == "login"
+    classifier.model.rebuild()
+    assert classifier.tag_one(TEXT).label == "login"
+    classifier.forget("fix")
+    assert classifier.tag_one(TEXT).label == "invoice"
+
+
+def test_overruled_examples_are_listed(classifier):
+    ids = store_copies(classifier, 3)
+    assert classifier.conflicts() == []
+    classifier.relabel(ids[1], "login")
+    listed = [(each.id, each.labels, each.later_id) for each in classifier.conflicts()]
+    assert listed == [(id, ("refund",), "copy-1") for id in ("copy-0", "copy-2")]
+
+
+def test_a_corrected_text_gets_exactly_its_labels_in_multi_label_mode():
+    classifier = Classifier(multi_label=True)
+    classifier.learn_many(*corpus(LABELS, 100))
+    store_copies(classifier, 5)
+    classifier.learn_one(TEXT, ["login", "invoice"], "fix")
+    assert classifier.tag_one(TEXT).labels == ["login", "invoice"]
+
+
+@pytest.mark.parametrize("target", ["money back", "invoice"])
+def test_the_model_follows_a_category_that_moves(classifier, target):
+    later, probes = topic_texts("refund", 60, seed=2), topic_texts("refund", 100, seed=1)
+    shares = []
+    for start in range(0, 60, 10):
+        classifier.learn_many(later[start : start + 10], [target] * 10, range(start, start + 10))
+        shares.append(share(classifier, probes, target))
+    assert min(shares[1:]) > 0.9
+    assert share(classifier, topic_texts("login", 50, seed=1), "login") > 0.9
+
+    for id in range(60):
+        classifier.forget(id)
+    assert share(classifier, probes, "refund") > 0.9
+
+
+def test_a_label_of_the_old_category_ends_its_move(classifier):
+    classifier.learn_many(topic_texts("refund", 20, seed=2), ["invoice"] * 20)
+    classifier.learn_one(topic_texts("refund", 1, seed=3)[0], "refund")
+    assert share(classifier, topic_texts("refund", 100, seed=1), "refund") > 0.6
+
+
+def test_a_sibling_with_words_of_its_own_is_no_move(classifier):
+    rng = random.Random(0)
+    texts = [
+        f"{text} {' '.join(rng.sample(['partial', 'portion', 'half', 'some'], 2))}"
+        for text in topic_texts("refund", 50, seed=2, own=4, shared=2)
+    ]
+    classifier.learn_many(texts, ["partial refund"] * 50)
+    assert share(classifier, topic_texts("refund", 100, seed=1), "refund") > 0.8

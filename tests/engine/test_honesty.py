@@ -1,0 +1,138 @@
+"""Answers stay honest whichever messages get labelled, in whatever order, and from few examples."""
+
+import random
+
+import numpy as np
+import pytest
+
+from knnstream import Classifier
+from tests.texts import SHARED, corpus, made_up_words, starter
+
+LABELS = [f"topic{number}" for number in range(8)]
+FOOTER = "\nAcme Widgets values your privacy.\nConsider the planet before printing this note."
+
+
+def hard_corpus(each, seed):
+    """Each text has one word of its topic, and a fifth also have one of a random topic."""
+    texts, labels = corpus(LABELS, each, seed, own=1, shared=5)
+    for place in range(0, len(texts), 5):
+        texts[place] += " " + made_up_words(labels[place - 1], 10)[place % 7]
+    return texts, labels
+
+
+def figures(classifier, texts, labels):
+    """The shares of right labels and right best candidates, and the mean confidence."""
+    results = classifier.tag_many(texts)
+    best = [result.candidates[0] for result in results]
+    return (
+        np.mean([each.label == label for each, label in zip(results, labels, strict=True)]),
+        np.mean([each.label == label for each, label in zip(best, labels, strict=True)]),
+        np.mean([each.confidence for each in best]),
+    )
+
+
+def assert_honest(classifier):
+    given, best, confidence = figures(classifier, *hard_corpus(100, seed=9))
+    assert given > best - 0.06 > 0.7
+    assert confidence == pytest.approx(best, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    "is_labelled",
+    [
+        lambda result, label: result.label != label,
+        lambda result, label: result.confidence < 0.7,
+    ],
+    ids=["mistakes", "doubts"],
+)
+def test_labels_picked_by_their_answers_neither_silence_nor_mislead(is_labelled):
+    classifier = Classifier()
+    classifier.learn_many(*hard_corpus(100, seed=0))
+    for text, label in zip(*hard_corpus(500, seed=1), strict=True):
+        if is_labelled(classifier.tag_one(text), label):
+            latest = classifier.learn_one(text, label)
+    assert len(classifier) > 1000
+    assert not classifier.model.is_fair(latest)
+    assert_honest(classifier)
+
+    latest = classifier.learn_many(*hard_corpus(20, seed=2))[-1]
+    assert classifier.model.is_fair(latest)
+
+
+def test_examples_sorted_by_label_give_honest_answers():
+    classifier = Classifier()
+    texts, labels = hard_corpus(200, seed=0)
+    labels, texts = zip(*sorted(zip(labels, texts, strict=True), key=lambda x: x[0]), strict=True)
+    classifier.learn_many(texts, labels)
+    assert_honest(classifier)
+
+
+def test_answers_stay_honest_after_most_examples_are_forgotten():
+    classifier = Classifier()
+    for id in classifier.learn_many(*hard_corpus(400, seed=0))[:2400]:
+        classifier.forget(id)
+    assert_honest(classifier)
+
+
+def test_with_few_examples_min_confidence_decides_what_is_answered():
+    texts, labels = corpus(LABELS, 10, own=1, shared=5)
+    probes = corpus(LABELS, 30, seed=1, own=1, shared=5)[0]
+    answered = []
+    for least in (0, 0.8):
+        classifier = Classifier(min_confidence=least, margin=0)
+        classifier.learn_many(texts, labels)
+        answered.append(np.mean([each.label is not None for each in classifier.tag_many(probes)]))
+    assert answered[0] > 0.85
+    assert answered[1] < 0.7
+
+
+def test_an_unknown_result_says_why():
+    results = starter(min_confidence=0.99).tag_many(["……", "量子纠缠实验", "退款了，快递没有"])
+    assert [each.reason for each in results] == ["blank", "novel", "unsure"]
+    assert starter().tag_one("退款多久能到账").reason is None
+
+
+def test_min_confidence_holds_with_one_example_a_category():
+    assert starter().tag_one("什么时候开门营业").reason == "novel"
+    assert starter(min_confidence=0).tag_one("什么时候开门营业").label == "售后/退款"
+
+
+def test_the_traffic_shows_what_a_lone_category_is_not():
+    def mixed(topic, seed):  # A topic has many words, and most are shared.
+        rng, words = random.Random(seed), made_up_words(topic, 150)
+        return [" ".join(rng.sample(words, 2) + rng.sample(SHARED, 6)) for _ in range(400)]
+
+    def known(texts):
+        return np.mean([each.status == "known" for each in classifier.tag_many(texts)])
+
+    classifier = Classifier(discovery={"mode": "off"})
+    classifier.learn_many(mixed("ours", 0), ["ours"] * 400)
+    before = known(mixed("topic1", 20))
+    traffic = [mixed(topic, seed) for seed, topic in enumerate(["ours", *LABELS[:4]], 1)]
+    classifier.observe_many([text for texts in zip(*traffic, strict=True) for text in texts])
+    assert known(mixed("topic1", 20)) < before - 0.1
+    assert known(mixed("ours", 20)) > 0.9
+
+
+def test_a_footer_neither_silences_nor_forms_a_category():
+    classifier = Classifier()
+    classifier.learn_many(*corpus(LABELS, 100))
+    texts, labels = corpus(LABELS, 20, seed=1)
+    signed = [text + FOOTER for text in texts]
+    assert figures(classifier, signed, labels)[0] > 0.9  # Its sentences are novel.
+    strangers = [" ".join(made_up_words(seed, 4)) for seed in range(60)]
+    classifier.observe_many([text + FOOTER for text in strangers + corpus(LABELS, 30, seed=2)[0]])
+    assert figures(classifier, signed, labels)[0] > 0.9
+    assert {each.kind for each in classifier.categories()} == {"taught"}
+
+    classifier.learn_one(signed[0], "corrected")
+    assert [each.label for each in classifier.tag_many([signed[0], texts[0]])] == ["corrected"] * 2
+
+
+def test_a_forget_reaches_the_sample_of_the_traffic():
+    classifier = starter(discovery={"mode": "off"})
+    classifier.observe_one("我的电话是什么，请回电", id="private")
+    assert classifier.model.holds("private")
+    assert classifier.forget("private")
+    assert not classifier.model.engine.arrays.traffic.any()
+    assert b"private" not in classifier.model.freeze().engine["traffic"]
