@@ -23,6 +23,7 @@ from benchmarks.corpora import (
 )
 from knnstream import Classifier, Result
 from knnstream.events import Learn
+from knnstream.pruning import surplus
 
 Habit = Callable[[Result, Learn, float], bool]
 
@@ -71,6 +72,25 @@ def order(data: Data) -> None:
         classifier.forget(each.id)
     row("then half are forgotten", *_figures(classifier, test))
     row("the other half alone, shuffled", *_figures(taught((rows + more)[1::2]), test))
+
+
+def shrinking(data: Data) -> None:
+    """A model that has lost most of its examples"""
+    header("corpus", "model", "given", "best", "ECE")
+    for corpus, keep in (("banking77", 20), ("thucnews-titles", 150), ("weibo-hot-stream", 2000)):
+        train, test = data.split(corpus)
+        train, test = train[-20_000:], test[:5000]
+        pruned = taught(train)
+        for each in surplus(train, pruned.model.settings, keep):
+            pruned.forget(each.id)
+        row(corpus, f"pruned to {keep:,} a category", *_figures(pruned, test))
+        kept = random.Random(0).sample(list(pruned.model.examples.values()), len(pruned))
+        row(corpus, "the same examples, shuffled", *_figures(taught(kept), test))
+    train, test = data.split("banking77")
+    capped = taught(train, max_examples=1500)
+    row("banking77", "`max_examples: 1500`", *_figures(capped, test))
+    capped.model.rebuild()
+    row("banking77", "then rebuilt", *_figures(capped, test))
 
 
 def ten_examples(data: Data) -> None:
@@ -146,4 +166,4 @@ def _figures(classifier: Classifier, rows: Sequence[Learn]) -> tuple[float, floa
 
 
 if __name__ == "__main__":
-    main(__doc__, [habits, order, ten_examples, few_categories, imbalance])
+    main(__doc__, [habits, order, shrinking, ten_examples, few_categories, imbalance])

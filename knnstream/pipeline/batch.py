@@ -19,7 +19,7 @@ class Pipeline:
     With a `memory`, it keeps the latest texts there, and a label with only an id teaches its text.
 
     >>> from knnstream.messages.parser import Parser
-    >>> from knnstream.model import Model
+    >>> from knnstream.model.model import Model
     >>> rows = [{"text": "退款什么时候到账", "label": "售后/退款"}, {"text": "退款什么时候到账"}]
     >>> pipeline = Pipeline(Replica.scratch(Model()))
     >>> outcome = pipeline.process([Parser().parse_fields(row) for row in rows])

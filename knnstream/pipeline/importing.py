@@ -39,7 +39,7 @@ class ImportPlan:
     """What a number of messages teach. Of several labels for one id, the last counts.
 
     >>> from knnstream.messages.parser import Parser
-    >>> from knnstream.model import Model
+    >>> from knnstream.model.model import Model
     >>> rows = [{"id": 1, "text": "退款什么时候到账", "label": "物流"}, {"id": 1, "label": "售后"}]
     >>> events, counts = ImportPlan(map(Parser().parse_fields, rows), print).changes(Model())
     >>> [event.labels for event in events], counts["added"]
