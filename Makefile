@@ -3,14 +3,29 @@ BIN := .venv/bin
 # Kernels check no bounds, so the tests that drive them hardest run once more with checks.
 ENGINE_TESTS := $(addprefix tests/engine/test_,index.py confidence.py corrections.py honesty.py)
 
-.PHONY: demo test lint tools servers stack faults cluster-faults check-install bench clean
+# More than there are cores, since many tests wait. Each worker starts a Kafka of its own.
+WORKERS ?= 4
+
+.PHONY: demo test test-all test-bounds kernels kafka lint tools servers
+.PHONY: stack faults cluster-faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
 
-test: lint tools  ## the linter, the type checker and all tests
-	$(BIN)/pytest
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(ENGINE_TESTS)
+test:  ## the linter, the type checker and all tests, side by side
+	@$(MAKE) --no-print-directory --jobs lint test-all test-bounds
+
+test-all: kernels kafka
+	$(BIN)/pytest -q -ra --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider $(ENGINE_TESTS)
+
+kernels: .venv/installed-dev  # compiled once, rather than by every worker
+	$(BIN)/python -c 'from knnstream.model.model import warm_up; warm_up()'
+
+kafka: .venv/installed-dev tools  # fetched while the kernels compile; the tests report a failure
+	-@$(BIN)/python -c 'from tests.servers.kafka_server import fetch_jars; fetch_jars()'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
