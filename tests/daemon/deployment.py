@@ -5,13 +5,16 @@ from contextlib import ExitStack
 
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_replica, open_store
-from tests.servers import Daemon, wait_until
+from tests.servers import PATIENCE, Daemon, wait_until
 
 LESSONS = [
     {"id": "refund", "text": "退款什么时候到账", "label": "售后/退款"},
     {"id": "late", "text": "快递三天没有更新", "label": "物流/延误"},
     {"id": "login", "text": "登录收不到验证码", "label": "账号/登录"},
 ]
+# For tests that wait for a lost daemon's partitions. On a busy machine a live daemon may lose its
+# own too, so results may be repeated.
+SHORT_SESSION = {"kafka__consumer_options__session_timeout_ms": 4000}
 
 
 def questions(count, start=0):
@@ -41,7 +44,6 @@ class Deployment(ExitStack):
             "kafka__topics__dead_letter": self.dead_letter,
             "kafka__topics__events": self.events,
             "kafka__new_topics__partitions": 1,
-            "kafka__consumer_options__session_timeout_ms": 4000,
             "kafka__consumer_options__heartbeat_interval_ms": 250,
             "state__url": self.state_url,
             "state__prefix": self.name,
@@ -76,7 +78,7 @@ class Deployment(ExitStack):
         for daemon in self.daemons:
             daemon.child.terminate()
         for daemon in self.daemons:
-            assert daemon.child.wait(60) == 0
+            assert daemon.child.wait(PATIENCE) == 0
             assert daemon.logged("stopped")[-1]["digest"] == replica.model.digest()
 
     def config_file(self):
@@ -88,7 +90,7 @@ class Deployment(ExitStack):
     def refusal(self, *arguments, **settings):
         """The one line with which the daemon declines to start."""
         daemon = self.launch(*arguments, **settings)
-        assert daemon.child.wait(120) == 1
+        assert daemon.child.wait(PATIENCE) == 1
         (line,) = daemon.log.splitlines()
         assert line.startswith("error: ")
         return line
@@ -101,9 +103,9 @@ class Deployment(ExitStack):
         offsets = self.kafka.committed(self.name)
         return sum(at for (name, _), at in offsets.items() if name == (topic or self.input))
 
-    def wait_for_commit(self, total, topic=None, seconds=60):
+    def wait_for_commit(self, total, topic=None):
         try:
-            wait_until(lambda: self.committed(topic) == total, f"offset {total}", seconds)
+            wait_until(lambda: self.committed(topic) == total, f"offset {total}")
         except TimeoutError as error:
             logs = "\n".join(daemon.log[-3000:] for daemon in self.daemons)
             raise TimeoutError(f"{error}, at {self.committed(topic)}:\n{logs}") from None

@@ -4,8 +4,9 @@ import json
 import random
 import time
 
+from tests.daemon.deployment import SHORT_SESSION
 from tests.daemon.mixed_stream import MixedStream
-from tests.servers import wait_until
+from tests.servers import PATIENCE, wait_until
 
 MESSAGES_PER_FAULT = 4000
 
@@ -28,7 +29,7 @@ class Faults:
             state__url=self.proxy.url,
             state__snapshot_events=1000,
             daemon__batch_size=100,
-            **settings,
+            **SHORT_SESSION | settings,
         )
 
     def run(self, faults, overlapping):
@@ -67,13 +68,13 @@ class Faults:
     def produce(self, messages):
         producer, topics = self.deployment.kafka.producer, [self.deployment.input, self.feedback]
         for sent in [producer.send(topics[which], value, key) for which, key, value in messages]:
-            sent.get(60)
+            sent.get(PATIENCE)
 
     def wait_for_commits(self):
         stream = self.stream
-        self.deployment.wait_for_commit(stream.sent - stream.sent_as_feedback, seconds=180)
+        self.deployment.wait_for_commit(stream.sent - stream.sent_as_feedback)
         if self.feedback:
-            self.deployment.wait_for_commit(stream.sent_as_feedback, self.feedback, seconds=180)
+            self.deployment.wait_for_commit(stream.sent_as_feedback, self.feedback)
 
     def kill_a_replica(self):
         self.send()

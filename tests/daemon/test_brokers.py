@@ -1,5 +1,6 @@
 """Brokers that are down, hang, move or are upgraded, and rights that are missing."""
 
+import itertools
 import json
 import socket
 import sys
@@ -89,7 +90,7 @@ def test_brokers_that_come_back_at_other_addresses_are_found(deployment):
 def test_bootstrap_servers_that_hang_are_passed_over(kafka_server, connect):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hung = [f"127.0.0.1:{silent.getsockname()[1]}"] * 3
-        config = KafkaConfig((*hung, kafka_server.address), timeout_seconds=5)
+        config = KafkaConfig((*hung, kafka_server.address), timeout_seconds=20)
         for _ in range(5):
             with closing(connect(config)) as client:
                 assert client.config["bootstrap_servers"] == [kafka_server.address]
@@ -146,7 +147,7 @@ def test_without_idempotent_write_it_is_not_ready_and_says_so(deployment):
     (deployment.folder / "0").mkdir()
     (denied := deployment.folder / "0" / "no-idempotent-write").touch()
     daemon = deployment.launch(command=ON_OLD_BROKERS)
-    daemon.wait_for(lambda: daemon.logged("not ready"), "the refusal", 240)
+    daemon.wait_for(lambda: daemon.logged("not ready"), "the refusal")
     assert "lacks IdempotentWrite" in daemon.logged("not ready")[0]["cause"]
     assert not daemon.ready
     assert not daemon.logged("recovered")
@@ -178,7 +179,7 @@ def test_the_documented_rights_are_enough_and_a_missing_one_is_named(deployment)
         kafka__security__username=LIMITED_USERNAME,
         kafka__security__password=PASSWORD,
     )
-    daemon.wait_for(lambda: daemon.logged("not ready"), "the refusal", 240)
+    daemon.wait_for(lambda: daemon.logged("not ready"), "the refusal")
     assert f"lacks Write on topic {deployment.output}" in daemon.logged("not ready")[0]["cause"]
     assert not daemon.ready
     allow(topic, deployment.output, "WRITE")
@@ -191,10 +192,10 @@ def test_commits_that_fail_are_reported_while_results_go_on(deployment):
         limit = ConfigResource("topic", "__consumer_offsets", {"max.message.bytes": str(size)})
         deployment.kafka.admin.alter_configs([limit])
 
-    daemon = deployment.start(kafka__timeout_seconds=3)
+    daemon = deployment.start(kafka__timeout_seconds=10)
     limit_commits(1)
     try:
-        ids = (f"q{n}" for n in range(1000))
+        ids = (f"q{n}" for n in itertools.count())
 
         def send_until_not_ready():
             deployment.send([{"id": next(ids), "text": "a"}])

@@ -26,11 +26,6 @@ def texts(*ids):
     return {id: asked(id)["text"] for id in ids}
 
 
-def stop(daemon):
-    daemon.child.terminate()
-    assert daemon.child.wait(60) == 0
-
-
 def dead_letters(deployment):
     headers = [dict(record.headers) for record in deployment.kafka.read(deployment.dead_letter)]
     assert {each["knnstream.reason"] for each in headers} <= {b"unknown_id"}
@@ -44,7 +39,7 @@ def test_any_replica_teaches_the_latest_text_and_redis_holds_no_other(deployment
         [*LESSONS, asked("a"), edited, asked("b"), asked("never-taught")], partition=0
     )
     deployment.process([label("a")], partition=1)
-    stop(first)
+    assert first.terminate() == 0
     deployment.process([label("b"), asked("b") | {"text": "too late"}], partition=0)
 
     assert corrected(deployment) == {"a": edited["text"]} | texts("b")
@@ -102,7 +97,7 @@ def test_feedback_is_not_lost_when_it_comes_first_or_is_read_again(deployment, c
     deployment.process([{"id": "edited", "text": "第三版"}])
     expected = texts("early", "before") | {"edited": "第二版"}
     assert corrected(deployment) == expected
-    stop(daemon)
+    assert daemon.terminate() == 0
 
     deployment.state_url = str(tmp_path / "restored.db")
     assert cli("state", "import", backup, "--catch-up", "-c", deployment.config_file()).code == 0

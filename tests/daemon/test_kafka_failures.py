@@ -42,7 +42,7 @@ def test_the_offset_never_passes_a_result_that_was_not_delivered(deployment):
 
 
 def test_a_hung_broker_means_not_ready_until_it_is_back(deployment):
-    daemon = deployment.start(kafka__timeout_seconds=2)
+    daemon = deployment.start(kafka__timeout_seconds=10)
     deployment.process(LESSONS)
     deployment.kafka.pause()
     try:

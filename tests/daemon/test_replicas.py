@@ -1,7 +1,7 @@
 """Two daemons in one group, with a partition each."""
 
 from knnstream.sample import SAMPLE_STREAM
-from tests.daemon.deployment import LESSONS, examples, questions
+from tests.daemon.deployment import LESSONS, SHORT_SESSION, examples, questions
 from tests.servers import wait_until
 
 
@@ -27,7 +27,7 @@ def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
 
 def test_a_zombie_teaches_nothing_twice_and_reloads_a_trimmed_journal(deployment):
     zombie, other = deployment.start_replicas(
-        2, partitions=2, daemon__batch_size=7, state__snapshot_events=50
+        2, partitions=2, daemon__batch_size=7, state__snapshot_events=50, **SHORT_SESSION
     )
     deployment.send(examples(600), partition=0)
     zombie.wait_for(lambda: zombie.metric("messages_total"), "it to be in mid-stream")

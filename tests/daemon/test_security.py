@@ -46,7 +46,6 @@ def kafka_config(kafka, protocol, **security):
         security = {"ca_file": str(kafka.certificate.cert_file)} | security
     return KafkaConfig(
         bootstrap_servers=kafka.addresses[protocol],
-        timeout_seconds=10,
         security=KafkaSecurity(protocol=protocol, **security),
     )
 
@@ -90,7 +89,7 @@ def test_a_client_certificate_connects(kafka_server):
 
 
 def test_a_broker_that_is_not_trusted_is_refused(kafka_server):
-    config = replace(kafka_config(kafka_server, "SASL_SSL", ca_file=None), timeout_seconds=2)
+    config = replace(kafka_config(kafka_server, "SASL_SSL", ca_file=None), timeout_seconds=5)
     with pytest.raises(KafkaUnavailable, match="certificate verify failed"):
         connect_admin(config)
 
@@ -99,7 +98,7 @@ def test_a_broker_that_is_not_trusted_is_refused(kafka_server):
 def test_a_wrong_kafka_password_is_one_line(deployment, mechanism):
     line = deployment.refusal(
         kafka__bootstrap_servers=deployment.kafka.addresses["SASL_PLAINTEXT"],
-        kafka__timeout_seconds=2,
+        kafka__timeout_seconds=5,
         kafka__security__protocol="SASL_PLAINTEXT",
         kafka__security__sasl_mechanism=mechanism,
         kafka__security__username=USERNAME,

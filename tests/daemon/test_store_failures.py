@@ -1,12 +1,12 @@
 """Redis hangs, loses things or is set up wrongly."""
 
 from tests.daemon.deployment import LESSONS, examples, questions
-from tests.servers import wait_until
+from tests.servers import PATIENCE, wait_until
 from tests.servers.proxy import Proxy
 
 
 def test_a_hung_redis_means_not_ready_and_no_commit(deployment, own_redis):
-    daemon = deployment.start(state__timeout_seconds=0.5)
+    daemon = deployment.start()
     own_redis.pause()
     deployment.send(LESSONS[:1])
     wait_until(lambda: daemon.get("/readyz") == (503, "state\n"), "readiness to fail")
@@ -23,7 +23,7 @@ def test_a_hung_redis_means_not_ready_and_no_commit(deployment, own_redis):
 
 
 def test_a_blocked_loop_fails_the_health_probe(deployment, own_redis):
-    daemon = deployment.start(state__timeout_seconds=60, daemon__stall_seconds=1)
+    daemon = deployment.start(state__timeout_seconds=PATIENCE, daemon__stall_seconds=1)
     own_redis.pause()
     wait_until(lambda: daemon.get("/healthz") == (503, "stalled\n"), "the probe to fail")
     assert daemon.metric("ready") == 0

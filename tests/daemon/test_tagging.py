@@ -7,7 +7,8 @@ from kafka import KafkaProducer
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, examples, questions
-from tests.servers import wait_until
+from tests.servers import PATIENCE, wait_until
+from tests.servers.proxy import Proxy
 
 
 def test_tags_learns_and_answers_the_same_after_being_killed(deployment):
@@ -142,16 +143,21 @@ def test_gives_the_results_of_tag_learn_and_announces_births(deployment, cli, tm
     assert daemon.metric("births_total") == len(events) == len(discovered)
 
 
-def test_sigterm_in_the_middle_repeats_and_loses_nothing(deployment):
-    count = 1000
+def test_sigterm_in_the_middle_repeats_and_loses_nothing(deployment, redis_server):
+    messages = [*examples(50), {**LESSONS[0], "id": "midway"}, *examples(50, start=50)]
     deployment.kafka.create_topic(deployment.input)
-    deployment.send(examples(count))
-    daemon = deployment.launch(daemon__batch_size=1)
-    daemon.wait_for(lambda: (daemon.metric("messages_total") or 0) > 0, "the first result")
-    assert daemon.terminate() == 0
-    assert 0 < deployment.committed() == len(deployment.results()) < count
+    deployment.send(messages)
+    with Proxy(redis_server) as proxy:
+        with proxy.holding_replies(b"midway"):
+            daemon = deployment.launch(
+                state__url=proxy.url, state__timeout_seconds=PATIENCE, daemon__batch_size=1
+            )
+            daemon.wait_for(lambda: proxy.marker_was_seen, "it to be in mid-stream")
+            daemon.child.terminate()
+        assert daemon.child.wait(PATIENCE) == 0
+    assert 0 < deployment.committed() == len(deployment.results()) < len(messages)
 
     deployment.start()
-    deployment.wait_for_commit(count)
-    assert deployment.result_ids() == [f"e{n}" for n in range(count)]
-    assert deployment.replica().model.version == count
+    deployment.wait_for_commit(len(messages))
+    assert deployment.result_ids() == [message["id"] for message in messages]
+    assert deployment.replica().model.version == len(messages)

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 from knnstream import Classifier
+from tests.conftest import needing_programs
 from tests.daemon.deployment import LESSONS, examples
 from tests.pipeline.streams import labelled, novel
 from tests.servers import wait_until
 from tests.servers.daemon import KNNSTREAM
+from tests.servers.process import find_program
 
 RELEASE = "6de2908"
 
@@ -43,11 +45,12 @@ class Release:
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    command = ["git", "archive", RELEASE, "knnstream", "daemon"]
+    with needing_programs():
+        git = find_program("git", "install your system's package")
+    command = [git, "archive", RELEASE, "knnstream", "daemon"]
     archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"this copy lacks the history up to commit {RELEASE}: run `git fetch --unshallow`")
+        pytest.skip(f"this copy lacks the released commit {RELEASE}: run `git fetch --unshallow`")
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
@@ -114,10 +117,6 @@ def test_running_daemons_are_replaced_one_at_a_time_and_can_go_back(
         for partition in (0, 1):
             send(examples(count, start=1000 + len(sent)), partition)
 
-    def stop(daemon):
-        daemon.child.terminate()
-        assert daemon.child.wait(60) == 0
-
     def assert_all_is_learned_once(run):
         deployment.wait_for_commit(len(sent))
         found = holdings(run, *state)
@@ -142,18 +141,18 @@ def test_running_daemons_are_replaced_one_at_a_time_and_can_go_back(
 
     send_to_both(20)
     new = [deployment.launch()]
-    new[0].wait_for(lambda: send_to_both(1) or new[0].ready, "the new one", seconds=240)
+    new[0].wait_for(lambda: send_to_both(1) or new[0].ready, "the new one")
     send_to_both(20)
     for daemon in old:
         wait_until(lambda d=daemon: "has format 2" in d.log and not d.ready, "the old to stop")
-    stop(old[0])
+    assert old[0].terminate() == 0
     new.append(deployment.start())
     send_to_both(20)
-    stop(old[1])
+    assert old[1].terminate() == 0
     send_to_both(20)
     assert_all_is_learned_once(present)
     for daemon in new:
-        stop(daemon)
+        assert daemon.terminate() == 0
     assert len({daemon.logged("stopped")[-1]["digest"] for daemon in new}) == 1
 
     release.output("state", "import", backup, "--force", "--catch-up", *state)

@@ -5,7 +5,8 @@ import urllib.request
 import yaml
 
 from tests.deploy.programs import DEPLOY, program
-from tests.servers.process import Process, free_port
+from tests.servers.ports import free_port
+from tests.servers.process import Process
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -76,7 +76,7 @@ def test_an_alert_has_data(prometheus, query):
     unbounded, thresholds = re.subn(r"(==|>=|>) [\d.]+", "> -Inf", query)
     assert thresholds
     present = unbounded.partition(" or absent")[0]
-    prometheus.wait_for(lambda: prometheus.values(present), "data", seconds=20)
+    prometheus.wait_for(lambda: prometheus.values(present), "data")
 
 
 def test_only_the_new_category_raises_an_alert(prometheus):
@@ -84,5 +84,5 @@ def test_only_the_new_category_raises_an_alert(prometheus):
         alerts = prometheus.get("alerts")["alerts"]
         return [alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"]
 
-    prometheus.wait_for(firing, "an alert", seconds=20)
+    prometheus.wait_for(firing, "an alert")
     assert firing() == ["KnnstreamNewCategory"]

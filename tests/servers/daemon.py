@@ -6,7 +6,8 @@ import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers.process import Process, free_port
+from tests.servers.ports import free_port
+from tests.servers.process import PATIENCE, Process
 
 KNNSTREAM = (sys.executable, "-m", "knnstream_daemon")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -33,7 +34,7 @@ class Daemon(Process):
 
     def wait_until_ready(self):
         # Long enough to compile the kernels on a slow machine.
-        self.wait_for(lambda: self.ready, "the daemon to be ready", seconds=240)
+        self.wait_for(lambda: self.ready, "the daemon to be ready", seconds=3 * PATIENCE)
 
     def get(self, path):
         """Return the status and body, or (None, "") if nothing answers."""

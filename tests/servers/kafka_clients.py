@@ -3,7 +3,7 @@ import uuid
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
-from tests.servers.process import wait_until
+from tests.servers.process import PATIENCE, wait_until
 
 
 class KafkaClients:
@@ -54,7 +54,7 @@ class KafkaClients:
     def send(self, topic, values, **options):
         """Produce bytes (or None), and wait until the broker has them."""
         for sent in [self.producer.send(topic, value, **options) for value in values]:
-            sent.get(60)
+            sent.get(PATIENCE)
 
     def read(self, topic):
         """Return every record now in a topic that has seen no transaction."""

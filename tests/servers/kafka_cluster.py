@@ -4,7 +4,8 @@ from kafka.errors import KafkaError
 
 from tests.servers.kafka_clients import KafkaClients
 from tests.servers.kafka_server import KafkaServer, new_cluster_id
-from tests.servers.process import free_port, wait_until
+from tests.servers.ports import free_port
+from tests.servers.process import wait_until
 
 # The brokers' timeouts stay at Kafka's defaults, so a leader change takes as long as in production.
 REPLICATED = """
@@ -26,7 +27,7 @@ class KafkaCluster(KafkaClients):
 
     def wait_until_in_sync(self):
         """Wait until every broker holds every partition, so that another one may fail."""
-        wait_until(self._is_in_sync, "all replicas to be in sync", 180)
+        wait_until(self._is_in_sync, "all replicas to be in sync")
 
     def committed(self, group):
         """Asks again while the group's coordinator changes."""
@@ -37,7 +38,7 @@ class KafkaCluster(KafkaClients):
             except KafkaError:
                 self.close_clients()  # They remember the old coordinator.
 
-        return wait_until(ask, "the group's coordinator", 120)[0]
+        return wait_until(ask, "the group's coordinator")[0]
 
     def _is_in_sync(self):
         try:

@@ -1,3 +1,4 @@
+import fcntl
 import hashlib
 import subprocess
 import tempfile
@@ -6,13 +7,8 @@ from pathlib import Path
 
 from tests.servers.certificates import make_certificate
 from tests.servers.kafka_clients import KafkaClients
-from tests.servers.process import (
-    CACHE,
-    MissingProgram,
-    Process,
-    find_program,
-    free_port,
-)
+from tests.servers.ports import free_port
+from tests.servers.process import CACHE, MissingProgram, Process, find_program
 
 POM = Path(__file__).with_name("pom.xml")
 USERNAME, PASSWORD = "tagger", "kafka-s3cret"
@@ -51,7 +47,6 @@ UNREPLICATED = """
 offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
-broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=500
 """
 JAAS = f"""KafkaServer {{
@@ -68,16 +63,22 @@ def new_cluster_id():
 def fetch_jars():
     """Return the folder of Kafka's jars, which Maven fills on first use."""
     jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
-    if not jars.exists():
-        maven = find_program("mvn", "Kafka's jars need Maven and Java 17; run `make tools`")
-        CACHE.mkdir(exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=CACHE))
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-        done = subprocess.run([maven, "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
-        if done.returncode:
-            raise MissingProgram(f"Maven could not fetch Kafka's jars: {done.stdout[-500:]}")
-        partial.rename(jars)
+    CACHE.mkdir(exist_ok=True)
+    with POM.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
+        if not jars.exists():
+            _download_jars().rename(jars)
     return jars
+
+
+def _download_jars():
+    maven = find_program("mvn", "Kafka's jars need Maven and Java 17; run `make tools`")
+    folder = Path(tempfile.mkdtemp(dir=CACHE))
+    goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+    done = subprocess.run([maven, "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
+    if done.returncode:
+        raise MissingProgram(f"Maven could not fetch Kafka's jars: {done.stdout[-500:]}")
+    return folder
 
 
 class KafkaServer(KafkaClients, Process):
@@ -121,7 +122,7 @@ class KafkaServer(KafkaClients, Process):
 
     def wait_until_started(self):
         self.wait_for(
-            lambda: self.log.count("Kafka Server started") > self._starts, "Kafka to start", 180
+            lambda: self.log.count("Kafka Server started") > self._starts, "Kafka to start"
         )
 
     def kill(self):

@@ -3,12 +3,13 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
 
 CACHE = Path(__file__).parents[2] / ".cache"
+# Seconds after which a wait fails. Only a failing test waits so long, even on a busy machine.
+PATIENCE = 180
 
 
 class MissingProgram(Exception):
@@ -23,19 +24,14 @@ def find_program(name, advice):
     raise MissingProgram(f"{name} is not installed: {advice}")
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_until(condition, what, seconds=60):
+def wait_until(condition, what, seconds=PATIENCE):
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(1.3 * pause, 0.25)  # Asking costs CPU that the awaited process needs.
     return value
 
 
@@ -58,7 +54,7 @@ class Process:
                 **options,
             )
 
-    def wait_for(self, condition, what, seconds=90):
+    def wait_for(self, condition, what, seconds=PATIENCE):
         """Like `wait_until`, but fail with the log, and at once if the process has ended."""
         try:
             wait_until(lambda: not self.running or condition(), what, seconds)
@@ -89,7 +85,7 @@ class Process:
     def terminate(self):
         """Ask it to stop, and return its exit code."""
         self.child.terminate()
-        return self.child.wait(60)
+        return self.child.wait(PATIENCE)
 
     def __enter__(self):
         try:

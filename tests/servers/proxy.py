@@ -2,7 +2,7 @@ import socket
 import socketserver
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 
 class Proxy(socketserver.ThreadingTCPServer):
@@ -17,6 +17,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.marker = None
         self.drops_left = 0
         self.delay = 0.0
+        self.marker_was_seen = False
+        self.gate = threading.Lock()
 
     def drop_replies(self, marker, count):
         """Redis carries out the next `count` requests that hold `marker`, but no reply arrives."""
@@ -24,6 +26,13 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def delay_replies(self, marker, seconds):
         self.marker, self.delay = marker, seconds
+
+    @contextmanager
+    def holding_replies(self, marker):
+        """The replies to requests that hold `marker` wait until the end of the block."""
+        with self.gate:
+            self.marker = marker
+            yield
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -44,7 +53,7 @@ class _Connection(socketserver.BaseRequestHandler):
             threading.Thread(target=self._pass_replies, args=[redis], daemon=True).start()
             while data := self.request.recv(1 << 16):
                 if self.server.marker and self.server.marker in data:
-                    self.marked = True
+                    self.marked = self.server.marker_was_seen = True
                 redis.sendall(data)
             redis.shutdown(socket.SHUT_RDWR)
 
@@ -58,6 +67,8 @@ class _Connection(socketserver.BaseRequestHandler):
                 if self.marked:
                     self.marked = False
                     time.sleep(proxy.delay)
+                    with proxy.gate:
+                        pass
                 self.request.sendall(data)
         with suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)

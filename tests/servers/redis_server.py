@@ -3,7 +3,8 @@ import socket
 
 import redis
 
-from tests.servers.process import Process, find_program, free_port
+from tests.servers.ports import free_port
+from tests.servers.process import Process, find_program
 
 
 class RedisServer(Process):

@@ -3,8 +3,8 @@
 import json
 import logging
 import threading
-import time
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
@@ -19,7 +19,9 @@ from knnstream_daemon.stores import (
     keep_index_current,
     open_replica,
     rebuilding,
+    sqlite_store,
 )
+from knnstream_daemon.stores.store import LEASE_SECONDS
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed
 from tests.servers import wait_until
 
@@ -135,11 +137,19 @@ def test_another_replica_takes_over_from_one_that_stops(join, config, builds, re
 
 
 def test_a_rebuild_keeps_the_lease_for_as_long_as_it_takes(connect, tmp_path, monkeypatch):
-    for module in ("store", "sqlite_store"):
-        monkeypatch.setattr(f"knnstream_daemon.stores.{module}.LEASE_SECONDS", 1.5)
+    now, renewals = 0, []
+
+    def expiry():
+        renewals.append(now)
+        return renewals[-1] + LEASE_SECONDS
+
+    monkeypatch.setattr(sqlite_store, "time", SimpleNamespace(time=lambda: now))
+    monkeypatch.setattr(sqlite_store, "_expiry", expiry)
+    monkeypatch.setattr("knnstream_daemon.stores.store.LEASE_SECONDS", 0.5)  # to renew often
     mine, other = (connect(StateConfig(url=str(tmp_path / "state.db"))) for _ in range(2))
     with mine.lease() as token, mine.renewing(token):
-        time.sleep(2)
+        now = 10 * LEASE_SECONDS
+        wait_until(lambda: now in renewals, "the lease to be renewed")
         with other.lease() as theirs:
             assert theirs is None
 

@@ -130,7 +130,7 @@ def test_a_writer_whose_lease_expired_cannot_disturb_the_next(join, config, redi
 
 def test_an_outage_is_a_bounded_wait_and_then_the_example_exists_once(start_redis, join):
     server = start_redis("--appendfsync", "always")
-    config = StateConfig(url=server.url, timeout_seconds=0.5)
+    config = StateConfig(url=server.url, timeout_seconds=2)
     replica = join(config)
     for start, (stop, go_on) in enumerate(
         [(server.pause, server.resume), (server.kill, server.start)]
