@@ -17,6 +17,7 @@ from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.parser import Message
 from knnstream.model.model import Model
+from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Category, Conflict, Result
 from knnstream.settings import ModelSettings
@@ -72,13 +73,18 @@ class Classifier:
         """Learn in the order given. If one example is refused, none is learned."""
         examples = arguments.examples(texts, labels, ids, titles)
         with self._lock:
-            events, pending = [], set[str]()
+            events, pending, taken = [], set[str](), []
+            latest: dict[str, Learn] = {}
             for document, label in examples:
                 names = arguments.labels_of(label, self.model.settings.separator)
                 events.append(Learn(document.id, document.text, names, document.title))
                 self.model.check(events[-1], pending)
                 pending.update(names)
-            if taken := [event.id for event in events if self.model.is_taken(event)]:
+                earlier = latest.get(document.id) or self.model.examples.get(document.id)
+                if earlier and not is_edit(earlier, document):
+                    taken.append(document.id)
+                latest[document.id] = events[-1]
+            if taken:
                 logging.getLogger(__name__).warning(
                     "%d of the ids, such as %r, belong to examples with unrelated texts, which "
                     "are replaced: to keep both, prefix the ids or omit them",

@@ -11,7 +11,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS
-from knnstream.messages.label_values import read_labels
+from knnstream.messages.label_values import NULL_VALUES, read_labels
 from knnstream.messages.numerals import check_not_rounded, lost_digits, spell_number
 from knnstream.messages.parser import id_from_text
 
@@ -70,7 +70,9 @@ def labels_of(label: object, separator: str) -> tuple[str, ...]:
     is_list = isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0
     value = list(map(_label, as_list("label", label))) if is_list else _label(label)
     if not (names := read_labels(value)):
-        raise InputError(f"a label is missing: {label!r:.60} names no category")
+        is_word = isinstance(value, str) and value.strip() in NULL_VALUES
+        advice = "; to take it as it is, put it in a list" if is_word else ""
+        raise InputError(f"a label is missing: {label!r:.60} names no category{advice}")
     return clean_labels(names, separator)
 
 

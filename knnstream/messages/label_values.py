@@ -19,8 +19,8 @@ from knnstream.messages.numerals import Number, as_written, spell_number
 NULL_MARKS = frozenset(
     r"\N NULL #N/A #NA #NULL! #REF! #VALUE! #NAME? #DIV/0! #NUM! #SPILL! #CALC! #ERROR!".split()  # noqa: SIM905
 )
-# And what programs and people do.
-NULL_VALUES = NULL_MARKS | {"null", "(null)", "NaN", "nan", "NaT", "<NA>", "<null>", "N/A", "n/a"}
+# And what programs do. Not "N/A", which people also use as a category.
+NULL_VALUES = NULL_MARKS | {"null", "(null)", "NaN", "nan", "NaT", "<NA>", "<null>"}
 
 _BRACKETED = re.compile(
     r"(?:ARRAY)?\[(.*)\]|\{(.*)\}|\((\s*['\"].*)\)|(?:c|set|array|List|WrappedArray)\((.*)\)",

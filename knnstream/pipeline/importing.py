@@ -33,6 +33,7 @@ class _Entry(NamedTuple):
 
     event: Teaching
     source: Message
+    forget: Forget | None = None  # of an earlier row, if this one teaches the id anew
 
 
 class ImportPlan:
@@ -68,7 +69,7 @@ class ImportPlan:
         return [
             replace(source, document=None, teaching=event)
             for group in self._groups({})
-            for event, source in group
+            for event, source, _ in group
         ]
 
     def changes(
@@ -83,16 +84,18 @@ class ImportPlan:
         pending: set[str] = set()
         for group in self._groups(model.examples):
             latest: tuple[str, ...] | None = None  # the labels that this text was just taught
-            for event, source in group:
+            for event, source, forget in group:
                 change = _compare(event, model, recent_ids)
                 labels = () if isinstance(event, Forget) else event.labels
+                is_recalled = isinstance(event, Learn) and event.keeps_unrelated
+                is_due = change != "unchanged" or _has_new_forget(event, forget, model)
                 try:
-                    if change == "replaced" and not self._replace_texts:
+                    if change == "replaced" and not (self._replace_texts or forget or is_recalled):
                         raise InputError(_other_text(event.id, "is stored with"))
                     # A stored row is taught again if a row before it would have the last word.
-                    if change != "unchanged" or (latest and latest != labels):
+                    if is_due or (latest and latest != labels):
                         model.check(event, pending)
-                        events.append(event)
+                        events += [forget, event] if forget else [event]
                         pending.update(labels)
                         latest = labels
                 except InputError as error:
@@ -107,7 +110,7 @@ class ImportPlan:
         Each group holds a label of this plan, and perhaps some of the existing `categories`.
         """
         own = {
-            label for event, _ in self._entries.values() for label in getattr(event, "labels", ())
+            label for event, *_ in self._entries.values() for label in getattr(event, "labels", ())
         }
         groups = defaultdict(list)
         for label in sorted(own.union(categories)):
@@ -115,7 +118,7 @@ class ImportPlan:
         return [group for group in groups.values() if group[1:] and own.intersection(group)]
 
     def _add(self, event: Teaching, message: Message) -> None:
-        earlier, source = self._entries.get(event.id, (None, message))
+        earlier, source, forget = self._entries.get(event.id, (None, message, None))
         if isinstance(earlier, Learn) and isinstance(event, Relabel):
             event = replace(earlier, labels=event.labels)
         elif isinstance(earlier, Forget) and isinstance(event, Relabel):
@@ -126,7 +129,10 @@ class ImportPlan:
             self._on_refusal(message, _other_text(event.id, place))
             return
         self.repeated += self._entries.pop(event.id, None) is not None
-        self._entries[event.id] = _Entry(event, message)
+        forget = earlier if isinstance(earlier, Forget) else forget
+        self._entries[event.id] = _Entry(
+            event, message, None if isinstance(event, Forget) else forget
+        )
 
     def _groups(self, stored: Mapping[str, Learn]) -> Iterator[list[_Entry]]:
         """The entries of each text, with the texts in an order that comes from their hashes.
@@ -142,11 +148,11 @@ class ImportPlan:
 
         def rank(key: bytes) -> tuple[bool, bytes]:
             # Corrections come first, before max_examples can evict what they correct.
-            return all(isinstance(event, Learn) for event, _ in groups[key]), key
+            return all(isinstance(event, Learn) for event, *_ in groups[key]), key
 
         for key in sorted(groups, key=rank):
             group = groups[key]
-            agree = len({getattr(event, "labels", ()) for event, _ in group}) == 1
+            agree = len({getattr(event, "labels", ()) for event, *_ in group}) == 1
             yield sorted(group, key=lambda entry: entry.event.id) if agree else group
 
 
@@ -163,10 +169,18 @@ def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Chang
         return "forgotten" if model.holds(event.id) or event.id in recent_ids else "unchanged"
     if stored is None:
         return "added"
-    if _texts_differ(stored, event):
-        return "replaced"
+    if isinstance(event, Learn) and _texts_differ(stored, event):
+        return "added" if event.keeps_unrelated and model.is_taken(event) else "replaced"
     same = set(map(model.resolve, event.labels)) == set(stored.labels)
     return "unchanged" if same else "relabelled"
+
+
+def _has_new_forget(event: Teaching, earlier: Forget | None, model: Model) -> bool:
+    """A forget counts even where it removes nothing: its text may be in Kafka or in a backup."""
+    was_forgotten = event.id in model.forget_times
+    if isinstance(event, Forget):
+        return not (was_forgotten and model.is_forgotten(event.id))
+    return earlier is not None and (not was_forgotten or bool(model.taxonomy.displaced(event.id)))
 
 
 def _texts_differ(first: Teaching | None, second: Teaching) -> bool:

@@ -1,6 +1,6 @@
 """Gives each label that came with only an id the text of that id's latest message."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -31,16 +31,18 @@ def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Messag
     return completed
 
 
-def recall_for_import(
-    messages: Iterable[Message], memory: TextMemory, examples: Container[str]
-) -> Iterator[Message]:
-    """Fill in the texts that neither the examples nor earlier rows have. It changes nothing."""
+def recall_for_import(messages: Iterable[Message], memory: TextMemory) -> Iterator[Message]:
+    """Fill in the texts that no earlier row has. It changes nothing.
+
+    A recent text is newer than an example with its id, and may displace it, as in a stream.
+    """
     earlier: set[str] = set()
     for message in messages:
         if (event := message.teaching) is not None:
-            is_new = event.id not in examples and event.id not in earlier
-            if is_new and isinstance(event, Relabel) and (found := memory.recall([event.id])):
-                message = replace(message, teaching=whole_example(event, found[event.id]))
+            is_first = event.id not in earlier
+            if is_first and isinstance(event, Relabel) and (found := memory.recall([event.id])):
+                example = replace(whole_example(event, found[event.id]), keeps_unrelated=True)
+                message = replace(message, teaching=example)
             earlier.add(event.id)
         yield message
 

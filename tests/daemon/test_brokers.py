@@ -54,9 +54,9 @@ def test_a_partition_without_a_leader_is_reported_and_the_others_go_on(deploymen
 
         config = tmp_path / "replay.yaml"
         config.write_text(json.dumps({"kafka": {"bootstrap_servers": kafka.address}}))
-        replayed = cli("replay", "--topic", topic, "-c", config)
-        assert replayed.code == 0
-        assert f"{topic}:0 has no leader" in replayed.err
+        replayed = cli("replay", "--topic", topic, "-c", config, "--json=-", "--fail-under", "0")
+        assert (replayed.code, "only a part of the topic" in replayed.err) == (1, True)
+        assert f"{topic}:0 has no leader" in replayed.out
 
         second.start()
         kafka.close_clients()

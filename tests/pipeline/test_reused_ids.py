@@ -82,3 +82,8 @@ def test_the_library_replaces_as_it_is_told_but_warns(caplog):
     classifier.learn_one(REFUND["text"], "售后", id=1)
     classifier.learn_one(PARCEL["text"], "物流", id=1)
     assert (len(classifier), "unrelated" in caplog.text) == (1, True)
+
+
+def test_the_library_warns_too_of_an_id_that_one_call_uses_twice(caplog):
+    Classifier().learn_many([REFUND["text"], PARCEL["text"]], ["售后", "物流"], ids=[0, 0])
+    assert "unrelated" in caplog.text

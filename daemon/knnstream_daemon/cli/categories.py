@@ -111,6 +111,8 @@ def delete(
     as_json: JsonOption = False,
 ) -> None:
     """Delete a category and all below it, examples included."""
+    from knnstream_daemon.stores import Store, erasing
+
     with _replica(config_file, state, write=True) as replica:
         event = replica.model.delete(label, _token())
         count = len(replica.model.members(event.label))
@@ -122,6 +124,8 @@ def delete(
                 raise InputError(f"this would delete {what}; --yes goes ahead")
             if not yes:
                 typer.confirm(printable(f"Delete {what}?"), abort=True, err=True)
+        if isinstance(replica.journal, Store):
+            erasing.drop_recent_texts(replica.journal, replica.model, event.label)
         _append(replica, event)
     _report({"action": "deleted", "label": event.label, "members": count}, line, as_json)
 

@@ -47,7 +47,7 @@ def learn(
         separator = model.settings.separator
         messages = source.messages(separator, "Reading", model.taxonomy.members, wait=True)
         if replica:
-            messages = recall_for_import(messages, store.recent, model.examples)
+            messages = recall_for_import(messages, store.recent)
         plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
         events, counts = plan.changes(model, store.recent if replica else ())
         bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)

@@ -39,7 +39,7 @@ class RecordParser:
                 parsed.append(problem)
                 continue
             if isinstance(message.teaching, Learn | Forget):
-                message.teaching = _dated(message.teaching, record.timestamp)
+                message.teaching = dated(message.teaching, record.timestamp)
             if teaching == "feedback" and isinstance(learn := message.teaching, Learn):
                 # Tagged only to measure accuracy: its result is not sent.
                 message.document = Document(learn.id, learn.text, learn.title)
@@ -52,7 +52,7 @@ class RecordParser:
         return "on" if self._messages.teach and not self._topics.feedback else "off"
 
 
-def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
+def dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
     """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
     if timestamp <= 0 or 0 < event.sent_at < timestamp:
         return event

@@ -4,15 +4,18 @@ Of a message from Kafka it keeps where the record is, in the id log. Of any othe
 text. Neither is part of the model: a label is journalled with its whole example.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from msgspec import msgpack
 
 from knnstream.events import Document
+from knnstream.messages.files.batches import full_batches
 from knnstream.state.text_memory import TextChanges, places
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.id_log import IdLog
 from knnstream_daemon.stores.recent_tables import RecentTables, TextRow
+
+_READ_AT_ONCE = 500
 
 
 class RecentMessages:
@@ -32,6 +35,10 @@ class RecentMessages:
     def recall(self, ids: Collection[str]) -> dict[str, Document]:
         found = self._tables.read_texts(list(ids))
         return {id: Document(id, *msgpack.decode(body)) for id, body in found.items()}
+
+    def texts(self) -> Iterator[Document]:
+        for ids in full_batches(self._tables.text_ids(), _READ_AT_ONCE):
+            yield from self.recall(ids).values()
 
     def update(self, changes: TextChanges) -> None:
         self.drop([id for id, document in changes.items() if document is None])

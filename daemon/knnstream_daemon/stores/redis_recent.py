@@ -79,6 +79,8 @@ for _, id in ipairs(redis.call('ZRANGEBYSCORE', ORDER, '-inf', taken - ARGV[1]))
 end
 """
 
+_TEXT_IDS = "return redis.call('HKEYS', TEXTS)"
+
 _READ_TEXTS = """
 local bodies = {}
 for at, id in ipairs(ARGV) do bodies[at] = redis.call('HGET', TEXTS, id) end
@@ -108,6 +110,9 @@ class RedisRecentTables:
 
     def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
         self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows))
+
+    def text_ids(self) -> list[str]:
+        return [id.decode() for id in self._run(_TEXT_IDS)]
 
     def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
         return {

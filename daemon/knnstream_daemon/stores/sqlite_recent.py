@@ -57,6 +57,12 @@ class SqliteRecentTables:
             database.executemany("REPLACE INTO recent_texts VALUES (?, ?, ?)", numbered)
             database.execute("DELETE FROM recent_texts WHERE number <= ?", [number - limit])
 
+    def text_ids(self) -> list[str]:
+        with self._file.transaction(write=False) as database:
+            if not _has_tables(database):
+                return []
+            return [id for (id,) in database.execute("SELECT id FROM recent_texts")]
+
     def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
         with self._file.transaction(write=False) as database:
             if not _has_tables(database):

@@ -1,6 +1,7 @@
 """A table's cells are all text. Give them the values that they would have had in JSON."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from knnstream.errors import InputError
@@ -11,6 +12,7 @@ from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES
 from knnstream.messages.numerals import respell
 
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
 # A missing value to R, Python, a person or a localised spreadsheet, or else a category.
 _PERHAPS_NULL = re.compile(r"NA|None|(?i:null|nan|#?n/a)|[-–—?？]+|#NV|#N/[A-Z]|#[A-Z/0]+[!?]")
 
@@ -22,7 +24,7 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
         if cells[name] in NULL_MARKS:
             record[name] = ""
     for name, *_ in (*mapping.title, *mapping.id, *mapping.forget):
-        if cells[name] in NULL_VALUES or cells[name] in options.null_values:
+        if cells[name] in _NULL_FIELDS or cells[name] in options.null_values:
             record[name] = ""
     for name, *_ in (*mapping.id, *mapping.forget):
         record[name] = _respell(name, record[name])
@@ -42,6 +44,11 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
     if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
         del fields["text"]
     return row
+
+
+def doubtful_labels(labels: Iterable[str]) -> list[str]:
+    """Those that a cell holds only if it is known that they are categories."""
+    return [each for each in labels if _PERHAPS_NULL.fullmatch(each) and each not in NULL_VALUES]
 
 
 def _label(column: str, cell: str, mapping: FieldMapping) -> str:

@@ -1,10 +1,12 @@
 """Read the messages of files, and report the rows that cannot be used."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from knnstream.errors import InputError
 from knnstream.messages.files.batches import full_batches, ready_batches
+from knnstream.messages.files.cells import doubtful_labels
 from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.files.reader import FileReader
@@ -40,6 +42,10 @@ class MessageReader:
         self, options: FileOptions, categories: Collection[str] = (), *, wait: bool = False
     ) -> Iterator[Batch]:
         """`categories` are the labels taught so far. With `wait`, a pipe is read whole first."""
+        taught = [
+            label for label in doubtful_labels(categories) if label not in options.null_values
+        ]
+        options = replace(options, kept_labels=(*options.kept_labels, *taught))
         held = list(self.files.rows(options)) if wait and self.is_pipe else None
 
         def all_rows() -> Iterable[Row | BadRow]:

@@ -123,7 +123,7 @@ def test_any_other_structure_is_refused_by_name(read, label):
         read("1", json.dumps(label))
 
 
-@pytest.mark.parametrize("label", ["#N/A", "\\N", "NULL", "nan", "N/A", "#REF!", "[]"])
+@pytest.mark.parametrize("label", ["#N/A", "\\N", "NULL", "nan", "#REF!", "[]"])
 def test_a_missing_value_is_no_label(read, label):
     with pytest.raises(InputError, match="label is missing"):
         read("1", json.dumps(label))

@@ -109,11 +109,13 @@ def replay(
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
 
-    described = _describe(run, schedule)
+    described = "; ".join([_describe(run, schedule), *stream.offline])
     output.write(
         Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
     )
     failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
+    if gates and stream.offline:
+        failures.append("the scores are of only a part of the topic")
     for failure in failures:
         say(f"failed: {failure}")
     if failures:

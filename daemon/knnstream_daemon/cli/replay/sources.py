@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
+from knnstream.events import Forget, Learn
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.parser import BadMessage, Message, Parser
 from knnstream.results import Source
@@ -65,6 +66,7 @@ class FileStream:
         names = [printable(path.name or str(path)) for path in paths]
         self.name = ", ".join(names) if len(names) <= 3 else f"{len(names)} files"
         self.bad = BadRows(list_all=False)
+        self.offline: list[str] = []
         self._input = FileInput(paths, flags, config, self.bad)
 
     def messages(self, separator: str) -> Iterator[Message]:
@@ -89,6 +91,7 @@ class TopicStream:
         self._partitions: dict[str, tuple[str, int]] = {}
         self.name = " + ".join(self._topics)
         self.bad = BadRows(list_all=False)
+        self.offline: list[str] = []  # a sentence for each partition that was not read whole
         self.teaches = config.messages.teach
 
     def source(self, message: Message) -> Source | None:
@@ -97,6 +100,7 @@ class TopicStream:
         return Source(*partition, message.offset) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
+        from knnstream_daemon.kafka.parsing import dated
         from knnstream_daemon.kafka.progress import mark_key
         from knnstream_daemon.kafka.topic_scan import TopicScan
 
@@ -106,9 +110,7 @@ class TopicStream:
         )
         for_feedback = Parser(section.fields, separator, "feedback")
         with (
-            TopicScan(
-                kafka, self._topics, self._bounds, lambda why: say(f"warning: {why}")
-            ) as scan,
+            TopicScan(kafka, self._topics, self._bounds, self._note_offline) as scan,
             progress("Replaying", scan.size) as advance,
         ):
             for records in full_batches(scan, BATCH_SIZE):
@@ -117,11 +119,19 @@ class TopicStream:
                     self._partitions[key] = record.topic, record.partition
                     parser = for_input if record.topic == self._input else for_feedback
                     try:
-                        yield parser.parse(record.value, key, record.offset)
+                        message = parser.parse(record.value, key, record.offset)
                     except BadMessage as error:
                         place = f"{record.topic}:{record.partition}:{record.offset}"
                         self.bad.add(place, str(error))
+                        continue
+                    if isinstance(message.teaching, Learn | Forget):
+                        message.teaching = dated(message.teaching, record.timestamp)
+                    yield message
                 advance(len(records))
+
+    def _note_offline(self, why: str) -> None:
+        self.offline.append(why)
+        say(f"warning: {why}")
 
 
 Stream = FileStream | TopicStream
