@@ -15,6 +15,7 @@ from knnstream.errors import InputError
 from knnstream.events import Forget, Learn, Relabel, Teaching
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.parser import Message
+from knnstream.pipeline.plan import with_clustered_text
 from knnstream.state.replica import ENTRY_EVENTS, Replica
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class ImportPlan:
                     # A stored row is taught again if a row before it would have the last word.
                     if is_due or (latest and latest != labels):
                         model.check(event, pending)
-                        events += [forget, event] if forget else [event]
+                        events += [forget, event] if forget else [with_clustered_text(model, event)]
                         pending.update(labels)
                         latest = labels
                 except InputError as error:

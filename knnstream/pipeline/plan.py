@@ -77,12 +77,14 @@ def _must_wait(
 
 
 def _self_contained(model: "Model", event: Teaching) -> Teaching:
-    """The event as it is journalled.
-
-    A label for a clustered text carries that text, since another version may not cluster it.
-    """
+    """The event as it is journalled."""
     if isinstance(event, Learn):  # Two producers of a stream may number their messages alike.
         return replace(event, keeps_unrelated=True)
+    return with_clustered_text(model, event)
+
+
+def with_clustered_text(model: "Model", event: Teaching) -> Teaching:
+    """A label for a clustered text carries that text, since another version may not cluster it."""
     if isinstance(event, Relabel) and model.is_clustered(event.id):
         member = model.discovery.member(event.id)
         return replace(event, text=member.text, title=member.title)

@@ -3,6 +3,7 @@
 A step edits plain dicts and lists in place, so it depends on no class that may change later.
 """
 
+from collections import Counter
 from typing import Any, Protocol
 
 from msgspec import Struct, convert, msgpack
@@ -32,6 +33,8 @@ class From1To2:
         for cluster in record["discovery"]["clusters"]:
             for member in cluster["members"]:
                 self._remember(member)
+            if cluster["rejected"]:
+                _keep_only_common_words(cluster)
 
     def event(self, event: Plain) -> None:
         match event["type"]:
@@ -46,6 +49,17 @@ class From1To2:
 
     def _remember(self, text: Plain) -> None:
         self._novel[text["id"]] = {key: text.get(key, "") for key in ("id", "text", "title")}
+
+
+def _keep_only_common_words(cluster: Plain) -> None:
+    """Format 1 kept a deleted category's texts. Format 2 keeps 32 words that 3 of them share."""
+    weights, holders = Counter[str](), Counter[str]()
+    for member in cluster["members"]:
+        weights.update(member["vector"])
+        holders.update(member["vector"].keys())
+    topic = {word: weight for word, weight in weights.most_common(32) if holders[word] >= 3}
+    textless = {"id": f"\0{cluster['number']}", "text": "", "title": "", "parent": ""}
+    cluster["members"] = [{**textless, "vector": topic}] if topic else []
 
 
 class _Stamp(Struct):
