@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import RANKED, Verdicts
 from knnstream.engine.walk import walk
 from knnstream.events import Document
@@ -29,7 +30,7 @@ def answers(
     results: list[Result] = []
     summaries = verdicts.summaries[:size].tolist()
     for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
-        ranked, is_novel, is_doubtful, cluster, lead, _, _, _ = summary
+        ranked, is_novel, is_doubtful, cluster, lead, _, copy, _ = summary
         ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
         result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
         results.append(result)
@@ -44,8 +45,9 @@ def answers(
         best = ranking[0]
         label: str | None = best.label
         confidence = best.confidence
-        # A sure best category that leads all others survives alone on every level.
-        clear = lead > settings.margin or settings.multi_label
+        # A sure best category that leads all others survives alone on every level. So does the
+        # first of several labels that this very text was given.
+        clear = lead > settings.margin or settings.multi_label or copy != NO_SLOT
         if not clear or confidence < settings.min_confidence:
             label, confidence = _walk(verdicts, row, ranked, names, settings)
         if is_doubtful and label != best.label:

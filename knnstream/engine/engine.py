@@ -27,6 +27,8 @@ from knnstream.text.prior import PRIOR_TEXTS
 CHUNK = 256
 _SKETCHED_TERMS = 512
 _MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
+_MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
+_ALIKE = 0.5  # A similarity.
 _NOW = 0  # As the time of a lesson.
 
 
@@ -127,7 +129,12 @@ class Engine:
 
     def learn(self, example: Learn) -> None:
         """Learn an example, in place of any other with its id."""
-        self._enqueue(example, _NOW, self._remove(example.id, refit=False))
+        fair = self._remove(example.id, refit=False)
+        if self._boilerplate:
+            rest = self._best_reading(Document(example.id, example.text, example.title))
+            if rest.text != example.text and self._stands_alone(rest, example):
+                self.slots.shortened[example.id] = rest.text
+        self._enqueue(example, _NOW, fair)
 
     def relabel(self, example: Learn) -> None:
         """Change an example's labels without making it any more recent."""
@@ -203,13 +210,28 @@ class Engine:
         self.flush()
         shorter = Document(document.id, rest, document.title)
         whole, part = self.judge([document, shorter], multi_label=False).summaries[:2]
-        is_better = whole["novel"] or part["top"] > whole["top"]
+        is_better = whole["novel"] or part["copy"] != NO_SLOT or part["top"] > whole["top"]
         return shorter if is_better and whole["copy"] == NO_SLOT else document
+
+    def _stands_alone(self, rest: Document, example: Learn) -> bool:
+        """Whether an example can be learned without its recurring clauses.
+
+        In a template, such as an alert, those are the meaning and the rest is only a name.
+        """
+        for id, similarity in self.neighbors(rest)[:1]:
+            if similarity >= _ALIKE:
+                other = self.examples[id]
+                its_own = self._boilerplate.intersection(boilerplate.clause_hashes(other.text))
+                is_same_wording = its_own.issubset(boilerplate.clause_hashes(example.text))
+                return is_same_wording or other.labels == example.labels
+        has_words = len(self.analyzer.words(rest.text)) >= _MESSAGE_WORDS
+        return has_words and bool(self.slots.slot_of)
 
     def _enqueue(self, example: Learn, taught_at: int, fair: int) -> None:
         read: Document | Learn = example
-        if self._boilerplate:
-            read = self._best_reading(Document(example.id, example.text, example.title))
+        # Read otherwise than the first time, it would part from the other copies of its text.
+        if rest := self.slots.shortened.get(example.id):
+            read = Document(example.id, rest, example.title)
         for label in example.labels:
             if label not in self.slots.number_of:
                 self._add_category(label, example.labels)
@@ -224,6 +246,7 @@ class Engine:
         if not (id in slots.slot_of or id in slots.waiting or id in self._queue):
             return UNJUDGED
         self.flush()
+        slots.shortened.pop(id, None)
         if id in slots.waiting:
             slots.stop_waiting(id)
             return UNJUDGED

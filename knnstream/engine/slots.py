@@ -7,6 +7,7 @@ class SavedSlots(Struct):
     ids: list[str] = []
     labels: list[str] = []
     older_copies: dict[int, dict[str, int]] = {}
+    shortened: dict[str, str] = {}  # By id, the texts that were learned without boilerplate.
 
 
 class Slots:
@@ -19,7 +20,7 @@ class Slots:
     def __init__(self, saved: bytes | None = None) -> None:
         self._saved = SavedSlots() if saved is None else msgpack.decode(saved, type=SavedSlots)
         self.ids, self.labels = self._saved.ids, self._saved.labels  # Empty where free.
-        self.older_copies = self._saved.older_copies
+        self.older_copies, self.shortened = self._saved.older_copies, self._saved.shortened
         self.slot_of = {id: slot for slot, id in enumerate(self.ids) if id}
         self.number_of = {label: number for number, label in enumerate(self.labels) if label}
         self.waiting = {id: key for key, copies in self.older_copies.items() for id in copies}

@@ -374,9 +374,12 @@ class Model:
     def _displace(self, newcomer: Learn) -> None:
         """Keep the example that has the newcomer's id under another id."""
         earlier = self.examples[newcomer.id]
+        latest = next(reversed(self.taxonomy.copies(earlier.id)))
         self.remove(earlier.id)
         self.remove(displaced_id(newcomer))  # It may be taking its id back.
         self.store(structs.replace(earlier, id=displaced_id(earlier)), earlier.labels)
+        if latest != earlier.id and (later := self.examples.get(latest)):
+            self.store(later, later.labels)  # Its label must stay the latest of this text.
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Configure):

@@ -1,7 +1,7 @@
 """The examples and their categories: the durable data from which the index is derived."""
 
 import bisect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, KeysView, Mapping
 
 from knnstream.events import Learn
 from knnstream.labels import (
@@ -26,12 +26,16 @@ class Taxonomy:
         self.aliases = aliases or {}
         # Each category's size and label, ascending. Only a model that evicts pays for it.
         self._by_size: list[tuple[int, str]] | None = None
+        # The ids of each title and text, oldest first. It too is built when first needed.
+        self._by_text: dict[tuple[str, str], dict[str, None]] | None = None
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
         for example in examples:
             self.add(example)
 
     def add(self, example: Learn) -> None:
         self.examples[example.id] = example
+        if self._by_text is not None:
+            self._by_text.setdefault((example.title, example.text), {})[example.id] = None
         if former := displaced_from(example.id):
             self._displaced.setdefault(former, set()).add(example.id)
         for label in example.labels:
@@ -42,7 +46,20 @@ class Taxonomy:
         """The ids of the examples that had this id until an unrelated text took it."""
         return sorted(self._displaced.get(stem(id), ()))
 
+    def copies(self, id: str) -> KeysView[str]:
+        """The ids of the examples with exactly this one's title and text, oldest first."""
+        if self._by_text is None:
+            self._by_text = {}
+            for each in self.examples.values():
+                self._by_text.setdefault((each.title, each.text), {})[each.id] = None
+        return self._by_text[self.examples[id].title, self.examples[id].text].keys()
+
     def remove(self, id: str) -> None:
+        if self._by_text is not None:
+            key = self.examples[id].title, self.examples[id].text
+            del self._by_text[key][id]
+            if not self._by_text[key]:
+                del self._by_text[key]
         if former := displaced_from(id):
             self._displaced[former].remove(id)
             if not self._displaced[former]:
@@ -82,11 +99,14 @@ class Taxonomy:
         return sorted(label for label in self.members if is_within(label, ancestor, separator))
 
     def oldest_of_largest(self) -> str:
-        """The id of the example that `max_examples` evicts next."""
+        """The id of the example that `max_examples` evicts next.
+
+        Older copies of its text go first, or a label that it overruled would come back.
+        """
         if self._by_size is None:
             self._by_size = sorted((len(ids), label) for label, ids in self.members.items())
         _, largest = self._by_size[-1]
-        return next(iter(self.members[largest]))
+        return next(iter(self.copies(next(iter(self.members[largest])))))
 
     def _note_size(self, label: str, change: int) -> None:
         if self._by_size is None:

@@ -69,6 +69,28 @@ def test_a_rebuild_or_a_merge_leaves_the_latest_label_in_front(classifier):
     assert classifier.tag_one(TEXT).label == "invoice"
 
 
+def test_an_overruled_label_stays_so_when_its_id_is_reused():
+    classifier = Classifier()
+    classifier.learn_many([TEXT, TEXT], ["refund", "login"], ["old", "fix"])
+    classifier.observe_one("量子纠缠实验", id="old")
+    classifier.relabel("old", "physics")
+    assert len(classifier) == 3
+    assert classifier.tag_one(TEXT).label == "login"
+
+
+def test_eviction_brings_no_overruled_label_back():
+    classifier = Classifier(max_examples=6)
+    classifier.learn_many([TEXT, TEXT], ["refund", "login"], ["old", "fix"])
+    for text in topic_texts("login", 8):
+        classifier.learn_one(text, "login")
+        assert classifier.tag_one(TEXT).label != "refund"
+
+
+def test_a_text_with_several_labels_gets_its_first_in_single_label_mode(classifier):
+    classifier.learn_one(TEXT, ["login", "invoice"])
+    assert classifier.tag_one(TEXT).labels == ["login"]
+
+
 def test_overruled_examples_are_listed(classifier):
     ids = store_copies(classifier, 3)
     assert classifier.conflicts() == []

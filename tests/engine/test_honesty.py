@@ -129,6 +129,35 @@ def test_a_footer_neither_silences_nor_forms_a_category():
     assert [each.label for each in classifier.tag_many([signed[0], texts[0]])] == ["corrected"] * 2
 
 
+@pytest.mark.parametrize("ending", ["Host %s", "Reported by host %s in the western region"])
+def test_templates_that_recur_in_the_traffic_can_be_taught(ending):
+    templates = {
+        "disk": "Disk almost full. Free some space. " + ending,
+        "load": "Load too high. Check running jobs. " + ending,
+        "expiry": "Certificate expires soon. Renew it today. " + ending,
+    }
+    hosts = made_up_words("host", 12)
+    classifier = Classifier()
+    classifier.observe_many([text % host for host in hosts for text in templates.values()])
+    for host in hosts[:3]:
+        classifier.learn_many([text % host for text in templates.values()], list(templates))
+    for host in hosts:
+        results = classifier.tag_many([text % host for text in templates.values()])
+        assert [each.label for each in results] == list(templates)
+
+
+def test_copies_come_back_in_turn_after_their_footer_has_become_boilerplate():
+    classifier = starter()
+    text = "my card is lost and gone." + FOOTER
+    classifier.learn_many([text] * 3, ["a", "b", "c"], ["a", "b", "c"])
+    classifier.learn_many(["my card is lost and gone."] * 2, ["bare"] * 2, ["d", "e"])
+    classifier.observe_many([" ".join(made_up_words(seed, 4)) + FOOTER for seed in range(9)])
+    for forgotten, label in [("c", "b"), ("b", "a")]:
+        classifier.forget(forgotten)
+        assert classifier.tag_one(text).label == label
+        assert classifier.tag_one("my card is lost and gone.").label == "bare"
+
+
 def test_a_forget_reaches_the_sample_of_the_traffic():
     classifier = starter(discovery={"mode": "off"})
     classifier.observe_one("我的电话是什么，请回电", id="private")

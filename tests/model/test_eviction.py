@@ -10,7 +10,7 @@ def test_the_largest_category_is_known_through_any_changes():
     rng, taxonomy = random.Random(0), Taxonomy()
     for number in range(2000):
         labels = tuple(rng.sample("abcdefgh", rng.randint(1, 2)))
-        taxonomy.add(Learn(str(number), "text", labels))
+        taxonomy.add(Learn(str(number), str(number), labels))
         if number % 100 == 99:
             taxonomy.rename(labels[0], f"renamed {number}")
         largest = max(taxonomy.members, key=lambda label: (len(taxonomy.members[label]), label))
@@ -27,10 +27,10 @@ def test_an_eviction_looks_at_a_few_categories():
             self.looks += 1
             return super().__getitem__(label)
 
-    taxonomy = Taxonomy(Learn(str(n), "text", (f"c{n % 5000}",)) for n in range(10_000))
+    taxonomy = Taxonomy(Learn(str(n), str(n), (f"c{n % 5000}",)) for n in range(10_000))
     taxonomy.oldest_of_largest()
     taxonomy.members = Watched(taxonomy.members)
-    taxonomy.add(Learn("new", "text", ("c7",)))
+    taxonomy.add(Learn("new", "new", ("c7",)))
     taxonomy.remove(taxonomy.oldest_of_largest())
     assert list(taxonomy.members["c7"]) == ["5007", "new"]
     assert taxonomy.members.looks < 20
