@@ -158,3 +158,11 @@ def test_a_missing_or_empty_topic_is_an_error(cli, kafka_server, unique_name, mo
     assert unique_name not in kafka_server.admin.list_topics()
     assert "holds no message" in cli("replay", "--topic", kafka_server.create_topic()).err
     assert "--from: 'yesterday'" in cli("replay", "--topic", "t", "--from", "yesterday").err
+
+
+def test_a_copy_from_before_a_forget_is_not_learned_as_in_the_daemon(replay, kafka_server):
+    topic, refund = kafka_server.create_topic(), STARTERS[0]
+    forget, question = {"id": refund["id"], "forget": True}, {"text": refund["text"]}
+    produce(kafka_server, topic, [(2, 0, forget), (1, 0, refund), (3, 0, question)])
+    _, predictions = replay(topic)
+    assert predictions[-1]["status"] == "unknown"

@@ -100,3 +100,11 @@ def test_an_import_a_forget_and_a_delete_supersede_recent_messages(config, join)
     assert [id for id, found in recent.ids.find(ids, 100).items() if not found[-1].is_forget] == [
         "m3"
     ]
+
+
+def test_the_texts_can_be_listed(config, join):
+    recent = join(config).journal.recent
+    assert list(recent.texts()) == []
+    documents = {id: Document(id, f"text {id}") for id in ("a", "工单")}
+    recent.update(documents)
+    assert set(recent.texts()) == set(documents.values())
