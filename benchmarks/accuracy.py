@@ -8,13 +8,23 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.corpora import SINGLE_LABEL, Data, accuracy, header, main, row, taught, texts
-from benchmarks.peers import LinearSvm
-from benchmarks.timing import medians
+from benchmarks.support.corpora import (
+    SINGLE_LABEL,
+    Data,
+    accuracy,
+    header,
+    main,
+    row,
+    taught,
+    texts,
+)
+from benchmarks.support.peers import LinearSvm
+from benchmarks.support.timing import medians
 from knnstream import Classifier
 from knnstream.events import Document, Learn
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 
 
 def one_pass(data: Data) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from benchmarks.corpora import (
+from benchmarks.support.corpora import (
     SINGLE_LABEL,
     Data,
     calibration_error,

@@ -23,7 +23,7 @@ from statistics import median, quantiles
 
 from kafka import KafkaConsumer, TopicPartition
 
-from benchmarks.corpora import Data, taught
+from benchmarks.support.corpora import Data, taught
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
 from tests.servers import Daemon, KafkaServer, RedisServer
@@ -126,7 +126,8 @@ def start_subjects(servers, folder, train, test):
 
     start = partial(launch, servers, kafka, redis)
     bare = start(
-        folder / "bare", command=[sys.executable, "-P", Path(__file__).with_name("bare_loop.py")]
+        folder / "bare",
+        command=[sys.executable, "-P", Path(__file__).parent / "support/bare_loop.py"],
     )
     usual, snapshots = (
         start(folder / "usual"),

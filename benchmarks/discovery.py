@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from sklearn.metrics import normalized_mutual_info_score
 
-from benchmarks.corpora import Data, header, main, percent, row, taught, texts
+from benchmarks.support.corpora import Data, header, main, percent, row, taught, texts
 from knnstream import Classifier, Result
 from knnstream.events import Learn
 

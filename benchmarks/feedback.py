@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from benchmarks.corpora import (
+from benchmarks.support.corpora import (
     Data,
     best_is_right,
     calibration_error,

@@ -3,10 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.corpora import Data, header, main, row
+from benchmarks.support.corpora import Data, header, main, row
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import feed
 from tests.servers import RedisServer
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 
-from benchmarks.corpora import Data, header, main, percent, row, taught, texts
+from benchmarks.support.corpora import Data, header, main, percent, row, taught, texts
 from knnstream import Classifier
 from knnstream.events import Learn
 

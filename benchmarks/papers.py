@@ -18,7 +18,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from benchmarks.corpora import Data, texts
+from benchmarks.support.corpora import Data, texts
 from knnstream import Classifier
 from knnstream.methods import METHODS, Vocabulary, create_method
 from knnstream.settings import ModelSettings

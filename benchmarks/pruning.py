@@ -2,7 +2,7 @@
 
 import random
 
-from benchmarks import corpora
+from benchmarks.support import corpora
 from knnstream.events import Document, Forget
 from knnstream.model.model import Model
 from knnstream.pruning import STRATEGIES, surplus

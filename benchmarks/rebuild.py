@@ -20,8 +20,8 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.corpora import Data, header, row
 from benchmarks.scale import WEIBO, derived
+from benchmarks.support.corpora import Data, header, row
 from tests.servers import Daemon, KafkaServer, RedisServer, wait_until
 from tests.servers.daemon import KNNSTREAM
 

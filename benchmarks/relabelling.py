@@ -6,7 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.corpora import Data, accuracy, header, main, percent, row, taught, teach, texts
+from benchmarks.support.corpora import (
+    Data,
+    accuracy,
+    header,
+    main,
+    percent,
+    row,
+    taught,
+    teach,
+    texts,
+)
 from knnstream import Classifier
 from knnstream.events import Learn
 

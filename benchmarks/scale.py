@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.corpora import Data, header, main, row, taught, teach, texts
-from benchmarks.timing import REPEATS, medians, seconds
+from benchmarks.support.corpora import Data, header, main, row, taught, teach, texts
+from benchmarks.support.timing import REPEATS, medians, seconds
 from knnstream import Classifier
 from knnstream.events import Learn
 from knnstream.messages.files.batches import full_batches

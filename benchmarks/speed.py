@@ -5,10 +5,10 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from benchmarks import peers
-from benchmarks.chart import Point, draw
-from benchmarks.corpora import Data, header, main, row, texts
-from benchmarks.timing import medians, seconds
+from benchmarks.support import peers
+from benchmarks.support.chart import Point, draw
+from benchmarks.support.corpora import Data, header, main, row, texts
+from benchmarks.support.timing import medians, seconds
 from knnstream import Classifier
 from knnstream.events import Learn
 

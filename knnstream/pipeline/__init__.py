@@ -9,8 +9,8 @@ Step 1 is in `plan.py` and changes nothing. The others are in `run.py`. How a st
 into batches changes no result.
 """
 
-from knnstream.pipeline.batch import Pipeline
 from knnstream.pipeline.marks import Gap, Span
 from knnstream.pipeline.outcome import STAGES, Outcome
+from knnstream.pipeline.pipeline import Pipeline
 
 __all__ = ["STAGES", "Gap", "Outcome", "Pipeline", "Span"]

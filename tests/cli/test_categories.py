@@ -7,7 +7,8 @@ import pytest
 from knnstream.settings import ModelSettings
 from knnstream_daemon.cli import main
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import feed, labelled, novel
 from tests.stores.faults import stored_bytes
 

@@ -3,7 +3,8 @@
 import pytest
 
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.cli.message_files import STARTERS, to_lines, write
 
 ASKED = [{"id": f"t-{number}", "text": f"退款什么时候到账 ticket{number}x"} for number in range(3)]

@@ -4,7 +4,8 @@ import json
 from contextlib import ExitStack
 
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.servers import PATIENCE, Daemon, wait_until
 
 LESSONS = [

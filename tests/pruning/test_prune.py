@@ -11,8 +11,9 @@ from knnstream.model.model import Model
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
-from knnstream_daemon.stores.backup import read_backup
+from knnstream_daemon.operations.backup import read_backup
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 
 ROWS = map(json.loads, SAMPLE_STREAM.read_text(encoding="utf-8").splitlines())
 EXAMPLES = [

@@ -4,7 +4,8 @@ import pytest
 
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 
 
 @pytest.fixture(params=["sqlite", "redis"])

@@ -8,7 +8,7 @@ import redis
 
 from knnstream.errors import TryLater
 from knnstream.state.replica import Replica
-from knnstream_daemon.stores import Snapshotter
+from knnstream_daemon.operations.snapshotter import Snapshotter
 
 
 def keys_of(config):

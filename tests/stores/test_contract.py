@@ -7,7 +7,7 @@ from knnstream.events import Forget, Learn
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 from knnstream.state.journal import Entry, Mark, Position, PositionLost
-from knnstream_daemon.stores import open_replica
+from knnstream_daemon.operations.opening import open_replica
 from tests.stores.faults import stored_bytes
 
 

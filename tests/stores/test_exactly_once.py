@@ -9,7 +9,7 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Gap
 from knnstream.state.journal import Mark
 from knnstream.state.replica import Replica
-from knnstream_daemon.stores import Snapshotter
+from knnstream_daemon.operations.snapshotter import Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed, novel
 from tests.stores.faults import before_write, lose_reply, remember, snapshot
 

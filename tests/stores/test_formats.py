@@ -12,8 +12,8 @@ from knnstream.errors import StateError
 from knnstream.model.records import FORMAT
 from knnstream.state.journal import Mark
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica
-from knnstream_daemon.stores.rebuilding import rebuild_now
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.operations.rebuilding import rebuild_now
 from tests.pipeline.streams import feed, labelled, novel
 from tests.stores.faults import snapshot
 from tests.stores.formats.record import contents, schema

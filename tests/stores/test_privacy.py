@@ -10,8 +10,8 @@ from knnstream.events import Document, Forget, Learn
 from knnstream.messages.parser import Message
 from knnstream.pipeline import Pipeline
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.backup import export_examples, export_state
-from knnstream_daemon.stores.snapshotter import SnapshotPolicy
+from knnstream_daemon.operations.backup import export_examples, export_state
+from knnstream_daemon.operations.snapshotter import SnapshotPolicy
 from tests.pipeline.streams import TAUGHT, feed, novel
 from tests.stores.faults import snapshot, stored_bytes
 from tests.texts import starter

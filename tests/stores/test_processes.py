@@ -16,7 +16,9 @@ WORKER = """
 import os, signal, sys
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config import StateConfig
-from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import feed, mixed
 
 url, prefix, ending = sys.argv[1:]

@@ -7,8 +7,8 @@ from knnstream.errors import TryLater
 from knnstream.events import Document, Forget, Learn
 from knnstream.state.text_memory import RecentTexts
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import id_index
-from knnstream_daemon.stores.id_log import Sighting
+from knnstream_daemon.stores.recent import id_index
+from knnstream_daemon.stores.recent.id_log import Sighting
 from tests.pipeline.streams import feed, novel
 
 

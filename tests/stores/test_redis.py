@@ -11,7 +11,9 @@ from knnstream.errors import SettingsError, StateDamaged, StateError, StateMissi
 from knnstream.events import Learn
 from knnstream.state.journal import Mark
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import Snapshotter, open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import free_port, wait_until
 from tests.servers.certificates import make_certificate

@@ -6,7 +6,10 @@ from msgspec.structs import replace
 from knnstream.errors import SettingsError, StateError, TryLater
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import Snapshotter, open_replica, open_store, rebuild_now
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.operations.rebuilding import rebuild_now
+from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import TAUGHT, feed, labelled
 from tests.servers import wait_until
 from tests.servers.proxy import Proxy

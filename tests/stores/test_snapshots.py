@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from knnstream.errors import TryLater
 from knnstream.model.model import Model
-from knnstream_daemon.stores import Snapshotter
-from knnstream_daemon.stores.snapshotter import SnapshotPolicy
+from knnstream_daemon.operations.snapshotter import SnapshotPolicy, Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
 from tests.servers import wait_until
 from tests.stores.faults import remember, snapshot, stored_bytes
@@ -117,8 +116,8 @@ def test_a_failed_upload_is_counted_and_harms_nothing(join, config):
 def test_batches_go_on_while_a_due_snapshot_is_uploaded(join, config):
     replica, config = join(config), replace(config, snapshot_events=10)
     snapshotter, go_on = Snapshotter(replica.journal, replica, config), threading.Event()
-    switch = replica.journal._switch
-    replica.journal._switch = lambda *arguments: go_on.wait(30) and switch(*arguments)
+    switch = replica.journal._commit_snapshot
+    replica.journal._commit_snapshot = lambda *arguments: go_on.wait(30) and switch(*arguments)
 
     feed(replica, TAUGHT)
     snapshotter.poll()
@@ -161,7 +160,7 @@ def test_age_makes_a_snapshot_due_only_after_a_change(join, config):
 
 
 def test_long_texts_make_a_snapshot_due(join, config, monkeypatch):
-    monkeypatch.setattr("knnstream_daemon.stores.snapshotter.JOURNAL_CHARS", 1000)
+    monkeypatch.setattr("knnstream_daemon.operations.snapshotter.JOURNAL_CHARS", 1000)
     replica, policy = join(config), SnapshotPolicy(config)
     feed(replica, [{"text": "long " * 200, "label": "a"}])
     assert policy.is_due(replica, age=0, now=0)

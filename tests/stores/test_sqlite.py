@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from knnstream.errors import StateDamaged, StateError, TryLater
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import TAUGHT, feed
 from tests.stores.faults import snapshot
 

@@ -12,15 +12,15 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.cli import categories, dead_letters, examples, state
-from knnstream_daemon.cli.configure import configure
-from knnstream_daemon.cli.demo import demo
-from knnstream_daemon.cli.learn import learn
-from knnstream_daemon.cli.prune import prune
-from knnstream_daemon.cli.replay.command import replay
-from knnstream_daemon.cli.run import run
-from knnstream_daemon.cli.send import send
-from knnstream_daemon.cli.tag import tag
+from knnstream_daemon.cli.commands import categories, dead_letters, examples, state
+from knnstream_daemon.cli.commands.configure import configure
+from knnstream_daemon.cli.commands.demo import demo
+from knnstream_daemon.cli.commands.learn import learn
+from knnstream_daemon.cli.commands.prune import prune
+from knnstream_daemon.cli.commands.replay.command import replay
+from knnstream_daemon.cli.commands.run import run
+from knnstream_daemon.cli.commands.send import send
+from knnstream_daemon.cli.commands.tag import tag
 from knnstream_daemon.cli.terminal import say
 
 app = typer.Typer(

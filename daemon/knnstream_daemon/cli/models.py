@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def read_model(config: Config) -> Model:
     """A copy of the state's model, with the settings that the config sets laid over its own."""
-    from knnstream_daemon.stores import open_replica, open_store
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.stores import open_store
 
     with open_store(config.state) as store:
         model = open_replica(store).model
@@ -41,7 +42,7 @@ def adopt_settings(model: Model, settings: ModelSettings) -> None:
 
 def open_for_teaching(store: Store, config: Config) -> Replica:
     """Open the state, or create it with the config's settings."""
-    from knnstream_daemon.stores import open_replica
+    from knnstream_daemon.operations.opening import open_replica
 
     existed = store.exists()
     replica = open_replica(store, create=ModelSettings().updated(config.model), write=True)

@@ -9,8 +9,8 @@ from kafka import TopicPartition
 from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.sightings import Parse, Sources, seen_in
 from knnstream_daemon.kafka.record_reader import RecordReader
-from knnstream_daemon.stores.id_index import IdIndex
-from knnstream_daemon.stores.id_log import IdLog, Sighting, encode, look_up
+from knnstream_daemon.stores.recent.id_index import IdIndex
+from knnstream_daemon.stores.recent.id_log import IdLog, Sighting, encode, look_up
 
 RECORDS_A_STEP = 2000  # a step holds up the loop
 

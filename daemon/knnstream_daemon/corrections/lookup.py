@@ -6,15 +6,15 @@ from kafka import TopicPartition
 
 from knnstream.events import Document, Relabel
 from knnstream.messages.parser import BadMessage, Message
-from knnstream.pipeline.recall import whole_example
+from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill
 from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, meant_by
 from knnstream_daemon.corrections.waiting import Waiting
-from knnstream_daemon.kafka.progress import PartitionProgress
+from knnstream_daemon.kafka.consuming.progress import PartitionProgress
 from knnstream_daemon.kafka.record_reader import RecordReader
-from knnstream_daemon.stores.id_log import Sighting
-from knnstream_daemon.stores.recent import RecentMessages
+from knnstream_daemon.stores.recent.id_log import Sighting
+from knnstream_daemon.stores.recent.messages import RecentMessages
 
 _FORGOTTEN = "was forgotten or deleted"
 _EXPIRED = "belongs to a record that has expired from Kafka"

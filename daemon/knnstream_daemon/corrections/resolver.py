@@ -8,11 +8,11 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.corrections.lookup import NotYet, TextLookup
 from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, label_by_id, seen_in
-from knnstream_daemon.kafka.consumer import PartitionBatch
+from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.record_reader import RecordReader
-from knnstream_daemon.stores.id_log import Seen, Sighting
-from knnstream_daemon.stores.recent import RecentMessages
+from knnstream_daemon.stores.recent.id_log import Seen, Sighting
+from knnstream_daemon.stores.recent.messages import RecentMessages
 
 
 class Resolved(NamedTuple):

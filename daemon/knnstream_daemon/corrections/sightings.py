@@ -8,9 +8,9 @@ from kafka import TopicPartition
 
 from knnstream.events import Forget, Relabel
 from knnstream.messages.parser import BadMessage, Message
+from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.progress import mark_key
-from knnstream_daemon.stores.id_log import Seen, Sighting
+from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 Parsed = Message | BadMessage
 # Parses records of one partition, given its key in the marks.

@@ -9,7 +9,7 @@ from kafka import TopicPartition
 from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.sightings import Parse, Sources, label_by_id, seen_in
 from knnstream_daemon.kafka.record_reader import RecordReader
-from knnstream_daemon.stores.id_log import Seen, Sighting
+from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.
 GRACE_MS = 5000

@@ -20,10 +20,10 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
-from knnstream_daemon.kafka.parsing import RecordParser
-from knnstream_daemon.kafka.producer import Producer
-from knnstream_daemon.kafka.progress import mark_key
-from knnstream_daemon.kafka.records import dead_letter
+from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.consuming.progress import mark_key
+from knnstream_daemon.kafka.producing.producer import Producer
+from knnstream_daemon.kafka.producing.records import dead_letter
 from knnstream_daemon.kafka.topic_scan import TopicScan
 from knnstream_daemon.kafka.topics import describe_topics
 

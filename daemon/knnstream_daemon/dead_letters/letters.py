@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from knnstream_daemon.kafka.records import HEADER_PREFIX, TRUNCATED
+from knnstream_daemon.kafka.producing.records import HEADER_PREFIX, TRUNCATED
 
 Place = tuple[str, int, int]  # topic, partition and offset
 

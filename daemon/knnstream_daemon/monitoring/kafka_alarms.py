@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from kafka import TopicPartition
 
-from knnstream_daemon.kafka.commits import Committer
+from knnstream_daemon.kafka.consuming.commits import Committer
 from knnstream_daemon.kafka.topics import partition_name
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics

@@ -19,7 +19,8 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
-from knnstream_daemon.stores import Rebuilder, Snapshotter
+from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.snapshotter import Snapshotter
 
 WINDOW = 1000
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)

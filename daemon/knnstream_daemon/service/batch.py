@@ -11,10 +11,10 @@ from knnstream.results import Category, Source
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections import CorrectionResolver
-from knnstream_daemon.kafka.consumer import PartitionBatch
+from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.parsing import RecordParser
-from knnstream_daemon.kafka.records import (
+from knnstream_daemon.kafka.producing.records import (
     Outgoing,
     dead_letter,
     reply,
@@ -22,7 +22,7 @@ from knnstream_daemon.kafka.records import (
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.stores.recent import RecentMessages
+from knnstream_daemon.stores.recent.messages import RecentMessages
 
 
 class ProcessedBatch(NamedTuple):

@@ -8,19 +8,21 @@ from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.clients import KafkaUnavailable
-from knnstream_daemon.kafka.consumer import GroupConsumer, PartitionBatch
-from knnstream_daemon.kafka.event_publisher import EventPublisher
+from knnstream_daemon.kafka.consuming.consumer import GroupConsumer
+from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.producer import Producer
+from knnstream_daemon.kafka.producing.event_publisher import EventPublisher
+from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.kafka_alarms import KafkaAlarms
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
+from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.outage import Outage
-from knnstream_daemon.stores import Rebuilder, Snapshotter
-from knnstream_daemon.stores.recent import RecentMessages
+from knnstream_daemon.stores.recent.messages import RecentMessages
 
 UPKEEP_SECONDS = 0.2
 
@@ -100,14 +102,14 @@ class Daemon:
         """What is due whether or not messages arrive."""
         self._metrics.show_lag(self._consumer.lags())
         self._kafka_alarms.report_offline(self._consumer.offline())
-        self._kafka_alarms.report_commits(self._consumer.commits)
+        self._kafka_alarms.report_commits(self._consumer.group.commits)
         self._consumer.verify()
         self._rebuilder.poll()
         self._settings.update(self._replica.model)
         self._metrics.show_state(self._replica, self._snapshotter)
         if not self._replica.model.has_engine:
             raise IndexMissing
-        self._consumer.commit()  # step 6
+        self._consumer.group.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
         self._alarm.report(now)
@@ -127,7 +129,7 @@ class Daemon:
             self._events.start_over()
         if self._outage.should_leave_group(failure, now):
             self._producer.finish()
-            self._consumer.leave()
+            self._consumer.group.leave()
         while not self._stopping and time.monotonic() < until:
             time.sleep(0.05)
         self._next_upkeep = 0.0
@@ -136,7 +138,7 @@ class Daemon:
         self._health.set_problem("stopping", True)
         self._producer.finish()
         self._producer.abandon()
-        self._consumer.leave()
+        self._consumer.group.leave()
         self._processor.corrections.disconnect()
         self._rebuilder.close()
         self._snapshotter.save()

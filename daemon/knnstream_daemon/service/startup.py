@@ -15,15 +15,18 @@ from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
-from knnstream_daemon.kafka.group_members import replacing_members
+from knnstream_daemon.kafka.consuming.group_members import replacing_members
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
 from knnstream_daemon.kafka.topics import ensure_topics
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.server import serving
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon
-from knnstream_daemon.stores import Rebuilder, Snapshotter, Store, open_replica, open_store
+from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
 

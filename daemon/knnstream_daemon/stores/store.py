@@ -1,17 +1,15 @@
-"""What the two stores share: how entries are decoded and how snapshots go in and out."""
+"""What every kind of store does alike: load and save snapshots, and decode journal entries."""
 
 import io
 import secrets
 import threading
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Literal, Self
+from typing import Self
 
 import msgspec
-from msgspec import Struct
 
 from knnstream.errors import (
     NewerFormat,
@@ -23,87 +21,25 @@ from knnstream.errors import (
 )
 from knnstream.model.model import Model
 from knnstream.model.records import FORMAT
-from knnstream.state.journal import Checkpoint, Entry, Marks, Position, Reply
+from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import RecordReader
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
-from knnstream_daemon.stores.recent import RecentMessages
-
-# Each chunk renews the lease, so this is only how long a dead writer holds up the next.
-LEASE_SECONDS = 15
-# A reply stops growing past this size.
-REPLY_BYTES = 8 << 20
-
-# When a new snapshot may take effect: "advance" if the journal leads on from its position,
-# "seed" if the store is empty, "replace" always. The last two start a new journal.
-Switch = Literal["advance", "seed", "replace"]
-
-
-class Manifest(Struct, frozen=True):
-    """Describes the stored snapshot."""
-
-    id: str
-    chunks: int
-    size: int
-    written_at: float
-    fingerprint: str | None = None  # Of the index in it. Format 1 names none.
+from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
+from knnstream_daemon.stores.recent.messages import RecentMessages
 
 
 class _Superseded(Exception):
     """Another writer took the lease, or replaced the snapshot that was being read."""
 
 
-class Store(ABC):
-    """A `Journal` that lasts. `name` holds no secret."""
+class Store(StoreInterface):
+    """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
     def __init__(self, name: str, recent: RecentMessages) -> None:
         self.name = name
         self.recent = recent
         self._records = RecordReader()
-
-    @abstractmethod
-    def manifest(self) -> Manifest | None:
-        """None if the store is empty."""
-
-    @abstractmethod
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply: ...
-
-    @abstractmethod
-    def drop_marks(self) -> None:
-        """Let consumers go on from wherever they are."""
-
-    @abstractmethod
-    def check_keeps_data(self) -> None:
-        """Raise StateError if the store is set up to throw data away."""
-
-    @abstractmethod
-    def purge_files(self, min_interval: float) -> None:
-        """Get text that a snapshot has erased out of the store's own files, if any is left.
-
-        A store for which that is costly does it at most once in `min_interval` seconds.
-        """
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _take_lease(self, token: str, steal: bool, erases: bool) -> bool:
-        """Become the one writer of a snapshot, and drop what earlier ones left unfinished."""
-
-    @abstractmethod
-    def _release_lease(self, token: str) -> None: ...
-
-    @abstractmethod
-    def _put_chunk(self, token: str, number: int, chunk: bytes) -> bool:
-        """Store a chunk and renew the lease, if it is still held."""
-
-    @abstractmethod
-    def _switch(self, manifest: Manifest, checkpoint: Checkpoint, when: Switch) -> bool:
-        """In one step: make the upload the snapshot, drop the old one and trim the journal."""
-
-    @abstractmethod
-    def _get_chunk(self, manifest: Manifest, number: int) -> bytes | None:
-        """None if this is no longer the snapshot."""
 
     def __enter__(self) -> Self:
         return self
@@ -114,15 +50,11 @@ class Store(ABC):
     def drop_recent(self, ids: Collection[str]) -> None:
         self.recent.drop(ids)
 
-    def is_nearly_full(self) -> bool:
-        """Whether it is close to a limit of its own on its size."""
-        return False
-
     def exists(self) -> bool:
         return self.manifest() is not None
 
     def has_format_1_snapshot(self) -> bool:
-        """Then its daemons may be of a version that stops at the first record of a later format."""
+        """If so, daemons of an earlier version may be running, which a write would stop."""
         manifest = self.manifest()
         return manifest is not None and manifest.fingerprint is None
 
@@ -151,6 +83,7 @@ class Store(ABC):
         return False
 
     def seed(self, model: Model, checkpoint: Checkpoint) -> None:
+        """Write a running replica's model into a store that has lost its state."""
         self.check_keeps_data()
         if not self.save(model, checkpoint, "seed") and not self.exists():
             raise self._busy()
@@ -160,8 +93,8 @@ class Store(ABC):
         if not self.save(model, _new_checkpoint(marks), "replace"):
             raise self._busy()
 
-    def save(self, model: Model, checkpoint: Checkpoint, when: Switch = "advance") -> bool:
-        upload = self.begin_save(model, checkpoint, when)
+    def save(self, model: Model, checkpoint: Checkpoint, mode: SaveMode = "advance") -> bool:
+        upload = self.begin_save(model, checkpoint, mode)
         return upload is not None and upload()
 
     @contextmanager
@@ -174,8 +107,7 @@ class Store(ABC):
         try:
             yield token
         finally:
-            with suppress(TryLater):  # the lease expires by itself
-                self._release_lease(token)
+            self._give_up_lease(token)
 
     @contextmanager
     def renewing(self, token: str) -> Iterator[None]:
@@ -199,7 +131,7 @@ class Store(ABC):
         self,
         model: Model,
         checkpoint: Checkpoint,
-        when: Switch = "advance",
+        mode: SaveMode = "advance",
         erases: bool = False,
         token: str = "",
     ) -> Callable[[], bool] | None:
@@ -210,7 +142,7 @@ class Store(ABC):
         lease which is held already.
         """
         token = token or new_token()
-        replacing = when == "replace"
+        replacing = mode == "replace"
         if not self._take_lease(token, steal=replacing, erases=erases or replacing):
             return None
         frozen = model.freeze()
@@ -222,14 +154,17 @@ class Store(ABC):
                 chunks.finish()
                 built_with = frozen.record.built_with
                 manifest = Manifest(token, chunks.count, chunks.size, time.time(), built_with)
-                return self._switch(manifest, checkpoint, when)
+                return self._commit_snapshot(manifest, checkpoint, mode)
             except _Superseded:
                 return False
             finally:
-                with suppress(TryLater):  # the lease expires by itself
-                    self._release_lease(token)
+                self._give_up_lease(token)
 
         return upload
+
+    def _give_up_lease(self, token: str) -> None:
+        with suppress(TryLater):  # it expires by itself
+            self._release_lease(token)
 
     def _put(self, token: str, number: int, chunk: bytes) -> None:
         if not self._put_chunk(token, number, chunk):

@@ -6,7 +6,7 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.mapping import FieldMapping
-from knnstream.messages.files.records import to_row
+from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import Row
 from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES
 from knnstream.messages.numerals import respell

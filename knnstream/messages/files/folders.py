@@ -9,7 +9,7 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.messages.files.lines import MAX_LINE_CHARS, check_decoded, read_lines
 from knnstream.messages.files.mapping import FieldMapping, list_names
-from knnstream.messages.files.records import to_row
+from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row
 from knnstream.messages.label_values import is_plain
 

@@ -18,8 +18,9 @@ from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
 from knnstream.state.journal import Checkpoint
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores import open_replica, open_store
-from knnstream_daemon.stores.backup import export_state
+from knnstream_daemon.operations.backup import export_state
+from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.stores import open_store
 from tests.pipeline.streams import feed, labelled, novel
 from tests.servers import RedisServer
 from tests.stores.faults import snapshot

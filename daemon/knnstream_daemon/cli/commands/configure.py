@@ -1,0 +1,78 @@
+"""`knnstream state configure`: make a config's `model` section the state's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences
+from knnstream_daemon.cli.models import rebuild_progress
+from knnstream_daemon.cli.options import StateOption
+from knnstream_daemon.cli.terminal import counted, printable, say
+from knnstream_daemon.config.loader import load_config
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+
+def configure(
+    config_file: Annotated[
+        Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML config to apply.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the differences, but change nothing.")
+    ] = False,
+    state: StateOption = None,
+) -> None:
+    """Make a config's model section the state's, for every replica.
+
+    A key that the config leaves out goes back to its default.
+    """
+    from knnstream.engine.fingerprint import index_settings
+    from knnstream_daemon.operations import rebuilding
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.stores import open_store
+
+    config = load_config(config_file, state)
+    wanted = ModelSettings().updated(config.model)
+    with open_store(config.state) as store:
+        replica = open_replica(store, write=not dry_run, rebuild=False)
+        changes = differences(replica.model.settings, wanted)
+        for line in (*map(str, changes), *_consequences(replica.model, wanted)):
+            print(printable(line))
+        if not changes:
+            print("The state has these settings already.")
+        if dry_run:
+            say("Dry run: nothing was changed.")
+            return
+        reindexes = index_settings(wanted) != index_settings(replica.model.settings)
+        if replica.configure(wanted):
+            say(f"Changed {counted(len(changes), 'setting')} in {store.name}.")
+        if replica.needs_rebuild and rebuilding.is_left_to_daemons(store, replica):
+            if reindexes:
+                say("A daemon rebuilds the index in the background; until then the old one serves.")
+            return
+        with rebuild_progress(replica.model) as report:
+            rebuilding.rebuild_now(store, replica, report)
+        Snapshotter(store, replica, config.state).save()  # so that evicted texts leave the store
+
+
+def _consequences(model: Model, wanted: ModelSettings) -> Iterator[str]:
+    from knnstream.engine.fingerprint import index_settings
+
+    kept = min(len(model.examples), wanted.max_examples or len(model.examples))
+    if evicted := len(model.examples) - kept:
+        yield f"This deletes {counted(evicted, 'example')}; only a backup can bring them back."
+    unlisted = sorted(model.taxonomy.members.keys() - {*wanted.categories})
+    if unlisted and wanted.categories not in ((), model.settings.categories):
+        yield (
+            f"The list leaves out {counted(len(unlisted), 'taught label')}, such as "
+            f"{unlisted[0]}: the examples stay, but new ones are refused."
+        )
+    if index_settings(wanted) != index_settings(model.settings):
+        yield f"This rebuilds the index from {counted(kept, 'example')}."

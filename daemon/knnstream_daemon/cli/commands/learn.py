@@ -1,0 +1,86 @@
+"""`knnstream learn`: teach a state the labelled rows of files."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from knnstream.errors import InputError
+from knnstream.messages.files.mapping import list_names
+from knnstream.pipeline.importing import Change, ImportPlan, teach
+from knnstream.pipeline.labels_by_id import recall_for_import
+from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput
+from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
+from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.options import ConfigOption, StateOption
+from knnstream_daemon.cli.terminal import counted, progress, say
+from knnstream_daemon.config.loader import load_config
+
+
+@with_option_groups
+def learn(
+    *,
+    files: FilesArgument,
+    state: StateOption = None,
+    config_file: ConfigOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, but change nothing.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let a row give a stored id another text.")
+    ] = False,
+    flags: FileFlags,
+) -> None:
+    """Import labelled examples from files.
+
+    Every row is checked before any is taught. Running it again changes nothing.
+    """
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.stores import open_store
+
+    config = load_config(config_file, state)
+    bad = BadRows(list_all=flags.skip_bad_rows, stops=not flags.skip_bad_rows)
+    source = FileInput(files, flags, config, bad)
+    with open_store(config.state) as store:
+        # The rows are checked first, so that a bad file neither creates nor changes a state.
+        replica = open_replica(store, write=not dry_run) if store.exists() else None
+        model = replica.model if replica else empty_model(config)
+        report_unused_settings(model, config)
+        separator = model.settings.separator
+        messages = source.messages(separator, "Reading", model.taxonomy.members, wait=True)
+        if replica:
+            messages = recall_for_import(messages, store.recent)
+        plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
+        events, counts = plan.changes(model, store.recent if replica else ())
+        bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)
+        if not counts:
+            raise InputError(nothing_to_learn(plan))
+        if not dry_run:
+            if replica is None:
+                replica = open_for_teaching(store, config)
+            with progress("Learning", len(events)) as advance:
+                teach(replica, events, advance)
+            Snapshotter(store, replica, config.state).save()
+    explain_left_out(plan)
+    for group in plan.look_alikes(model.taxonomy.members)[:MAX_LISTED]:
+        say(f"{list_names(group)} are separate categories: `categories merge` makes them one.")
+    print(_summary(counts) + (" (dry run: nothing was changed)" if dry_run else ""))
+
+
+def nothing_to_learn(plan: ImportPlan) -> str:
+    if plan.unlabelled:
+        return "no row has a label: name its field with --label-field, or a table's --columns"
+    return "there are no rows to learn"
+
+
+def explain_left_out(plan: ImportPlan) -> None:
+    if plan.unlabelled:
+        say(f"Left out {counted(plan.unlabelled, 'row')} without a label.")
+    if plan.repeated:
+        say(f"{counted(plan.repeated, 'row')} repeated an earlier row's id; the last label counts.")
+
+
+def _summary(counts: Counter[Change]) -> str:
+    always: list[Change] = ["added", "relabelled", "unchanged"]
+    shown = always + sorted(change for change in counts if change not in always)
+    return ", ".join(f"{counts[change]} {change}" for change in shown)

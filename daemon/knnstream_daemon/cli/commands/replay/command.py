@@ -1,0 +1,181 @@
+"""`knnstream replay`: run a stream past scratch models and report how they did."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from knnstream.errors import InputError
+from knnstream.evaluation.measures import Gate
+from knnstream.evaluation.report import Report
+from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
+from knnstream.messages.fields import encode_result
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import Message
+from knnstream.pipeline import Outcome
+from knnstream.pipeline.importing import ImportPlan
+from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn
+from knnstream_daemon.cli.commands.replay.output import OutputFlags, open_output
+from knnstream_daemon.cli.commands.replay.sources import FileStream, Stream, TopicFlags, TopicStream
+from knnstream_daemon.cli.commands.replay.taggers import DEFAULT_METHOD, create_taggers
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.option_groups import with_option_groups
+from knnstream_daemon.cli.terminal import printable, progress, say
+from knnstream_daemon.config.loader import load_config
+
+if TYPE_CHECKING:
+    from knnstream.evaluation.replay import Replay
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    config_files: Annotated[
+        list[Path] | None,
+        typer.Option("--config", "-c", metavar="FILE", help="A config. Repeat it to compare."),
+    ] = None
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KEY=VALUE,...]",
+            help="A published method such as knn:k=10, or default. Repeat it to compare.",
+        ),
+    ] = None
+    state: Annotated[
+        str | None, typer.Option(metavar="URL|FILE", help="Start from this state or backup.")
+    ] = None
+    train: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Learn this first, and then only score the stream."),
+    ] = None
+    feedback: Annotated[
+        Feedback | None, typer.Option(help="Teach the labels of these results. Default: all.")
+    ] = None
+    label_rate: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="The share of labels to teach. Default: 1; 0 with --train alone."
+        ),
+    ] = None
+    label_delay: Annotated[
+        int, typer.Option(min=0, help="Teach each label this many messages late.")
+    ] = 0
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="The largest batch. It changes no result.")
+    ] = BATCH_SIZE
+
+
+@with_option_groups
+def replay(
+    *,
+    files: OptionalFiles = None,
+    topic: TopicFlags,
+    run: RunFlags,
+    output: OutputFlags,
+    flags: FileFlags,
+) -> None:
+    """Evaluate on files or a topic, changing nothing.
+
+    Each labelled message is tagged first and then learned, by a scratch model.
+    """
+    from knnstream.evaluation.replay import Replay
+
+    if files and topic != TopicFlags():
+        raise InputError("--topic, --feedback-topic, --from and --to do not go with files")
+    gates = [Gate.parse(text) for text in output.fail_under or ()]
+    config_files: Sequence[Path | None] = run.config_files or []
+    configs = [(path, load_config(path, run.state)) for path in config_files or [None]]
+    config = configs[0][1]
+    stream = FileStream(files, flags, config) if files else TopicStream(topic, config)
+    training = FileInput(run.train, flags, config, stream.bad) if run.train else None
+    inputs = [*(files or ()), *(run.train or ()), *(run.config_files or ()), config.state.url]
+    output.check(Path(path) for path in inputs)
+    schedule = _schedule(run, stream)
+    # The daemon finds a recent id's text in Kafka, and `tag --learn` in the state.
+    recent = config.state.recent_texts if files else config.state.recent_ids
+    methods = run.method or [DEFAULT_METHOD]
+    taggers = create_taggers(configs, methods, from_state=bool(run.state), recent_texts=recent)
+    separator = taggers[0].settings.separator
+
+    with open_output(output.predictions) if output.predictions else nullcontext() as predictions:
+        session = Replay(taggers, _Listener(stream, predictions, named=len(taggers) > 1))
+        if training:
+            _train(session, training, separator)
+        runs = session.run(stream.messages(separator), schedule, run.batch_size)
+    if not session.messages:
+        raise InputError(f"{stream.name} holds no message that can be replayed")
+
+    described = "; ".join([_describe(run, schedule), *stream.offline])
+    output.write(
+        Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
+    )
+    failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
+    if gates and stream.offline:
+        failures.append("the scores are of only a part of the topic")
+    for failure in failures:
+        say(f"failed: {failure}")
+    if failures:
+        sys.exit(1)
+
+
+def _schedule(run: RunFlags, stream: Stream) -> LabelSchedule:
+    rate = run.label_rate
+    if rate is None:
+        rate = 1 if run.feedback or run.label_delay or (stream.teaches and not run.train) else 0
+    return LabelSchedule(rate, run.label_delay, run.feedback or "all")
+
+
+def _describe(run: RunFlags, schedule: LabelSchedule) -> str:
+    parts = ["from a stored model"] if run.state else []
+    parts += [f"trained on {printable(path.name or str(path))}" for path in run.train or ()]
+    parts.append(str(schedule))
+    if schedule.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
+        parts.append("published methods refitted at intervals")
+    return ", ".join(parts)
+
+
+def _train(session: "Replay", training: FileInput, separator: str) -> None:
+    """Teach as `knnstream learn` would."""
+    rows = ImportPlan(training.messages(separator, "Reading", wait=True), training.bad.refuse)
+    if not rows:
+        raise InputError(f"--train: {nothing_to_learn(rows)}")
+    explain_left_out(rows)
+    with progress("Training", len(rows)) as advance:
+        for batch in full_batches(rows.shuffled(), BATCH_SIZE):
+            session.train(batch)
+            advance(len(batch))
+
+
+class _Listener:
+    """Writes the predictions, and names the first messages that were refused."""
+
+    def __init__(self, stream: Stream, predictions: IO[bytes] | None, *, named: bool) -> None:
+        self._stream = stream
+        self._predictions = predictions
+        self._named = named
+        self._refused = BadRows(list_all=False)
+
+    def __call__(self, name: str, steps: Sequence[ReplayStep], outcome: Outcome) -> None:
+        for position, refusal in outcome.refused.items():
+            self._refused.add(self._where(steps[position].message), str(refusal))
+        if self._predictions:
+            self._predictions.writelines(self._lines(name, steps, outcome))
+
+    def _where(self, message: Message) -> str:
+        if source := self._stream.source(message):
+            return f"{source.topic}:{source.partition}:{source.offset}"
+        return f"{message.partition}:{message.offset}"
+
+    def _lines(self, name: str, steps: Sequence[ReplayStep], outcome: Outcome) -> Iterator[bytes]:
+        for step, result in zip(steps, outcome.results, strict=True):
+            if result and not step.silent:
+                result.source = self._stream.source(step.message)
+                copied = step.message.copied or {}
+                yield (
+                    encode_result(result, {**copied, "run": name} if self._named else copied)
+                    + b"\n"
+                )

@@ -1,0 +1,137 @@
+"""Where a replay's messages come from: files, or a topic with its feedback topic."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knnstream.errors import InputError
+from knnstream.events import Forget, Learn
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.parser import BadMessage, Message, Parser
+from knnstream.results import Source
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
+from knnstream_daemon.cli.file_options import FileFlags
+from knnstream_daemon.cli.terminal import printable, progress, say
+from knnstream_daemon.config.schema import Config
+
+_AGE = re.compile(r"(\d{1,5})([dhm])")
+_UNITS = {"d": "days", "h": "hours", "m": "minutes"}
+
+
+@dataclass(frozen=True)
+class TopicFlags:
+    topic: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Replay this topic. Default without FILE: the input."),
+    ] = None
+    feedback_topic: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Take labels from here. Default: as in the config."),
+    ] = None
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="WHEN", help="An offset, an ISO time, or an age like 30d."),
+    ] = None
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="WHEN", help="Stop before this offset or time.")
+    ] = None
+
+
+def parse_bound(text: str | None, option: str) -> int | datetime | None:
+    """A time without a zone is local time."""
+    if text is None:
+        return None
+    if text.isascii() and text.isdigit():
+        return int(text)
+    if age := _AGE.fullmatch(text):
+        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{option}: {text!r} is not an offset, a time like 2026-03-01T08:00+08:00, "
+            "or an age like 30d"
+        ) from None
+
+
+class FileStream:
+    teaches = True
+
+    def __init__(self, paths: Sequence[Path], flags: FileFlags, config: Config) -> None:
+        names = [printable(path.name or str(path)) for path in paths]
+        self.name = ", ".join(names) if len(names) <= 3 else f"{len(names)} files"
+        self.bad = BadRows(list_all=False)
+        self.offline: list[str] = []
+        self._input = FileInput(paths, flags, config, self.bad)
+
+    def messages(self, separator: str) -> Iterator[Message]:
+        return self._input.messages(separator, "Replaying")
+
+    def source(self, message: Message) -> Source | None:
+        return None
+
+
+class TopicStream:
+    """Reads as the daemon would, but in no group: it has no offsets to commit."""
+
+    def __init__(self, flags: TopicFlags, config: Config) -> None:
+        topics = config.kafka.topics
+        self._input = flags.topic or topics.input
+        self._feedback = flags.feedback_topic or topics.feedback
+        if self._input == self._feedback:
+            raise InputError(f"{self._input!r} is the feedback topic: --topic names the input")
+        self._topics = [self._input, self._feedback] if self._feedback else [self._input]
+        self._bounds = parse_bound(flags.start, "--from"), parse_bound(flags.end, "--to")
+        self._config = config
+        self._partitions: dict[str, tuple[str, int]] = {}
+        self.name = " + ".join(self._topics)
+        self.bad = BadRows(list_all=False)
+        self.offline: list[str] = []  # a sentence for each partition that was not read whole
+        self.teaches = config.messages.teach
+
+    def source(self, message: Message) -> Source | None:
+        """None for a message of the training files."""
+        partition = self._partitions.get(message.partition)
+        return Source(*partition, message.offset) if partition else None
+
+    def messages(self, separator: str) -> Iterator[Message]:
+        from knnstream_daemon.kafka.consuming.parsing import dated
+        from knnstream_daemon.kafka.consuming.progress import mark_key
+        from knnstream_daemon.kafka.topic_scan import TopicScan
+
+        kafka, section = self._config.kafka, self._config.messages
+        for_input = Parser(
+            section.fields, separator, "off" if self._feedback else "on", section.copy
+        )
+        for_feedback = Parser(section.fields, separator, "feedback")
+        with (
+            TopicScan(kafka, self._topics, self._bounds, self._note_offline) as scan,
+            progress("Replaying", scan.size) as advance,
+        ):
+            for records in full_batches(scan, BATCH_SIZE):
+                for record in records:
+                    key = mark_key(scan.topic_ids[record.topic], record.partition)
+                    self._partitions[key] = record.topic, record.partition
+                    parser = for_input if record.topic == self._input else for_feedback
+                    try:
+                        message = parser.parse(record.value, key, record.offset)
+                    except BadMessage as error:
+                        place = f"{record.topic}:{record.partition}:{record.offset}"
+                        self.bad.add(place, str(error))
+                        continue
+                    if isinstance(message.teaching, Learn | Forget):
+                        message.teaching = dated(message.teaching, record.timestamp)
+                    yield message
+                advance(len(records))
+
+    def _note_offline(self, why: str) -> None:
+        self.offline.append(why)
+        say(f"warning: {why}")
+
+
+Stream = FileStream | TopicStream

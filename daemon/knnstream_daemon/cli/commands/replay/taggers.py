@@ -1,0 +1,74 @@
+"""Make a tagger for each config and method that a replay compares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knnstream.errors import InputError
+from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
+from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences, settings_to_run, state_differences
+from knnstream_daemon.cli.models import adopt_settings, empty_model
+from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.config.schema import Config
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+DEFAULT_METHOD = "default"
+
+Configs = Sequence[tuple[Path | None, Config]]
+
+
+def create_taggers(
+    configs: Configs, methods: Sequence[str], *, from_state: bool, recent_texts: int
+) -> list[Tagger]:
+    """A run is named after what sets it apart from the others."""
+    from knnstream.methods import create_method
+
+    stems = {path.stem for path, _ in configs if path}
+    models = _copies_of_state(configs) if from_state else [empty_model(c) for _, c in configs]
+    taggers: list[Tagger] = []
+    for (path, _), model in zip(configs, models, strict=True):
+        for method in methods:
+            name = method
+            if path and len(configs) > 1:
+                name = path.stem if len(stems) == len(configs) else str(path)
+                name += f" {method}" if len(methods) > 1 or method != DEFAULT_METHOD else ""
+            if method == DEFAULT_METHOD:
+                taggers.append(PipelineTagger(name, model, recent_texts))
+            else:
+                published = create_method(method, model.settings)
+                taggers.append(MethodTagger(name, published, model.settings, model.examples))
+    if len({tagger.name for tagger in taggers}) < len(taggers):
+        raise InputError("a config or a method is given twice")
+    if len({tagger.settings.separator for tagger in taggers}) > 1:
+        raise InputError("configs that are compared must have the same model.separator")
+    return taggers
+
+
+def _copies_of_state(configs: Configs) -> list[Model]:
+    """The state as it is now, once for each config, with the settings that it would run with."""
+    from knnstream.model.model import Model
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.stores import open_store
+
+    with open_store(configs[0][1].state) as store:
+        model = open_replica(store).model
+    stored, models = model.settings, [*(Model.thaw(model.freeze()) for _ in configs[1:]), model]
+    in_full = [ModelSettings().updated(config.model) for _, config in configs]
+    unmet = [{each.key for each in state_differences(stored, full)} for full in in_full]
+    for (path, config), copy, full, own in zip(configs, models, in_full, unmet, strict=True):
+        # To leave out a key that sets the compared configs apart is to ask for its default.
+        settings = full if own - set.intersection(*unmet) else settings_to_run(stored, config.model)
+        name = path or "the environment"
+        if state_differences(stored, settings):
+            changes = "; ".join(map(str, differences(stored, settings)))
+            say(f"{name} is replayed as after `knnstream state configure`: {changes}")
+        elif path and (left_out := differences(settings, full)):
+            keys = ", ".join(each.key for each in left_out)
+            say(f"{name} leaves out {keys}: as in `knnstream run`, the state's value holds")
+        adopt_settings(copy, settings)
+    return models

@@ -1,0 +1,160 @@
+"""`knnstream state`: look at a state, back it up and restore it."""
+
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from knnstream.errors import InputError
+from knnstream_daemon.cli.models import adopt_settings
+from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
+from knnstream_daemon.cli.terminal import print_json, printable, say
+from knnstream_daemon.config.loader import load_config
+
+app = typer.Typer(
+    no_args_is_help=True, help="Inspect, configure, back up, restore and prune a state."
+)
+
+_STANDARD_OUTPUT = Path("-")
+_EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
+_OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".gz", ".zip")
+
+
+@app.command()
+def info(
+    state: StateOption = None, config_file: ConfigOption = None, as_json: JsonOption = False
+) -> None:
+    """Show what a state holds. Replicas that agree have the same digest."""
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.stores import open_store
+
+    with open_store(load_config(config_file, state).state) as store:
+        replica = open_replica(store)
+        # A backup file has no journal.
+        manifest = store.manifest() if replica.journal is store else None
+    model, sequence = replica.model, replica.position.sequence
+    facts: dict[str, Any] = {
+        "state": store.name,
+        "digest": model.digest(),
+        "model_version": model.version,
+        **msgspec.structs.asdict(model.counts()),
+    }
+    if manifest:
+        written_at = datetime.fromtimestamp(manifest.written_at, UTC)
+        facts |= {
+            "journal_position": sequence,
+            "journal_entries": sequence - (replica.saved or 0),
+            "snapshot_bytes": manifest.size,
+            "snapshot_written_at": written_at.isoformat(timespec="seconds"),
+        }
+    marks = sorted(replica.marks.items())
+    if as_json:
+        named_marks = {partition: mark._asdict() for partition, mark in marks}
+        print_json(facts | {"marks": named_marks, "settings": model.settings})
+        return
+    for name, value in facts.items():
+        print(printable(f"{name.replace('_', ' '):<21}{value}"))
+    for partition, mark in marks:
+        print(printable(f"{'next offset':<21}{mark.observed} in {partition}"))
+
+
+@app.command()
+def export(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Where to write. - is stdout, for --examples.")
+    ],
+    examples: Annotated[
+        bool,
+        typer.Option(
+            "--examples",
+            help="Write only the examples, as JSON Lines for `learn`. Implied by a .jsonl name.",
+        ),
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
+    state: StateOption = None,
+    config_file: ConfigOption = None,
+) -> None:
+    """Write a backup, or the examples as JSON Lines."""
+    from knnstream_daemon.operations import backup
+    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.stores import open_store
+
+    config = load_config(config_file, state).state
+    if file.resolve() == Path(config.url).expanduser().resolve():
+        raise InputError(f"{file} is the state itself: export to another file")
+    examples = examples or file.suffix.lower() in _EXAMPLE_SUFFIXES
+    if file.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(
+            f"an export is not a {file.suffix} file: name it FILE.knn for a backup, "
+            "or FILE.jsonl for the examples"
+        )
+    if file != _STANDARD_OUTPUT:
+        backup.check_target(file, force)
+    elif not examples:
+        raise InputError("a backup needs a file; only --examples go to standard output")
+    with open_store(config) as store:
+        replica = open_replica(store)
+    model = replica.model
+    if file == _STANDARD_OUTPUT:
+        backup.write_examples(model, sys.stdout.buffer)
+    elif examples:
+        backup.export_examples(model, file, force)
+        say(f"wrote {len(model.examples):,} examples to {file} as JSON Lines")
+    else:
+        backup.export_state(replica, file, force)
+        say(
+            f"wrote a backup of {len(model.examples):,} examples to {file}, digest {model.digest()}"
+        )
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="From `state export` or `Classifier.save`.")
+    ],
+    force: Annotated[bool, typer.Option("--force", help="Replace the present state.")] = False,
+    catch_up: Annotated[
+        bool,
+        typer.Option("--catch-up", help="Have daemons read Kafka again from the backup's offsets."),
+    ] = False,
+    with_forgotten: Annotated[
+        bool,
+        typer.Option("--with-forgotten", help="Also restore texts that were forgotten since."),
+    ] = False,
+    state: StateOption = None,
+    config_file: ConfigOption = None,
+) -> None:
+    """Restore a backup. Running daemons follow, and go on from their present offsets."""
+    from knnstream_daemon.operations import backup, erasing
+    from knnstream_daemon.stores import open_store
+
+    with open_store(load_config(config_file, state).state) as store:
+        store.check_keeps_data()
+        model, marks = backup.read_backup(file)
+        if catch_up and not marks:
+            raise InputError(f"{file} holds no Kafka offsets to catch up from")
+        adopt_settings(model, model.settings)  # another version's backup needs a new index
+        marks = marks if catch_up else {}
+        if force and not with_forgotten and (count := erasing.repeat_forgets(store, model)):
+            say(f"left out {count:,} forgotten since the backup; --with-forgotten restores them")
+        if force:
+            store.replace(model, marks)
+        elif not store.create(model, marks):
+            raise InputError(f"there is a state at {store.name} already; --force replaces it")
+    say(f"imported {len(model.examples):,} examples into {store.name}, digest {model.digest()}")
+
+
+@app.command()
+def skip(state: StateOption = None, config_file: ConfigOption = None) -> None:
+    """Accept group offsets that you have moved forward.
+
+    Otherwise daemons take the jump for lost writes and read the skipped messages again.
+    """
+    from knnstream_daemon.stores import open_store
+
+    with open_store(load_config(config_file, state).state) as store:
+        store.drop_marks()
+    say(f"daemons on {store.name} will go on from the group's offsets")

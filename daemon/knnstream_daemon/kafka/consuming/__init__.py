@@ -1,0 +1,1 @@
+"""From the daemon's consumer group to parsed messages, and the offsets committed for them."""

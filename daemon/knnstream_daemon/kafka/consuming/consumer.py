@@ -1,0 +1,166 @@
+"""Reads batches from the partitions that the consumer group has given this daemon."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import OffsetOutOfRangeError
+
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors
+from knnstream_daemon.kafka.consuming.membership import Membership
+from knnstream_daemon.kafka.consuming.progress import PartitionBatch, PartitionProgress
+from knnstream_daemon.kafka.consuming.start_offsets import StartOffsets
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.topics import partition_name
+
+log = logging.getLogger("knnstream")
+
+POLL_MS = 100
+RETRY_MS = 20  # while records that were put back are waiting
+
+
+class GroupConsumer:
+    """After a rebalance or a rewind each partition is paused until its start offset is known.
+
+    That needs its leader, so a partition without one waits while the others are read.
+    `flush` is called before partitions are given up, to get the last acknowledgements in.
+    """
+
+    def __init__(
+        self, config: Config, monitor: ClusterMonitor, replica: Replica, flush: Callable[[], None]
+    ) -> None:
+        self.group = Membership(config.kafka, flush, self._start_over)
+        self._kafka = config.kafka
+        self._batch_size = config.daemon.batch_size
+        self._monitor = monitor
+        self._replica = replica
+        self._flush = flush
+        self._start_offsets = StartOffsets(config.kafka, replica)
+        self._paused: set[TopicPartition] = set()
+        self._paused_at: float | None = None  # None while a rebalance or rewind is not acted on
+        self._put_back: dict[TopicPartition, list[Any]] = {}
+        self._started = False
+        self._starved_since: float | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is in the group, and has redone all that a failure interrupted."""
+        offline = self.offline()
+        return self._started and all(
+            progress.acknowledged >= progress.redo_until or partition in offline
+            for partition, progress in self._reading().items()
+        )
+
+    def offline(self) -> set[TopicPartition]:
+        """The partitions of this replica that have no leader, or one that does not answer."""
+        return self._monitor.view.offline if self.group.is_joined else set()
+
+    def lags(self) -> dict[tuple[str, int], int]:
+        """The records waiting in each partition, where that is known."""
+        ends = self._monitor.view.end_offsets
+        return {
+            p: max(0, ends[p] - at.acknowledged)
+            for p, at in self.group.assigned.items()
+            if p in ends
+        }
+
+    def read(self) -> list[PartitionBatch]:
+        """Return the next batch, or nothing after a short wait."""
+        self.group.keep()
+        with kafka_errors("read from Kafka"):
+            if self.group.is_joined and (self._paused or not self._started):
+                self._start_paused_partitions()
+            batch = self._poll()
+        self._check_not_starved(batch)
+        return batch
+
+    def put_back(self, part: PartitionBatch) -> None:
+        """Have the next `read` return these records again, and none that follow them."""
+        partition = TopicPartition(part.records[0].topic, part.records[0].partition)
+        self._put_back[partition], part.progress.read = part.records, part.start
+        self.group.client.pause(partition)
+
+    def verify(self) -> None:
+        """Catch up with the journal, and go back if it lost writes or a topic's id changed."""
+        self._monitor.check()
+        reading, ids = self._reading(), self._monitor.topic_ids
+        behind = self._replica.resume({at.key: at.read for at in reading.values()})
+        if behind or any(ids[p.topic] not in (at.topic_id, p.topic) for p, at in reading.items()):
+            self.rewind()
+
+    def rewind(self) -> None:
+        """Read again whatever has not been acknowledged."""
+        self._start_over()
+        for progress in self.group.assigned.values():
+            progress.redo_until = max(progress.redo_until, progress.read)
+
+    def _start_over(self) -> None:
+        self._started, self._paused_at = False, None
+
+    def _reading(self) -> dict[TopicPartition, PartitionProgress]:
+        return {
+            p: at
+            for p, at in self.group.assigned.items()
+            if self._started and p not in self._paused
+        }
+
+    def _start_paused_partitions(self) -> None:
+        assignment = self.group.client.assignment()
+        if self._paused_at is None:
+            self._flush()
+            self.group.client.pause(*assignment)
+            self._start_offsets.note_marks()
+            self._put_back = {}
+            self._paused, self._paused_at = set(assignment), time.monotonic()
+            self._monitor.watch(assignment, self._paused)
+        view = self._monitor.view
+        online = self._paused & view.first_offsets.keys()
+        is_complete = self._paused <= view.end_offsets.keys() | view.offline
+        if view.asked_at < self._paused_at or not is_complete or (self._started and not online):
+            return
+        group = self.group
+        group.assigned = group.assigned | self._start_offsets.seek(group.client, online, view)
+        self.group.client.resume(*online)
+        self._paused, self._started = self._paused - online, True
+        self._monitor.watch(assignment, self._paused)
+        offsets = {partition_name(p): at.read for p, at in sorted(self._reading().items())}
+        log.info("reading", extra={"offsets": offsets})
+
+    def _poll(self) -> list[PartitionBatch]:
+        try:
+            polled = self.group.client.poll(
+                RETRY_MS if self._put_back else POLL_MS, self._batch_size
+            )
+        except OffsetOutOfRangeError:
+            self.rewind()
+            return []
+        reading = self._reading()
+        again = {p: records for p, records in self._put_back.items() if p in reading}
+        polled, self._put_back = again | polled, {}
+        self.group.client.resume(*again)
+        if polled:
+            ends = {p: records[-1].offset + 1 for p, records in polled.items() if p in reading}
+        else:  # Transaction markers and aborted records move a position without being returned.
+            ends = {p: self.group.client.position(p, timeout_ms=0) for p in reading}
+        batch = []
+        for partition, end in ends.items():
+            if end > (progress := reading[partition]).read:
+                batch.append(
+                    PartitionBatch(progress, progress.read, end, polled.get(partition, []))
+                )
+                progress.read = end
+        return batch
+
+    def _check_not_starved(self, batch: list[PartitionBatch]) -> None:
+        """A client that has lost track of the brokers returns nothing, and raises nothing."""
+        ends, now = self._monitor.view.end_offsets, time.monotonic()
+        if batch or all(ends.get(p, 0) <= at.read for p, at in self._reading().items()):
+            self._starved_since = None
+        elif self._starved_since is None:
+            self._starved_since = now
+        elif now - self._starved_since > self._kafka.timeout_seconds:
+            raise KafkaUnavailable("records are waiting, but Kafka sends none")

@@ -1,0 +1,163 @@
+"""Decides when a replica writes a snapshot, and writes it beside the work, on a thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from knnstream.errors import KnnstreamError
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.rebuilding import may_write_snapshot
+from knnstream_daemon.stores.store import Store
+
+log = logging.getLogger("knnstream")
+
+RETRY_SECONDS = 2.0
+LONGEST_RETRY_SECONDS = 300.0
+PURGE_RETRY_SECONDS = 30.0
+# Long texts would fill the store well before there are `snapshot_events` of them.
+JOURNAL_CHARS = 50_000_000
+
+
+class SnapshotPolicy:
+    """Keeps the journal short, and forgotten text in the store only briefly. Does no I/O."""
+
+    def __init__(self, config: StateConfig) -> None:
+        self._config = config
+        self._saved: int | None = None
+        self._erased_at: float | None = None  # The first erasure seen since that snapshot.
+        self._retry_at = 0.0
+        self._retry_seconds = RETRY_SECONDS
+
+    def is_due(self, replica: Replica, age: float, now: float) -> bool:
+        if replica.saved != self._saved:
+            # Erasures that came during the upload wait their full time, or a trickle of them
+            # would make each snapshot due as the last one ends.
+            self._saved, self._erased_at = replica.saved, None
+            self._retry_at, self._retry_seconds = 0.0, RETRY_SECONDS
+        if _has_unsaved_erasure(replica) and self._erased_at is None:
+            self._erased_at = now
+        if now < self._retry_at:
+            return False
+        if replica.saved is None:
+            return True
+        config = self._config
+        return replica.position.sequence > replica.saved and (
+            replica.unsaved_events >= config.snapshot_events
+            or replica.unsaved_chars >= JOURNAL_CHARS
+            or age >= config.snapshot_seconds
+            or (
+                self._erased_at is not None
+                and now - self._erased_at >= config.snapshot_after_forget_seconds
+            )
+        )
+
+    def note_failure(self, now: float) -> None:
+        """An attempt copies the whole model, so each failure in a row doubles the wait."""
+        self._retry_at = now + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+
+
+class Snapshotter:
+    """A failed snapshot is logged and counted, not raised: the journal still has everything."""
+
+    def __init__(self, store: Store, replica: Replica, config: StateConfig) -> None:
+        self.written = 0
+        self.failed = 0
+        self._store = store
+        self._replica = replica
+        self._patience = 2 * config.snapshot_seconds
+        self._policy = SnapshotPolicy(config)
+        self._purge_seconds = config.purge_seconds
+        self._next_purge = 0.0
+        self._thread: threading.Thread | None = None
+        self._not_before = 0.0
+        self._written_at = time.time()
+        self._dated: tuple[int, int | None] | None = None
+
+    def age(self) -> float:
+        """Seconds since any replica wrote the store's snapshot."""
+        return max(0.0, time.time() - self._written_at)
+
+    def poll(self) -> None:
+        """Start a snapshot if one is due. Call it between batches."""
+        now = time.monotonic()
+        if now < self._not_before or (self._thread and self._thread.is_alive()):
+            return
+        if now >= self._next_purge:
+            self._purge(self._purge_seconds)
+        try:
+            if self._is_due(now):
+                self._not_before = now + RETRY_SECONDS
+                self._replica.catch_up()  # It may not have heard of the latest snapshot.
+                if self._is_due(now) and (upload := self._begin()):
+                    self._thread = threading.Thread(
+                        target=self._upload, args=[upload], name="snapshot", daemon=True
+                    )
+                    self._thread.start()
+        except KnnstreamError as error:
+            self._fail(error)
+
+    def save(self) -> None:
+        """Finish a snapshot under way, then write one more if the journal holds anything."""
+        if self._thread:
+            self._thread.join()
+        try:
+            self._replica.catch_up()
+            if upload := self._begin():
+                self._upload(upload)
+        except KnnstreamError as error:
+            self._fail(error)
+        else:
+            self._purge(min_interval=0)  # There may be nobody left to do it later.
+
+    def _is_due(self, now: float) -> bool:
+        self._read_date()
+        return self._policy.is_due(self._replica, self.age(), now)
+
+    def _purge(self, min_interval: float) -> None:
+        self._next_purge = time.monotonic() + RETRY_SECONDS
+        try:
+            self._store.purge_files(min_interval)
+        except KnnstreamError as error:
+            self._next_purge += PURGE_RETRY_SECONDS
+            log.warning("erased text may still be in the store's files: %s", error)
+
+    def _read_date(self) -> None:
+        snapshot = (self._replica.reloads, self._replica.saved)
+        if snapshot != self._dated and (manifest := self._store.manifest()):
+            self._dated, self._written_at = snapshot, manifest.written_at
+
+    def _begin(self) -> Callable[[], bool] | None:
+        replica = self._replica
+        if replica.saved == replica.position.sequence:
+            return None
+        if not may_write_snapshot(self._store, replica, self._patience):
+            return None
+        if replica.saved is None:
+            log.warning("%s has lost its key 'snapshot': writing it again", self._store.name)
+        erases = _has_unsaved_erasure(replica)
+        return self._store.begin_save(replica.model, replica.checkpoint(), erases=erases)
+
+    def _upload(self, upload: Callable[[], bool]) -> None:
+        started = time.monotonic()
+        try:
+            if upload():
+                self.written += 1
+                self._written_at = time.time()
+                log.info("wrote a snapshot in %.1f s", time.monotonic() - started)
+            else:
+                self._policy.note_failure(time.monotonic())
+        except KnnstreamError as error:
+            self._fail(error)
+
+    def _fail(self, error: KnnstreamError) -> None:
+        self.failed += 1
+        self._not_before = time.monotonic() + RETRY_SECONDS
+        self._policy.note_failure(time.monotonic())
+        log.warning("no snapshot was written: %s", error)
+
+
+def _has_unsaved_erasure(replica: Replica) -> bool:
+    return replica.last_erasure > (replica.saved or 0)

@@ -1,0 +1,110 @@
+"""Where in Kafka the latest ids were seen: a log that all replicas append to.
+
+A batch adds one block, with 24 bytes a message and no text. Only a process that has to look an id
+up reads the log, into an index of its own.
+"""
+
+import secrets
+import time
+from collections.abc import Collection, Iterable, Iterator
+from hashlib import blake2b
+from typing import NamedTuple
+
+from knnstream_daemon.stores.recent.id_index import IdIndex
+from knnstream_daemon.stores.recent.tables import RECORD_BYTES, TOKEN_BYTES, Bookmark, RecentTables
+
+NO_PARTITION = 2**32 - 1  # the source of a forget that a command made
+_HASH_BYTES = 8
+
+
+class Sighting(NamedTuple):
+    """One message with a certain id. In the log, these follow a hash of the id."""
+
+    source: int  # 32 bits: a number for its partition
+    offset: int  # 48 bits
+    time: int  # 47 bits: its timestamp, in ms
+    is_forget: bool
+
+
+# An id with the fields of a Sighting. A batch has hundreds, and plain tuples are quicker.
+Seen = tuple[str, int, int, int, bool]
+
+
+class IdLog:
+    """Keeps the last `limit` sightings. `held` and lookups are as of the last `catch_up`."""
+
+    def __init__(self, tables: RecentTables, limit: int) -> None:
+        self.limit = limit
+        self.held = 0
+        self._tables = tables
+        self._index = IdIndex()
+        self._bookmark: Bookmark | None = None
+
+    def append(self, seen: Iterable[Seen]) -> None:
+        self._append(encode(seen), self.limit)
+
+    def drop(self, ids: Collection[str]) -> None:
+        """Add a forget for each of these ids that the log holds."""
+        self.catch_up()
+        now = int(time.time() * 1000)
+        forgets = [(id, NO_PARTITION, now, now, True) for id in self.find(ids, self.held)]
+        # A command may have another limit than the daemons, so it leaves trimming to them.
+        self._append(encode(forgets), None)
+
+    def catch_up(self) -> bool:
+        """Read what has been appended. False if what was read before is no longer in the log."""
+        is_intact = True
+        while True:
+            page = self._tables.read_blocks(self._bookmark)
+            self.held = page.held
+            if self._bookmark and not page.continues:
+                self._index, self._bookmark, is_intact = IdIndex(), None, False
+            if not page.blocks:
+                return is_intact
+            self._index.extend(b"".join(block[TOKEN_BYTES:] for block in page.blocks))
+            self._index.trim(page.held)
+            self._bookmark = Bookmark(page.last, page.blocks[-1][:TOKEN_BYTES])
+
+    def find(self, ids: Collection[str], last: int) -> dict[str, list[Sighting]]:
+        """Each id's sightings among the `last` so many, in the log's order."""
+        return look_up(self._index, ids, min(last, self.held))
+
+    def first_offsets(self) -> dict[int, int]:
+        """The lowest offset of each source."""
+        firsts: dict[int, int] = {}
+        for _, (source, offset, _, _) in _decode(bytes(self._index)):
+            firsts[source] = min(offset, firsts.get(source, offset))
+        return firsts
+
+    def _append(self, records: bytes, limit: int | None) -> None:
+        if records:
+            self._tables.append_block(secrets.token_bytes(TOKEN_BYTES) + records, limit)
+
+
+def encode(seen: Iterable[Seen]) -> bytes:
+    now = int(time.time() * 1000)
+    parts = []
+    for id, source, offset, at, is_forget in seen:
+        # A producer's clock may say anything, but no message was sent after it was read.
+        fields = (source << 48 | offset) << 48 | (at if 0 <= at < now else now) << 1 | is_forget
+        parts.append(_hash(id) + fields.to_bytes(RECORD_BYTES - _HASH_BYTES))
+    return b"".join(parts)
+
+
+def look_up(index: IdIndex, ids: Collection[str], last: int) -> dict[str, list[Sighting]]:
+    by_hash = {_hash(id): id for id in ids} if last else {}
+    found: dict[str, list[Sighting]] = {}
+    for key, sighting in _decode(index.find(b"".join(by_hash), last)):
+        found.setdefault(by_hash[key], []).append(sighting)
+    return found
+
+
+def _decode(records: bytes) -> Iterator[tuple[bytes, Sighting]]:
+    for start in range(0, len(records), RECORD_BYTES):
+        key, rest = records[start : start + _HASH_BYTES], start + _HASH_BYTES
+        place, stamp = divmod(int.from_bytes(records[rest : start + RECORD_BYTES]), 1 << 48)
+        yield key, Sighting(*divmod(place, 1 << 48), stamp >> 1, bool(stamp & 1))
+
+
+def _hash(id: str) -> bytes:
+    return blake2b(id.encode(), digest_size=_HASH_BYTES).digest()

@@ -1,0 +1,129 @@
+"""Recent messages in Redis. Every step is one script.
+
+ids         a list of the id log's blocks
+ids-head    a hash: how many blocks have been dropped from the list, and how many records it holds
+texts       a hash of texts by id
+text-order  a sorted set of those ids, scored by the places taken so far
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from knnstream_daemon.stores.recent.tables import (
+    PAGE_BYTES,
+    RECORD_BYTES,
+    TOKEN_BYTES,
+    Bookmark,
+    Page,
+    TextRow,
+)
+from knnstream_daemon.stores.redis.client import RedisClient
+
+KEYS = ("ids", "ids-head", "texts", "text-order")
+
+_PRELUDE = f"""
+local IDS, HEAD, TEXTS, ORDER = unpack(KEYS)
+local TOKEN_BYTES, RECORD_BYTES, PAGE_BYTES = {TOKEN_BYTES}, {RECORD_BYTES}, {PAGE_BYTES}
+local function head(field) return tonumber(redis.call('HGET', HEAD, field)) or 0 end
+local function records(block) return (#block - TOKEN_BYTES) / RECORD_BYTES end
+local function delete_text(id)
+  redis.call('HDEL', TEXTS, id)
+  redis.call('ZREM', ORDER, id)
+end
+"""
+
+_APPEND_BLOCK = """
+local block, limit = ARGV[1], tonumber(ARGV[2])
+-- A full Redis checks only a script's first write, and must not refuse a command's forget.
+if not limit then redis.call('HDEL', HEAD, '') end
+local dropped, held = head('dropped'), head('records')
+if redis.call('RPUSH', IDS, block) == 1 then held = 0 end
+held = held + records(block)
+while limit and held > limit do
+  local oldest = records(redis.call('LINDEX', IDS, 0))
+  if held - oldest < limit then break end
+  redis.call('LPOP', IDS)
+  dropped, held = dropped + 1, held - oldest
+end
+redis.call('HSET', HEAD, 'dropped', dropped, 'records', held)
+return dropped + redis.call('LLEN', IDS) - 1
+"""
+
+_READ_BLOCKS = """
+local dropped, token = head('dropped'), ARGV[2]
+local index = tonumber(ARGV[1]) - dropped
+local known = index >= 0 and redis.call('LINDEX', IDS, index)
+local continues = known and known:sub(1, TOKEN_BYTES) == token
+index = continues and index + 1 or 0
+local blocks, size = {}, 0
+repeat
+  local some = redis.call('LRANGE', IDS, index, index + 63)
+  for _, block in ipairs(some) do
+    blocks[#blocks + 1], size = block, size + #block
+  end
+  index = index + #some
+until #some == 0 or size >= PAGE_BYTES
+return {blocks, dropped + index - 1, continues and 1 or 0, head('records')}
+"""
+
+_WRITE_TEXTS = """
+local taken = tonumber(redis.call('ZRANGE', ORDER, -1, -1, 'WITHSCORES')[2]) or 0
+for at = 2, #ARGV, 3 do
+  taken = taken + ARGV[at + 1]
+  redis.call('HSET', TEXTS, ARGV[at], ARGV[at + 2])
+  redis.call('ZADD', ORDER, taken, ARGV[at])
+end
+for _, id in ipairs(redis.call('ZRANGEBYSCORE', ORDER, '-inf', taken - ARGV[1])) do
+  delete_text(id)
+end
+"""
+
+_TEXT_IDS = "return redis.call('HKEYS', TEXTS)"
+
+_READ_TEXTS = """
+local bodies = {}
+for at, id in ipairs(ARGV) do bodies[at] = redis.call('HGET', TEXTS, id) end
+return bodies
+"""
+
+_DELETE_TEXTS = """
+if redis.call('EXISTS', TEXTS) == 0 then return end
+for _, id in ipairs(ARGV) do delete_text(id) end
+"""
+
+
+class RedisRecentTables:
+    def __init__(self, client: RedisClient, prefix: str) -> None:
+        self.last_appended: Bookmark | None = None
+        self._client = client
+        self._keys = [f"{prefix}:{{state}}:{key}" for key in KEYS]
+        self._scripts: dict[str, Any] = {}
+
+    def append_block(self, block: bytes, limit: int | None) -> None:
+        number = self._run(_APPEND_BLOCK, block, limit or "")
+        self.last_appended = Bookmark(number, block[:TOKEN_BYTES])
+
+    def read_blocks(self, after: Bookmark | None) -> Page:
+        blocks, last, continues, held = self._run(_READ_BLOCKS, *(after or (-1, b"")))
+        return Page(blocks, last, bool(continues), held)
+
+    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
+        self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows))
+
+    def text_ids(self) -> list[str]:
+        return [id.decode() for id in self._run(_TEXT_IDS)]
+
+    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
+        return {
+            id: body for id, body in zip(ids, self._run(_READ_TEXTS, *ids), strict=True) if body
+        }
+
+    def delete_texts(self, ids: Sequence[str]) -> None:
+        self._run(_DELETE_TEXTS, *ids)
+
+    def _run(self, source: str, *arguments: Any) -> Any:
+        if source not in self._scripts:
+            self._scripts[source] = self._client.redis.register_script(_PRELUDE + source)
+        with self._client.failures():
+            return self._scripts[source](self._keys, arguments)

@@ -1,0 +1,1 @@
+"""The state in a SQLite file, for work with no servers."""
