@@ -91,7 +91,11 @@ def test_room_can_be_made_in_a_full_redis(start_redis, join, cli, command, tmp_p
     feed(replica, labelled(2000))
     snapshot(replica, config)
     wait_until(lambda: not client.info()["lazyfree_pending_objects"], "the old keys to be freed")
-    client.config_set("maxmemory", client.info()["used_memory"] - 400_000)
+    # Left out: the buffers of clients and of the append-only file, which shrink by themselves.
+    client.client_kill_filter(_type="normal", skipme=True)
+    memory = client.info("memory")
+    data = memory["used_memory"] - memory["mem_not_counted_for_evict"]
+    client.config_set("maxmemory", data - 400_000)
     with pytest.raises(TryLater, match=r"is full.*categories delete"):
         feed(replica, TAUGHT, 2000)
 
