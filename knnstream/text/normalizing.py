@@ -74,6 +74,7 @@ def normalize(text: str) -> str:
     if text.isascii():
         text = text.lower()
     else:
+        text = text.replace("´", "'")  # It would become a space and an accent.
         text = _nfkc(text)[:MAX_TEXT_CHARS].casefold()  # It may have grown eighteenfold.
         if not _EVERYDAY.fullmatch(text):
             text = _plain_emoji(_simplify(text))

@@ -56,6 +56,8 @@ ENGLISH_PACKAGING = [
     "%s\n\nFrom: Support\nSent: Monday\nTo: Me\nSubject: PIN\n\nYour PIN is set.",
     "<div>%s</div><blockquote><p>Your PIN</p><blockquote>is</blockquote>set.</blockquote>",
     "---------- Forwarded message ---------\nFrom: A\nDate: Monday\nSubject:\nTo: B\n\n%s",
+    "%s\n\n*From:* Support\n*Sent:* Monday\n*Subject:* PIN\n\nYour PIN is set.",
+    "<@U024BE7LH> %s",
     "> %s",
 ]
 CHINESE_PACKAGING = [
@@ -66,6 +68,7 @@ CHINESE_PACKAGING = [
     "订单号202505051234567，%s",
     "%s联系电话 138-0000-0000",
     "你好，%s",
+    "您好%s谢谢亲",
     "回复：您好：\n\u3000\u3000%s\n\u3000\u3000顺祝商祺！\n王先生 | 产品经理",
     "亲，在吗？%s谢谢",
     "客服您好！%s麻烦了，谢谢！",
@@ -121,10 +124,52 @@ def test_chinese_packaging_is_not_read(packaging):
         "你好李焕英票房破亿",
         "质量不好，谢谢你们的态度让我失望",
         "收到了。谢谢，但是屏幕碎了",
+        "Dear customer service is terrible, fix it",
+        "Evening Dress: too small",
+        "Refund request,\nOrder was damaged",
+        "This is Spam. Remove it",
+        "I hope this is not a scam and all is well. Is it?",
+        "@Override does not compile",
+        "My card was declined at Best Buy",
+        "It came. Thanks. Still Broken",
+        "it came. thanks, still broken",
+        "No. Thanks.",
+        "I got a mail. This email says it is confidential and wants my PIN",
+        "I get this:\n> disk quota exceeded",
+        "Help. On Monday your agent wrote: refund approved. It never came",
+        "Why does <!-- break the page?",
+        "if x<y && y=z || z>w",
+        "<?php echo 1; ?> prints nothing",
+        '<error code="E42" message="disk full"/>',
+        "Send 1000000 dollars: status code 500123",
+        "尊敬的用户您的账户已冻结，请点击",
+        "投诉商家：\n不发货",
+        "这个老师好，推荐",
+        "好的，谢谢",
+        "货到了，谢谢，金额错",
+        "货到了，谢谢，我要投诉你们公司",
+        "验证码不是来自我的邮箱",
+        "连一声谢谢",
     ],
 )
 def test_a_message_itself_stays(text):
     assert clean(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("Is `<b>x</b>` bold?", "is b x b bold"),
+        ("<p><code>&lt;script&gt;x&lt;/script&gt;</code> fails</p>", "script x script fails"),
+        ("Yes.\n\nKind regards,\nTest User", "yes"),
+        ("退款没到账谢谢", "退款 没到 账"),
+        ("it isn´t", "it is not"),
+        ("+1", "+1"),
+        ("-1", "-1"),
+    ],
+)
+def test_what_is_read(text, read):
+    assert words(text) == read.split()
 
 
 def test_lines_sentences_and_postscripts_stay():
@@ -174,6 +219,8 @@ def test_packaging_forms_no_category():
         "\n",
         "\n ",
         "On 1",
+        "```a",
+        "a:\n",
     ],
 )
 def test_the_largest_text_of_one_repeated_piece_is_cleaned(piece):

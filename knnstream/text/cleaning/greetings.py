@@ -4,14 +4,22 @@ import re
 
 _HELLO = (
     "hi|hiya|hello|hey|heya|howdy|greetings|good (?:morning|afternoon|evening|day)"
-    "|morning|afternoon|evening|to whom it may concern"
+    "|to whom it may concern"
 )
 _ADDRESSEE = (
     "there|all|everyone|everybody|folks|guys|friends?|again|sirs?|madam|team|support|staff"
-    "|customer|service|services|care|help|desk|helpdesk|and|or|to|the|you"
+    "|customer|service|services|care|help|desk|helpdesk|people|colleagues"
 )
 _FIRST_WORD = "i|my|we|can|could|how|what|why|where|when|please"
-_OF_A_SENTENCE = r"i|my|me|is|are|was|has|have|not|no|\w+n't|\w+ed|\w+ing"
+_OF_A_SENTENCE = r"i|my|me|is|are|was|has|have|does|not|no|\w+n't"
+_WORD_OF_A_TITLE = rf"(?!(?i:{_OF_A_SENTENCE}|\w+ed|\w+ing)\b)[\w.&'-]{{1,20}}"
+_HOPE = (
+    r"(?:i )?(?:hope|trust) (?:that )?(?:you(?:['’]re| are| have| had)?|(?:all|everything)"
+    r"(?:['’]s| is)|this(?: [\w-]{1,10})? finds you)"
+    r"(?: (?:all|both|very|doing|going|keeping|having|had|an?|nice|lovely|wonderful|safe|and)){0,4}"
+    r"(?: (?:well|good|great|fine|ok|okay|day|week|weekend)){1,2}(?: today)?"
+    r"|(?:i am |i'm )?sorry (?:to|for) (?:bother|troubl|disturb)\w{0,3} you"
+)
 _NAME = r"(?:(?:Mr|Mrs|Ms|Dr)\.|(?!I\b)[A-Z][\w'-]{1,20})"
 _PAUSE = r"[ \t]{0,3}(?:[,:;!.\n，！：。~～]|[-–—][ ])"
 _CHINESE_HELLO = "[你您][们們]?好|大家好|[早晚]上好|[上中下]午好|哈[喽囉罗]|嗨"
@@ -19,25 +27,30 @@ _CHINESE_ADDRESSEE = (
     "客服|[老]?[师師板闆]|先生|女士|小姐|[团團][队隊]|[经經]理|[总總]|各位|人[员員]|同事|[亲親]"
     "|店家|商家|[卖賣]家|掌[柜櫃]|[领領][导導]|朋友|姐|哥"
 )
+_OF_A_CHINESE_TITLE = r"(?:(?!投[诉訴]|[举舉][报報])[^\W_我你您这這那了已没沒不找])"
 _OPENING = re.compile(
     rf"""(?:
       (?i:{_HELLO.replace(" ", "[ ]")})
-        (?:(?:,?[ ](?i:{_ADDRESSEE})|[ /]{_NAME}|[ ]\w{{1,20}}[ ](?:team|support)){{0,5}}{_PAUSE}
+        (?:(?:,?[ ](?i:{_ADDRESSEE}|and|or|to|the|you)|[ /]{_NAME}
+            |[ ]\w{{1,20}}[ ](?:team|support)){{0,5}}{_PAUSE}
           |(?:[ ](?i:there|team|all))?[ ](?=(?i:{_FIRST_WORD})\b))
-    | (?i:dear)(?:[ /](?:(?:Mr|Mrs|Ms|Dr)\.|(?!(?i:i|my)\b)[\w'&-]{{1,20}})){{1,5}}{_PAUSE}
-    | (?!(?i:{_FIRST_WORD})\b)[A-Z][\w.]{{0,20}}
-        (?:[ ](?!(?i:{_OF_A_SENTENCE})\b)[\w.&'-]{{1,20}}){{0,5}},\n(?=\s{{0,4}}[^a-z\s])
-    | (?i:(?:i[ ])?(?:hope|trust)[ ](?:you|this|all|that[ ]you|everything)[^.!?,\n]{{0,40}}?
-        \b(?:well|good|great|fine|ok|okay|day|week|weekend)(?:[ ]today)?
-        |(?:i[ ]am[ ]|i'm[ ])?sorry[ ](?:to|for)[ ](?:bother|troubl|disturb)\w{{0,3}}[ ]you)
+    | (?i:(?:morning|afternoon|evening)(?:,?[ ](?:{_ADDRESSEE})){{0,2}}){_PAUSE}
+    | (?i:dear)(?:[ /](?:(?:Mr|Mrs|Ms|Dr)\.|(?!(?i:{_OF_A_SENTENCE})\b)[\w'&-]{{1,20}})){{1,5}}
         {_PAUSE}
-    | (?i:my[ ]name[ ]is|this[ ]is)(?:[ ](?:{_NAME}|from)){{1,5}}[.,](?=\s)
-    | (?i:re|fwd?|回[复覆]|答[复覆]|[转轉][发發寄])[:：] | @[A-Za-z]\w{{0,30}}[ ]
-    | (?:尊敬的|[亲親][爱愛]的|敬[爱愛]的)[^\W_]{{0,12}}{_PAUSE}
-    | (?:[^\W_]{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?[，,]?)?(?:{_CHINESE_HELLO})[呀啊]?
-        (?:{_PAUSE}|[ ]|(?=我|[请請][问問]))
-    | [^\W_]{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?好?[:：]\n
-    | (?:各位[^\W_]{{0,4}}|[^\W_]{{0,2}}(?:老[师師]|[经經]理|[领領][导導]))[们們]?好{_PAUSE}
+    # A short first line that ends in a comma, if it names an addressee or is set apart.
+    | (?!(?i:{_FIRST_WORD})\b)(?=[A-Z])(?=.{{0,60}}(?:,\n\n|\b(?i:{_ADDRESSEE}),\n))
+        [\w.]{{1,20}}(?:[ ]{_WORD_OF_A_TITLE}){{0,5}},\n(?=\s{{0,4}}[^a-z\s])
+    | (?i:{_HOPE.replace(" ", "[ ]")}){_PAUSE}
+    | (?i:my[ ]name[ ]is|this[ ]is(?=.{{0,40}}[ ]from[ ]))(?:[ ]{_NAME}){{1,3}}
+        (?:[ ]from(?:[ ]{_NAME}){{1,3}})?[.,](?=\s)
+    | (?i:re|fwd?|回[复覆]|答[复覆]|[转轉][发發寄])[:：]
+    | @[A-Za-z]\w{{0,30}}[ ](?!is[ ]|was[ ]|has[ ]|does)
+    | (?:尊敬的|[亲親][爱愛]的|敬[爱愛]的){_OF_A_CHINESE_TITLE}{{0,12}}(?:[你您][们們]?好)?{_PAUSE}
+    | (?:{_OF_A_CHINESE_TITLE}{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?[，,]?)?
+        (?:(?:{_CHINESE_HELLO})[呀啊]?(?:{_PAUSE}|[ ]|(?=我|[请請][问問]))|您好(?![像好意吗嗎]))
+    | {_OF_A_CHINESE_TITLE}{{0,8}}(?:{_CHINESE_ADDRESSEE})[们們]?好?[:：]\n
+    | (?:各位[^\W_]{{0,4}}|{_OF_A_CHINESE_TITLE}{{0,2}}(?:老[师師]|[经經]理|[领領][导導]))
+        [们們]?好{_PAUSE}
     | (?:[亲親]{{1,2}}|在[吗嗎么不]|(?:不好意思[，,]?)?打[扰擾](?:一下|了|您了))(?:{_PAUSE}|[ ?？])
     )[\s,!.，！。~～?？]*""",
     re.VERBOSE,

@@ -27,8 +27,11 @@ _LONG_DIGITS = 8
 # The code of an error recurs, and may be all that tells two categories apart.
 _ERROR_CODE = re.compile(r"0x|CVE-|KB\d", re.IGNORECASE)
 _ERROR_BEFORE = re.compile(
-    r"(?:err(?:or|no)(?: code)?|[错錯][误誤]代?[码碼]?|[报報][错錯])\W{0,3}\Z", re.IGNORECASE
+    r"(?:err(?:or|no)(?:[ _]?code)?|(?:status|exit|return|response)[ _]?code"
+    r"|[错錯][误誤]代?[码碼]?|[报報][错錯]|(?:[状狀][态態]|返回)[码碼])[是为為]?\W{0,3}\Z",
+    re.IGNORECASE,
 )
+_ROUND_AMOUNT = re.compile(r"[1-9][0-9]{1,3}0{4,5}")
 
 _NOUN = (
     "order|ref|reference|ticket|case|invoice|tracking|transaction|account|customer|booking"
@@ -86,10 +89,10 @@ def without_identifiers(text: str) -> str:
 
 def _is_identifier(number: re.Match[str]) -> bool:
     token, start = number[0], number.start()
-    if len(token) < 6 or _ERROR_CODE.match(token):
+    if len(token) < 6 or _ERROR_CODE.match(token) or _ROUND_AMOUNT.fullmatch(token):
         return False
     is_long = _DIGIT_RUN.search(token) or sum(map(str.isdigit, token)) >= _LONG_DIGITS
-    return bool(is_long) and not _ERROR_BEFORE.search(number.string, max(0, start - 16), start)
+    return bool(is_long) and not _ERROR_BEFORE.search(number.string, max(0, start - 20), start)
 
 
 def _without_announcements(text: str) -> str:

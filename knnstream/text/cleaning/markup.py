@@ -14,7 +14,14 @@ _TAG = re.compile(
     r"""<(/?)([A-Za-z][\w:.-]{0,40})(\s(?:[^<>"]|"[^<"]*")*|/)?>"""
     r"|\[(/?)([A-Za-z]{1,10})(=[^\[\]]*)?\]"
 )
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[|\]\]>|<[!?][A-Za-z\[][^<>]*>", re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(?:(-->)|\Z)", re.DOTALL)
+# Declarations, and the mentions of Slack and Discord.
+_DECLARATION = re.compile(r"<!\[CDATA\[|\]\]>|<(?:![A-Za-z\[]|\?xml)[^<>]*>|<@!?[A-Z0-9]{6,20}>")
+_CODE = re.compile(r"```[^`]*```|`[^`\n]*`|(?:(?<=<code>)|(?<=<pre>))[^<]+")
+_ANGLE_BRACKET = re.compile("[<>]|&[lg]t;")
+_ATTRIBUTE = re.compile(r"""=\s?["']|\A\s+[\w:-]+=[\w#/]|/\Z""")
+_PAGE = re.compile(r"\s*<(?i:[!?]|(?:html|head|style|body|div|p|br|span|table|img|a)\b)")
+_HAS_WORD = re.compile(r"[^\W_]|[^\0-\xff]")
 _MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]\n]*\]\([^()\[\s]*\)|\[(?:image|cid):[^\[\]\n]*\]")
 _ENTITY = re.compile(r"&(?:amp;)*#?\w{1,32};")
 _LEFT_OPEN = frozenset({"br", "hr", "p", "li", "td", "tr", "wbr", "html", "body"})
@@ -34,7 +41,14 @@ def without_markup(text: str) -> str:
     >>> without_markup("<style>p {}</style><p>Re&shy;fund <b>me</b> a List<String></p>").strip()
     'Refund me a List<String>'
     """
-    text = _without_tags(_visible(text))
+    text = _visible(text)
+    if "`" in text or "<code>" in text or "<pre>" in text:
+        text = _CODE.sub(lambda code: _ANGLE_BRACKET.sub(" ", code[0]), text)
+    rest = _without_tags(text)
+    # XML that says it all in its attributes, or a lone script, is the message.
+    if rest != text and not _HAS_WORD.search(rest) and not _PAGE.match(text):
+        return text
+    text = rest
     if "&" in text:  # Tags may have been escaped on their way.
         text = _without_tags(_visible(_ENTITY.sub(_character, text)))
     return _MARKDOWN_IMAGE.sub(" ", text) if "[" in text else text
@@ -61,13 +75,13 @@ def _joiner_of_emoji(match: re.Match[str]) -> str:
 def _without_tags(text: str) -> str:
     if "<" not in text and "[/" not in text:
         return text
-    text = _COMMENT.sub("", text)
+    text = _DECLARATION.sub("", _COMMENT.sub(lambda found: "" if found[1] else found[0], text))
     tags = [(tag, *_parts(tag)) for tag in _TAG.finditer(text)]
     last_closed = {name: tag.start() for tag, closes, name, _ in tags if closes}
     pieces, position, hidden_by, quotes = [], 0, "", 0
     for tag, closes, name, attributes in tags:
         is_closed = last_closed.get(name, -1) >= tag.start()
-        stands_alone = name in _LEFT_OPEN or "=" in attributes or attributes.endswith("/")
+        stands_alone = name in _LEFT_OPEN or _ATTRIBUTE.search(attributes)
         if not (is_closed or (stands_alone and tag[0][0] == "<")):
             continue
         if not hidden_by:

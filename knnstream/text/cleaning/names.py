@@ -12,7 +12,12 @@ _CHINESE_NAME = re.compile(
 )
 _NAME_PARTS = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
 _PARTICLES = frozenset(["of", "and", "at", "the", "for", "de", "van", "von", "der", "s"])
-_MOST_NAME_PARTS, _MOST_CHARS = 24, 400
+# Capitals, or a first character that is also a surname, make no name of a text with these.
+_OF_A_MESSAGE = re.compile(
+    r"\b(?i:but|still|not|please|my|is|need(?:ed)?|wrong|broken|urgent|cancel|refund)\b"
+    "|[我你您请請要帮幫找了不没沒吗嗎呢错錯退?？]"
+)
+_MOST_NAME_PARTS, MOST_CHARS = 24, 400
 
 
 def is_only_names(text: str) -> bool:
@@ -21,11 +26,11 @@ def is_only_names(text: str) -> bool:
     >>> is_only_names("A. Customer, Head of Sales"), is_only_names("but it is broken")
     (True, False)
     """
-    if len(text) > _MOST_CHARS:
+    if len(text) > MOST_CHARS:
         return False
     parts = _NAME_PARTS.findall(text)
     is_a_shout = len(parts) > 1 and text.isupper()
-    if not 0 < len(parts) <= _MOST_NAME_PARTS or is_a_shout or "?" in text or "？" in text:
+    if not 0 < len(parts) <= _MOST_NAME_PARTS or is_a_shout or _OF_A_MESSAGE.search(text):
         return False
     return parts[0] not in _PARTICLES and all(
         part[0].isupper() or part in _PARTICLES or _CHINESE_NAME.fullmatch(part) for part in parts

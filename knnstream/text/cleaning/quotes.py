@@ -2,11 +2,19 @@
 
 import re
 
-_QUOTED_LINE = re.compile(r"^[ \t]*[>＞](?![\d=_.<]).*\n?", re.MULTILINE)
+# What the sender leads up to, as in "I get this:", is part of the message. A line with an address
+# or a year is rather an attribution in another language.
+_QUOTED_LINES = re.compile(
+    r"^(?P<shown>(?![ \t]*[>＞]|.*(?:@|\d{4})).*[:：][ ]?\n\n?(?:[ \t]*[>＞].*\n?)+)"
+    r"|^[ \t]*[>＞](?![\d=_.<]).*\n?",
+    re.MULTILINE,
+)
+_HAS_QUOTED_LINE = re.compile(r"\n[ \t]*[>＞]")
 _QUOTE_MARKS = re.compile(r"^[ \t>＞]+", re.MULTILINE)
 # "On 5 May, X wrote:". Its date or address tells it from a sentence of the message itself.
 _ATTRIBUTION = re.compile(
     r"(?:\bOn (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|\d)"
+    r"(?=.{0,40}?(?:\d{3}|[:/.]\d|\d[ \w]{0,10},))"
     r"(?:(?!\bOn ).){0,150}?\n?.{0,60}?\bwrote:"
     r"|[在于於] ?\d{4}[-/年].{0,150}?[写寫]道[:：]"
     r"|^.{0,80}@.{0,100}?(?:\bwrote:|[写寫]道[:：])"
@@ -23,11 +31,11 @@ _FIELD = "From|Sent|Date|To|Cc|Reply-To|[发發寄]件[人者]|[发發]送[时�
 _SUBJECT = "Subject|主[题題旨]"
 # Mail headers name a sender and then a date or a subject, which "From: London / To: Paris" lacks.
 _HEADERS = re.compile(
-    rf"^(?:From|[发發寄]件[人者])[:：].*\n(?:(?:{_FIELD})[:：].*\n){{0,6}}"
-    rf"(?:(?:{_SUBJECT})[:：]|(?:Sent|[发發]送[时時][间間])[:：].*)",
+    rf"^\*{{0,2}}(?:From|[发發寄]件[人者])[:：].*\n(?:\*{{0,2}}(?:{_FIELD})[:：].*\n){{0,6}}"
+    rf"\*{{0,2}}(?:(?:{_SUBJECT})[:：]|(?:Sent|[发發]送[时時][间間])[:：].*)",
     re.MULTILINE,
 )
-_HEADER_LINE = re.compile(rf"^(?:(?:{_FIELD})[:：].*|(?:{_SUBJECT})[:：])", re.MULTILINE)
+_HEADER_LINE = re.compile(rf"^\*{{0,2}}(?:(?:{_FIELD})[:：].*|(?:{_SUBJECT})[:：])", re.MULTILINE)
 _HAS_WORD = re.compile(r"[^\W_]")
 
 
@@ -38,8 +46,8 @@ def without_quotes(text: str) -> str:
     'Still broken.'
     """
     own = _before_quotation(text)
-    if ">" in own or "＞" in own:
-        own = _QUOTED_LINE.sub("", own)
+    if (">" in own or "＞" in own) and _HAS_QUOTED_LINE.search(f"\n{own}"):
+        own = _QUOTED_LINES.sub(r"\g<shown>", own)
     if own != text and not _HAS_WORD.search(own):
         own = _ORIGINAL.sub("", _ATTRIBUTION.sub("", text))
         own = _QUOTE_MARKS.sub("", own) if _HAS_WORD.search(own) else own
