@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
+_IDLE_SECONDS = 1.0
+
 
 def full_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """For items that are all there already."""
@@ -17,7 +19,10 @@ def full_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def ready_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """For a pipe: each batch holds what has arrived, be it a single item."""
+    """For a pipe: each batch holds what has arrived, be it a single item.
+
+    While nothing arrives, an empty batch each second lets the caller do what is due.
+    """
     arrived: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(maxsize=size)
 
     def read() -> None:
@@ -31,7 +36,14 @@ def ready_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
     threading.Thread(target=read, name="pipe reader", daemon=True).start()
     batch: list[Item] = []
-    while isinstance(entry := arrived.get(), tuple):
+    while True:
+        try:
+            entry = arrived.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            yield []
+            continue
+        if not isinstance(entry, tuple):
+            break
         batch.append(entry[0])
         if len(batch) == size or arrived.empty():
             yield batch

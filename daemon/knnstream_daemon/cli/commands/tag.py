@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -65,15 +66,19 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
     from knnstream_daemon.operations.snapshotter import Snapshotter
     from knnstream_daemon.stores import open_store
 
-    with open_store(config.state) as store:
+    with open_store(config.state) as store, ExitStack() as on_exit:
         replica = open_for_teaching(store, config)
         pipeline = Pipeline(
             replica, explain=explain or config.messages.explain, memory=store.recent
         )
         snapshots = Snapshotter(store, replica, config.state)
+        on_exit.callback(snapshots.save)  # Also after Ctrl-C, or forgotten texts would stay.
         separator = replica.model.settings.separator
         corrections = reused_ids = 0
         for messages in _batches(source, separator, replica.model.taxonomy.members):
+            snapshots.poll()
+            if not messages:
+                continue
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
             if explain:
@@ -85,8 +90,6 @@ def _tag_and_learn(source: FileInput, config: Config, explain: bool) -> None:
             for category in outcome.births:
                 say(f"New category {category.label}: {' '.join(category.keywords)}")
             keep_index_current(store, replica)
-            snapshots.poll()
-        snapshots.save()
     if corrections:  # They give no result, so nothing else shows that they were taken.
         say(f"Applied {counted(corrections, 'correction')}.")
     if reused_ids:
