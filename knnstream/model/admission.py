@@ -1,19 +1,16 @@
 """Whether a model may be taught an example or a label, and if not, why."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Learn, Relabel
 from knnstream.labels import discovered_name, lineage, trim_label, visible
 from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
+from knnstream.model.contents import Contents
 from knnstream.settings import ModelSettings
 
-if TYPE_CHECKING:
-    from knnstream.model.model import Model
 
-
-def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> None:
+def check(model: Contents, event: Learn | Relabel, pending: Collection[str]) -> None:
     if not event.id:
         raise InputError("id is empty")
     if isinstance(event, Learn):
@@ -27,12 +24,12 @@ def check(model: "Model", event: Learn | Relabel, pending: Collection[str]) -> N
     check_labels(model, [model.resolve(label) for label in event.labels], pending)
 
 
-def _has_text(model: "Model", event: Relabel) -> bool:
+def _has_text(model: Contents, event: Relabel) -> bool:
     carried = bool(event.text or event.title) and not model.is_forgotten(event.id)
     return carried or event.id in model.examples or model.is_clustered(event.id)
 
 
-def check_labels(model: "Model", labels: Sequence[str], pending: Collection[str] = ()) -> None:
+def check_labels(model: Contents, labels: Sequence[str], pending: Collection[str] = ()) -> None:
     if not 0 < len(labels) <= MAX_LABELS_PER_EXAMPLE:
         raise InputError(f"an example needs from 1 to {MAX_LABELS_PER_EXAMPLE} labels")
     existing = model.taxonomy.members

@@ -2,19 +2,16 @@
 
 import contextlib
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Move
 from knnstream.labels import clean_label, discovered_name, moved
 from knnstream.model.admission import check_labels, check_name
-
-if TYPE_CHECKING:
-    from knnstream.model.model import Model
+from knnstream.model.contents import Contents
 
 
 def plan(
-    model: "Model", source: str, target: str, token: str, leave_out: Collection[str], merging: bool
+    model: Contents, source: str, target: str, token: str, leave_out: Collection[str], merging: bool
 ) -> Move | Adopt:
     """A rename wants a target that is free, and a merge one that exists."""
     separator, catalog = model.settings.separator, model.catalog
@@ -39,7 +36,7 @@ def plan(
     return event
 
 
-def check(model: "Model", event: Curation) -> None:
+def check(model: Contents, event: Curation) -> None:
     catalog = model.catalog
     if isinstance(event, Delete):
         if not catalog.discovered(event.label):
@@ -62,7 +59,7 @@ def check(model: "Model", event: Curation) -> None:
             check_name(model.settings, target)
 
 
-def apply(model: "Model", event: Curation) -> None:
+def apply(model: Contents, event: Curation) -> None:
     cluster = model.catalog.discovered(event.label if isinstance(event, Delete) else event.source)
     match event:
         case Move() if cluster and (target := model.catalog.discovered(event.target)):
@@ -85,7 +82,7 @@ def apply(model: "Model", event: Curation) -> None:
             _delete(model, event.label)
 
 
-def respell(model: "Model") -> None:
+def respell(model: Contents) -> None:
     """After the separator became `>`, make `a > b` the `a>b` that messages will now carry."""
     separator, taxonomy = model.settings.separator, model.taxonomy
 
@@ -100,7 +97,7 @@ def respell(model: "Model") -> None:
     taxonomy.aliases = {cleaned(alias): cleaned(goal) for alias, goal in taxonomy.aliases.items()}
 
 
-def _untaught(model: "Model", event: Adopt) -> list[Document]:
+def _untaught(model: Contents, event: Adopt) -> list[Document]:
     """A label or a forget that overtook the adoption stands."""
     return [
         member
@@ -110,7 +107,7 @@ def _untaught(model: "Model", event: Adopt) -> list[Document]:
     ]
 
 
-def _move(model: "Model", event: Move) -> None:
+def _move(model: Contents, event: Move) -> None:
     taxonomy, moves = model.taxonomy, _moves(model, event)
     for old, new in moves.items():
         _move_examples(model, old, new)
@@ -123,7 +120,7 @@ def _move(model: "Model", event: Move) -> None:
     model.discovery.move_parents(event.source, event.target)
 
 
-def _move_examples(model: "Model", old: str, new: str) -> None:
+def _move_examples(model: Contents, old: str, new: str) -> None:
     if new in model.taxonomy.members:
         model.replace_labels(
             {
@@ -132,16 +129,14 @@ def _move_examples(model: "Model", old: str, new: str) -> None:
             }
         )
     else:
-        model.taxonomy.rename(old, new)
-        if model.has_engine:
-            model.engine.rename(old, new)
+        model.rename_label(old, new)
 
 
-def _delete(model: "Model", label: str) -> None:
+def _delete(model: Contents, label: str) -> None:
     doomed = set(model.catalog.taught(label))
     kept = {
         member.id: [each for each in model.examples[member.id].labels if each not in doomed]
-        for member in model.members(label)
+        for member in model.catalog.members(label)
     }
     model.replace_labels({id: labels for id, labels in kept.items() if labels})
     for id, labels in kept.items():
@@ -151,7 +146,7 @@ def _delete(model: "Model", label: str) -> None:
     model.discovery.move_parents(label, None)
 
 
-def _moves(model: "Model", event: Move) -> dict[str, str]:
+def _moves(model: Contents, event: Move) -> dict[str, str]:
     """The new label of each category in the subtree, ordered so that none moves twice."""
     labels, separator = model.catalog.taught(event.source), model.settings.separator
     labels.sort(key=len)

@@ -12,7 +12,8 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.cli.terminal import progress, say
 
 if TYPE_CHECKING:
-    from knnstream.model.model import Model, Progress
+    from knnstream.model.contents import Progress
+    from knnstream.model.model import Model
     from knnstream_daemon.config.schema import Config
     from knnstream_daemon.stores import Store
 

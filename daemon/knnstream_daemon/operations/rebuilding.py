@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.errors import KnnstreamError
-from knnstream.model.model import Progress
+from knnstream.model.contents import Progress
 from knnstream.state.replica import Replica
 from knnstream_daemon.stores.interface import Manifest
 from knnstream_daemon.stores.store import Store

@@ -1,0 +1,109 @@
+"""What each event does to a model."""
+
+import contextlib
+from collections.abc import Collection, Iterable
+
+from knnstream.engine.traffic import Sketch
+from knnstream.errors import InputError
+from knnstream.events import (
+    Adopt,
+    Compact,
+    Configure,
+    Curation,
+    Delete,
+    Document,
+    Event,
+    Forget,
+    Learn,
+    Move,
+    Observe,
+    Relabel,
+    Sample,
+)
+from knnstream.model import admission, curation
+from knnstream.model.contents import Contents
+from knnstream.model.records import (
+    restore_settings,
+)
+from knnstream.results import Placement
+
+
+def apply(model: Contents, events: Iterable[Event]) -> list[Placement]:
+    """Return a placement for each Observe. Skip events that no longer make sense."""
+    placements = []
+    for event in events:
+        if isinstance(event, Observe):
+            placements.append(_observe(model, event))
+        elif not model.forgotten.is_late_copy(event):
+            with contextlib.suppress(InputError):
+                _apply(model, event)
+    if model.has_engine:
+        model.engine.flush()
+    return placements
+
+
+def check(model: Contents, event: Event, pending: Collection[str] = ()) -> None:
+    """Say why the event would be skipped. `pending` holds labels that are yet to be applied."""
+    if isinstance(event, Learn | Relabel):
+        admission.check(model, event, pending)
+    elif isinstance(event, Curation):
+        curation.check(model, event)
+
+
+def _apply(model: Contents, event: Event) -> None:
+    if isinstance(event, Configure):
+        return _configure(model, event)
+    if isinstance(event, Compact):
+        model.engine_fits = False
+        return None
+    if isinstance(event, Sample):
+        return _sample(model, event)
+    if isinstance(event, Curation):
+        if event.token in model.tokens:
+            return None
+        model.tokens.add(event.token)
+    check(model, event)
+    model.version += 1
+    match event:
+        case Learn():
+            model.store(event, map(model.resolve, event.labels), event.keeps_unrelated)
+        case Relabel():
+            model.store(_stored(model, event), [model.resolve(label) for label in event.labels])
+        case Forget():
+            model.discovery.release(event.id)
+            displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
+            for id in (event.id, *displaced):
+                model.remove(id)
+            model.forgotten.add(event)
+            model.unsample(event.id)
+        case Move() | Adopt() | Delete():
+            curation.apply(model, event)
+    return None
+
+
+def _observe(model: Contents, event: Observe) -> Placement:
+    # A forget or a label may have overtaken its text on another partition.
+    is_taught = event.id in model.examples and not model.is_taken(event)
+    if event.id in model.forgotten or is_taught or not event.words:
+        return model.discovery.look_up(event)
+    return model.discovery.observe(event)
+
+
+def _sample(model: Contents, event: Sample) -> None:
+    if model.has_engine:
+        buckets = b"" if event.id in model.forgotten else event.buckets
+        model.engine.sample(event.id, Sketch(buckets, event.clauses))
+
+
+def _stored(model: Contents, event: Relabel) -> Document:
+    if model.is_clustered(event.id):
+        return model.clustered_text(event.id)
+    found = model.examples.get(event.id) or event
+    return Document(event.id, found.text, found.title)
+
+
+def _configure(model: Contents, event: Configure) -> None:
+    separator = model.settings.separator
+    model.change_settings(restore_settings(event.settings))
+    if separator != model.settings.separator:
+        curation.respell(model)

@@ -1,0 +1,188 @@
+"""What a model holds, and the small steps that events are made of.
+
+Each step keeps the examples, the novel clusters and the engine in agreement with each other.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import structs
+
+from knnstream.engine.engine import Engine
+from knnstream.engine.fingerprint import fingerprint, index_settings
+from knnstream.events import (
+    Document,
+    Learn,
+)
+from knnstream.model.catalog import Catalog
+from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
+from knnstream.model.forgotten import ForgottenIds
+from knnstream.model.frozen import Frozen
+from knnstream.model.recent import Recent
+from knnstream.model.records import (
+    DiscoveryRecord,
+    ModelRecord,
+    copy_as,
+    record_settings,
+    restore_settings,
+)
+from knnstream.model.reused_ids import Text, displaced_id, is_edit
+from knnstream.model.taxonomy import Taxonomy
+from knnstream.settings import ModelSettings
+
+_TOKENS = 1000  # How many of the latest curation events are remembered.
+_REBUILD_STEP = 64  # Examples between two reports of progress.
+_MOST_PRACTICE = 20_000
+
+# Is told how many examples have been indexed, and how many there are.
+Progress = Callable[[int, int], None]
+
+
+class Contents:
+    """The examples, categories and novel texts, and an engine that is derived from the examples.
+
+    Events need no engine, so one that another version saved is not rebuilt until it is used.
+    After a change of the index's settings the old engine goes on, until `rebuild` is called.
+    """
+
+    def __init__(self, record: ModelRecord) -> None:
+        self.settings, self.version = restore_settings(record.settings), record.version
+        self.taxonomy = Taxonomy(record.examples, record.aliases)
+        saved = copy_as(SavedDiscovery, record.discovery)
+        self.discovery = Discovery(self.settings, self.taxonomy, saved)
+        self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at)
+        self.tokens = Recent(_TOKENS, record.tokens)  # of the curation events that were applied
+        self.engine_fits = False  # Whether there is an engine, built for the present settings.
+        self._engine: Engine | None = None
+        self._engine_settings = self.settings
+
+    @property
+    def examples(self) -> Mapping[str, Learn]:
+        return self.taxonomy.examples
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine or self.rebuild()
+
+    @property
+    def has_engine(self) -> bool:
+        return self._engine is not None
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(self.taxonomy, self.discovery)
+
+    def resolve(self, label: str) -> str:
+        return self.taxonomy.resolve(label, self.settings.separator)
+
+    def is_taken(self, text: Text) -> bool:
+        """Whether an example with an unrelated text has this text's id."""
+        return text.id in self.examples and not is_edit(self.examples[text.id], text)
+
+    def is_clustered(self, id: str) -> bool:
+        return id in self.discovery.clusters.by_member
+
+    def is_forgotten(self, id: str) -> bool:
+        return id in self.forgotten
+
+    def clustered_text(self, id: str) -> Document:
+        member = self.discovery.member(id)
+        return Document(id, member.text, member.title)
+
+    def store(
+        self, document: Document | Learn, labels: Iterable[str], keep_unrelated: bool = True
+    ) -> None:
+        """Add or replace an example."""
+        example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
+        if keep_unrelated and self.is_taken(example):
+            self._displace(example)
+        is_new = example.id not in self.examples
+        if self.is_clustered(example.id) and (
+            is_new or is_edit(self.clustered_text(example.id), example)
+        ):
+            self.discovery.release(example.id)
+        if not is_new:
+            self.taxonomy.remove(example.id)
+        self.forgotten.discard(example.id)
+        self.taxonomy.add(example)
+        if self._engine:
+            self._engine.learn(example)
+        self._evict(refit=False)
+
+    def replace_labels(self, labels_by_id: Mapping[str, Iterable[str]]) -> None:
+        """Relabel examples for curation, which must not make one copy of a text the latest."""
+        for example in self.taxonomy.relabel(labels_by_id):
+            if self._engine:
+                self._engine.relabel(example)
+
+    def rename_label(self, old: str, new: str) -> None:
+        """Give one category a label that no example has."""
+        self.taxonomy.rename(old, new)
+        if self._engine:
+            self._engine.rename(old, new)
+
+    def remove(self, id: str, refit: bool = True) -> None:
+        if id in self.examples:
+            self.taxonomy.remove(id)
+            if self._engine:
+                self._engine.forget(id, refit)
+
+    def unsample(self, id: str) -> None:
+        if self._engine:
+            self._engine.unsample(id)
+
+    def change_settings(self, settings: ModelSettings) -> None:
+        self.settings = self.discovery.settings = settings
+        if index_settings(settings) != index_settings(self._engine_settings):
+            self.engine_fits = False
+        self._evict(refit=True)
+
+    def _evict(self, refit: bool) -> None:
+        while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
+            self.remove(self.taxonomy.oldest_of_largest(), refit)
+
+    def rebuild(self, progress: Progress | None = None) -> Engine:
+        """Derive a new engine from the examples, in their order."""
+        self._engine, self.engine_fits = None, False
+        engine, total = Engine(self.settings, self.examples), len(self.examples)
+        for done, example in enumerate(self.examples.values()):
+            if progress and done % _REBUILD_STEP == 0:
+                engine.flush()
+                progress(done, total)
+            engine.learn(example)
+        # After one pass in a skewed order, the vectors lean towards its end.
+        for _ in range(min(total, _MOST_PRACTICE) // _REBUILD_STEP):
+            engine.practise(_REBUILD_STEP)
+            if progress:
+                progress(total - 1, total)
+        engine.flush()
+        if progress:
+            progress(total, total)
+        self._use(engine)
+        return engine
+
+    def _use(self, engine: Engine) -> None:
+        self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True
+
+    def _displace(self, newcomer: Learn) -> None:
+        """Keep the example that has the newcomer's id under another id."""
+        earlier = self.examples[newcomer.id]
+        latest = next(reversed(self.taxonomy.copies(earlier.id)))
+        self.remove(earlier.id)
+        self.remove(displaced_id(newcomer))  # It may be taking its id back.
+        self.store(structs.replace(earlier, id=displaced_id(earlier)), earlier.labels)
+        if latest != earlier.id and (later := self.examples.get(latest)):
+            self.store(later, later.labels)  # Its label must stay the latest of this text.
+
+    def _view(self) -> Frozen:
+        record = ModelRecord(
+            settings=record_settings(self.settings),
+            built_with=fingerprint(self._engine_settings) if self._engine else "",
+            version=self.version,
+            examples=list(self.examples.values()),
+            aliases=dict(self.taxonomy.aliases),
+            discovery=copy_as(DiscoveryRecord, self.discovery.saved()),
+            forgotten=list(self.forgotten.ids),
+            forgotten_at=dict(self.forgotten.times),
+            tokens=list(self.tokens),
+        )
+        return Frozen(record, self._engine.save() if self._engine else {})
