@@ -69,7 +69,7 @@ def five_examples(data: Data) -> None:
             rows = [each for each in test if each.labels == label]
             classifier = taught(others[:-3000])
             full = Classifier()
-            full.model = Model.thaw(classifier.model.freeze())
+            full.model = Model.from_saved(classifier.model.saved())
             teach(full, others[-3000:] + five)
             teach(classifier, five + others[-3000:])
             recalls.append([_recall(full, rows), _recall(classifier, rows)])

@@ -21,7 +21,7 @@ def strategies(data: corpora.Data) -> None:
         whole.apply(train)
         accuracies = []
         for unwanted in ([], *(surplus(train, whole.settings, keep, by) for by in STRATEGIES)):
-            model = Model.thaw(whole.freeze())
+            model = Model.from_saved(whole.saved())
             model.apply(Forget(example.id) for example in unwanted)
             accuracies.append(corpora.percent(corpora.best_is_right(model.tag(documents), test)))
         corpora.row(corpus, keep, *accuracies)

@@ -50,9 +50,9 @@ class Classifier:
     def __getstate__(self) -> tuple[bytes, int]:
         """A pickle or a copy holds a snapshot, and so shares nothing with the original."""
         with self._lock:
-            frozen = self.model.freeze()
+            saved = self.model.saved()
         snapshot = io.BytesIO()
-        write_snapshot(frozen, snapshot)
+        write_snapshot(saved, snapshot)
         return snapshot.getvalue(), self._memory.limit
 
     def __setstate__(self, state: tuple[bytes, int]) -> None:
@@ -169,9 +169,9 @@ class Classifier:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that only its owner may read. A failure leaves `path` as it was."""
         with self._lock:
-            frozen = self.model.freeze()
+            saved = self.model.saved()
         with atomic_write(path) as file:
-            write_snapshot(frozen, file)
+            write_snapshot(saved, file)
 
     @classmethod
     def load(

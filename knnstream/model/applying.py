@@ -22,9 +22,7 @@ from knnstream.events import (
 )
 from knnstream.model import admission, curation
 from knnstream.model.contents import Contents
-from knnstream.model.records import (
-    restore_settings,
-)
+from knnstream.model.records import restore_settings
 from knnstream.results import Placement
 
 

@@ -16,7 +16,6 @@ from knnstream.events import (
 from knnstream.model.catalog import Catalog
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.forgotten import ForgottenIds
-from knnstream.model.frozen import Frozen
 from knnstream.model.recent import Recent
 from knnstream.model.records import (
     DiscoveryRecord,
@@ -26,6 +25,7 @@ from knnstream.model.records import (
     restore_settings,
 )
 from knnstream.model.reused_ids import Text, displaced_id, is_edit
+from knnstream.model.saved import SavedModel
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
 
@@ -173,7 +173,7 @@ class Contents:
         if latest != earlier.id and (later := self.examples.get(latest)):
             self.store(later, later.labels)  # Its label must stay the latest of this text.
 
-    def _view(self) -> Frozen:
+    def _view(self) -> SavedModel:
         record = ModelRecord(
             settings=record_settings(self.settings),
             built_with=fingerprint(self._engine_settings) if self._engine else "",
@@ -185,4 +185,4 @@ class Contents:
             forgotten_at=dict(self.forgotten.times),
             tokens=list(self.tokens),
         )
-        return Frozen(record, self._engine.save() if self._engine else {})
+        return SavedModel(record, self._engine.save() if self._engine else {})

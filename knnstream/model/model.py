@@ -24,11 +24,11 @@ from knnstream.events import (
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observation
-from knnstream.model.frozen import Frozen, has_usable_engine
 from knnstream.model.records import (
     ModelRecord,
     record_settings,
 )
+from knnstream.model.saved import SavedModel, has_usable_engine
 from knnstream.results import Category, Conflict, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 
@@ -42,19 +42,19 @@ class Model(Contents):
         self.rebuild()
 
     @classmethod
-    def thaw(cls, frozen: Frozen) -> Self:
-        """The model takes over the frozen copy, which is of no further use."""
+    def from_saved(cls, saved: SavedModel) -> Self:
+        """The model takes over the saved copy, which is of no further use."""
         model = cls.__new__(cls)
-        Contents.__init__(model, frozen.record)
+        Contents.__init__(model, saved.record)
         model.answer_with({})
-        if has_usable_engine(frozen.record):
-            model._use(Engine(model.settings, model.examples, frozen.engine))
+        if has_usable_engine(saved.record):
+            model._use(Engine(model.settings, model.examples, saved.engine))
         return model
 
-    def freeze(self) -> Frozen:
+    def saved(self) -> SavedModel:
         """A copy that later events leave alone."""
         view = self._view()
-        return Frozen(view.record, {name: copy(part) for name, part in view.engine.items()})
+        return SavedModel(view.record, {name: copy(part) for name, part in view.engine.items()})
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""

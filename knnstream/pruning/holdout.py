@@ -24,7 +24,7 @@ class Holdout:
 
     def accuracy(self, without: Iterable[Learn] = ()) -> float:
         """How often the best candidate is right on `test` once these examples are forgotten."""
-        model = Model.thaw(self._model.freeze())
+        model = Model.from_saved(self._model.saved())
         model.apply(Forget(example.id) for example in without)
         results = model.tag([Document(each.id, each.text, each.title) for each in self.test])
         pairs = zip(self.test, results, strict=True)

@@ -66,7 +66,7 @@ class _Stamp(Struct):
     format: int = 1  # Entries of format 1 do not name it.
 
 
-class RecordReader:
+class RecordDecoder:
     """Decodes the records of one state. Raises SnapshotError, or msgspec's DecodeError."""
 
     def __init__(self) -> None:

@@ -13,10 +13,10 @@ from typing import Protocol
 import msgspec
 
 from knnstream.errors import SnapshotError
-from knnstream.model.frozen import Frozen, has_usable_engine
 from knnstream.model.model import Model
 from knnstream.model.records import FORMAT
-from knnstream.state.migrations import RecordReader, check_format
+from knnstream.model.saved import SavedModel, has_usable_engine
+from knnstream.state.migrations import RecordDecoder, check_format
 
 _MAGIC = b"knnstream\0"
 _VERSION = struct.Struct("<H")
@@ -38,9 +38,9 @@ def is_snapshot(file: Reader) -> bool:
     return file.read(len(_MAGIC)) == _MAGIC
 
 
-def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> None:
+def write_snapshot(saved: SavedModel, file: Writer, attachment: bytes = b"") -> None:
     file.write(_MAGIC + _VERSION.pack(FORMAT))
-    for name, content in [("attachment", attachment), *frozen.sections(), ("end", b"")]:
+    for name, content in [("attachment", attachment), *saved.sections(), ("end", b"")]:
         header = _HEADER.pack(name.encode(), len(content))
         file.write(header + _CHECKSUM.pack(zlib.crc32(header)))
         checksum = 0
@@ -51,7 +51,7 @@ def write_snapshot(frozen: Frozen, file: Writer, attachment: bytes = b"") -> Non
         file.write(_CHECKSUM.pack(checksum))
 
 
-def read_snapshot(file: Reader, records: RecordReader | None = None) -> tuple[Model, bytes]:
+def read_snapshot(file: Reader, records: RecordDecoder | None = None) -> tuple[Model, bytes]:
     """Return the model and the attachment. `records` is the reader of the journal that follows."""
     if not is_snapshot(file):
         raise SnapshotError("this is not a knnstream snapshot")
@@ -61,11 +61,11 @@ def read_snapshot(file: Reader, records: RecordReader | None = None) -> tuple[Mo
     durable = dict(islice(sections, 2))
     try:
         attachment = bytes(durable["attachment"])
-        record = (records or RecordReader()).model(durable.pop("data"), format)
+        record = (records or RecordDecoder()).model(durable.pop("data"), format)
         usable = has_usable_engine(record)
     except (KeyError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from None
-    return Model.thaw(Frozen(record, dict(sections) if usable else {})), attachment
+    return Model.from_saved(SavedModel(record, dict(sections) if usable else {})), attachment
 
 
 def _read_section(file: Reader) -> tuple[str, bytearray]:

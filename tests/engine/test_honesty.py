@@ -164,4 +164,4 @@ def test_a_forget_reaches_the_sample_of_the_traffic():
     assert classifier.model.holds("private")
     assert classifier.forget("private")
     assert not classifier.model.engine.arrays.traffic.any()
-    assert b"private" not in classifier.model.freeze().engine["traffic"]
+    assert b"private" not in classifier.model.saved().engine["traffic"]

@@ -42,7 +42,7 @@ def test_any_history_leaves_a_sound_index_that_survives_saving(seed, engine):
     for event in events[:500]:
         stepwise.apply([event])
     file = io.BytesIO()
-    write_snapshot(stepwise.freeze(), file)
+    write_snapshot(stepwise.saved(), file)
     loaded, _ = read_snapshot(io.BytesIO(file.getvalue()))
     assert loaded.tag(PROBES, explain=True) == stepwise.tag(PROBES, explain=True)
     loaded.apply(events[500:])
@@ -85,7 +85,7 @@ def test_memory_is_flat_under_endless_replacing():
     sizes = []
     for seed in range(4):
         model.apply(random_events(seed, 2500))
-        sizes.append(sum(len(each) for each in model.freeze().engine.values()))
+        sizes.append(sum(len(each) for each in model.saved().engine.values()))
     assert sizes[-1] < 1.1 * sizes[1]
 
 
@@ -135,7 +135,7 @@ def test_a_loaded_model_has_room_for_a_cluster_in_a_reused_slot():
         Learn(str(number), f"one and the same text {number}", ("old",)) for number in range(6)
     )
     model.apply([Learn("apart", "nothing in common", ("old",))])
-    loaded = Model.thaw(model.freeze())
+    loaded = Model.from_saved(model.saved())
     for each in (model, loaded):
         each.apply([Learn("0", "quite another topic", ("old",))])
     arrays = loaded.engine.arrays

@@ -3,25 +3,25 @@
 from msgspec import msgpack
 
 from knnstream.messages.parser import Parser
-from knnstream.model.frozen import Frozen
 from knnstream.model.model import Model
+from knnstream.model.saved import SavedModel
 from knnstream.pipeline.importing import ImportPlan
-from knnstream.state.migrations import RecordReader
+from knnstream.state.migrations import RecordDecoder
 from tests.texts import discover, starter, topic_texts
 
 
 def test_a_category_that_was_deleted_in_format_1_loses_its_texts_and_stays_quiet():
     classifier = starter()
     discover(classifier, "lottery")
-    stored = msgpack.decode(msgpack.encode(classifier.model.freeze().record))
+    stored = msgpack.decode(msgpack.encode(classifier.model.saved().record))
     for cluster in stored["discovery"]["clusters"]:
         if cluster["name"]:
             cluster.update(name="", rejected=True)
             texts = [member["text"] for member in cluster["members"]]
-    record = RecordReader().model(msgpack.encode(stored | {"built_with": ""}), format=1)
+    record = RecordDecoder().model(msgpack.encode(stored | {"built_with": ""}), format=1)
     assert not [text for text in texts if text.encode() in msgpack.encode(record)]
 
-    classifier.model = Model.thaw(Frozen(record, {}))
+    classifier.model = Model.from_saved(SavedModel(record, {}))
     results = classifier.observe_many(topic_texts("lottery", 40, seed=1))
     assert {result.status for result in results} == {"unknown"}
 

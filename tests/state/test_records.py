@@ -6,24 +6,24 @@ import pytest
 from msgspec import structs
 
 from knnstream.events import Configure, Forget, Learn, Relabel
-from knnstream.model.frozen import Frozen
 from knnstream.model.model import Model
+from knnstream.model.saved import SavedModel
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from tests.texts import discover, starter
 
 
-def reopened(frozen):
+def reopened(saved):
     file = io.BytesIO()
-    write_snapshot(frozen, file)
+    write_snapshot(saved, file)
     return read_snapshot(io.BytesIO(file.getvalue()))[0]
 
 
 def test_a_retired_setting_is_dropped_and_a_new_one_gets_its_default():
     model = starter(margin=0.2).model
-    record, engine = model.freeze()
+    record, engine = model.saved()
     settings = record.settings | {"retired": 1, "index": record.settings["index"] | {"retired": 2}}
     del settings["multi_label"]
-    opened = reopened(Frozen(structs.replace(record, settings=settings), engine))
+    opened = reopened(SavedModel(structs.replace(record, settings=settings), engine))
     assert (opened.settings, opened.examples) == (model.settings, model.examples)
 
     opened.apply([Configure(settings | {"margin": 0.1})])
@@ -32,9 +32,9 @@ def test_a_retired_setting_is_dropped_and_a_new_one_gets_its_default():
 
 def test_the_engine_of_another_version_is_dropped_unread():
     model = starter().model
-    record = structs.replace(model.freeze().record, built_with="another version")
+    record = structs.replace(model.saved().record, built_with="another version")
     file = io.BytesIO()
-    write_snapshot(Frozen(record, {"slots": bytes(100_000)}), file)
+    write_snapshot(SavedModel(record, {"slots": bytes(100_000)}), file)
     file.seek(0)
     opened, _ = read_snapshot(file)
     opened.rebuild()
@@ -47,14 +47,14 @@ def test_examples_are_stored_as_they_were_last_taught():
     model.apply([Learn(id, f"text {id}", (f"label {id}",)) for id in "abcd"])
     model.apply([Relabel("b", ("label c",)), Learn("a", "edited", ("label a",))])
     model.apply([model.rename("label d", "renamed", "token")])
-    assert list(reopened(model.freeze()).examples) == ["c", "d", "b", "a"]
+    assert list(reopened(model.saved()).examples) == ["c", "d", "b", "a"]
 
 
 def test_every_field_of_a_novel_cluster_is_stored():
     classifier = starter()
     discover(classifier, "kept")
     classifier.delete(discover(classifier, "deleted"))
-    assert reopened(classifier.model.freeze()).discovery.saved() == (
+    assert reopened(classifier.model.saved()).discovery.saved() == (
         classifier.model.discovery.saved()
     )
 

@@ -11,7 +11,7 @@ from tests.texts import discover, starter, topic_texts
 @pytest.fixture(scope="module")
 def saved():
     file = io.BytesIO()
-    write_snapshot(starter().model.freeze(), file, b"position")
+    write_snapshot(starter().model.saved(), file, b"position")
     return file.getvalue()
 
 
@@ -35,13 +35,13 @@ def test_a_newer_format_is_refused(saved):
         read_snapshot(io.BytesIO(saved[:10] + bytes([99]) + saved[11:]))
 
 
-def test_a_frozen_model_ignores_later_events():
+def test_a_saved_model_ignores_later_events():
     classifier = starter()
     label = discover(classifier, "new")
-    digest, frozen = classifier.model.digest(), classifier.model.freeze()
+    digest, saved = classifier.model.digest(), classifier.model.saved()
     classifier.rename(label, "named")
     file = io.BytesIO()
-    write_snapshot(frozen, file)
+    write_snapshot(saved, file)
     assert read_snapshot(io.BytesIO(file.getvalue()))[0].digest() == digest
 
 

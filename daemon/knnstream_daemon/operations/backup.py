@@ -16,7 +16,7 @@ from knnstream.state.snapshot import is_snapshot, read_snapshot, write_snapshot
 def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
     check_target(path, overwrite)
     with atomic_write(path) as file:
-        write_snapshot(replica.model.freeze(), file, msgspec.json.encode(replica.checkpoint()))
+        write_snapshot(replica.model.saved(), file, msgspec.json.encode(replica.checkpoint()))
 
 
 def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:

@@ -22,7 +22,7 @@ from knnstream.errors import (
 from knnstream.model.model import Model
 from knnstream.model.records import FORMAT
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
-from knnstream.state.migrations import RecordReader
+from knnstream.state.migrations import RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
@@ -39,7 +39,7 @@ class Store(StoreInterface):
     def __init__(self, name: str, recent: RecentMessages) -> None:
         self.name = name
         self.recent = recent
-        self._records = RecordReader()
+        self._records = RecordDecoder()
 
     def __enter__(self) -> Self:
         return self
@@ -145,14 +145,14 @@ class Store(StoreInterface):
         replacing = mode == "replace"
         if not self._take_lease(token, steal=replacing, erases=erases or replacing):
             return None
-        frozen = model.freeze()
+        saved = model.saved()
 
         def upload() -> bool:
             chunks = ChunkWriter(partial(self._put, token))
             try:
-                write_snapshot(frozen, chunks, msgspec.json.encode(checkpoint))
+                write_snapshot(saved, chunks, msgspec.json.encode(checkpoint))
                 chunks.finish()
-                built_with = frozen.record.built_with
+                built_with = saved.record.built_with
                 manifest = Manifest(token, chunks.count, chunks.size, time.time(), built_with)
                 return self._commit_snapshot(manifest, checkpoint, mode)
             except _Superseded:

@@ -57,7 +57,8 @@ def _copies_of_state(configs: Configs) -> list[Model]:
 
     with open_store(configs[0][1].state) as store:
         model = open_replica(store).model
-    stored, models = model.settings, [*(Model.thaw(model.freeze()) for _ in configs[1:]), model]
+    stored = model.settings
+    models = [*(Model.from_saved(model.saved()) for _ in configs[1:]), model]
     in_full = [ModelSettings().updated(config.model) for _, config in configs]
     unmet = [{each.key for each in state_differences(stored, full)} for full in in_full]
     for (path, config), copy, full, own in zip(configs, models, in_full, unmet, strict=True):

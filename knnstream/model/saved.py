@@ -10,7 +10,7 @@ from knnstream.engine.fingerprint import fingerprint
 from knnstream.model.records import ModelRecord, restore_settings
 
 
-class Frozen(NamedTuple):
+class SavedModel(NamedTuple):
     """`engine` holds the engine's saved parts: named runs of bytes that only it can read."""
 
     record: ModelRecord
@@ -24,7 +24,7 @@ class Frozen(NamedTuple):
     def digest(self) -> str:
         """Leaves out clock times, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        timeless = Frozen(structs.replace(self.record, forgotten_at={}), self.engine)
+        timeless = SavedModel(structs.replace(self.record, forgotten_at={}), self.engine)
         for _, content in timeless.sections():
             total.update(content)
         return total.hexdigest()[:16]
