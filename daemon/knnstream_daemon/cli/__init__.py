@@ -1,11 +1,11 @@
-"""The `knnstream` command.
+"""The `knnstream` command, and the list of its subcommands.
 
 Command modules import the model, Kafka and Redis inside their functions, so that --help is quick.
 """
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated
 
@@ -13,14 +13,13 @@ import typer
 
 from knnstream.errors import KnnstreamError
 from knnstream_daemon.cli.commands import categories, dead_letters, examples, state
-from knnstream_daemon.cli.commands.configure import configure
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
-from knnstream_daemon.cli.commands.prune import prune
 from knnstream_daemon.cli.commands.replay.command import replay
 from knnstream_daemon.cli.commands.run import run
 from knnstream_daemon.cli.commands.send import send
 from knnstream_daemon.cli.commands.tag import tag
+from knnstream_daemon.cli.options import with_option_groups
 from knnstream_daemon.cli.terminal import say
 
 app = typer.Typer(
@@ -31,14 +30,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, demo, learn, tag, send, replay):
-    app.command()(command)
-app.add_typer(categories.app, name="categories")
-app.add_typer(examples.app, name="examples")
-app.add_typer(dead_letters.app, name="dead-letters")
-state.app.command()(configure)
-state.app.command()(prune)
-app.add_typer(state.app, name="state")
+
+
+def _add_commands(parent: typer.Typer, *commands: Callable[..., None]) -> typer.Typer:
+    for command in commands:
+        parent.command(command.__name__.rstrip("_"))(with_option_groups(command))
+    return parent
+
+
+def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
+    app.add_typer(_add_commands(typer.Typer(no_args_is_help=True, help=help), *commands), name=name)
+
+
+_add_commands(app, run, demo, learn, tag, send, replay)
+_add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
+_add_group("examples", "Look at the stored examples.", examples.conflicts)
+_add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)
+_add_group("state", "Inspect, configure, back up, restore and prune a state.", *state.COMMANDS)
 
 
 def _show_version(wanted: bool) -> None:

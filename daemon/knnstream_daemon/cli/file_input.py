@@ -1,6 +1,6 @@
 """Messages from files, with a progress bar and an account of the rows that could not be used."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,14 +35,15 @@ class BadRows:
         if self._list_all or self.count <= MAX_LISTED:
             say(f"{where}: {problem}")
         if self._stops and self.count == MAX_COUNTED:
-            self.settle(f" up to {where}, so nothing was done", skip=False)
+            self.finish(f" up to {where}, so nothing was done", skip=False)
 
     def refuse(self, message: Message, problem: str) -> None:
+        """Add a row that was read well, but that the model would not learn."""
         if note := self.notes.get(message.partition):
             problem = f"{note}; as a correction, {problem}"
         self.add(f"{message.partition}:{message.offset}", problem)
 
-    def settle(self, consequence: str, *, skip: bool) -> None:
+    def finish(self, consequence: str, *, skip: bool) -> None:
         """Fail if there were any, unless the user chose to skip them."""
         if self.count and not skip:
             raise InputError(
@@ -51,6 +52,10 @@ class BadRows:
             )
         if self.count:
             say(f"Left out {counted(self.count, 'bad row')}.")
+
+
+def messages_of(batches: Iterable[Batch]) -> Iterator[Message]:
+    return (message for batch in batches for _, message in batch)
 
 
 class FileInput:
@@ -90,18 +95,6 @@ class FileInput:
         for path in files.empty[known_empty:]:
             if path != STANDARD_INPUT:
                 say(f"{path} has no rows.")
-
-    def messages(
-        self,
-        separator: str,
-        activity: str | None,
-        categories: Collection[str] = (),
-        *,
-        wait: bool = False,
-    ) -> Iterator[Message]:
-        for batch in self.batches(separator, activity, categories, wait=wait):
-            for _, message in batch:
-                yield message
 
     def explain_corrections(self, remedy: str) -> None:
         """Say how many rows were left out because they only teach, and labels are ignored."""

@@ -9,10 +9,11 @@ import typer
 from knnstream.messages.files import FileOptions, Format
 from knnstream_daemon.config.schema import Config
 
-FILES_HELP = "JSON, CSV, TSV or text files, or folders with a folder for each category. - is stdin."
+_FILES = "JSON, CSV, TSV or text files, or folders with a folder for each category. - is stdin."
 
-FilesArgument = Annotated[list[Path], typer.Argument(metavar="FILE...", help=FILES_HELP)]
-OptionalFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]", help=FILES_HELP)]
+Many = list[str] | None  # an option that may be repeated
+FilesArgument = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_FILES)]
+OptionalFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]", help=_FILES)]
 
 
 def _option(help: str, metavar: str = "NAME") -> Any:
@@ -22,30 +23,27 @@ def _option(help: str, metavar: str = "NAME") -> Any:
 @dataclass(frozen=True)
 class FileFlags:
     text_field: Annotated[
-        list[str] | None, _option("The column or key of the text. Repeat it to join several.")
+        Many, _option("The column or key of the text. Repeat it to join several.")
     ] = None
     label_field: Annotated[
-        list[str] | None, _option("That of the label. Repeat it for one column a level.")
+        Many, _option("That of the label. Repeat it for one column a level.")
     ] = None
-    title_field: Annotated[list[str] | None, _option("That of the title.")] = None
-    id_field: Annotated[
-        list[str] | None, _option("That of the id. A missing id comes from the text.")
-    ] = None
+    title_field: Annotated[Many, _option("That of the title.")] = None
+    id_field: Annotated[Many, _option("That of the id. A missing id comes from the text.")] = None
     id_prefix: Annotated[str, _option("Put before each id. {file} is the file's name.", "TEXT")] = (
         ""
     )
     label_delimiter: Annotated[
-        list[str] | None, _option("What stands between several labels in one cell.", "TEXT")
+        Many, _option("What stands between several labels in one cell.", "TEXT")
     ] = None
-    null_value: Annotated[
-        list[str] | None, _option("A cell that stands for no label, such as NA.", "TEXT")
-    ] = None
+    null_value: Annotated[Many, _option("A cell that stands for no label, such as NA.", "TEXT")] = (
+        None
+    )
     keep_label: Annotated[
-        list[str] | None, _option("A label to take as it is written, such as None.", "TEXT")
+        Many, _option("A label to take as it is written, such as None.", "TEXT")
     ] = None
     columns: Annotated[
-        list[str] | None,
-        _option("The columns of a table without a header, such as text,label.", "NAMES"),
+        Many, _option("The columns of a table without a header, such as text,label.", "NAMES")
     ] = None
     quotes: Annotated[
         bool | None,

@@ -1,4 +1,4 @@
-"""Open a state's model for a command, and bring the user's model settings to bear on it."""
+"""Gets a command its model, with the config's settings applied, and reports those that are not."""
 
 from __future__ import annotations
 
@@ -20,11 +20,9 @@ if TYPE_CHECKING:
 
 def read_model(config: Config) -> Model:
     """A copy of the state's model, with the settings that the config sets laid over its own."""
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import read_state
 
-    with open_store(config.state) as store:
-        model = open_replica(store).model
+    model = read_state(config.state).model
     adopt_settings(model, model.settings.updated(config.model))
     return model
 

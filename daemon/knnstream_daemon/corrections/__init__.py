@@ -4,7 +4,3 @@ Kafka holds the text already. So every batch notes in the store's id log where i
 and a label's message is read back from there. `resolver.py` handles a batch, and `lookup.py` one
 label.
 """
-
-from knnstream_daemon.corrections.resolver import CorrectionResolver
-
-__all__ = ["CorrectionResolver"]

@@ -7,8 +7,7 @@ messages that labels may still name.
 from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
-from knnstream_daemon.corrections.sightings import Parse, Sources, seen_in
-from knnstream_daemon.kafka.record_reader import RecordReader
+from knnstream_daemon.corrections.topics import ConsumedTopics
 from knnstream_daemon.stores.recent.id_index import IdIndex
 from knnstream_daemon.stores.recent.id_log import IdLog, Sighting, encode, look_up
 
@@ -18,13 +17,9 @@ RECORDS_A_STEP = 2000  # a step holds up the loop
 class Backfill:
     """One process's index of the records just before the log, as many as the log has room for."""
 
-    def __init__(
-        self, log: IdLog, marks: Marks, reader: RecordReader, sources: Sources, parse: Parse
-    ) -> None:
+    def __init__(self, log: IdLog, marks: Marks, topics: ConsumedTopics) -> None:
         self._log = log
-        self._reader = reader
-        self._sources = sources
-        self._parse = parse
+        self._topics = topics
         self._index = IdIndex()
         self._unread = self._plan(marks)
 
@@ -32,16 +27,16 @@ class Backfill:
         """Read some more. Returns whether it is complete, but for partitions without a leader."""
         budget = RECORDS_A_STEP
         for partition, offsets in list(self._unread.items()):
-            while offsets and partition not in self._sources.leaderless:
+            while offsets and partition not in self._topics.leaderless:
                 if budget <= 0:
                     return False
-                records = self._reader.read(partition, offsets, budget)
+                records = self._topics.reader.read(partition, offsets, budget)
                 if records:
-                    parsed = self._parse(records, self._sources.key(partition))
-                    self._index.extend(encode(seen_in(self._sources, records, parsed)))
+                    parsed = self._topics.parse(partition, records)
+                    self._index.extend(encode(self._topics.sightings(records, parsed)))
                     start, budget = records[-1].offset + 1, budget - len(records)
                 else:  # the first of them may have expired meanwhile
-                    oldest = self._reader.offsets([partition]).get(partition, offsets).start
+                    oldest = self._topics.reader.offsets([partition]).get(partition, offsets).start
                     start = oldest if oldest > offsets.start else offsets.stop
                 offsets = self._unread[partition] = range(start, offsets.stop)
         return True
@@ -50,11 +45,11 @@ class Backfill:
         return look_up(self._index, [id], self._log.limit).get(id, [])
 
     def _plan(self, marks: Marks) -> dict[TopicPartition, range]:
-        logged, sources = self._log.first_offsets(), self._sources
+        logged, topics = self._log.first_offsets(), self._topics
         stops = {
-            partition: min(mark.taught, logged.get(sources.number(partition), mark.taught))
-            for partition in sources.partitions
-            if (mark := marks.get(sources.key(partition)))
+            partition: min(mark.taught, logged.get(topics.number(partition), mark.taught))
+            for partition in topics.partitions
+            if (mark := marks.get(topics.key(partition)))
         }
         # Each partition gets its share of the room. `step` skips what has expired.
         share = min(1.0, (self._log.limit - self._log.held) / (sum(stops.values()) or 1))

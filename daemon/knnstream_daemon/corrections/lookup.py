@@ -9,10 +9,10 @@ from knnstream.messages.parser import BadMessage, Message
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill
-from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, meant_by
+from knnstream_daemon.corrections.sightings import meant_by
+from knnstream_daemon.corrections.topics import ConsumedTopics, Parsed
 from knnstream_daemon.corrections.waiting import Waiting
 from knnstream_daemon.kafka.consuming.progress import PartitionProgress
-from knnstream_daemon.kafka.record_reader import RecordReader
 from knnstream_daemon.stores.recent.id_log import Sighting
 from knnstream_daemon.stores.recent.messages import RecentMessages
 
@@ -25,21 +25,12 @@ class NotYet(Exception):
 
 
 class TextLookup:
-    def __init__(
-        self,
-        replica: Replica,
-        recent: RecentMessages,
-        reader: RecordReader,
-        sources: Sources,
-        parse: Parse,
-    ) -> None:
+    def __init__(self, replica: Replica, recent: RecentMessages, topics: ConsumedTopics) -> None:
         self._replica = replica
         self._recent = recent
         self._log = recent.ids
-        self._reader = reader
-        self._sources = sources
-        self._parse = parse
-        self._waiting = Waiting(reader, sources, parse)
+        self._topics = topics
+        self._waiting = Waiting(topics)
         self._backfill: Backfill | None = None
 
     def complete(
@@ -48,17 +39,17 @@ class TextLookup:
         """The label's message as it should be taught, or its dead letter. Raises NotYet."""
         id, model, marks = label.id, self._replica.model, self._replica.marks
         partition = TopicPartition(record.topic, record.partition)
-        place = Sighting(self._sources.number(partition), record.offset, record.timestamp, False)
-        # A redelivered label has had its turn.
+        own = Sighting(self._topics.number(partition), record.offset, record.timestamp, False)
+        # A redelivered label has been learned or refused already.
         mark = marks.get(progress.key)
         may_wait = self._log.limit and not (mark and record.offset < mark.taught)
         # A backlog of feedback is read in step with the input, as it was when it was sent.
-        is_backlog = record.topic != self._sources.input and record.offset < progress.backlog_end
+        is_backlog = record.topic != self._topics.input and record.offset < progress.backlog_end
         if may_wait and is_backlog and self._waiting.for_a_later_text(record, marks):
             raise NotYet
 
         is_stored = id in model.examples or model.is_clustered(id)
-        meant = meant_by(place, sightings)
+        meant = meant_by(own, sightings)
         if meant is None or meant.is_forget:
             if text := self._recent.recall([id]).get(id):  # from `tag --learn`
                 return Message(None, whole_example(label, text), progress.key, record.offset)
@@ -66,7 +57,7 @@ class TextLookup:
                 raise NotYet
             if not (is_stored or meant or model.is_forgotten(id)):
                 unlogged = self._waiting.behind_other_labels(id) or self._before_the_log(id)
-                meant = meant_by(place, unlogged)
+                meant = meant_by(own, unlogged)
 
         if meant is None:
             cause = _FORGOTTEN if model.is_forgotten(id) else self._too_old()
@@ -86,8 +77,8 @@ class TextLookup:
         self._backfill = None
 
     def disconnect(self) -> None:
-        self._reader.close()
-        self._waiting = Waiting(self._reader, self._sources, self._parse)
+        self._topics.reader.close()
+        self._waiting = Waiting(self._topics)
 
     def _too_old(self) -> str:
         return (
@@ -99,21 +90,19 @@ class TextLookup:
         if self._log.held >= self._log.limit:
             self._backfill = None
             return []
-        self._backfill = self._backfill or Backfill(
-            self._log, self._replica.marks, self._reader, self._sources, self._parse
-        )
+        self._backfill = self._backfill or Backfill(self._log, self._replica.marks, self._topics)
         if not self._backfill.step():
             raise NotYet
         return self._backfill.find(id)
 
     def _fetch(self, id: str, sighting: Sighting) -> Document | None:
-        partition, offset = self._sources.partition(sighting.source), sighting.offset
+        partition, offset = self._topics.partition(sighting.source), sighting.offset
         if partition is None:
             return None
-        if partition in self._sources.leaderless:
+        if partition in self._topics.leaderless:
             raise NotYet
-        records = self._reader.read(partition, range(offset, offset + 1))
-        for found in self._parse(records, self._sources.key(partition)):
+        records = self._topics.reader.read(partition, range(offset, offset + 1))
+        for found in self._topics.parse(partition, records):
             # In a topic that was created again, the offset holds another message.
             if isinstance(found, Message) and found.document and found.document.id == id:
                 return found.document

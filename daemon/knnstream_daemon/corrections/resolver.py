@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
-from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.corrections.lookup import NotYet, TextLookup
-from knnstream_daemon.corrections.sightings import Parse, Parsed, Sources, label_by_id, seen_in
+from knnstream_daemon.corrections.topics import ConsumedTopics, Parsed, label_by_id
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
-from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.record_reader import RecordReader
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 from knnstream_daemon.stores.recent.messages import RecentMessages
 
@@ -28,19 +25,12 @@ class Resolved(NamedTuple):
 
 
 class CorrectionResolver:
-    def __init__(
-        self,
-        config: KafkaConfig,
-        replica: Replica,
-        recent: RecentMessages,
-        monitor: ClusterMonitor,
-        parse: Parse,
-    ) -> None:
+    def __init__(self, replica: Replica, recent: RecentMessages, topics: ConsumedTopics) -> None:
         self._replica = replica
         self._recent = recent
         self._log = recent.ids
-        self._sources = Sources(config.topics.consumed, monitor)
-        self._lookup = TextLookup(replica, recent, RecordReader(config), self._sources, parse)
+        self._topics = topics
+        self._lookup = TextLookup(replica, recent, self._topics)
         self._logged_ahead: dict[str, range] = {}  # the offsets that wait, by partition
 
     def resolve(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> Resolved:
@@ -81,7 +71,7 @@ class CorrectionResolver:
         for part, messages in zip(batch, parsed, strict=True):
             key = part.progress.key
             mark, ahead = self._replica.marks.get(key), self._logged_ahead.get(key, ())
-            found = seen_in(self._sources, part.records, messages)
+            found = self._topics.sightings(part.records, messages)
             if ahead or (mark and mark.taught > part.start):  # some are in the log already
                 first = mark.taught if mark else 0
                 found = [each for each in found if each[2] >= first and each[2] not in ahead]

@@ -1,80 +1,8 @@
-"""Turns messages into sightings for the id log, and picks the sighting that a label means."""
+"""Picks the message that a label means, when the id log has several with its id."""
 
-import zlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from kafka import TopicPartition
-
-from knnstream.events import Forget, Relabel
-from knnstream.messages.parser import BadMessage, Message
-from knnstream_daemon.kafka.consuming.progress import mark_key
-from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.stores.recent.id_log import Seen, Sighting
-
-Parsed = Message | BadMessage
-# Parses records of one partition, given its key in the marks.
-Parse = Callable[[Sequence[Any], str], list[Parsed]]
-
-
-class Sources:
-    """The partitions of the consumed `topics`, and their numbers in the id log.
-
-    A number is 12 bits of the topic's id, 18 of the partition and 1 for which topic it is. The
-    first keep a topic's offsets from being compared with those of an earlier one of its name.
-    """
-
-    def __init__(self, topics: Sequence[str], monitor: ClusterMonitor) -> None:
-        self.topics = topics
-        self.input = topics[0]
-        self._monitor = monitor
-
-    @property
-    def partitions(self) -> list[TopicPartition]:
-        return [each for each in self._monitor.view.partitions if each.topic in self.topics]
-
-    @property
-    def leaderless(self) -> set[TopicPartition]:
-        return self._monitor.view.leaderless
-
-    def key(self, partition: TopicPartition) -> str:
-        """The partition's name in the store's marks."""
-        return mark_key(self._monitor.topic_ids[partition.topic], partition.partition)
-
-    def number(self, partition: TopicPartition) -> int:
-        tag = zlib.crc32(self._monitor.topic_ids[partition.topic].encode()) % 2**12
-        return (tag << 18 | int(partition.partition)) << 1 | self.topics.index(partition.topic)
-
-    def partition(self, number: int) -> TopicPartition | None:
-        """None if the partition is gone, or is of a feedback topic that is no longer read."""
-        rest, topic = divmod(number, 2)
-        if topic >= len(self.topics):
-            return None
-        partition = TopicPartition(self.topics[topic], rest % 2**18)
-        # One that was added a moment ago is not listed yet.
-        return (
-            partition if self.number(partition) == number or partition in self.partitions else None
-        )
-
-
-def label_by_id(message: Parsed) -> Relabel | None:
-    if isinstance(message, Message) and isinstance(message.teaching, Relabel):
-        return message.teaching
-    return None
-
-
-def seen_in(sources: Sources, records: Sequence[Any], parsed: Sequence[Parsed]) -> list[Seen]:
-    """The texts and forgets among these records of one partition."""
-    if not records:
-        return []
-    source, seen = sources.number(TopicPartition(records[0].topic, records[0].partition)), []
-    for record, message in zip(records, parsed, strict=True):
-        if isinstance(message, Message):
-            if message.document is not None:
-                seen.append((message.document.id, source, record.offset, record.timestamp, False))
-            elif isinstance(message.teaching, Forget):
-                seen.append((message.teaching.id, source, record.offset, record.timestamp, True))
-    return seen
+from knnstream_daemon.stores.recent.id_log import Sighting
 
 
 def meant_by(label: Sighting, sightings: Sequence[Sighting]) -> Sighting | None:

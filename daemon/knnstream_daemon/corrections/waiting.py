@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
-from knnstream_daemon.corrections.sightings import Parse, Sources, label_by_id, seen_in
-from knnstream_daemon.kafka.record_reader import RecordReader
+from knnstream_daemon.corrections.topics import ConsumedTopics, label_by_id
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.
@@ -21,7 +20,7 @@ LOOK_AHEAD_RECORDS = 500
 _UNSEEN = -2  # the time of a record that cannot be read: earlier than any label's
 
 
-class _Extent(NamedTuple):
+class _HeldOffsets(NamedTuple):
     """The offsets that the partitions held at one time, in ms. One without a leader is absent."""
 
     time: float
@@ -42,19 +41,18 @@ class _Head(NamedTuple):
 
 
 class Waiting:
-    def __init__(self, reader: RecordReader, sources: Sources, parse: Parse) -> None:
-        self._reader = reader
-        self._sources = sources
-        self._parse = parse
-        self._input = sources.input
-        self._extents: dict[TopicPartition, _Extent] = {}
+    """Compares a label's time with that of the first unread record of each input partition."""
+
+    def __init__(self, topics: ConsumedTopics) -> None:
+        self._topics = topics
+        self._held: dict[TopicPartition, _HeldOffsets] = {}
         self._heads: dict[TopicPartition, _Head] = {}
 
     def for_any_text(self, label: Any, marks: Marks) -> bool:
         """Whether the label's message, which is not in the id log, may still get there."""
         now, sent = time.time() * 1000, label.timestamp
         # Waiting on the input topic holds up results, so a label there gets no grace.
-        due = sent + GRACE_MS if label.topic != self._input and sent < now + GRACE_MS else 0
+        due = sent + GRACE_MS if label.topic != self._topics.input and sent < now + GRACE_MS else 0
         return now < due or self._has_unread(label, marks, due, sent + CLOCK_SKEW_MS)
 
     def for_a_later_text(self, label: Any, marks: Marks) -> bool:
@@ -68,16 +66,16 @@ class Waiting:
 
     def _has_unread(self, label: Any, marks: Marks, due: float, until: int) -> bool:
         own = TopicPartition(label.topic, label.partition)
-        extent = self._extent(own, label.offset, due)
-        for partition in self._sources.partitions:
-            if partition == own or partition.topic != self._input:
+        extent = self._held_offsets(own, label.offset, due)
+        for partition in self._topics.partitions:
+            if partition == own or partition.topic != self._topics.input:
                 continue
-            mark = marks.get(self._sources.key(partition))
+            mark = marks.get(self._topics.key(partition))
             if not (head := self._head(partition, mark and mark.taught, extent)):
                 continue
             # Of two labels that would wait for each other's partition, the earlier goes first.
             waits_for_us = (
-                own.topic == self._input
+                own.topic == self._topics.input
                 and head.is_label_by_id
                 and (head.time, partition) > (label.timestamp, own)
             )
@@ -86,18 +84,20 @@ class Waiting:
                 return True
         return False
 
-    def _extent(self, own: TopicPartition, offset: int, due: float) -> _Extent:
+    def _held_offsets(self, own: TopicPartition, offset: int, due: float) -> _HeldOffsets:
         """Ends that were noted after the label was sent. Ever newer ones might never be reached."""
-        readable = {*self._sources.partitions} - self._sources.leaderless
-        extent = self._extents.get(own)
+        readable = {*self._topics.partitions} - self._topics.leaderless
+        extent = self._held.get(own)
         is_current = extent and extent.time >= due and readable <= extent.offsets.keys()
         if not (extent and is_current and offset in extent.offsets.get(own, ())):
-            extent = self._extents[own] = _Extent(
-                time.time() * 1000, self._reader.offsets(readable)
+            extent = self._held[own] = _HeldOffsets(
+                time.time() * 1000, self._topics.reader.offsets(readable)
             )
         return extent
 
-    def _head(self, partition: TopicPartition, mark: int | None, extent: _Extent) -> _Head | None:
+    def _head(
+        self, partition: TopicPartition, mark: int | None, extent: _HeldOffsets
+    ) -> _Head | None:
         """None if the group has read the partition as far as the extent."""
         held = extent.offsets.get(partition)
         unread = None if held is None else range(max(mark or 0, held.start), held.stop)
@@ -106,13 +106,13 @@ class Waiting:
         head = self._heads.get(partition)
         if head is None or head.mark != mark:
             head = _Head(mark, time.monotonic())
-        if head.time == _UNSEEN and unread and partition not in self._sources.leaderless:
-            if not (records := self._reader.read(partition, unread)):
+        if head.time == _UNSEEN and unread and partition not in self._topics.leaderless:
+            if not (records := self._topics.reader.read(partition, unread)):
                 return None
-            head, key = head._replace(time=records[0].timestamp), self._sources.key(partition)
-            if label_by_id(self._parse(records, key)[0]):
-                records = self._reader.read(partition, unread, LOOK_AHEAD_RECORDS)
-                behind = seen_in(self._sources, records, self._parse(records, key))
+            head = head._replace(time=records[0].timestamp)
+            if label_by_id(self._topics.parse(partition, records)[0]):
+                records = self._topics.reader.read(partition, unread, LOOK_AHEAD_RECORDS)
+                behind = self._topics.sightings(records, self._topics.parse(partition, records))
                 head = head._replace(is_label_by_id=True, behind=behind)
         self._heads[partition] = head
         return head

@@ -1,13 +1,16 @@
-"""Things that are too frequent or too costly to log each time they happen."""
+"""Reports what is too frequent or too costly to log each time: in the log, metrics and probes."""
 
 import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+
+from kafka import TopicPartition
 
 from knnstream.state.replica import Replica
-from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.kafka.consuming.commits import Committer
+from knnstream_daemon.kafka.topics import partition_name
 from knnstream_daemon.monitoring.metrics import Metrics
 
 log = logging.getLogger("knnstream")
@@ -20,38 +23,61 @@ DIGEST_SHARE_OF_TIME = 0.005
 class DeadLetterAlarm:
     """Sums dead letters up in the log. A long run of nothing else makes the daemon unready."""
 
-    def __init__(self, limit: int, metrics: Metrics, health: Health) -> None:
+    def __init__(self, limit: int, metrics: Metrics) -> None:
         self._limit = limit
         self._metrics = metrics
-        self._health = health
-        self._run = 0
+        self._in_a_row = 0
         self._unreported: Counter[str] = Counter()
         self._reported_at = -math.inf
 
     def count(self, reasons: Sequence[str | None]) -> None:
         """Take a batch in order: a reason for each dead letter, None for each good message."""
-        was_ringing = self._run >= self._limit
+        was_raised = self._in_a_row >= self._limit
         for reason in reasons:
-            self._run = 0 if reason is None else self._run + 1
+            self._in_a_row = 0 if reason is None else self._in_a_row + 1
             if reason is not None:
                 self._metrics.dead_letters[reason].inc()
                 self._unreported[reason] += 1
-        ringing = self._run >= self._limit
-        self._metrics.dead_letter_run.set(self._run)
-        if ringing != was_ringing:
-            self._health.set_problem("dead letters", ringing)
+        is_raised = self._in_a_row >= self._limit
+        self._metrics.dead_letter_run.set(self._in_a_row)
+        if is_raised != was_raised:
+            self._metrics.health.set_problem("dead letters", is_raised)
             self._reported_at = -math.inf
 
     def report(self, now: float) -> None:
         if not self._unreported or now - self._reported_at < REPEAT_SECONDS:
             return
-        fields = {"reasons": dict(self._unreported), "in_a_row": self._run}
-        if self._run >= self._limit:
+        fields = {"reasons": dict(self._unreported), "in_a_row": self._in_a_row}
+        if self._in_a_row >= self._limit:
             log.error("nothing but dead letters: check messages.fields in the config", extra=fields)
         else:
             log.warning("dead letters", extra=fields)
         self._unreported.clear()
         self._reported_at = now
+
+
+class KafkaAlarms:
+    """Reports the Kafka faults through which a replica goes on working."""
+
+    def __init__(self, timeout_seconds: float, metrics: Metrics) -> None:
+        self._timeout_seconds = timeout_seconds
+        self._metrics = metrics
+        self._offline: Set[TopicPartition] = set()
+
+    def report_offline(self, offline: Set[TopicPartition]) -> None:
+        """Log each change in the partitions that cannot be read."""
+        self._metrics.offline_partitions.set(len(offline))
+        if offline and offline != self._offline:
+            names = [partition_name(partition) for partition in sorted(offline)]
+            log.warning("partitions have no leader that answers", extra={"partitions": names})
+        self._offline = offline
+
+    def report_commits(self, commits: Committer) -> None:
+        """While commits fail, ever more results would be repeated after a crash."""
+        self._metrics.commit_failures.inc(commits.take_failures())
+        self._metrics.health.set_problem(
+            "commits", commits.seconds_failing() > self._timeout_seconds
+        )
 
 
 class DigestLog:

@@ -31,6 +31,7 @@ CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 class Metrics:
     def __init__(self, health: Health, max_labels: int) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.health = health
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 

@@ -1,16 +1,13 @@
-"""What commands do so that erased texts leave the store, free their room, and stay out."""
+"""Gets forgotten and deleted texts out of the store, and keeps a restore from reviving them."""
 
 from knnstream.errors import StateError
 from knnstream.events import Compact, Forget
-from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.rebuilding import has_own_index, rebuild_now
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.stores.store import Store
-
-_TAGGED_AT_ONCE = 500
 
 
 def finish_erasing(store: Store, replica: Replica, config: StateConfig) -> None:
@@ -39,14 +36,3 @@ def repeat_forgets(store: Store, backup: Model) -> int:
     held = sum(backup.holds(forget.id) for forget in forgets)
     backup.apply(forgets)
     return held
-
-
-def drop_recent_texts(store: Store, model: Model, discovered: str) -> None:
-    """Drop the recent texts that belong to a discovered category.
-
-    Its members are only the latest of them, and leave out the repeats.
-    """
-    if cluster := model.catalog.discovered(discovered):
-        for documents in full_batches(store.recent.texts(), _TAGGED_AT_ONCE):
-            results = model.tag(documents)
-            store.recent.drop([each.id for each in results if each.cluster == f"n{cluster.number}"])

@@ -1,15 +1,31 @@
 """Loads a store's state into a replica, or creates the state."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from knnstream.errors import StateError
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.backup import is_backup, read_backup
 from knnstream_daemon.operations.rebuilding import keep_index_current
+from knnstream_daemon.stores import Store, open_store
 from knnstream_daemon.stores.sqlite.store import SqliteStore
-from knnstream_daemon.stores.store import Store
+
+
+@contextmanager
+def open_state(config: StateConfig, **options: bool) -> Iterator[tuple[Store, Replica]]:
+    """The store that a config names, and its state. The options are those of `open_replica`."""
+    with open_store(config) as store:
+        yield store, open_replica(store, None, **options)
+
+
+def read_state(config: StateConfig) -> Replica:
+    """A copy of a state or backup as it is now, to look at. Its store is closed again."""
+    with open_store(config) as store:
+        return open_replica(store)
 
 
 def open_replica(
@@ -23,7 +39,8 @@ def open_replica(
     """Load a state. If there is none, start one with the settings `create`, or else fail.
 
     To `write`, it also brings the state's index up to date, unless daemons will.
-    Otherwise a backup file will do as well as a state file.
+    Otherwise a backup file will do as well as a state file. With `reseed`, the replica writes its
+    model back should the store lose the state.
     """
     if not (write or create) and isinstance(store, SqliteStore) and is_backup(Path(store.name)):
         model, marks = read_backup(Path(store.name))
@@ -35,16 +52,11 @@ def open_replica(
     if create and not store.exists():
         store.create(Model(create), {})
     replica = Replica(store, reseed=reseed)
-    if write:
-        _refuse_to_stop_older_daemons(store)
-    if write and rebuild:
-        keep_index_current(store, replica)
-    return replica
-
-
-def _refuse_to_stop_older_daemons(store: Store) -> None:
-    if store.has_format_1_snapshot() and store.is_in_use():
+    if write and store.has_format_1_snapshot() and store.is_in_use():
         raise StateError(
             f"daemons of an earlier knnstream seem to be using {store.name}, and this one's writes "
             "would stop them: upgrade them first, or use their version"
         )
+    if write and rebuild:
+        keep_index_current(store, replica)
+    return replica

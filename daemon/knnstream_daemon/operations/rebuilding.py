@@ -68,7 +68,7 @@ def is_left_to_daemons(store: Store, replica: Replica) -> bool:
 def keep_index_current(store: Store, replica: Replica) -> None:
     """For a command: build the index that it lacks, or load it once the daemons have built it."""
     if replica.needs_rebuild and (
-        not is_left_to_daemons(store, replica) or _is_own(store.manifest(), replica)
+        not is_left_to_daemons(store, replica) or has_own_index(store, replica)
     ):
         rebuild_now(store, replica)
 
@@ -88,8 +88,7 @@ def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
 
 def has_own_index(store: Store, replica: Replica) -> bool:
     """Whether the store's snapshot holds the index that this version builds."""
-    manifest = store.manifest()
-    return manifest is not None and _is_own(manifest, replica)
+    return _is_own(store.manifest(), replica)
 
 
 def _is_own(manifest: Manifest | None, replica: Replica) -> bool:

@@ -36,7 +36,7 @@ class SnapshotPolicy:
             # would make each snapshot due as the last one ends.
             self._saved, self._erased_at = replica.saved, None
             self._retry_at, self._retry_seconds = 0.0, RETRY_SECONDS
-        if _has_unsaved_erasure(replica) and self._erased_at is None:
+        if has_unsaved_erasure(replica) and self._erased_at is None:
             self._erased_at = now
         if now < self._retry_at:
             return False
@@ -137,7 +137,7 @@ class Snapshotter:
             return None
         if replica.saved is None:
             log.warning("%s has lost its key 'snapshot': writing it again", self._store.name)
-        erases = _has_unsaved_erasure(replica)
+        erases = has_unsaved_erasure(replica)
         return self._store.begin_save(replica.model, replica.checkpoint(), erases=erases)
 
     def _upload(self, upload: Callable[[], bool]) -> None:
@@ -159,5 +159,5 @@ class Snapshotter:
         log.warning("no snapshot was written: %s", error)
 
 
-def _has_unsaved_erasure(replica: Replica) -> bool:
+def has_unsaved_erasure(replica: Replica) -> bool:
     return replica.last_erasure > (replica.saved or 0)

@@ -10,15 +10,12 @@ from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.results import Category, Source
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.corrections import CorrectionResolver
+from knnstream_daemon.corrections.resolver import CorrectionResolver
+from knnstream_daemon.corrections.topics import ConsumedTopics
 from knnstream_daemon.kafka.consuming.parsing import RecordParser
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.producing.records import (
-    Outgoing,
-    dead_letter,
-    reply,
-)
+from knnstream_daemon.kafka.producing.records import Outgoing, dead_letter, reply
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -46,7 +43,8 @@ class BatchProcessor:
         self._parse = RecordParser(config, replica).parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
-        self.corrections = CorrectionResolver(config.kafka, replica, recent, monitor, self._parse)
+        consumed = ConsumedTopics(config.kafka, monitor, self._parse)
+        self.corrections = CorrectionResolver(replica, recent, consumed)
         self._metrics = metrics
         self._alarm = alarm
 

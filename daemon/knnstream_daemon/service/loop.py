@@ -13,43 +13,44 @@ from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.producing.event_publisher import EventPublisher
 from knnstream_daemon.kafka.producing.producer import Producer
-from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog
-from knnstream_daemon.monitoring.health import Health
-from knnstream_daemon.monitoring.kafka_alarms import KafkaAlarms
+from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog, KafkaAlarms
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.outage import Outage
-from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores import Store
 
 UPKEEP_SECONDS = 0.2
 
 
 class Daemon:
+    """Reads a batch, tags and learns it, produces its results, and does the upkeep in between."""
+
     def __init__(
         self,
         config: Config,
+        store: Store,
         replica: Replica,
-        recent: RecentMessages,
         snapshotter: Snapshotter,
         rebuilder: Rebuilder,
         monitor: ClusterMonitor,
         metrics: Metrics,
-        health: Health,
     ) -> None:
         self._replica = replica
         self._snapshotter = snapshotter
         self._rebuilder = rebuilder
         self._metrics = metrics
-        self._health = health
-        self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics, health)
-        self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics, health)
+        self._health = metrics.health
+        self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics)
+        self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics)
         self._digests = DigestLog(replica)
         self._settings = SettingsReport(config.model, metrics)
-        self._outage = Outage(metrics, health)
-        self._processor = BatchProcessor(config, replica, recent, monitor, metrics, self._alarm)
+        self._outage = Outage(metrics, self._health)
+        self._processor = BatchProcessor(
+            config, replica, store.recent, monitor, metrics, self._alarm
+        )
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         self._events = EventPublisher(config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)

@@ -64,18 +64,7 @@ def run_daemon(config: Config, start_empty: bool) -> None:
             metrics.follow(replica, snapshotter, rebuilder)
             _ensure_index(rebuilder, store, config.kafka)
             with closing(ClusterMonitor(config.kafka)) as monitor:
-                _run(
-                    Daemon(
-                        config,
-                        replica,
-                        store.recent,
-                        snapshotter,
-                        rebuilder,
-                        monitor,
-                        metrics,
-                        health,
-                    )
-                )
+                _run(Daemon(config, store, replica, snapshotter, rebuilder, monitor, metrics))
 
 
 def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:

@@ -3,61 +3,60 @@
 import re
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
 import typer
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Curation, Document, Move
-from knnstream.state.replica import Replica
+from knnstream.events import Adopt, Document
 from knnstream_daemon.cli.commands import category_views as views
-from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
+from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
-from knnstream_daemon.config.loader import load_config
-
-app = typer.Typer(no_args_is_help=True, help="List, rename, merge and delete categories.")
+from knnstream_daemon.config.schema import Config
 
 Label = Annotated[
     str, typer.Argument(metavar="CATEGORY", help="Its path, or a discovered one's new-xxxxxx.")
 ]
 Target = Annotated[str, typer.Argument(metavar="TARGET")]
-LeaveOut = Annotated[
-    list[str] | None,
-    typer.Option("--leave-out", metavar="ID", help="A member not to adopt. May be repeated."),
-]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
-@app.command("list")
-def list_(
-    state: StateOption = None, config_file: ConfigOption = None, as_json: JsonOption = False
-) -> None:
+@dataclass(frozen=True)
+class MoveFlags:
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A member not to adopt. May be repeated.")
+    ] = None
+    yes: Yes = False
+
+
+def list_(config: Config, as_json: JsonOption = False) -> None:
     """Show the tree of taught and discovered categories."""
-    with _replica(config_file, state, write=False) as replica:
-        categories = replica.model.categories()
+    from knnstream_daemon.operations.opening import read_state
+
+    model = read_state(config.state).model
+    categories = model.categories()
     if as_json:
         print_json(categories)
     elif categories:
-        print(*views.tree(categories, replica.model.settings.separator), sep="\n")
+        print(*views.tree(categories, model.settings.separator), sep="\n")
     else:
         say("there are no categories yet")
 
 
-@app.command()
 def show(
+    *,
     label: Label,
     limit: Annotated[int, typer.Option(min=1, help="How many of the members to show.")] = 50,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
     as_json: JsonOption = False,
 ) -> None:
     """Show a category's keywords and members."""
-    with _replica(config_file, state, write=False) as replica:
-        model = replica.model
+    from knnstream_daemon.operations.opening import read_state
+
+    model = read_state(config.state).model
     label = model.taxonomy.stored_spelling(label, model.settings.separator)
     if not model.catalog.discovered(label):
         label = model.resolve(label)
@@ -70,102 +69,64 @@ def show(
         print(f"and {len(members) - limit:,} more; --limit shows them")
 
 
-@app.command()
 def rename(
-    label: Label,
-    target: Target,
-    leave_out: LeaveOut = None,
-    yes: Yes = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
-    as_json: JsonOption = False,
+    label: Label, target: Target, flags: MoveFlags, config: Config, as_json: JsonOption = False
 ) -> None:
     """Move a category and all below it. A discovered one's members become examples."""
-    with _replica(config_file, state, write=True) as replica:
-        event = replica.model.rename(label, target, _token(), leave_out or ())
-        _move(replica, event, "renamed", yes, as_json)
+    _report(*_move(config, "renamed", label, target, flags), as_json)
 
 
-@app.command()
 def merge(
-    label: Label,
-    target: Target,
-    leave_out: LeaveOut = None,
-    yes: Yes = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
-    as_json: JsonOption = False,
+    label: Label, target: Target, flags: MoveFlags, config: Config, as_json: JsonOption = False
 ) -> None:
     """Move a category's members into TARGET. Its label leads there from now on."""
-    with _replica(config_file, state, write=True) as replica:
-        event = replica.model.merge(label, target, _token(), leave_out or ())
-        _move(replica, event, "merged", yes, as_json)
+    _report(*_move(config, "merged", label, target, flags), as_json)
 
 
-@app.command()
-def delete(
-    label: Label,
-    yes: Yes = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
-    as_json: JsonOption = False,
-) -> None:
+def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOption = False) -> None:
     """Delete a category and all below it, examples included."""
-    from knnstream_daemon.operations import erasing
-    from knnstream_daemon.stores import Store
+    from knnstream_daemon.operations.curation import curating
 
-    with _replica(config_file, state, write=True) as replica:
-        event = replica.model.delete(label, _token())
-        count = len(replica.model.members(event.label))
-        line = f"deleted the discovered category {event.label}"
-        if not replica.model.catalog.discovered(event.label):
+    with curating(config.state) as (model, apply):
+        event = model.delete(label, secrets.token_hex(8))
+        count = len(model.members(event.label))
+        what = f"the discovered category {event.label}"
+        if not model.catalog.discovered(event.label):
             what = f"{event.label} and its {counted(count, 'example')}"
-            line = f"deleted {what}"
             if not yes and not sys.stdin.isatty():
                 raise InputError(f"this would delete {what}; --yes goes ahead")
             if not yes:
                 typer.confirm(printable(f"Delete {what}?"), abort=True, err=True)
-        if isinstance(replica.journal, Store):
-            erasing.drop_recent_texts(replica.journal, replica.model, event.label)
-        _append(replica, event)
-    _report({"action": "deleted", "label": event.label, "members": count}, line, as_json)
+        apply(event)
+    facts = {"action": "deleted", "label": event.label, "members": count}
+    _report(facts, f"deleted {what}", as_json)
 
 
-@contextmanager
-def _replica(config_file: Path | None, state: str | None, *, write: bool) -> Iterator[Replica]:
-    from knnstream_daemon.operations.erasing import finish_erasing
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
-
-    config = load_config(config_file, state).state
-    with open_store(config) as store:
-        replica = open_replica(store, write=write)
-        yield replica
-        if write and replica.last_erasure > (replica.saved or 0):
-            finish_erasing(store, replica, config)
+COMMANDS = list_, show, rename, merge, delete
 
 
-def _token() -> str:
-    return secrets.token_hex(8)
+def _move(
+    config: Config, action: str, label: str, target: str, flags: MoveFlags
+) -> tuple[dict[str, object], str]:
+    """Rename or merge. Returns what was done, for --json and as a line."""
+    from knnstream_daemon.operations.curation import curating
+
+    with curating(config.state) as (model, apply):
+        plan = model.merge if action == "merged" else model.rename
+        event = plan(label, target, secrets.token_hex(8), flags.leave_out or ())
+        count = len(model.members(event.source))
+        line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
+        if isinstance(event, Adopt):
+            print(*views.members(event.members), sep="\n", file=sys.stderr)
+            if not flags.yes and sys.stdin.isatty():
+                event = msgspec.structs.replace(event, members=_choose(event.members, event.target))
+            action, count = "adopted", len(event.members)
+            line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
+        apply(event)
+    return {"action": action, "label": event.source, "target": event.target, "members": count}, line
 
 
-def _move(replica: Replica, event: Move | Adopt, action: str, yes: bool, as_json: bool) -> None:
-    members = replica.model.members(event.source)
-    count = len(members)
-    line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
-    if isinstance(event, Adopt):
-        members = list(event.members)
-        print(*views.members(members), sep="\n", file=sys.stderr)
-        if not yes and sys.stdin.isatty():
-            event = msgspec.structs.replace(event, members=_choose(members, event.target))
-        action, count = "adopted", len(event.members)
-        line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
-    _append(replica, event)
-    facts = {"action": action, "label": event.source, "target": event.target, "members": count}
-    _report(facts, line, as_json)
-
-
-def _choose(members: list[Document], target: str) -> tuple[Document, ...]:
+def _choose(members: Sequence[Document], target: str) -> tuple[Document, ...]:
     numbered = {str(number): member for number, member in enumerate(members, 1)}
     while True:
         answer = typer.prompt("Numbers to leave out", default="", show_default=False, err=True)
@@ -177,13 +138,6 @@ def _choose(members: list[Document], target: str) -> tuple[Document, ...]:
     question = f"Teach {counted(len(kept), 'member')} as {target}?"
     typer.confirm(printable(question), default=True, abort=True, err=True)
     return kept
-
-
-def _append(replica: Replica, event: Curation) -> None:
-    # Others may have changed the categories while the user was reading.
-    replica.catch_up()
-    replica.model.check(event)
-    replica.append([event])
 
 
 def _report(facts: Mapping[str, object], line: str, as_json: bool) -> None:

@@ -1,7 +1,5 @@
 """`knnstream state configure`: make a config's `model` section the state's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -34,14 +32,12 @@ def configure(
     """
     from knnstream.engine.fingerprint import index_settings
     from knnstream_daemon.operations import rebuilding
-    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.operations.opening import open_state
     from knnstream_daemon.operations.snapshotter import Snapshotter
-    from knnstream_daemon.stores import open_store
 
     config = load_config(config_file, state)
     wanted = ModelSettings().updated(config.model)
-    with open_store(config.state) as store:
-        replica = open_replica(store, write=not dry_run, rebuild=False)
+    with open_state(config.state, write=not dry_run, rebuild=False) as (store, replica):
         changes = differences(replica.model.settings, wanted)
         for line in (*map(str, changes), *_consequences(replica.model, wanted)):
             print(printable(line))
@@ -62,7 +58,7 @@ def configure(
         Snapshotter(store, replica, config.state).save()  # so that evicted texts leave the store
 
 
-def _consequences(model: Model, wanted: ModelSettings) -> Iterator[str]:
+def _consequences(model: "Model", wanted: ModelSettings) -> Iterator[str]:
     from knnstream.engine.fingerprint import index_settings
 
     kept = min(len(model.examples), wanted.max_examples or len(model.examples))

@@ -1,27 +1,19 @@
 """`knnstream dead-letters`: get back what refused messages would have taught."""
 
-import typer
-
-from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, progress
-from knnstream_daemon.config.loader import load_config
-
-app = typer.Typer(no_args_is_help=True, help="Recover the labels of refused messages.")
+from knnstream_daemon.config.schema import Config
 
 
-@app.command()
-def learn(state: StateOption = None, config_file: ConfigOption = None) -> None:
+def learn(config: Config) -> None:
     """Learn the labels and forgets of the dead letters that the config now accepts.
 
     Each is learned once, and none undoes a later message. It is safe while daemons run.
     """
     from knnstream_daemon.dead_letters.learning import DeadLetterLearning
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import open_state
 
-    config = load_config(config_file, state)
-    with open_store(config.state) as store:
-        summary = DeadLetterLearning(config, open_replica(store, write=True), progress).run()
+    with open_state(config.state, write=True) as (_, replica):
+        summary = DeadLetterLearning(config, replica, progress).run()
     print(f"Learned from {counted(summary.learned, 'dead letter')}.")
     if summary.superseded:
         print(f"Already learned, or superseded by a later message: {summary.superseded:,}")

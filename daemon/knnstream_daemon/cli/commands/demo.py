@@ -9,7 +9,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.state.replica import Replica
-from knnstream_daemon.cli.file_input import BadRows, FileInput
+from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.models import empty_model
 from knnstream_daemon.cli.options import ConfigOption
@@ -31,7 +31,7 @@ def demo(config_file: ConfigOption = None) -> None:
     source = FileInput([SAMPLE_STREAM], FileFlags(), config, BadRows(list_all=True))
     tagged: list[Tagged] = []
     births: list[tuple[int, Category]] = []
-    for message in source.messages(model.settings.separator, None):
+    for message in messages_of(source.batches(model.settings.separator, None)):
         outcome = pipeline.process([message])
         tagged += [(message, result) for result in outcome.results if result]
         births += [(len(tagged), category) for category in outcome.births]

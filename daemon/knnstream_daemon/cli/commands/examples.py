@@ -4,26 +4,21 @@ from typing import Annotated
 
 import typer
 
-from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
+from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say, shortened
-from knnstream_daemon.config.loader import load_config
-
-app = typer.Typer(no_args_is_help=True, help="Look at the stored examples.")
+from knnstream_daemon.config.schema import Config
 
 
-@app.command()
 def conflicts(
+    *,
     limit: Annotated[int | None, typer.Option(min=1, help="Show only this many.")] = None,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
     as_json: JsonOption = False,
 ) -> None:
     """List the examples that a later label of the same text, or nearly the same, overrules."""
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import read_state
 
-    with open_store(load_config(config_file, state).state) as store:
-        found = open_replica(store, write=False).model.conflicts()
+    found = read_state(config.state).model.conflicts()
     if as_json:
         print_json(found[:limit])
         return

@@ -9,21 +9,17 @@ from knnstream.errors import InputError
 from knnstream.messages.files.mapping import list_names
 from knnstream.pipeline.importing import Change, ImportPlan, teach
 from knnstream.pipeline.labels_by_id import recall_for_import
-from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput
+from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
-from knnstream_daemon.cli.option_groups import with_option_groups
-from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, progress, say
-from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 
 
-@with_option_groups
 def learn(
     *,
     files: FilesArgument,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, but change nothing.")] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let a row give a stored id another text.")
@@ -38,7 +34,6 @@ def learn(
     from knnstream_daemon.operations.snapshotter import Snapshotter
     from knnstream_daemon.stores import open_store
 
-    config = load_config(config_file, state)
     bad = BadRows(list_all=flags.skip_bad_rows, stops=not flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad)
     with open_store(config.state) as store:
@@ -47,12 +42,14 @@ def learn(
         model = replica.model if replica else empty_model(config)
         report_unused_settings(model, config)
         separator = model.settings.separator
-        messages = source.messages(separator, "Reading", model.taxonomy.members, wait=True)
+        messages = messages_of(
+            source.batches(separator, "Reading", model.taxonomy.members, wait=True)
+        )
         if replica:
             messages = recall_for_import(messages, store.recent)
         plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
         events, counts = plan.changes(model, store.recent if replica else ())
-        bad.settle(", so nothing was learned", skip=flags.skip_bad_rows)
+        bad.finish(", so nothing was learned", skip=flags.skip_bad_rows)
         if not counts:
             raise InputError(nothing_to_learn(plan))
         if not dry_run:

@@ -1,4 +1,4 @@
-"""`knnstream state prune`."""
+"""`knnstream state prune`: drop the examples that add least, after showing what it would cost."""
 
 import time
 from collections import Counter
@@ -12,14 +12,14 @@ from knnstream.errors import InputError
 from knnstream.events import Learn
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
-from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import console, printable, progress, say
-from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
 
 CATEGORIES_SHOWN = 30
 
 
 def prune(
+    *,
     keep: Annotated[int, typer.Option(min=1, metavar="N", help="Examples to keep a category.")],
     by: Annotated[
         Literal["herding", "information", "random"],
@@ -33,15 +33,13 @@ def prune(
     list_ids: Annotated[
         bool, typer.Option("--ids", help="Print only the ids that would go, one a line.")
     ] = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
 ) -> None:
     """Shrink the model to N examples a category. Without --apply, only show what that would do."""
     from knnstream.pruning import surplus
     from knnstream_daemon.operations.backup import check_target
     from knnstream_daemon.operations.erasing import finish_erasing
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import open_state
 
     if backup and not apply:
         raise InputError("--backup is written only with --apply")
@@ -50,9 +48,7 @@ def prune(
         if backup.exists():
             raise InputError(f"{backup} exists already: name another file with --backup")
         check_target(backup, overwrite=False)
-    config = load_config(config_file, state)
-    with open_store(config.state) as store:
-        replica = open_replica(store, write=apply)
+    with open_state(config.state, write=apply) as (store, replica):
         examples, settings = list(replica.model.examples.values()), replica.model.settings
         with progress("Ranking the examples"):
             unwanted = surplus(examples, settings, keep, by)

@@ -16,7 +16,6 @@ from knnstream.messages.parser import Message
 from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
-from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.loader import load_config
@@ -26,7 +25,6 @@ from knnstream_daemon.config.schema import Config
 Record = tuple[str, bytes, bytes]
 
 
-@with_option_groups
 def send(
     *,
     files: FilesArgument,
@@ -60,7 +58,7 @@ def send(
         if not check.is_pipe:
             for _ in _records(check, config, "Checking", all_fields):
                 pass
-            check.bad.settle(", so nothing was sent", skip=False)
+            check.bad.finish(", so nothing was sent", skip=False)
     bad = BadRows(list_all=flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad, ignore_labels=no_labels)
     if config.kafka.topics.feedback and topic == config.kafka.topics.input and not no_labels:
@@ -72,7 +70,7 @@ def send(
         count = send_all(producer, topic, _records(source, config, "Sending", all_fields))
     print(f"Sent {counted(count, 'message')} to {topic}")
     source.explain_corrections("they only teach, and --no-labels was given")
-    bad.settle(" and did not go with the rest", skip=flags.skip_bad_rows)
+    bad.finish(" and did not go with the rest", skip=flags.skip_bad_rows)
 
 
 def _records(

@@ -9,30 +9,23 @@ import msgspec
 import typer
 
 from knnstream.errors import InputError
+from knnstream_daemon.cli.commands.configure import configure
+from knnstream_daemon.cli.commands.prune import prune
 from knnstream_daemon.cli.models import adopt_settings
-from knnstream_daemon.cli.options import ConfigOption, JsonOption, StateOption
+from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import print_json, printable, say
-from knnstream_daemon.config.loader import load_config
-
-app = typer.Typer(
-    no_args_is_help=True, help="Inspect, configure, back up, restore and prune a state."
-)
+from knnstream_daemon.config.schema import Config
 
 _STANDARD_OUTPUT = Path("-")
 _EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".gz", ".zip")
 
 
-@app.command()
-def info(
-    state: StateOption = None, config_file: ConfigOption = None, as_json: JsonOption = False
-) -> None:
+def info(config: Config, as_json: JsonOption = False) -> None:
     """Show what a state holds. Replicas that agree have the same digest."""
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import open_state
 
-    with open_store(load_config(config_file, state).state) as store:
-        replica = open_replica(store)
+    with open_state(config.state) as (store, replica):
         # A backup file has no journal.
         manifest = store.manifest() if replica.journal is store else None
     model, sequence = replica.model, replica.position.sequence
@@ -61,8 +54,8 @@ def info(
         print(printable(f"{'next offset':<21}{mark.observed} in {partition}"))
 
 
-@app.command()
 def export(
+    *,
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Where to write. - is stdout, for --examples.")
     ],
@@ -74,16 +67,13 @@ def export(
         ),
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
 ) -> None:
     """Write a backup, or the examples as JSON Lines."""
     from knnstream_daemon.operations import backup
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import read_state
 
-    config = load_config(config_file, state).state
-    if file.resolve() == Path(config.url).expanduser().resolve():
+    if file.resolve() == Path(config.state.url).expanduser().resolve():
         raise InputError(f"{file} is the state itself: export to another file")
     examples = examples or file.suffix.lower() in _EXAMPLE_SUFFIXES
     if file.suffix.lower() in _OTHER_FORMATS:
@@ -95,8 +85,7 @@ def export(
         backup.check_target(file, force)
     elif not examples:
         raise InputError("a backup needs a file; only --examples go to standard output")
-    with open_store(config) as store:
-        replica = open_replica(store)
+    replica = read_state(config.state)
     model = replica.model
     if file == _STANDARD_OUTPUT:
         backup.write_examples(model, sys.stdout.buffer)
@@ -110,8 +99,8 @@ def export(
         )
 
 
-@app.command("import")
 def import_(
+    *,
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="From `state export` or `Classifier.save`.")
     ],
@@ -124,14 +113,13 @@ def import_(
         bool,
         typer.Option("--with-forgotten", help="Also restore texts that were forgotten since."),
     ] = False,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
 ) -> None:
     """Restore a backup. Running daemons follow, and go on from their present offsets."""
     from knnstream_daemon.operations import backup, erasing
     from knnstream_daemon.stores import open_store
 
-    with open_store(load_config(config_file, state).state) as store:
+    with open_store(config.state) as store:
         store.check_keeps_data()
         model, marks = backup.read_backup(file)
         if catch_up and not marks:
@@ -147,14 +135,16 @@ def import_(
     say(f"imported {len(model.examples):,} examples into {store.name}, digest {model.digest()}")
 
 
-@app.command()
-def skip(state: StateOption = None, config_file: ConfigOption = None) -> None:
+def skip(config: Config) -> None:
     """Accept group offsets that you have moved forward.
 
     Otherwise daemons take the jump for lost writes and read the skipped messages again.
     """
     from knnstream_daemon.stores import open_store
 
-    with open_store(load_config(config_file, state).state) as store:
+    with open_store(config.state) as store:
         store.drop_marks()
     say(f"daemons on {store.name} will go on from the group's offsets")
+
+
+COMMANDS = info, export, import_, skip, configure, prune

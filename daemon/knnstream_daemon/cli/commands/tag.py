@@ -16,21 +16,16 @@ from knnstream.results import Result
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
 from knnstream_daemon.cli.models import open_for_teaching, read_model
-from knnstream_daemon.cli.option_groups import with_option_groups
-from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.cli.terminal import counted, say
-from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
 _SHOWN_CHARS = 200  # Of a neighbour's text.
 
 
-@with_option_groups
 def tag(
     *,
     files: OptionalFiles = None,
-    state: StateOption = None,
-    config_file: ConfigOption = None,
+    config: Config,
     learn: Annotated[
         bool, typer.Option("--learn", help="Learn labels and form categories, as the daemon does.")
     ] = False,
@@ -43,11 +38,10 @@ def tag(
 
     Results go to standard output as JSON Lines. Without --learn the state is not changed.
     """
-    config = load_config(config_file, state)
     bad = BadRows(list_all=True)
     source = FileInput(files or [STANDARD_INPUT], flags, config, bad, ignore_labels=not learn)
     (_tag_and_learn if learn else _only_tag)(source, config, explain)
-    bad.settle("", skip=flags.skip_bad_rows)
+    bad.finish("", skip=flags.skip_bad_rows)
 
 
 def _only_tag(source: FileInput, config: Config, explain: bool) -> None:

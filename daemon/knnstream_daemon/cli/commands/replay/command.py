@@ -22,9 +22,8 @@ from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_lea
 from knnstream_daemon.cli.commands.replay.output import OutputFlags, open_output
 from knnstream_daemon.cli.commands.replay.sources import FileStream, Stream, TopicFlags, TopicStream
 from knnstream_daemon.cli.commands.replay.taggers import DEFAULT_METHOD, create_taggers
-from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
-from knnstream_daemon.cli.option_groups import with_option_groups
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.loader import load_config
 
@@ -69,7 +68,6 @@ class RunFlags:
     ] = BATCH_SIZE
 
 
-@with_option_groups
 def replay(
     *,
     files: OptionalFiles = None,
@@ -140,7 +138,9 @@ def _describe(run: RunFlags, schedule: LabelSchedule) -> str:
 
 def _train(session: "Replay", training: FileInput, separator: str) -> None:
     """Teach as `knnstream learn` would."""
-    rows = ImportPlan(training.messages(separator, "Reading", wait=True), training.bad.refuse)
+    rows = ImportPlan(
+        messages_of(training.batches(separator, "Reading", wait=True)), training.bad.refuse
+    )
     if not rows:
         raise InputError(f"--train: {nothing_to_learn(rows)}")
     explain_left_out(rows)

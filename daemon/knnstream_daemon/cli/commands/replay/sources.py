@@ -14,7 +14,7 @@ from knnstream.events import Forget, Learn
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.parser import BadMessage, Message, Parser
 from knnstream.results import Source
-from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.schema import Config
@@ -70,7 +70,7 @@ class FileStream:
         self._input = FileInput(paths, flags, config, self.bad)
 
     def messages(self, separator: str) -> Iterator[Message]:
-        return self._input.messages(separator, "Replaying")
+        return messages_of(self._input.batches(separator, "Replaying"))
 
     def source(self, message: Message) -> Source | None:
         return None

@@ -52,11 +52,9 @@ def create_taggers(
 def _copies_of_state(configs: Configs) -> list[Model]:
     """The state as it is now, once for each config, with the settings that it would run with."""
     from knnstream.model.model import Model
-    from knnstream_daemon.operations.opening import open_replica
-    from knnstream_daemon.stores import open_store
+    from knnstream_daemon.operations.opening import read_state
 
-    with open_store(configs[0][1].state) as store:
-        model = open_replica(store).model
+    model = read_state(configs[0][1].state).model
     stored = model.settings
     models = [*(Model.from_saved(model.saved()) for _ in configs[1:]), model]
     in_full = [ModelSettings().updated(config.model) for _, config in configs]

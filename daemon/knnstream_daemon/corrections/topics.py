@@ -1,0 +1,87 @@
+"""The consumed topics, as the id log names them and as a lookup reads them."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kafka import TopicPartition
+
+from knnstream.events import Forget, Relabel
+from knnstream.messages.parser import BadMessage, Message
+from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.kafka.consuming.progress import mark_key
+from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.record_reader import RecordReader
+from knnstream_daemon.stores.recent.id_log import Seen
+
+Parsed = Message | BadMessage
+# Parses records of one partition, given its key in the marks.
+Parse = Callable[[Sequence[Any], str], list[Parsed]]
+
+
+class ConsumedTopics:
+    """The input and feedback topics, from which any record can be read again.
+
+    The id log names a partition by a number: 12 bits of the topic's id, 18 of the partition and 1
+    for which topic it is. The id tells a topic from an earlier one of the same name.
+    """
+
+    def __init__(self, config: KafkaConfig, monitor: ClusterMonitor, parse: Parse) -> None:
+        self.names = config.topics.consumed
+        self.input = config.topics.input
+        self.reader = RecordReader(config)
+        self._parse = parse
+        self._monitor = monitor
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return [each for each in self._monitor.view.partitions if each.topic in self.names]
+
+    @property
+    def leaderless(self) -> set[TopicPartition]:
+        return self._monitor.view.leaderless
+
+    def key(self, partition: TopicPartition) -> str:
+        """The partition's name in the store's marks."""
+        return mark_key(self._monitor.topic_ids[partition.topic], partition.partition)
+
+    def number(self, partition: TopicPartition) -> int:
+        tag = zlib.crc32(self._monitor.topic_ids[partition.topic].encode()) % 2**12
+        return (tag << 18 | int(partition.partition)) << 1 | self.names.index(partition.topic)
+
+    def partition(self, number: int) -> TopicPartition | None:
+        """None if the partition is gone, or is of a feedback topic that is no longer read."""
+        rest, topic = divmod(number, 2)
+        if topic >= len(self.names):
+            return None
+        partition = TopicPartition(self.names[topic], rest % 2**18)
+        # One that was added a moment ago is not listed yet.
+        return (
+            partition if self.number(partition) == number or partition in self.partitions else None
+        )
+
+    def parse(self, partition: TopicPartition, records: Sequence[Any]) -> list[Parsed]:
+        return self._parse(records, self.key(partition))
+
+    def sightings(self, records: Sequence[Any], parsed: Sequence[Parsed]) -> list[Seen]:
+        """The texts and forgets among these records of one partition."""
+        if not records:
+            return []
+        source, seen = self.number(TopicPartition(records[0].topic, records[0].partition)), []
+        for record, message in zip(records, parsed, strict=True):
+            if isinstance(message, Message):
+                if message.document is not None:
+                    seen.append(
+                        (message.document.id, source, record.offset, record.timestamp, False)
+                    )
+                elif isinstance(message.teaching, Forget):
+                    seen.append(
+                        (message.teaching.id, source, record.offset, record.timestamp, True)
+                    )
+        return seen
+
+
+def label_by_id(message: Parsed) -> Relabel | None:
+    if isinstance(message, Message) and isinstance(message.teaching, Relabel):
+        return message.teaching
+    return None
