@@ -1,12 +1,12 @@
 """Messages in, results out: the steps of a batch that every command shares.
 
 1. Plan: check the teaching messages, and cut the batch into sub-batches where order would matter.
-2. Append a sub-batch's teaching events as one entry, moving the partitions' taught marks.
-3. Walk the sub-batch, tagging each message just before its own event is applied.
-4. Append its novel texts, moving the observed marks, and place them in their clusters.
+2. Append a sub-batch's labels and forgets to the journal, as one entry.
+3. Tag each message just before its own label is learned.
+4. Append the novel texts (those that fit no category), and put them in their clusters.
 
 Step 1 is in `plan.py` and changes nothing. The others are in `run.py`. How a stream is divided
-into batches changes no result.
+into batches changes no result. A bulk import tags nothing, and goes through `importing.py`.
 """
 
 from knnstream.pipeline.marks import Gap, Span

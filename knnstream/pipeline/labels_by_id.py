@@ -48,5 +48,5 @@ def recall_for_import(messages: Iterable[Message], memory: TextMemory) -> Iterat
 
 
 def whole_example(label: Relabel, document: Document, sent_at: int = 0) -> Learn:
-    """`sent_at` is when the text was sent, not the label, so that a forget since then holds."""
+    """A label by id joined to its text. `sent_at` is the text's time, so a later forget holds."""
     return Learn(document.id, document.text, label.labels, document.title, sent_at=sent_at)

@@ -1,4 +1,8 @@
-"""The rules by which a batch moves the store's marks, so that nothing is journalled twice."""
+"""How a batch moves the marks, so that a redelivered message is not journalled twice.
+
+A partition's mark is two offsets, stored with the journal: `taught`, up to which its labels are
+journalled, and `observed`, up to which its novel texts are.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +14,7 @@ from knnstream.state.replica import Replica
 
 
 class Span(NamedTuple):
-    """The offsets that a batch covers: where the last one ended, and where the next will start."""
+    """The offsets of one partition that a batch covers, from `start` up to but not with `end`."""
 
     start: int
     end: int
@@ -20,7 +24,7 @@ Spans = Mapping[str, Span]
 
 
 class Gap(TryLater):
-    """A batch starts beyond the store's marks. `Replica.resume` says where to read again."""
+    """The store has lost messages before this batch. `Replica.resume` says where to read again."""
 
 
 def split_spans(spans: Spans, messages: Sequence[Message]) -> tuple[Spans, Spans]:

@@ -18,6 +18,6 @@ class Outcome(Struct):
     results: list[Result | None]
     refused: dict[int, BadMessage] = {}
     taught: list[int] = []
-    births: list[Category] = []
+    births: list[Category] = []  # the categories that were discovered in this batch
     repeated_births: list[Category] = []  # those that redelivered messages caused the first time
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))

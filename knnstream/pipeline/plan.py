@@ -43,7 +43,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
                     plan.samples[index] = sample
             continue
         refusal = _refusal(model, event, labels)
-        # A refusal is final only at the start: what the event needs may be in this sub-batch.
+        # Refuse only a sub-batch's first event: an earlier one may create what a later one needs.
         if index > plan.start and (
             refusal or _must_wait(model, event, plan.unlabelled_ids, latest)
         ):
@@ -52,7 +52,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
         if refusal:
             plan.refused[index], plan.start = refusal, index + 1
         else:
-            plan.teaching[index] = latest[event.id] = _self_contained(model, event)
+            plan.teaching[index] = latest[event.id] = _as_journalled(model, event)
             if not isinstance(event, Forget):
                 labels.update(event.labels)
     return plan
@@ -68,7 +68,7 @@ def _must_wait(
         return bool(unlabelled_ids) or (
             isinstance(event, Relabel) and (evicting or isinstance(latest.get(event.id), Forget))
         )
-    # It would overtake the novel texts, so it must not change what becomes of them.
+    # Labels are journalled before the novel texts ahead of them, so must not affect those.
     return bool(unlabelled_ids) and (
         event.id in unlabelled_ids
         or model.is_clustered(event.id)
@@ -76,7 +76,7 @@ def _must_wait(
     )
 
 
-def _self_contained(model: "Model", event: Teaching) -> Teaching:
+def _as_journalled(model: "Model", event: Teaching) -> Teaching:
     """The event as it is journalled."""
     if isinstance(event, Learn):  # Two producers of a stream may number their messages alike.
         return replace(event, keeps_unrelated=True)

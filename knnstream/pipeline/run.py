@@ -16,7 +16,7 @@ log = logging.getLogger("knnstream")
 
 
 class SubBatchRun:
-    """One run of `plan`, which covers `spans` of the partitions. It fills in `outcome`."""
+    """Runs one sub-batch, whose offsets are `spans`, and writes what it gives into `outcome`."""
 
     def __init__(
         self,
@@ -47,14 +47,14 @@ class SubBatchRun:
     def _teach_and_tag(self) -> None:
         """Journal the events, then apply each just after its own message has been tagged."""
         plan = self._plan
-        fresh: dict[int, Event] = {}
+        new: dict[int, Event] = {}
 
         def draft(marks: Marks) -> tuple[list[Event], Marks]:
-            nonlocal fresh
+            nonlocal new
             before = starting_marks(self._replica, self._spans, marks)
-            fresh = self._unseen(self._events, {key: m.taught for key, m in before.items()})
+            new = self._new_events(self._events, {key: m.taught for key, m in before.items()})
             moved = moved_marks(before, self._spans, observed=not plan.unlabelled_ids)
-            return list(fresh.values()), moved
+            return list(new.values()), moved
 
         with self._replica.appending(draft):
             untagged = plan.start
@@ -63,13 +63,13 @@ class SubBatchRun:
                 if due and self._messages[index].document is not None:
                     self._apply(due)
                     due = []
-                if index in fresh:
+                if index in new:
                     self._tag(untagged, index + 1)
-                    due.append(fresh[index])
+                    due.append(new[index])
                     untagged = index + 1
             self._apply(due)
             self._tag(untagged, plan.stop)
-        self._outcome.taught += [index for index in fresh if index in plan.teaching]
+        self._outcome.taught += [index for index in new if index in plan.teaching]
 
     def _apply(self, events: list[Event]) -> None:
         started = time.perf_counter()
@@ -97,35 +97,37 @@ class SubBatchRun:
         self._outcome.seconds["tag"] += time.perf_counter() - started
 
     def _cluster_novel_texts(self) -> None:
-        """Journal and cluster them. A labelled or redelivered one is only looked up, in turn."""
+        """Journal and cluster the new ones. Only look up those that are labelled or redelivered."""
         unlabelled = {i: event for i, event in self._novel.items() if i not in self._plan.teaching}
         spans = self._spans
-        fresh: dict[int, Event] = {}
+        new: dict[int, Event] = {}
 
         def draft(marks: Marks) -> tuple[list[Event], Marks]:
-            nonlocal fresh
+            nonlocal new
             before = starting_marks(self._replica, spans, marks)
             if self._events and any(m.taught < spans[key].end for key, m in before.items()):
                 raise Gap("the store lost the labels of this batch")
-            fresh = self._unseen(unlabelled, {key: m.observed for key, m in before.items()})
-            return list(fresh.values()), moved_marks(before, spans, observed=True)
+            new = self._new_events(unlabelled, {key: m.observed for key, m in before.items()})
+            return list(new.values()), moved_marks(before, spans, observed=True)
 
         with self._replica.appending(draft):
             started = time.perf_counter()
             model = self._replica.model
             for index, observe in self._novel.items():
                 placement = (
-                    self._replica.apply([observe])[0] if index in fresh else model.look_up(observe)
+                    self._replica.apply([observe])[0] if index in new else model.look_up(observe)
                 )
                 if result := self._outcome.results[index]:
                     model.place(result, placement)
-                is_redelivered = index in unlabelled and index not in fresh
+                is_redelivered = index in unlabelled and index not in new
                 if is_redelivered and (born := model.discovery.triggered_by(observe)):
                     self._outcome.repeated_births.append(born)
             self._outcome.seconds["discover"] += time.perf_counter() - started
 
-    def _unseen(self, events: Mapping[int, Event], marks: Mapping[str, int]) -> dict[int, Event]:
-        """The events that are not journalled yet, by their marks, and not of a forgotten text."""
+    def _new_events(
+        self, events: Mapping[int, Event], marks: Mapping[str, int]
+    ) -> dict[int, Event]:
+        """The events at or past their partition's mark, but for copies of forgotten texts."""
         messages, is_late_copy = self._messages, self._replica.model.is_late_copy
         unseen = {
             index: event

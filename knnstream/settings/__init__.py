@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
-from knnstream.settings.complaints import settings_error
+from knnstream.settings.error_messages import settings_error
 from knnstream.settings.user_dictionary import read_words
 
 Share = Annotated[float, Meta(ge=0, le=1)]

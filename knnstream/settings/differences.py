@@ -1,4 +1,4 @@
-"""How a config's `model` section meets the settings that a state has stored.
+"""Compares a config's `model` section with the settings that a state has stored.
 
 An *answer setting* only shapes results, so each process may have its own. Every other setting
 shapes the state, is the same for all, and changes only through `knnstream state configure`.
@@ -36,7 +36,8 @@ class Difference(NamedTuple):
 
 
 def differences(stored: ModelSettings, wanted: ModelSettings) -> list[Difference]:
-    """
+    """Every setting on which the two disagree.
+
     >>> [str(each) for each in differences(ModelSettings(), ModelSettings(title_weight=1))]
     ['model.title_weight: 3 -> 1']
     """

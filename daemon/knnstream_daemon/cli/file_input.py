@@ -103,10 +103,7 @@ class FileInput:
             say(f"Left out {counted(count, 'row')} without a text{notes}: {remedy}.")
 
     def _with_bar(self, batches: Iterator[Batch], activity: str, total: int) -> Iterator[Batch]:
-        with progress(f"{activity} (%)", 100) as advance:
-            shown = 0
+        with progress(f"{activity} (%)", 100, absolute=True) as show:
             for batch in batches:
                 yield batch
-                percent = 100 * self._reader.files.bytes_read // total
-                advance(percent - shown)
-                shown = percent
+                show(100 * self._reader.files.bytes_read // total)

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from knnstream.settings import ModelSettings
-from knnstream.settings.differences import own_answer_settings, state_differences
+from knnstream.settings.differences import state_differences
 from knnstream.state.replica import Replica
 from knnstream_daemon.cli.terminal import progress, say
+from knnstream_daemon.config.schema import Config
 
 if TYPE_CHECKING:
     from knnstream.model.contents import Progress
     from knnstream.model.model import Model
-    from knnstream_daemon.config.schema import Config
     from knnstream_daemon.stores import Store
 
 
@@ -30,7 +30,7 @@ def read_model(config: Config) -> Model:
 def empty_model(config: Config) -> Model:
     from knnstream.model.model import Model
 
-    return Model(ModelSettings().updated(config.model))
+    return Model(config.model_settings())
 
 
 def adopt_settings(model: Model, settings: ModelSettings) -> None:
@@ -41,13 +41,12 @@ def adopt_settings(model: Model, settings: ModelSettings) -> None:
 
 def open_for_teaching(store: Store, config: Config) -> Replica:
     """Open the state, or create it with the config's settings."""
-    from knnstream_daemon.operations.opening import open_replica
+    from knnstream_daemon.operations.opening import open_or_create
 
     existed = store.exists()
-    replica = open_replica(store, create=ModelSettings().updated(config.model), write=True)
+    replica = open_or_create(store, config, write=True)
     if not existed:
         say(f"Created the state {store.name}.")
-    replica.answer_with(own_answer_settings(config.model))
     report_unused_settings(replica.model, config)
     return replica
 
@@ -61,12 +60,5 @@ def report_unused_settings(model: Model, config: Config) -> None:
 @contextmanager
 def rebuild_progress(model: Model) -> Iterator[Progress]:
     """A progress bar for `Model.rebuild`."""
-    shown = 0
-    with progress("Indexing", len(model.examples)) as advance:
-
-        def report(done: int, _total: int) -> None:
-            nonlocal shown
-            advance(done - shown)
-            shown = done
-
-        yield report
+    with progress("Indexing", len(model.examples), absolute=True) as show:
+        yield lambda done, _total: show(done)

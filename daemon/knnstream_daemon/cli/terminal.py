@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import msgspec
 from rich.console import Console
@@ -16,6 +17,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+STANDARD_OUTPUT = Path("-")
 _SHOWN_CHARS = 100
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -48,8 +50,10 @@ def say(line: str) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Show a bar if standard error is a terminal. Yields a function that advances it."""
+def progress(
+    description: str, total: int | None = None, *, absolute: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Show a bar if standard error is a terminal. Yields a function to advance it, or to set it."""
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -62,4 +66,4 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
         disable=not sys.stderr.isatty(),
     ) as bar:
         task = bar.add_task(printable(description), total=total)
-        yield lambda done: bar.advance(task, done)
+        yield lambda done: bar.update(task, completed=done) if absolute else bar.advance(task, done)

@@ -9,7 +9,7 @@ import msgspec
 
 from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
-from knnstream.settings.complaints import settings_error
+from knnstream.settings.error_messages import settings_error
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.config.yaml_parser import mistyped_line, parse_yaml
 
@@ -55,7 +55,7 @@ def _checked(values: dict[str, Any]) -> Config:
         config = msgspec.convert(_without_nulls(values, Config()), Config, strict=False)
     except msgspec.ValidationError as error:
         raise settings_error(error, {"": Config, "model": ModelSettings}) from None
-    ModelSettings().updated(config.model)
+    config.model_settings()
     return config
 
 
@@ -79,12 +79,10 @@ def _without_nulls(values: dict[str, Any], defaults: msgspec.Struct) -> dict[str
     """A key or section that is left empty keeps its default. An unknown one stays, to be named."""
     kept = {}
     for key, value in values.items():
-        if key not in defaults.__struct_fields__:
-            kept[key] = value
-        elif isinstance(value, dict) and isinstance(
-            section := getattr(defaults, key), msgspec.Struct
-        ):
+        is_known = key in defaults.__struct_fields__
+        section = getattr(defaults, key) if is_known else None
+        if isinstance(value, dict) and isinstance(section, msgspec.Struct):
             kept[key] = _without_nulls(value, section)
-        elif value is not None:
+        elif value is not None or not is_known:
             kept[key] = value
     return kept

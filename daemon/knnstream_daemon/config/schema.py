@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
 from knnstream.messages.fields import FieldNames, check_copied
+from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
@@ -163,3 +164,7 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.kafka.topics.feedback and not self.messages.teach:
             raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")
+
+    def model_settings(self) -> ModelSettings:
+        """The `model` section in full, with defaults for the keys that it leaves out."""
+        return ModelSettings().updated(self.model)

@@ -56,9 +56,8 @@ class ConsumedTopics:
             return None
         partition = TopicPartition(self.names[topic], rest % 2**18)
         # One that was added a moment ago is not listed yet.
-        return (
-            partition if self.number(partition) == number or partition in self.partitions else None
-        )
+        exists = self.number(partition) == number or partition in self.partitions
+        return partition if exists else None
 
     def parse(self, partition: TopicPartition, records: Sequence[Any]) -> list[Parsed]:
         return self._parse(records, self.key(partition))
@@ -69,15 +68,12 @@ class ConsumedTopics:
             return []
         source, seen = self.number(TopicPartition(records[0].topic, records[0].partition)), []
         for record, message in zip(records, parsed, strict=True):
-            if isinstance(message, Message):
-                if message.document is not None:
-                    seen.append(
-                        (message.document.id, source, record.offset, record.timestamp, False)
-                    )
-                elif isinstance(message.teaching, Forget):
-                    seen.append(
-                        (message.teaching.id, source, record.offset, record.timestamp, True)
-                    )
+            if not isinstance(message, Message):
+                continue
+            if message.document is not None:
+                seen.append((message.document.id, source, record.offset, record.timestamp, False))
+            elif isinstance(message.teaching, Forget):
+                seen.append((message.teaching.id, source, record.offset, record.timestamp, True))
         return seen
 
 

@@ -20,7 +20,7 @@ LOOK_AHEAD_RECORDS = 500
 _UNSEEN = -2  # the time of a record that cannot be read: earlier than any label's
 
 
-class _HeldOffsets(NamedTuple):
+class _Extent(NamedTuple):
     """The offsets that the partitions held at one time, in ms. One without a leader is absent."""
 
     time: float
@@ -45,7 +45,7 @@ class Waiting:
 
     def __init__(self, topics: ConsumedTopics) -> None:
         self._topics = topics
-        self._held: dict[TopicPartition, _HeldOffsets] = {}
+        self._extents: dict[TopicPartition, _Extent] = {}
         self._heads: dict[TopicPartition, _Head] = {}
 
     def for_any_text(self, label: Any, marks: Marks) -> bool:
@@ -66,7 +66,7 @@ class Waiting:
 
     def _has_unread(self, label: Any, marks: Marks, due: float, until: int) -> bool:
         own = TopicPartition(label.topic, label.partition)
-        extent = self._held_offsets(own, label.offset, due)
+        extent = self._extent(own, label.offset, due)
         for partition in self._topics.partitions:
             if partition == own or partition.topic != self._topics.input:
                 continue
@@ -84,20 +84,18 @@ class Waiting:
                 return True
         return False
 
-    def _held_offsets(self, own: TopicPartition, offset: int, due: float) -> _HeldOffsets:
+    def _extent(self, own: TopicPartition, offset: int, due: float) -> _Extent:
         """Ends that were noted after the label was sent. Ever newer ones might never be reached."""
         readable = {*self._topics.partitions} - self._topics.leaderless
-        extent = self._held.get(own)
+        extent = self._extents.get(own)
         is_current = extent and extent.time >= due and readable <= extent.offsets.keys()
         if not (extent and is_current and offset in extent.offsets.get(own, ())):
-            extent = self._held[own] = _HeldOffsets(
+            extent = self._extents[own] = _Extent(
                 time.time() * 1000, self._topics.reader.offsets(readable)
             )
         return extent
 
-    def _head(
-        self, partition: TopicPartition, mark: int | None, extent: _HeldOffsets
-    ) -> _Head | None:
+    def _head(self, partition: TopicPartition, mark: int | None, extent: _Extent) -> _Head | None:
         """None if the group has read the partition as far as the extent."""
         held = extent.offsets.get(partition)
         unread = None if held is None else range(max(mark or 0, held.start), held.stop)

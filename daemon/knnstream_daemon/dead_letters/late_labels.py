@@ -41,9 +41,9 @@ class LateLabel:
             text, sent_at = earlier_text
             self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
         for event in later:
-            self._yield_to(event)
+            self._apply_later(event)
 
-    def _yield_to(self, later: Teaching) -> None:
+    def _apply_later(self, later: Teaching) -> None:
         """A later label by id changes an example's labels, and has no effect on a forget."""
         if not isinstance(later, Relabel) or isinstance(self.event, Relabel):
             self.is_superseded = True

@@ -93,7 +93,7 @@ class DeadLetterLearning:
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
-        bounds = self._first_time_of_interest(labels), None
+        bounds = self._scan_start(labels), None
         related = defaultdict(list)
         with TopicScan(self._config.kafka, self._topics.consumed, bounds, _refuse_to_go_on) as scan:
             for record in self._with_progress("Reading the input", scan):
@@ -105,8 +105,8 @@ class DeadLetterLearning:
             for label in labels[id]:
                 label.compare(messages, self._letters)
 
-    def _first_time_of_interest(self, labels: dict[str, list[LateLabel]]) -> datetime | None:
-        """None means all of the input: a text may lie any way back from its label."""
+    def _scan_start(self, labels: dict[str, list[LateLabel]]) -> datetime | None:
+        """From when to read the input. None is its start: a text may be far before its label."""
         examples, times = self._replica.model.examples, []
         for id, group in labels.items():
             if isinstance(group[0].event, Relabel) and id not in examples:
@@ -142,9 +142,9 @@ class DeadLetterLearning:
         try:
             for batch in full_batches(letters, BATCH_SIZE):
                 producer.send(batch, lambda _: None)
-                producer.make_room()
+                producer.wait_for_capacity()
             producer.finish()
-            producer.make_room()
+            producer.wait_for_capacity()
         finally:
             producer.abandon()
 

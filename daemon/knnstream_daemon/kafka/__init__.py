@@ -1,1 +1,1 @@
-"""Everything that talks to Kafka."""
+"""Kafka clients, topics and offsets. The loop's two ends are `consuming` and `producing`."""

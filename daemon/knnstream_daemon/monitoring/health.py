@@ -1,4 +1,4 @@
-"""Alive means that the loop advances. Ready means that its work gets through."""
+"""The liveness and readiness probes: alive while the loop runs, ready while it has no problem."""
 
 import time
 from collections.abc import Callable

@@ -1,8 +1,6 @@
 """Tells which model settings a daemon runs with, and where its config asks for others."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
@@ -15,8 +13,8 @@ log = logging.getLogger("knnstream")
 class SettingsReport:
     """Logs and updates the metrics at the start, and whenever the state's settings change."""
 
-    def __init__(self, section: Mapping[str, Any], metrics: Metrics) -> None:
-        self._wanted = ModelSettings().updated(section)
+    def __init__(self, wanted: ModelSettings, metrics: Metrics) -> None:
+        self._wanted = wanted
         self._metrics = metrics
         self._reported: ModelSettings | None = None
 

@@ -50,7 +50,7 @@ def read_backup(path: Path) -> tuple[Model, Marks]:
 
 
 def _advice(path: Path) -> str:
-    """For the two files that are easily taken for a backup."""
+    """A hint for a state file or a file of examples, which are easily taken for a backup."""
     if not path.is_file():  # Opening a pipe again would wait for another writer.
         return ""
     with path.open("rb") as file:

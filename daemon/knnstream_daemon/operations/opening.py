@@ -7,8 +7,9 @@ from pathlib import Path
 from knnstream.errors import StateError
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
+from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
-from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.config.schema import Config, StateConfig
 from knnstream_daemon.operations.backup import is_backup, read_backup
 from knnstream_daemon.operations.rebuilding import keep_index_current
 from knnstream_daemon.stores import Store, open_store
@@ -26,6 +27,13 @@ def read_state(config: StateConfig) -> Replica:
     """A copy of a state or backup as it is now, to look at. Its store is closed again."""
     with open_store(config) as store:
         return open_replica(store)
+
+
+def open_or_create(store: Store, config: Config, **options: bool) -> Replica:
+    """A new state gets the config's settings. One that exists takes only its answer settings."""
+    replica = open_replica(store, config.model_settings(), **options)
+    replica.answer_with(own_answer_settings(config.model))
+    return replica
 
 
 def open_replica(

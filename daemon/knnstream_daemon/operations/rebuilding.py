@@ -115,7 +115,7 @@ class Rebuilder:
         now = time.monotonic()
         if self._job and self._job.done():
             try:
-                self._switch(self._job)
+                self._adopt(self._job)
             except KnnstreamError as error:
                 self._not_before = now + RETRY_SECONDS
                 log.warning("the index was not rebuilt: %s", error)
@@ -124,12 +124,12 @@ class Rebuilder:
                 self._start()
         elif self._job is None and now >= self._next_look:
             self._next_look = now + MANIFEST_SECONDS
-            self._look_at_snapshot()
+            self._check_stored_index()
 
     def ensure_index(self) -> None:
         """Wait for an index if the replica has none to go on with, as after an upgrade."""
         while not self._replica.model.has_engine:
-            self._switch(self._start())
+            self._adopt(self._start())
 
     def close(self) -> None:
         """Give up the work and the lease, so that another replica takes over at once."""
@@ -152,7 +152,7 @@ class Rebuilder:
         threading.Thread(target=work, name="rebuild", daemon=True).start()
         return job
 
-    def _switch(self, job: Future[Replica]) -> None:
+    def _adopt(self, job: Future[Replica]) -> None:
         wait([job])
         self._job, self.progress = None, 0.0
         self._replica.continue_from(job.result())
@@ -174,8 +174,8 @@ class Rebuilder:
         if self._closed.wait(seconds):
             raise _Cancelled
 
-    def _look_at_snapshot(self) -> None:
-        """After a rollback the index has been built anew, and differs a little from ours."""
+    def _check_stored_index(self) -> None:
+        """Notice another version's index in the store. Once ours is back there, load that anew."""
         if (manifest := self._store.manifest()) is None:
             return
         other_version = not _is_own(manifest, self._replica)

@@ -113,7 +113,7 @@ class Snapshotter:
             self._purge(min_interval=0)  # There may be nobody left to do it later.
 
     def _is_due(self, now: float) -> bool:
-        self._read_date()
+        self._read_written_at()
         return self._policy.is_due(self._replica, self.age(), now)
 
     def _purge(self, min_interval: float) -> None:
@@ -124,7 +124,7 @@ class Snapshotter:
             self._next_purge += PURGE_RETRY_SECONDS
             log.warning("erased text may still be in the store's files: %s", error)
 
-    def _read_date(self) -> None:
+    def _read_written_at(self) -> None:
         snapshot = (self._replica.reloads, self._replica.saved)
         if snapshot != self._dated and (manifest := self._store.manifest()):
             self._dated, self._written_at = snapshot, manifest.written_at

@@ -19,7 +19,7 @@ from knnstream_daemon.kafka.producing.records import Outgoing, dead_letter, repl
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores import Store
 
 
 class ProcessedBatch(NamedTuple):
@@ -33,8 +33,8 @@ class BatchProcessor:
     def __init__(
         self,
         config: Config,
+        store: Store,
         replica: Replica,
-        recent: RecentMessages,
         monitor: ClusterMonitor,
         metrics: Metrics,
         alarm: DeadLetterAlarm,
@@ -44,7 +44,7 @@ class BatchProcessor:
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         consumed = ConsumedTopics(config.kafka, monitor, self._parse)
-        self.corrections = CorrectionResolver(replica, recent, consumed)
+        self.corrections = CorrectionResolver(replica, store.recent, consumed)
         self._metrics = metrics
         self._alarm = alarm
 

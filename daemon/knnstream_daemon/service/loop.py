@@ -1,4 +1,4 @@
-"""The daemon's loop. docs/guarantees.md says what a failure at each step of a batch leads to."""
+"""The daemon's loop. docs/guarantees.md numbers a batch's steps, and says how each can fail."""
 
 import time
 from collections.abc import Sequence
@@ -46,11 +46,9 @@ class Daemon:
         self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics)
         self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics)
         self._digests = DigestLog(replica)
-        self._settings = SettingsReport(config.model, metrics)
-        self._outage = Outage(metrics, self._health)
-        self._processor = BatchProcessor(
-            config, replica, store.recent, monitor, metrics, self._alarm
-        )
+        self._settings = SettingsReport(config.model_settings(), metrics)
+        self._outage = Outage(metrics, metrics.health)
+        self._processor = BatchProcessor(config, store, replica, monitor, metrics, self._alarm)
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         self._events = EventPublisher(config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
@@ -63,7 +61,7 @@ class Daemon:
         while not self._stopping:
             self._health.advance()
             try:
-                self._producer.make_room()
+                self._producer.wait_for_capacity()
                 if time.monotonic() >= self._next_upkeep:
                     self._upkeep()
                 if batch := self._consumer.read():
@@ -89,7 +87,7 @@ class Daemon:
 
         def delivered(at: float) -> None:
             for progress, end in ends:
-                progress.acknowledged = end  # step 6 commits no further than this
+                progress.acknowledged = end  # nothing beyond this is committed
             self._metrics.time_delivery(stamps, produced, at)
 
         started = time.time()

@@ -10,9 +10,6 @@ from kafka import KafkaAdminClient
 
 from knnstream.errors import StateMissing
 from knnstream.model.model import warm_up
-from knnstream.settings import ModelSettings
-from knnstream.settings.differences import own_answer_settings
-from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
 from knnstream_daemon.kafka.consuming.group_members import replacing_members
@@ -22,7 +19,7 @@ from knnstream_daemon.kafka.topics import ensure_topics
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.server import serving
-from knnstream_daemon.operations.opening import open_replica
+from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon
@@ -58,7 +55,8 @@ def run_daemon(config: Config, start_empty: bool) -> None:
                 "metrics_port": port,
             },
         )
-        replica = _load(store, config)
+        warm_up()
+        replica = open_or_create(store, config, reseed=True)
         snapshotter = Snapshotter(store, replica, config.state)
         with closing(Rebuilder(store, replica)) as rebuilder:
             metrics.follow(replica, snapshotter, rebuilder)
@@ -87,14 +85,6 @@ def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
     return any(
         p.topic in config.topics.consumed and at.offset > 0 for p, at in offsets[group].items()
     )
-
-
-def _load(store: Store, config: Config) -> Replica:
-    """The config's model section seeds a new state, and leaves one that exists alone."""
-    warm_up()
-    replica = open_replica(store, ModelSettings().updated(config.model), reseed=True)
-    replica.answer_with(own_answer_settings(config.model))
-    return replica
 
 
 def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> None:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Self
 
 import msgspec
@@ -147,8 +146,12 @@ class Store(StoreInterface):
             return None
         saved = model.saved()
 
+        def put(number: int, chunk: bytes) -> None:
+            if not self._put_chunk(token, number, chunk):
+                raise _Superseded
+
         def upload() -> bool:
-            chunks = ChunkWriter(partial(self._put, token))
+            chunks = ChunkWriter(put)
             try:
                 write_snapshot(saved, chunks, msgspec.json.encode(checkpoint))
                 chunks.finish()
@@ -165,10 +168,6 @@ class Store(StoreInterface):
     def _give_up_lease(self, token: str) -> None:
         with suppress(TryLater):  # it expires by itself
             self._release_lease(token)
-
-    def _put(self, token: str, number: int, chunk: bytes) -> None:
-        if not self._put_chunk(token, number, chunk):
-            raise _Superseded
 
     def _chunk(self, manifest: Manifest, number: int) -> bytes:
         if (chunk := self._get_chunk(manifest, number)) is None:

@@ -1,4 +1,8 @@
-"""Read messages from files as people have them: JSON, tables, plain text and folders."""
+"""Read messages from files as people have them: JSON, tables, plain text and folders.
+
+`FileReader` picks each file's format, whose reader turns lines into records (dicts).
+`to_row` finds a record's fields, and `MessageReader`, which is what callers use, parses the rows.
+"""
 
 from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.message_reader import MessageReader

@@ -80,7 +80,7 @@ class FileReader:
         with _open(path) as stream:
             self._stream = stream if self.total_bytes else None
             try:
-                yield from _rows(read_lines(stream, name, options.encoding), name, options)
+                yield from _read_format(read_lines(stream, name, options.encoding), name, options)
             except CannotResume as error:
                 raise InputError(f"{name}:{error}") from None
             finally:
@@ -105,7 +105,7 @@ def _open(path: Path) -> io.BufferedReader:
     return io.BufferedReader(raw)
 
 
-def _rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRow]:
+def _read_format(lines: Lines, name: str, options: FileOptions) -> Iterator[Row | BadRow]:
     """The format comes from the option, else from the file's name, else from its first line."""
     first = next(dropwhile(lambda line: not line[1].strip(), lines), None)
     if first is None:

@@ -22,7 +22,7 @@ class Header(NamedTuple):
 
 
 def header_in(line: str, options: FileOptions) -> Header | None:
-    """The header that this line is, if it names the columns that a message needs."""
+    """This line as a header, or None unless it names the columns that a message needs."""
     names, delimiter = _widest_split(line)
     # Which of two like names is meant is for the table's own mapping to refuse.
     mapping = FieldMapping([name for name in dict.fromkeys(names) if name], options)

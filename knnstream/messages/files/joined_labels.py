@@ -31,7 +31,7 @@ class JoinedLabels:
         self._seen: set[str] = set()
 
     def check(self, row: Row) -> None:
-        """Raise InputError if the row's label is made of other labels. A list is never doubted."""
+        """Raise InputError if the row's label is made of other labels. Lists are not checked."""
         self._see(row)
         label = row.fields.get("label")
         if not label or label in self._categories:

@@ -34,7 +34,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class CannotResume(Exception):
-    """A row is so far past a limit that the next one is not looked for.
+    """A row is so long that its end is not searched for, so the file cannot be read on.
 
     The message starts with the number of the row's line.
     """
@@ -73,7 +73,7 @@ def check_decoded(text: str, encoding: str) -> None:
 
 
 def check_length(number: int, line: str, rest: Lines) -> None:
-    """Refuse a line that is past the limit, and skip what remains of it if that is soon done."""
+    """Refuse a line that is too long, after skipping its rest unless that is very long too."""
     if len(line) < MAX_LINE_CHARS - 1 or line.endswith("\n"):
         return
     problem = f"the line is longer than {MAX_LINE_CHARS:,} characters"

@@ -1,4 +1,4 @@
-"""The options for reading a file, and the rows that come out."""
+"""The file formats, the options for reading a file, and the rows that come out."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

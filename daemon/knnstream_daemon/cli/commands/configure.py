@@ -36,17 +36,17 @@ def configure(
     from knnstream_daemon.operations.snapshotter import Snapshotter
 
     config = load_config(config_file, state)
-    wanted = ModelSettings().updated(config.model)
+    wanted = config.model_settings()
     with open_state(config.state, write=not dry_run, rebuild=False) as (store, replica):
         changes = differences(replica.model.settings, wanted)
-        for line in (*map(str, changes), *_consequences(replica.model, wanted)):
+        reindexes = index_settings(wanted) != index_settings(replica.model.settings)
+        for line in (*map(str, changes), *_consequences(replica.model, wanted, reindexes)):
             print(printable(line))
         if not changes:
             print("The state has these settings already.")
         if dry_run:
             say("Dry run: nothing was changed.")
             return
-        reindexes = index_settings(wanted) != index_settings(replica.model.settings)
         if replica.configure(wanted):
             say(f"Changed {counted(len(changes), 'setting')} in {store.name}.")
         if replica.needs_rebuild and rebuilding.is_left_to_daemons(store, replica):
@@ -58,9 +58,7 @@ def configure(
         Snapshotter(store, replica, config.state).save()  # so that evicted texts leave the store
 
 
-def _consequences(model: "Model", wanted: ModelSettings) -> Iterator[str]:
-    from knnstream.engine.fingerprint import index_settings
-
+def _consequences(model: "Model", wanted: ModelSettings, reindexes: bool) -> Iterator[str]:
     kept = min(len(model.examples), wanted.max_examples or len(model.examples))
     if evicted := len(model.examples) - kept:
         yield f"This deletes {counted(evicted, 'example')}; only a backup can bring them back."
@@ -70,5 +68,5 @@ def _consequences(model: "Model", wanted: ModelSettings) -> Iterator[str]:
             f"The list leaves out {counted(len(unlisted), 'taught label')}, such as "
             f"{unlisted[0]}: the examples stay, but new ones are refused."
         )
-    if index_settings(wanted) != index_settings(model.settings):
+    if reindexes:
         yield f"This rebuilds the index from {counted(kept, 'example')}."

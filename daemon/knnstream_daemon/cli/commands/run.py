@@ -1,3 +1,5 @@
+"""`knnstream run`: start the daemon."""
+
 import logging
 import signal
 import sys
@@ -22,7 +24,7 @@ def run(
     ] = False,
 ) -> None:
     """Tag the input topic and learn from its labels, until stopped."""
-    # While it starts there is nothing to finish.
+    # Until the loop runs there is no batch to finish, so SIGTERM just exits.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     config = load_config(config_file, state)
     start_logging(config.log)

@@ -1,19 +1,15 @@
 """`knnstream send`: produce the rows of files to the input topic."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from knnstream.events import Forget
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.fields import FieldNames
 from knnstream.messages.files import Row
-from knnstream.messages.label_values import is_plain
-from knnstream.messages.parser import Message
-from knnstream.settings import ModelSettings
+from knnstream.messages.writer import with_message, with_value
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.options import ConfigOption
@@ -76,13 +72,13 @@ def send(
 def _records(
     source: FileInput, config: Config, activity: str, all_fields: bool
 ) -> Iterator[Record]:
-    separator = ModelSettings().updated(config.model).separator
+    separator = config.model_settings().separator
     for batch in source.batches(separator, activity):
         for row, message in batch:
             subject = message.document or message.teaching
             assert subject
             others = _unread_fields(row) if all_fields else {}
-            fields = _with_message((row.copied or {}) | others, message, config.messages.fields)
+            fields = with_message((row.copied or {}) | others, message, config.messages.fields)
             value = msgspec.json.encode(fields)
             if len(value) > MAX_MESSAGE_BYTES:
                 source.bad.add(row.where, f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
@@ -93,39 +89,5 @@ def _records(
 def _unread_fields(row: Row) -> dict[str, Any]:
     record = row.record
     for path in row.used:
-        record = _with(record, path, None)
+        record = with_value(record, path, None)
     return record
-
-
-def _with_message(value: dict[str, Any], message: Message, names: FieldNames) -> dict[str, Any]:
-    """Return a copy of `value` with the message's fields, under the names that the daemon reads."""
-    document, teaching = message.document, message.teaching
-    subject = document or teaching
-    labels = list(getattr(teaching, "labels", ()))
-    is_single = len(labels) == 1 and is_plain(labels[0])
-    fields = {
-        names.id: subject.id if subject else None,
-        names.title: document.title or None if document else None,
-        names.text: document.text if document else None,
-        names.label: labels[0] if is_single else None,
-        names.labels: labels if labels and not is_single else None,
-        names.forget: True if isinstance(teaching, Forget) else None,
-    }
-    # A column that only shares a field's name must go too, or the daemon would read it.
-    for path in (*((name,) for name in fields), *(name.split(".") for name in fields)):
-        value = _with(value, path, None)
-    for name, content in fields.items():
-        value = _with(value, name.split("."), content)
-    return value
-
-
-def _with(record: dict[str, Any], path: Iterable[str], content: Any) -> dict[str, Any]:
-    """Return a copy that has `content` at this path. None removes what is there."""
-    first, *rest = path
-    inner = record.get(first)
-    if content is None and (first not in record or (rest and not isinstance(inner, dict))):
-        return record
-    if rest:
-        content = _with(inner if isinstance(inner, dict) else {}, rest, content) or None
-    changed = {key: value for key, value in record.items() if key != first}
-    return changed if content is None else {**changed, first: content}

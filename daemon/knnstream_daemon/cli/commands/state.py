@@ -13,10 +13,9 @@ from knnstream_daemon.cli.commands.configure import configure
 from knnstream_daemon.cli.commands.prune import prune
 from knnstream_daemon.cli.models import adopt_settings
 from knnstream_daemon.cli.options import JsonOption
-from knnstream_daemon.cli.terminal import print_json, printable, say
+from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, print_json, printable, say
 from knnstream_daemon.config.schema import Config
 
-_STANDARD_OUTPUT = Path("-")
 _EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".gz", ".zip")
 
@@ -81,13 +80,13 @@ def export(
             f"an export is not a {file.suffix} file: name it FILE.knn for a backup, "
             "or FILE.jsonl for the examples"
         )
-    if file != _STANDARD_OUTPUT:
+    if file != STANDARD_OUTPUT:
         backup.check_target(file, force)
     elif not examples:
         raise InputError("a backup needs a file; only --examples go to standard output")
     replica = read_state(config.state)
     model = replica.model
-    if file == _STANDARD_OUTPUT:
+    if file == STANDARD_OUTPUT:
         backup.write_examples(model, sys.stdout.buffer)
     elif examples:
         backup.export_examples(model, file, force)

@@ -27,7 +27,7 @@ class GroupConsumer:
     """After a rebalance or a rewind each partition is paused until its start offset is known.
 
     That needs its leader, so a partition without one waits while the others are read.
-    `flush` is called before partitions are given up, to get the last acknowledgements in.
+    `flush` must wait until the results that were sent are acknowledged.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class GroupConsumer:
 
     def read(self) -> list[PartitionBatch]:
         """Return the next batch, or nothing after a short wait."""
-        self.group.keep()
+        self.group.ensure_joined()
         with kafka_errors("read from Kafka"):
             if self.group.is_joined and (self._paused or not self._started):
                 self._start_paused_partitions()
@@ -109,10 +109,11 @@ class GroupConsumer:
         }
 
     def _start_paused_partitions(self) -> None:
-        assignment = self.group.client.assignment()
+        client = self.group.client
+        assignment = client.assignment()
         if self._paused_at is None:
             self._flush()
-            self.group.client.pause(*assignment)
+            client.pause(*assignment)
             self._start_offsets.note_marks()
             self._put_back = {}
             self._paused, self._paused_at = set(assignment), time.monotonic()
@@ -122,9 +123,8 @@ class GroupConsumer:
         is_complete = self._paused <= view.end_offsets.keys() | view.offline
         if view.asked_at < self._paused_at or not is_complete or (self._started and not online):
             return
-        group = self.group
-        group.assigned = group.assigned | self._start_offsets.seek(group.client, online, view)
-        self.group.client.resume(*online)
+        self.group.assigned = self.group.assigned | self._start_offsets.seek(client, online, view)
+        client.resume(*online)
         self._paused, self._started = self._paused - online, True
         self._monitor.watch(assignment, self._paused)
         offsets = {partition_name(p): at.read for p, at in sorted(self._reading().items())}

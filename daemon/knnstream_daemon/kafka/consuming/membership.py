@@ -33,7 +33,7 @@ class Membership(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         self._on_change = on_change
         self._last_joined = 0.0
 
-    def keep(self) -> None:
+    def ensure_joined(self) -> None:
         """Connect if need be. The client joins while it is polled; this raises if it cannot."""
         if self.client is None:
             self._connect()
@@ -48,7 +48,7 @@ class Membership(AsyncConsumerRebalanceListener):  # type: ignore[misc]
             return self.commits.commit_async(self.client, self.assigned) if self.is_joined else None
 
     def leave(self) -> None:
-        """Commit if possible, and hand the partitions to other replicas. `keep` joins again."""
+        """Commit if possible, and hand the partitions to other replicas. It can join again."""
         if self.client is None:
             return
         if self.is_joined:

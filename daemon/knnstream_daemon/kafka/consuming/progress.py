@@ -11,7 +11,7 @@ def mark_key(topic_id: str, partition: int) -> str:
 
 @dataclass(eq=False)
 class PartitionProgress:
-    """Each offset is that of the next record. Progress outlives rebalances and reconnections."""
+    """A partition's offsets, each that of a next record. They outlive rebalances and outages."""
 
     topic_id: str
     key: str  # from `mark_key`

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from kafka.errors import KafkaError
@@ -40,16 +41,10 @@ class Delivery:
         while self.pending and self.pending[0][1].succeeded():
             self.pending.popleft()
 
-    def wait_for_first(self) -> None:
-        self._wait(self.pending[0][1])
-
-    def wait_for_all(self) -> None:
-        """Not the client's `flush`, which raises if a batch that was too large is split."""
-        for _, future in self.pending:
-            self._wait(future)
-
-    def _wait(self, future: Any) -> None:
-        """Block until the record has an answer or is overdue."""
-        with suppress(KafkaError):
-            if not future.is_done:
-                future.get(max(0.0, self._deadline - time.monotonic()))
+    def wait(self, count: int | None = None) -> None:
+        """Block until the first `count` of `pending`, or all, have an answer or are overdue."""
+        # Not the client's `flush`, which raises if a batch that was too large is split.
+        for _, future in islice(self.pending, count):
+            with suppress(KafkaError):
+                if not future.is_done:
+                    future.get(max(0.0, self._deadline - time.monotonic()))

@@ -64,14 +64,14 @@ class Producer:
         self._records += delivery.count
         self._bytes += delivery.size
 
-    def make_room(self) -> None:
+    def wait_for_capacity(self) -> None:
         """Report what is delivered, waiting only if too much is not. Raises KafkaUnavailable."""
         self._collect()
         while self._records >= self._max_records or self._bytes >= BYTES_IN_FLIGHT:
             self._wait()
 
     def finish(self) -> None:
-        """Wait for all that is on its way. A failure stays, for `make_room` to report."""
+        """Wait for all that is on its way. A failure stays, for `wait_for_capacity` to raise."""
         try:
             self._collect()
             while self._deliveries:
@@ -111,7 +111,7 @@ class Producer:
         return record, future.add_callback(delivery.note_acknowledgement)
 
     def _wait(self) -> None:
-        self._deliveries[0].wait_for_first()
+        self._deliveries[0].wait(1)
         self._collect()
 
     def _collect(self) -> None:
@@ -139,7 +139,7 @@ class Producer:
     def _resend_refused(self, topic: str, error: Exception) -> None:
         """Try another way of sending if one is left, and otherwise replace the refused records."""
         for delivery in self._deliveries:
-            delivery.wait_for_all()
+            delivery.wait()
         replace = False
         if self._idempotent:
             self._idempotent = False

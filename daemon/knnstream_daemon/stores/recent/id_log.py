@@ -18,7 +18,7 @@ _HASH_BYTES = 8
 
 
 class Sighting(NamedTuple):
-    """One message with a certain id. In the log, these follow a hash of the id."""
+    """Where and when a message with a certain id was seen. The log has it after the id's hash."""
 
     source: int  # 32 bits: a number for its partition
     offset: int  # 48 bits

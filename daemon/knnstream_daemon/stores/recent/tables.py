@@ -10,7 +10,7 @@ PAGE_BYTES = 1 << 20
 
 
 class Bookmark(NamedTuple):
-    """The last block that a reader has. After lost writes its number has another token."""
+    """The last block that a reader has. Its token shows if the store lost and rewrote it."""
 
     number: int
     token: bytes
@@ -30,7 +30,7 @@ class Page(NamedTuple):
 
 class TextRow(NamedTuple):
     id: str
-    places: int
+    places: int  # how many of the limit's units it takes: a long text takes several
     body: bytes
 
 

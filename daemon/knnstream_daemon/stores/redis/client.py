@@ -117,8 +117,6 @@ def _typed(key: str, value: Any) -> Any:
         declared = (int,)
     kind = next((kind for kind in (bool, int, float) if kind in declared), None)
     try:
-        return (
-            value if kind is None or value is None else msgspec.convert(value, kind, strict=False)
-        )
+        return msgspec.convert(value, kind, strict=False) if kind and value is not None else value
     except msgspec.ValidationError as error:
         raise SettingsError(f"state.client_options.{key}: {error}") from None

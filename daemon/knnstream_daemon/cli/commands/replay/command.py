@@ -175,7 +175,5 @@ class _Listener:
             if result and not step.silent:
                 result.source = self._stream.source(step.message)
                 copied = step.message.copied or {}
-                yield (
-                    encode_result(result, {**copied, "run": name} if self._named else copied)
-                    + b"\n"
-                )
+                extra = {**copied, "run": name} if self._named else copied
+                yield encode_result(result, extra) + b"\n"

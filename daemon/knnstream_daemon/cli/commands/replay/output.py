@@ -17,9 +17,8 @@ from knnstream.atomic import atomic_write
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import span, summary, warnings
 from knnstream.evaluation.report import CategoryScore, Cutoff, Report, Run, Scores
-from knnstream_daemon.cli.terminal import console, printable, say
+from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, say
 
-STANDARD_OUTPUT = Path("-")
 ROWS_SHOWN = 5
 
 

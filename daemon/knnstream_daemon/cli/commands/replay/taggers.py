@@ -1,14 +1,11 @@
 """Make a tagger for each config and method that a replay compares."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
-from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences, settings_to_run, state_differences
 from knnstream_daemon.cli.models import adopt_settings, empty_model
 from knnstream_daemon.cli.terminal import say
@@ -49,7 +46,7 @@ def create_taggers(
     return taggers
 
 
-def _copies_of_state(configs: Configs) -> list[Model]:
+def _copies_of_state(configs: Configs) -> "list[Model]":
     """The state as it is now, once for each config, with the settings that it would run with."""
     from knnstream.model.model import Model
     from knnstream_daemon.operations.opening import read_state
@@ -57,7 +54,7 @@ def _copies_of_state(configs: Configs) -> list[Model]:
     model = read_state(configs[0][1].state).model
     stored = model.settings
     models = [*(Model.from_saved(model.saved()) for _ in configs[1:]), model]
-    in_full = [ModelSettings().updated(config.model) for _, config in configs]
+    in_full = [config.model_settings() for _, config in configs]
     unmet = [{each.key for each in state_differences(stored, full)} for full in in_full]
     for (path, config), copy, full, own in zip(configs, models, in_full, unmet, strict=True):
         # To leave out a key that sets the compared configs apart is to ask for its default.

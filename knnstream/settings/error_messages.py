@@ -1,4 +1,4 @@
-"""Turns msgspec's complaint about a setting into a line that names the key and the remedy."""
+"""Turns msgspec's validation error into a line that names the key and the remedy."""
 
 import difflib
 import re
