@@ -30,6 +30,7 @@ kafka: .venv/installed-dev tools  # fetched while the kernels compile; the tests
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 tools:  ## install the programs that the tests run

@@ -15,7 +15,7 @@ from knnstream.errors import InputError, SettingsError
 from knnstream.events import Event, Forget, Learn, Relabel
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline

@@ -15,7 +15,7 @@ from knnstream.evaluation.scores import score
 from knnstream.evaluation.speed import Stopwatch
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
 from knnstream.events import Forget, Learn
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome
 from knnstream.results import Status, UnknownReason
 

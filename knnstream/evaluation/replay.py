@@ -7,7 +7,7 @@ from knnstream.evaluation.evaluator import Evaluator, Listener
 from knnstream.evaluation.report import Run
 from knnstream.evaluation.schedule import LabelSchedule
 from knnstream.evaluation.taggers import Tagger
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 
 
 class Replay:

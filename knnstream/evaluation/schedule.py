@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn, Teaching
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 
 # Which results people label: any, those that they see are not right, or the doubtful ones.
 Feedback = Literal["all", "mistakes", "unsure"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Teaching
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Result
 from knnstream.settings import ModelSettings

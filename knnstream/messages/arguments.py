@@ -11,9 +11,9 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS
+from knnstream.messages.ids import id_from_text
 from knnstream.messages.label_values import NULL_VALUES, read_labels
 from knnstream.messages.numerals import check_not_rounded, lost_digits, spell_number
-from knnstream.messages.parser import id_from_text
 
 Id = str | int
 Labels = str | int | Sequence[str | int]

@@ -1,72 +1,24 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
-import hashlib
-import re
 import time
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Raw, Struct
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn, Relabel, Teaching
+from knnstream.events import Document, Forget, Learn, Relabel
 from knnstream.labels import clean_labels
-from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.messages.decoding import TOO_DEEP, decode_record
 from knnstream.messages.fields import FieldNames, find, pick
-from knnstream.messages.json_errors import explain_json_error
+from knnstream.messages.ids import id_from_text, read_id
 from knnstream.messages.label_values import read_labels
-from knnstream.messages.numerals import Number, check_not_rounded, spell_number
+from knnstream.messages.message import BadMessage, Message
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
 TeachingMode = Literal["on", "off", "feedback"]
 
-Reason = Literal[
-    "empty",
-    "too_large",
-    "too_deep",
-    "not_utf8",
-    "not_json",
-    "not_object",
-    "bad_field",
-    "bad_label",
-    "missing_text",
-    "missing_id",
-    "missing_label",
-    "teaching_off",
-    "unknown_id",
-    "not_teachable",
-    "result_refused",
-]
-
-# Fractions stay as they were written, so copying one neither rounds it nor overflows.
-_decode = msgspec.json.Decoder(float_hook=Raw).decode
-TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
 _TOO_LARGE = f"the message is larger than {MAX_MESSAGE_BYTES} bytes"
-
-
-class BadMessage(InputError):
-    """A message that cannot be used. `reason` is a stable code; the text names the field."""
-
-    def __init__(self, reason: Reason, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reason, str(self))
-
-
-class Message(Struct, gc=False):
-    """A `document` to tag, an event to teach, or both.
-
-    `partition` and `offset` say where in a stream it stood. One from a file has no partition.
-    """
-
-    document: Document | None
-    teaching: Teaching | None = None
-    partition: str = ""
-    offset: int = 0
-    copied: dict[str, Any] | None = None
 
 
 class Parser:
@@ -180,60 +132,7 @@ class Parser:
         return Relabel(id, labels)
 
 
-def decode_record(json: str) -> dict[str, Any]:
-    """Decode one JSON object, from Kafka or from a file. Raises BadMessage."""
-    try:
-        record = _decode(json.removeprefix("\ufeff"))
-    except msgspec.DecodeError as error:
-        place = re.search(r"byte (\d+)", str(error))
-        rest = json.encode()[int(place[1]) :][:20].decode(errors="ignore") if place else ""
-        problem = explain_json_error(f"not a JSON object: {error}", rest)
-        raise BadMessage("not_json", problem) from None
-    except RecursionError:
-        raise BadMessage("too_deep", TOO_DEEP) from None
-    if type(record) is not dict:
-        raise BadMessage("not_object", "not a JSON object")
-    if json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
-        raise BadMessage("too_deep", TOO_DEEP)
-    return record
-
-
-def id_from_text(text: str, title: str = "") -> str:
-    """The id of a message that has none and comes from a file."""
-    return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=8).hexdigest()
-
-
-def read_id(value: Any, field: str, forgetting: bool) -> str:
-    """The id in a field's value, which is empty if there is none. Raises BadMessage."""
-    if value is None:
-        return ""
-    try:
-        if type(value) is not str:
-            if type(value) is bool or not isinstance(value, Number):
-                raise InputError("an id must be a string or a number")
-            value = spell_number(value)
-        elif not forgetting:  # Whatever was once stored can be forgotten.
-            check_not_rounded(value)
-    except InputError as error:
-        raise BadMessage("bad_field", f"{field!r}: {error}") from None
-    if len(value) > MAX_ID_CHARS:
-        raise BadMessage("bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters")
-    return str(value)
-
-
 def _absent(value: Any, field: str) -> str:
     if value is not None:
         raise BadMessage("bad_field", f"{field!r} must be a string")
     return ""
-
-
-def _is_too_deep(record: Mapping[str, Any]) -> bool:
-    level: list[Any] = [record]
-    for _ in range(MAX_JSON_DEPTH):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if isinstance(node, dict) else node)
-            if isinstance(child, dict | list)
-        ]
-    return bool(level)

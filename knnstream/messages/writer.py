@@ -6,7 +6,7 @@ from typing import Any
 from knnstream.events import Forget
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.label_values import is_plain
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 
 
 def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> dict[str, Any]:

@@ -11,12 +11,13 @@ from knnstream.events import Document, Learn
 from knnstream.labels import discovered_name, lineage
 from knnstream.model.discovery.clusters import Cluster
 from knnstream.model.discovery.lifecycle import Discovery
+from knnstream.model.discovery.naming import KEYWORDS, SAMPLES
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.results import Category
 from knnstream.text import Analyzer
 from knnstream.text.prior import is_stop_word
 
-_KEYWORDS, _SAMPLES, _TEXTS_READ = 8, 5, 300
+_TEXTS_READ = 300
 
 
 class Catalog:
@@ -60,7 +61,7 @@ class Catalog:
             return self._discovery.describe(cluster)
         members = self.members(label)
         size = len(self._taxonomy.members.get(label, ()))
-        samples = [member.text for member in members[-_SAMPLES:]]
+        samples = [member.text for member in members[-SAMPLES:]]
         return Category(label, "taught", size, len(members), self._keywords(members), samples)
 
     def members(self, label: str) -> list[Document]:
@@ -79,7 +80,7 @@ class Catalog:
             rest = overall.get(word, 0) + 1 / _TEXTS_READ
             return inside[word] * math.log(1 + inside[word] / rest) * -math.log(min(rest, 0.9))
 
-        return heapq.nlargest(_KEYWORDS, filterfalse(is_stop_word, inside), key=distinctness)
+        return heapq.nlargest(KEYWORDS, filterfalse(is_stop_word, inside), key=distinctness)
 
     def _shares(self, documents: Sequence[Document | Learn]) -> dict[str, float]:
         words = Analyzer(self._discovery.settings).document_words

@@ -24,10 +24,7 @@ from knnstream.events import (
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observation
-from knnstream.model.records import (
-    ModelRecord,
-    record_settings,
-)
+from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.saved import SavedModel, has_usable_engine
 from knnstream.results import Category, Conflict, Counts, Placement, Result
 from knnstream.settings import ModelSettings

@@ -1,8 +1,7 @@
-"""The stored form of a model and of a journal entry, apart from the classes that work on them.
+"""The stored form of a model, apart from the classes that work on it.
 
-These types, the events of `events.py` and the checkpoint of `journal.py` make up the format.
-Changing any of them takes a new `FORMAT` and a step in `migrations.py`. Live classes, such as
-the settings and the novel clusters, are copied to and from records, and may change freely.
+Changing one of these types takes a new `FORMAT` and a step in `state/migrations.py`. Live classes,
+such as the settings and the novel clusters, are copied to and from records, and may change freely.
 """
 
 from typing import Any, TypeVar
@@ -10,11 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from knnstream.events import Event, Learn, SettingsRecord
+from knnstream.events import Learn, SettingsRecord
 from knnstream.settings import ModelSettings
-from knnstream.state.journal import Marks
-
-FORMAT = 2
 
 Target = TypeVar("Target")
 
@@ -59,15 +55,6 @@ class ModelRecord(Struct, frozen=True):
     forgotten: list[str] = []
     forgotten_at: dict[str, int] = {}
     tokens: list[str] = []
-
-
-class EntryRecord(Struct, frozen=True):
-    """A journal entry. Each names its format, since a journal may span an upgrade."""
-
-    format: int
-    id: str
-    events: list[Event]
-    marks: Marks
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

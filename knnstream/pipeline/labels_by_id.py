@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn, Relabel
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.state.text_memory import TextMemory
 
 

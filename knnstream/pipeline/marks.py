@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from knnstream.errors import TryLater
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.state.journal import Mark, Marks
 from knnstream.state.replica import Replica
 

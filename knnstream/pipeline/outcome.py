@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from knnstream.messages.parser import BadMessage
+from knnstream.messages.message import BadMessage
 from knnstream.results import Category, Result
 
 STAGES = ("journal", "tag", "learn", "discover")

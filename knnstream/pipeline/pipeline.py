@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from knnstream.errors import IndexMissing
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.outcome import Outcome

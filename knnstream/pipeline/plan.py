@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
-from knnstream.messages.parser import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model

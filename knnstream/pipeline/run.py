@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from knnstream.events import Event, Learn, Observe
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline.marks import Gap, Spans, moved_marks, starting_marks
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import SubBatch

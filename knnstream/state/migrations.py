@@ -9,10 +9,23 @@ from typing import Any, Protocol
 from msgspec import Struct, convert, msgpack
 
 from knnstream.errors import NewerFormat, SnapshotError
-from knnstream.model.records import FORMAT, EntryRecord, ModelRecord
-from knnstream.state.journal import Entry
+from knnstream.events import Event
+from knnstream.model.records import ModelRecord
+from knnstream.state.journal import Entry, Marks
+
+# Covers the types of `model/records.py` and `events.py`, `EntryRecord` and the `Checkpoint`.
+FORMAT = 2
 
 Plain = dict[str, Any]
+
+
+class EntryRecord(Struct, frozen=True):
+    """A journal entry. Each names its format, since a journal may span an upgrade."""
+
+    format: int
+    id: str
+    events: list[Event]
+    marks: Marks
 
 
 class Step(Protocol):

@@ -14,9 +14,8 @@ import msgspec
 
 from knnstream.errors import SnapshotError
 from knnstream.model.model import Model
-from knnstream.model.records import FORMAT
 from knnstream.model.saved import SavedModel, has_usable_engine
-from knnstream.state.migrations import RecordDecoder, check_format
+from knnstream.state.migrations import FORMAT, RecordDecoder, check_format
 
 _MAGIC = b"knnstream\0"
 _VERSION = struct.Struct("<H")

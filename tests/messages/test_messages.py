@@ -14,7 +14,8 @@ from knnstream.errors import SettingsError
 from knnstream.events import Document, Forget, Learn, Relabel
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
 from knnstream.messages.fields import FieldNames, check_copied, encode_result
-from knnstream.messages.parser import BadMessage, Message, Parser, Reason
+from knnstream.messages.message import BadMessage, Message, Reason
+from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result

@@ -7,7 +7,7 @@ import msgspec
 
 from knnstream.engine.fingerprint import ALGORITHM
 from knnstream.events import Document, Forget, Learn, Relabel
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica

@@ -9,8 +9,8 @@ import pytest
 
 from knnstream import Classifier
 from knnstream.errors import StateError
-from knnstream.model.records import FORMAT
 from knnstream.state.journal import Mark
+from knnstream.state.migrations import FORMAT
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.operations.rebuilding import rebuild_now

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.backup import export_examples, export_state

@@ -8,7 +8,7 @@ from knnstream.errors import InputError
 from knnstream.messages.files import MessageReader
 from knnstream.messages.files.file_reader import STANDARD_INPUT
 from knnstream.messages.files.message_reader import Batch
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config

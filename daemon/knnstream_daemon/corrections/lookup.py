@@ -5,7 +5,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from knnstream.events import Document, Relabel
-from knnstream.messages.parser import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from knnstream.events import Forget, Relabel
-from knnstream.messages.parser import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor

@@ -27,7 +27,7 @@ class _Extent(NamedTuple):
     offsets: dict[TopicPartition, range]
 
 
-class _Head(NamedTuple):
+class _FirstUnread(NamedTuple):
     """The first record of a partition that the group has not read.
 
     If it is a label by id, `behind` holds the messages that follow it closely.
@@ -46,7 +46,7 @@ class Waiting:
     def __init__(self, topics: ConsumedTopics) -> None:
         self._topics = topics
         self._extents: dict[TopicPartition, _Extent] = {}
-        self._heads: dict[TopicPartition, _Head] = {}
+        self._heads: dict[TopicPartition, _FirstUnread] = {}
 
     def for_any_text(self, label: Any, marks: Marks) -> bool:
         """Whether the label's message, which is not in the id log, may still get there."""
@@ -95,7 +95,9 @@ class Waiting:
             )
         return extent
 
-    def _head(self, partition: TopicPartition, mark: int | None, extent: _Extent) -> _Head | None:
+    def _head(
+        self, partition: TopicPartition, mark: int | None, extent: _Extent
+    ) -> _FirstUnread | None:
         """None if the group has read the partition as far as the extent."""
         held = extent.offsets.get(partition)
         unread = None if held is None else range(max(mark or 0, held.start), held.stop)
@@ -103,7 +105,7 @@ class Waiting:
             return None
         head = self._heads.get(partition)
         if head is None or head.mark != mark:
-            head = _Head(mark, time.monotonic())
+            head = _FirstUnread(mark, time.monotonic())
         if head.time == _UNSEEN and unread and partition not in self._topics.leaderless:
             if not (records := self._topics.reader.read(partition, unread)):
                 return None

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Forget, Learn, Relabel, Teaching
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream_daemon.dead_letters.letters import Place, place_of, precedes
 

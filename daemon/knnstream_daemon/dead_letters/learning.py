@@ -13,7 +13,7 @@ from typing import Any
 
 from knnstream.events import Relabel
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.parser import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from knnstream.events import Document, Learn, Relabel
 from knnstream.labels import is_within
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.results import Result

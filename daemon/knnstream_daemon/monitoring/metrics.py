@@ -10,7 +10,7 @@ from typing import Any, get_args
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from knnstream.messages.parser import Reason
+from knnstream.messages.message import Reason
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.results import Result, Status, UnknownReason
 from knnstream.settings import ModelSettings

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from knnstream.messages.fields import encode_result
-from knnstream.messages.parser import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.results import Category, Source
 from knnstream.state.replica import Replica

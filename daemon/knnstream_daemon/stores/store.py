@@ -19,9 +19,8 @@ from knnstream.errors import (
     TryLater,
 )
 from knnstream.model.model import Model
-from knnstream.model.records import FORMAT
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
-from knnstream.state.migrations import RecordDecoder
+from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface

@@ -10,9 +10,9 @@ import msgspec
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_JSON_DEPTH
+from knnstream.messages.decoding import TOO_DEEP
 from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded
 from knnstream.messages.json_errors import explain_json_error
-from knnstream.messages.parser import TOO_DEEP
 
 # The C backend silently turns half of a surrogate pair into "?", and breaks on a huge integer.
 _BACKEND = ijson.get_backend("python")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from knnstream.errors import InputError
+from knnstream.messages.decoding import decode_record
 from knnstream.messages.files.json_items import item_as_json, read_items
 from knnstream.messages.files.lines import Lines, check_decoded, check_length
 from knnstream.messages.files.mapping import FieldMapping, list_names
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row
-from knnstream.messages.parser import decode_record
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
 OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")

@@ -12,7 +12,8 @@ from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.files.row_fields import name_of_text
 from knnstream.messages.files.rows import BadRow, FileOptions, Row
-from knnstream.messages.parser import Message, Parser
+from knnstream.messages.message import Message
+from knnstream.messages.parser import Parser
 
 Batch = list[tuple[Row, Message]]
 

@@ -6,9 +6,9 @@ from knnstream.errors import InputError
 from knnstream.messages.fields import pick
 from knnstream.messages.files.mapping import FieldMapping, list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row
+from knnstream.messages.ids import read_id
 from knnstream.messages.label_values import NULL_VALUES, is_plain, read_labels
 from knnstream.messages.numerals import Number, as_written
-from knnstream.messages.parser import read_id
 
 # A row with one of these and no text is not a correction: its text has another name.
 _NAMES_OF_TEXTS = frozenset(

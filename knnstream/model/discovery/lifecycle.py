@@ -1,25 +1,21 @@
 """The life of a novel cluster: it grows, becomes a category, merges with a twin, and retires."""
 
-import hashlib
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
 from knnstream.events import Observe
-from knnstream.labels import is_within, lineage, moved
+from knnstream.labels import is_within, moved
 from knnstream.model.discovery.clusters import Cluster, Member, NovelClusters, Vector
+from knnstream.model.discovery.naming import agreed_parent, description, names
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
-from knnstream.text.prior import is_stop_word
 
 KEPT_MEMBERS = 100
-_KEYWORDS, _SAMPLES = 8, 5
 _TWIN_COSINE = 0.5
 _TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
 _REPEAT_OVERLAP = 0.7
-_PARENT_AGREEMENT = 0.7
 # What is kept of a deleted category: so many words, each from at least so many of its texts.
 _TOPIC_WORDS, _TOPIC_HOLDERS = 32, 3
 
@@ -31,6 +27,8 @@ class SavedDiscovery(Struct):
 
 
 class Discovery:
+    """The clusters of novel texts, and the categories that some of them have become."""
+
     def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, saved: SavedDiscovery) -> None:
         self.settings = settings
         self._taxonomy = taxonomy
@@ -78,7 +76,7 @@ class Discovery:
 
     def triggered_by(self, event: Observe) -> Category | None:
         """The category that formed when this text was observed, if it still exists."""
-        cluster = self.named.get(next(_names(event)))
+        cluster = self.named.get(next(names(event)))
         return self.describe(cluster) if cluster else None
 
     def member(self, id: str) -> Member:
@@ -137,11 +135,7 @@ class Discovery:
         return self.settings.separator.join(filter(None, [cluster.parent, cluster.name]))
 
     def describe(self, cluster: Cluster) -> Category:
-        heaviest = self.clusters.heaviest(cluster, 3 * _KEYWORDS)
-        keywords = [word for word, _ in heaviest if not is_stop_word(word)][:_KEYWORDS]
-        samples = [member.text for member in cluster.members[-_SAMPLES:]]
-        label = self.label_of(cluster)
-        return Category(label, "discovered", cluster.size, cluster.size, keywords, samples)
+        return description(self.clusters, cluster, self.label_of(cluster))
 
     def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
         nearest = self.clusters.nearest(vector)
@@ -197,19 +191,11 @@ class Discovery:
 
     def _name(self, cluster: Cluster, trigger: Observe) -> Category:
         self._unlist(cluster)
-        cluster.name = next(name for name in _names(trigger) if name not in self._used_names)
+        cluster.name = next(name for name in names(trigger) if name not in self._used_names)
         self._used_names[cluster.name] = None
-        cluster.parent = self._agreed_parent(cluster)
+        cluster.parent = agreed_parent(cluster, self.settings.separator)
         self._touch(cluster)
         return self.describe(cluster)
-
-    def _agreed_parent(self, cluster: Cluster) -> str:
-        separator = self.settings.separator
-        parents = [member.parent for member in cluster.members if member.parent]
-        votes = Counter(node for parent in parents for node in lineage(parent, separator))
-        enough = _PARENT_AGREEMENT * len(cluster.members)
-        agreed = [node for node, count in votes.items() if count >= enough]
-        return max(agreed, key=len, default="")
 
     def _expire(self) -> None:
         settings = self.settings.discovery
@@ -232,11 +218,3 @@ def _is_repeat(vector: Vector, cluster: Cluster) -> bool:
         if shared >= _REPEAT_OVERLAP * (len(words) + len(member.vector) - shared):
             return True
     return False
-
-
-def _names(trigger: Observe) -> Iterator[str]:
-    """Names that follow from the message, as a counter's would change meaning after a restore."""
-    digest = f"{trigger.id}\n{trigger.text}".encode()
-    while True:
-        digest = hashlib.sha256(digest).digest()
-        yield f"new-{digest[:3].hex()}"

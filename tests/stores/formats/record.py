@@ -13,10 +13,11 @@ from pathlib import Path
 import msgspec
 
 from knnstream import Classifier
-from knnstream.model.records import FORMAT, EntryRecord, ModelRecord
+from knnstream.model.records import ModelRecord
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
 from knnstream.state.journal import Checkpoint
+from knnstream.state.migrations import FORMAT, EntryRecord
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.backup import export_state
 from knnstream_daemon.operations.opening import open_replica

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result
 from knnstream.sample import SAMPLE_STREAM

@@ -10,7 +10,7 @@ import typer
 from knnstream.events import Learn
 from knnstream.messages.fields import encode_result
 from knnstream.messages.files.file_reader import STANDARD_INPUT
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
 from knnstream_daemon.cli.file_input import BadRows, FileInput

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.parser import BadMessage, Message, Parser, TeachingMode
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.parser import Parser, TeachingMode
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from knnstream.messages.parser import BadMessage
+from knnstream.messages.message import BadMessage
 from knnstream.results import Category
 
 # Both leave room within the 1 MiB that a topic accepts by default.

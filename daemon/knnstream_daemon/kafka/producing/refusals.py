@@ -12,7 +12,7 @@ from kafka.errors import (
     RecordListTooLargeError,
 )
 
-from knnstream.messages.parser import BadMessage
+from knnstream.messages.message import BadMessage
 from knnstream_daemon.config.schema import Topics
 from knnstream_daemon.kafka.producing.records import (
     TRUNCATED,

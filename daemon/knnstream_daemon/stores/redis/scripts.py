@@ -17,7 +17,7 @@ lease     the token of whoever is uploading
 `recent.py` describes the keys of the id log, which is only checked here.
 """
 
-from knnstream.model.records import FORMAT
+from knnstream.state.migrations import FORMAT
 from knnstream_daemon.stores.interface import LEASE_SECONDS, REPLY_BYTES
 
 KEYS = ("head", "journal", "snapshot", "upload", "lease", "ids", "ids-head")

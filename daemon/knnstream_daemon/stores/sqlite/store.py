@@ -8,9 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from knnstream.errors import StateDamaged
-from knnstream.model.records import FORMAT
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
-from knnstream.state.migrations import encode_entry
+from knnstream.state.migrations import FORMAT, encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import LEASE_SECONDS, REPLY_BYTES, Manifest, SaveMode
 from knnstream_daemon.stores.recent.messages import RecentMessages

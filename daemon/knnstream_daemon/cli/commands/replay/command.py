@@ -15,7 +15,7 @@ from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.messages.fields import encode_result
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
 from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn

@@ -12,7 +12,8 @@ import typer
 from knnstream.errors import InputError
 from knnstream.events import Forget, Learn
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.parser import BadMessage, Message, Parser
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.parser import Parser
 from knnstream.results import Source
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags

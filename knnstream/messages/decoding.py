@@ -1,0 +1,46 @@
+"""Decode the JSON of one record, within the limit on nesting."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from knnstream.limits import MAX_JSON_DEPTH
+from knnstream.messages.json_errors import explain_json_error
+from knnstream.messages.message import BadMessage
+
+# Fractions stay as they were written, so copying one neither rounds it nor overflows.
+_decode = msgspec.json.Decoder(float_hook=Raw).decode
+TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
+
+
+def decode_record(json: str) -> dict[str, Any]:
+    """Decode one JSON object, from Kafka or from a file. Raises BadMessage."""
+    try:
+        record = _decode(json.removeprefix("\ufeff"))
+    except msgspec.DecodeError as error:
+        place = re.search(r"byte (\d+)", str(error))
+        rest = json.encode()[int(place[1]) :][:20].decode(errors="ignore") if place else ""
+        problem = explain_json_error(f"not a JSON object: {error}", rest)
+        raise BadMessage("not_json", problem) from None
+    except RecursionError:
+        raise BadMessage("too_deep", TOO_DEEP) from None
+    if type(record) is not dict:
+        raise BadMessage("not_object", "not a JSON object")
+    if json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
+        raise BadMessage("too_deep", TOO_DEEP)
+    return record
+
+
+def _is_too_deep(record: Mapping[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)

@@ -1,0 +1,50 @@
+"""What the parser makes of a record: a message, or the reason why it is a dead letter."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from knnstream.errors import InputError
+from knnstream.events import Document, Teaching
+
+Reason = Literal[
+    "empty",
+    "too_large",
+    "too_deep",
+    "not_utf8",
+    "not_json",
+    "not_object",
+    "bad_field",
+    "bad_label",
+    "missing_text",
+    "missing_id",
+    "missing_label",
+    "teaching_off",
+    "unknown_id",
+    "not_teachable",
+    "result_refused",
+]
+
+
+class BadMessage(InputError):
+    """A message that cannot be used. `reason` is a stable code; the text names the field."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, str(self))
+
+
+class Message(Struct, gc=False):
+    """A `document` to tag, an event to teach, or both.
+
+    `partition` and `offset` say where in a stream it stood. One from a file has no partition.
+    """
+
+    document: Document | None
+    teaching: Teaching | None = None
+    partition: str = ""
+    offset: int = 0
+    copied: dict[str, Any] | None = None
