@@ -29,6 +29,9 @@ _SKETCHED_TERMS = 512
 _MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
 _MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
 _ALIKE = 0.5  # A similarity.
+# An example keeps its boilerplate only if that adds this much to its score: once one has kept it
+# by chance, all later ones would.
+_CLEARLY = 0.5
 _NOW = 0  # As the time of a lesson.
 
 
@@ -131,7 +134,7 @@ class Engine:
         """Learn an example, in place of any other with its id."""
         fair = self._remove(example.id, refit=False)
         if self._boilerplate:
-            rest = self._best_reading(Document(example.id, example.text, example.title))
+            rest = self._best_reading(Document(example.id, example.text, example.title), _CLEARLY)
             if rest.text != example.text and self._stands_alone(rest, example):
                 self.slots.shortened[example.id] = rest.text
         self._enqueue(example, _NOW, fair)
@@ -204,28 +207,40 @@ class Engine:
         for id, (*_, slot, signature, displaced_at) in zip(queue, lessons.tolist(), strict=True):
             self.slots.occupy(slot, id, signature, displaced_at)
 
-    def _best_reading(self, document: Document) -> Document:
+    def _best_reading(self, document: Document, margin: float = 0.0) -> Document:
         if not (rest := boilerplate.without(document.text, self._boilerplate)):
             return document
         self.flush()
         shorter = Document(document.id, rest, document.title)
         whole, part = self.judge([document, shorter], multi_label=False).summaries[:2]
-        is_better = whole["novel"] or part["copy"] != NO_SLOT or part["top"] > whole["top"]
-        return shorter if is_better and whole["copy"] == NO_SLOT else document
+        if whole["copy"] != NO_SLOT or part["copy"] != NO_SLOT:
+            return shorter if whole["copy"] == NO_SLOT else document
+        if self._is_short(rest) and not self._has_usual_clause(document.text):
+            return document
+        return shorter if whole["novel"] or part["top"] + margin > whole["top"] else document
+
+    def _is_short(self, text: str) -> bool:
+        return len(self.analyzer.words(text)) < _MESSAGE_WORDS
+
+    def _has_usual_clause(self, text: str) -> bool:
+        """What most messages say cannot tell them apart."""
+        return any(map(self.traffic.is_in_most, boilerplate.clause_hashes(text)))
 
     def _stands_alone(self, rest: Document, example: Learn) -> bool:
         """Whether an example can be learned without its recurring clauses.
 
         In a template, such as an alert, those are the meaning and the rest is only a name.
         """
+        clauses = boilerplate.clause_hashes(example.text)
         for id, similarity in self.neighbors(rest)[:1]:
             if similarity >= _ALIKE:
                 other = self.examples[id]
                 its_own = self._boilerplate.intersection(boilerplate.clause_hashes(other.text))
-                is_same_wording = its_own.issubset(boilerplate.clause_hashes(example.text))
-                return is_same_wording or other.labels == example.labels
-        has_words = len(self.analyzer.words(rest.text)) >= _MESSAGE_WORDS
-        return has_words and bool(self.slots.slot_of)
+                return its_own.issubset(clauses) or other.labels == example.labels
+        if self._is_short(rest.text):
+            return False
+        # The first example has none to be compared with.
+        return bool(self.slots.slot_of) or self._has_usual_clause(example.text)
 
     def _enqueue(self, example: Learn, taught_at: int, fair: int) -> None:
         read: Document | Learn = example

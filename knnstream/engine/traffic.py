@@ -71,6 +71,9 @@ class TrafficSample:
         least = _LEAST_SHARE * len(self)
         return {clause for clause in self._repeated if self._clauses[clause] >= least}
 
+    def is_in_most(self, clause: int) -> bool:
+        return 2 * self._clauses[clause] > len(self)
+
     def _count(self, sketch: Sketch, change: int) -> None:
         self._counts[np.frombuffer(sketch.buckets, "<u4")] += change
         self._distinct ^= {sketch.buckets}

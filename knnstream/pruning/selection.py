@@ -12,6 +12,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document, Learn
 from knnstream.methods import InformationKNN, TfIdf, Vocabulary
 from knnstream.settings import ModelSettings
+from knnstream.text import Analyzer
 
 # Given the rows of one category, yields them in the order in which they deserve to stay.
 Ranking = Callable[[list[int]], Iterator[int]]
@@ -34,7 +35,7 @@ def surplus(
     if all(len(rows) <= keep for rows in categories.values()):
         return []
     ranking = STRATEGIES[by]([Document(e.id, e.text, e.title) for e in owners], labels, settings)
-    corrections, kept = _corrections(examples), set[str]()
+    corrections, kept = _corrections(examples, settings), set[str]()
     for rows in categories.values():
         first = [row for row in reversed(rows) if owners[row].id in corrections]
         rest = [row for row in rows if owners[row].id not in corrections]
@@ -43,11 +44,17 @@ def surplus(
     return [example for example in examples if example.id not in kept]
 
 
-def _corrections(examples: Sequence[Learn]) -> set[str]:
-    """The ids that overrule an older label of the same text, which would return if they went."""
-    latest = {(example.title, example.text): example for example in examples}
-    pairs = ((example, latest[example.title, example.text]) for example in examples)
-    return {new.id for old, new in pairs if set(old.labels) != set(new.labels)}
+def _corrections(examples: Sequence[Learn], settings: ModelSettings) -> set[str]:
+    """The ids that overrule an older label of the same words, which would return if they went."""
+    words = Analyzer(settings).document_words
+    copies = defaultdict(list)
+    for example in examples:
+        copies[" ".join(words(example))].append(example)
+    return {
+        latest.id
+        for *older, latest in copies.values()
+        if any(set(each.labels) != set(latest.labels) for each in older)
+    }
 
 
 def _herding(texts: list[Document], labels: list[str], settings: ModelSettings) -> Ranking:

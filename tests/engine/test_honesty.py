@@ -158,6 +158,22 @@ def test_copies_come_back_in_turn_after_their_footer_has_become_boilerplate():
         assert classifier.tag_one("my card is lost and gone.").label == "bare"
 
 
+def test_a_footer_seen_before_the_first_label_is_not_learned():
+    classifier = Classifier()
+    classifier.observe_many([text + FOOTER for text in corpus(LABELS, 5, seed=2)[0]])
+    texts, labels = corpus(LABELS, 5)
+    classifier.learn_many([text + FOOTER for text in texts], labels)
+    assert set(classifier.model.engine.slots.shortened.values()) == {t + "\n" for t in texts}
+
+
+def test_templates_are_clustered_by_their_wording_and_not_by_what_fills_them():
+    openings = ["Disk almost full. Free space. ", "Load too high. Check jobs. ", "No link. Retry. "]
+    texts = [opening + host for host in made_up_words("host", 12) for opening in openings]
+    clusters = [each.cluster for each in Classifier().observe_many(texts)]
+    assert clusters[-3:] == clusters[3:6]
+    assert len(set(clusters[-3:])) == 3
+
+
 def test_a_forget_reaches_the_sample_of_the_traffic():
     classifier = starter(discovery={"mode": "off"})
     classifier.observe_one("我的电话是什么，请回电", id="private")

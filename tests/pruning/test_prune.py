@@ -96,7 +96,7 @@ def test_the_default_keeps_every_subtopic_where_chance_misses_some():
 @pytest.mark.parametrize("by", pruning.STRATEGIES)
 def test_a_correction_is_not_pruned_from_over_the_label_it_overrules(by):
     refunds = [Learn(f"r{n}", f"refund order {'now ' * n}", ("refund",)) for n in range(20)]
-    old, new = Learn("old", "send it back", ("return",)), Learn("new", "send it back", ("refund",))
+    old, new = Learn("old", "send it back", ("return",)), Learn("new", "Send it back", ("refund",))
     assert pruning.surplus([old, *refunds, new], ModelSettings(), 1, by) == refunds
 
 
