@@ -168,7 +168,7 @@ def test_a_footer_seen_before_the_first_label_is_not_learned():
 
 def test_templates_are_clustered_by_their_wording_and_not_by_what_fills_them():
     openings = ["Disk almost full. Free space. ", "Load too high. Check jobs. ", "No link. Retry. "]
-    texts = [opening + host for host in made_up_words("host", 12) for opening in openings]
+    texts = [openings[n % 3] + host for n, host in enumerate(made_up_words("host", 36))]
     clusters = [each.cluster for each in Classifier().observe_many(texts)]
     assert clusters[-3:] == clusters[3:6]
     assert len(set(clusters[-3:])) == 3
