@@ -5,8 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Self
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import msgspec
 
@@ -31,16 +30,13 @@ class _Superseded(Exception):
     """Another writer took the lease, or replaced the snapshot that was being read."""
 
 
-class Store(StoreInterface):
+class Store(StoreInterface, AbstractContextManager["Store"]):
     """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
     def __init__(self, name: str, recent: RecentMessages) -> None:
         self.name = name
         self.recent = recent
         self._records = RecordDecoder()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

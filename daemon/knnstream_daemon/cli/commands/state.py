@@ -85,17 +85,15 @@ def export(
     elif not examples:
         raise InputError("a backup needs a file; only --examples go to standard output")
     replica = read_state(config.state)
-    model = replica.model
+    model, written = replica.model, f"{len(replica.model.examples):,} examples to {file}"
     if file == STANDARD_OUTPUT:
         backup.write_examples(model, sys.stdout.buffer)
     elif examples:
         backup.export_examples(model, file, force)
-        say(f"wrote {len(model.examples):,} examples to {file} as JSON Lines")
+        say(f"wrote {written} as JSON Lines")
     else:
         backup.export_state(replica, file, force)
-        say(
-            f"wrote a backup of {len(model.examples):,} examples to {file}, digest {model.digest()}"
-        )
+        say(f"wrote a backup of {written}, digest {model.digest()}")
 
 
 def import_(

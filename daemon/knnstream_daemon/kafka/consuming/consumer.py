@@ -61,12 +61,8 @@ class GroupConsumer:
 
     def lags(self) -> dict[tuple[str, int], int]:
         """The records waiting in each partition, where that is known."""
-        ends = self._monitor.view.end_offsets
-        return {
-            p: max(0, ends[p] - at.acknowledged)
-            for p, at in self.group.assigned.items()
-            if p in ends
-        }
+        ends, assigned = self._monitor.view.end_offsets, self.group.assigned
+        return {p: max(0, ends[p] - at.acknowledged) for p, at in assigned.items() if p in ends}
 
     def read(self) -> list[PartitionBatch]:
         """Return the next batch, or nothing after a short wait."""
@@ -102,11 +98,8 @@ class GroupConsumer:
         self._started, self._paused_at = False, None
 
     def _reading(self) -> dict[TopicPartition, PartitionProgress]:
-        return {
-            p: at
-            for p, at in self.group.assigned.items()
-            if self._started and p not in self._paused
-        }
+        started = self.group.assigned if self._started else {}
+        return {p: at for p, at in started.items() if p not in self._paused}
 
     def _start_paused_partitions(self) -> None:
         client = self.group.client
@@ -131,27 +124,25 @@ class GroupConsumer:
         log.info("reading", extra={"offsets": offsets})
 
     def _poll(self) -> list[PartitionBatch]:
+        client = self.group.client
         try:
-            polled = self.group.client.poll(
-                RETRY_MS if self._put_back else POLL_MS, self._batch_size
-            )
+            polled = client.poll(RETRY_MS if self._put_back else POLL_MS, self._batch_size)
         except OffsetOutOfRangeError:
             self.rewind()
             return []
         reading = self._reading()
         again = {p: records for p, records in self._put_back.items() if p in reading}
         polled, self._put_back = again | polled, {}
-        self.group.client.resume(*again)
+        client.resume(*again)
         if polled:
             ends = {p: records[-1].offset + 1 for p, records in polled.items() if p in reading}
         else:  # Transaction markers and aborted records move a position without being returned.
-            ends = {p: self.group.client.position(p, timeout_ms=0) for p in reading}
+            ends = {p: client.position(p, timeout_ms=0) for p in reading}
         batch = []
         for partition, end in ends.items():
             if end > (progress := reading[partition]).read:
-                batch.append(
-                    PartitionBatch(progress, progress.read, end, polled.get(partition, []))
-                )
+                records = polled.get(partition, [])
+                batch.append(PartitionBatch(progress, progress.read, end, records))
                 progress.read = end
         return batch
 
