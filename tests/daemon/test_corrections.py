@@ -35,9 +35,8 @@ def dead_letters(deployment):
 def test_any_replica_teaches_the_latest_text_and_redis_holds_no_other(deployment, own_redis):
     first, _ = deployment.start_replicas(2, partitions=2, model__discovery__mode="off")
     edited = {"id": "a", "title": "请问", "text": "退款什么时候到账啊"}
-    deployment.process(
-        [*LESSONS, asked("a"), edited, asked("b"), asked("never-taught")], partition=0
-    )
+    untaught = {"id": "c", "text": "退款什么时候到账 confidential"}
+    deployment.process([*LESSONS, asked("a"), edited, asked("b"), untaught], partition=0)
     deployment.process([label("a")], partition=1)
     assert first.terminate() == 0
     deployment.process([label("b"), asked("b") | {"text": "too late"}], partition=0)
@@ -47,7 +46,7 @@ def test_any_replica_teaches_the_latest_text_and_redis_holds_no_other(deployment
     assert len(deployment.results()) == 8
     on_disk = b"".join(path.read_bytes() for path in own_redis.folder.rglob("*.aof"))
     assert edited["text"].encode() in on_disk
-    assert b"never-taught" not in on_disk
+    assert b"confidential" not in on_disk
 
 
 def test_an_id_that_is_too_old_expired_or_forgotten_is_a_dead_letter_that_says_so(deployment):
