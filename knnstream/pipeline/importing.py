@@ -29,8 +29,8 @@ OnRefusal = Callable[[Message, str], None]
 _NOT_WORDING = re.compile(r"[\W_]+")
 
 
-class _Entry(NamedTuple):
-    """What one id is to be taught, and the last message that had a part in it."""
+class _Planned(NamedTuple):
+    """The event for one id, and the last message with that id."""
 
     event: Teaching
     source: Message
@@ -38,7 +38,7 @@ class _Entry(NamedTuple):
 
 
 class ImportPlan:
-    """What a number of messages teach. Of several labels for one id, the last counts.
+    """An import's messages, reduced to one event an id. Of several labels, the last counts.
 
     >>> from knnstream.messages.parser import Parser
     >>> from knnstream.model.model import Model
@@ -55,7 +55,7 @@ class ImportPlan:
         self.repeated = 0
         self._on_refusal = on_refusal
         self._replace_texts = replace_texts
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _Planned] = {}
         for message in messages:
             if message.teaching is None:
                 self.unlabelled += 1
@@ -66,7 +66,7 @@ class ImportPlan:
         return len(self._entries)
 
     def shuffled(self) -> list[Message]:
-        """For each id a message that only teaches, in the order for an empty model."""
+        """One message an id, without a text to tag, in the order for teaching an empty model."""
         return [
             replace(source, document=None, teaching=event)
             for group in self._groups({})
@@ -93,7 +93,7 @@ class ImportPlan:
                 try:
                     if change == "replaced" and not (self._replace_texts or forget or is_recalled):
                         raise InputError(_other_text(event.id, "is stored with"))
-                    # A stored row is taught again if a row before it would have the last word.
+                    # Teach a stored row again if an earlier row's label would overrule it.
                     if is_due or (latest and latest != labels):
                         model.check(event, pending)
                         events += [forget, event] if forget else [with_clustered_text(model, event)]
@@ -131,17 +131,17 @@ class ImportPlan:
             return
         self.repeated += self._entries.pop(event.id, None) is not None
         forget = earlier if isinstance(earlier, Forget) else forget
-        self._entries[event.id] = _Entry(
+        self._entries[event.id] = _Planned(
             event, message, None if isinstance(event, Forget) else forget
         )
 
-    def _groups(self, stored: Mapping[str, Learn]) -> Iterator[list[_Entry]]:
+    def _groups(self, stored: Mapping[str, Learn]) -> Iterator[list[_Planned]]:
         """The entries of each text, with the texts in an order that comes from their hashes.
 
         A file sorted by label would teach badly. But the latest label of a text decides it, so
         rows of one text that disagree keep their order.
         """
-        groups: defaultdict[bytes, list[_Entry]] = defaultdict(list)
+        groups: defaultdict[bytes, list[_Planned]] = defaultdict(list)
         for entry in self._entries.values():
             event = entry.event
             example = stored.get(event.id) if isinstance(event, Relabel) else event

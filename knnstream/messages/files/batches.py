@@ -1,4 +1,4 @@
-"""Divide rows into batches without making any row wait for the next."""
+"""Divide items into batches: full ones, or for a pipe whatever has arrived."""
 
 import queue
 import threading
@@ -12,7 +12,7 @@ _IDLE_SECONDS = 1.0
 
 
 def full_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """For items that are all there already."""
+    """Batches of `size` items, and a smaller last one."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
