@@ -1,7 +1,7 @@
 """The examples and their categories: the durable data from which the index is derived."""
 
 import bisect
-from collections.abc import Iterable, KeysView, Mapping
+from collections.abc import Iterable, Mapping, Reversible
 
 from knnstream.events import Learn
 from knnstream.labels import (
@@ -46,13 +46,13 @@ class Taxonomy:
         """The ids of the examples that had this id until an unrelated text took it."""
         return sorted(self._displaced.get(stem(id), ()))
 
-    def copies(self, id: str) -> KeysView[str]:
+    def copies(self, id: str) -> Reversible[str]:
         """The ids of the examples with exactly this one's title and text, oldest first."""
         if self._by_text is None:
             self._by_text = {}
             for each in self.examples.values():
                 self._by_text.setdefault((each.title, each.text), {})[each.id] = None
-        return self._by_text[self.examples[id].title, self.examples[id].text].keys()
+        return self._by_text[self.examples[id].title, self.examples[id].text]
 
     def remove(self, id: str) -> None:
         if self._by_text is not None:

@@ -144,7 +144,7 @@ def test_a_missing_state_is_not_created(cli, state, tmp_path):
 
 def test_no_category_is_lost():
     examples = [
-        *(Learn(f"a{n}", "ant " * n, ("a",)) for n in (1, 2, 3)),
+        *(Learn(f"a{n}", "ant " * (n + 1), ("a",)) for n in (1, 2, 3)),
         Learn("second label", "ant", ("a", "rare")),
         Learn("no words", "！！！", ("blank",)),
         Learn("b", "bee", ("b",)),
