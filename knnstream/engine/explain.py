@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from knnstream.engine.engine import Engine
+from knnstream.engine.scorer import Scorer
 from knnstream.events import Document, Learn
 from knnstream.results import Neighbor, Result
 
@@ -11,21 +11,21 @@ _NEIGHBORS, _TERMS = 5, 8
 
 
 def explain(
-    result: Result, document: Document, engine: Engine, examples: Mapping[str, Learn]
+    result: Result, document: Document, scorer: Scorer, examples: Mapping[str, Learn]
 ) -> None:
-    nearest = [(examples[id], similarity) for id, similarity in engine.neighbors(document)]
+    nearest = [(examples[id], similarity) for id, similarity in scorer.neighbors(document)]
     result.neighbors = [
         Neighbor(example.id, example.labels[0], round(min(similarity, 1.0), 4))
         for example, similarity in nearest[:_NEIGHBORS]
     ]
     # The kernel leaves the text's words in the order in which they first occur.
-    words = dict.fromkeys(engine.analyzer.document_words(document))
-    weights = dict(zip(words, engine.arrays.scratch.bag.features["weight"].tolist(), strict=False))
+    words = dict.fromkeys(scorer.analyzer.document_words(document))
+    weights = dict(zip(words, scorer.arrays.scratch.bag.features["weight"].tolist(), strict=False))
     best = result.candidates[0].label if result.candidates else None
     supporters = [each for each in nearest if best in each[0].labels] or nearest
     shared: Counter[str] = Counter()
     for example, similarity in supporters[:_NEIGHBORS]:
-        for word in dict.fromkeys(engine.analyzer.document_words(example)):
+        for word in dict.fromkeys(scorer.analyzer.document_words(example)):
             if word in weights:
                 shared[word] += weights[word] ** 2 * similarity
     result.terms = [word for word, _ in shared.most_common(_TERMS)]

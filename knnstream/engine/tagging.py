@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from knnstream.engine.answers import answers
-from knnstream.engine.engine import CHUNK, Engine
+from knnstream.engine.parts import PartChooser
+from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document
 from knnstream.results import Result
 from knnstream.settings import ModelSettings
@@ -19,17 +20,21 @@ class Tagged(NamedTuple):
 
 
 def tag(
-    engine: Engine, documents: Sequence[Document], settings: ModelSettings, version: int
+    scorer: Scorer,
+    chooser: PartChooser,
+    documents: Sequence[Document],
+    settings: ModelSettings,
+    version: int,
 ) -> Tagged:
-    read = list(engine.without_boilerplate(documents))
+    read = list(chooser.without_boilerplate(documents))
     results: list[Result] = []
     for start in range(0, len(read), CHUNK):
-        results += _answers(engine, read[start : start + CHUNK], settings, version)
+        results += _answers(scorer, read[start : start + CHUNK], settings, version)
     novel = []
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
-        if part := engine.familiar_part(read[position]):
-            [result] = _answers(engine, [part], settings, version)
+        if part := chooser.familiar_part(read[position]):
+            [result] = _answers(scorer, [part], settings, version)
             if result.status == "known" and result.confidence >= _SURE_OF_A_PART:
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
@@ -38,7 +43,7 @@ def tag(
 
 
 def _answers(
-    engine: Engine, documents: Sequence[Document], settings: ModelSettings, version: int
+    scorer: Scorer, documents: Sequence[Document], settings: ModelSettings, version: int
 ) -> list[Result]:
-    verdicts = engine.judge(documents, settings.multi_label)
-    return answers(documents, verdicts, engine.slots.labels, settings, version)
+    verdicts = scorer.judge(documents, settings.multi_label)
+    return answers(documents, verdicts, scorer.slots.labels, settings, version)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Collection, Iterable
 
-from knnstream.engine.traffic import Sketch
 from knnstream.errors import InputError
 from knnstream.events import (
     Adopt,
@@ -90,7 +89,7 @@ def _observe(model: Contents, event: Observe) -> Placement:
 def _sample(model: Contents, event: Sample) -> None:
     if model.has_engine:
         buckets = b"" if event.id in model.forgotten else event.buckets
-        model.engine.sample(event.id, Sketch(buckets, event.clauses))
+        model.engine.sample(Sample(event.id, buckets, event.clauses))
 
 
 def _stored(model: Contents, event: Relabel) -> Document:

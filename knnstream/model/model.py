@@ -6,9 +6,7 @@ from typing import Any, Self
 
 from msgspec import structs
 
-from knnstream.engine import tagging
-from knnstream.engine.engine import Engine
-from knnstream.engine.explain import explain as add_explanation
+from knnstream.engine.engine import Engine, Tagged
 from knnstream.events import (
     Adopt,
     Configure,
@@ -19,7 +17,6 @@ from knnstream.events import (
     Learn,
     Move,
     Observe,
-    Sample,
 )
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
@@ -60,7 +57,7 @@ class Model(Contents):
     def counts(self) -> Counts:
         return Counts(
             examples=len(self.examples),
-            clusters=self._engine.arrays.total("clusters") if self._engine else 0,
+            clusters=self._engine.count_clusters() if self._engine else 0,
             categories=len(self.taxonomy.members),
             discovered=len(self.discovery.named),
             novel_clusters=len(self.discovery.clusters.by_number),
@@ -78,7 +75,7 @@ class Model(Contents):
     def holds(self, id: str) -> bool:
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
-        return bool(is_stored) or (self._engine is not None and id in self._engine.traffic)
+        return bool(is_stored) or (self._engine is not None and self._engine.is_sampled(id))
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -104,7 +101,7 @@ class Model(Contents):
 
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
-        tagged = self._tag(documents, explain)
+        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
         if self.discovery.clusters.by_number:
             for position, event in self._observations(documents, tagged).items():
                 self.place(tagged.results[position], self.look_up(event))
@@ -114,7 +111,7 @@ class Model(Contents):
         self, documents: Sequence[Document], explain: bool = False
     ) -> tuple[list[Result], dict[int, Observe]]:
         """Tag by the taught model alone. Also return an event for each novel document."""
-        tagged = self._tag(documents, explain)
+        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
         return tagged.results, self._observations(documents, tagged)
 
     def sample(self, document: Document, pending: int) -> Event | None:
@@ -122,10 +119,7 @@ class Model(Contents):
 
         `pending` counts the events that earlier calls returned and that are yet to be applied.
         """
-        if not self.engine.traffic.wants(document.id, pending):
-            return None
-        sketch = self.engine.sketch(document)
-        return Sample(document.id, sketch.buckets, sketch.clauses)
+        return self.engine.propose_sample(document, pending)
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
@@ -179,16 +173,7 @@ class Model(Contents):
         self.check(event)
         return event
 
-    def _tag(self, documents: Sequence[Document], explain: bool) -> tagging.Tagged:
-        tagged = tagging.tag(self.engine, documents, self.answer_settings, self.version)
-        if explain:
-            for result, document in zip(tagged.results, tagged.read, strict=True):
-                add_explanation(result, document, self.engine, self.examples)
-        return tagged
-
-    def _observations(
-        self, documents: Sequence[Document], tagged: tagging.Tagged
-    ) -> dict[int, Observe]:
+    def _observations(self, documents: Sequence[Document], tagged: Tagged) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off":
             return {}
         events, separator = {}, self.settings.separator

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from knnstream.errors import InputError
 from knnstream.events import Forget, Learn, Relabel, Teaching
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.parser import Message
+from knnstream.messages.message import Message
 from knnstream.pipeline.plan import with_clustered_text
 from knnstream.state.replica import ENTRY_EVENTS, Replica
 

@@ -21,19 +21,22 @@ def weights_of(index, term):
 
 
 def assert_index_agrees_with_examples(model):
-    engine, state = model.engine, model.engine.arrays.state
+    engine, state = model.engine, model.engine._scorer.arrays.state
     index = state.index
-    live = {engine.slots.ids[s]: s for s in np.flatnonzero(index.examples["labels"]).tolist()}
+    live = {
+        engine._scorer.slots.ids[s]: s for s in np.flatnonzero(index.examples["labels"]).tolist()
+    }
     latest = {(each.title, each.text): id for id, each in model.examples.items()}
     assert live.keys() == set(latest.values())
-    assert engine.slots.waiting.keys() == model.examples.keys() - live.keys()
+    assert engine._scorer.slots.waiting.keys() == model.examples.keys() - live.keys()
 
     frequencies, weights = Counter(), defaultdict(int)
     for id, slot in live.items():
         example = index.examples[slot]
         coefficients = cells(index.pool.cells, example["coefficients"])
         labels = [
-            engine.slots.labels[category_of(key)] for key, _ in coefficients[: example["labels"]]
+            engine._scorer.slots.labels[category_of(key)]
+            for key, _ in coefficients[: example["labels"]]
         ]
         assert tuple(labels) == model.examples[id].labels
         assert example["words"] == len(set(model.examples[id].text.split()))
@@ -42,7 +45,7 @@ def assert_index_agrees_with_examples(model):
             for key, coefficient in coefficients:
                 weights[term, key] += round(coefficient * weight)
 
-    prior = Model(model.settings).engine.arrays.state.index.terms
+    prior = Model(model.settings).engine._scorer.arrays.state.index.terms
     frequencies.update(dict(prior[["key", "frequency"]].tolist()))
     terms = index.terms[index.terms["key"] > 0]  # Not even the hash of a forgotten term is left.
     assert len(terms) == index.totals[0]["terms"]
@@ -53,7 +56,7 @@ def assert_index_agrees_with_examples(model):
         for key, value in weights_of(index, term)
     }
     assert stored == {key: value for key, value in weights.items() if value}
-    sizes = zip(engine.slots.labels, state.categories["size"].tolist(), strict=False)
+    sizes = zip(engine._scorer.slots.labels, state.categories["size"].tolist(), strict=False)
     expected_sizes = Counter(label for id in live for label in model.examples[id].labels)
     assert {label: size for label, size in sizes if size} == expected_sizes
 

@@ -163,7 +163,9 @@ def test_a_footer_seen_before_the_first_label_is_not_learned():
     classifier.observe_many([text + FOOTER for text in corpus(LABELS, 5, seed=2)[0]])
     texts, labels = corpus(LABELS, 5)
     classifier.learn_many([text + FOOTER for text in texts], labels)
-    assert set(classifier.model.engine.slots.shortened.values()) == {t + "\n" for t in texts}
+    assert set(classifier.model.engine._scorer.slots.shortened.values()) == {
+        t + "\n" for t in texts
+    }
 
 
 def test_templates_are_clustered_by_their_wording_and_not_by_what_fills_them():
@@ -179,5 +181,5 @@ def test_a_forget_reaches_the_sample_of_the_traffic():
     classifier.observe_one("我的电话是什么，请回电", id="private")
     assert classifier.model.holds("private")
     assert classifier.forget("private")
-    assert not classifier.model.engine.arrays.traffic.any()
+    assert not classifier.model.engine._scorer.arrays.traffic.any()
     assert b"private" not in classifier.model.saved().engine["traffic"]

@@ -55,20 +55,20 @@ def test_dense_rows_keep_up_with_new_categories_and_are_freed():
         texts, labels = corpus([f"{wave}/{number}" for number in range(30)], 4)
         model.apply(Learn(t, f"ubiquitous {t}", (c,)) for t, c in zip(texts, labels, strict=True))
         assert_index_agrees_with_examples(model)
-        widths.add(model.engine.arrays.state.index.terms["dense"].max())
+        widths.add(model.engine._scorer.arrays.state.index.terms["dense"].max())
     assert len(widths - {0}) == 3
 
     model.tag([Document("", f"ubiquitous {texts[0]}")])
-    index, scratch = model.engine.arrays.state.index, model.engine.arrays.scratch
+    index, scratch = model.engine._scorer.arrays.state.index, model.engine._scorer.arrays.scratch
     expected = np.zeros(180)
-    size = model.engine.arrays.state.index.examples[240]["features"]["size"]
+    size = model.engine._scorer.arrays.state.index.examples[240]["features"]["size"]
     for feature in scratch.bag.features[:size]:
         for key, value in weights_of(index, index.terms[feature["slot"]]):
             expected[key] += feature["weight"] * value
     assert scratch.fitting.products[:180] == pytest.approx(expected, abs=1e-4)
 
     model.apply([Forget(id) for id in list(model.examples)])
-    assert not model.engine.arrays.state.index.terms["weights"]["size"].any()
+    assert not model.engine._scorer.arrays.state.index.terms["weights"]["size"].any()
 
 
 def test_forgetting_everything_leaves_nothing():
@@ -77,7 +77,7 @@ def test_forgetting_everything_leaves_nothing():
     model.apply([Forget(id) for id in list(model.examples)])
     assert_index_agrees_with_examples(model)
     assert model.counts().clusters == 0
-    assert not model.engine.arrays.state.index.pool.cells["value"][:1_000_000].any()
+    assert not model.engine._scorer.arrays.state.index.pool.cells["value"][:1_000_000].any()
 
 
 def test_memory_is_flat_under_endless_replacing():
@@ -138,6 +138,6 @@ def test_a_loaded_model_has_room_for_a_cluster_in_a_reused_slot():
     loaded = Model.from_saved(model.saved())
     for each in (model, loaded):
         each.apply([Learn("0", "quite another topic", ("old",))])
-    arrays = loaded.engine.arrays
+    arrays = loaded.engine._scorer.arrays
     assert arrays.total("cluster_slots") <= len(arrays.state.index.clusters)
     assert loaded.digest() == model.digest()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from knnstream import Classifier, InputError, SettingsError
-from knnstream.engine.engine import Engine
+from knnstream.engine.scorer import Scorer
 from knnstream.events import Learn
 from tests.engine.invariants import assert_index_agrees_with_examples
 from tests.texts import corpus, discover, starter, topic_texts
@@ -130,7 +130,7 @@ def test_an_interrupt_leaves_a_sound_model(monkeypatch):
         raise KeyboardInterrupt
 
     classifier = Classifier()
-    monkeypatch.setattr(Engine, "_pack", interrupt)
+    monkeypatch.setattr(Scorer, "pack", interrupt)
     with pytest.raises(KeyboardInterrupt):
         classifier.learn_many(*corpus(["a", "b"], 20))
     assert_index_agrees_with_examples(classifier.model)

@@ -1,0 +1,83 @@
+"""Ask the engine's arrays about texts, without changing them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
+from knnstream.engine.features import TITLE_END, Texts, pack
+from knnstream.engine.kernels import judging
+from knnstream.engine.kernels.arrays import Arrays
+from knnstream.engine.slots import Slots
+from knnstream.engine.traffic import Sketch
+from knnstream.events import SHARE_SCALE, Document, Learn
+from knnstream.settings import ModelSettings
+from knnstream.text import Analyzer, boilerplate
+from knnstream.text.prior import PRIOR_TEXTS
+
+# Texts to a kernel call. A kernel holds the interpreter lock, which heartbeats need too.
+CHUNK = 256
+_SKETCHED_TERMS = 512
+
+
+class Scorer:
+    """The arrays, what their slots stand for, and the kernel calls that read them."""
+
+    def __init__(self, settings: ModelSettings, saved: Mapping[str, Any] | None) -> None:
+        self.analyzer = Analyzer(settings)
+        self.arrays = Arrays(settings, saved)
+        self.slots = Slots(saved["slots"] if saved else None)
+        self._verdicts = judging.Verdicts(
+            summaries=np.zeros(CHUNK, judging.VERDICT),
+            categories=np.zeros((CHUNK, judging.RANKED), np.int32),
+            scores=np.zeros((CHUNK, judging.RANKED)),
+            confidences=np.zeros((CHUNK, judging.RANKED)),
+        )
+
+    def judge(self, documents: Sequence[Document | Learn], multi_label: bool) -> judging.Verdicts:
+        """Score up to `CHUNK` documents. The next call overwrites the answer."""
+        arrays = self.arrays
+        texts = self.pack(documents)
+        judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
+        return self._verdicts
+
+    def neighbors(self, document: Document) -> list[tuple[str, float]]:
+        """The ids and similarities of the nearest examples, nearest first."""
+        count = self.judge([document], multi_label=False).summaries[0]["neighbors"]
+        found = self.arrays.scratch.search.neighbors[:count].tolist()
+        return [(self.slots.ids[slot], similarity) for slot, similarity in found]
+
+    def shares(self, words: Sequence[str]) -> dict[str, int]:
+        """Of `SHARE_SCALE` examples, how many hold each word; shrunk while examples are few."""
+        distinct, arrays = dict.fromkeys(words), self.arrays
+        holders = np.zeros(len(distinct), np.int64)
+        texts = pack([TITLE_END + word for word in distinct])
+        judging.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
+        examples = arrays.total("examples")
+        scale = SHARE_SCALE * examples / (examples + PRIOR_TEXTS) ** 2
+        pairs = zip(distinct, holders.tolist(), strict=True)
+        return {word: share for word, count in pairs if (share := int(count * scale))}
+
+    def is_fair(self, id: str) -> bool:
+        """Whether the example is fairly drawn, and so are the labels that are coming now."""
+        state, slot = self.arrays.state, self.slots.slot_of.get(id)
+        is_unfair = slot is not None and not state.index.examples[slot]["fair"]
+        return not is_unfair and not state.calibration[0]["picked"]
+
+    def sketch(self, document: Document) -> Sketch:
+        """What the sample of the traffic keeps of a message."""
+        arrays = self.arrays
+        size = judging.count_terms(arrays.state.index, arrays.scratch.bag, self.pack([document]))
+        terms = arrays.scratch.bag.features["term"][: min(size, _SKETCHED_TERMS)]
+        buckets = np.unique(terms % TRAFFIC_BUCKETS).astype("<u4")
+        return Sketch(buckets.tobytes(), boilerplate.clause_hashes(document.text))
+
+    def pack(self, documents: Sequence[Document | Learn]) -> Texts:
+        segment = self.analyzer.segment
+        return pack(
+            [
+                f"{each.title and segment(each.title)}{TITLE_END}{segment(each.text)}"
+                for each in documents
+            ]
+        )
