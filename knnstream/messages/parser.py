@@ -70,13 +70,9 @@ class Parser:
 
     def _read(self, record: dict[str, Any], partition: str, offset: int) -> Message:
         fields, get = self._fields, self._find
-        id, text, title = (
-            get(record, fields.id),
-            get(record, fields.text),
-            get(record, fields.title),
-        )
+        text, title = get(record, fields.text), get(record, fields.title)
         forget = get(record, fields.forget)
-        id = read_id(id, fields.id, forgetting=forget is True)
+        id = read_id(get(record, fields.id), fields.id, forgetting=forget is True)
 
         labels: tuple[str, ...] = ()
         if self._teaching != "off":

@@ -54,9 +54,9 @@ def first_classes(labels: Labels) -> Integers:
     return np.unique([_as_list(own)[0] for own in labels], return_inverse=True)[1]
 
 
-def one_hot(groups: Integers, width: int | None = None) -> csr_array:
+def one_hot(groups: Integers) -> csr_array:
     """Return the matrix that has a row an example, with a 1 in the column of its group."""
-    shape = (len(groups), width or groups.max() + 1)
+    shape = (len(groups), groups.max() + 1)
     return csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)), shape=shape)
 
 

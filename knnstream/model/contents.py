@@ -9,10 +9,7 @@ from msgspec import structs
 
 from knnstream.engine.engine import Engine
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.events import (
-    Document,
-    Learn,
-)
+from knnstream.events import Document, Learn
 from knnstream.model.catalog import Catalog
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.forgotten import ForgottenIds
@@ -96,9 +93,8 @@ class Contents:
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
         is_new = example.id not in self.examples
-        if self.is_clustered(example.id) and (
-            is_new or is_edit(self.clustered_text(example.id), example)
-        ):
+        is_clustered = self.is_clustered(example.id)
+        if is_clustered and (is_new or is_edit(self.clustered_text(example.id), example)):
             self.discovery.release(example.id)
         if not is_new:
             self.taxonomy.remove(example.id)
@@ -136,10 +132,6 @@ class Contents:
             self.engine_fits = False
         self._evict(refit=True)
 
-    def _evict(self, refit: bool) -> None:
-        while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
-            self.remove(self.taxonomy.oldest_of_largest(), refit)
-
     def rebuild(self, progress: Progress | None = None) -> Engine:
         """Derive a new engine from the examples, in their order."""
         self._engine, self.engine_fits = None, False
@@ -159,6 +151,10 @@ class Contents:
             progress(total, total)
         self._use(engine)
         return engine
+
+    def _evict(self, refit: bool) -> None:
+        while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
+            self.remove(self.taxonomy.oldest_of_largest(), refit)
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True

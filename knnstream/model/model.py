@@ -7,17 +7,7 @@ from typing import Any, Self
 from msgspec import structs
 
 from knnstream.engine.engine import Engine, Tagged
-from knnstream.events import (
-    Adopt,
-    Configure,
-    Delete,
-    Document,
-    Event,
-    Forget,
-    Learn,
-    Move,
-    Observe,
-)
+from knnstream.events import Adopt, Configure, Delete, Document, Event, Forget, Learn, Move, Observe
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observation

@@ -37,6 +37,17 @@ class Follower:
         self._load()
         self.catch_up()
 
+    def _load(self) -> None:
+        self._start_from(*self.journal.load())
+
+    def _start_from(self, model: Model, checkpoint: Checkpoint) -> None:
+        self.model = model
+        model.answer_with(self._own_settings)
+        self.needs_rebuild = not model.engine_fits
+        self.position: Position = checkpoint.position
+        self.marks: Marks = checkpoint.marks
+        self.unsaved_events = self.unsaved_chars = self.last_erasure = 0
+
     def continue_from(self, other: Follower) -> None:
         """Take over the model of another replica of this journal, which is of no further use."""
         other.catch_up()
@@ -61,17 +72,6 @@ class Follower:
                 self._follow(reply, reply.entries)
                 if self.position.sequence == reply.head:
                     return
-
-    def _load(self) -> None:
-        self._start_from(*self.journal.load())
-
-    def _start_from(self, model: Model, checkpoint: Checkpoint) -> None:
-        self.model = model
-        model.answer_with(self._own_settings)
-        self.needs_rebuild = not model.engine_fits
-        self.position: Position = checkpoint.position
-        self.marks: Marks = checkpoint.marks
-        self.unsaved_events = self.unsaved_chars = self.last_erasure = 0
 
     def _exchange(self, entry: Entry | None) -> Reply | None:
         """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
