@@ -99,9 +99,10 @@ def test_a_dead_letter_undoes_no_later_message(deployment, learn, cli, tmp_path,
     (mended := tmp_path / "mended.yaml").write_text(json.dumps(config))
     assert cli("state", "configure", "-c", mended).code == 0
 
+    assert stored(deployment)["edited"] == (text + "啊", "later")  # the id's latest text
     assert learn(**settings) == [
-        "Learned from 4 dead letters.",
-        "Already learned, or superseded by a later message: 2",
+        "Learned from 3 dead letters.",
+        "Already learned, or superseded by a later message: 3",
     ]
     expected = {
         "plain": (text, "new"),
