@@ -83,6 +83,7 @@ def shrinking(data: Data) -> None:
         pruned = taught(train)
         for each in surplus(train, pruned.model.settings, keep):
             pruned.forget(each.id)
+        pruned.model.rebuild()  # As `state prune` does.
         row(corpus, f"pruned to {keep:,} a category", *_figures(pruned, test))
         kept = random.Random(0).sample(list(pruned.model.examples.values()), len(pruned))
         row(corpus, "the same examples, shuffled", *_figures(taught(kept), test))

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,8 +49,9 @@ def moves(data: Data) -> None:
     """banking77: the share of a category's test rows that get its new label, over 12 categories"""
     header("moves to", *(f"{count} labels" for count in range(5, 45, 5)))
     train, test = data.split("banking77")
-    labels = sorted({each.labels for each in train})
-    chosen = random.Random(0).sample(labels, 24)
+    sizes = Counter(each.labels for each in train)
+    # Forty examples are held back to come later, and at least as many must stay.
+    chosen = random.Random(0).sample(sorted(label for label in sizes if sizes[label] >= 80), 24)
     later = {label: [each for each in train if each.labels == label][-40:] for label in chosen[:12]}
     for name in ("a new category", "an existing one"):
         curves = []

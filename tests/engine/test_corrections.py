@@ -107,6 +107,16 @@ def test_a_corrected_text_gets_exactly_its_labels_in_multi_label_mode():
     assert classifier.tag_one(TEXT).labels == ["login", "invoice"]
 
 
+def test_a_new_category_among_sparse_ones_takes_none_over():
+    shape = {"own": 1, "shared": 8}
+    for seed in range(10):
+        classifier = Classifier()
+        classifier.learn_many(*corpus(LABELS[:2], 20, seed, **shape))
+        classifier.learn_many(topic_texts("new", 30, seed, **shape), ["new"] * 30)
+        for label in LABELS[:2]:
+            assert share(classifier, topic_texts(label, 30, seed + 50, **shape), label) > 0.3
+
+
 @pytest.mark.parametrize("target", ["money back", "invoice"])
 def test_the_model_follows_a_category_that_moves(classifier, target):
     later, probes = topic_texts("refund", 60, seed=2), topic_texts("refund", 100, seed=1)

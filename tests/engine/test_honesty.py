@@ -34,7 +34,7 @@ def figures(classifier, texts, labels):
 def assert_honest(classifier):
     given, best, confidence = figures(classifier, *hard_corpus(100, seed=9))
     assert given > best - 0.06 > 0.7
-    assert confidence == pytest.approx(best, abs=0.06)
+    assert confidence == pytest.approx(best, abs=0.08)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,11 @@ from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.stores.store import Store
 
 
-def finish_erasing(store: Store, replica: Replica, config: StateConfig) -> None:
+def finish_erasing(
+    store: Store, replica: Replica, config: StateConfig, rebuild: bool = False
+) -> None:
     """Write a snapshot. An index keeps freed space for reuse, so a full store gets a new one."""
-    if store.is_nearly_full() and has_own_index(store, replica):
+    if (rebuild or store.is_nearly_full()) and has_own_index(store, replica):
         replica.append([Compact()])
         rebuild_now(store, replica)
     Snapshotter(store, replica, config).save()

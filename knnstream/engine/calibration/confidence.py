@@ -9,13 +9,14 @@ from knnstream.engine.scores.categories import SMALL_CATEGORY
 SIGNALS, RUNNER_UP_SIGNALS = 5, 3
 # A softmax over the categories and "none of them", which has this score.
 _SHARPNESS, _NONE = 4.0, 0.375
+_MODEST_SCORE, _HIGH_SCORE, _MOST_DOUBT, _SMALL_MODEL = 1.0, 1.6, 0.4, 100
 
 
 @kernel
 def read_signals(
     categories: Array, scores: Array, best: Array, nearness: float, out: Array
 ) -> float:
-    """Write what predicts that the best category is right. Return the softmax odds against it."""
+    """Write the inputs of the model of "the best is right". Return the softmax odds against it."""
     top = best[0].value
     against = math.exp(_SHARPNESS * (_NONE - top))
     for number in range(len(scores)):
@@ -38,7 +39,14 @@ def _exp(value: float) -> float:
 
 
 @inlined
-def share_out(best: Array, confidence: float, against: float, out: Array) -> None:
+def most_confidence(top: float, examples: int) -> float:
+    """A small model cannot tell other topics from its own, so a modest score is never sure."""
+    modesty = 1 - min(max((top - _MODEST_SCORE) / (_HIGH_SCORE - _MODEST_SCORE), 0.0), 1.0)
+    return 1 - _MOST_DOUBT * modesty * _SMALL_MODEL / (_SMALL_MODEL + examples)
+
+
+@inlined
+def distribute(best: Array, confidence: float, against: float, out: Array) -> None:
     """Give the best category its confidence; the others share what is left by their softmax."""
     out[0] = confidence
     for place in range(1, len(best)):
@@ -48,13 +56,13 @@ def share_out(best: Array, confidence: float, against: float, out: Array) -> Non
 
 @inlined
 def read_runner_up_signals(categories: Array, candidate: Record, out: Array) -> None:
-    """Write what predicts that a further category applies. A small one's score has had help."""
+    """Write the inputs of the model of "this one applies too". A small category is boosted."""
     smallness = max(1 - categories[candidate.key].size / SMALL_CATEGORY, 0.0)
     out[0], out[1], out[2] = 1.0, candidate.value, smallness * candidate.value
 
 
 @inlined
-def let_apply_together(
+def multi_label_confidences(
     calibration: Record, categories: Array, best: Array, signals: Array, out: Array
 ) -> None:
     """Let the runners-up apply beside the best category, instead of competing with it."""

@@ -70,49 +70,63 @@ def new_signs() -> Array:
 
 @kernel
 def fit(
-    it: Record, categories: Array, signs: Array, system: Array, vector_weight: float, audits: int
+    calibration: Record,
+    categories: Array,
+    signs: Array,
+    system: Array,
+    vector_weight: float,
+    audits: int,
 ) -> None:
     """Fit everything to that many of the latest audits, or to all that there are."""
-    end, cases = it.case_count, min(audits, it.case_count)
-    logistic.fit(it.cases[:], end, cases, _PRIOR, system, it.weights[:])
-    it.mean_confidence = 0.0
+    end, cases = calibration.case_count, min(audits, calibration.case_count)
+    logistic.fit(calibration.cases[:], end, cases, _PRIOR, system, calibration.weights[:])
+    calibration.mean_confidence = 0.0
     for case in range(end - cases, end):
-        it.mean_confidence += logistic.probability(it.weights, it.cases[case % KEPT]) / cases
+        calibration.mean_confidence += (
+            logistic.probability(calibration.weights, calibration.cases[case % KEPT]) / cases
+        )
     end, cases = end * RUNNERS_UP, cases * RUNNERS_UP
     logistic.fit(
-        it.runner_up_cases[:], end, cases, _RUNNER_UP_PRIOR, system, it.runner_up_weights[:]
+        calibration.runner_up_cases[:],
+        end,
+        cases,
+        _RUNNER_UP_PRIOR,
+        system,
+        calibration.runner_up_weights[:],
     )
-    it.repeat_chance = _repeat_chance(categories)
-    it.top_weight = min(vector_weight, 1.0)
-    _fit_bar(it, signs, min(audits, it.audits))
+    calibration.repeat_chance = _repeat_chance(categories)
+    calibration.top_weight = min(vector_weight, 1.0)
+    _fit_bar(calibration, signs, min(audits, calibration.audits))
 
 
 @inlined
-def _fit_bar(it: Record, signs: Array, audits: int) -> None:
+def _fit_bar(calibration: Record, signs: Array, audits: int) -> None:
     right = typicality = 0.0
-    for audit in range(it.audits - audits, it.audits):
+    for audit in range(calibration.audits - audits, calibration.audits):
         right += signs[audit % KEPT].right
         typicality += signs[audit % KEPT].typicality / audits
     # Where the traffic is just like the examples, typicality is about zero, and only noise.
-    it.typicality_weight = _TYPICALITY_WEIGHT * _ramp(typicality, 0.02, 0.12)
-    few = _ramp(it.repeat_chance, 0.1, 0.2)
+    calibration.typicality_weight = _TYPICALITY_WEIGHT * _ramp(typicality, 0.02, 0.12)
+    few = _ramp(calibration.repeat_chance, 0.1, 0.2)
     rank = (right + 1) * (_NOVEL_SHARE + few * (_NOVEL_SHARE_OF_FEW - _NOVEL_SHARE))
-    bar = _bar_at(it, signs, audits, max(int(rank), 1))
+    bar = _bar_at(calibration, signs, audits, max(int(rank), 1))
     if rank < 1:  # The lowest of a few audits is not as low as texts will get.
         bar = min(bar, math.sqrt(rank) * min(bar, _FIRST_BAR)) if right else 0.0
-    it.novel_below = bar
-    it.doubtful_below = _FIRST_BAR * (0.3 + 0.7 * it.top_weight) * math.exp(-right / _FADES_AFTER)
+    calibration.novel_below = bar
+    calibration.doubtful_below = (
+        _FIRST_BAR * (0.3 + 0.7 * calibration.top_weight) * math.exp(-right / _FADES_AFTER)
+    )
 
 
 @inlined
-def _bar_at(it: Record, signs: Array, audits: int, rank: int) -> float:
+def _bar_at(calibration: Record, signs: Array, audits: int, rank: int) -> float:
     """The highest bar that fewer than `rank` right answers fall below, found by bisection."""
     low, high = -_TYPICALITY_WEIGHT, novelty.FAMILIAR
     for _ in range(14):
         middle, below = (low + high) / 2, 0.0
-        for audit in range(it.audits - audits, it.audits):
+        for audit in range(calibration.audits - audits, calibration.audits):
             each = signs[audit % KEPT]
-            familiarity = novelty.familiarity(it, each.top, each.nearness, each.typicality)
+            familiarity = novelty.familiarity(calibration, each.top, each.nearness, each.typicality)
             below += each.right * (familiarity < middle)
         low, high = (middle, high) if below < rank else (low, middle)
     return low

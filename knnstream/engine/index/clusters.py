@@ -13,7 +13,7 @@ from knnstream.engine.index.examples import (
 )
 from knnstream.engine.index.layout import CENTRE_TERMS, NO_CLUSTER, QUERY_TERMS, Index, Search
 from knnstream.engine.index.pool import assign, cells_of, discard, insert, prefetch_row, resize
-from knnstream.engine.index.ranking import accumulate, offer, take_best
+from knnstream.engine.index.ranking import accumulate, keep_best, take_best
 from knnstream.engine.index.terms import ABSENT, slot_for
 
 # A word keeps only the clusters in which it weighs most, so no cost grows with the model.
@@ -32,7 +32,7 @@ def rank_centres(index: Index, scratch: Search, words: Array) -> int:
     for word in words:
         if word.slot != ABSENT and index.terms[word.slot].postings.size:
             prefetch_row(index.pool, index.terms[word.slot].postings, 16)
-            size = offer(heaviest, size, word.slot, word.weight)
+            size = keep_best(heaviest, size, word.slot, word.weight)
     scale = unit_scale(words)
     budget = index.parameters[0].postings_budget
     touched = 0
@@ -69,13 +69,13 @@ def rank_members(index: Index, scratch: Search, words: Array, opened: Array) -> 
         slot = scratch.touched[position]
         cosine = similarity(index, index.examples[slot], query)
         if cosine > 0:
-            size = offer(scratch.neighbors, size, slot, cosine)
+            size = keep_best(scratch.neighbors, size, slot, cosine)
     return size
 
 
 @kernel
 def add(index: Index, scratch: Search, slot: int, words: Array, opened: Array) -> None:
-    """Join the nearest cluster that passes both thresholds and has room, or found one."""
+    """Join the nearest cluster that passes both thresholds and has room, or start one."""
     parameters = index.parameters[0]
     query = table_of(scratch.word_table, words)
     number = NO_CLUSTER
@@ -87,7 +87,7 @@ def add(index: Index, scratch: Search, slot: int, words: Array, opened: Array) -
             number = nearby.key
             break
     if number == NO_CLUSTER:
-        number = _found(index)
+        number = _new_cluster(index)
     row = index.clusters[number].members
     insert(index.pool, row, 0, slot, 0.0)
     index.examples[slot].cluster = number
@@ -116,7 +116,7 @@ def _suits_all(index: Index, members: Array, query: Array) -> bool:
 
 
 @inlined
-def _found(index: Index) -> int:
+def _new_cluster(index: Index) -> int:
     totals = index.totals[0]
     totals.clusters += 1
     number: int = totals.free_cluster
@@ -130,7 +130,7 @@ def _found(index: Index) -> int:
 
 @kernel
 def _move_centre(index: Index, scratch: Search, number: int) -> None:
-    """Post the cluster under the heaviest words of its members' mean, and under no others."""
+    """List the cluster in the postings of the heaviest words of its members' mean, and no more."""
     pool, terms, cluster = index.pool, index.terms, index.clusters[number]
     for word in cells_of(pool, cluster.centre):
         discard(pool, terms[slot_for(terms, word.key)].postings, number)
@@ -160,7 +160,7 @@ def _centre_of(index: Index, scratch: Search, members: Array) -> tuple[int, floa
     for cell in table:
         if cell.value > 0:
             length += cell.value * cell.value
-            size = offer(scratch.heaviest[:CENTRE_TERMS], size, cell.key, cell.value)
+            size = keep_best(scratch.heaviest[:CENTRE_TERMS], size, cell.key, cell.value)
     return size, 1 / math.sqrt(length)
 
 

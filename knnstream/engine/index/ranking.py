@@ -8,7 +8,7 @@ from knnstream.engine.index.pool import assign
 
 
 @inlined
-def offer(best: Array, size: int, key: int, value: float) -> int:
+def keep_best(best: Array, size: int, key: int, value: float) -> int:
     """Put the key among the first `size` cells, highest first, if it fits. Return the new size."""
     if size == len(best):
         if value <= best[size - 1].value:
@@ -40,6 +40,6 @@ def take_best(scratch: Search, touched: int, best: Array) -> int:
     """Rank the running sums and clear them."""
     size = 0
     for key in scratch.touched[:touched]:
-        size = offer(best, size, key, scratch.sums[key])
+        size = keep_best(best, size, key, scratch.sums[key])
         scratch.sums[key] = 0
     return size

@@ -1,4 +1,4 @@
-"""Audit the model: score a fairly drawn example as an unseen text, and note if it came out right.
+"""Audits: held-out predictions on fairly drawn examples, to which the calibration is fitted.
 
 An example that arrives in a mixed stream is unseen, so it is audited for free. Where that gives
 too few audits (a small model, a sorted file, much forgetting), stored examples are scored as if
@@ -22,26 +22,34 @@ _MOSTLY_FAIR = 0.9
 
 
 @kernel
-def keep_up(state: State, scratch: Scratch, changed: float, fairly: bool, audited: bool) -> None:
+def run_due_audits(
+    state: State, scratch: Scratch, changed: float, fairly: bool, audited: bool
+) -> None:
     """Do the audits that are due once the share `changed` of the model has changed.
 
     `fairly` says that a fair example came or went, and `audited` that it was audited itself.
     """
-    totals, it = state.index.totals[0], state.calibration[0]
-    wanted = min(it.fair_examples, KEPT)
-    audits_due = max(changed * min(_AUDITS_EACH * it.fair_examples, _MOST_AUDITS) - audited, 0.0)
-    it.draws_due += min(audits_due * totals.example_slots / max(it.fair_examples, 1), _MOST_DRAWS)
+    totals, calibration = state.index.totals[0], state.calibration[0]
+    wanted = min(calibration.fair_examples, KEPT)
+    audits_due = max(
+        changed * min(_AUDITS_EACH * calibration.fair_examples, _MOST_AUDITS) - audited, 0.0
+    )
+    calibration.draws_due += min(
+        audits_due * totals.example_slots / max(calibration.fair_examples, 1), _MOST_DRAWS
+    )
     # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
     # opens a hole that no real text meets, which would make confidence too low.
-    for_confidence = fairly or it.fair_examples >= _MOSTLY_FAIR * totals.examples
-    while it.draws_due >= 1:
-        it.draws_due -= 1
-        it.draw = (it.draw + _GOLDEN) & 0xFFFFFFFF
-        _audit(state, scratch, (it.draw * totals.example_slots) >> 32, for_confidence)
-    if it.audits - it.fitted_at >= wanted // _FITS:
-        it.fitted_at = it.audits
+    for_confidence = fairly or calibration.fair_examples >= _MOSTLY_FAIR * totals.examples
+    while calibration.draws_due >= 1:
+        calibration.draws_due -= 1
+        calibration.draw = (calibration.draw + _GOLDEN) & 0xFFFFFFFF
+        _audit(state, scratch, (calibration.draw * totals.example_slots) >> 32, for_confidence)
+    if calibration.audits - calibration.fitted_at >= wanted // _FITS:
+        calibration.fitted_at = calibration.audits
         vector_weight = state.index.parameters[0].vector_weight
-        curves.fit(it, state.categories, state.signs, scratch.system, vector_weight, wanted)
+        curves.fit(
+            calibration, state.categories, state.signs, scratch.system, vector_weight, wanted
+        )
 
 
 @kernel
@@ -49,20 +57,20 @@ def record(
     state: State, scratch: Scratch, example: Record, found: Evidence, for_confidence: bool
 ) -> None:
     """Keep the outcome of an audit, whose evidence is in the scratch space."""
-    index, it = state.index, state.calibration[0]
-    best, signs = scratch.best[: found.ranked], state.signs[it.audits % KEPT]
-    it.audits += 1
+    index, calibration = state.index, state.calibration[0]
+    best, signs = scratch.best[: found.ranked], state.signs[calibration.audits % KEPT]
+    calibration.audits += 1
     signs.top, signs.nearness, signs.typicality = found.top, found.nearness, found.typicality
     signs.right = has_label(index, example, best[0].key)
     if not for_confidence:
         return
-    row = it.case_count % KEPT
-    it.case_count += 1
+    row = calibration.case_count % KEPT
+    calibration.case_count += 1
     scores = scratch.scores[: index.totals[0].category_slots]
-    confidence.read_signals(state.categories, scores, best, found.nearness, it.cases[row])
-    it.cases[row, SIGNALS] = signs.right
+    confidence.read_signals(state.categories, scores, best, found.nearness, calibration.cases[row])
+    calibration.cases[row, SIGNALS] = signs.right
     for place in range(1, RUNNERS_UP + 1):
-        case = it.runner_up_cases[row * RUNNERS_UP + place - 1]
+        case = calibration.runner_up_cases[row * RUNNERS_UP + place - 1]
         case[:] = 0  # Such a row weighs nothing.
         if place < len(best):
             confidence.read_runner_up_signals(state.categories, best[place], case)

@@ -35,7 +35,7 @@ def cells_needed(index: Index) -> int:
 
 @inlined
 def has_slots(index: Index) -> bool:
-    """Whether one more example fits, and may found a cluster: each can have its own."""
+    """Whether one more example fits, and may start a cluster: each can have its own."""
     return bool(index.totals[0].examples < min(len(index.examples), len(index.clusters)))
 
 

@@ -11,7 +11,7 @@ from knnstream.engine.index import clusters, exact, examples, signatures, terms
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.index.pool import cells_of, position_of
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import moves, pinning, scoring, weights
+from knnstream.engine.scores import drift, pinning, scoring, weights
 from knnstream.engine.scores.keys import category_of, is_sum
 from knnstream.text.prior import PRIOR_TEXTS
 
@@ -82,7 +82,7 @@ def _gather(state: State, scratch: Scratch, size: int, word_count: int, left_out
     if decider != NO_SLOT:
         bounds = pinning.VARIANT if copy == NO_SLOT else pinning.SAME_TEXT
         pinning.pin(index, index.examples[decider], scores, bounds)
-    moves.hand_over(categories, scores)
+    drift.hand_over(categories, scores)
     ranked = scoring.rank(categories, scores, scratch.best)
 
     top = nearness = typicality = 0.0

@@ -62,15 +62,19 @@ def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: 
         sure = logistic.probability(calibration.weights, signals)
         if found.copy != NO_SLOT:
             sure = max(sure, _SAME_TEXT)
+        else:
+            sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
         if summary.doubtful:
             sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
-        confidence.share_out(best, sure, against, confidences)
+        confidence.distribute(best, sure, against, confidences)
         if multi_label and not summary.doubtful:
-            confidence.let_apply_together(calibration, state.categories, best, signals, confidences)
+            confidence.multi_label_confidences(
+                calibration, state.categories, best, signals, confidences
+            )
         for place in range(len(best)):
             confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
             out.categories[row, place] = best[place].key
-            out.scores[row, place] = scoring.standing(state.categories, best, place)
+            out.scores[row, place] = scoring.relative_score(state.categories, best, place)
         summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
 
 

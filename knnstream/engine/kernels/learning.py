@@ -13,7 +13,7 @@ from knnstream.engine.kernels.capacity import MOST_RIVALS, has_room, has_slots
 from knnstream.engine.kernels.evidence import Evidence, examine
 from knnstream.engine.kernels.rehearsal import rehearse, revisit
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import moves, scoring, vectors, weights
+from knnstream.engine.scores import drift, scoring, vectors, weights
 from knnstream.engine.scores.categories import first_category, has_label, labels_of
 from knnstream.engine.scores.keys import category_of, learned_key
 
@@ -57,7 +57,9 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         overrules = example.corrects and lesson.fair != UNJUDGED
         _revisit_rivals(state, scratch, example, found, MOST_RIVALS if overrules else 1)
         rehearse(state, scratch)
-        auditing.keep_up(state, scratch, 1 / index.totals[0].examples, example.fair != 0, audited)
+        auditing.run_due_audits(
+            state, scratch, 1 / index.totals[0].examples, example.fair != 0, audited
+        )
     return len(lessons)
 
 
@@ -68,7 +70,7 @@ def maintain(state: State, scratch: Scratch, rounds: int, changed: float, fairly
         rehearse(state, scratch)
         rounds -= 1
     if not rounds:
-        auditing.keep_up(state, scratch, changed, fairly, rounds != 0)
+        auditing.run_due_audits(state, scratch, changed, fairly, rounds != 0)
     return rounds
 
 
@@ -120,7 +122,7 @@ def _note_arrival(
         example.taught_at = index.totals[0].clock
         fairness.note_category(curves, category)
         neighbors = scratch.search.neighbors[: found.neighbors]
-        moves.note_label(index, state.categories, example, neighbors, not curves.grouped)
+        drift.note_label(index, state.categories, example, neighbors, best, not curves.grouped)
     if lesson.fair != UNJUDGED or not len(best):
         return False
     size, scores = state.categories[category].size, scratch.scores[: index.totals[0].category_slots]
@@ -157,7 +159,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     state.calibration[0].fair_examples += example.fair
     for label in labels_of(index, example):
         state.categories[category_of(label.key)].size += 1
-    scoring.give_head_starts(index, state.categories[: totals.category_slots])
+    scoring.boost_small_categories(index, state.categories[: totals.category_slots])
     example.words = found.words
     example.signature = signatures.signature_of(features[: found.words])
     signatures.link(index, slot)
@@ -188,7 +190,7 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     terms.count(index.terms, features, -1)
     for label in labels_of(index, example):
         state.categories[category_of(label.key)].size -= 1
-    moves.note_removal(index, state.categories, example)
+    drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
     for feature in features:
@@ -198,13 +200,13 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     example.labels = example.words = example.word_scale = example.signature = example.fair = 0
     example.next_free, totals.free_example = totals.free_example, slot
     totals.examples -= 1
-    scoring.give_head_starts(index, state.categories[: totals.category_slots])
+    scoring.boost_small_categories(index, state.categories[: totals.category_slots])
     return True
 
 
 @inlined
 def _drop_if_unused(index: Index, key: int) -> None:
-    """The hashes of a text's characters and their pairs would give the text away."""
+    """Delete a term that no example has, since its hash could reveal a forgotten text."""
     slot = terms.slot_for(index.terms, key)
     if not index.terms[slot].frequency:
         weights.release(index, index.terms[slot])

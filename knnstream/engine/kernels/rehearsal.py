@@ -1,4 +1,4 @@
-"""Refit stored examples a few at a time, so that the vectors keep up without retraining."""
+"""Experience replay: refit a few stored examples at a time, in place of retraining."""
 
 from knnstream.engine.compiling import inlined, kernel
 from knnstream.engine.index import exact, examples, terms

@@ -12,8 +12,8 @@ CATEGORY = np.dtype(
         ("size", "i4"),
         ("summed", "i4"),  # Examples in its plain sum.
         ("holders", "i4"),  # Coefficients that name it. Its slot is reused only at zero.
-        ("head_start", "f4"),  # See scoring.py.
-        # The rest is for moves.py. As a category that may move away:
+        ("boost", "f4"),  # See scoring.py.
+        # The rest is for drift.py. As a category that may move away:
         ("taught_at", "i8"),
         ("in_stream", "i4"),  # Whether its last label came among those of other categories.
         ("closeness", "f4"),  # How similar its examples have been to their nearest fellows.
@@ -29,7 +29,7 @@ CATEGORY = np.dtype(
         ("expected", "f4"),
     ]
 )
-SMALL_CATEGORY = 40  # Examples. A category with fewer gets help in scoring.py and vectors.py.
+SMALL_CATEGORY = 20  # Examples. A category with fewer gets help in scoring.py and vectors.py.
 
 
 @view

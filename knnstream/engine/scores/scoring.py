@@ -5,7 +5,7 @@ import math
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import prefetch_row
-from knnstream.engine.index.ranking import offer
+from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.scores.categories import SMALL_CATEGORY, labels_of
 from knnstream.engine.scores.keys import category_of, learned_key, sum_key
 
@@ -15,9 +15,9 @@ _FULL_SIZE = 30  # A smaller category has fewer voters, so each of them counts f
 _CENTROID_WEIGHT = 2.4
 _TYPICAL_COSINE = 0.2  # Between two examples of one category.
 _HALF_TRUSTED = 3  # The lead of a category with this many examples counts half.
-_HEAD_START = 15  # Examples. A category of this size gets half of the most there is.
+_BOOST_SIZE = 15  # Examples. A category of this size gets half of the most there is.
 _RAMP = 5  # With fewer examples it may be a slip, and gets less.
-_ALL_HEAD_STARTS = 8.0
+_ALL_BOOSTS = 8.0
 
 
 @kernel
@@ -56,26 +56,26 @@ def vector_score(category: Record, products: Array, number: int) -> float:
         length = math.sqrt(category.summed * (1 + _TYPICAL_COSINE * (category.summed - 1)))
         cosine = products[sum_key(number)] / length
         product += _CENTROID_WEIGHT * (1 - category.size / SMALL_CATEGORY) * cosine
-    return float(product * (1 + category.head_start))
+    return float(product * (1 + category.boost))
 
 
 @kernel
-def give_head_starts(index: Index, categories: Array) -> None:
+def boost_small_categories(index: Index, categories: Array) -> None:
     """Scale up the categories that have far fewer examples than is usual.
 
-    They know few of their own words, so they score low. Each head start costs the others some
+    They know few of their own words, so they score low. Each boost costs the others some
     texts, so in a long tail of small categories they are shared out.
     """
     usual = total = 0.0
     for category in categories:
         usual += float(category.size) ** 2 / max(index.totals[0].examples, 1)
     for category in categories:
-        shortfall = max(1 / (category.size + _HEAD_START) - 1 / (usual + _HEAD_START), 0.0)
-        category.head_start = min(category.size / _RAMP, 1.0) ** 2 * _HEAD_START * shortfall
-        total += category.head_start
-    if total > _ALL_HEAD_STARTS:
+        shortfall = max(1 / (category.size + _BOOST_SIZE) - 1 / (usual + _BOOST_SIZE), 0.0)
+        category.boost = min(category.size / _RAMP, 1.0) ** 2 * _BOOST_SIZE * shortfall
+        total += category.boost
+    if total > _ALL_BOOSTS:
         for category in categories:
-            category.head_start *= _ALL_HEAD_STARTS / total
+            category.boost *= _ALL_BOOSTS / total
 
 
 @kernel
@@ -84,12 +84,12 @@ def rank(categories: Array, scores: Array, best: Array) -> int:
     size = 0
     for number in range(len(scores)):
         if scores[number] > 0 and categories[number].size:
-            size = offer(best, size, number, scores[number])
+            size = keep_best(best, size, number, scores[number])
     return size
 
 
 @inlined
-def standing(categories: Array, best: Array, place: int) -> float:
+def relative_score(categories: Array, best: Array, place: int) -> float:
     """A score as a share of the top one. A lead that rests on few examples counts for less."""
     size = categories[best[0].key].size
     return float(1 - (1 - best[place].value / best[0].value) * size / (size + _HALF_TRUSTED))

@@ -15,7 +15,7 @@ from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import features_of, stored_weight
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import CELL, assign, cells_of, position_of, resize
-from knnstream.engine.index.ranking import offer
+from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.scores import weights
 from knnstream.engine.scores.categories import SMALL_CATEGORY
 from knnstream.engine.scores.keys import (
@@ -88,7 +88,7 @@ def step(
         if categories[number].size < SMALL_CATEGORY and product < own_product:
             wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
         if wanted > 0 and position_of(old[:labels], key) == labels:
-            size = offer(rivals, size, key, wanted)
+            size = keep_best(rivals, size, key, wanted)
             moved = max(moved, wanted - push)
     for rival in rivals[:size]:
         rival.value = -rival.value

@@ -62,7 +62,8 @@ def prune(
             _show_accuracy(examples, settings, keep, by)
         if apply:
             _apply(replica, unwanted, backup)
-            finish_erasing(store, replica, config.state)
+            # Categories lose unequal shares at once, faster than the vectors can be refitted.
+            finish_erasing(store, replica, config.state, rebuild=True)
         else:
             say("Nothing was changed. --apply writes a backup and prunes.")
 

@@ -5,7 +5,7 @@ its successor instead. That must not happen when a part is split off or a siblin
 the successor's examples `since` the old category's last label newcomers. A move needs all of:
 
 - The old category was being labelled in a stream, where its silence means something.
-- Most newcomers that no older example of their own explains lie amid the old category. These are
+- Most newcomers that no older example of their own explains would get the old category. These are
   `taken` from that `source`. Each adds two to their `lead`, and any other takes one off.
 - They are about as close to its examples as those are to each other.
 - They are spread through it: among their neighbours they have `met` each other about as often as
@@ -18,12 +18,14 @@ from knnstream.engine.scores.categories import first_category, labels_of
 from knnstream.engine.scores.keys import category_of
 
 _NEIGHBORS, _FELLOWS = 10, 3
-_LEAST_VOTES = 0.3  # The share of its neighbours from which an example lies amid a category.
+_LEAST_VOTES = 0.4
 _LEAST_SOURCE = 15  # Examples. Plain learning soon outvotes fewer.
-_LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.9, 3.0
+_LEAST_DENSITY = 3.0  # Size times closeness. In a sparser category, who is nearest is chance.
+_LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.9, 2.0
 # The least closeness, as a share of the source's own, and the highest odds of a newcomer meeting
 # a newcomer, against those of a random draw. It takes clearer evidence to end a move.
-_TO_START, _TO_GO_ON = (0.9, 2.2), (0.75, 4.0)
+_TO_START, _TO_GO_ON = (0.9, 2.6), (0.75, 4.0)
+_HANDED_OVER = 1.5  # The examples of the two categories push each other down.
 
 
 @kernel
@@ -33,13 +35,13 @@ def hand_over(categories: Array, scores: Array) -> None:
             heir = number
             while categories[heir].moved:  # A label ends its category's move, so none is circular.
                 heir = categories[heir].successor
-            scores[heir] = max(scores[heir], 0) + max(scores[number], 0)
+            scores[heir] = max(scores[heir], 0) + _HANDED_OVER * max(scores[number], 0)
             scores[number] = 0
 
 
 @kernel
 def note_label(
-    index: Index, categories: Array, example: Record, neighbors: Array, in_stream: bool
+    index: Index, categories: Array, example: Record, neighbors: Array, best: Array, in_stream: bool
 ) -> None:
     """Weigh an example that is about to be added as evidence of a move."""
     for label in labels_of(index, example):
@@ -54,19 +56,19 @@ def note_label(
     if category.lead <= 0 or categories[category.source].taught_at > category.since:
         category.taken = category.lead = category.met = category.expected = 0
         category.since = example.taught_at
-    host, votes = _host(index, neighbors, number, category.since)
-    if host == number:
+    if _is_explained(index, neighbors, number, category.since):
         return
-    if votes < _LEAST_VOTES or (category.taken and host != category.source):
+    old = _old_category(categories, best, number)
+    if old < 0 or (category.taken and old != category.source):
         category.lead -= 1
         return
-    met, among = _meetings(index, neighbors, number, host, category.since)
+    met, among = _count_newcomers(index, neighbors, number, old, category.since)
     category.met += met
-    category.expected += among * category.taken / (category.taken + categories[host].size)
-    category.source = host
+    category.expected += among * category.taken / (category.taken + categories[old].size)
+    category.source = old
     category.taken += 1
     category.lead += 2
-    closeness = _closeness(index, neighbors, host)
+    closeness = _closeness(index, neighbors, old)
     category.taken_closeness += (closeness - category.taken_closeness) / category.taken
     _decide(categories, number)
 
@@ -101,7 +103,8 @@ def _decide(categories: Array, number: int) -> None:
     is_close = category.taken_closeness >= least_closeness * source.closeness
     is_enough = category.taken >= _LEAST_TAKEN and category.expected >= _LEAST_EXPECTED
     is_amid = category.lead >= _LEAST_LEAD * category.taken
-    can_start = is_amid and source.in_stream and source.size >= _LEAST_SOURCE
+    is_dense = source.size * source.closeness >= _LEAST_DENSITY
+    can_start = is_amid and is_dense and source.in_stream and source.size >= _LEAST_SOURCE
     # Relabelling the examples of a category that has moved thins it out, which must not end that.
     is_settled = source.moved and category.taken > source.size
     source.successor = number
@@ -136,35 +139,40 @@ def _is_newcomer(index: Index, example: Record, number: int, since: int) -> bool
     return bool(example.taught_at >= since and first_category(index, example) == number)
 
 
-@kernel
-def _host(index: Index, neighbors: Array, number: int, since: int) -> tuple[int, float]:
-    """The category that most of the nearest examples but newcomers have, and its share of them."""
-    host, most, voters, end = -1, 0, 0, 0
-    while end < len(neighbors) and voters < _NEIGHBORS:
-        voters += not _is_newcomer(index, index.examples[neighbors[end].key], number, since)
-        end += 1
-    for candidate in neighbors[:end]:
-        category, votes = first_category(index, index.examples[candidate.key]), 0
-        for neighbor in neighbors[:end]:
-            example = index.examples[neighbor.key]
-            if not _is_newcomer(index, example, number, since):
-                votes += first_category(index, example) == category
-        if votes > most:
-            host, most = category, votes
-        if 2 * most > voters:
-            break
-    return host, most / max(voters, 1)
+@inlined
+def _is_explained(index: Index, neighbors: Array, number: int, since: int) -> bool:
+    """Whether many of the nearest examples but newcomers are of this category already."""
+    votes = voters = 0
+    for neighbor in neighbors:
+        example = index.examples[neighbor.key]
+        if voters < _NEIGHBORS and not _is_newcomer(index, example, number, since):
+            voters += 1
+            votes += first_category(index, example) == number
+    return votes >= _LEAST_VOTES * max(voters, 1)
 
 
 @inlined
-def _meetings(
-    index: Index, neighbors: Array, number: int, host: int, since: int
+def _old_category(categories: Array, best: Array, number: int) -> int:
+    """The category that the text would have got without this one, or -1."""
+    category = categories[number]
+    source = categories[category.source]
+    if len(best) and best[0].key == number and source.moved and source.successor == number:
+        return int(category.source)  # Its score has been handed over.
+    for candidate in best:
+        if candidate.key != number:
+            return int(candidate.key)
+    return -1
+
+
+@inlined
+def _count_newcomers(
+    index: Index, neighbors: Array, number: int, old: int, since: int
 ) -> tuple[int, int]:
-    """How many of the nearest examples are newcomers, and how many are those or the host's."""
+    """How many of the nearest examples are newcomers, and how many are those or the old one's."""
     met = among = 0
     for neighbor in neighbors[:_NEIGHBORS]:
         example = index.examples[neighbor.key]
         is_newcomer = _is_newcomer(index, example, number, since)
         met += is_newcomer
-        among += is_newcomer or first_category(index, example) == host
+        among += is_newcomer or first_category(index, example) == old
     return met, among
