@@ -28,7 +28,13 @@ def copies(data: Data) -> None:
     """banking77: sixty texts with several copies each, one of them corrected to the runner-up"""
     header("copies", "same text follows", "variants follow", "other rows, before", "after")
     train, test = data.split("banking77")
-    base, chosen = taught(train), random.Random(0).sample(train, 60)
+    base, drawn = taught(train), random.Random(0).sample(train, 300)
+    runners_up = {
+        each: result.candidates[1].label
+        for each, result in zip(drawn, base.tag_many(texts(drawn)), strict=True)
+        if len(result.candidates) > 1
+    }
+    chosen = list(runners_up)[:60]
     for count in (1, 2, 50):
         classifier, same, variants = copy.deepcopy(base), [], []
         for each in chosen:
@@ -36,8 +42,7 @@ def copies(data: Data) -> None:
             classifier.learn_many([each.text] * len(ids), [each.labels] * len(ids), ids)
         before = accuracy(classifier, test)
         for each in chosen:
-            ranking = [c.label for c in classifier.tag_one(each.text).candidates]
-            label = next(label for label in [*ranking, "other"] if label not in each.labels)
+            label = runners_up[each]
             classifier.relabel(each.id, label)
             same.append(classifier.tag_one(each.text).label == label)
             reworded = [variant.format(each.text.rstrip("?.")) for variant in _VARIANTS]

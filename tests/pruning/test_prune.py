@@ -6,7 +6,7 @@ import pytest
 
 from knnstream import pruning
 from knnstream.errors import InputError
-from knnstream.events import Forget, Learn, Relabel
+from knnstream.events import Learn, Relabel
 from knnstream.model.model import Model
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
@@ -68,6 +68,9 @@ def test_apply_removes_the_listed_ids_after_a_backup(cli, state, replica, tmp_pa
     assert sizes(kept) == dict.fromkeys(sizes(EXAMPLES), 5)
     [backup] = tmp_path.glob("before-prune-*.knn")
     assert read_backup(backup)[0].digest() == before
+    pruned = replica.model.digest()
+    replica.model.rebuild()
+    assert replica.model.digest() == pruned
     assert "Nothing to prune" in cli(*arguments).err
 
 
@@ -76,7 +79,7 @@ def test_the_holdout_scores_what_apply_would_leave():
     rest = [example for example in EXAMPLES if example not in holdout.test]
     unwanted = pruning.surplus(rest, ModelSettings(), 2, "information")
     model = Model()
-    model.apply([*rest, *(Forget(example.id) for example in unwanted)])
+    model.apply([example for example in rest if example not in unwanted])
     best = [result.candidates[0].label for result in model.tag(holdout.test)]
     right = sum(label in each.labels for label, each in zip(best, holdout.test, strict=True))
     assert holdout.accuracy(unwanted) == right / len(best) < holdout.accuracy()
