@@ -25,29 +25,32 @@ _VARIANTS = ("Hello, {}", "Hi team! {} Thanks.", "{}!!", "so {} please")
 
 
 def copies(data: Data) -> None:
-    """banking77: sixty texts with several copies each, one of them corrected to the runner-up"""
+    """banking77: 60 texts with copies, one of each corrected to the runner-up, over 5 draws"""
     header("copies", "same text follows", "variants follow", "other rows, before", "after")
     train, test = data.split("banking77")
-    base, drawn = taught(train), random.Random(0).sample(train, 300)
-    runners_up = {
-        each: result.candidates[1].label
-        for each, result in zip(drawn, base.tag_many(texts(drawn)), strict=True)
-        if len(result.candidates) > 1
-    }
-    chosen = list(runners_up)[:60]
+    base = taught(train)
     for count in (1, 2, 50):
-        classifier, same, variants = copy.deepcopy(base), [], []
-        for each in chosen:
-            ids = [f"{each.id}-{number}" for number in range(count - 1)]
-            classifier.learn_many([each.text] * len(ids), [each.labels] * len(ids), ids)
-        before = accuracy(classifier, test)
-        for each in chosen:
-            label = runners_up[each]
-            classifier.relabel(each.id, label)
-            same.append(classifier.tag_one(each.text).label == label)
-            reworded = [variant.format(each.text.rstrip("?.")) for variant in _VARIANTS]
-            variants += [result.label == label for result in classifier.tag_many(reworded)]
-        row(count, percent(same), percent(variants), before, accuracy(classifier, test))
+        draws = [_correct(base, train, test, count, seed) for seed in range(5)]
+        row(count, *np.mean(draws, axis=0))
+
+
+def _correct(
+    base: Classifier, train: list[Learn], test: list[Learn], count: int, seed: int
+) -> list[float]:
+    drawn = random.Random(seed).sample(train, 300)
+    pairs = zip(drawn, base.tag_many(texts(drawn)), strict=True)
+    chosen = [(each, got.candidates[1].label) for each, got in pairs if got.candidates[1:]][:60]
+    classifier, same, variants = copy.deepcopy(base), [], []
+    for each, _ in chosen:
+        ids = [f"{each.id}-{number}" for number in range(count - 1)]
+        classifier.learn_many([each.text] * len(ids), [each.labels] * len(ids), ids)
+    before = accuracy(classifier, test)
+    for each, label in chosen:
+        classifier.relabel(each.id, label)
+        same.append(classifier.tag_one(each.text).label == label)
+        reworded = [variant.format(each.text.rstrip("?.")) for variant in _VARIANTS]
+        variants += [result.label == label for result in classifier.tag_many(reworded)]
+    return [percent(same), percent(variants), before, accuracy(classifier, test)]
 
 
 def moves(data: Data) -> None:

@@ -23,7 +23,8 @@ EXAMPLE = np.dtype(
         ("signature", "i8"),
         ("taught_at", "i8"),  # By the clock in TOTALS, which counts labels.
         ("fair", "i2"),  # Whether it was labelled without regard to the answer it got.
-        ("corrects", "i2"),  # Whether the other examples gave it a wrong answer.
+        ("corrects", "i1"),  # Whether the other examples gave it a wrong answer.
+        ("overrules", "i1"),  # Whether it also replaced an earlier label.
         ("next_free", "i4"),
     ]
 )

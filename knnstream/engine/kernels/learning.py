@@ -54,8 +54,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         audited = _note_arrival(state, scratch, example, lesson, found)
         _add(state, scratch, lesson.slot, found)
         lesson.signature = example.signature
-        overrules = example.corrects and lesson.fair != UNJUDGED
-        _revisit_rivals(state, scratch, example, found, MOST_RIVALS if overrules else 1)
+        _revisit_rivals(state, scratch, example, found, MOST_RIVALS if example.overrules else 1)
         rehearse(state, scratch)
         auditing.run_due_audits(
             state, scratch, 1 / index.totals[0].examples, example.fair != 0, audited
@@ -114,6 +113,7 @@ def _note_arrival(
     best = scratch.best[: found.ranked]
     right = len(best) > 0 and has_label(index, example, best[0].key)
     example.corrects = not right
+    example.overrules = not right and lesson.fair != UNJUDGED
     example.fair = not curves.picked if lesson.fair == UNJUDGED else lesson.fair
     example.taught_at = lesson.taught_at
     category = first_category(index, example)

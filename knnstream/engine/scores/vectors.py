@@ -33,6 +33,9 @@ MAX_RIVALS = 8
 MAX_COEFFICIENTS = KEYS_PER_CATEGORY * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
 _STEPS_IN_ONE = 65536  # A float32 holds such steps exactly up to 256.
 _DIAGONAL = 0.4  # The regulariser: 1 / 2C of a linear SVM.
+# A label that overrules an earlier one, against the other examples, is an exception. Pinning
+# decides its text, so it need not bend the vectors at its neighbours' cost.
+_MOST_FOR_EXCEPTION = 0.4
 _LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
 
 
@@ -67,12 +70,14 @@ def step(
     labels = example.labels
     for cell in old:
         scratch.held[cell.key] = cell.value
+    is_established = categories[category_of(old[0].key)].size >= SMALL_CATEGORY
+    most = _MOST_FOR_EXCEPTION if example.overrules and is_established else np.inf
     own_product = -np.inf
     moved = 0.0
     for position in range(labels):
         key = old[position].key
         # Scores start at -1, so a label wants a product of 2 and any other category one of 0.
-        wanted = _descend(scratch.held[key], 2 - scratch.products[key])
+        wanted = min(_descend(scratch.held[key], 2 - scratch.products[key]), most)
         assign(new[position], key, wanted)
         moved = max(moved, wanted - scratch.held[key])
         own_product = max(own_product, scratch.products[key])
@@ -82,7 +87,7 @@ def step(
     for number in range(index.totals[0].category_slots):
         key = learned_key(number)
         product, push = scratch.products[key], -scratch.held[key]
-        wanted = _descend(push, product)
+        wanted = min(_descend(push, product), most)
         if wanted < _LEAST_PUSH or not categories[number].size:
             continue
         if categories[number].size < SMALL_CATEGORY and product < own_product:
