@@ -15,7 +15,7 @@ from tests.pipeline.streams import feed, mixed
 WORKER = """
 import os, signal, sys
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config import StateConfig
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
