@@ -44,12 +44,14 @@ def test_what_redis_loses_is_learned_again_from_kafka(deployment, own_redis):
 
     # Together with the daemon.
     on_disk = own_redis.bytes_written()
-    deployment.process(examples(3, start=6))
+    deployment.send(examples(3, start=6))
+    deployment.wait_for_commit(9)  # Not counted from the present offset, which going back lowers.
     daemon.terminate()
     own_redis.crash(on_disk)
     assert deployment.replica().model.version == 6
     daemon.start()
-    deployment.process(questions(1))
+    deployment.send(questions(1))
+    deployment.wait_for_commit(10)
     assert deployment.replica().model.version == 9
 
 
