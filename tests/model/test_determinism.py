@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and the model's digest.
-RECORDED = {4: ("a30f31804054849e", "6705d009f61b48b0")}
+RECORDED = {4: ("a30f31804054849e", "557722f1483405d4")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

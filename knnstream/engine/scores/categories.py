@@ -44,5 +44,14 @@ def first_category(index: Index, example: Record) -> int:
 
 
 @inlined
+def are_allies(categories: Array, first: int, second: int) -> bool:
+    """Whether one has moved to the other, so that their examples must not push each other."""
+    one, other = categories[first], categories[second]
+    return bool(one.moved and one.successor == second) or bool(
+        other.moved and other.successor == first
+    )
+
+
+@inlined
 def has_label(index: Index, example: Record, category: int) -> bool:
     return bool(position_of(labels_of(index, example), learned_key(category)) < example.labels)

@@ -14,10 +14,11 @@ the successor's examples `since` the old category's last label newcomers. A move
 
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
+from knnstream.engine.index.pool import position_of
 from knnstream.engine.scores.categories import first_category, labels_of
 from knnstream.engine.scores.keys import category_of
 
-_NEIGHBORS, _FELLOWS = 10, 3
+_NEIGHBORS, _FELLOWS, _PLACES = 10, 3, 4
 _LEAST_VOTES = 0.4
 _LEAST_SOURCE = 15  # Examples. Plain learning soon outvotes fewer.
 _LEAST_DENSITY = 3.0  # Size times closeness. In a sparser category, who is nearest is chance.
@@ -25,7 +26,7 @@ _LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.9, 2.0
 # The least closeness, as a share of the source's own, and the highest odds of a newcomer meeting
 # a newcomer, against those of a random draw. It takes clearer evidence to end a move.
 _TO_START, _TO_GO_ON = (0.9, 2.6), (0.75, 4.0)
-_HANDED_OVER = 1.5  # The examples of the two categories push each other down.
+_HANDED_OVER = 1.3  # Until the move was noticed, the newcomers pushed their source down.
 
 
 @kernel
@@ -158,6 +159,9 @@ def _old_category(categories: Array, best: Array, number: int) -> int:
     source = categories[category.source]
     if len(best) and best[0].key == number and source.moved and source.successor == number:
         return int(category.source)  # Its score has been handed over.
+    # The newcomers push their source down, so it need not be first among the others.
+    if category.taken and position_of(best[:_PLACES], category.source) < len(best[:_PLACES]):
+        return int(category.source)
     for candidate in best:
         if candidate.key != number:
             return int(candidate.key)

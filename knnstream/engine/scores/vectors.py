@@ -17,7 +17,7 @@ from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import CELL, assign, cells_of, position_of, resize
 from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.scores import weights
-from knnstream.engine.scores.categories import SMALL_CATEGORY
+from knnstream.engine.scores.categories import SMALL_CATEGORY, are_allies
 from knnstream.engine.scores.keys import (
     KEYS_PER_CATEGORY,
     category_of,
@@ -89,6 +89,8 @@ def step(
         product, push = scratch.products[key], -scratch.held[key]
         wanted = min(_descend(push, product), most)
         if wanted < _LEAST_PUSH or not categories[number].size:
+            continue
+        if are_allies(categories, number, category_of(old[0].key)):
             continue
         if categories[number].size < SMALL_CATEGORY and product < own_product:
             wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
