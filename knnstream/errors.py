@@ -1,5 +1,8 @@
 """The errors that knnstream raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class KnnstreamError(Exception):
     """Base of every expected failure."""
@@ -42,3 +45,19 @@ class IndexMissing(TryLater):
 
     def __init__(self) -> None:
         super().__init__("the state holds another version's index: waiting for a rebuild")
+
+
+class MissingExtra(KnnstreamError):
+    """A part that the plain install leaves out is needed."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wrap the imports of an extra, so that its absence is an error that names it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"{purpose} needs the extra {extra!r} (there is no module {error.name}): "
+            f'in the knnstream folder, run pip install ".[{extra}]"'
+        ) from None
