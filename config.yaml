@@ -12,6 +12,8 @@ kafka:
     feedback: null                    # when set, only this topic teaches
     dead_letter: knnstream.dead-letter
     events: knnstream.events          # announces discovered categories
+    routes: []                        # such as [{label: 投诉, topic: complaints}]
+    routed_to_output: true            # false: the output gets only what no route takes
   new_topics:                         # for topics that are missing at start
     create: true
     partitions: 6                     # at most this many replicas can share the input
@@ -57,6 +59,7 @@ messages:
     labels: labels
     forget: forget
   copy: []                            # input fields to repeat in each result
+  result_field: null                  # a name: write the whole message, with the result there
   teach: true                         # false: labels on the input are ignored
   explain: false                      # true: add neighbours and shared words to each result
 

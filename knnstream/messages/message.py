@@ -41,6 +41,7 @@ class Message(Struct, gc=False):
     """A `document` to tag, an event to teach, or both.
 
     `partition` and `offset` say where in a stream it stood. One from a file has no partition.
+    `record` is all that it was decoded to, and `copied` the part that its result repeats.
     """
 
     document: Document | None
@@ -48,3 +49,4 @@ class Message(Struct, gc=False):
     partition: str = ""
     offset: int = 0
     copied: dict[str, Any] | None = None
+    record: dict[str, Any] | None = None

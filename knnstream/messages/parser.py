@@ -98,7 +98,7 @@ class Parser:
                 raise BadMessage("missing_label", f"feedback needs {fields.label!r}")
             return Message(None, learn, partition, offset)
         copied = pick(record, self._copy) if self._copy else None
-        return Message(Document(id, text, title), learn, partition, offset, copied)
+        return Message(Document(id, text, title), learn, partition, offset, copied, record)
 
     def _add_labels(self, labels: tuple[str, ...], value: Any, field: str) -> tuple[str, ...]:
         try:

@@ -7,13 +7,12 @@ from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
 from knnstream.messages.fields import FieldNames, check_copied
+from knnstream.messages.output import check_result_field
 from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
-
-TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
+from knnstream_daemon.config.routes import Route, Topic
 
 Name = Annotated[str, Meta(min_length=1)]
-Topic = Annotated[str, Meta(pattern=TOPIC_NAME)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
@@ -69,14 +68,16 @@ class Topics(Section, frozen=True):
     feedback: Topic | None = None
     dead_letter: Topic = "knnstream.dead-letter"
     events: Topic = "knnstream.events"
+    routes: tuple[Route, ...] = ()
+    routed_to_output: bool = True
 
     def __post_init__(self) -> None:
         # As a topic's name, this would have every label on the input ignored.
         if (self.feedback or "").lower() in ("none", "null", "nil", "false", "off", "no"):
             raise ValueError("to have no feedback topic, leave feedback empty")
         names = [*self.consumed, *self.produced]
-        if len(set(names)) < len(names):
-            raise ValueError("each topic needs a name of its own")
+        if shared := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"each topic needs a name of its own, but two are named {shared[0]}")
 
     @property
     def consumed(self) -> list[str]:
@@ -84,7 +85,8 @@ class Topics(Section, frozen=True):
 
     @property
     def produced(self) -> list[str]:
-        return [self.output, self.dead_letter, self.events]
+        routed = dict.fromkeys(route.topic for route in self.routes)
+        return [self.output, self.dead_letter, self.events, *routed]
 
 
 class NewTopics(Section, frozen=True):
@@ -127,11 +129,14 @@ class StateConfig(Credentials, frozen=True):
 class MessagesConfig(Section, frozen=True):
     fields: FieldNames = FieldNames()
     copy: tuple[Name, ...] = ()
+    result_field: Name | None = None
     teach: bool = True
     explain: bool = False
 
     def __post_init__(self) -> None:
         check_copied(self.copy)
+        if self.result_field:
+            check_result_field(self.result_field, self.fields)
 
 
 class DaemonConfig(Section, frozen=True):

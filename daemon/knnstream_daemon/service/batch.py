@@ -4,10 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from knnstream.messages.fields import encode_result
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome, Pipeline, Span
-from knnstream.results import Category, Source
+from knnstream.results import Category
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections.resolver import CorrectionResolver
@@ -15,10 +14,11 @@ from knnstream_daemon.corrections.topics import ConsumedTopics
 from knnstream_daemon.kafka.consuming.parsing import RecordParser
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.producing.records import Outgoing, dead_letter, reply
+from knnstream_daemon.kafka.producing.records import Outgoing
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.service.answers import Answers
 from knnstream_daemon.stores import Store
 
 
@@ -39,7 +39,7 @@ class BatchProcessor:
         metrics: Metrics,
         alarm: DeadLetterAlarm,
     ) -> None:
-        self._topics = config.kafka.topics
+        self._config = config
         self._parse = RecordParser(config, replica).parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
@@ -72,24 +72,17 @@ class BatchProcessor:
     def _answer(
         self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome
     ) -> list[Outgoing]:
-        topics = self._topics
-        outgoing, results = [], []
-        reasons: list[str | None] = []
+        answers = Answers(self._config, self._replica.model)
         outcomes = enumerate(outcome.results)
         for record, message in zip(records, parsed, strict=True):
-            if isinstance(message, Message):
-                index, result = next(outcomes)
-                problem = outcome.refused.get(index)
-                if result is not None and record.topic == topics.input:
-                    result.source = Source(record.topic, record.partition, record.offset)
-                    value = encode_result(result, message.copied)
-                    outgoing.append(reply(topics.output, record, value))
-                    results.append(result)
+            if isinstance(message, BadMessage):
+                answers.refuse(record, message)
+                continue
+            index, result = next(outcomes)
+            if index in outcome.refused:
+                answers.refuse(record, outcome.refused[index])
             else:
-                problem = message
-            if problem is not None:
-                outgoing.append(dead_letter(topics.dead_letter, record, problem))
-            reasons.append(None if problem is None else problem.reason)
-        self._metrics.count_results(results)
-        self._alarm.count(reasons)
-        return outgoing
+                answers.add(record, message, result)
+        self._metrics.count_results(answers.results)
+        self._alarm.count(answers.reasons)
+        return answers.outgoing

@@ -23,6 +23,7 @@ from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon
+from knnstream_daemon.service.routing import check_routes
 from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
@@ -57,6 +58,7 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         )
         warm_up()
         replica = open_or_create(store, config, reseed=True)
+        check_routes(topics, replica.model)
         snapshotter = Snapshotter(store, replica, config.state)
         with closing(Rebuilder(store, replica)) as rebuilder:
             metrics.follow(replica, snapshotter, rebuilder)

@@ -20,13 +20,17 @@ Headers = list[tuple[str, bytes]]
 
 
 class Outgoing(NamedTuple):
-    """A record to produce. `source` is the consumed record that it answers, if any."""
+    """A record to produce. `source` is the consumed record that it answers, if any.
+
+    Only a result has a `result_id`, whichever topic it goes to.
+    """
 
     topic: str
     value: bytes | None
     key: bytes | None
     headers: Headers
     source: Any = None
+    result_id: str | None = None
 
 
 def envelope_size(record: Any) -> int:
@@ -34,10 +38,10 @@ def envelope_size(record: Any) -> int:
     return _envelope_size(record.key, record.headers) if record.headers else len(record.key or b"")
 
 
-def reply(topic: str, record: Any, value: bytes | None) -> Outgoing:
+def reply(topic: str, record: Any, value: bytes | None, result_id: str | None = None) -> Outgoing:
     """A record with the key and headers of another. The client cannot send a null header."""
     headers = [(name, content or b"") for name, content in record.headers]
-    return Outgoing(topic, value, record.key, headers, record)
+    return Outgoing(topic, value, record.key, headers, record, result_id)
 
 
 def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:

@@ -25,10 +25,6 @@ from knnstream_daemon.kafka.producing.records import (
 _TOO_LARGE = MessageSizeTooLargeError | RecordListTooLargeError
 
 
-class _ResultId(msgspec.Struct):
-    id: str
-
-
 def is_refusal(error: Exception) -> bool:
     """Whether the broker objected to a record, as opposed to being unwell."""
     is_beside_invalid_record = type(error) is KafkaError and "part of a batch" in str(error)
@@ -53,10 +49,8 @@ class RefusalPolicy:
         """Key a result by its id and a dead letter by its source, if its topic demands a key."""
         if record.key is not None or record.topic not in self._needing_keys:
             return record
-        if record.topic == self._topics.output:
-            key = msgspec.json.decode(record.value or b"", type=_ResultId).id
-        else:
-            key = f"{record.source.topic}:{record.source.partition}:{record.source.offset}"
+        source = record.source
+        key = record.result_id or f"{source.topic}:{source.partition}:{source.offset}"
         return record._replace(key=key.encode())
 
     def replacement(self, record: Outgoing, error: Exception) -> Outgoing | None:
@@ -69,7 +63,7 @@ class RefusalPolicy:
 
 def _substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing | None:
     """A dead letter for a result, or a smaller dead letter or event. None if nothing can help."""
-    if record.topic == topics.output:
+    if record.result_id is not None:
         why = "is too large for" if isinstance(error, _TOO_LARGE) else "was refused by"
         detail = f"the result of {len(record.value or b''):,} bytes {why} {record.topic}: {error}"
         return dead_letter(topics.dead_letter, record.source, BadMessage("result_refused", detail))

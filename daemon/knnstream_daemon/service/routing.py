@@ -1,0 +1,89 @@
+"""Decides which topics a result goes to."""
+
+import logging
+from typing import NamedTuple
+
+from knnstream.errors import InputError, SettingsError
+from knnstream.labels import clean_label, discovered_name, is_within
+from knnstream.model.model import Model
+from knnstream.results import Result
+from knnstream_daemon.config.routes import Route
+from knnstream_daemon.config.schema import Topics
+
+log = logging.getLogger("knnstream")
+
+
+class _Match(NamedTuple):
+    """A route whose labels are spelled as the model spells them."""
+
+    topic: str
+    statuses: tuple[str, ...]
+    subtrees: set[str]
+
+
+class Router:
+    """The routes as they apply to a model now. Make one a batch, since categories get renamed."""
+
+    def __init__(self, topics: Topics, model: Model) -> None:
+        self._topics = topics
+        self._model = model
+        self._matches = [
+            _Match(route.topic, route.statuses, _subtrees(route, model)) for route in topics.routes
+        ]
+        self._output_only = [topics.output]
+        self._decided: dict[tuple[str, ...], list[str]] = {}
+
+    def topics(self, result: Result) -> list[str]:
+        """Each topic once, however many of its routes match."""
+        if not self._matches:
+            return self._output_only
+        answer = (result.status, *result.labels)
+        if answer not in self._decided:
+            self._decided[answer] = self._decide(result)
+        return self._decided[answer]
+
+    def _decide(self, result: Result) -> list[str]:
+        labels = result.labels
+        if result.status != "partial":  # Its category may have been renamed since it was tagged.
+            labels = [*labels, *map(self._model.resolve, labels)]
+        separator = self._model.settings.separator
+        routed = dict.fromkeys(
+            topic
+            for topic, statuses, subtrees in self._matches
+            if (not statuses or result.status in statuses)
+            and (not subtrees or any(_lies_in(label, subtrees, separator) for label in labels))
+        )
+        if routed and not self._topics.routed_to_output:
+            return list(routed)
+        return [self._topics.output, *routed]
+
+
+def check_routes(topics: Topics, model: Model) -> None:
+    """Refuse a label that cannot be one. Warn of one that no category has, as after a typo."""
+    known = [category.label for category in model.categories()] if topics.routes else []
+    known += model.settings.categories
+    separator = model.settings.separator
+    for route in topics.routes:
+        for label in route.labels:
+            subtrees = _subtrees(Route(route.topic, label), model)
+            if not any(_lies_in(each, subtrees, separator) for each in known):
+                log.warning(
+                    "a route's label is no category yet",
+                    extra={"label": label, "topic": route.topic},
+                )
+
+
+def _subtrees(route: Route, model: Model) -> set[str]:
+    """The route's labels as they are written, and where a rename or merge has taken them."""
+    try:
+        labels = [clean_label(label, model.settings.separator) for label in route.labels]
+    except InputError as error:
+        raise SettingsError(f"kafka.topics.routes: {error}") from None
+    return {*labels, *map(model.resolve, labels)}
+
+
+def _lies_in(label: str, subtrees: set[str], separator: str) -> bool:
+    # A discovered category also goes by its bare name.
+    return discovered_name(label, separator) in subtrees or any(
+        is_within(label, subtree, separator) for subtree in subtrees
+    )
