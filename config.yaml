@@ -78,11 +78,12 @@ log:
   format: json                        # or text
 
 # These seed a new state and are stored with it. Later, `knnstream state configure -c FILE`
-# changes them for all replicas. Only the first three can differ from one process to the next.
+# changes them for all replicas. Only the first four can differ from one process to the next.
 model:
 #  min_confidence: 0.3                # below it an answer is `partial` or `unknown`
 #  margin: 0.06                       # categories this close to the best survive a level
 #  multi_label: false
+#  rules: []                          # such as [{words: [12315, 消协], label: 投诉}]
 #  vector_weight: 1.0                 # 0: neighbour votes alone
 #  separator: /                       # between the levels of a label
 #  categories: []                     # when listed, any other label is a dead letter

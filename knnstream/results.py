@@ -39,6 +39,7 @@ class Result(Struct, gc=False, omit_defaults=True):
     cluster: str | None
     model_version: int
     reason: UnknownReason | None = None
+    rule: str | None = None  # The name of the rule that decided the label, if one did.
     source: Source | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None

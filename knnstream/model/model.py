@@ -12,6 +12,7 @@ from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observation
 from knnstream.model.records import ModelRecord, record_settings
+from knnstream.model.rules import Rules
 from knnstream.model.saved import SavedModel, has_usable_engine
 from knnstream.results import Category, Conflict, Counts, Placement, Result
 from knnstream.settings import ModelSettings
@@ -91,7 +92,7 @@ class Model(Contents):
 
     def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Tag without changing anything."""
-        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
+        tagged = self._tag(documents, explain)
         if self.discovery.clusters.by_number:
             for position, event in self._observations(documents, tagged).items():
                 self.place(tagged.results[position], self.look_up(event))
@@ -101,7 +102,7 @@ class Model(Contents):
         self, documents: Sequence[Document], explain: bool = False
     ) -> tuple[list[Result], dict[int, Observe]]:
         """Tag by the taught model alone. Also return an event for each novel document."""
-        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
+        tagged = self._tag(documents, explain)
         return tagged.results, self._observations(documents, tagged)
 
     def sample(self, document: Document, pending: int) -> Event | None:
@@ -143,6 +144,7 @@ class Model(Contents):
         """Let these answer settings win over the stored ones. They are no part of the state."""
         self._own_settings = own_settings
         self.answer_settings = structs.replace(self.settings, **own_settings)
+        self._rules = Rules(self.answer_settings) if self.answer_settings.rules else None
 
     def change_settings(self, settings: ModelSettings) -> None:
         super().change_settings(settings)
@@ -162,6 +164,14 @@ class Model(Contents):
         event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))
         self.check(event)
         return event
+
+    def _tag(self, documents: Sequence[Document], explain: bool) -> Tagged:
+        """The engine's answers, but where a rule decides. A text with a rule is not novel."""
+        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
+        if self._rules:
+            self._rules.decide(documents, tagged.results, self.resolve)
+            tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]
+        return tagged
 
     def _observations(self, documents: Sequence[Document], tagged: Tagged) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off":

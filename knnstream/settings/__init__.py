@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
 from knnstream.settings.error_messages import settings_error
+from knnstream.settings.rules import Rule, checked_rules
 from knnstream.settings.user_dictionary import read_words
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -46,6 +47,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     min_confidence: Share = 0.3
     margin: Share = 0.06
     multi_label: bool = False
+    rules: tuple[Rule, ...] = ()
     vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
     separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
     categories: tuple[str, ...] = ()
@@ -83,7 +85,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
         except InputError as error:
             raise SettingsError(f"model.categories: {error}") from None
-        return msgspec.structs.replace(settings, categories=listed)
+        rules = checked_rules(settings.rules, settings.separator, listed)
+        return msgspec.structs.replace(settings, categories=listed, rules=rules)
 
 
 def _plain(value: Any) -> Any:

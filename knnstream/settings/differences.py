@@ -11,7 +11,7 @@ from msgspec import Struct, json, structs
 
 from knnstream.settings import ModelSettings
 
-ANSWER_SETTINGS = ("min_confidence", "margin", "multi_label")
+ANSWER_SETTINGS = ("min_confidence", "margin", "multi_label", "rules")
 _ITEMS_SHOWN = 5
 
 
@@ -53,7 +53,8 @@ def state_differences(stored: ModelSettings, wanted: ModelSettings) -> list[Diff
 def own_answer_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     """The answer settings that a `model` section sets, checked and typed."""
     keys = {key: section[key] for key in ANSWER_SETTINGS if section.get(key) is not None}
-    typed = ModelSettings().updated(keys)
+    separator = section.get("separator") or ModelSettings().separator  # for the rules' labels
+    typed = ModelSettings().updated(keys | {"separator": separator})
     return {key: getattr(typed, key) for key in keys}
 
 
@@ -87,7 +88,7 @@ def spelled(value: Any) -> str:
     return json.encode(value).decode()
 
 
-def _only_in(these: tuple[str, ...], others: tuple[str, ...], verb: str) -> str:
+def _only_in(these: tuple[Any, ...], others: tuple[Any, ...], verb: str) -> str:
     shared = set(others)
     items = [item for item in these if item not in shared]
     more = f" and {len(items) - _ITEMS_SHOWN:,} more" if len(items) > _ITEMS_SHOWN else ""

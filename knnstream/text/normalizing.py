@@ -75,7 +75,7 @@ def normalize(text: str) -> str:
         text = text.lower()
     else:
         text = text.replace("´", "'")  # It would become a space and an accent.
-        text = _nfkc(text)[:MAX_TEXT_CHARS].casefold()  # It may have grown eighteenfold.
+        text = nfkc(text)[:MAX_TEXT_CHARS].casefold()  # It may have grown eighteenfold.
         if not _EVERYDAY.fullmatch(text):
             text = _plain_emoji(_simplify(text))
         text = _SPELLING.sub(_usual_spelling, text)
@@ -84,9 +84,9 @@ def normalize(text: str) -> str:
     return text
 
 
-def _nfkc(text: str) -> str:
+def nfkc(text: str) -> str:
     if len(text) > _PIECE:  # Sorting a run of combining marks takes quadratic time.
-        return _nfkc(text[:_PIECE]) + _nfkc(text[_PIECE:])
+        return "".join(nfkc(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
     # In two steps, since CPython can then skip its slow composing for most Chinese texts.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
 

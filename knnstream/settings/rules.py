@@ -1,0 +1,102 @@
+"""The rules of `model.rules`: words or a pattern that decide a label ahead of the model."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct, structs
+
+from knnstream.errors import InputError, SettingsError
+from knnstream.labels import clean_label, discovered_name
+
+MAX_RULES = 1000
+MAX_WORDS = 50_000  # of all rules together
+
+Phrase = Annotated[str, Meta(max_length=200)]
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """It fires on a text that has any of its `words`, or in which its `pattern` is found."""
+
+    label: str
+    words: Phrase | tuple[Phrase, ...] = ()
+    pattern: Annotated[str, Meta(max_length=2000)] = ""
+    name: Phrase = ""
+
+
+class RuleMatcher:
+    """Says which rules fire on a text. Raises SettingsError for a rule that cannot be compiled."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        # Imported here, so that nothing is loaded where there are no rules.
+        from knnstream.text import matching
+
+        self._fold = matching.fold
+        words, patterns = {}, {}
+        try:
+            for number, rule in enumerate(rules):
+                place = f"model.rules[{number}]"
+                if rule.words:
+                    words[number] = matching.words_expression(rule.words)
+                if rule.pattern:
+                    patterns[number] = matching.pattern_expression(rule.pattern)
+            place = "model.rules"
+            # Kept apart, since a costly pattern would slow down the search for every word too.
+            self._searches = [
+                (list(expressions), matching.Matcher(list(expressions.values())))
+                for expressions in (words, patterns)
+                if expressions
+            ]
+        except InputError as error:
+            raise SettingsError(f"{place}: {error}") from None
+
+    def firing(self, title: str, text: str) -> list[int]:
+        """The positions of the rules that fire on the title or on the text, in ascending order."""
+        found: set[int] = set()
+        for part in (title, text) if title and text else (title or text,):
+            folded = self._fold(part).strip().encode()
+            for numbers, matcher in self._searches:
+                found.update(numbers[position] for position in matcher.find(folded))
+        return sorted(found)
+
+
+@functools.lru_cache(maxsize=4)
+def rule_matcher(rules: tuple[Rule, ...]) -> RuleMatcher:
+    return RuleMatcher(rules)
+
+
+def checked_rules(
+    rules: Sequence[Rule], separator: str, categories: Sequence[str]
+) -> tuple[Rule, ...]:
+    """Give each rule a name, a clean label and a tuple of words, or say why it cannot work."""
+    checked: dict[str, Rule] = {}
+    for number, rule in enumerate(rules):
+        try:
+            rule = _checked(rule, separator, categories)
+            if rule.name in checked:
+                raise InputError(f"an earlier rule is named {rule.name!r} too: give each a `name`")
+        except InputError as error:
+            raise SettingsError(f"model.rules[{number}]: {error}") from None
+        checked[rule.name] = rule
+    complete = tuple(checked.values())
+    if len(complete) > MAX_RULES or sum(len(rule.words) for rule in complete) > MAX_WORDS:
+        raise SettingsError(f"model.rules: at most {MAX_RULES:,} rules and {MAX_WORDS:,} words")
+    if complete:
+        rule_matcher(complete)
+    return complete
+
+
+def _checked(rule: Rule, separator: str, categories: Sequence[str]) -> Rule:
+    words = (rule.words,) if isinstance(rule.words, str) else rule.words
+    if isinstance(rule.words, str) and re.search("[,，、;；|]", rule.words):
+        raise InputError("write several words as a list, such as [a, b]")
+    if not words and not rule.pattern:
+        raise InputError("a rule needs `words` or a `pattern`")
+    label = clean_label(rule.label, separator)
+    if discovered_name(label, separator):
+        raise InputError(f"label {label!r} is reserved for a discovered category")
+    if categories and label not in categories:
+        raise InputError(f"label {label!r} is not in model.categories")
+    name = rule.name or (words[0] if words else rule.pattern[:200])
+    return structs.replace(rule, label=label, words=words, name=name)
