@@ -54,6 +54,37 @@ class Category(Struct):
     total: int
     keywords: list[str]
     samples: list[str]
+    name: str = ""  # Of a discovered one: a phrase from its texts.
+
+
+class TopicMessage(Struct, frozen=True, gc=False):
+    id: str
+    text: str
+    title: str
+    label: str | None  # The one that it came with, or else the one that it got.
+
+
+class RisingTopic(Struct):
+    """What many more messages are about than usual. Rates are shares of all messages.
+
+    `rate` is that of the latest 500 messages or, once it has ended, the highest there was.
+    `series` has the rate over equal runs of messages, from shortly before it started.
+    `labels` counts those of its latest `messages`. Times are in seconds since 1970.
+    """
+
+    id: str
+    name: str
+    status: Literal["rising", "ended"]
+    repeats: bool  # Most of its messages are copies of one text.
+    size: int
+    rate: float
+    usual_rate: float
+    labels: dict[str, int]
+    series: list[float]
+    started_at: float
+    ended_at: float | None
+    adopted_as: str | None
+    messages: list[TopicMessage]
 
 
 class Conflict(Struct):
