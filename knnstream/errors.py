@@ -47,6 +47,14 @@ class IndexMissing(TryLater):
         super().__init__("the state holds another version's index: waiting for a rebuild")
 
 
+class EncoderError(KnnstreamError):
+    """A sentence encoder is missing, damaged or not the one that a state was made with."""
+
+    def __init__(self, name: str, problem: str, cause: Exception | None = None) -> None:
+        detail = f" ({' '.join(str(cause).split())[:300] or type(cause).__name__})" if cause else ""
+        super().__init__(f"the encoder {name} cannot be used: {problem}{detail}")
+
+
 class MissingExtra(KnnstreamError):
     """A part that the plain install leaves out is needed."""
 
