@@ -1,0 +1,87 @@
+"""The rows of an output, kept on disk until all of them, and so all columns, are known."""
+
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from knnstream.messages.files.mapping import plain_name
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Added:
+    """What is added to each row: a JSON object, under a `name` that no row uses.
+
+    A table has a column for each of its `fields`, which are given with their types.
+    """
+
+    name: str
+    fields: Mapping[str, type]
+    # The files whose rows these are, all of them and in order. Parquet copies their columns.
+    sources: Sequence[Path] = field(default=())
+
+
+class Draft(ABC):
+    """A subclass for each format saves it. The `spool` is a temporary file in `folder`."""
+
+    def __init__(self, spool: IO[bytes], folder: Path, added: Added | None) -> None:
+        self.columns: dict[str, None] = {}  # in the order in which they first appeared
+        self.rows = 0
+        self._spool = spool
+        self._folder = folder
+        self._added = added
+        self._batches = 0
+
+    def add(self, records: Sequence[Record], results: Sequence[bytes] = ()) -> None:
+        """Add rows, and for each one the JSON object that is `Added` to it."""
+        self.columns |= dict.fromkeys(chain.from_iterable(records))
+        self._keep(records, results)
+        self.rows += len(records)
+
+    @abstractmethod
+    def save(self, file: IO[bytes]) -> None: ...
+
+    @property
+    def added_name(self) -> str:
+        """`result`, or else `result2` and so on: the first that no column could be taken for."""
+        assert self._added
+        name, fields = self._added.name, self._added.fields
+        taken = set(map(plain_name, self.columns))
+        candidates = chain([name], (f"{name}{number}" for number in count(2)))
+        return next(
+            each
+            for each in candidates
+            if taken.isdisjoint(plain_name(each + key) for key in self._added_keys(fields))
+        )
+
+    @property
+    def header(self) -> list[str]:
+        if not self._added:
+            return list(self.columns)
+        name = self.added_name
+        return [*self.columns, *(f"{name}_{key}" for key in self._added.fields)]
+
+    def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
+        return list(fields)
+
+    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+        pickle.dump((records, b"[%s]" % b",".join(results)), self._spool)
+        self._batches += 1
+
+    def _table(self) -> Iterator[list[list[Any]]]:
+        """Batches of rows, each with a value for each name of the `header`."""
+        self._spool.seek(0)
+        for _ in range(self._batches):
+            records, results = pickle.load(self._spool)
+            rows = [list(map(record.get, self.columns)) for record in records]
+            if self._added:
+                for row, result in zip(rows, msgspec.json.decode(results), strict=True):
+                    row += map(result.get, self._added.fields)
+            yield rows

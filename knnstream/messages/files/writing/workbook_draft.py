@@ -1,0 +1,102 @@
+"""An .xlsx workbook of one sheet, in which each value keeps its type and no text is a formula."""
+
+import datetime as dt
+import tempfile
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import IO, Any
+
+from msgspec import Raw
+
+from knnstream.errors import InputError, needs_extra
+from knnstream.messages.files.values import MAX_EXACT_NUMBER, as_number, cell_text
+from knnstream.messages.files.writing.draft import Draft, Record
+
+with needs_extra("excel", "writing a workbook"):
+    import xlsxwriter
+
+# Excel's own limits. A cell's characters are counted in UTF-16, where an emoji is two.
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CELL_CHARS = 32_767
+
+_FIRST_YEAR = 1901  # Excel has no dates before 1900, and counts that year's days wrongly.
+_COLUMN_WIDTH = 20
+_STYLES: dict[type, dict[str, Any]] = {
+    str: {"quote_prefix": True},  # It stays text even when someone edits the cell.
+    int: {"num_format": "0"},  # The default shows 1.23457E+11.
+    dt.datetime: {"num_format": "yyyy-mm-dd hh:mm:ss"},
+    dt.date: {"num_format": "yyyy-mm-dd"},
+    dt.time: {"num_format": "hh:mm:ss"},
+    dt.timedelta: {"num_format": "[h]:mm:ss"},
+}
+
+
+class WorkbookDraft(Draft):
+    def save(self, file: IO[bytes]) -> None:
+        header = self.header
+        _check(len(header), MAX_COLUMNS, "the table has more than {:,} columns")
+        with tempfile.TemporaryDirectory(dir=self._folder, prefix=".knnstream-") as scratch:
+            options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+            book = xlsxwriter.Workbook(file, options)
+            styles = {kind: book.add_format(style) for kind, style in _STYLES.items()}
+            sheet = book.add_worksheet()
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, max(len(header) - 1, 0), _COLUMN_WIDTH)
+            for number, row in enumerate(chain([header], chain.from_iterable(self._table()))):
+                for column, value in enumerate(row):
+                    if (cell := _as_cell(value)) == "":
+                        continue
+                    if isinstance(cell, str):
+                        _check_length(cell, number, header[column])
+                        sheet.write_string(number, column, cell, styles[str])
+                    else:
+                        sheet.write(number, column, cell, styles.get(type(cell)))
+            try:
+                book.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None  # the OSError
+
+    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+        """Refuse what will not fit now, and not after the last row."""
+        _check(self.rows + len(records), MAX_ROWS - 1, "there are more than {:,} rows")
+        for number, record in enumerate(records, self.rows + 1):
+            for name, value in record.items():
+                if isinstance(value, str):
+                    _check_length(value, number, name)
+        super()._keep(records, results)
+
+
+def _as_cell(value: Any) -> Any:
+    """The value if a cell can hold it exactly, and otherwise its text."""
+    match value:
+        case Raw() | Decimal():
+            number = as_number(value)
+            return number if isinstance(number, str) else _as_cell(number)
+        case int() | float() if abs(value) < MAX_EXACT_NUMBER:
+            return value
+        case dt.date() | dt.time() if getattr(value, "tzinfo", None) is None:
+            return value if getattr(value, "year", _FIRST_YEAR) >= _FIRST_YEAR else str(value)
+        case dt.timedelta() if value.days >= 0:
+            return value
+    return cell_text(value)
+
+
+def _check_length(text: str, row: int, column: str) -> None:
+    if len(text) > MAX_CELL_CHARS // 2:
+        problem = f"{column[:30]!r} of row {row:,} is longer than {MAX_CELL_CHARS:,} characters"
+        if len(text.encode("utf-16-le")) > 2 * MAX_CELL_CHARS:
+            raise _too_much(problem)
+
+
+def _check(size: int, limit: int, problem: str) -> None:
+    if size > limit:
+        raise _too_much(problem.format(limit))
+
+
+def _too_much(problem: str) -> InputError:
+    return InputError(
+        f"{problem}, which a workbook cannot hold, so nothing was written: "
+        "write .csv, .parquet or .jsonl"
+    )
