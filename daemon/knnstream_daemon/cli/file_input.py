@@ -7,7 +7,7 @@ from pathlib import Path
 from knnstream.errors import InputError
 from knnstream.messages.files import MessageReader
 from knnstream.messages.files.file_reader import STANDARD_INPUT
-from knnstream.messages.files.message_reader import Batch
+from knnstream.messages.files.message_reader import Batch, WholeBatch, messages_only
 from knnstream.messages.message import Message
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import counted, progress, say
@@ -73,6 +73,7 @@ class FileInput:
         self.bad = bad
         self._reader = MessageReader(paths, bad.add, BATCH_SIZE)
         self._options = replace(flags.options(config), ignore_labels=ignore_labels)
+        self.files = self._reader.files
         self.is_pipe = self._reader.is_pipe
 
     def batches(
@@ -84,9 +85,21 @@ class FileInput:
         wait: bool = False,
     ) -> Iterator[Batch]:
         """As `MessageReader.batches`. With an `activity`, a bar shows how much has been read."""
-        reader, files = self._reader, self._reader.files
-        known_empty = len(files.empty)
-        batches = reader.batches(replace(self._options, separator=separator), categories, wait=wait)
+        return map(messages_only, self.whole_batches(separator, activity, categories, wait=wait))
+
+    def whole_batches(
+        self,
+        separator: str,
+        activity: str | None,
+        categories: Collection[str] = (),
+        *,
+        wait: bool = False,
+    ) -> Iterator[WholeBatch]:
+        """As `batches`, but the rows without a message stay in their places."""
+        reader, files = self._reader, self.files
+        known_empty, known_notes = len(files.empty), len(files.notes)
+        options = replace(self._options, separator=separator)
+        batches = reader.whole_batches(options, categories, wait=wait)
         if activity and files.total_bytes:
             batches = self._with_bar(batches, activity, files.total_bytes)
         for batch in batches:
@@ -95,6 +108,8 @@ class FileInput:
         for path in files.empty[known_empty:]:
             if path != STANDARD_INPUT:
                 say(f"{path} has no rows.")
+        for note in list(files.notes)[known_notes:]:
+            say(note)
 
     def explain_corrections(self, remedy: str) -> None:
         """Say how many rows were left out because they only teach, and labels are ignored."""
@@ -102,8 +117,10 @@ class FileInput:
             notes = "".join(f" ({note})" for note in self._reader.textless.values() if note)
             say(f"Left out {counted(count, 'row')} without a text{notes}: {remedy}.")
 
-    def _with_bar(self, batches: Iterator[Batch], activity: str, total: int) -> Iterator[Batch]:
+    def _with_bar(
+        self, batches: Iterator[WholeBatch], activity: str, total: int
+    ) -> Iterator[WholeBatch]:
         with progress(f"{activity} (%)", 100, absolute=True) as show:
             for batch in batches:
                 yield batch
-                show(100 * self._reader.files.bytes_read // total)
+                show(100 * self.files.bytes_read // total)

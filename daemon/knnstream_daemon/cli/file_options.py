@@ -9,7 +9,10 @@ import typer
 from knnstream.messages.files import FileOptions, Format
 from knnstream_daemon.config.schema import Config
 
-_FILES = "JSON, CSV, TSV or text files, or folders with a folder for each category. - is stdin."
+_FILES = (
+    "JSON, CSV, TSV, Excel, Parquet or text files, or folders with a folder for each category. "
+    "- is stdin."
+)
 
 Many = list[str] | None  # an option that may be repeated
 FilesArgument = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_FILES)]
@@ -42,6 +45,9 @@ class FileFlags:
     keep_label: Annotated[
         Many, _option("A label to take as it is written, such as None.", "TEXT")
     ] = None
+    sheet: Annotated[
+        Many, _option("A workbook's sheet, by name or number. Repeat it, or give '*' for all.")
+    ] = None
     columns: Annotated[
         Many, _option("The columns of a table without a header, such as text,label.", "NAMES")
     ] = None
@@ -62,6 +68,7 @@ class FileFlags:
             format=self.format,
             encoding=self.encoding,
             columns=tuple(name.strip() for each in self.columns or () for name in each.split(",")),
+            sheets=tuple(self.sheet or ()),
             quotes=self.quotes,
             text_fields=tuple(self.text_field or ()),
             title_fields=tuple(self.title_field or ()),

@@ -1,6 +1,6 @@
-"""Read messages from files as people have them: JSON, tables, plain text and folders.
+"""Read messages from files as people have them: JSON, tables, workbooks, text and folders.
 
-`FileReader` picks each file's format, whose reader turns lines into records (dicts).
+`FileReader` opens each file, and the reader of its format turns it into records (dicts).
 `to_row` finds a record's fields, and `MessageReader`, which is what callers use, parses the rows.
 """
 

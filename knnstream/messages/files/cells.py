@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from knnstream.errors import InputError
+from knnstream.messages.decoding import decode_record
+from knnstream.messages.files.annotations.columns import split_doccano_labels
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import Row
-from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES
-from knnstream.messages.numerals import respell
+from knnstream.messages.files.values import MAX_EXACT_NUMBER
+from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
+from knnstream.messages.numerals import lost_digits, respell
 
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
@@ -33,6 +37,10 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
     if not options.ignore_labels:
         for name, *_ in mapping.all_labels:
             record[name] = _label(name, cells[name], mapping)
+    for name, *inner in mapping.used:
+        if inner:  # A dotted path reaches into a cell of JSON.
+            with suppress(InputError):
+                record[name] = decode_record(cells[name])
 
     row = to_row(file, line, record, mapping)
     row.record = cells
@@ -46,12 +54,19 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
     return row
 
 
+def check_id_is_exact(record: dict[str, Any], mapping: FieldMapping) -> None:
+    """In a table with types, refuse an id that was stored as a float with too few digits."""
+    for name, *_ in mapping.id:
+        if isinstance(value := record[name], float) and abs(value) >= MAX_EXACT_NUMBER:
+            raise InputError(f"{name!r}: {lost_digits(f'{value:.15g}')}")
+
+
 def doubtful_labels(labels: Iterable[str]) -> list[str]:
     """Those that a cell holds only if it is known that they are categories."""
     return [each for each in labels if _PERHAPS_NULL.fullmatch(each) and each not in NULL_VALUES]
 
 
-def _label(column: str, cell: str, mapping: FieldMapping) -> str:
+def _label(column: str, cell: str, mapping: FieldMapping) -> str | list[str]:
     if cell in NULL_VALUES or cell in mapping.options.null_values + mapping.options.kept_labels:
         return cell
     if _PERHAPS_NULL.fullmatch(cell):
@@ -59,6 +74,10 @@ def _label(column: str, cell: str, mapping: FieldMapping) -> str:
             f"{column!r}: {cell!r} may be a category or stand for no label: "
             f"pass --keep-label={cell!r} or --null-value={cell!r}"
         )
+    if mapping.is_doccano and "#" in cell and not mapping.options.label_delimiters:
+        labels = split_doccano_labels(cell)
+        if labels[1:] and labels == sorted(labels) and is_plain(cell):
+            return labels
     return _respell(column, cell)
 
 

@@ -10,7 +10,7 @@ from knnstream.errors import InputError
 from knnstream.messages.files.lines import MAX_LINE_CHARS, check_decoded, read_lines
 from knnstream.messages.files.mapping import FieldMapping, list_names
 from knnstream.messages.files.row_fields import to_row
-from knnstream.messages.files.rows import BadRow, FileOptions, Row
+from knnstream.messages.files.rows import BadRow, FileOptions, Row, unread
 from knnstream.messages.label_values import is_plain
 
 _COLUMNS = ("path", "text", "label")
@@ -41,13 +41,14 @@ def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row 
             f"a folder's fields are {list_names(_COLUMNS)}"
         )
     for path in message_files(folder):
+        known = {"path": unread(path.relative_to(folder).as_posix())["unread"]}
         try:
             record = _record(path, path.relative_to(folder), options)
             yield path, to_row(str(path), 1, record, mapping)
         except InputError as error:
-            yield path, BadRow(str(path), str(error))
+            yield path, BadRow(str(path), str(error), known)
         except OSError as error:
-            yield path, BadRow(str(path), error.strerror or "cannot be read")
+            yield path, BadRow(str(path), error.strerror or "cannot be read", known)
 
 
 def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:

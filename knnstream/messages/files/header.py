@@ -24,14 +24,25 @@ class Header(NamedTuple):
 def header_in(line: str, options: FileOptions) -> Header | None:
     """This line as a header, or None unless it names the columns that a message needs."""
     names, delimiter = _widest_split(line)
+    if is_header(names, options):
+        return Header(names, delimiter if delimiter in line else NO_DELIMITER)
+    return None
+
+
+def is_header(names: list[str], options: FileOptions) -> bool:
+    """Whether these are the names of the columns that a message needs."""
     # Which of two like names is meant is for the table's own mapping to refuse.
     mapping = FieldMapping([name for name in dict.fromkeys(names) if name], options)
-    if mapping.text:
-        return Header(names, delimiter if delimiter in line else NO_DELIMITER)
     # Without a text column, any unknown column could be the text under another name.
-    if (mapping.id or mapping.title) and 1 < len(mapping.used) == len(names):
-        return Header(names, delimiter)
-    return None
+    all_known = (mapping.id or mapping.title) and 1 < len(mapping.used) == len(names)
+    return bool(mapping.text or all_known)
+
+
+def no_header(where: str, names: list[str], options: FileOptions) -> InputError:
+    return InputError(
+        f"{where}: no column {name_of_text(options)} among {list_names(names)}: "
+        "name the text's column with --text-field, or give --columns if there is no header"
+    )
 
 
 def find_header(lines: Lines, file: str, options: FileOptions) -> tuple[int, Header]:
@@ -46,10 +57,7 @@ def find_header(lines: Lines, file: str, options: FileOptions) -> tuple[int, Hea
             raise InputError(f"{file}:{number}: {error}") from None
         if len(names := _widest_split(line).names) > len(widest[1]):
             widest = (number, names)
-    raise InputError(
-        f"{file}:{widest[0]}: no column {name_of_text(options)} among {list_names(widest[1])}: "
-        "name the text's column with --text-field, or give --columns if there is no header"
-    )
+    raise no_header(f"{file}:{widest[0]}", widest[1], options)
 
 
 def given_header(first_line: str, where: str, options: FileOptions) -> Header:

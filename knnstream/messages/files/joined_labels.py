@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from knnstream.errors import InputError
-from knnstream.messages.files.rows import BadRow, Row
+from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.label_values import several_or_one
 
 # Not "-", "_" or ".", of which single names are made.
@@ -23,11 +23,11 @@ class JoinedLabels:
         self,
         separator: str,
         categories: Collection[str],
-        all_rows: Callable[[], Iterable[Row | BadRow]],
+        all_rows: Callable[[], Iterable[AnyRow]],
     ) -> None:
         self._separator = separator
         self._categories = categories
-        self._all_rows: Callable[[], Iterable[Row | BadRow]] | None = all_rows
+        self._all_rows: Callable[[], Iterable[AnyRow]] | None = all_rows
         self._seen: set[str] = set()
 
     def check(self, row: Row) -> None:

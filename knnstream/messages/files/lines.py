@@ -15,10 +15,9 @@ Lines = Iterator[tuple[int, str]]
 
 # The first bytes of files that people take for tables.
 _NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or an archive: save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "a workbook: save it as CSV",
-    b"PAR1\x15": "a Parquet file: save it as CSV or JSON Lines",
-    b"ARROW1\0": "an Arrow file: save it as CSV or JSON Lines",
+    b"PK\x03\x04": "a workbook or an archive, not text",
+    b"\xd0\xcf\x11\xe0": "a workbook or a document, not text",
+    b"ARROW1\0": "an Arrow file: save it as Parquet, CSV or JSON Lines",
     b"Obj\x01": "an Avro file: save it as CSV or JSON Lines",
     b"SQLite format 3\0": "an SQLite database: save it as CSV, or name a state with --state",
     b"knnstream\0": "a backup: restore it with `knnstream state import`",

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from knnstream.errors import InputError
+from knnstream.messages.files.annotations.columns import answer_columns, is_doccano, is_label_studio
 from knnstream.messages.files.rows import FileOptions, KeyPath
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
@@ -34,12 +35,15 @@ def unique_names(names: Iterable[str]) -> list[str]:
     >>> unique_names(["Labels", "Summary", "Labels"])
     ['Labels', 'Summary', 'Labels.1']
     """
-    seen: Counter[str] = Counter()
-    unique = []
+    repeats: Counter[str] = Counter()
+    unique: dict[str, None] = {}
     for name in names:
-        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return unique
+        numbered = name
+        while numbered in unique:
+            repeats[name] += 1
+            numbered = f"{name}.{repeats[name]}"
+        unique[numbered] = None
+    return list(unique)
 
 
 class FieldMapping:
@@ -67,11 +71,26 @@ class FieldMapping:
         else:
             self.label_lists = self._usual("labels", repeats=True)
             self.labels = self._usual("label", repeats=options.ignore_labels) + self.label_lists
+        self.is_doccano = is_doccano(names)
+        self._find_tools_fields()
         self.all_labels = self.labels + [path for level in self.levels for path in level]
         self.used = self.text + self.title + self.id + self.forget + self.all_labels
         self.copied = {
             name: paths[0] for name in options.copy if (paths := self._find(name, repeats=True))
         }
+
+    def _find_tools_fields(self) -> None:
+        """Fill in what a labelling tool's export keeps under a name of its own."""
+        names, options = self._names, self.options
+        if self.is_doccano and "data" in names and not (self.text or options.text_fields):
+            self.text = [("data",)]
+        if self.labels or options.label_fields:
+            return
+        if "cats" in names and "entities" in names:  # doccano's intents, beside their slots
+            self.labels = [("cats",)]
+        elif is_label_studio(names):
+            answers = answer_columns(names, [name for name, *_ in self.text + self.title + self.id])
+            self.labels = [(answers[0],)] if len(answers) == 1 else []
 
     def _named(self, names: Sequence[str], *, repeats: bool = False) -> list[KeyPath]:
         found = {name: self._find(name, repeats) for name in names}

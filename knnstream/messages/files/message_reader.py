@@ -11,11 +11,13 @@ from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.files.row_fields import name_of_text
-from knnstream.messages.files.rows import BadRow, FileOptions, Row
+from knnstream.messages.files.rows import AnyRow, BadRow, FileOptions, Row, SpareRow
 from knnstream.messages.message import Message
 from knnstream.messages.parser import Parser
 
 Batch = list[tuple[Row, Message]]
+# Every row of the files, with its message if it has one.
+WholeBatch = list[tuple[AnyRow, Message | None]]
 
 
 class MessageReader:
@@ -43,42 +45,53 @@ class MessageReader:
         self, options: FileOptions, categories: Collection[str] = (), *, wait: bool = False
     ) -> Iterator[Batch]:
         """`categories` are the labels taught so far. With `wait`, a pipe is read whole first."""
+        return map(messages_only, self.whole_batches(options, categories, wait=wait))
+
+    def whole_batches(
+        self, options: FileOptions, categories: Collection[str] = (), *, wait: bool = False
+    ) -> Iterator[WholeBatch]:
+        """As `batches`, but the rows without a message stay in their places."""
         taught = [
             label for label in doubtful_labels(categories) if label not in options.null_values
         ]
         options = replace(options, kept_labels=(*options.kept_labels, *taught))
-        held = list(self.files.rows(options)) if wait and self.is_pipe else None
+        held = list(self.files.all_rows(options)) if wait and self.is_pipe else None
 
-        def all_rows() -> Iterable[Row | BadRow]:
+        def all_rows() -> Iterable[AnyRow]:
             return (held or ()) if self.is_pipe else FileReader(self._paths).rows(options)
 
         joined = JoinedLabels(options.separator, categories, all_rows)
         parser = Parser(separator=options.separator)
         self.corrections_left_out = 0
-        rows = self.files.rows(options) if held is None else held
+        rows = self.files.all_rows(options) if held is None else held
         for batch in (ready_batches if self.is_pipe else full_batches)(rows, self._batch_size):
-            parsed = (self._parse(row, options, parser, joined) for row in batch)
-            yield [each for each in parsed if each]
+            yield [self._parse(row, options, parser, joined) for row in batch]
 
     def _parse(
-        self, row: Row | BadRow, options: FileOptions, parser: Parser, joined: JoinedLabels
-    ) -> tuple[Row, Message] | None:
+        self, row: AnyRow, options: FileOptions, parser: Parser, joined: JoinedLabels
+    ) -> tuple[AnyRow, Message | None]:
+        if isinstance(row, SpareRow):
+            return row, None
         if isinstance(row, BadRow):
             self._on_bad_row(row.where, row.problem)
-            return None
+            return row, None
         if row.has_text:
             self.textless[row.file] = ""
         elif row.file not in self.textless:
             self.textless[row.file] = f"no {name_of_text(options)} among {list_names(row.record)}"
         if options.ignore_labels and (not row.has_text or row.fields.get("forget") is True):
             self.corrections_left_out += 1
-            return None
+            return row, None
         try:
             message = parser.parse_fields(row.fields)
             if "" not in options.label_delimiters:
                 joined.check(row)
         except InputError as error:
             self._on_bad_row(row.where, str(error))
-            return None
+            return BadRow(row.where, str(error), row.record), None
         message.partition, message.offset, message.copied = row.file, row.line, row.copied
         return row, message
+
+
+def messages_only(batch: WholeBatch) -> Batch:
+    return [(row, message) for row, message in batch if message and isinstance(row, Row)]

@@ -18,7 +18,7 @@ from knnstream.messages.files.lines import (
     check_decoded,
     check_length,
 )
-from knnstream.messages.files.rows import BadRow, FileOptions, Format
+from knnstream.messages.files.rows import BadRow, FileOptions, Format, unread
 
 MAX_ROW_LINES = 100_000
 
@@ -41,24 +41,27 @@ class RowSplitter:
     def __iter__(self) -> Iterator[tuple[int, list[str]] | BadRow]:
         while first := self._next_line():
             number, line = first
+            if line.isspace() and self._delimiter not in line:
+                continue
+            taken = [first]
             try:
                 check_length(number, line, self._lines)
                 is_quoted = '"' in line and self._options.quotes is not False
-                cells = self._quoted(first) if is_quoted else line.split(self._delimiter)
+                cells = self._quoted(taken) if is_quoted else line.split(self._delimiter)
                 check_decoded("".join(cells), self._options.encoding)
             except InputError as error:
-                yield BadRow(f"{self._file}:{number}", str(error))
+                record = unread("".join(line for _, line in taken))
+                yield BadRow(f"{self._file}:{number}", str(error), record)
             else:
                 yield number, [cell.strip() for cell in cells]
 
     def _next_line(self) -> tuple[int, str] | None:
         return self._read_ahead.popleft() if self._read_ahead else next(self._lines, None)
 
-    def _quoted(self, first: tuple[int, str]) -> list[str]:
-        """The cells of a row that holds a quote, and so may go on over further lines."""
-        taken = [first]
+    def _quoted(self, taken: list[tuple[int, str]]) -> list[str]:
+        """The cells of a row that holds a quote. Any further lines of it are added to `taken`."""
         guessing = self._options.quotes is None
-        unquoted = first[1].split(self._delimiter)
+        unquoted = taken[0][1].split(self._delimiter)
         can_be_unquoted = guessing and self._often_unquoted and self._fits(unquoted)
         cells = None
         try:
@@ -73,6 +76,7 @@ class RowSplitter:
                 raise
         if can_be_unquoted and not (cells and self._fits(cells)):
             self._read_ahead.extendleft(reversed(taken[1:]))
+            del taken[1:]
             return unquoted
         reach = f", which takes the lines up to {taken[-1][0]} with it" if taken[1:] else ""
         if cells is None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.fields import pick
+from knnstream.messages.files.annotations.choices import chosen_labels
 from knnstream.messages.files.mapping import FieldMapping, list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row
 from knnstream.messages.ids import read_id
@@ -94,8 +95,9 @@ def _labels(record: dict[str, Any], path: KeyPath, mapping: FieldMapping) -> lis
     if value in options.kept_labels:
         return [value]
     try:
+        chosen = chosen_labels(value, options.separator)
         return read_labels(
-            value,
+            value if chosen is None else chosen,
             plural=mapping.label_lists == [path],
             delimiters=options.label_delimiters,
             nulls=NULL_VALUES.union(options.null_values) if options.null_values else NULL_VALUES,

@@ -18,6 +18,7 @@ class Format(StrEnum):
     CSV = "csv"
     TSV = "tsv"
     TEXT = "text"
+    FASTTEXT = "fasttext"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class FileOptions:
 
     format: Format | None = None
     encoding: str = "utf-8"
+    sheets: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     quotes: bool | None = None
     text_fields: tuple[str, ...] = ()
@@ -79,6 +81,35 @@ class BadRow(Struct, gc=False):
 
     where: str
     problem: str
+    record: dict[str, Any] = {}  # as much of it as could be read
 
     def __str__(self) -> str:
         return f"{self.where}: {self.problem}"
+
+
+class SpareRow(Struct, gc=False):
+    """A row of a table that holds no message: an empty one, or one of totals."""
+
+    record: dict[str, Any]
+
+
+class Heading(Struct):
+    """The names of a table's columns."""
+
+    names: list[str]
+
+
+class Note(Struct):
+    """A sentence for the user about how a file was read."""
+
+    text: str
+
+
+AnyRow = Row | BadRow | SpareRow
+Item = AnyRow | Heading | Note  # what the reader of a format gives
+
+
+def unread(lines: str) -> dict[str, Any]:
+    """The record of lines that could not be split into fields. Undecoded bytes are spelled out."""
+    raw = lines.rstrip("\n").encode(errors="surrogateescape")
+    return {"unread": raw.decode(errors="backslashreplace")}

@@ -1,0 +1,1 @@
+"""The exports of labelling tools, and the lines of fastText."""
