@@ -19,7 +19,12 @@ from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline
-from knnstream.results import Category, Conflict, Result
+from knnstream.results import Category, Result
+from knnstream.review.batch import reviewing
+from knnstream.review.items import Example, ReviewItem
+from knnstream.review.search import ExampleDetail, search, show
+from knnstream.review.steps import finish
+from knnstream.review.survey import Suspect, surveying
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
@@ -149,10 +154,42 @@ class Classifier:
         with self._lock:
             return self.model.categories()
 
-    def conflicts(self) -> list[Conflict]:
-        """The examples that a later label of the same text, or of a close variant, overrules."""
+    def review(
+        self,
+        texts: Iterable[str],
+        limit: int = 20,
+        ids: Iterable[Id] | None = None,
+        titles: Iterable[str] | None = None,
+    ) -> list[ReviewItem]:
+        """The `limit` texts that are most worth labelling, best first.
+
+        >>> classifier = Classifier()
+        >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款")
+        >>> texts = ["退款什么时候到账？", "快递三天没有更新", "快递三天没有更新！"]
+        >>> [item.text for item in classifier.review(texts)]
+        ['快递三天没有更新']
+        """
+        documents = arguments.storable_documents(texts, ids, titles)
         with self._lock:
-            return self.model.conflicts()
+            return finish(reviewing(self.model, documents, limit))
+
+    def search(
+        self, query: str = "", label: str | None = None, limit: int = 50, offset: int = 0
+    ) -> list[Example]:
+        """The examples at or below `label` that hold each word of the query, the latest first."""
+        name = None if label is None else arguments.label_name(label)
+        with self._lock:
+            return search(self.model, query, name, offset, limit).examples
+
+    def show(self, id: Id) -> ExampleDetail:
+        """One example, with those that are most like it."""
+        with self._lock:
+            return show(self.model, arguments.clean_id(id))
+
+    def suspects(self, limit: int | None = None) -> list[Suspect]:
+        """The examples whose labels look wrong, the likeliest first."""
+        with self._lock:
+            return finish(surveying(self.model)).suspects[:limit]
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category's members except `leave_out`."""

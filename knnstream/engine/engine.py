@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from knnstream.engine.assessing import Assessment, assess
 from knnstream.engine.conflicts import overruled
 from knnstream.engine.explain import explain
 from knnstream.engine.learner import NOW, Learner
@@ -36,6 +37,7 @@ class Engine:
         self.analyzer = scorer.analyzer
         # What one part does alone is passed straight on.
         self.neighbors, self.shares, self.is_fair = scorer.neighbors, scorer.shares, scorer.is_fair
+        self.holders = scorer.holders
         self.relabel, self.rename = learner.relabel, learner.rename
         self.practise, self.flush = learner.practise, learner.flush
 
@@ -55,6 +57,9 @@ class Engine:
             for result, document in zip(tagged.results, tagged.read, strict=True):
                 explain(result, document, self._scorer, self._examples)
         return tagged
+
+    def assess(self, documents: Sequence[Document]) -> list[Assessment]:
+        return assess(self._scorer, self._chooser, documents)
 
     def overruled(self) -> Iterator[tuple[str, str]]:
         """Pairs of ids: an older example, and a later one that decides its words or close ones."""

@@ -1,6 +1,6 @@
 """Ask the engine's arrays about texts, without changing them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,15 +48,18 @@ class Scorer:
         found = self.arrays.scratch.search.neighbors[:count].tolist()
         return [(self.slots.ids[slot], similarity) for slot, similarity in found]
 
+    def holders(self, words: Collection[str]) -> list[int]:
+        """How many texts hold each word: the examples, and the prior's for a common word."""
+        counts, arrays = np.zeros(len(words), np.int64), self.arrays
+        texts = pack([TITLE_END + word for word in words])
+        judging.count_holders(arrays.state.index, arrays.scratch.bag, texts, counts)
+        return list(counts.tolist())
+
     def shares(self, words: Sequence[str]) -> dict[str, int]:
         """Of `SHARE_SCALE` examples, how many hold each word; shrunk while examples are few."""
-        distinct, arrays = dict.fromkeys(words), self.arrays
-        holders = np.zeros(len(distinct), np.int64)
-        texts = pack([TITLE_END + word for word in distinct])
-        judging.count_holders(arrays.state.index, arrays.scratch.bag, texts, holders)
-        examples = arrays.total("examples")
+        distinct, examples = dict.fromkeys(words), self.arrays.total("examples")
         scale = SHARE_SCALE * examples / (examples + PRIOR_TEXTS) ** 2
-        pairs = zip(distinct, holders.tolist(), strict=True)
+        pairs = zip(distinct, self.holders(distinct), strict=True)
         return {word: share for word, count in pairs if (share := int(count * scale))}
 
     def is_fair(self, id: str) -> bool:

@@ -93,9 +93,9 @@ def test_a_text_with_several_labels_gets_its_first_in_single_label_mode(classifi
 
 def test_overruled_examples_are_listed(classifier):
     ids = store_copies(classifier, 3)
-    assert classifier.conflicts() == []
+    assert classifier.model.conflicts() == []
     classifier.relabel(ids[1], "login")
-    listed = [(each.id, each.labels, each.later_id) for each in classifier.conflicts()]
+    listed = [(each.id, each.labels, each.later_id) for each in classifier.model.conflicts()]
     assert listed == [(id, ("refund",), "copy-1") for id in ("copy-0", "copy-2")]
 
 
