@@ -19,10 +19,11 @@ Array = NDArray[Any]
 Record = Any  # One element of a structured array. Inside a kernel it is a reference.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ENTRY_OPTIONS = {"error_model": "numpy", **numba_internals.LEAN}
-_INNER_OPTIONS = {**_ENTRY_OPTIONS, **numba_internals.NOT_FOR_PYTHON}
+_OPTIONS = {"error_model": "numpy", **numba_internals.LEAN}
+_ENTRY_OPTIONS = {**_OPTIONS, **numba_internals.FOR_PYTHON}
+_INNER_OPTIONS = {**_OPTIONS, **numba_internals.NOT_FOR_PYTHON}
 # They hold no kernel, but shape the machine code of some.
-_OTHER_SOURCES = ("compiling.py", "numba_internals.py", "limits.py", "prior.py")
+_OTHER_SOURCES = ("bundle.py", "compiling.py", "numba_internals.py", "limits.py", "prior.py")
 
 # Starts loading `array[position]`. A large model is bound by memory latency, not arithmetic.
 prefetch: Callable[[Array, int], None] = numba_internals.prefetch

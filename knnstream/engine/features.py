@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, inlined, kernel, view
 from knnstream.text.characters import BREAK, GAP, HAN, JOINER, LETTER, SYMBOL, character_kinds
 
@@ -27,12 +29,14 @@ class Texts(NamedTuple):
     bounds: Array
 
 
-class Bag(NamedTuple):
+@dataclass
+class Bag(Bundle):
     """Scratch space in which one text's terms are counted."""
 
     features: Array
     positions: Array  # A hash table from a term to its place in `features`, plus one.
     kinds: Array  # What each code point is.
+    mask: Array  # One number: this text uses `positions` up to here.
 
 
 def pack(segmented: Iterable[str]) -> Texts:
@@ -48,7 +52,7 @@ def text_at(texts: Texts, row: int) -> Array:
 
 def new_bag() -> Bag:
     positions = np.zeros(4 * MAX_FEATURES, np.int16)
-    return Bag(np.zeros(MAX_FEATURES, FEATURE), positions, character_kinds())
+    return Bag(np.zeros(MAX_FEATURES, FEATURE), positions, character_kinds(), np.zeros(1, np.int64))
 
 
 @kernel
@@ -57,8 +61,8 @@ def extract(bag: Bag, text: Array, title_weight: int, ngram_chars: int) -> tuple
     places = 256
     while places < min(len(bag.positions), 8 * len(text)):
         places *= 2
-    bag = Bag(bag.features, bag.positions[:places], bag.kinds)
-    bag.positions[:] = 0
+    bag.mask[0] = places - 1
+    bag.positions[:places] = 0
     body = 0
     while text[body] != _TITLE_END:
         body += 1
@@ -154,7 +158,7 @@ def _hash(state: int, characters: Array) -> int:
 
 @inlined
 def _add(bag: Bag, size: int, term: int, count: int) -> int:
-    mask = len(bag.positions) - 1
+    mask = bag.mask[0]
     place = term & mask
     while bag.positions[place]:
         feature = bag.features[bag.positions[place] - 1]

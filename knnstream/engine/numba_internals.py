@@ -8,19 +8,58 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import caching, cgutils, compiler, serialize
+from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.extending import intrinsic
 
 # Kernels never allocate, so they can do without reference counts, which would otherwise cost
 # two atomic operations for every array in every tuple that is passed on.
 LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
-NOT_FOR_PYTHON = {"no_cpython_wrapper": True}
 
 _CHECKSUM_BYTES = 32
+
+
+class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of one kernel, which only becomes machine code as part of an entry point.
+
+    numba would link, optimise and assemble it with all its callees, again at each level of calls.
+    """
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None)  # There is no loaded code to write into.
+
+
+class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """An entry point with every kernel that it reaches."""
+
+    def finalize(self) -> None:
+        reached = self._linking_libraries
+        for library in reached:
+            if isinstance(library, _Unlinked):
+                reached += [each for each in library._linking_libraries if each not in reached]
+        super().finalize()
+
+
+def _compiler(library: type) -> type:
+    class Compiler(compiler.Compiler):  # type: ignore[misc]
+        def define_pipelines(self) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), self.state.func_id.func_name)
+            self.state.library.enable_object_caching()
+            return super().define_pipelines()
+
+    return Compiler
+
+
+FOR_PYTHON = {"pipeline_class": _compiler(_Linked)}
+NOT_FOR_PYTHON = {"pipeline_class": _compiler(_Unlinked), "no_cpython_wrapper": True}
 
 
 class DiskCache(caching.NullCache):  # type: ignore[misc]

@@ -1,9 +1,10 @@
 """The arrays of the index, and the scratch space of a search."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index.pool import CELL, ROW, Pool
@@ -66,7 +67,8 @@ CENTRE_TERMS = 48
 QUERY_TERMS = 64
 
 
-class Index(NamedTuple):
+@dataclass
+class Index(Bundle):
     pool: Pool
     stored_features: Array  # The pool's cells, seen as STORED_FEATURE.
     floats: Array  # The same, seen as two floats each.
@@ -78,7 +80,8 @@ class Index(NamedTuple):
     parameters: Array
 
 
-class Search(NamedTuple):
+@dataclass
+class Search(Bundle):
     """Scratch space. Nothing in it outlives one message."""
 
     word_table: Array  # A hash table from a word to its weight.

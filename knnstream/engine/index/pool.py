@@ -4,10 +4,11 @@ A `ROW` names a list by its start and size. Its capacity follows from its size (
 8, 12, ...), and blocks that fall free are reused, so memory stays flat under endless change.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, kernel, prefetch, view
 
 CELL = np.dtype([("key", "u4"), ("value", "f4")])
@@ -17,7 +18,8 @@ LEDGER = np.dtype([("used", "i8"), ("free", "u4", 64)])  # A chain of free block
 _CELLS_PER_CACHE_LINE = 8
 
 
-class Pool(NamedTuple):
+@dataclass
+class Pool(Bundle):
     cells: Array
     ledger: Array
 

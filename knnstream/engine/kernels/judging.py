@@ -1,10 +1,11 @@
 """The kernels that read the model: score a batch of texts, count who holds a word."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from knnstream.engine.calibration import confidence, logistic, novelty
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, entry_point
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
@@ -30,7 +31,8 @@ _DOUBTFUL = 0.25  # The most confidence in the answer to a doubtful text.
 _SAME_TEXT = 0.99  # The least confidence in the label that this very text was given.
 
 
-class Verdicts(NamedTuple):
+@dataclass
+class Verdicts(Bundle):
     """A row for each text. The last three hold its `ranked` best categories."""
 
     summaries: Array

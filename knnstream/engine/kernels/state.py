@@ -1,22 +1,25 @@
 """What every kernel of the engine is given: its arrays, and scratch space."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import Bag
 from knnstream.engine.index.layout import Index, Search
 from knnstream.engine.scores.vectors import Fitting
 
 
-class State(NamedTuple):
-    index: Index  # type: ignore[assignment]  # It hides tuple.index.
+@dataclass
+class State(Bundle):
+    index: Index
     categories: Array
     calibration: Array
     signs: Array
     traffic: Array
 
 
-class Scratch(NamedTuple):
+@dataclass
+class Scratch(Bundle):
     bag: Bag
     search: Search
     fitting: Fitting

@@ -7,10 +7,11 @@ error, so forgetting it takes back exactly what it gave.
 While a category is small, the plain sum of its examples is kept too.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import features_of, stored_weight
 from knnstream.engine.index.layout import Index
@@ -39,7 +40,8 @@ _MOST_FOR_EXCEPTION = 0.4
 _LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
 
 
-class Fitting(NamedTuple):
+@dataclass
+class Fitting(Bundle):
     """Scratch space."""
 
     products: Array  # The query's dot product with the vector of each key.
