@@ -31,12 +31,12 @@ prefetch: Callable[[Array, int], None] = numba_internals.prefetch
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(function, **_INNER_OPTIONS))
+    return _inner(function, inline=False)  # Unless told so, it would do as its first caller does.
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    return cast(Function, numba.njit(function, forceinline=True, **_INNER_OPTIONS))
+    return _inner(function, inline=True)
 
 
 def view(function: Function) -> Function:
@@ -46,8 +46,14 @@ def view(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
-    compiled = numba.njit(function, **_ENTRY_OPTIONS)
+    compiled = numba.njit(function, forceinline=False, **_ENTRY_OPTIONS)
     numba_internals.DiskCache(function, _cache_folder, _announce_compiling).attach(compiled)
+    return cast(Function, compiled)
+
+
+def _inner(function: Function, inline: bool) -> Function:
+    compiled = numba.njit(function, forceinline=inline, **_INNER_OPTIONS)
+    numba_internals.widen_arguments(compiled)
     return cast(Function, compiled)
 
 
@@ -69,7 +75,7 @@ def _cache_folder() -> Path:
 @functools.cache
 def _announce_compiling() -> None:
     logging.getLogger("knnstream").warning(
-        "Compiling the kernels for this machine, which takes a minute or two. "
+        "Compiling the kernels for this machine, which takes about half a minute. "
         "Later runs load them from %s.",
         _cache_folder(),
     )

@@ -1,11 +1,12 @@
 """The engine's door. It takes ids, texts and labels; slots, arrays and kernels stay behind it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from knnstream.engine.assessing import Assessment, assess
 from knnstream.engine.conflicts import overruled
 from knnstream.engine.explain import explain
+from knnstream.engine.held_out import HeldOut, held_out
 from knnstream.engine.learner import NOW, Learner
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
@@ -14,7 +15,7 @@ from knnstream.engine.traffic import SIZE, Sketch, TrafficSample
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
 
-__all__ = ["Engine", "Tagged"]
+__all__ = ["Engine", "HeldOut", "Tagged"]
 
 
 class Engine:
@@ -60,6 +61,11 @@ class Engine:
 
     def assess(self, documents: Sequence[Document]) -> list[Assessment]:
         return assess(self._scorer, self._chooser, documents)
+
+    def held_out(self, ids: Iterable[str]) -> list[HeldOut | None]:
+        """What the other examples say of each of these."""
+        examples = map(self._examples.get, ids)
+        return [held_out(self._scorer, each) if each else None for each in examples]
 
     def overruled(self) -> Iterator[tuple[str, str]]:
         """Pairs of ids: an older example, and a later one that decides its words or close ones."""

@@ -4,6 +4,7 @@ Run `tests/engine/test_compiling.py` before allowing a new numba in `pyproject.t
 """
 
 import contextlib
+import gc
 import hashlib
 import pickle
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
+from numba import types
 from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.extending import intrinsic
 
@@ -50,16 +52,32 @@ class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 def _compiler(library: type) -> type:
     class Compiler(compiler.Compiler):  # type: ignore[misc]
-        def define_pipelines(self) -> Any:
-            self.state.library = library(self.state.targetctx.codegen(), self.state.func_id.func_name)
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
             self.state.library.enable_object_caching()
-            return super().define_pipelines()
+            collecting = gc.isenabled()
+            gc.disable()  # It would take a sixth of the time, and free little.
+            try:
+                return super().compile_extra(function)
+            finally:
+                if collecting:
+                    gc.enable()
 
     return Compiler
 
 
 FOR_PYTHON = {"pipeline_class": _compiler(_Linked)}
 NOT_FOR_PYTHON = {"pipeline_class": _compiler(_Unlinked), "no_cpython_wrapper": True}
+
+
+def widen_arguments(dispatcher: Any) -> None:
+    """Compile a kernel once for whole numbers of all widths, and not again for each constant."""
+    resolve = dispatcher.get_call_template
+
+    def widened(kind: Any) -> Any:
+        return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(widened, kinds)), named)
 
 
 class DiskCache(caching.NullCache):  # type: ignore[misc]

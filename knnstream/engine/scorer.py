@@ -42,9 +42,17 @@ class Scorer:
         judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
         return self._verdicts
 
+    def judge_left_out(self, slot: int) -> judging.Verdicts:
+        judging.judge_left_out(self.arrays.state, self.arrays.scratch, slot, self._verdicts)
+        return self._verdicts
+
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
         """The ids and similarities of the nearest examples, nearest first."""
-        count = self.judge([document], multi_label=False).summaries[0]["neighbors"]
+        verdicts = self.judge([document], multi_label=False)
+        return self.found_neighbors(verdicts.summaries[0]["neighbors"])
+
+    def found_neighbors(self, count: int) -> list[tuple[str, float]]:
+        """Those of the text that was judged last."""
         found = self.arrays.scratch.search.neighbors[:count].tolist()
         return [(self.slots.ids[slot], similarity) for slot, similarity in found]
 

@@ -13,8 +13,8 @@ from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
-# For each ALGORITHM, a hash of the results and the model's digest.
-RECORDED = {4: ("a30f31804054849e", "557722f1483405d4")}
+# For each ALGORITHM, a hash of the results and one of the engine's saved parts.
+RECORDED = {4: ("a30f31804054849e", "bb7b0339e97139ba")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 
@@ -44,7 +44,8 @@ def run_seeded_stream():
     model.apply([model.merge(LABELS[0], LABELS[2], "3"), model.rename("group1", "other", "4")])
     model.apply([model.delete(LABELS[4], "5")])
     results += pipeline.process(list(messages(rng, 900, 600, ["storm", "outage"]))).results
-    return hashlib.sha256(msgspec.json.encode(results)).hexdigest()[:16], model.digest()
+    parts = msgspec.json.encode(results), b"".join(model.saved().engine.values())
+    return tuple(hashlib.sha256(part).hexdigest()[:16] for part in parts)
 
 
 def test_the_same_events_give_the_recorded_results_and_model():

@@ -36,7 +36,7 @@ def prefetch_row(pool: Pool, row: Record, cells: int) -> None:
         prefetch(pool.cells, row.start + offset)
 
 
-@inlined
+@kernel
 def resize(pool: Pool, row: Record, size: int) -> None:
     """Keep the first cells and wipe the rest, so that nothing forgotten lingers."""
     for cell in cells_of(pool, row)[size:]:
@@ -78,7 +78,7 @@ def position_of(cells: Array, key: int) -> int:
     return position
 
 
-@inlined
+@kernel
 def discard(pool: Pool, row: Record, key: int) -> None:
     position = position_of(cells_of(pool, row), key)
     if position < row.size:

@@ -84,6 +84,6 @@ def _audit(state: State, scratch: Scratch, slot: int, for_confidence: bool) -> N
         return
     category = state.categories[first_category(state.index, example)]
     if category.size > 1 and not category.moved:  # Else no answer could be right.
-        found = examine_left_out(state, scratch, slot)
+        found = examine_left_out(state, scratch, slot, True)
         if found.ranked:
             record(state, scratch, example, found, for_confidence)

@@ -1,8 +1,6 @@
 """Gather what the model knows about one text: its neighbours, scores and familiarity."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from knnstream.engine.calibration import novelty
 from knnstream.engine.compiling import Array, Record, inlined, kernel
@@ -42,23 +40,28 @@ def examine(state: State, scratch: Scratch, text: Array) -> Evidence:
     """Leave a text's features, neighbours and scores in the scratch space."""
     parameters = state.index.parameters[0]
     size, words = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
-    return _gather(state, scratch, size, words, np.int64(NO_SLOT))
+    return _gather(state, scratch, size, words, NO_SLOT, True)
 
 
 @kernel
-def examine_left_out(state: State, scratch: Scratch, slot: int) -> Evidence:
-    """The same for a stored example, as if it had never been learned."""
+def examine_left_out(state: State, scratch: Scratch, slot: int, pins: bool) -> Evidence:
+    """The same for a stored example, as if it had never been learned.
+
+    Without `pins`, a corrected variant of its text has no more say than any other neighbour.
+    """
     example = state.index.examples[slot]
     features = scratch.bag.features[: example.features.size]
     examples.load(state.index, example, features)
     _count(state, example, features, -1)
-    found = _gather(state, scratch, len(features), len(features[: example.words]), slot)
+    found = _gather(state, scratch, len(features), len(features[: example.words]), slot, pins)
     _count(state, example, features, 1)
     return found
 
 
 @kernel
-def _gather(state: State, scratch: Scratch, size: int, word_count: int, left_out: Any) -> Evidence:
+def _gather(
+    state: State, scratch: Scratch, size: int, word_count: int, left_out: int, pins: bool
+) -> Evidence:
     index, categories = state.index, state.categories
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
@@ -78,7 +81,7 @@ def _gather(state: State, scratch: Scratch, size: int, word_count: int, left_out
 
     scores = scratch.scores[: index.totals[0].category_slots]
     scoring.score(index, categories, products, neighbors, scores)
-    decider = pinning.corrected_variant(index, neighbors) if copy == NO_SLOT else copy
+    decider = pinning.corrected_variant(index, neighbors) if pins and copy == NO_SLOT else copy
     if decider != NO_SLOT:
         bounds = pinning.VARIANT if copy == NO_SLOT else pinning.SAME_TEXT
         pinning.pin(index, index.examples[decider], scores, bounds)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnstream.engine.calibration import confidence, logistic, novelty
 from knnstream.engine.bundle import Bundle
-from knnstream.engine.compiling import Array, entry_point
+from knnstream.engine.calibration import confidence, logistic, novelty
+from knnstream.engine.compiling import Array, entry_point, kernel
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
 from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
-from knnstream.engine.kernels.evidence import examine
+from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import scoring
 
@@ -43,41 +43,54 @@ class Verdicts(Bundle):
 
 @entry_point
 def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
-    calibration, signals = state.calibration[0], scratch.signals
-    scores = scratch.scores[: state.index.totals[0].category_slots]
     for row in range(len(texts.bounds) - 1):
         found = examine(state, scratch, text_at(texts, row))
-        summary = out.summaries[row]
-        summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
-        familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
-        if found.pinned:
-            familiarity = novelty.FAMILIAR
-        is_unlike = not found.ranked or familiarity < calibration.novel_below
-        summary.novel = found.words > 0 and is_unlike
-        summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
-        summary.top = found.top
-        summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
-        best, confidences = scratch.best[: found.ranked], out.confidences[row]
-        if not len(best):
-            continue
-        against = confidence.read_signals(state.categories, scores, best, found.nearness, signals)
-        sure = logistic.probability(calibration.weights, signals)
-        if found.copy != NO_SLOT:
-            sure = max(sure, _SAME_TEXT)
-        else:
-            sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
-        if summary.doubtful:
-            sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
-        confidence.distribute(best, sure, against, confidences)
-        if multi_label and not summary.doubtful:
-            confidence.multi_label_confidences(
-                calibration, state.categories, best, signals, confidences
-            )
-        for place in range(len(best)):
-            confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
-            out.categories[row, place] = best[place].key
-            out.scores[row, place] = scoring.relative_score(state.categories, best, place)
-        summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
+        _write_verdict(state, scratch, found, multi_label, out, row)
+
+
+@entry_point
+def judge_left_out(state: State, scratch: Scratch, slot: int, out: Verdicts) -> None:
+    """Judge a stored example by the others. Its scores and neighbours stay in `scratch`."""
+    _write_verdict(state, scratch, examine_left_out(state, scratch, slot, False), False, out, 0)
+
+
+@kernel
+def _write_verdict(
+    state: State, scratch: Scratch, found: Evidence, multi_label: bool, out: Verdicts, row: int
+) -> None:
+    calibration, signals = state.calibration[0], scratch.signals
+    scores = scratch.scores[: state.index.totals[0].category_slots]
+    summary = out.summaries[row]
+    summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
+    familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
+    if found.pinned:
+        familiarity = novelty.FAMILIAR
+    is_unlike = not found.ranked or familiarity < calibration.novel_below
+    summary.novel = found.words > 0 and is_unlike
+    summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
+    summary.top = found.top
+    summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
+    best, confidences = scratch.best[: found.ranked], out.confidences[row]
+    if not len(best):
+        return
+    against = confidence.read_signals(state.categories, scores, best, found.nearness, signals)
+    sure = logistic.probability(calibration.weights, signals)
+    if found.copy != NO_SLOT:
+        sure = max(sure, _SAME_TEXT)
+    else:
+        sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
+    if summary.doubtful:
+        sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
+    confidence.distribute(best, sure, against, confidences)
+    if multi_label and not summary.doubtful:
+        confidence.multi_label_confidences(
+            calibration, state.categories, best, signals, confidences
+        )
+    for place in range(len(best)):
+        confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
+        out.categories[row, place] = best[place].key
+        out.scores[row, place] = scoring.relative_score(state.categories, best, place)
+    summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
 
 
 @entry_point
