@@ -1,6 +1,5 @@
 """A sentence encoder, run with ONNX Runtime."""
 
-import functools
 import hashlib
 import os
 import threading
@@ -26,6 +25,7 @@ MAX_THREADS = 8
 
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _loading = threading.Lock()
+_loaded: dict[str, "Encoder"] = {}
 
 
 class Encoder:
@@ -94,15 +94,16 @@ class Encoder:
         return text.lower() if recipe.lower_case else text
 
 
-def load_encoder(name: str) -> Encoder:
-    """The encoder in a folder or on the Hugging Face hub. It is loaded once in a process."""
+def load_encoder(name: str, fresh: bool = False) -> Encoder:
+    """The encoder in a folder or on the Hugging Face hub.
+
+    It is loaded once in a process, and again if `fresh`, for when its files have been replaced.
+    """
     with _loading:
-        return _load(name)
-
-
-@functools.lru_cache(maxsize=4)
-def _load(name: str) -> Encoder:
-    return Encoder(name)
+        encoder = _loaded.get(name)
+        if encoder is None or fresh:
+            encoder = _loaded[name] = Encoder(name)
+        return encoder
 
 
 def _import_libraries(name: str) -> None:

@@ -24,7 +24,7 @@ _SETTINGS = (
 
 
 def find_folder(name: str) -> Path:
-    """The folder with the files of `name`, which are downloaded if need be."""
+    """The folder with a model's files. `owner/model` or `owner/model@revision` is downloaded."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder
@@ -32,7 +32,9 @@ def find_folder(name: str) -> Path:
         raise EncoderError(name, "it is a file: name the model's folder")
     if name.startswith((".", "/", "~")) or name.count("/") != 1:
         raise EncoderError(name, "there is no such folder, and a name on the hub is owner/model")
-    return _cached(name) or _download(name)
+    repository, _, revision = name.partition("@")
+    revision = revision or "main"
+    return _cached(repository, revision) or _download(name, repository, revision)
 
 
 def choose_graph(name: str, files: Collection[str]) -> str:
@@ -54,31 +56,35 @@ def weights_of(graph: Path) -> list[Path]:
     return sorted(graph.parent.glob(f"{graph.name}*"))
 
 
-def _cached(name: str) -> Path | None:
-    """The model as it was first downloaded. A later change on the hub is never picked up."""
+def _cached(repository: str, revision: str) -> Path | None:
+    """The model as it was downloaded. The hub is not asked whether it has changed since."""
     from huggingface_hub import snapshot_download
 
+    def require(*files: str) -> Path:
+        """Fails if the hub's listing, which the cache keeps, has such a file that is not here."""
+        return Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=list(files), local_files_only=True
+            )
+        )
+
     try:
-        # Each call fails unless the cache has all such files of the hub's listing, which it keeps.
-        small = [TOKENIZER, *_SETTINGS]
-        folder = Path(snapshot_download(name, allow_patterns=small, local_files_only=True))
-        graph = choose_graph(name, graphs_in(folder))
-        wanted = [*GRAPHS[: GRAPHS.index(graph)], f"{graph}*"]
-        snapshot_download(name, allow_patterns=wanted, local_files_only=True)
+        graph = choose_graph(repository, graphs_in(require(TOKENIZER, *_SETTINGS)))
+        # Another program may have fetched a graph that is not our first choice.
+        return require(*GRAPHS[: GRAPHS.index(graph)], f"{graph}*")
     except (OSError, ValueError, EncoderError):
         return None
-    return folder
 
 
-def _download(name: str) -> Path:
+def _download(name: str, repository: str, revision: str) -> Path:
     from huggingface_hub import list_repo_files, snapshot_download
 
     try:
-        graph = choose_graph(name, list_repo_files(name))
-        return Path(snapshot_download(name, allow_patterns=[TOKENIZER, *_SETTINGS, f"{graph}*"]))
+        graph = choose_graph(name, list_repo_files(repository, revision=revision))
+        files = [TOKENIZER, *_SETTINGS, f"{graph}*"]
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
     except EncoderError:
         raise
     except Exception as error:  # those of the hub, of its HTTP client and of the disk
-        raise EncoderError(
-            name, f"it is no folder in {Path.cwd()}, and downloading it failed", error
-        ) from None
+        problem = f"it is no folder in {Path.cwd()}, and downloading it failed"
+        raise EncoderError(name, problem, error) from None

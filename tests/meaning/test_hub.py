@@ -1,0 +1,47 @@
+"""A real model from the Hugging Face hub, downloaded into an empty cache."""
+
+import shutil
+import socket
+
+import numpy as np
+import pytest
+
+from knnstream.errors import EncoderError
+from knnstream.meaning import load_encoder
+from knnstream.meaning.files import find_folder
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+def test_a_model_is_downloaded_once_and_then_needs_no_network(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    encoder = load_encoder(MODEL, fresh=True)
+    folder = find_folder(MODEL)
+    assert folder.is_relative_to(tmp_path)
+    assert len(list(folder.rglob("*.onnx"))) == 1
+
+    texts = ["I want my money back", "please refund me", "will it rain tomorrow?"]
+    vectors = encoder.encode(texts)
+    likeness = np.corrcoef([np.frombuffer(vector, np.int8) for vector in vectors])[0]
+    assert likeness[1] > likeness[2] + 0.3
+    assert encoder.encode([texts[0], "a much longer neighbour " * 500])[0] == vectors[0]
+
+    # A download that was interrupted is completed, not taken for another model.
+    (folder / "tokenizer_config.json").unlink()
+    assert (find_folder(MODEL) / "tokenizer_config.json").exists()
+
+    def no_network(*arguments, **options):
+        pytest.fail("a cached model used the network")
+
+    monkeypatch.setattr(socket.socket, "connect", no_network)
+    monkeypatch.setattr("huggingface_hub.list_repo_files", no_network)
+    assert find_folder(MODEL) == find_folder(f"{MODEL}@{folder.name}") == folder
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert load_encoder(str(copy)).identity == encoder.identity
+
+
+def test_a_model_that_cannot_be_downloaded_is_one_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(EncoderError, match=r"no folder in .* downloading it failed"):
+        load_encoder(MODEL, fresh=True)
