@@ -51,10 +51,29 @@ state:
   recent_texts: 100000                # and this many of `tag --learn`, whose texts are kept
 
 messages:
-  fields:                             # your messages' names for these; ticket.body is a path
+  format: json                        # of the input topic; or text, avro, protobuf
+  registry:                           # a schema registry, for avro and protobuf
+    url: null
+    username: null
+    password: null                    # better: KNNSTREAM_MESSAGES__REGISTRY__PASSWORD, or a file
+    password_file: null
+    token: null                       # a bearer token, in place of a username
+    token_file: null
+    ca_file: null
+    cert_file: null
+    key_file: null
+    headers: {}                       # sent with every request
+    timeout_seconds: 10
+  schema_file: null                   # an .avsc or .proto file, in place of a registry
+  message_type: null                  # which message of a .proto file; null: the first
+  envelope: null                      # debezium or canal: the topic is a database's changes
+  table: null                         # the one table to read of a change stream
+  id_from_key: false                  # true: the record's key is the id, and a tombstone forgets
+  key_format: auto                    # or integer, for keys that are binary numbers
+  fields:                             # your messages' names for these; posts[0].body is a path
     id: id
     title: title
-    text: text
+    text: text                        # or a list, such as [subject, body]
     label: label
     labels: labels
     forget: forget

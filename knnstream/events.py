@@ -32,6 +32,7 @@ class Learn(_Event, frozen=True):
     title: str = ""
     sent_at: int = 0  # When its message was produced, in ms since 1970. 0 is after any forget.
     keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
+    from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
 
 
 class Relabel(_Event, frozen=True):

@@ -21,12 +21,13 @@ class Neighbor(Struct, gc=False, omit_defaults=True):
     text: str | None = None  # Only `tag --explain` fills it in.
 
 
-class Source(Struct, gc=False):
+class Source(Struct, gc=False, omit_defaults=True):
     """Where in Kafka a message came from, so that a reader can drop a repeated result."""
 
     topic: str
     partition: int
     offset: int
+    row: int | None = None  # Which row it is of a record that can hold several, from 0.
 
 
 class Result(Struct, gc=False, omit_defaults=True):

@@ -16,6 +16,13 @@ _decode = msgspec.json.Decoder(float_hook=Raw).decode
 TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
 
 
+def decode_utf8(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise BadMessage("not_utf8", f"byte {error.start} is not UTF-8") from None
+
+
 def decode_record(json: str) -> dict[str, Any]:
     """Decode one JSON object, from Kafka or from a file. Raises BadMessage."""
     try:

@@ -1,4 +1,4 @@
-"""Where a message keeps its fields, and how to reach them by dotted paths."""
+"""Where a message keeps its fields, and which of them its result repeats."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,55 +8,52 @@ import msgspec
 from msgspec import Meta, Struct
 
 from knnstream.errors import SettingsError
+from knnstream.messages.paths import listed
 from knnstream.results import Result
 
 FieldPath = Annotated[str, Meta(min_length=1)]
+FieldPaths = FieldPath | Annotated[tuple[FieldPath, ...], Meta(min_length=1)]
 
 _encode = msgspec.json.Encoder().encode
-_PATTERN = re.compile(r"\*|^\$\.|\[\d*\]")
+_PATTERN = re.compile(r"(?<!\[)\*|\*(?!\])|^\$\.")
+_INDEX = re.compile(r"\[(-?\d*|\*)\]")
 
 
 class FieldNames(Struct, frozen=True, forbid_unknown_fields=True):
-    """The key or dotted path under which a message keeps each of its fields."""
+    """The key or path under which a message keeps each field. Several make the lines of a text."""
 
     id: FieldPath = "id"
-    title: FieldPath = "title"
-    text: FieldPath = "text"
+    title: FieldPaths = "title"
+    text: FieldPaths = "text"
     label: FieldPath = "label"
     labels: FieldPath = "labels"
     forget: FieldPath = "forget"
 
     def __post_init__(self) -> None:
-        for path in msgspec.structs.astuple(self):
+        for path in self.paths:
             _check_path(path)
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for paths in msgspec.structs.astuple(self) for path in listed(paths)]
 
 
 def check_copied(paths: Iterable[str]) -> None:
     """Refuse the paths that cannot be copied from a message into its result."""
     for path in paths:
         _check_path(path)
+        if _INDEX.search(path):
+            raise SettingsError(
+                f"cannot copy {path!r}: name each field without an index, "
+                "as in items.sku for that of every item"
+            )
         if path.partition(".")[0] in Result.__struct_fields__:
             raise SettingsError(f"cannot copy {path!r}: results have a field of that name")
 
 
 def _check_path(path: str) -> None:
     if _PATTERN.search(path):
-        raise SettingsError(
-            f"{path!r} is a pattern or an index: name each field, as in customer.tier"
-        )
-
-
-def find(record: Mapping[str, Any], path: str) -> Any:
-    """Return the value at a dotted path, or None. A key that itself holds dots comes first.
-
-    >>> find({"ticket": {"body": "hello"}}, "ticket.body")
-    'hello'
-    """
-    if path in record:
-        return record[path]
-    first, dot, rest = path.partition(".")
-    inner = record.get(first)
-    return find(inner, rest) if dot and isinstance(inner, dict) else None
+        raise SettingsError(f"{path!r} is a pattern: name each field, as in customer.tier")
 
 
 def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
@@ -67,9 +64,11 @@ def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
     """
     picked = {path: record[path] for path in paths if path in record}
     for first in dict.fromkeys(path.partition(".")[0] for path in paths if "." in path):
-        if first not in picked and isinstance(inner := record.get(first), dict):
+        if first not in picked and isinstance(inner := record.get(first), dict | list):
             below = tuple(path[len(first) + 1 :] for path in paths if path.startswith(first + "."))
-            if found := pick(inner, below):
+            if isinstance(inner, list):
+                picked[first] = [pick(item, below) for item in inner if isinstance(item, dict)]
+            elif found := pick(inner, below):
                 picked[first] = found
     return picked
 

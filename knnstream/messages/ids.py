@@ -7,6 +7,7 @@ from knnstream.errors import InputError
 from knnstream.limits import MAX_ID_CHARS
 from knnstream.messages.message import BadMessage
 from knnstream.messages.numerals import Number, check_not_rounded, spell_number
+from knnstream.messages.paths import find
 
 
 def read_id(value: Any, field: str, forgetting: bool) -> str:
@@ -25,6 +26,22 @@ def read_id(value: Any, field: str, forgetting: bool) -> str:
     if len(value) > MAX_ID_CHARS:
         raise BadMessage("bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters")
     return str(value)
+
+
+def id_in_key(key: Any, path: str, or_all_fields: bool) -> str:
+    """The id in a record's decoded key, which is empty if there is none. Raises BadMessage.
+
+    >>> id_in_key({"shop": "a", "no": 7}, "no", True), id_in_key({"shop": "a", "no": 7}, "id", True)
+    ('7', 'a:7')
+    """
+    if not isinstance(key, dict):
+        parts = [key]
+    elif (value := find(key, path)) is not None:
+        parts = [value]
+    else:
+        parts = list(key.values()) if or_all_fields else []
+    ids = [read_id(part, "the key", forgetting=True) for part in parts]
+    return read_id(":".join(ids), "the key", forgetting=True) if any(ids) else ""
 
 
 def id_from_text(text: str, title: str = "") -> str:

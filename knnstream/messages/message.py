@@ -5,7 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Teaching
+from knnstream.events import Document, Forget, Teaching
+
+MAX_ROWS = 2**20  # of one record
 
 Reason = Literal[
     "empty",
@@ -14,6 +16,11 @@ Reason = Literal[
     "not_utf8",
     "not_json",
     "not_object",
+    "not_avro",
+    "not_protobuf",
+    "unknown_schema",
+    "not_change",
+    "table_truncated",
     "bad_field",
     "bad_label",
     "missing_text",
@@ -42,6 +49,9 @@ class Message(Struct, gc=False):
 
     `partition` and `offset` say where in a stream it stood. One from a file has no partition.
     `record` is all that it was decoded to, and `copied` the part that its result repeats.
+
+    `row` says which row it is of a record that holds several. `row_id` is set if it gives the
+    present label of a table's row, or its lack of one, which may be no news to the model.
     """
 
     document: Document | None
@@ -50,3 +60,15 @@ class Message(Struct, gc=False):
     offset: int = 0
     copied: dict[str, Any] | None = None
     record: dict[str, Any] | None = None
+    row: int | None = None
+    row_id: str = ""
+
+
+def withdrawal(id: str) -> Forget:
+    """Takes back the id's label. Unlike a forget, it lets the text be labelled again by its id."""
+    return Forget(id, keeps_displaced=True)
+
+
+def erases_text(event: Teaching | None) -> bool:
+    """Whether the event is a forget, and not just the withdrawal of a label."""
+    return isinstance(event, Forget) and not event.keeps_displaced

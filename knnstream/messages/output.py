@@ -5,6 +5,7 @@ import msgspec
 from knnstream.errors import SettingsError
 from knnstream.messages.fields import FieldNames, encode_result
 from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.paths import steps
 from knnstream.results import Result
 
 _encode = msgspec.json.Encoder().encode
@@ -31,7 +32,7 @@ def check_result_field(name: str, fields: FieldNames) -> None:
     """Refuse a name under which the result cannot be added to a message."""
     if "." in name:
         raise SettingsError(f"result_field {name!r} is a path: give a name without dots")
-    if name in {path.partition(".")[0] for path in msgspec.structs.astuple(fields)}:
+    if name in {steps(path)[0] for path in fields.paths}:
         raise SettingsError(
             f"result_field {name!r} is a field that is read from messages: choose another name"
         )

@@ -9,11 +9,13 @@ from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Relabel
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.decoding import TOO_DEEP, decode_record
-from knnstream.messages.fields import FieldNames, find, pick
+from knnstream.messages.decoding import TOO_DEEP, decode_record, decode_utf8
+from knnstream.messages.fields import FieldNames, pick
 from knnstream.messages.ids import id_from_text, read_id
 from knnstream.messages.label_values import read_labels
 from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.paths import Paths, Several, find, steps
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
 TeachingMode = Literal["on", "off", "feedback"]
@@ -41,23 +43,20 @@ class Parser:
         self._copy = copy
         self._separator = separator
         self._teaching = teaching
-        paths = (fields.id, fields.title, fields.text, fields.label, fields.labels, fields.forget)
-        self._find: Any = find if any("." in path for path in paths) else dict.get
+        are_keys = all(type(p) is str and steps(p) == [p] for p in msgspec.structs.astuple(fields))
+        self._find: Any = dict.get if are_keys else find
 
     def parse(self, value: bytes | None, partition: str = "", offset: int = 0) -> Message:
         """Read UTF-8 JSON. Raises BadMessage."""
-        if not value:
-            raise BadMessage("empty", "the record has no value")
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise BadMessage("too_large", _TOO_LARGE)
-        try:
-            json = value.decode()
-        except UnicodeDecodeError as error:
-            raise BadMessage("not_utf8", f"byte {error.start} is not UTF-8") from None
-        return self._read(decode_record(json), partition, offset)
+        return self._read(decode_record(decode_utf8(checked_value(value))), partition, offset)
 
-    def parse_fields(self, record: dict[str, Any], partition: str = "", offset: int = 0) -> Message:
-        """Read a record that is decoded already, such as a file's row. Raises BadMessage."""
+    def parse_fields(
+        self, record: dict[str, Any], partition: str = "", offset: int = 0, id: str = ""
+    ) -> Message:
+        """Read a record that is decoded already, such as a file's row. Raises BadMessage.
+
+        An `id` takes the place of the record's own.
+        """
         try:
             size = len(msgspec.json.encode(record))
         except UnicodeEncodeError:
@@ -66,13 +65,13 @@ class Parser:
             raise BadMessage("too_deep", TOO_DEEP) from None
         if size > MAX_MESSAGE_BYTES:
             raise BadMessage("too_large", _TOO_LARGE)
-        return self._read(record, partition, offset)
+        return self._read(record, partition, offset, id)
 
-    def _read(self, record: dict[str, Any], partition: str, offset: int) -> Message:
+    def _read(self, record: dict[str, Any], partition: str, offset: int, id: str = "") -> Message:
         fields, get = self._fields, self._find
         text, title = get(record, fields.text), get(record, fields.title)
         forget = get(record, fields.forget)
-        id = read_id(get(record, fields.id), fields.id, forgetting=forget is True)
+        id = id or read_id(get(record, fields.id), fields.id, forgetting=forget is True)
 
         labels: tuple[str, ...] = ()
         if self._teaching != "off":
@@ -87,9 +86,9 @@ class Parser:
             return Message(None, self._relabel(id, labels), partition, offset)
 
         if type(text) is not str:
-            text = _absent(text, fields.text)
+            text = _joined(text, fields.text)
         if type(title) is not str:
-            title = "" if title is None else _absent(title, fields.title)
+            title = "" if title is None else _joined(title, fields.title)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
         learn = Learn(id, text, labels, title) if labels else None
@@ -128,7 +127,25 @@ class Parser:
         return Relabel(id, labels)
 
 
-def _absent(value: Any, field: str) -> str:
-    if value is not None:
+def checked_value(value: bytes | None) -> bytes:
+    """The value of a record that is one message. Raises BadMessage."""
+    if not value:
+        raise BadMessage("empty", "the record has no value")
+    if len(value) > MAX_MESSAGE_BYTES:
+        raise BadMessage("too_large", _TOO_LARGE)
+    return value
+
+
+def _joined(value: Any, field: Paths) -> str:
+    """The text of a value that is not one string. Several values become its lines."""
+    if value is None:
+        return ""
+    if not isinstance(value, Several) or not all(map(_is_text, value)):
         raise BadMessage("bad_field", f"{field!r} must be a string")
-    return ""
+    return "\n".join(
+        part if type(part) is str else as_written(part) for part in value if part != ""
+    )
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, str | Number) and type(part) is not bool

@@ -90,6 +90,8 @@ class Contents:
     ) -> None:
         """Add or replace an example."""
         example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
+        if isinstance(document, Learn) and document.from_row:
+            example = structs.replace(example, from_row=True)
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
         is_new = example.id not in self.examples

@@ -3,6 +3,8 @@
 import bisect
 from collections.abc import Iterable, Mapping, Reversible
 
+from msgspec.structs import replace
+
 from knnstream.events import Learn
 from knnstream.labels import (
     clean_label,
@@ -84,7 +86,7 @@ class Taxonomy:
         touched: set[str] = set()
         for id, labels in labels_by_id.items():
             old = self.examples[id]
-            self.examples[id] = Learn(id, old.text, tuple(dict.fromkeys(labels)), old.title)
+            self.examples[id] = replace(old, labels=tuple(dict.fromkeys(labels)))
             touched.update(old.labels, self.examples[id].labels)
         for label in touched:
             self.members.pop(label, None)

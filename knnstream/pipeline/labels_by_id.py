@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from knnstream.events import Document, Forget, Learn, Relabel
-from knnstream.messages.message import Message
+from knnstream.events import Document, Learn, Relabel
+from knnstream.messages.message import Message, erases_text
 from knnstream.state.text_memory import TextMemory
 
 
@@ -23,7 +23,7 @@ def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Messag
         elif document is not None:
             changes.pop(document.id, None)  # so that it moves to the end
             changes[document.id] = document
-        elif isinstance(event, Learn | Forget):
+        elif event is not None and (isinstance(event, Learn) or erases_text(event)):
             changes[event.id] = None
         completed.append(message)
     if changes:

@@ -51,7 +51,7 @@ class Pipeline:
         while True:
             plan = plan_sub_batch(replica.model, messages, start)
             is_last = plan.stop == len(messages)
-            own, rest = (rest, {}) if is_last else split_spans(rest, messages[start : plan.stop])
+            own, rest = (rest, {}) if is_last else split_spans(rest, messages, start, plan.stop)
             outcome.refused |= plan.refused
             SubBatchRun(replica, messages, plan, own, outcome, self._explain).run()
             if is_last:

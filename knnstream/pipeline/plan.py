@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
 from knnstream.messages.message import BadMessage, Message
+from knnstream.pipeline.rows import news_of_row
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model
@@ -36,6 +37,12 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
     labels: set[str] = set()
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching
+        if row_id := messages[index].row_id:
+            # The row is compared with its example, which no earlier event may yet change.
+            if row_id in latest or (latest and _may_be_evicted(model, row_id)):
+                plan.stop = index
+                break
+            event = news_of_row(model, messages[index])
         if event is None:
             if document is not None:
                 plan.unlabelled_ids.add(document.id)
@@ -56,6 +63,10 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
             if not isinstance(event, Forget):
                 labels.update(event.labels)
     return plan
+
+
+def _may_be_evicted(model: "Model", id: str) -> bool:
+    return model.settings.max_examples is not None and id in model.examples
 
 
 def _must_wait(
@@ -79,7 +90,7 @@ def _must_wait(
 def _as_journalled(model: "Model", event: Teaching) -> Teaching:
     """The event as it is journalled."""
     if isinstance(event, Learn):  # Two producers of a stream may number their messages alike.
-        return replace(event, keeps_unrelated=True)
+        return replace(event, keeps_unrelated=not event.from_row)
     return with_clustered_text(model, event)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from knnstream.events import Event, Learn, Observe
 from knnstream.messages.message import Message
-from knnstream.pipeline.marks import Gap, Spans, moved_marks, starting_marks
+from knnstream.pipeline.marks import Gap, Spans, moved_marks, place_of, starting_marks
 from knnstream.pipeline.outcome import Outcome
 from knnstream.pipeline.plan import SubBatch
 from knnstream.state.journal import Marks
@@ -105,7 +105,7 @@ class SubBatchRun:
         def draft(marks: Marks) -> tuple[list[Event], Marks]:
             nonlocal new
             before = starting_marks(self._replica, spans, marks)
-            if self._events and any(m.taught < spans[key].end for key, m in before.items()):
+            if self._events and any(m.taught < spans[key].stop_place for key, m in before.items()):
                 raise Gap("the store lost the labels of this batch")
             new = self._new_events(unlabelled, {key: m.observed for key, m in before.items()})
             return list(new.values()), moved_marks(before, spans, observed=True)
@@ -132,7 +132,7 @@ class SubBatchRun:
         unseen = {
             index: event
             for index, event in events.items()
-            if messages[index].offset >= marks.get(messages[index].partition, 0)
+            if place_of(messages[index]) >= marks.get(messages[index].partition, 0)
         }
         for index in [index for index, event in unseen.items() if is_late_copy(event)]:
             if isinstance(late := unseen.pop(index), Learn):

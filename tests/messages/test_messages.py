@@ -57,7 +57,7 @@ def nested(depth):
     ],
 )
 def test_what_a_record_means(record, document, teaching):
-    assert parse(record) == Message(document, teaching, "topic:3", 41)
+    assert parse(record) == Message(document, teaching, "topic:3", 41, record=ANY)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_a_copied_field_may_not_hide_a_field_of_the_result():
         check_copied(["label"])
 
 
-@pytest.mark.parametrize("path", ["*", "customer.*", "$.shop", "items[0]"])
+@pytest.mark.parametrize("path", ["*", "customer.*", "$.shop"])
 def test_a_pattern_is_refused_rather_than_matching_nothing(path):
     with pytest.raises(SettingsError, match="name each field"):
         check_copied([path])

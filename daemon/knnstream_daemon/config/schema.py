@@ -2,10 +2,13 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
+from knnstream.messages.changes.change import Envelope
+from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
 from knnstream.messages.output import check_result_field
 from knnstream.settings import ModelSettings
@@ -41,12 +44,16 @@ class Credentials(Section, frozen=True):
     def read_password(self) -> str | None:
         if self.password_file is None:
             return self.password
-        try:
-            return Path(self.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
-        except OSError as error:
-            raise SettingsError(f"password_file {self.password_file}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise SettingsError(f"password_file {self.password_file} is not UTF-8") from None
+        return _read_secret("password_file", self.password_file)
+
+
+def _read_secret(key: str, path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        raise SettingsError(f"{key} {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{key} {path} is not UTF-8") from None
 
 
 class KafkaSecurity(Credentials, frozen=True):
@@ -126,7 +133,40 @@ class StateConfig(Credentials, frozen=True):
     recent_texts: Annotated[int, Meta(ge=0, le=100_000_000)] = DEFAULT_RECENT_TEXTS
 
 
+class RegistryConfig(Credentials, frozen=True):
+    url: Name | None = None  # several are separated by commas
+    token: str | None = None
+    token_file: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout_seconds: Seconds = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(map(bool, (self.username, self.token, self.token_file))) > 1:
+            raise ValueError("set only one of username, token and token_file")
+        for url in map(urlsplit, self.urls):
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError("url must begin with http:// or https://")
+            if (self.ca_file or self.cert_file) and url.scheme != "https":
+                raise ValueError("ca_file and cert_file need a url that begins with https://")
+
+    @property
+    def urls(self) -> list[str]:
+        return [url.strip() for url in self.url.split(",")] if self.url else []
+
+    def read_token(self) -> str | None:
+        return _read_secret("token_file", self.token_file) if self.token_file else self.token
+
+
 class MessagesConfig(Section, frozen=True):
+    format: Format = "json"
+    registry: RegistryConfig = field(default_factory=RegistryConfig)
+    schema_file: Name | None = None
+    message_type: Name | None = None
+    envelope: Envelope | None = None
+    table: Name | None = None
+    id_from_key: bool = False
+    key_format: Literal["auto", "integer"] = "auto"
     fields: FieldNames = FieldNames()
     copy: tuple[Name, ...] = ()
     result_field: Name | None = None
@@ -134,9 +174,23 @@ class MessagesConfig(Section, frozen=True):
     explain: bool = False
 
     def __post_init__(self) -> None:
+        self._check_format()
         check_copied(self.copy)
         if self.result_field:
             check_result_field(self.result_field, self.fields)
+
+    def _check_format(self) -> None:
+        has_schema = self.format in ("avro", "protobuf")
+        if has_schema and bool(self.registry.url) == bool(self.schema_file):
+            raise ValueError(f"format {self.format} needs either registry.url or schema_file")
+        if self.schema_file and not has_schema:
+            raise ValueError("schema_file needs format avro or protobuf")
+        if self.message_type and self.format != "protobuf":
+            raise ValueError("message_type needs format protobuf")
+        if self.table and not self.envelope:
+            raise ValueError("table needs envelope debezium or canal")
+        if self.envelope and self.format != "json" and (self.envelope == "canal" or not has_schema):
+            raise ValueError(f"envelope {self.envelope} cannot be read in format {self.format}")
 
 
 class DaemonConfig(Section, frozen=True):

@@ -33,7 +33,7 @@ class Backfill:
                 records = self._topics.reader.read(partition, offsets, budget)
                 if records:
                     parsed = self._topics.parse(partition, records)
-                    self._index.extend(encode(self._topics.sightings(records, parsed)))
+                    self._index.extend(encode(self._topics.sightings(parsed)))
                     start, budget = records[-1].offset + 1, budget - len(records)
                 else:  # the first of them may have expired meanwhile
                     oldest = self._topics.reader.offsets([partition]).get(partition, offsets).start

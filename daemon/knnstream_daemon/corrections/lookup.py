@@ -4,13 +4,13 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from knnstream.events import Document, Relabel
+from knnstream.events import Document, Learn, Relabel
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill
 from knnstream_daemon.corrections.sightings import meant_by
-from knnstream_daemon.corrections.topics import ConsumedTopics, Parsed
+from knnstream_daemon.corrections.topics import ConsumedTopics
 from knnstream_daemon.corrections.waiting import Waiting
 from knnstream_daemon.kafka.consuming.progress import PartitionProgress
 from knnstream_daemon.stores.recent.id_log import Sighting
@@ -35,8 +35,8 @@ class TextLookup:
 
     def complete(
         self, label: Relabel, record: Any, progress: PartitionProgress, sightings: list[Sighting]
-    ) -> Parsed:
-        """The label's message as it should be taught, or its dead letter. Raises NotYet."""
+    ) -> Learn | Relabel | BadMessage:
+        """The label as it should be taught, or its dead letter. Raises NotYet."""
         id, model, marks = label.id, self._replica.model, self._replica.marks
         partition = TopicPartition(record.topic, record.partition)
         own = Sighting(self._topics.number(partition), record.offset, record.timestamp, False)
@@ -52,7 +52,7 @@ class TextLookup:
         meant = meant_by(own, sightings)
         if meant is None or meant.is_forget:
             if text := self._recent.recall([id]).get(id):  # from `tag --learn`
-                return Message(None, whole_example(label, text), progress.key, record.offset)
+                return whole_example(label, text)
             if not is_stored and may_wait and self._waiting.for_any_text(record, marks):
                 raise NotYet
             if not (is_stored or meant or model.is_forgotten(id)):
@@ -68,9 +68,9 @@ class TextLookup:
         elif model.is_late_copy(example := whole_example(label, text, sent_at=meant.time)):
             cause = _FORGOTTEN
         else:
-            return Message(None, example, progress.key, record.offset)
+            return example
         if is_stored:
-            return Message(None, label, progress.key, record.offset)
+            return label
         return BadMessage("unknown_id", f"id {id!r} {cause}. Send the text too")
 
     def drop_backfill(self) -> None:
@@ -102,7 +102,7 @@ class TextLookup:
         if partition in self._topics.leaderless:
             raise NotYet
         records = self._topics.reader.read(partition, range(offset, offset + 1))
-        for found in self._topics.parse(partition, records):
+        for _, found in reversed(self._topics.parse(partition, records)):
             # In a topic that was created again, the offset holds another message.
             if isinstance(found, Message) and found.document and found.document.id == id:
                 return found.document

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.lookup import NotYet, TextLookup
-from knnstream_daemon.corrections.topics import ConsumedTopics, Parsed, label_by_id
+from knnstream_daemon.corrections.topics import ConsumedTopics, label_by_id
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 from knnstream_daemon.stores.recent.messages import RecentMessages
@@ -15,8 +17,8 @@ from knnstream_daemon.stores.recent.messages import RecentMessages
 class Resolved(NamedTuple):
     """A batch, cut in each partition at the first label that has to wait for its text.
 
-    `messages` has one for each record that is `ready`. A label by id among them has become a whole
-    example or a dead letter, unless the model has its text.
+    `messages` are those of the records that are `ready`. A label by id among them has become a
+    whole example or a dead letter, unless the model has its text.
     """
 
     ready: list[PartitionBatch]
@@ -35,7 +37,7 @@ class CorrectionResolver:
 
     def resolve(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> Resolved:
         """`parsed` holds the messages of each part of the batch."""
-        ids = {label.id for messages in parsed for m in messages if (label := label_by_id(m))}
+        ids = {label.id for messages in parsed for _, m in messages if (label := label_by_id(m))}
         if ids:
             self._replica.catch_up()  # Marks first: whatever they cover is in the log by then.
         logged = self._remember(batch, parsed)
@@ -53,7 +55,9 @@ class CorrectionResolver:
         for part, messages in zip(batch, parsed, strict=True):
             completed = self._complete(part, messages, sightings)
             if len(completed) < len(messages):
-                part, rest = part.split(len(completed))
+                offset = messages[len(completed)][0].offset  # Its whole record has to wait.
+                completed = [each for each in completed if each[0].offset < offset]
+                part, rest = part.split(offset)
                 resolved.waiting.append(rest)
                 self._logged_ahead[rest.progress.key] = range(rest.start, rest.end)
             if part.start < part.end:
@@ -71,7 +75,7 @@ class CorrectionResolver:
         for part, messages in zip(batch, parsed, strict=True):
             key = part.progress.key
             mark, ahead = self._replica.marks.get(key), self._logged_ahead.get(key, ())
-            found = self._topics.sightings(part.records, messages)
+            found = self._topics.sightings(messages)
             if ahead or (mark and mark.taught > part.start):  # some are in the log already
                 first = mark.taught if mark else 0
                 found = [each for each in found if each[2] >= first and each[2] not in ahead]
@@ -86,13 +90,17 @@ class CorrectionResolver:
         self, part: PartitionBatch, messages: list[Parsed], sightings: dict[str, list[Sighting]]
     ) -> list[Parsed]:
         """The messages before the first label that has to wait."""
-        completed = []
-        for record, message in zip(part.records, messages, strict=True):
-            if label := label_by_id(message):
+        completed: list[Parsed] = []
+        for record, message in messages:
+            if isinstance(message, Message) and (label := label_by_id(message)):
                 found = sightings.get(label.id, [])
                 try:
-                    message = self._lookup.complete(label, record, part.progress, found)
+                    event = self._lookup.complete(label, record, part.progress, found)
                 except NotYet:
                     break
-            completed.append(message)
+                if isinstance(event, BadMessage):
+                    message = event
+                else:
+                    message.teaching = event
+            completed.append((record, message))
         return completed

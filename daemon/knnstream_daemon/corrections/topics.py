@@ -6,15 +6,15 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from knnstream.events import Forget, Relabel
-from knnstream.messages.message import BadMessage, Message
+from knnstream.events import Relabel
+from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.record_reader import RecordReader
 from knnstream_daemon.stores.recent.id_log import Seen
 
-Parsed = Message | BadMessage
 # Parses records of one partition, given its key in the marks.
 Parse = Callable[[Sequence[Any], str], list[Parsed]]
 
@@ -62,22 +62,23 @@ class ConsumedTopics:
     def parse(self, partition: TopicPartition, records: Sequence[Any]) -> list[Parsed]:
         return self._parse(records, self.key(partition))
 
-    def sightings(self, records: Sequence[Any], parsed: Sequence[Parsed]) -> list[Seen]:
-        """The texts and forgets among these records of one partition."""
-        if not records:
+    def sightings(self, parsed: Sequence[Parsed]) -> list[Seen]:
+        """The texts and forgets among these messages of one partition."""
+        if not parsed:
             return []
-        source, seen = self.number(TopicPartition(records[0].topic, records[0].partition)), []
-        for record, message in zip(records, parsed, strict=True):
+        first = parsed[0][0]
+        source, seen = self.number(TopicPartition(first.topic, first.partition)), []
+        for record, message in parsed:
             if not isinstance(message, Message):
                 continue
             if message.document is not None:
                 seen.append((message.document.id, source, record.offset, record.timestamp, False))
-            elif isinstance(message.teaching, Forget):
+            elif message.teaching is not None and erases_text(message.teaching):
                 seen.append((message.teaching.id, source, record.offset, record.timestamp, True))
         return seen
 
 
-def label_by_id(message: Parsed) -> Relabel | None:
+def label_by_id(message: Message | BadMessage) -> Relabel | None:
     if isinstance(message, Message) and isinstance(message.teaching, Relabel):
         return message.teaching
     return None

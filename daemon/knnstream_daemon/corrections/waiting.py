@@ -110,9 +110,9 @@ class Waiting:
             if not (records := self._topics.reader.read(partition, unread)):
                 return None
             head = head._replace(time=records[0].timestamp)
-            if label_by_id(self._topics.parse(partition, records)[0]):
+            if any(label_by_id(message) for _, message in self._topics.parse(partition, records)):
                 records = self._topics.reader.read(partition, unread, LOOK_AHEAD_RECORDS)
-                behind = self._topics.sightings(records, self._topics.parse(partition, records))
+                behind = self._topics.sightings(self._topics.parse(partition, records))
                 head = head._replace(is_label_by_id=True, behind=behind)
         self._heads[partition] = head
         return head

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Forget, Learn, Relabel, Teaching
-from knnstream.messages.message import Message
+from knnstream.messages.message import Message, erases_text, withdrawal
 from knnstream.model.model import Model
-from knnstream_daemon.dead_letters.letters import Place, place_of, precedes
+from knnstream_daemon.dead_letters.letters import Place, order_in_partition, place_of, precedes
 
 
 @dataclass(eq=False)
@@ -20,6 +20,7 @@ class LateLabel:
 
     source: Any
     event: Teaching
+    row_id: str = ""  # as in its message
     is_superseded: bool = False
 
     def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
@@ -31,12 +32,14 @@ class LateLabel:
         later = []
         for record, message in related:
             if precedes(record, self.source):
-                if isinstance(message.teaching, Forget):
+                if erases_text(message.teaching):
                     earlier_text = None
                 elif message.document:
                     earlier_text = message.document, record.timestamp
-            elif message.teaching and place_of(record) not in refused:
-                later.append(message.teaching)
+            elif place_of(record) in refused:
+                continue
+            elif message.teaching or message.row_id:  # A row without a label has none any more.
+                later.append(message.teaching or withdrawal(message.row_id))
         if isinstance(self.event, Relabel) and earlier_text:
             text, sent_at = earlier_text
             self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
@@ -54,7 +57,7 @@ class LateLabel:
 def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
     """Each id's labels in the order in which they were sent."""
     partitions = defaultdict(list)
-    for label in sorted(labels, key=lambda label: label.source.offset):
+    for label in sorted(labels, key=lambda label: order_in_partition(label.source)):
         partitions[label.source.topic, label.source.partition].append(label)
     grouped = defaultdict(list)
     for label in heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp):

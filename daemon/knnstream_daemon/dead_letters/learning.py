@@ -20,6 +20,7 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.parsing import RecordParser
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.producing.producer import Producer
@@ -48,9 +49,9 @@ class DeadLetterLearning:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, replica)
+        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
         self._letters: dict[Place, Letter] = {}
-        self._refused: dict[Place, BadMessage] = {}
+        self._refused: dict[Place, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()
         with connect_admin(config.kafka) as admin:
             names = [*self._topics.consumed, self._topics.dead_letter]
@@ -62,7 +63,7 @@ class DeadLetterLearning:
             self._compare_with_input(labels)
             self._teach(labels)
         summary = self._summary
-        summary.refused.update(problem.reason for problem in self._refused.values())
+        summary.refused.update(problem.reason for _, problem in self._refused.values())
         if summary.learned or summary.superseded:
             self._write_refused_again()
             self._replica.skip_to(ends)
@@ -82,14 +83,19 @@ class DeadLetterLearning:
         return {self._key(partition): end for partition, end in scan.ends.items()}
 
     def _late_labels(self) -> Iterator[LateLabel]:
-        for place, letter in self._letters.items():
-            message = self._parse(letter.source)
-            if isinstance(message, BadMessage):
-                self._refused[place] = message
-            elif message.teaching is None:
-                self._summary.unlabelled += 1
-            else:
-                yield LateLabel(letter.source, message.teaching)
+        for letter in list(self._letters.values()):
+            parsed = self._parse(letter.source)
+            self._summary.unlabelled += not parsed
+            for source, message in parsed:
+                # Each row of a record that was refused whole now counts as a letter.
+                if self._letters.setdefault(place_of(source), letter) is not letter:
+                    continue
+                if isinstance(message, BadMessage):
+                    self._refused[place_of(source)] = source, message
+                elif message.teaching is None:
+                    self._summary.unlabelled += 1
+                else:
+                    yield LateLabel(source, message.teaching, message.row_id)
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
@@ -97,10 +103,11 @@ class DeadLetterLearning:
         related = defaultdict(list)
         with TopicScan(self._config.kafka, self._topics.consumed, bounds, _refuse_to_go_on) as scan:
             for record in self._with_progress("Reading the input", scan):
-                if isinstance(message := self._parse(record), Message):
-                    subject = message.document or message.teaching
-                    if subject and subject.id in labels:
-                        related[subject.id].append((record, message))
+                for source, message in self._parse(record):
+                    if isinstance(message, Message):
+                        subject = message.document or message.teaching
+                        if (id := subject.id if subject else message.row_id) in labels:
+                            related[id].append((source, message))
         for id, messages in related.items():
             for label in labels[id]:
                 label.compare(messages, self._letters)
@@ -125,17 +132,17 @@ class DeadLetterLearning:
                 due += current
         pipeline, unlearned = Pipeline(self._replica), sum(map(len, labels.values()))
         for batch in full_batches(due, BATCH_SIZE):
-            outcome = pipeline.process([Message(None, label.event) for label in batch])
+            outcome = pipeline.process([Message(None, x.event, row_id=x.row_id) for x in batch])
             for index, problem in outcome.refused.items():
-                self._refused[place_of(batch[index].source)] = problem
+                self._refused[place_of(batch[index].source)] = batch[index].source, problem
             self._summary.learned += len(outcome.taught)
             unlearned -= len(outcome.taught) + len(outcome.refused)
         self._summary.superseded = unlearned
 
     def _write_refused_again(self) -> None:
         letters = (
-            dead_letter(self._topics.dead_letter, self._letters[place].source, problem)
-            for place, problem in self._refused.items()
+            dead_letter(self._topics.dead_letter, source, problem)
+            for place, (source, problem) in self._refused.items()
             if not self._letters[place].is_truncated  # nothing can mend it
         )
         producer = Producer(self._config, lambda: None)
@@ -148,8 +155,8 @@ class DeadLetterLearning:
         finally:
             producer.abandon()
 
-    def _parse(self, record: Any) -> Message | BadMessage:
-        return self._parser.parse([record], self._key(record))[0]
+    def _parse(self, record: Any) -> list[Parsed]:
+        return self._parser.parse([record], self._key(record))
 
     def _key(self, record: Any) -> str:
         return mark_key(self._topic_ids[record.topic], record.partition)

@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 from knnstream_daemon.kafka.producing.records import HEADER_PREFIX, TRUNCATED
+from knnstream_daemon.kafka.row_records import row_of, row_record
 
-Place = tuple[str, int, int]  # topic, partition and offset
+Place = tuple[str, int, int, int | None]  # topic, partition, offset and row
 
 
 class Letter(NamedTuple):
@@ -15,7 +16,7 @@ class Letter(NamedTuple):
 
 
 def place_of(record: Any) -> Place:
-    return record.topic, record.partition, record.offset
+    return record.topic, record.partition, record.offset, row_of(record)
 
 
 def read_letter(record: Any) -> Letter | None:
@@ -32,13 +33,19 @@ def read_letter(record: Any) -> Letter | None:
             offset=int(notes["offset"]),
             timestamp=int(notes.get("timestamp", record.timestamp)),
         )
+        if "row" in notes:
+            source = row_record(source, source.value, int(notes["row"]))
         return Letter(source, notes["reason"], TRUNCATED in record.headers, "timestamp" in notes)
     except (KeyError, ValueError):
         return None
 
 
+def order_in_partition(record: Any) -> tuple[int, int]:
+    return record.offset, row_of(record) or 0
+
+
 def precedes(first: Any, second: Any) -> bool:
     """Whether one record was sent before another. Within a partition the offsets tell."""
     if (first.topic, first.partition) == (second.topic, second.partition):
-        return bool(first.offset < second.offset)
+        return order_in_partition(first) < order_in_partition(second)
     return bool(first.timestamp < second.timestamp)

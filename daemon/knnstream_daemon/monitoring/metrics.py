@@ -48,7 +48,7 @@ class Metrics:
             lambda: time.time() - health.seconds_since_advance()
         )
         outages = counter("outages_total", "Times that a service began to fail.", "service")
-        self.outages = _series(outages, ("kafka", "state"))
+        self.outages = _series(outages, ("kafka", "state", "registry"))
 
         # The stream
         self._batches = counter("batches_total", "Batches processed.")

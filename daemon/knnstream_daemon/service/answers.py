@@ -25,7 +25,7 @@ class Answers:
     def add(self, record: Any, message: Message, result: Result | None) -> None:
         """Answer a message of this Kafka record. Only the input topic's results are sent."""
         if result is not None and record.topic == self._topics.input:
-            result.source = Source(record.topic, record.partition, record.offset)
+            result.source = Source(record.topic, record.partition, record.offset, message.row)
             try:
                 value = encode_output(result, message, self._result_field)
             except BadMessage as problem:

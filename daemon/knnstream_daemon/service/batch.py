@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome, Pipeline, Span
@@ -11,6 +11,7 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections.resolver import CorrectionResolver
 from knnstream_daemon.corrections.topics import ConsumedTopics
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.parsing import RecordParser
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
@@ -40,7 +41,7 @@ class BatchProcessor:
         alarm: DeadLetterAlarm,
     ) -> None:
         self._config = config
-        self._parse = RecordParser(config, replica).parse
+        self._parse = RecordParser(config, lambda: replica.model.settings.separator).parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         consumed = ConsumedTopics(config.kafka, monitor, self._parse)
@@ -56,9 +57,9 @@ class BatchProcessor:
         if not done:
             return ProcessedBatch([], waiting, [], [])
 
-        records = [record for part in done for record in part.records]
-        messages = [message for message in parsed if isinstance(message, Message)]
-        spans = {part.progress.key: Span(part.start, part.end) for part in done}
+        messages = [message for _, message in parsed if isinstance(message, Message)]
+        has_rows = self._config.messages.envelope == "canal"
+        spans = {part.progress.key: Span(part.start, part.end, has_rows) for part in done}
         grading = Grading(self._replica.model, messages)
         outcome = self._pipeline.process(messages, spans)
 
@@ -67,14 +68,12 @@ class BatchProcessor:
             self._metrics.count_grades(grading.grades(self._replica.model, outcome))
         # The replica that first read these messages may have died before announcing anything.
         births = outcome.births + outcome.repeated_births
-        return ProcessedBatch(done, waiting, self._answer(records, parsed, outcome), births)
+        return ProcessedBatch(done, waiting, self._answer(parsed, outcome), births)
 
-    def _answer(
-        self, records: Sequence[Any], parsed: Sequence[Message | BadMessage], outcome: Outcome
-    ) -> list[Outgoing]:
+    def _answer(self, parsed: Sequence[Parsed], outcome: Outcome) -> list[Outgoing]:
         answers = Answers(self._config, self._replica.model)
         outcomes = enumerate(outcome.results)
-        for record, message in zip(records, parsed, strict=True):
+        for record, message in parsed:
             if isinstance(message, BadMessage):
                 answers.refuse(record, message)
                 continue

@@ -1,9 +1,10 @@
-"""While Kafka or the store fails: how long to wait, when to leave the group, what to report."""
+"""While a service fails: how long to wait, when to leave the group, what to report."""
 
 import logging
 
 from knnstream.errors import IndexMissing, KnnstreamError
 from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.kafka.schema_registry import RegistryUnavailable
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 
@@ -14,6 +15,8 @@ LONGEST_WAIT_SECONDS = 5.0
 # A replica that alone is cut off from the store must not keep its partitions from the others.
 LEAVE_GROUP_SECONDS = 15.0
 LOG_AGAIN_SECONDS = 30.0
+
+_SERVICES = {KafkaUnavailable: "kafka", RegistryUnavailable: "registry"}
 
 
 class Outage:
@@ -30,7 +33,7 @@ class Outage:
         """Report a failure, and return the seconds to wait before the next attempt."""
         if not self._services:
             self._began, self._wait, self._logged_cause = now, FIRST_WAIT_SECONDS, ""
-        service = "kafka" if isinstance(failure, KafkaUnavailable) else "state"
+        service = next((s for kind, s in _SERVICES.items() if isinstance(failure, kind)), "state")
         if service not in self._services:
             self._services.add(service)
             self._metrics.outages[service].inc()

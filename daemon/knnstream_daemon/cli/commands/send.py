@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
-from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.errors import InputError
 from knnstream.messages.files import Row
-from knnstream.messages.writer import with_message, with_value
+from knnstream.messages.writer import with_value
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.options import ConfigOption
@@ -17,8 +16,11 @@ from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
+if TYPE_CHECKING:
+    from knnstream_daemon.kafka.record_encoder import RecordEncoder
+
 # Where a row stood, its key and its value.
-Record = tuple[str, bytes, bytes]
+Record = tuple[str, bytes, bytes | None]
 
 
 def send(
@@ -37,22 +39,24 @@ def send(
     ] = False,
     flags: FileFlags,
 ) -> None:
-    """Produce files to the input topic, keyed by id.
+    """Produce files to the input topic, keyed by id, in the format that the config gives.
 
     Files are checked before anything is sent. A pipe is sent as it comes.
     """
     from knnstream_daemon.kafka.clients import connect_admin, connect_producer
     from knnstream_daemon.kafka.producing.sending import send_all
+    from knnstream_daemon.kafka.record_encoder import RecordEncoder
     from knnstream_daemon.kafka.topics import ensure_topics
 
     config = load_config(config_file)
     topic = topic or config.kafka.topics.input
+    encoder = RecordEncoder(config, topic)
     if not flags.skip_bad_rows:
         check = FileInput(
             files, flags, config, BadRows(list_all=False, stops=True), ignore_labels=no_labels
         )
         if not check.is_pipe:
-            for _ in _records(check, config, "Checking", all_fields):
+            for _ in _records(check, config, encoder, "Checking", all_fields):
                 pass
             check.bad.finish(", so nothing was sent", skip=False)
     bad = BadRows(list_all=flags.skip_bad_rows)
@@ -63,27 +67,25 @@ def send(
     with closing(connect_admin(config.kafka)) as admin:
         ensure_topics(admin, config.kafka, [topic])
     with closing(connect_producer(config.kafka)) as producer:
-        count = send_all(producer, topic, _records(source, config, "Sending", all_fields))
+        count = send_all(producer, topic, _records(source, config, encoder, "Sending", all_fields))
     print(f"Sent {counted(count, 'message')} to {topic}")
     source.explain_corrections("they only teach, and --no-labels was given")
     bad.finish(" and did not go with the rest", skip=flags.skip_bad_rows)
 
 
 def _records(
-    source: FileInput, config: Config, activity: str, all_fields: bool
+    source: FileInput, config: Config, encoder: "RecordEncoder", activity: str, all_fields: bool
 ) -> Iterator[Record]:
     separator = config.model_settings().separator
     for batch in source.batches(separator, activity):
         for row, message in batch:
-            subject = message.document or message.teaching
-            assert subject
             others = _unread_fields(row) if all_fields else {}
-            fields = with_message((row.copied or {}) | others, message, config.messages.fields)
-            value = msgspec.json.encode(fields)
-            if len(value) > MAX_MESSAGE_BYTES:
-                source.bad.add(row.where, f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
+            try:
+                key, value = encoder.encode(message, (row.copied or {}) | others)
+            except InputError as error:
+                source.bad.add(row.where, str(error))
             else:
-                yield row.where, subject.id.encode(), value
+                yield row.where, key, value
 
 
 def _unread_fields(row: Row) -> dict[str, Any]:

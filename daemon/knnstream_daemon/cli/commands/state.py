@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from knnstream.errors import InputError
+from knnstream.pipeline.marks import ROWS_SUFFIX
 from knnstream_daemon.cli.commands.configure import configure
 from knnstream_daemon.cli.commands.prune import prune
 from knnstream_daemon.cli.models import adopt_settings
@@ -42,7 +43,7 @@ def info(config: Config, as_json: JsonOption = False) -> None:
             "snapshot_bytes": manifest.size,
             "snapshot_written_at": written_at.isoformat(timespec="seconds"),
         }
-    marks = sorted(replica.marks.items())
+    marks = sorted(each for each in replica.marks.items() if not each[0].endswith(ROWS_SUFFIX))
     if as_json:
         named_marks = {partition: mark._asdict() for partition, mark in marks}
         print_json(facts | {"marks": named_marks, "settings": model.settings})

@@ -1,50 +1,61 @@
-"""Turns consumed records into messages."""
+"""Turns consumed records into messages. Every command that reads a topic does it here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.parser import Parser, TeachingMode
-from knnstream.state.replica import Replica
+from knnstream.messages.message import BadMessage, Message, erases_text
+from knnstream.messages.parser import TeachingMode
 from knnstream_daemon.config.schema import Config
+from knnstream_daemon.kafka.consuming.change_records import ChangeReader
+from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
+from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
 
 
 class RecordParser:
-    """Reads the records of the input and feedback topics, each with its topic's right to teach."""
+    """Reads the records of the input and feedback topics, each with its topic's right to teach.
 
-    def __init__(self, config: Config, replica: Replica) -> None:
+    `separator` gives the model's, which may change.
+    """
+
+    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
-        self._replica = replica
+        self._separator = separator
+        self._decoder = make_decoder(config.messages)
+        self._readers: dict[tuple[TeachingMode, str], MessageReader] = {}
 
-    def parse(self, records: Sequence[Any], partition_key: str) -> list[Message | BadMessage]:
-        """For each record of one partition, its message or the reason why it has none."""
+    def parse(
+        self, records: Sequence[Any], partition_key: str, teaching: TeachingMode | None = None
+    ) -> list[Parsed]:
+        """The messages of one partition's records, in order. Raises RegistryUnavailable.
+
+        A change record gives any number of them, and any other record one.
+        """
         if not records:
             return []
-        teaching = self._teaching(records[0].topic)
-        separator = self._replica.model.settings.separator
-        parse = Parser(self._messages.fields, separator, teaching, self._messages.copy).parse
-        parsed: list[Message | BadMessage] = []
+        teaching = teaching or self._teaching(records[0].topic)
+        read = self._reader(teaching).read
+        parsed: list[Parsed] = []
         for record in records:
             try:
                 if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
                     raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                message = parse(record.value, partition_key, record.offset)
+                parsed += read(record, partition_key)
             except BadMessage as problem:
-                parsed.append(problem)
-                continue
-            if isinstance(message.teaching, Learn | Forget):
-                message.teaching = dated(message.teaching, record.timestamp)
-            if teaching == "feedback" and isinstance(learn := message.teaching, Learn):
-                # Tagged only to measure accuracy: its result is not sent.
-                message.document = Document(learn.id, learn.text, learn.title)
-            parsed.append(message)
+                parsed.append((record, problem))
+        for record, message in parsed:
+            if isinstance(message, Message) and (event := message.teaching) is not None:
+                if isinstance(event, Learn) or (isinstance(event, Forget) and erases_text(event)):
+                    message.teaching = _dated(event, record.timestamp)
+                if teaching == "feedback" and isinstance(event, Learn):
+                    # Tagged only to measure accuracy: its result is not sent.
+                    message.document = Document(event.id, event.text, event.title)
         return parsed
 
     def _teaching(self, topic: str) -> TeachingMode:
@@ -52,8 +63,15 @@ class RecordParser:
             return "feedback"
         return "on" if self._messages.teach and not self._topics.feedback else "off"
 
+    def _reader(self, teaching: TeachingMode) -> MessageReader:
+        key = teaching, self._separator()
+        if key not in self._readers:
+            kind = ChangeReader if self._messages.envelope else MessageReader
+            self._readers[key] = kind(self._messages, self._decoder, *key)
+        return self._readers[key]
 
-def dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
+
+def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
     """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
     if timestamp <= 0 or 0 < event.sent_at < timestamp:
         return event

@@ -45,8 +45,8 @@ class PartitionBatch(NamedTuple):
     end: int
     records: list[Any]
 
-    def split(self, count: int) -> tuple["PartitionBatch", "PartitionBatch"]:
-        """The first `count` records, and the others, of which there must be some."""
-        at = self.records[count].offset
-        first = self._replace(end=at, records=self.records[:count])
-        return first, self._replace(start=at, records=self.records[count:])
+    def split(self, offset: int) -> tuple["PartitionBatch", "PartitionBatch"]:
+        """The records before this offset, and the others, of which there must be some."""
+        count = sum(record.offset < offset for record in self.records)
+        first = self._replace(end=offset, records=self.records[:count])
+        return first, self._replace(start=offset, records=self.records[count:])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from kafka import KafkaConsumer, TopicPartition
 
+from knnstream.pipeline.marks import ROWS_SUFFIX
 from knnstream.state.journal import Mark, Marks
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import KafkaConfig
@@ -73,8 +74,10 @@ class StartOffsets:
         # Only an end that was asked for after the mark was read shows that records are gone.
         if (mark := self._marks_before_view.get(key)) and mark.taught > end:
             _warn("the partition is shorter than the state remembers", partition, end)
-            lowered = Mark(progress.read, progress.read)
-            self._move_marks(lambda marks: {key: lowered} if marks.get(key) == mark else {})
+            lowered = {key: Mark(progress.read, progress.read)}
+            if key + ROWS_SUFFIX in self._marks_before_view:
+                lowered[key + ROWS_SUFFIX] = Mark(0, 0)
+            self._move_marks(lambda marks: lowered if marks.get(key) == mark else {})
         return progress
 
     def _inherit_mark(self, old_key: str, new_key: str, end: int) -> None:

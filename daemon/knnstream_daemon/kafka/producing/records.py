@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from knnstream.messages.codecs.framing import VALUE_SCHEMA_HEADER
 from knnstream.messages.message import BadMessage
 from knnstream.results import Category
+from knnstream_daemon.kafka.row_records import row_of
 
 # Both leave room within the 1 MiB that a topic accepts by default.
 MAX_DEAD_LETTER_BYTES = 1_000_000
@@ -39,8 +41,15 @@ def envelope_size(record: Any) -> int:
 
 
 def reply(topic: str, record: Any, value: bytes | None, result_id: str | None = None) -> Outgoing:
-    """A record with the key and headers of another. The client cannot send a null header."""
-    headers = [(name, content or b"") for name, content in record.headers]
+    """A record with the key and headers of another. The client cannot send a null header.
+
+    A result is JSON, so it leaves out the header that names the schema of the record's value.
+    """
+    headers = [
+        (name, content or b"")
+        for name, content in record.headers
+        if result_id is None or name != VALUE_SCHEMA_HEADER
+    ]
     return Outgoing(topic, value, record.key, headers, record, result_id)
 
 
@@ -54,6 +63,8 @@ def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:
         "offset": record.offset,
         "timestamp": record.timestamp,
     }
+    if (row := row_of(record)) is not None:
+        notes["row"] = row
     # The client refuses a record that has neither a key nor a value.
     letter = reply(topic, record, record.value or b"" if record.key is None else record.value)
     headers = _foreign(letter.headers)

@@ -14,7 +14,7 @@ MAX_UNACKNOWLEDGED_BYTES = 4_000_000
 
 
 def send_all(
-    producer: KafkaProducer, topic: str, records: Iterable[tuple[str, bytes, bytes]]
+    producer: KafkaProducer, topic: str, records: Iterable[tuple[str, bytes, bytes | None]]
 ) -> int:
     """Send (place, key, value) in order and return how many. A failure names its place."""
     waiting: deque[tuple[str, int, Any]] = deque()
@@ -39,11 +39,12 @@ def send_all(
     for place, key, value in records:
         while waiting and (waiting_bytes > MAX_UNACKNOWLEDGED_BYTES or waiting[0][2].is_done):
             wait_for_oldest()
+        size = len(value or key)
         try:
-            waiting.append((place, len(value), producer.send(topic, value, key=key)))
+            waiting.append((place, size, producer.send(topic, value, key=key)))
         except KafkaError as error:
             raise failure(place, error) from None
-        waiting_bytes += len(value)
+        waiting_bytes += size
     while waiting:
         wait_for_oldest()
     return acknowledged

@@ -10,10 +10,9 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
-from knnstream.events import Forget, Learn
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.parser import Parser
+from knnstream.messages.parser import TeachingMode
 from knnstream.results import Source
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags
@@ -98,41 +97,49 @@ class TopicStream:
     def source(self, message: Message) -> Source | None:
         """None for a message of the training files."""
         partition = self._partitions.get(message.partition)
-        return Source(*partition, message.offset) if partition else None
+        return Source(*partition, message.offset, message.row) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
-        from knnstream_daemon.kafka.consuming.parsing import dated
+        from knnstream_daemon.kafka.consuming.parsing import RecordParser
         from knnstream_daemon.kafka.consuming.progress import mark_key
         from knnstream_daemon.kafka.topic_scan import TopicScan
 
-        kafka, section = self._config.kafka, self._config.messages
-        for_input = Parser(
-            section.fields, separator, "off" if self._feedback else "on", section.copy
-        )
-        for_feedback = Parser(section.fields, separator, "feedback")
+        parser = RecordParser(self._config, lambda: separator)
+        for_input: TeachingMode = "off" if self._feedback else "on"
+        rows: dict[str, int] = {}
         with (
-            TopicScan(kafka, self._topics, self._bounds, self._note_offline) as scan,
+            TopicScan(self._config.kafka, self._topics, self._bounds, self._note_offline) as scan,
             progress("Replaying", scan.size) as advance,
         ):
             for records in full_batches(scan, BATCH_SIZE):
                 for record in records:
                     key = mark_key(scan.topic_ids[record.topic], record.partition)
                     self._partitions[key] = record.topic, record.partition
-                    parser = for_input if record.topic == self._input else for_feedback
-                    try:
-                        message = parser.parse(record.value, key, record.offset)
-                    except BadMessage as error:
-                        place = f"{record.topic}:{record.partition}:{record.offset}"
-                        self.bad.add(place, str(error))
-                        continue
-                    if isinstance(message.teaching, Learn | Forget):
-                        message.teaching = dated(message.teaching, record.timestamp)
-                    yield message
+                    teaching = for_input if record.topic == self._input else "feedback"
+                    for _, message in parser.parse([record], key, teaching):
+                        if isinstance(message, BadMessage):
+                            place = f"{record.topic}:{record.partition}:{record.offset}"
+                            self.bad.add(place, str(message))
+                        elif not _repeats_its_row(message, rows):
+                            if teaching == "feedback":  # The schedule says what is tagged.
+                                message.document = None
+                            yield message
                 advance(len(records))
 
     def _note_offline(self, why: str) -> None:
         self.offline.append(why)
         say(f"warning: {why}")
+
+
+def _repeats_its_row(message: Message, rows: dict[str, int]) -> bool:
+    """Whether a table's row is as it was last seen. Scoring it again would flatter the model."""
+    if not message.row_id:
+        if message.teaching:
+            rows.pop(message.teaching.id, None)
+        return False
+    content = hash((message.document, getattr(message.teaching, "labels", ())))
+    is_repeat, rows[message.row_id] = rows.get(message.row_id) == content, content
+    return is_repeat
 
 
 Stream = FileStream | TopicStream

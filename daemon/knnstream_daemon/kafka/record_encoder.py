@@ -1,0 +1,140 @@
+"""Writes a message as a record, which the same config reads back as that message."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from knnstream.errors import InputError
+from knnstream.events import Document, Forget, Relabel
+from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.messages.changes import canal, debezium
+from knnstream.messages.changes.change import UNAVAILABLE, Change
+from knnstream.messages.codecs.framing import frame
+from knnstream.messages.codecs.loading import make_codec
+from knnstream.messages.codecs.schemas import BadSchema, Codec
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.paths import steps
+from knnstream.messages.writer import with_message
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.formats import make_decoder
+from knnstream_daemon.kafka.schema_registry import SchemaRegistry
+
+
+class _Draft(NamedTuple):
+    """A record that is yet to be produced, with what the parser reads of a consumed one."""
+
+    key: bytes
+    value: bytes | None
+    topic: str = ""
+    partition: int = 0
+    offset: int = 0
+    timestamp: int = 0
+    headers: tuple[()] = ()
+
+
+class RecordEncoder:
+    """Writes the configured format and envelope, and plain JSON for the feedback topic.
+
+    With a registry it uses the last schema of the topic's subject, and registers none.
+    """
+
+    def __init__(self, config: Config, topic: str) -> None:
+        self._config = messages = config.messages
+        is_feedback = topic == config.kafka.topics.feedback
+        self._format = "json" if is_feedback else messages.format
+        self._envelope = None if is_feedback else messages.envelope
+        self._schema_id: int | None = None
+        self._codec = self._find_codec(topic) if self._format in ("avro", "protobuf") else None
+        separator = config.model_settings().separator
+        self._parser = RecordParser(config, lambda: separator)
+
+    def encode(self, message: Message, others: dict[str, Any]) -> tuple[bytes, bytes | None]:
+        """The key and the value, which also has the `others` fields. Raises InputError."""
+        subject = message.document or message.teaching
+        assert subject
+        key, value = self._key(subject.id), self._value(message, others)
+        if len(value or b"") > MAX_MESSAGE_BYTES:
+            raise InputError(f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
+        if self._codec or self._envelope or self._format == "text":
+            self._check(message, _Draft(key, value))
+        return key, value
+
+    def _find_codec(self, topic: str) -> Codec | None:
+        config, subject = self._config, f"{topic}-value"
+        if config.schema_file:
+            return make_decoder(config).own_codec
+        try:
+            self._schema_id, schema = SchemaRegistry(config.registry, config.format).latest(subject)
+            if schema.format != config.format:
+                raise BadSchema(f"its schema is for {schema.format}, not {config.format}")
+            return make_codec(schema, config.message_type, steps(config.fields.id))
+        except BadSchema as error:
+            raise InputError(f"cannot write by the schema of subject {subject}: {error}") from None
+
+    def _key(self, id: str) -> bytes:
+        if self._config.key_format == "auto":
+            return id.encode()
+        try:
+            return int(id).to_bytes(8, signed=True)
+        except (ValueError, OverflowError):
+            raise InputError("the id is not a number, and messages.key_format is integer") from None
+
+    def _value(self, message: Message, others: dict[str, Any]) -> bytes | None:
+        document, event = message.document, message.teaching
+        is_bare = self._format != "json" and not self._envelope
+        if isinstance(event, Forget) and is_bare and self._config.id_from_key:
+            return None
+        if self._format == "text":
+            if document is None or event is not None:
+                raise InputError(
+                    "plain text cannot teach: pass --no-labels, or --topic with a feedback topic"
+                )
+            return "\n".join(filter(None, (document.title, document.text))).encode()
+        if self._envelope:
+            record = self._change(message, others)
+        else:
+            record = with_message(others, message, self._config.fields)
+        if self._codec is None:
+            return msgspec.json.encode(record)
+        data = self._codec.encode(record, framed=self._schema_id is not None)
+        return data if self._schema_id is None else frame(self._schema_id, data)
+
+    def _change(self, message: Message, others: dict[str, Any]) -> dict[str, Any]:
+        """A text is an insert, a forget a delete, and a label by id an update without its text."""
+        event, fields = message.teaching, self._config.fields
+        if isinstance(event, Forget):
+            row = with_message(others, Message(Document(event.id, "")), fields)
+            change = Change("delete", row)
+        elif isinstance(event, Relabel):
+            row = with_message(others, Message(Document(event.id, UNAVAILABLE), event), fields)
+            change = Change("update", row)
+        else:
+            change = Change("insert", with_message(others, message, fields))
+        change.key_columns = (fields.id,)
+        write = canal.write_change if self._envelope == "canal" else debezium.write_change
+        return write(change, self._config.table)
+
+    def _check(self, message: Message, draft: _Draft) -> None:
+        """A schema that has no field for the label, say, would drop it without a word."""
+        ((_, read),) = self._parser.parse([draft], "", "on")
+        if isinstance(read, BadMessage):
+            raise InputError(f"written as {self._format}, it would be refused: {read}")
+        sent, received = _contents(message), _contents(read)
+        if self._format == "text":  # Its id is at most in the key.
+            received["id"] = sent["id"]
+        if lost := [name for name in sent if sent[name] != received[name]]:
+            raise InputError(
+                f"the schema would not keep its {' or '.join(lost)}: check messages.fields"
+            )
+
+
+def _contents(message: Message) -> dict[str, Any]:
+    document, event = message.document, message.teaching
+    subject = document or event
+    return {
+        "id": subject and subject.id,
+        "text": document and "\n".join(filter(None, (document.title, document.text))),
+        "labels": getattr(event, "labels", ()),
+        "forget": isinstance(event, Forget),
+    }

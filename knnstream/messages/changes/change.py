@@ -1,0 +1,45 @@
+"""What happened to one row, whichever program reported it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from knnstream.messages.codecs.lookalikes import shape_advice, with_advice
+from knnstream.messages.message import BadMessage
+
+Envelope = Literal["debezium", "canal"]
+Row = dict[str, Any]
+
+# What Debezium writes for a large value that an update left alone, and the log therefore omits.
+UNAVAILABLE = "__debezium_unavailable_value"
+
+
+class Change(Struct, gc=False):
+    """`row` is the row as it is now, or as much as is known of one that was deleted.
+
+    `before` is the whole row before an update, or None if the database does not tell.
+    `key_columns` names the primary key. Where it is None, the record's key holds that.
+    """
+
+    kind: Literal["insert", "update", "delete", "tombstone"]
+    row: Row
+    before: Row | None = None
+    key_columns: tuple[str, ...] | None = None
+
+
+def not_a_change(record: Row, envelope: Envelope, detail: str) -> BadMessage:
+    problem = BadMessage("not_change", f"not a {envelope.title()} change event: {detail}")
+    return with_advice(problem, shape_advice(record, envelope))
+
+
+def table_truncated() -> BadMessage:
+    return BadMessage(
+        "table_truncated",
+        "a truncate names no rows, so the examples stay: forget them by id if they should go too",
+    )
+
+
+def is_of_table(wanted: str | None, *names: Any) -> bool:
+    """Whether `wanted` is the table's name, alone or after those of its schema and database."""
+    full_name = "".join(f".{name}" for name in names if name)
+    return wanted is None or full_name.lower().endswith(f".{wanted.lower()}")

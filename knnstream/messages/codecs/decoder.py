@@ -1,0 +1,133 @@
+"""Decodes the values and keys of a stream's records, whatever their format."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from knnstream.messages.codecs.framing import unframe
+from knnstream.messages.codecs.loading import check_installed, make_codec
+from knnstream.messages.codecs.lookalikes import format_advice, unwrap, with_advice
+from knnstream.messages.codecs.schemas import (
+    BadSchema,
+    Codec,
+    Format,
+    Registry,
+    Schema,
+    SchemaId,
+)
+from knnstream.messages.decoding import decode_record, decode_utf8
+from knnstream.messages.message import BadMessage, Reason
+
+# A schema that was not found may be restored. Until then its records cost no request each.
+ASK_AGAIN_SECONDS = 10
+MAX_CACHED_SCHEMAS = 1000
+
+_CONTROL = re.compile(rb"[\x00-\x08]")
+_JSON_KEY = re.compile(rb'\{\s*"|".*"\Z', re.DOTALL)
+
+
+class Decoder:
+    """Avro and Protobuf need a `registry`, or the one `schema` that all records are written with.
+
+    The methods raise BadMessage, and TryLater when the registry does not answer.
+
+    >>> Decoder("text").value("退款什么时候到账".encode())
+    {'text': '退款什么时候到账'}
+    """
+
+    def __init__(
+        self,
+        format: Format,
+        registry: Registry | None = None,
+        schema: Schema | None = None,
+        message_type: str | None = None,
+        id_path: Sequence[str] = ("id",),
+    ) -> None:
+        check_installed(format)
+        self.format = format
+        self._registry = registry
+        self._id_path = id_path
+        self.own_codec = make_codec(schema, message_type, id_path) if schema else None
+        self._codecs: dict[SchemaId, tuple[Format, Codec | None]] = {}
+        self._unusable: dict[SchemaId, tuple[float, str]] = {}  # until when, and why
+
+    def value(self, data: bytes, header: bytes | None = None) -> dict[str, Any]:
+        """`header` is the one that may name the value's schema."""
+        try:
+            record = self._decode(data, header)
+        except BadMessage as problem:
+            raise with_advice(problem, format_advice(data, self.format)) from None
+        if not isinstance(record, dict):
+            raise BadMessage("not_object", "the schema is that of a single value, not of a record")
+        return record
+
+    def key(self, data: bytes, header: bytes | None = None) -> Any:
+        """A string, or the fields of a key that is a struct. It need not be in `format`."""
+        if self._registry and (framed := unframe(data, header)):
+            if codec := self._codec(framed[0])[1]:
+                return codec.decode(framed[1], framed=True)
+            data = framed[1]
+        if _CONTROL.search(data):
+            raise BadMessage(
+                "bad_field",
+                "it is binary: set messages.registry.url, or messages.key_format to integer",
+            )
+        text = decode_utf8(data)
+        return unwrap(decode_record(f'{{"":{text}}}')[""]) if _JSON_KEY.match(data) else text
+
+    def _decode(self, data: bytes, header: bytes | None) -> Any:
+        if self.format == "text":
+            if data.startswith(b"\0"):
+                raise BadMessage("not_utf8", "the record is not text")
+            return {"text": decode_utf8(data).removeprefix("\ufeff")}
+        framed = unframe(data, header)
+        if self.format == "json":  # A JSON Schema only validates, so it need not be fetched.
+            is_framed = framed and framed[1].startswith(b"{")
+            return decode_record(decode_utf8(framed[1] if framed and is_framed else data))
+        if self.own_codec:
+            return _decode_either_way(self.own_codec, data, framed and framed[1])
+        if not framed:
+            raise BadMessage(
+                self._reason,
+                "the record does not begin with a schema's id "
+                "(for records that were written with no registry, set messages.schema_file)",
+            )
+        format, codec = self._codec(framed[0])
+        if format != self.format or not codec:
+            advice = f": set messages.format to {format}" if codec else ""
+            raise BadMessage(self._reason, f"schema {framed[0]} is for {format.title()}{advice}")
+        return codec.decode(framed[1], framed=True)
+
+    @property
+    def _reason(self) -> Reason:
+        return "not_avro" if self.format == "avro" else "not_protobuf"
+
+    def _codec(self, id: SchemaId) -> tuple[Format, Codec | None]:
+        """The format of a registry's schema, and its codec unless that is JSON."""
+        if found := self._codecs.get(id):
+            return found
+        if len(self._codecs) + len(self._unusable) >= MAX_CACHED_SCHEMAS:
+            self._codecs, self._unusable = {}, {}
+        until, why = self._unusable.get(id, (0.0, ""))
+        if time.monotonic() >= until:
+            assert self._registry
+            try:
+                schema = self._registry.schema(id)
+                codec = None if schema.format == "json" else make_codec(schema, None, self._id_path)
+            except BadSchema as error:
+                why = f"schema {id}: {error}"
+                self._unusable[id] = time.monotonic() + ASK_AGAIN_SECONDS, why
+            else:
+                return self._codecs.setdefault(id, (schema.format, codec))
+        raise BadMessage("unknown_schema", why)
+
+
+def _decode_either_way(codec: Codec, data: bytes, after_id: bytes | None) -> Any:
+    """A schema file also serves for a registry's records. Plain Avro can begin as those do."""
+    try:
+        return codec.decode(data, framed=False)
+    except BadMessage:
+        if after_id is None:
+            raise
+    return codec.decode(after_id, framed=True)
