@@ -9,13 +9,16 @@ ENV PATH=/opt/knnstream/bin:$PATH \
 FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
-    && /opt/knnstream/bin/pip install --no-cache-dir /source \
+    && /opt/knnstream/bin/pip install --no-cache-dir "/source[meaning]" \
     && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()"
 
 FROM base
-RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream
+RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream \
+    && install -d -o 10001 -g 10001 /var/cache/knnstream
 COPY --from=build /opt/knnstream /opt/knnstream
-ENV KNNSTREAM_METRICS__HOST=0.0.0.0
+# A model.encoder from the hub is downloaded to HF_HOME: mount a volume there if the root is read-only.
+ENV KNNSTREAM_METRICS__HOST=0.0.0.0 \
+    HF_HOME=/var/cache/knnstream
 USER 10001:10001
 EXPOSE 9464
 HEALTHCHECK --interval=15s --timeout=5s --start-period=2m \

@@ -49,7 +49,7 @@ services:
     environment:
       KNNSTREAM_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
       KNNSTREAM_STATE__URL: redis://redis:6379/0
-    volumes: ["../config.yaml:/etc/knnstream/config.yaml:ro"]
+    volumes: ["../config.yaml:/etc/knnstream/config.yaml:ro", "encoders:/var/cache/knnstream"]
     depends_on:
       kafka: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -82,6 +82,7 @@ services:
     restart: unless-stopped
 
 volumes:
+  encoders:
   kafka:
   redis:
   prometheus:

@@ -39,10 +39,13 @@ spec:
                 - {name: config, mountPath: /etc/knnstream, readOnly: true}
                 - {name: secrets, mountPath: /run/secrets/knnstream, readOnly: true}
                 - {name: tmp, mountPath: /tmp}
+                - {name: encoders, mountPath: /var/cache/knnstream}
           volumes:
             - name: config
               configMap: {name: knnstream}
             - name: secrets
               secret: {secretName: knnstream}
             - name: tmp
+              emptyDir: {}
+            - name: encoders # where a model.encoder is downloaded to
               emptyDir: {}

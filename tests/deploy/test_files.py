@@ -102,6 +102,13 @@ def test_the_manifests_lead_prometheus_to_the_daemon(manifests):
         assert Path(secret).parent == mounts["secrets"]
 
 
+def test_a_downloaded_encoder_has_a_place_on_a_read_only_root():
+    [cache] = re.findall(r"HF_HOME=(\S+)", (DEPLOY / "Dockerfile").read_text(encoding="utf-8"))
+    assert f"encoders:{cache}" in read_yaml("compose.yaml")["services"]["knnstream"]["volumes"]
+    [container] = read_yaml("kubernetes/deployment.yaml")["spec"]["template"]["spec"]["containers"]
+    assert {"name": "encoders", "mountPath": cache} in container["volumeMounts"]
+
+
 def test_the_job_that_configures_sees_what_the_daemons_see(manifests):
     specs = {each["kind"]: each.get("spec") for each in yaml.safe_load_all(manifests.read_text())}
     daemon = specs["Deployment"]["template"]["spec"]
