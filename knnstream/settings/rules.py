@@ -32,32 +32,28 @@ class RuleMatcher:
         # Imported here, so that nothing is loaded where there are no rules.
         from knnstream.text import matching
 
-        self._fold = matching.fold
-        words, patterns = {}, {}
+        self._fold, self._patterns = matching.fold, matching.PatternFinder()
         try:
             for number, rule in enumerate(rules):
                 place = f"model.rules[{number}]"
-                if rule.words:
-                    words[number] = matching.words_expression(rule.words)
+                if not all(self._fold(word).strip() for word in rule.words):
+                    raise InputError("a word is empty")
                 if rule.pattern:
-                    patterns[number] = matching.pattern_expression(rule.pattern)
+                    self._patterns.add(number, rule.pattern)
             place = "model.rules"
-            # Kept apart, since a costly pattern would slow down the search for every word too.
-            self._searches = [
-                (list(expressions), matching.Matcher(list(expressions.values())))
-                for expressions in (words, patterns)
-                if expressions
-            ]
+            self._patterns.compile()
         except InputError as error:
             raise SettingsError(f"{place}: {error}") from None
+        self._words = matching.WordFinder(
+            (number, word) for number, rule in enumerate(rules) for word in rule.words
+        )
 
     def firing(self, title: str, text: str) -> list[int]:
         """The positions of the rules that fire on the title or on the text, in ascending order."""
         found: set[int] = set()
         for part in (title, text) if title and text else (title or text,):
-            folded = self._fold(part).strip().encode()
-            for numbers, matcher in self._searches:
-                found.update(numbers[position] for position in matcher.find(folded))
+            folded = self._fold(part)
+            found |= self._words.find(folded) | self._patterns.find(folded)
         return sorted(found)
 
 

@@ -1,11 +1,14 @@
 """What a rule's words and patterns match, and which rules are refused."""
 
+import random
+
 import pytest
 
 from knnstream.errors import SettingsError
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
+from knnstream.text.matching import WordFinder
 
 
 def fires(rule, text, title=""):
@@ -60,6 +63,15 @@ def test_the_title_and_all_of_a_long_text_are_searched():
     assert fires({"pattern": "^急$"}, "正文", title="急")
     assert fires({"pattern": "^正文"}, "正文", title="急")
     assert fires({"words": "12315"}, "é" * MAX_MESSAGE_BYTES + "12315")
+
+
+def test_words_that_overlap_are_all_found():
+    chance = random.Random(0)
+    for _ in range(200):
+        words = ["".join(chance.choices("退货款", k=chance.randint(1, 4))) for _ in range(6)]
+        text = "".join(chance.choices("退货款的", k=12))
+        expected = {number for number, word in enumerate(words) if word in text}
+        assert WordFinder(enumerate(words)).find(text) == expected
 
 
 def test_a_pattern_that_backtracking_would_never_finish():
