@@ -189,7 +189,7 @@ class Classifier:
     def suspects(self, limit: int | None = None) -> list[Suspect]:
         """The examples whose labels look wrong, the likeliest first."""
         with self._lock:
-            return finish(surveying(self.model)).suspects[:limit]
+            return finish(surveying(self.model)).open_suspects(self.model, limit)
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category's members except `leave_out`."""

@@ -88,16 +88,6 @@ class RisingTopic(Struct):
     messages: list[TopicMessage]
 
 
-class Conflict(Struct):
-    """An example whose labels a later example, of the same text or nearly so, overrules."""
-
-    id: str
-    text: str
-    labels: tuple[str, ...]
-    later_id: str
-    later_labels: tuple[str, ...]
-
-
 class Placement(Struct):
     """Where a novel text belongs. `born` is set when this very text made a category."""
 

@@ -1,29 +1,13 @@
-"""Find the examples that a later label of the same text overrules."""
+"""Find the example whose label decides a text that was taught more than once."""
 
-from collections.abc import Iterator, Mapping
-
-import numpy as np
-
+from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.scorer import Scorer
-from knnstream.engine.scores.pinning import VARIANT_SIMILARITY
 from knnstream.events import Document, Learn
 
 
-def overruled(scorer: Scorer, examples: Mapping[str, Learn]) -> Iterator[tuple[str, str]]:
-    """Pairs of ids: an older example, and a later one that decides its words or close ones."""
-    slots, records = scorer.slots, scorer.arrays.state.index.examples
-    for slot in np.argsort(-records["taught_at"][: len(slots.ids)]).tolist():
-        if not (id := slots.ids[slot]):
-            continue
-        older = [slot]
-        if records[slot]["corrects"]:
-            example = examples[id]
-            for other, similarity in scorer.neighbors(Document(id, example.text, example.title)):
-                place = slots.slot_of[other]
-                is_older = records[place]["taught_at"] < records[slot]["taught_at"]
-                if is_older and similarity >= VARIANT_SIMILARITY:
-                    older.append(place)
-                    yield other, id
-        for place in older:
-            for copy in slots.older_copies.get(int(records[place]["signature"]), ()):
-                yield copy, id
+def latest_copy(scorer: Scorer, example: Learn) -> str:
+    """The id of the latest example with the very same words. Empty if there are no words."""
+    text = scorer.slots.shortened.get(example.id, example.text)
+    verdicts = scorer.judge([Document(example.id, text, example.title)], multi_label=False)
+    slot = int(verdicts.summaries[0]["copy"])
+    return "" if slot == NO_SLOT else scorer.slots.ids[slot]

@@ -1,21 +1,22 @@
 """The engine's door. It takes ids, texts and labels; slots, arrays and kernels stay behind it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from knnstream.engine.assessing import Assessment, assess
-from knnstream.engine.conflicts import overruled
+from knnstream.engine.conflicts import latest_copy
 from knnstream.engine.explain import explain
 from knnstream.engine.held_out import HeldOut, held_out
 from knnstream.engine.learner import NOW, Learner
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
+from knnstream.engine.scores.pinning import VARIANT_SIMILARITY
 from knnstream.engine.tagging import Tagged, tag
 from knnstream.engine.traffic import SIZE, Sketch, TrafficSample
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
 
-__all__ = ["Engine", "HeldOut", "Tagged"]
+__all__ = ["VARIANT_SIMILARITY", "Engine", "HeldOut", "Tagged"]
 
 
 class Engine:
@@ -67,9 +68,8 @@ class Engine:
         examples = map(self._examples.get, ids)
         return [held_out(self._scorer, each) if each else None for each in examples]
 
-    def overruled(self) -> Iterator[tuple[str, str]]:
-        """Pairs of ids: an older example, and a later one that decides its words or close ones."""
-        return overruled(self._scorer, self._examples)
+    def latest_copy(self, id: str) -> str:
+        return latest_copy(self._scorer, self._examples[id])
 
     def learn(self, example: Learn) -> None:
         """Learn an example, in place of any other with its id."""

@@ -14,7 +14,7 @@ from knnstream.model.discovery.observing import observation
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.rules import Rules
 from knnstream.model.saved import SavedModel, has_usable_engine
-from knnstream.results import Category, Conflict, Counts, Placement, Result
+from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 
 
@@ -71,15 +71,6 @@ class Model(Contents):
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
         return self._engine is not None and self._engine.is_fair(id)
-
-    def conflicts(self) -> list[Conflict]:
-        """The examples that a later label of the same text, or of a close variant, overrules."""
-        found: dict[str, Conflict] = {}
-        for old, new in self.engine.overruled():
-            older, newer = self.examples[old], self.examples[new]
-            if set(older.labels) != set(newer.labels):
-                found.setdefault(old, Conflict(old, older.text, older.labels, new, newer.labels))
-        return [found[id] for id in self.examples if id in found]
 
     @property
     def forget_times(self) -> Mapping[str, int]:

@@ -155,7 +155,8 @@ class ReviewQueue:
         return is_relabelled or now.text != taught.text
 
     def _person(self, who: str) -> _Person:
-        person = self._people[who] = self._people.pop(who, None) or _Person()
+        person = self._people.setdefault(who, _Person())
+        self._people.move_to_end(who)
         person.seen_at = self._clock()
         if len(self._people) > _PEOPLE:
             self._people.popitem(last=False)

@@ -15,7 +15,6 @@ from knnstream.review.steps import Steps, finish
 from knnstream.text.normalizing import normalize
 
 MAX_QUERY_CHARS = 200
-NEIGHBORS = 5
 _STEP = 2000  # Examples.
 _TERM = re.compile(r'["“”]([^"“”]+)["“”]|(\S+)')
 
@@ -63,14 +62,19 @@ def searching(
     return Page([Example.of(each) for each in page if each], len(found))
 
 
-def show(model: Model, id: str) -> ExampleDetail:
-    """One example, with those that are most like it."""
-    if (example := model.examples.get(id)) is None:
+def stored_example(model: Model, id: str) -> Learn:
+    if id not in model.examples:
         raise InputError(f"there is no example with the id {id!r}")
+    return model.examples[id]
+
+
+def show(model: Model, id: str, limit: int = 5) -> ExampleDetail:
+    """One example, with the `limit` that are most like it."""
+    example = stored_example(model, id)
     nearest = model.engine.neighbors(Document(id, example.text, example.title))
     neighbors = [SimilarExample.near(model.examples[each], near) for each, near in nearest]
     others = [each for each in neighbors if each.id != id]
-    return ExampleDetail(id, example.text, example.title, example.labels, others[:NEIGHBORS])
+    return ExampleDetail(id, example.text, example.title, example.labels, others[:limit])
 
 
 def _labels_within(model: Model, label: str) -> set[str]:

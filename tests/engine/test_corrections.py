@@ -46,7 +46,7 @@ def test_a_correction_beats_older_near_copies(classifier):
     classifier.learn_many([f"{TEXT} item{chr(97 + n)}" for n in range(20)], ["refund"] * 20)
     classifier.learn_one(TEXT, "login", "fix")
     assert classifier.tag_one(f"{TEXT} the").label == "login"
-    assert len(classifier.model.conflicts()) > 0
+    assert "overruled" in [each.reason for each in classifier.suspects()]
 
 
 def test_forgetting_corrections_undoes_them_in_turn(classifier):
@@ -93,9 +93,10 @@ def test_a_text_with_several_labels_gets_its_first_in_single_label_mode(classifi
 
 def test_overruled_examples_are_listed(classifier):
     ids = store_copies(classifier, 3)
-    assert classifier.model.conflicts() == []
+    assert classifier.suspects() == []
     classifier.relabel(ids[1], "login")
-    listed = [(each.id, each.labels, each.later_id) for each in classifier.model.conflicts()]
+    older = [each for each in classifier.suspects() if each.reason == "overruled"]
+    listed = sorted((each.id, each.labels, each.evidence[0].id) for each in older)
     assert listed == [(id, ("refund",), "copy-1") for id in ("copy-0", "copy-2")]
 
 

@@ -16,6 +16,7 @@ from knnstream_daemon.cli.commands import categories, dead_letters, examples, st
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
+from knnstream_daemon.cli.commands.review import review
 from knnstream_daemon.cli.commands.run import run
 from knnstream_daemon.cli.commands.send import send
 from knnstream_daemon.cli.commands.tag import tag
@@ -42,9 +43,9 @@ def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
     app.add_typer(_add_commands(typer.Typer(no_args_is_help=True, help=help), *commands), name=name)
 
 
-_add_commands(app, run, demo, learn, tag, send, replay)
+_add_commands(app, run, demo, learn, tag, review, send, replay)
 _add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
-_add_group("examples", "Look at the stored examples.", examples.conflicts)
+_add_group("examples", "Search the examples, and find wrong labels.", *examples.COMMANDS)
 _add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)
 _add_group("state", "Inspect, configure, back up, restore and prune a state.", *state.COMMANDS)
 

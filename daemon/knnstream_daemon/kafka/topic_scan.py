@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import dropwhile, takewhile
 from typing import Any
@@ -26,9 +27,26 @@ from knnstream_daemon.kafka.topics import (
     partition_name,
 )
 
-# An offset of each partition of the first topic, a time, or no bound.
-Bound = int | datetime | None
 Offsets = dict[TopicPartition, int]
+
+
+@dataclass(frozen=True)
+class Latest:
+    """Where the last `count` offsets start, shared as evenly as can be between the partitions."""
+
+    count: int
+
+    def starts(self, oldest: Offsets, newest: Offsets) -> Offsets:
+        sizes = {each: newest[each] - oldest[each] for each in oldest.keys() & newest.keys()}
+        starts, left = {}, self.count
+        for done, partition in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            share = min(sizes[partition], left // (len(sizes) - done))
+            starts[partition], left = newest[partition] - share, left - share
+        return starts
+
+
+# An offset of each partition of the first topic, a time, the latest records, or no bound.
+Bound = int | datetime | Latest | None
 
 _BUFFERED_RECORDS = 2000
 
@@ -116,6 +134,8 @@ class TopicScan(ExitStack):
         wanted = dict(unbounded)
         if isinstance(bound, int):
             wanted |= {p: bound for p in newest if p.topic == self._topics[0]}
+        elif isinstance(bound, Latest):
+            wanted = bound.starts(unbounded, newest)
         elif bound:
             wanted = self._list(metadata, max(round(bound.timestamp() * 1000), 0))
         return {

@@ -1,30 +1,114 @@
-"""`knnstream examples`: look at the stored examples."""
+"""`knnstream examples`: find stored examples, and those whose labels look wrong."""
 
 from typing import Annotated
 
 import typer
 
+from knnstream.review.items import Example, SimilarExample
+from knnstream.review.steps import finish
 from knnstream_daemon.cli.options import JsonOption
-from knnstream_daemon.cli.terminal import counted, print_json, printable, say, shortened
+from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config
 
+Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
+Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
 
-def conflicts(
+
+def search(
     *,
-    limit: Annotated[int | None, typer.Option(min=1, help="Show only this many.")] = None,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[WORD...]", help="Words that the text must hold, or an id."),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="CATEGORY", help="Only this category and all below it.")
+    ] = None,
+    limit: Limit = 50,
+    offset: Annotated[int, typer.Option(min=0, help="Pass over this many first.")] = 0,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
-    """List the examples that a later label of the same text, or nearly the same, overrules."""
+    """List examples by their words, category or id, the latest first."""
+    from knnstream.review.search import search
     from knnstream_daemon.operations.opening import read_state
 
-    found = read_state(config.state).model.conflicts()
+    page = search(read_state(config.state).model, " ".join(words or ()), label, offset, limit)
     if as_json:
-        print_json(found[:limit])
+        print_json(page.examples)
         return
-    for each in found[:limit]:
-        old, new = ", ".join(each.labels), ", ".join(each.later_labels)
-        print(
-            printable(f"{each.id}  {old}, but {each.later_id} says {new}  {shortened(each.text)}")
-        )
-    say(counted(len(found), "conflict"))
+    for example in page.examples:
+        print(_line(example))
+    shown = offset + len(page.examples)
+    rest = f"; --offset {shown} shows the next" if shown < page.total else ""
+    say(f"{counted(page.total, 'example')} found{rest}")
+
+
+def show(
+    *,
+    ids: Ids,
+    limit: Annotated[int, typer.Option(min=0, help="How many of the nearest to show.")] = 5,
+    config: Config,
+    as_json: JsonOption = False,
+) -> None:
+    """Show examples in full, each with those that are most like it."""
+    from knnstream.review.search import show
+    from knnstream_daemon.operations.opening import read_state
+
+    model = read_state(config.state).model
+    found = [show(model, id, limit) for id in ids]
+    if as_json:
+        print_json(found)
+        return
+    for each in found:
+        print(printable(f"{each.id}  {', '.join(each.labels)}"))
+        for line in f"{each.title}\n{each.text}".strip().splitlines():
+            print(printable(f"  {line}"))
+        if each.neighbors:
+            print("  nearest:", *map(_near_line, each.neighbors), sep="\n")
+
+
+def suspects(
+    *,
+    limit: Annotated[int | None, typer.Option(min=1, help="Show at most this many.")] = None,
+    config: Config,
+    as_json: JsonOption = False,
+) -> None:
+    """List the examples whose labels look wrong, the likeliest first."""
+    from knnstream.review.survey import surveying
+    from knnstream_daemon.operations.opening import read_state
+
+    model = read_state(config.state).model
+    with progress("Checking", len(model.examples), absolute=True) as show:
+        survey = finish(surveying(model), lambda done, _total: show(done))
+    found = survey.open_suspects(model, limit)
+    if as_json:
+        print_json(found)
+        return
+    for each in found:
+        why = "overruled by" if each.reason == "overruled" else "reads like"
+        print(_line(each), printable(f"  {why} {', '.join(each.suggested)}"), sep="\n")
+        for other in each.evidence[:1]:
+            print(_near_line(other))
+    say(f"{counted(len(survey.doubts), 'suspect')} among {counted(len(model.examples), 'example')}")
+
+
+def keep(*, ids: Ids, config: Config) -> None:
+    """Say that the labels of suspects are right, so that they are no longer listed."""
+    from knnstream.review.survey import keep
+    from knnstream_daemon.operations.opening import open_state
+
+    with open_state(config.state, write=True) as (_, replica):
+        keep(replica, *ids)
+    print(f"kept {counted(len(ids), 'example')}")
+
+
+COMMANDS = search, show, suspects, keep
+
+
+def _line(example: Example) -> str:
+    text = shortened(" ".join(f"{example.title} {example.text}".split()))
+    return printable(f"{example.id}  {', '.join(example.labels)}  {text}")
+
+
+def _near_line(example: SimilarExample) -> str:
+    return f"    {example.similarity:.2f}  {_line(example)}"

@@ -1,0 +1,79 @@
+"""`knnstream review`: the messages that are most worth labelling."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from knnstream.errors import StateMissing
+from knnstream.events import Document
+from knnstream.review.items import ReviewItem
+from knnstream.review.steps import finish
+from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.models import empty_model, read_model
+from knnstream_daemon.cli.terminal import counted, progress, say
+from knnstream_daemon.config.schema import Config
+
+
+def review(
+    *,
+    files: OptionalFiles = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many messages to choose.")] = 100,
+    recent: Annotated[
+        int, typer.Option(min=1, help="Without FILE: how many of the latest records to read.")
+    ] = 20_000,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write a table with a label column."),
+    ] = None,
+    config: Config,
+    flags: FileFlags,
+) -> None:
+    """Choose the messages that are most worth labelling, from files or the input topic.
+
+    They go to standard output as JSON Lines, best first. The state is not changed.
+    """
+    from knnstream.messages.files.writing import write_rows
+    from knnstream.review.batch import MAX_COMPARED, reviewing
+    from knnstream.review.pool import sample_of
+
+    try:
+        model = read_model(config)
+    except StateMissing:
+        say("There is no such state yet, so these are the messages to start one with.")
+        model = empty_model(config)
+    separator, bad = model.settings.separator, BadRows(list_all=False)
+    documents: Iterable[Document]
+    if files:
+        source = FileInput(files, flags, config, bad, ignore_labels=True)
+        messages = messages_of(source.batches(separator, "Reading", wait=True))
+        documents = (message.document for message in messages if message.document)
+    else:
+        from knnstream_daemon.kafka.recent_messages import read_recent
+
+        documents = read_recent(config, separator, recent, lambda why: say(f"warning: {why}"))
+    documents = sample_of(documents, max(MAX_COMPARED, limit))
+    with progress("Ranking", len(documents), absolute=True) as show:
+        items = finish(reviewing(model, documents, limit), lambda done, _total: show(done))
+    if output:
+        write_rows(output, map(_row, items))
+    else:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(items))
+    if len(items) < limit:
+        say(
+            f"Of {counted(len(documents), 'message')}, {len(items):,} can be labelled. "
+            "Any others are repeats, blank, or taught already."
+        )
+    bad.finish("", skip=flags.skip_bad_rows)
+
+
+def _row(item: ReviewItem) -> dict[str, object]:
+    """`learn` reads this back, and leaves out the rows whose label is still empty."""
+    guess = item.candidates[0].label if item.candidates else ""
+    title = {"title": item.title} if item.title else {}
+    rest = {"text": item.text, "label": "", "suggestion": guess, "random": item.random}
+    return {"id": item.id} | title | rest
