@@ -73,7 +73,7 @@ def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
     return picked
 
 
-def encode_result(result: Result, copied: Mapping[str, Any] | None = None) -> bytes:
+def encode_result(result: Result | msgspec.Raw, copied: Mapping[str, Any] | None = None) -> bytes:
     """Return the result's JSON, followed by the fields copied from its message."""
     if not copied:
         return _encode(result)

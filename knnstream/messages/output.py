@@ -11,7 +11,9 @@ from knnstream.results import Result
 _encode = msgspec.json.Encoder().encode
 
 
-def encode_output(result: Result, message: Message, result_field: str | None) -> bytes:
+def encode_output(
+    result: Result | msgspec.Raw, message: Message, result_field: str | None
+) -> bytes:
     """Return the JSON to write. With a `result_field`, it is the message plus that field.
 
     Raises BadMessage if the message has a value there, which the result would hide.

@@ -1,6 +1,6 @@
 """Messages from files, with a progress bar and an account of the rows that could not be used."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,7 +94,7 @@ class FileInput:
         categories: Collection[str] = (),
         *,
         wait: bool = False,
-    ) -> Iterator[WholeBatch]:
+    ) -> Generator[WholeBatch]:
         """As `batches`, but the rows without a message stay in their places."""
         reader, files = self._reader, self.files
         known_empty, known_notes = len(files.empty), len(files.notes)

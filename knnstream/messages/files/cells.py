@@ -7,10 +7,10 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.decoding import decode_record
-from knnstream.messages.files.annotations.columns import split_doccano_labels
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import Row
+from knnstream.messages.files.tool_columns import split_doccano_labels
 from knnstream.messages.files.values import MAX_EXACT_NUMBER
 from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
 from knnstream.messages.numerals import lost_digits, respell

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from knnstream.errors import InputError
-from knnstream.messages.files.annotations.columns import answer_columns, is_doccano, is_label_studio
 from knnstream.messages.files.rows import FileOptions, KeyPath
+from knnstream.messages.files.tool_columns import answer_columns, is_doccano, is_label_studio
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
 _MAX_LISTED_NAMES = 20

@@ -11,7 +11,7 @@ from knnstream.messages.files.header import find_header, given_header, trimmed
 from knnstream.messages.files.lines import Lines
 from knnstream.messages.files.mapping import FieldMapping, list_names, unique_names
 from knnstream.messages.files.quoting import RowSplitter
-from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, Row, SpareRow
+from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, SpareRow
 
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
 _AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")
@@ -38,10 +38,10 @@ class Table:
         """Whether the row is empty, or the header again."""
         return trimmed(cells) in ([], self._names)
 
-    def row(self, number: int, cells: list[str], record: dict[str, Any]) -> Row | SpareRow:
+    def row(self, number: int, cells: list[str], record: dict[str, Any]) -> Item:
         """`cells` has the text under each name, and `record` is the row as it was written."""
         if self.is_spare(cells):
-            return SpareRow(record)
+            return Heading(self.keys) if any(cells) else SpareRow(record)
         row = table_row(self.file, number, dict(zip(self.keys, cells, strict=False)), self.mapping)
         if self.mapping.id and not any(row.fields.values()):
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain, groupby
 
 from knnstream.errors import InputError
-from knnstream.messages.files.annotations.columns import answer_columns, is_label_studio
 from knnstream.messages.files.annotations.votes import check_one_question, majority
 from knnstream.messages.files.rows import BadRow, FileOptions, Item, Row, SpareRow
+from knnstream.messages.files.tool_columns import answer_columns, is_label_studio
 
 
 def one_row_a_task(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:

@@ -3,7 +3,7 @@
 Rows wait in a `Draft` on disk, since a table's columns are known only after its last row.
 """
 
-from knnstream.messages.files.writing.draft import Added
+from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.files.writing.file_writer import (
     SUFFIXES,
     open_output,
@@ -11,4 +11,4 @@ from knnstream.messages.files.writing.file_writer import (
     write_rows,
 )
 
-__all__ = ["SUFFIXES", "Added", "open_output", "write_examples", "write_rows"]
+__all__ = ["SUFFIXES", "Added", "Draft", "open_output", "write_examples", "write_rows"]

@@ -3,7 +3,7 @@
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
@@ -25,7 +25,7 @@ class Added:
     name: str
     fields: Mapping[str, type]
     # The files whose rows these are, all of them and in order. Parquet copies their columns.
-    sources: Sequence[Path] = field(default=())
+    sources: Sequence[Path] = ()
 
 
 class Draft(ABC):
@@ -65,8 +65,11 @@ class Draft(ABC):
     def header(self) -> list[str]:
         if not self._added:
             return list(self.columns)
-        name = self.added_name
-        return [*self.columns, *(f"{name}_{key}" for key in self._added.fields)]
+        return [*self.columns, *map(self.name_of, self._added.fields)]
+
+    def name_of(self, field: str) -> str:
+        """The name by which an option such as --label-field finds an added field."""
+        return f"{self.added_name}_{field}"
 
     def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
         return list(fields)

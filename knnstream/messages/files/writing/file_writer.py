@@ -1,5 +1,6 @@
 """Choose an output's format by its name, and write it whole or not at all."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,10 +30,13 @@ def open_output(path: Path, added: Added | None = None) -> Iterator[Draft]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file")
     folder = path.resolve().parent  # The system's temporary folder may be held in memory.
-    with atomic_write(path) as file, tempfile.TemporaryFile(dir=folder) as spool:
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: its folder is missing, or may not be written to")
+    with tempfile.TemporaryFile(dir=folder) as spool:
         draft = kind(spool, folder, added)
         yield draft
-        draft.save(file)
+        with atomic_write(path) as file:
+            draft.save(file)
 
 
 def write_rows(path: Path, records: Iterable[Record]) -> None:

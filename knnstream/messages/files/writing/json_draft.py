@@ -18,6 +18,9 @@ class JsonDraft(Draft):
         while chunk := self._spool.read(_CHUNK_BYTES):
             file.write(chunk.replace(_KEY, key))
 
+    def name_of(self, field: str) -> str:
+        return f"{self.added_name}.{field}"
+
     def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
         return [""]
 

@@ -57,7 +57,7 @@ class ParquetDraft(Draft):
             for rows in filter(None, self._table()):
                 columns = list(zip(*rows, strict=True))[own:]
                 arrays = originals.take(len(rows)).columns if copied else []
-                arrays += map(_array, columns, types[own:])
+                arrays.extend(map(_array, columns, types[own:]))
                 group.append(pa.table(arrays, schema=schema))
                 if (size := size + group[-1].nbytes) > _ROW_GROUP_BYTES:
                     writer.write_table(pa.concat_tables(group))

@@ -1,0 +1,128 @@
+"""The command's options, and its two ways of tagging: with a fixed model, or while learning."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from knnstream.messages.files import BadRow
+from knnstream.messages.files.file_reader import STANDARD_INPUT
+from knnstream.messages.files.message_reader import WholeBatch
+from knnstream.pipeline import Pipeline
+from knnstream_daemon.cli.commands.tag.outputs import Write, to_file, to_standard_output
+from knnstream_daemon.cli.commands.tag.tagger import Tagger, add_neighbor_texts
+from knnstream_daemon.cli.file_input import BadRows, FileInput
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.models import open_for_teaching, read_model
+from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
+from knnstream_daemon.config.schema import Config
+
+# Takes the separator of a label's levels, and the categories that are taught.
+Read = Callable[[str, Collection[str]], Iterator[WholeBatch]]
+
+
+def tag(
+    *,
+    files: OptionalFiles = None,
+    config: Config,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            show_default=False,
+            help="Write the rows with their results as .csv, .xlsx, .parquet or .jsonl.",
+        ),
+    ] = STANDARD_OUTPUT,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Learn labels and form categories, as the daemon does.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest examples' texts and shared words.")
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Processes for a big file. Default: one a core."),
+    ] = None,
+    flags: FileFlags,
+) -> None:
+    """Tag the messages of files or of standard input.
+
+    Without -o, results go to standard output as JSON Lines.
+    Without --learn, the state is not changed.
+    """
+    bad, inputs = BadRows(list_all=True), files or [STANDARD_INPUT]
+    source = FileInput(inputs, flags, config, bad, ignore_labels=not learn)
+    with ExitStack() as on_exit:
+        if output == STANDARD_OUTPUT:
+            write = to_standard_output(source, config)
+        else:
+            explains = explain or config.messages.explain
+            write = on_exit.enter_context(to_file(output, inputs, source, config, explains))
+
+        def read(separator: str, categories: Collection[str]) -> Iterator[WholeBatch]:
+            # Results on a terminal are their own progress, and a bar would be drawn over them.
+            activity = None if output == STANDARD_OUTPUT and sys.stdout.isatty() else "Tagging"
+            return on_exit.enter_context(
+                closing(source.whole_batches(separator, activity, categories))
+            )
+
+        if learn:
+            _tag_and_learn(read, write, bad, config, explain)
+        else:
+            model = read_model(config)
+            tagger = Tagger(model, explain or config.messages.explain, show_texts=explain)
+            tagged = tagger.tag(read(model.settings.separator, ()), source.files.total_bytes, jobs)
+            for batch, results in on_exit.enter_context(closing(tagged)):
+                write(batch, results)
+            source.explain_corrections("see --learn and --text-field")
+    bad.finish("" if output == STANDARD_OUTPUT else " and got no result", skip=flags.skip_bad_rows)
+
+
+def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
+    from knnstream_daemon.operations.rebuilding import keep_index_current
+    from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.stores import open_store
+
+    with open_store(config.state) as store, ExitStack() as on_exit:
+        replica = open_for_teaching(store, config)
+        pipeline = Pipeline(
+            replica, explain=explain or config.messages.explain, memory=store.recent
+        )
+        snapshots = Snapshotter(store, replica, config.state)
+        on_exit.callback(snapshots.save)  # Also after Ctrl-C, or forgotten texts would stay.
+        corrections = reused_ids = 0
+        for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
+            snapshots.poll()
+            messages = [message for _, message in batch if message]
+            if not messages:
+                write(batch, [])
+                continue
+            reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
+            outcome = pipeline.process(messages)
+            if explain:
+                add_neighbor_texts(outcome.results, replica.model.examples)
+            places = [place for place, (_, message) in enumerate(batch) if message]
+            for position, refusal in outcome.refused.items():
+                bad.refuse(messages[position], str(refusal))
+                record = batch[places[position]][0].record
+                batch[places[position]] = BadRow("", str(refusal), record), None
+            results = (each for at, each in enumerate(outcome.results) if at not in outcome.refused)
+            write(batch, [msgspec.json.encode(each) if each else b"" for each in results])
+            corrections += sum(outcome.results[position] is None for position in outcome.taught)
+            for category in outcome.births:
+                say(f"New category {category.label}: {' '.join(category.keywords)}")
+            keep_index_current(store, replica)
+    if corrections:  # They give no result, so nothing else shows that they were taken.
+        say(f"Applied {counted(corrections, 'correction')}.")
+    if reused_ids:
+        say(
+            f"{counted(reused_ids, 'row')} had the id of an example with an unrelated text. No "
+            "example was lost, but a correction reaches only the newer text: "
+            "--id-prefix keeps files apart."
+        )

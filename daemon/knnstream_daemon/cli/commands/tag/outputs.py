@@ -1,0 +1,94 @@
+"""Where results go: to standard output, or beside their rows in a file."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from knnstream.errors import InputError
+from knnstream.messages.files import BadRow
+from knnstream.messages.files.file_reader import STANDARD_INPUT
+from knnstream.messages.files.message_reader import WholeBatch
+from knnstream.messages.files.writing import Added, Draft, open_output
+from knnstream.messages.message import BadMessage
+from knnstream.messages.output import encode_output
+from knnstream_daemon.cli.file_input import FileInput
+from knnstream_daemon.cli.terminal import counted, say
+from knnstream_daemon.config.schema import Config
+
+# Takes a batch, and for each of its messages the JSON of its result, which may be empty.
+Write = Callable[[WholeBatch, Sequence[bytes]], None]
+
+_COLUMNS = {
+    "label": str,
+    "confidence": float,
+    "status": str,
+    "reason": str,
+    "labels": list,
+    "candidates": str,
+    "cluster": str,
+    "rule": str,
+    "error": str,
+}
+_EXPLAINING_COLUMNS = {"terms": list, "neighbors": str}
+
+
+def to_standard_output(source: FileInput, config: Config) -> Write:
+    result_field = config.messages.result_field
+
+    def write(batch: WholeBatch, results: Sequence[bytes]) -> None:
+        lines = []
+        messages = ((row, message) for row, message in batch if message)
+        for (row, message), result in zip(messages, results, strict=True):
+            if result:
+                message.record = row.record
+                try:
+                    lines.append(encode_output(msgspec.Raw(result), message, result_field))
+                except BadMessage as error:
+                    source.bad.refuse(message, str(error))
+        sys.stdout.buffer.write(b"\n".join([*lines, b""]))
+        sys.stdout.buffer.flush()
+
+    return write
+
+
+@contextmanager
+def to_file(
+    path: Path, inputs: Sequence[Path], source: FileInput, config: Config, explain: bool
+) -> Iterator[Write]:
+    _check_spares_inputs(path, inputs, config)
+    added = Added(
+        config.messages.result_field or "result",
+        _COLUMNS | _EXPLAINING_COLUMNS if explain else _COLUMNS,
+        () if source.is_pipe else inputs,
+    )
+    with open_output(path, added) as draft:
+        yield partial(_add, draft)
+        draft.columns |= source.files.columns
+    say(f"Wrote {counted(draft.rows, 'row')} to {path}: see {draft.name_of('label')}.")
+
+
+def _add(draft: Draft, batch: WholeBatch, results: Sequence[bytes]) -> None:
+    remaining = iter(results)
+    added = [
+        msgspec.json.encode({"error": row.problem})
+        if isinstance(row, BadRow)
+        else (message and next(remaining)) or b"{}"
+        for row, message in batch
+    ]
+    draft.add([row.record for row, _ in batch], added)
+
+
+def _check_spares_inputs(path: Path, inputs: Sequence[Path], config: Config) -> None:
+    """Also through a link, or a file that the shell has opened as standard input."""
+    for each in [*inputs, Path(config.state.url)]:
+        with suppress(OSError):
+            status = os.fstat(sys.stdin.fileno()) if each == STANDARD_INPUT else each.stat()
+            if os.path.samestat(status, path.stat()):
+                raise InputError(f"-o {path} would replace what is being read: choose another name")
+        if each.resolve() in path.resolve().parents:
+            raise InputError(f"-o {path} is inside {each}, which is being read: put it elsewhere")
