@@ -146,7 +146,8 @@ def test_doccanos_spans_are_not_labels(read):
 
 @pytest.mark.parametrize("name", ["train.txt", "cooking.train", "train.tsv"])
 def test_fasttext(read, name):
-    lines = "__label__a __label__b/c 太 慢\n__label__2 , late\n退款\t__label__null\nno__label__x\n__label__a太慢"
+    lines = "__label__a __label__b/c 太 慢\n__label__2 , late\n"
+    lines += "退款\t__label__null\nno__label__x\n__label__a太慢"
     found, (problem,) = read(name, lines)
     assert [each[1:] for each in found] == [
         ("太 慢", ["a", "b/c"]),
