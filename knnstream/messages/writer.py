@@ -1,6 +1,7 @@
 """The parser's inverse: puts a message's fields into a JSON object."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 from knnstream.events import Forget
@@ -28,12 +29,16 @@ def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> 
         names.forget: True if isinstance(teaching, Forget) else None,
     }
     # A column that only shares a field's name must go too, or the parser would read it.
-    for path in (*((name,) for name in names.paths), *map(steps, names.paths)):
+    for path in (*((name,) for name in names.paths), *map(_above_arrays, names.paths)):
         value = with_value(value, path, None)
     for name, content in fields.items():
         if content is not None:
             value = _with_content(value, steps(name), content)
     return value
+
+
+def _above_arrays(path: str) -> list[str]:
+    return list(takewhile(lambda step: not step.startswith("["), steps(path))) or [path]
 
 
 def _with_content(node: Any, path: list[str], content: Any) -> Any:

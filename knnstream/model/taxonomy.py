@@ -79,7 +79,7 @@ class Taxonomy:
         for id in self.members[target]:
             old = self.examples[id]
             labels = tuple(target if label == source else label for label in old.labels)
-            self.examples[id] = Learn(id, old.text, labels, old.title)
+            self.examples[id] = replace(old, labels=labels)
 
     def relabel(self, labels_by_id: Mapping[str, Iterable[str]]) -> list[Learn]:
         """Change the labels of examples, which keep their places. Return them."""

@@ -25,7 +25,10 @@ def settings_error(
         key = f"{key}.{unknown[1]}".lstrip(".")
         return SettingsError(f"{key}: unknown key{_suggestion(key, list(known))}")
     match known.get(key):
-        case inspect.LiteralType(values=choices):
+        case (
+            inspect.LiteralType(values=choices)
+            | inspect.UnionType(types=(inspect.LiteralType(values=choices), inspect.NoneType()))
+        ):
             problem += f"; the choices are {', '.join(map(str, choices))}"
         case inspect.BoolType():
             problem += "; write true or false"

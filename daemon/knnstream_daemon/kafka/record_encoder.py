@@ -117,7 +117,8 @@ class RecordEncoder:
 
     def _check(self, message: Message, draft: _Draft) -> None:
         """A schema that has no field for the label, say, would drop it without a word."""
-        ((_, read),) = self._parser.parse([draft], "", "on")
+        parsed = self._parser.parse([draft], "", "on")
+        read = parsed[0][1] if parsed else Message(None)
         if isinstance(read, BadMessage):
             raise InputError(f"written as {self._format}, it would be refused: {read}")
         sent, received = _contents(message), _contents(read)

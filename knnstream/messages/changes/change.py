@@ -1,5 +1,6 @@
 """What happened to one row, whichever program reported it."""
 
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -40,6 +41,10 @@ def table_truncated() -> BadMessage:
 
 
 def is_of_table(wanted: str | None, *names: Any) -> bool:
-    """Whether `wanted` is the table's name, alone or after those of its schema and database."""
+    """Whether `wanted` is the table's name, alone or after those of its schema and database.
+
+    >>> is_of_table("tickets_*", "shop", "tickets_07"), is_of_table("tickets", "old_tickets")
+    (True, False)
+    """
     full_name = "".join(f".{name}" for name in names if name)
-    return wanted is None or full_name.lower().endswith(f".{wanted.lower()}")
+    return wanted is None or fnmatchcase(full_name.lower(), f"*.{wanted.lower()}")

@@ -45,12 +45,11 @@ def read_change(record: Row | None, table: str | None) -> Change | None:
 
 def write_change(change: Change, table: str | None) -> Row:
     is_delete = change.kind == "delete"
+    database, _, name = (table or "").rpartition(".")
     return {
         "before": change.row if is_delete else None,
         "after": None if is_delete else change.row,
-        "source": dict(
-            zip(("table", "schema", "db"), (table or "").split(".")[::-1], strict=False)
-        ),
+        "source": {"db": database, "table": name},
         "op": {"insert": "c", "update": "u"}.get(change.kind, "d"),
     }
 

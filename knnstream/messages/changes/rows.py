@@ -105,7 +105,7 @@ class RowParser:
         return id_in_key(key, path, or_all_fields=self._id_from_key or is_keyless)
 
     def _check_has_text(self, row: Row) -> None:
-        if not starts_in(row, self._texts):
+        if not starts_in(row, listed(self._fields.text)):
             missing = f"the row has no {self._fields.text!r} among {list_names(row)}"
             raise BadMessage("missing_text", f"{missing}: {_OTHER_TABLE}")
 

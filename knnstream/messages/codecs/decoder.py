@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from knnstream.messages.codecs.framing import unframe
@@ -128,6 +129,7 @@ def _decode_either_way(codec: Codec, data: bytes, after_id: bytes | None) -> Any
     try:
         return codec.decode(data, framed=False)
     except BadMessage:
-        if after_id is None:
-            raise
-    return codec.decode(after_id, framed=True)
+        with suppress(BadMessage):
+            if after_id is not None:
+                return codec.decode(after_id, framed=True)
+        raise

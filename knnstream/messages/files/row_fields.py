@@ -10,6 +10,7 @@ from knnstream.messages.files.rows import FileOptions, KeyPath, Row
 from knnstream.messages.ids import read_id
 from knnstream.messages.label_values import NULL_VALUES, is_plain, read_labels
 from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.paths import Several, find, listed
 
 # A row with one of these and no text is not a correction: its text has another name.
 _NAMES_OF_TEXTS = frozenset(
@@ -47,7 +48,7 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
 def name_of_text(options: FileOptions) -> str:
     """The names under which a text was looked for, for an error message."""
     return " or ".join(
-        map(repr, options.text_fields or dict.fromkeys([options.names.text, "text"]))
+        map(repr, options.text_fields or dict.fromkeys([*listed(options.names.text), "text"]))
     )
 
 
@@ -62,13 +63,14 @@ def _joined_text(record: dict[str, Any], paths: list[KeyPath]) -> Any:
     """Several fields become the lines of one text. None means that none of them is there."""
     parts = []
     for path in paths:
-        value = _follow(record, path)
-        if isinstance(value, str):
-            parts.append(value)
-        elif isinstance(value, Number) and not isinstance(value, bool):
-            parts.append(as_written(value))
-        elif value is not None:
-            raise InputError(f"{'.'.join(path)!r} must be a string")
+        found = _follow(record, path)
+        for value in found if isinstance(found, Several) else (found,):
+            if isinstance(value, str):
+                parts.append(value)
+            elif isinstance(value, Number) and not isinstance(value, bool):
+                parts.append(as_written(value))
+            elif value is not None:
+                raise InputError(f"{'.'.join(path)!r} must be a string")
     return "\n".join(filter(None, parts)) if parts else None
 
 
@@ -137,6 +139,5 @@ def _values(record: dict[str, Any], paths: list[KeyPath]) -> list[Any]:
 
 
 def _follow(record: Any, path: KeyPath) -> Any:
-    for key in path:
-        record = record.get(key) if isinstance(record, dict) else None
-    return record
+    value = record.get(path[0])
+    return value if len(path) == 1 else find(value, ".".join(path[1:]))

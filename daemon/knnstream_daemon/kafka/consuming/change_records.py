@@ -1,5 +1,6 @@
 """Reads a record of a change stream, which may give no message or thousands."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,11 +12,13 @@ from knnstream.messages.changes.change import Change
 from knnstream.messages.changes.rows import RowParser
 from knnstream.messages.codecs.decoder import Decoder
 from knnstream.messages.codecs.lookalikes import envelope_of
-from knnstream.messages.message import BadMessage
+from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import Parser, TeachingMode, checked_value
 from knnstream_daemon.config.schema import MessagesConfig
 from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
 from knnstream_daemon.kafka.row_records import RowRecord, row_of, row_record
+
+log = logging.getLogger("knnstream")
 
 _encode = msgspec.json.Encoder().encode
 
@@ -30,6 +33,8 @@ class ChangeReader(MessageReader):
         teaches = teaching != "off"
         parser = Parser(config.fields, separator, "on" if teaches else "off", config.copy)
         self._rows = RowParser(parser, config.fields, config.id_from_key, teaches)
+        self._first_table: Any = None
+        self._warns_of_tables = config.table is None
 
     def read(self, record: Any, partition_key: str) -> Sequence[Parsed]:
         if not record.value and self._config.envelope == "canal":
@@ -52,7 +57,19 @@ class ChangeReader(MessageReader):
                 parsed += self._read_row(row, canal.read_change(alone), partition_key)
             except BadMessage as problem:
                 parsed.append((row, problem))
+        if self._warns_of_tables and any(isinstance(message, Message) for _, message in parsed):
+            self._note_table(value.get("table"))
         return parsed
+
+    def _note_table(self, table: Any) -> None:
+        """Several tables may be the shards of one, or may only share a column's name."""
+        self._first_table = self._first_table or table
+        if table != self._first_table:
+            self._warns_of_tables = False
+            log.warning(
+                "rows of two tables are read, and their ids may clash: set messages.table",
+                extra={"tables": [self._first_table, table]},
+            )
 
     def _read_row(self, record: Any, change: Change, partition_key: str) -> list[Parsed]:
         row = row_of(record)

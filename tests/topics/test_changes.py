@@ -1,0 +1,208 @@
+"""What the changes of a table tag, teach and forget."""
+
+import json
+
+import pytest
+
+from knnstream.events import Learn
+from knnstream.messages.changes.change import UNAVAILABLE
+from knnstream.messages.message import BadMessage
+from knnstream.model.model import Model
+from knnstream.pipeline import Pipeline
+from knnstream.state.replica import Replica
+from knnstream.state.text_memory import RecentTexts
+from tests.topics.records import PARTITION, Reader, Record, canal, debezium, encoded, row, wrapped
+
+REFUND, LATE = "退款什么时候到账", "快递三天没有更新"
+
+
+class Table:
+    """Reports the changes of one row as a database would, and has a model learn from them."""
+
+    def __init__(self, kind, **settings):
+        self.kind, self.model, self.row = kind, Model(), None
+        self.reader = Reader(envelope="canal" if kind == "canal" else "debezium", **settings)
+        self._pipeline = Pipeline(Replica.scratch(self.model), memory=RecentTexts(100))
+
+    def insert(self, text, label=None):
+        self.row = row("7", text, label, views="0")
+        return self._report("INSERT", debezium("c", after=self.row))
+
+    def update(self, **columns):
+        before, self.row = self.row, self.row | columns
+        if self.kind == "toast" and "text" not in columns:
+            return self.send(debezium("u", None, self.row | {"text": UNAVAILABLE}))
+        known = {"default identity": None, "toast": None, "key only": {"id": "7"}}
+        old = [{name: before[name] for name in columns}]
+        return self._report("UPDATE", debezium("u", known.get(self.kind, before), self.row), old)
+
+    def delete(self):
+        is_whole = self.kind in ("debezium", "wrapped")
+        return self._report("DELETE", debezium("d", self.row if is_whole else {"id": "7"}))
+
+    def send(self, value, key=None):
+        """Return the ids that got a result, and how many events were learned."""
+        outcome = self._pipeline.process(self.reader.all(value, key))
+        assert not outcome.refused
+        return [result.id for result in outcome.results if result], len(outcome.taught)
+
+    @property
+    def examples(self):
+        return {id: (each.text, *each.labels) for id, each in self.model.examples.items()}
+
+    def _report(self, type, event, old=None):
+        if self.kind == "canal":
+            return self.send(canal(type, [self.row], old))
+        return self.send(wrapped(event) if self.kind == "wrapped" else event)
+
+
+WITH_BEFORE = ["debezium", "wrapped", "canal"]
+
+
+@pytest.mark.parametrize("kind", [*WITH_BEFORE, "default identity", "key only", "toast"])
+def test_the_life_of_a_row(kind):
+    table = Table(kind)
+    # Without the earlier row, a text that is given may be a new one.
+    maybe = [] if kind in (*WITH_BEFORE, "toast") else ["7"]
+    assert table.insert(REFUND) == (["7"], 0)
+    assert table.update(views="1") == (maybe, 0)
+    assert table.update(label="售后") == (maybe, 1)
+    assert table.update(views="2") == (maybe, 0)
+    assert table.update(label="退款") == (maybe, 1)
+    assert table.examples == {"7": (REFUND, "退款")}
+    assert table.update(text=LATE) == (["7"], 1)
+    assert table.examples == {"7": (LATE, "退款")}  # and the earlier text is not kept
+    assert table.update(label=None) == (maybe, 1)
+    assert table.examples == {}
+    assert table.update(text=REFUND, label="售后") == (["7"], 1)
+    assert table.update(text=None) == ([], 1)
+    assert table.examples == {}
+    assert table.update(text=LATE) == (["7"], 1)
+    assert table.delete() == ([], 1)
+    assert table.examples == {}
+
+
+@pytest.mark.parametrize("kind", ["canal", "default identity", "toast"])
+def test_a_label_from_elsewhere_outlasts_updates_of_a_row_without_one(kind):
+    table = Table(kind)
+    table.insert(REFUND)
+    table.model.apply([Learn("7", REFUND, ("售后",))])
+    assert table.update(views="1")[1] == 0
+    assert table.examples == {"7": (REFUND, "售后")}
+
+
+def test_a_renamed_category_is_not_taught_back_by_a_row_that_has_its_old_name():
+    table = Table("default identity")
+    table.insert(REFUND, "售后")
+    table.model.apply([table.model.rename("售后", "退款", "token")])
+    assert table.update(views="1")[1] == 0
+    assert table.update(label=None)[1] == 1
+
+
+def test_a_second_snapshot_tags_again_and_teaches_nothing():
+    table, read = Table("debezium"), debezium("r", after=row(7, REFUND, "售后"))
+    assert [table.send(read), table.send(read)] == [(["7"], 1), (["7"], 0)]
+
+
+@pytest.mark.parametrize("kind", ["debezium", "canal"])
+def test_a_changed_id_takes_the_example_along(kind):
+    table = Table(kind)
+    table.insert(REFUND, "售后")
+    assert table.update(id="8") == (["8"], 2)
+    assert table.examples == {"8": (REFUND, "售后")}
+
+
+@pytest.mark.parametrize("key", [{"id": 7}, wrapped({"id": 7}), b"7"])
+@pytest.mark.parametrize("value", [None, {"schema": None, "payload": None}, debezium("d")])
+def test_a_tombstone_or_a_bare_delete_forgets_by_the_key(key, value):
+    table = Table("debezium")
+    table.insert(REFUND, "售后")
+    assert (table.send(value, key), table.examples) == (([], 1), {})
+
+
+def test_a_tombstone_does_not_take_another_column_for_the_id():
+    reader = Reader(envelope="debezium", fields={"id": "number"})
+    assert reader.all(None, {"id": 7}) == []
+    assert reader.refusal(debezium("d", {"id": 7}), {"id": 7}).startswith("missing_id")
+
+
+def test_a_table_without_a_column_called_id_uses_its_primary_key():
+    content = {"shop": "a", "no": "7", "text": REFUND}
+    by_key = Reader(envelope="debezium").one(debezium("c", after=content), {"shop": "a", "no": 7})
+    by_names = Reader(envelope="canal").one(canal("INSERT", [content], pkNames=["shop", "no"]))
+    assert (by_key.document.id, by_names.document.id) == ("a:7", "a:7")
+    keyless = Reader(envelope="canal").all(canal("INSERT", [content] * 2, pkNames=None))
+    assert [each.document.id for each in keyless] == ["tickets:0:41:0", "tickets:0:41:1"]
+
+
+def test_a_document_of_mongodb_is_a_row():
+    event = debezium("c", after=json.dumps({"_id": {"$numberLong": "7"}, "text": REFUND}))
+    assert Reader(envelope="debezium", id_from_key=True).one(event, {"id": "7"}).document.id == "7"
+
+
+def test_a_column_may_mark_a_row_as_deleted():
+    table = Table("canal", fields={"forget": "views"})
+    table.insert(REFUND, "售后")
+    assert (table.update(views="1"), table.examples) == (([], 1), {})
+    assert (table.update(views="0"), list(table.examples)) == ((["7"], 1), ["7"])
+
+
+def test_where_the_input_may_not_teach_a_delete_still_forgets():
+    table = Table("canal", teach=False)
+    assert [table.insert(REFUND, "售后"), table.update(label="退款")] == [(["7"], 0), ([], 0)]
+    assert table.delete() == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("envelope", "value"),
+    [
+        ("debezium", {"ts_ms": 1}),
+        ("debezium", wrapped({"source": {}, "databaseName": "shop", "ddl": "ALTER TABLE tickets"})),
+        ("debezium", {"status": "END", "id": "571:53195832", "event_count": 2}),
+        ("debezium", {"source": {}, "op": "m", "message": {"prefix": "a", "content": "Ymfy"}}),
+        ("debezium", debezium("d", {"id": 7}, table="orders")),
+        ("canal", canal("ALTER", None, isDdl=True, sql="ALTER TABLE tickets ADD views int")),
+        ("canal", canal("QUERY", None, sql="UPDATE tickets SET views = 1")),
+        ("canal", canal("DELETE", [row("7", REFUND)], table="old_tickets")),
+        ("canal", canal("TRUNCATE", None, table="orders", isDdl=True)),
+    ],
+)
+def test_a_record_about_no_row_of_the_table_is_passed_over(envelope, value):
+    assert Reader(envelope=envelope, table="tickets").all(value) == []
+
+
+@pytest.mark.parametrize(
+    ("envelope", "value", "refusal"),
+    [
+        ("debezium", debezium("t"), "table_truncated"),
+        ("debezium", debezium("x", after={}), "not_change: 'op' is 'x'"),
+        ("debezium", debezium("u", row(7, REFUND)), "not_change: the change has no 'after'"),
+        ("debezium", debezium("c", after=[1]), "not_change: 'after' is not a row"),
+        ("debezium", debezium("c", after=row(7, None, "售后")), "missing_text"),
+        ("canal", canal("TRUNCATE", None, isDdl=True), "table_truncated"),
+        ("canal", canal("INSERT", None), "not_change"),
+        ("canal", None, "empty"),
+        # Its id would be taken for a ticket's.
+        ("canal", canal("DELETE", [{"id": "7", "sum": "1"}], table="orders"), "messages.table"),
+    ],
+)
+def test_a_change_that_cannot_be_followed_is_a_dead_letter(envelope, value, refusal):
+    assert refusal in Reader(envelope=envelope).refusal(value)
+
+
+def test_a_bad_row_is_refused_alone_and_the_limit_on_size_is_for_each_row():
+    rows = [row("1", "长" * 200_000), row("2", REFUND, "a//b"), 5, row("4", "长" * 400_000)]
+    record = Record(encoded(canal("INSERT", [*rows, row("5", LATE)])))
+    parsed = Reader(envelope="canal").parser.parse([record], PARTITION)
+    outcomes = [m.reason if isinstance(m, BadMessage) else m.document.id for _, m in parsed]
+    assert outcomes == ["1", "bad_label", "not_change", "too_large", "5"]
+    assert (parsed[1][0].row, json.loads(parsed[1][0].value)) == (1, canal("INSERT", [rows[1]]))
+    assert (parsed[4][0].key, parsed[4][1].record) == (b"5", row("5", LATE))
+
+
+def test_rows_of_a_second_table_are_warned_of_once(caplog):
+    for settings in {"table": "tickets_*"}, {}:
+        reader = Reader(envelope="canal", **settings)
+        for table in "tickets_0", "tickets_1", "tickets_2":
+            reader.one(canal("INSERT", [row("7", REFUND)], table=table))
+    assert [record.tables for record in caplog.records] == [["tickets_0", "tickets_1"]]

@@ -1,0 +1,84 @@
+"""What `send` writes, as confluent-kafka's own deserialisers and our parser read it."""
+
+import json
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
+from confluent_kafka.serialization import SerializationContext
+
+from knnstream.errors import InputError
+from knnstream.messages.parser import Parser
+from knnstream_daemon.kafka.record_encoder import RecordEncoder
+from tests.topics.records import Reader, configured, row
+from tests.topics.serialisers import CHANGE, TICKET, as_protobuf, avro_record
+
+CONTEXT = SerializationContext("tickets", "value")
+BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
+LESSON = row("7", "退款", "售后")
+
+
+def encode(message, others=None, topic="tickets", **messages):
+    encoder = RecordEncoder(configured(**messages), topic)
+    return encoder.encode(Parser().parse_fields(message), others or {})
+
+
+def with_avro(registry, schema):
+    registry.register("tickets-value", {"schema": json.dumps(schema)})
+    return {"format": "avro", "registry": {"url": registry.url}}
+
+
+def test_avro_is_written_by_the_subjects_last_schema(registry):
+    with_avro(registry, TICKET)
+    at = {"type": "long", "logicalType": "timestamp-millis"}
+    later = avro_record(
+        "T", id="long", text="string", label="string", sum="double", at=at, no="int"
+    )
+    others = {"sum": "1.5", "at": "2026-03-01T08:00Z", "unknown": "x"}
+    key, value = encode(LESSON, others, **with_avro(registry, later))
+    read = AvroDeserializer(SchemaRegistryClient({"url": registry.url}), conf=BY_TOPIC)(
+        value, CONTEXT
+    )
+    assert (key, read.pop("at").hour, read) == (b"7", 8, row(7, "退款", "售后", sum=1.5, no=0))
+
+
+def test_protobuf_is_written_with_the_indexes_of_its_message(registry, protos):
+    as_protobuf(registry, protos.Ticket())
+    settings = {"format": "protobuf", "registry": {"url": registry.url}}
+    _, value = encode(LESSON, {"customer": {"tier": 3}}, **settings)
+    expected = protos.Ticket(id=7, text="退款", label="售后", customer={"tier": "3"})
+    assert ProtobufDeserializer(protos.Ticket, BY_TOPIC)(value, CONTEXT) == expected
+    _, value = encode(row("7", "退款"), message_type="Post", **settings)
+    assert value == as_protobuf(registry, protos.Post(id="7", text="退款"))
+
+
+@pytest.mark.parametrize(
+    "fields", [LESSON, {"id": "7", "label": "售后"}, {"id": "7", "forget": True}]
+)
+@pytest.mark.parametrize("kind", ["paths", "canal", "debezium", "debezium in avro"])
+def test_a_message_is_read_back_as_it_was_sent(registry, kind, fields):
+    if kind == "paths":
+        settings = {"fields": {"text": ["posts[-1].body", "note"], "label": "tags[*].name"}}
+    else:
+        settings = {"envelope": kind.split()[0], "table": "shop.tickets"}
+    if kind == "debezium in avro":
+        settings |= with_avro(registry, CHANGE)
+    key, value = encode(fields, **settings)
+    sent, read = Parser().parse_fields(fields), Reader(**settings).one(value, key)
+    assert (read.document, type(read.teaching)) == (sent.document, type(sent.teaching))
+    assert getattr(read.teaching, "labels", None) == getattr(sent.teaching, "labels", None)
+
+
+def test_what_a_format_cannot_hold_is_refused_rather_than_dropped(registry):
+    with pytest.raises(InputError, match="subject tickets-value: the registry at"):
+        encode(LESSON, format="avro", registry={"url": registry.url})
+    settings = with_avro(registry, avro_record("T", id="long", text="string"))
+    with pytest.raises(InputError, match="would not keep its labels"):
+        encode(LESSON, **settings)
+    with pytest.raises(InputError, match="id: 't-7' is not of type long"):
+        encode(row("t-7", "退款"), **settings)
+    with pytest.raises(InputError, match="pass --no-labels"):
+        encode(LESSON, format="text")
+    assert encode(row("7", "退款"), format="text") == (b"7", "退款".encode())
+    assert json.loads(encode(LESSON, topic="labels", feedback="labels", format="text")[1]) == LESSON
