@@ -87,6 +87,10 @@ daemon:
   stall_seconds: 120                  # /healthz fails when the loop stands still this long
   dead_letter_alarm: 100              # /readyz fails after this many dead letters in a row
 
+rising:
+  enabled: true                       # announce what many more messages are about than usual
+  min_messages: 6                     # of the latest 500; raise it to hear only of larger topics
+
 metrics:
   host: 127.0.0.1                     # 0.0.0.0 in a container
   port: 9464

@@ -28,6 +28,7 @@ class Scorer:
         self.analyzer = Analyzer(settings)
         self.arrays = Arrays(settings, saved)
         self.slots = Slots(saved["slots"] if saved else None)
+        self.segmented: list[str] = []  # The texts that were packed last.
         self._verdicts = judging.Verdicts(
             summaries=np.zeros(CHUNK, judging.VERDICT),
             categories=np.zeros((CHUNK, judging.RANKED), np.int32),
@@ -86,9 +87,8 @@ class Scorer:
 
     def pack(self, documents: Sequence[Document | Learn]) -> Texts:
         segment = self.analyzer.segment
-        return pack(
-            [
-                f"{each.title and segment(each.title)}{TITLE_END}{segment(each.text)}"
-                for each in documents
-            ]
-        )
+        self.segmented = [
+            f"{each.title and segment(each.title)}{TITLE_END}{segment(each.text)}"
+            for each in documents
+        ]
+        return pack(self.segmented)

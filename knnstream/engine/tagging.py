@@ -17,6 +17,7 @@ class Tagged(NamedTuple):
     results: list[Result]
     read: list[Document]  # What was read of each document.
     novel: list[int]  # Positions.
+    segmented: list[str]  # Each document's words, so that nobody need find them again.
 
 
 def tag(
@@ -28,8 +29,10 @@ def tag(
 ) -> Tagged:
     read = list(chooser.without_boilerplate(documents))
     results: list[Result] = []
+    segmented: list[str] = []
     for start in range(0, len(read), CHUNK):
         results += _answers(scorer, read[start : start + CHUNK], settings, version)
+        segmented += scorer.segmented
     novel = []
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
@@ -39,7 +42,7 @@ def tag(
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
             novel.append(position)
-    return Tagged(results, read, novel)
+    return Tagged(results, read, novel, segmented)
 
 
 def _answers(

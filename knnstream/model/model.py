@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from msgspec import structs
 
+from knnstream.engine import surges
 from knnstream.engine.engine import Engine, Tagged
 from knnstream.events import Adopt, Configure, Delete, Document, Event, Forget, Learn, Move, Observe
 from knnstream.model import applying, curation
@@ -77,6 +78,10 @@ class Model(Contents):
         """When each of the latest forgets was sent, by id."""
         return self.forgotten.times
 
+    def was_forgotten(self, id: str) -> bool:
+        """Whether one of the latest forgets had this id, even if it has been taught since."""
+        return id in self.forgotten or id in self.forgotten.times
+
     def is_late_copy(self, event: Event) -> bool:
         """Whether the event carries a text that a forget has overtaken. It would be skipped."""
         return self.forgotten.is_late_copy(event)
@@ -91,10 +96,10 @@ class Model(Contents):
 
     def judge(
         self, documents: Sequence[Document], explain: bool = False
-    ) -> tuple[list[Result], dict[int, Observe]]:
+    ) -> tuple[Tagged, dict[int, Observe]]:
         """Tag by the taught model alone. Also return an event for each novel document."""
         tagged = self._tag(documents, explain)
-        return tagged.results, self._observations(documents, tagged)
+        return tagged, self._observations(documents, tagged)
 
     def sample(self, document: Document, pending: int) -> Event | None:
         """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
@@ -181,3 +186,4 @@ def warm_up() -> None:
     model.apply([Learn("1", "预热", ("warm",)), Forget("1")])
     model.judge([Document("2", "预热")])
     model.sample(Document("2", "预热"), 0)
+    surges.warm_up()

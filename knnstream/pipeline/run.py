@@ -86,7 +86,9 @@ class SubBatchRun:
             return
         started = time.perf_counter()
         model, indexes = self._replica.model, list(documents)
-        results, novel = model.judge(list(documents.values()), self._explain)
+        tagged, novel = model.judge(list(documents.values()), self._explain)
+        results = tagged.results
+        self._outcome.segmented.update(zip(indexes, tagged.segmented, strict=True))
         for index, result in zip(indexes, results, strict=True):
             self._outcome.results[index] = result
         for place, observe in novel.items():

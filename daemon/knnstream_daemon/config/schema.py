@@ -11,6 +11,7 @@ from knnstream.messages.changes.change import Envelope
 from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
 from knnstream.messages.output import check_result_field
+from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
 from knnstream_daemon.config.routes import Route, Topic
@@ -199,6 +200,11 @@ class DaemonConfig(Section, frozen=True):
     dead_letter_alarm: Count = 100
 
 
+class RisingConfig(Section, frozen=True):
+    enabled: bool = True
+    min_messages: Annotated[int, Meta(ge=3, le=100)] = MIN_MESSAGES
+
+
 class MetricsConfig(Section, frozen=True):
     host: Name = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 9464
@@ -215,6 +221,7 @@ class Config(Section, frozen=True):
     state: StateConfig = StateConfig()
     messages: MessagesConfig = MessagesConfig()
     daemon: DaemonConfig = DaemonConfig()
+    rising: RisingConfig = RisingConfig()
     metrics: MetricsConfig = MetricsConfig()
     log: LogConfig = LogConfig()
     # Only the keys that the user set: `ModelSettings.updated` lays them over a state's settings.

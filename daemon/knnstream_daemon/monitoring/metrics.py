@@ -19,6 +19,7 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
+from knnstream_daemon.monitoring.rising_metrics import RisingMetrics
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 
@@ -110,6 +111,8 @@ class Metrics:
         snapshots = counter("snapshots_total", "Snapshots that this replica began.", "outcome")
         self._snapshots = _series(snapshots, ("written", "failed"))
         self._snapshots_counted = dict.fromkeys(self._snapshots, 0)
+
+        self.rising = RisingMetrics(registry)
 
         # The settings, and the rebuilds that they call for
         self._settings = gauge("setting", "1 for each active model setting.", "key", "value")

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
-from knnstream.events import Curation, Delete
+from knnstream.events import Curation, Delete, Document
 from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
+from knnstream.text import Analyzer
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.erasing import finish_erasing
 from knnstream_daemon.operations.opening import open_state
@@ -22,7 +24,7 @@ def curating(config: StateConfig) -> Iterator[tuple[Model, Callable[[Curation], 
 
         def apply(event: Curation) -> None:
             if isinstance(event, Delete):
-                _drop_recent_texts(store, replica.model, event.label)
+                _drop_other_copies(store, replica.model, event.label)
             replica.catch_up()  # Others may have changed the categories while the user was reading.
             replica.model.check(event)
             replica.append([event])
@@ -32,9 +34,15 @@ def curating(config: StateConfig) -> Iterator[tuple[Model, Callable[[Curation], 
             finish_erasing(store, replica, config)
 
 
-def _drop_recent_texts(store: Store, model: Model, label: str) -> None:
-    """A discovered category has more texts than its members, which are only the latest."""
+def _drop_other_copies(store: Store, model: Model, label: str) -> None:
+    """Drop a category's texts from the recent ones and from rising topics."""
+    ids = {member.id for member in model.members(label)}
+    # A discovered category has more texts than its members, which are only the latest.
     if cluster := model.catalog.discovered(label):
-        for documents in full_batches(store.recent.texts(), _TAGGED_AT_ONCE):
-            results = model.tag(documents)
-            store.recent.drop([each.id for each in results if each.cluster == f"n{cluster.number}"])
+        topics = store.rising.read_topics()[1].topics
+        shown = (Document(m.id, m.text, m.title) for t in topics for m in t.messages.values())
+        for documents in full_batches(chain(store.recent.texts(), shown), _TAGGED_AT_ONCE):
+            own = [each.id for each in model.tag(documents) if each.cluster == f"n{cluster.number}"]
+            store.recent.drop(own)
+            ids.update(own)
+    store.rising.erase(ids.__contains__, Analyzer(model.settings))

@@ -19,6 +19,7 @@ from knnstream_daemon.kafka.producing.records import Outgoing
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.service.answers import Answers
 from knnstream_daemon.stores import Store
 
@@ -46,6 +47,7 @@ class BatchProcessor:
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         consumed = ConsumedTopics(config.kafka, monitor, self._parse)
         self.corrections = CorrectionResolver(replica, store.recent, consumed)
+        self.watch = SharedWatch(store, replica, config.rising, live=True)
         self._metrics = metrics
         self._alarm = alarm
 
@@ -62,6 +64,7 @@ class BatchProcessor:
         spans = {part.progress.key: Span(part.start, part.end, has_rows) for part in done}
         grading = Grading(self._replica.model, messages)
         outcome = self._pipeline.process(messages, spans)
+        self._watch_input(done, messages, outcome)
 
         self._metrics.count_batch(outcome, parse_seconds)
         if outcome.taught:
@@ -69,6 +72,16 @@ class BatchProcessor:
         # The replica that first read these messages may have died before announcing anything.
         births = outcome.births + outcome.repeated_births
         return ProcessedBatch(done, waiting, self._answer(parsed, outcome), births)
+
+    def _watch_input(
+        self, done: Sequence[PartitionBatch], messages: Sequence[Message], outcome: Outcome
+    ) -> None:
+        """The feedback topic is left out: what people choose to label is not the traffic."""
+        topic = self._config.kafka.topics.input
+        if parts := [part for part in done if part.records and part.records[0].topic == topic]:
+            ends = {part.progress.key: part.end for part in parts}
+            sent_at = max(part.records[-1].timestamp for part in parts) / 1000
+            self.watch.observe(messages, outcome, ends, sent_at if sent_at > 0 else None)
 
     def _answer(self, parsed: Sequence[Parsed], outcome: Outcome) -> list[Outgoing]:
         answers = Answers(self._config, self._replica.model)

@@ -18,6 +18,7 @@ from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.outage import Outage
 from knnstream_daemon.stores import Store
@@ -51,6 +52,9 @@ class Daemon:
         self._processor = BatchProcessor(config, store, replica, monitor, metrics, self._alarm)
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         self._events = EventPublisher(config.kafka.topics.events, self._producer)
+        self._announcer = Announcer(
+            self._processor.watch, config.kafka.topics.events, self._producer, metrics.rising
+        )
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._next_upkeep = 0.0
         self._stopping = False
@@ -108,6 +112,7 @@ class Daemon:
         self._metrics.show_state(self._replica, self._snapshotter)
         if not self._replica.model.has_engine:
             raise IndexMissing
+        self._announcer.poll()
         self._consumer.group.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
@@ -126,6 +131,7 @@ class Daemon:
         if isinstance(failure, KafkaUnavailable):
             self._producer.abandon()
             self._events.start_over()
+            self._announcer.start_over()
         if self._outage.should_leave_group(failure, now):
             self._producer.finish()
             self._consumer.group.leave()
@@ -137,6 +143,7 @@ class Daemon:
         self._health.set_problem("stopping", True)
         self._producer.finish()
         self._producer.abandon()
+        self._announcer.close()
         self._consumer.group.leave()
         self._processor.corrections.disconnect()
         self._rebuilder.close()

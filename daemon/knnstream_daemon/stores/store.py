@@ -21,9 +21,11 @@ from knnstream.model.model import Model
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
+from knnstream.text import Analyzer
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
 from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.rising import RisingRecords
 
 
 class _Superseded(Exception):
@@ -33,9 +35,10 @@ class _Superseded(Exception):
 class Store(StoreInterface, AbstractContextManager["Store"]):
     """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
-    def __init__(self, name: str, recent: RecentMessages) -> None:
+    def __init__(self, name: str, recent: RecentMessages, rising: RisingRecords) -> None:
         self.name = name
         self.recent = recent
+        self.rising = rising
         self._records = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:
@@ -148,6 +151,8 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         def upload() -> bool:
             chunks = ChunkWriter(put)
             try:
+                if erases or replacing:
+                    self.rising.erase(model.was_forgotten, Analyzer(model.settings))
                 write_snapshot(saved, chunks, msgspec.json.encode(checkpoint))
                 chunks.finish()
                 built_with = saved.record.built_with

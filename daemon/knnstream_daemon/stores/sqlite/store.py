@@ -13,8 +13,10 @@ from knnstream.state.migrations import FORMAT, encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import LEASE_SECONDS, REPLY_BYTES, Manifest, SaveMode
 from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.rising import RisingRecords
 from knnstream_daemon.stores.sqlite.file import SqliteFile
 from knnstream_daemon.stores.sqlite.recent import SqliteRecentTables
+from knnstream_daemon.stores.sqlite.records import SqliteRecordTable
 from knnstream_daemon.stores.store import Store, new_token
 
 _encode = msgspec.json.Encoder().encode
@@ -32,7 +34,8 @@ class SqliteStore(Store):
     def __init__(self, path: Path, config: StateConfig) -> None:
         self._file = SqliteFile(path, config.timeout_seconds)
         self._log_is_clean = True
-        super().__init__(str(path), RecentMessages(SqliteRecentTables(self._file), config))
+        recent = RecentMessages(SqliteRecentTables(self._file), config)
+        super().__init__(str(path), recent, RisingRecords(SqliteRecordTable(self._file)))
 
     def manifest(self) -> Manifest | None:
         if not self._file.has_tables():

@@ -1,0 +1,74 @@
+"""What a store keeps about rising topics: two small records, which are no part of the journal."""
+
+import secrets
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import msgspec
+from msgspec import msgpack
+
+from knnstream.rising.topics import SavedTopics, Topics
+from knnstream.text import Analyzer
+
+TOPICS, BASELINE = "topics", "baseline"
+
+
+class Record(NamedTuple):
+    version: str  # Empty if there is no record.
+    body: bytes
+
+
+class RecordTable(Protocol):
+    """Named records. Each method is one atomic step, and may be repeated after a lost reply."""
+
+    def read(self, name: str, known: str) -> Record:
+        """The body is left out if the version is the `known` one."""
+
+    def write(self, name: str, record: Record, replaces: str | None) -> bool:
+        """Write it, unless `replaces` is given and is not the present version."""
+
+
+class RisingRecords:
+    """The topics, which all processes change in turn, and the baseline that one wrote last."""
+
+    def __init__(self, table: RecordTable) -> None:
+        self._table = table
+
+    def read_topics(self, known: str = "") -> tuple[str, SavedTopics]:
+        """The version and the topics. There are none if it is the `known` version."""
+        version, body = self._table.read(TOPICS, known)
+        try:
+            return version, msgpack.decode(body, type=SavedTopics)
+        except msgspec.DecodeError:  # None, or another release's: they are found again.
+            return version, SavedTopics()
+
+    def write_topics(self, topics: SavedTopics, replaces: str) -> str | None:
+        """Return the new version, or None if another process has written since `replaces`."""
+        record = Record(secrets.token_hex(8), msgpack.encode(topics))
+        return record.version if self._table.write(TOPICS, record, replaces) else None
+
+    def change_topics(self, change: Callable[[Topics], None]) -> None:
+        while True:
+            version, saved = self.read_topics()
+            before, topics = msgpack.encode(saved), Topics(saved)
+            change(topics)
+            if msgpack.encode(topics.saved()) == before or self.write_topics(
+                topics.saved(), version
+            ):
+                return
+
+    def erase(self, is_gone: Callable[[str], bool], analyzer: Analyzer) -> None:
+        """Drop the texts of these ids, and any that have expired."""
+
+        def change(topics: Topics) -> None:
+            topics.drop_expired(time.time())
+            topics.erase(is_gone, analyzer)
+
+        self.change_topics(change)
+
+    def read_baseline(self) -> bytes:
+        return self._table.read(BASELINE, known="").body
+
+    def write_baseline(self, body: bytes) -> None:
+        self._table.write(BASELINE, Record(secrets.token_hex(8), body), replaces=None)

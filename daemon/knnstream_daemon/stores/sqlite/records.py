@@ -1,0 +1,26 @@
+"""Named records in a SQLite file. Every step is one transaction."""
+
+from knnstream_daemon.stores.rising import Record
+from knnstream_daemon.stores.sqlite.file import SqliteFile
+
+
+class SqliteRecordTable:
+    def __init__(self, file: SqliteFile) -> None:
+        self._file = file
+
+    def read(self, name: str, known: str) -> Record:
+        with self._file.transaction(write=False) as database:
+            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'rising'").fetchone():
+                return Record("", b"")
+            query = "SELECT version, iif(version = ?, x'', body) FROM rising WHERE name = ?"
+            return Record(*database.execute(query, (known, name)).fetchone() or ("", b""))
+
+    def write(self, name: str, record: Record, replaces: str | None) -> bool:
+        with self._file.transaction(write=True) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS rising (name PRIMARY KEY, version, body)")
+            query = "SELECT version FROM rising WHERE name = ?"
+            (present,) = database.execute(query, [name]).fetchone() or ("",)
+            if replaces is not None and present not in (replaces, record.version):
+                return False
+            database.execute("REPLACE INTO rising VALUES (?, ?, ?)", (name, *record))
+        return True

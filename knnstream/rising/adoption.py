@@ -1,0 +1,37 @@
+"""Turn a rising topic into a category, by teaching its messages."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from knnstream.errors import InputError
+from knnstream.events import Learn
+from knnstream.labels import clean_label
+from knnstream.results import RisingTopic
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+
+def adoption(
+    model: "Model", topic: RisingTopic, target: str, leave_out: Collection[str] = ()
+) -> list[Learn]:
+    """The events that teach a topic's messages as `target`, which may exist already.
+
+    A message that is an example already moves there.
+    """
+    label = model.resolve(clean_label(target, model.settings.separator))
+    ids = {message.id for message in topic.messages}
+    if strangers := [id for id in leave_out if id not in ids]:
+        raise InputError(f"{strangers[0]!r} is not a message of {topic.id}")
+    events = []
+    for message in topic.messages:
+        if message.id in leave_out or model.was_forgotten(message.id):
+            continue
+        # A topic keeps only the opening of a long text.
+        example = model.examples.get(message.id)
+        whole = example if example and example.text.startswith(message.text) else message
+        events.append(Learn(whole.id, whole.text, (label,), whole.title, keeps_unrelated=True))
+        model.check(events[-1])
+    if not events:
+        raise InputError(f"no message of {topic.id} is left to teach")
+    return events

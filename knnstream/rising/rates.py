@@ -1,0 +1,143 @@
+"""How often each term comes in the latest messages, against how often it usually does."""
+
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from knnstream.engine import surges
+
+WINDOW = 500
+ROWS = 1024  # Of the ring. It holds the window of each message that is added in one go.
+MIN_LIFT = 2.5
+# A surprise is -ln of a chance. A term starts a topic at the first, and keeps it up at the second.
+ALARMING, RAISED = -math.log(4e-7), -math.log(1e-2)
+
+_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=ALARMING, settling=50_000.0)
+_LEARNING = _RULES._replace(window=1, alarming=math.inf)
+_COMMON_TERMS = 200
+
+
+class Hit(NamedTuple):
+    """A term that was more frequent than usual when the message at `position` came with it."""
+
+    position: int
+    term: int
+    is_label: bool
+    recent: int
+    expected: float
+    surprise: float
+
+    @property
+    def is_of_answer(self) -> bool:
+        """Whether the term depends on what the model made of the message."""
+        return self.term % 2 == 1
+
+
+class Baseline(Struct):
+    """The usual counts, as they are stored. They hold no text, and nothing of any one message."""
+
+    counts: bytes
+    messages: float
+    answered: float
+
+
+class TermRates:
+    """Messages are known by their positions, from 0 on. Only the latest can be asked about."""
+
+    def __init__(self, baseline: Baseline | None = None) -> None:
+        self._counts = counts = surges.new_counts(ROWS)
+        if baseline:
+            counts.table["usual"] = np.frombuffer(zlib.decompress(baseline.counts), "<f2")
+            counts.totals["texts"] = baseline.messages
+            counts.totals["answers"] = baseline.answered
+
+    @property
+    def window(self) -> range:
+        totals = self._counts.totals[0]
+        return range(totals["first"], totals["end"])
+
+    def baseline(self) -> Baseline:
+        table, totals = self._counts.table, self._counts.totals[0]
+        counts = zlib.compress(table["usual"].astype("<f2").tobytes(), level=1)
+        return Baseline(counts, float(totals["texts"]), float(totals["answers"]))
+
+    def take_as_usual(self, segmented: Sequence[str]) -> None:
+        """Start from texts that are not the traffic, and so say nothing of the answers."""
+        labels = np.zeros((len(segmented), surges.LABEL_COLUMNS), np.int32)
+        surges.count(self._counts, _LEARNING, segmented, labels)
+        self._counts.totals["answers"] = 0
+
+    def add(self, segmented: Sequence[str], labels: Sequence[str], doubts: Sequence[bool]) -> range:
+        """Count up to `ROWS - WINDOW` messages, and return their positions."""
+        hashes = {label: zlib.crc32(label.encode()) >> 1 | 1 for label in set(labels)}
+        terms = np.empty((len(labels), surges.LABEL_COLUMNS), np.int32)
+        terms[:, 0] = [hashes[label] for label in labels]
+        terms[:, 1] = (terms[:, 0] ^ 2) * np.array(doubts)
+        start = self.window.stop
+        surges.count(self._counts, _RULES, segmented, terms)
+        return range(start, start + len(labels))
+
+    def hits(self, positions: range, followed: Iterable[int]) -> list[Hit]:
+        """In order, those of the `followed` terms and of any that is alarming in these messages."""
+        counts, rows = self._counts, np.arange(positions.start, positions.stop) % ROWS
+        followed = np.fromiter(followed, np.int32)
+        if not len(followed) and counts.peak[rows].max() < ALARMING:
+            return []
+        offsets = np.flatnonzero(counts.peak[rows] >= RAISED)
+        raised = np.flatnonzero(counts.surprise[rows[offsets]] >= RAISED)
+        offsets, columns = offsets[raised // surges.COLUMNS], raised % surges.COLUMNS
+        at = rows[offsets], columns
+        terms, surprises = counts.terms[at], counts.surprise[at]
+        wanted = np.isin(terms, np.append(followed, terms[surprises >= ALARMING]), kind="sort")
+        fields = [positions.start + offsets, terms, columns < surges.LABEL_COLUMNS]
+        fields += [counts.recent[at].astype(int), counts.expected[at], surprises]
+        return list(map(Hit._make, zip(*(each[wanted].tolist() for each in fields), strict=True)))
+
+    def window_at(self, position: int) -> range:
+        return range(position + 1 - self._counts.held[position % ROWS], position + 1)
+
+    def terms(self, position: int) -> frozenset[int]:
+        row = self._counts.terms[position % ROWS]
+        return frozenset(row[row.nonzero()].tolist())
+
+    def holders(self, hit: Hit) -> list[int]:
+        """The messages of the hit's window that hold its term."""
+        rows = np.flatnonzero(self._counts.terms == hit.term) // surges.COLUMNS
+        ages = np.sort((hit.position - rows) % ROWS)[::-1]
+        positions: list[int] = (
+            hit.position - ages[ages < len(self.window_at(hit.position))]
+        ).tolist()
+        return positions
+
+    def words_rose(self, positions: Sequence[int]) -> bool:
+        """Whether the words that these messages share have risen with them.
+
+        They have not if the same messages came before, and only got another label.
+        """
+        counts, rows = self._counts, np.array(positions[::-1]) % ROWS
+        terms, latest, holders = np.unique(
+            counts.terms[rows], return_index=True, return_counts=True
+        )
+        shared = (terms > 0) & (terms % 2 == 0) & (holders >= max(3, len(rows) / 10))
+        recent = counts.recent[rows].ravel()[latest[shared]]
+        expected = counts.expected[rows].ravel()[latest[shared]]
+        # The slope of each word's excess against its holders here: 1 if all of these are new.
+        weights = holders[shared] / (expected + 1)
+        return bool(weights @ (recent - expected) > 0.5 * (weights @ holders[shared]))
+
+    def commonest(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        """The usually commonest words and pairs, and the share of messages that hold each."""
+        usual, messages = self._counts.table["usual"], self._counts.totals[0]["texts"]
+        terms = 2 * np.flatnonzero(usual[::2] > max(messages / 200, 10))
+        terms = terms[np.argsort(-usual[terms], kind="stable")[:_COMMON_TERMS]]
+        return terms, usual[terms] / max(messages, 1)
+
+    def occurrences(self, terms: NDArray[np.intp], positions: Sequence[int]) -> NDArray[np.intp]:
+        """How many of these messages hold each term."""
+        held = np.sort(self._counts.terms[np.array(positions) % ROWS] % surges.BUCKETS, axis=None)
+        return np.searchsorted(held, terms, "right") - np.searchsorted(held, terms)

@@ -1,0 +1,192 @@
+"""Make topics of surges, follow them, and end them. It is given the time, and does no I/O."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec import Struct, structs
+
+from knnstream.events import Learn
+from knnstream.results import RisingTopic, TopicMessage
+from knnstream.rising.topic import SERIES_STEP, Topic, is_copy
+from knnstream.text import Analyzer
+from knnstream.text.phrases import phrase
+
+MAX_RISING, MAX_KEPT = 30, 60
+QUIET_MESSAGES = 500  # A topic ends after this many that are not about it,
+QUIET_SECONDS = 3 * 86_400  # or after this long, should the traffic stop.
+KEPT_SECONDS = 7 * 86_400  # after its end
+_MAX_TERMS = 16
+_SHARP_LIFT = 8  # The messages of a term that rose this much are nearly all about its topic.
+
+
+class Sighting(NamedTuple):
+    """A message with its terms, `age` messages ago. It is None if it has been forgotten."""
+
+    message: TopicMessage | None
+    terms: frozenset[int]
+    age: int = 0
+
+
+class Surge(Struct):
+    """A term that came far more often than `expected` in the last `window` messages."""
+
+    term: int
+    is_label: bool
+    expected: float
+    window: int
+    sightings: list[Sighting]
+    sent_at: float  # When the latest of them was produced.
+    id: str = ""  # These three are filled in if it is to start a topic.
+    name: str = ""
+    named_from: str = ""
+
+    @property
+    def lift(self) -> float:
+        return len(self.sightings) / max(self.expected, 0.1)
+
+
+class SavedTopics(Struct):
+    clock: int = 0
+    topics: list[Topic] = []
+
+
+class Topics:
+    """The rising topics and those that ended lately. `clock` counts the messages watched.
+
+    No topic ends within `patience` seconds of its latest message: others may have seen more.
+    """
+
+    def __init__(self, saved: SavedTopics | None = None, patience: float = 0) -> None:
+        saved = saved or SavedTopics()
+        self.clock = saved.clock
+        self.by_id = {topic.id: topic for topic in saved.topics}
+        self._patience = patience
+        # The one that has been quiet longest is in front.
+        by_quiet = sorted(saved.topics, key=lambda topic: topic.seen)
+        self.rising = {topic.id: topic for topic in by_quiet if topic.ended_at is None}
+        self.by_term = {term: topic for topic in self.rising.values() for term in topic.terms}
+
+    def saved(self) -> SavedTopics:
+        return SavedTopics(self.clock, list(self.by_id.values()))
+
+    def views(self, resolve: Callable[[str], str]) -> list[RisingTopic]:
+        """Those that are rising, and then the others; of each, the latest first."""
+        ordered = sorted(self.by_id.values(), key=lambda each: each.ended_at is None)
+        return [topic.view(self.clock, resolve) for topic in reversed(ordered)]
+
+    def advance(self, messages: int, now: float) -> None:
+        """Count messages as watched, and end the topics that have been quiet for long enough."""
+        self.clock += messages
+        while topic := next(iter(self.rising.values()), None):
+            waited = now - topic.seen_at
+            is_quiet = self.clock - topic.seen > QUIET_MESSAGES
+            has_waited = waited >= self._patience or len(self.rising) == MAX_RISING
+            if not (is_quiet and has_waited) and waited < QUIET_SECONDS:
+                break
+            topic.extend_to(min(self.clock, topic.seen + QUIET_MESSAGES))
+            topic.ended_at = now
+            del self.rising[topic.id]
+            for term in topic.terms:
+                del self.by_term[term]
+
+    def drop_expired(self, now: float) -> None:
+        for topic in list(self.by_id.values()):
+            if topic.ended_at is not None and now - topic.ended_at > KEPT_SECONDS:
+                del self.by_id[topic.id]
+
+    def see(self, sighting: Sighting, raised: Sequence[int], now: float) -> None:
+        """Give a message to the topics of those of its terms that are `raised`."""
+        for id in dict.fromkeys(self.by_term[term].id for term in raised if term in self.by_term):
+            self._add(self.rising[id], [sighting], now)
+
+    def absorb(self, surge: Surge, now: float) -> bool:
+        """Whether known topics account for a surge. If one does alone, it may take its term."""
+        if surge.term in self.by_term:
+            return True
+        shares: dict[str, list[Sighting]] = {}
+        for topic in self.by_id.values():
+            # A replica that lags behind the others comes upon their topic after it has ended.
+            if topic.ended_at is None or surge.sent_at < topic.ended_at:
+                inside = [
+                    each for each in surge.sightings if not each.terms.isdisjoint(topic.terms)
+                ]
+                if inside and not self._stands_out(surge, topic):
+                    shares[topic.id] = inside
+        covered = {each.age for inside in shares.values() for each in inside}
+        if not covered or 2 * len(covered) < len(surge.sightings) - surge.expected:
+            return False
+        topic = self.by_id[max(shares, key=lambda id: len(shares[id]))]
+        # Only the first term counts here, or a topic would creep from one subject to the next.
+        with_first = sum(topic.terms[0] in each.terms for each in surge.sightings)
+        is_alike = 2 * with_first >= len(surge.sightings) and surge.lift >= _SHARP_LIFT
+        if is_alike and topic.id in self.rising and len(topic.terms) < _MAX_TERMS:
+            others = [each for each in surge.sightings if each.terms.isdisjoint(topic.terms)]
+            topic.terms.append(surge.term)
+            self.by_term[surge.term] = topic
+            self._add(topic, others, now)
+        return True
+
+    def start(self, surge: Surge, now: float) -> Topic | None:
+        """Make a topic of a surge that none has absorbed, unless there are too many."""
+        if len(self.rising) == MAX_RISING:
+            return None
+        if len(self.by_id) == MAX_KEPT:
+            ended = [each for each in self.by_id.values() if each.ended_at is not None]
+            del self.by_id[min(ended, key=lambda each: each.announced != "ended").id]
+        topic = Topic(
+            id=surge.id,
+            name=surge.name,
+            named_from=surge.named_from,
+            terms=[surge.term],
+            label_lift=surge.lift if surge.is_label else 0.0,
+            pattern=_repeated_terms(surge.sightings),
+            usual_rate=surge.expected / surge.window,
+            started_at=now,
+            origin=self.clock - -(-surge.window // SERIES_STEP) * SERIES_STEP,
+        )
+        self.by_id[topic.id] = self.rising[topic.id] = self.by_term[surge.term] = topic
+        self._add(topic, surge.sightings, now)
+        return topic
+
+    def note_adoption(self, id: str, examples: Sequence[Learn]) -> None:
+        if topic := self.by_id.get(id):
+            topic.adopted_as = label = examples[0].labels[0]
+            for taught in {example.id for example in examples} & topic.messages.keys():
+                topic.messages[taught] = structs.replace(topic.messages[taught], label=label)
+
+    def erase(self, is_gone: Callable[[str], bool], analyzer: Analyzer) -> None:
+        """Drop these messages, and any name that was cut from one."""
+        for topic in self.by_id.values():
+            for id in list(filter(is_gone, topic.messages)):
+                topic.drop(id)
+            if topic.named_from and is_gone(topic.named_from):
+                left = list(topic.messages.values())
+                topic.name, source = phrase([whole_text(each) for each in left], analyzer)
+                topic.named_from = left[source].id if topic.name else ""
+                topic.pattern = topic.pattern if left else frozenset()
+
+    def _add(self, topic: Topic, sightings: Iterable[Sighting], now: float) -> None:
+        for message, terms, age in sightings:
+            topic.add(message, terms, self.clock - age)
+        topic.seen, topic.seen_at = self.clock, now
+        self.rising[topic.id] = self.rising.pop(topic.id)
+
+    def _stands_out(self, surge: Surge, topic: Topic) -> bool:
+        """Whether it is a small, sharp subject of its own inside a category that is rising."""
+        if not topic.label_lift or surge.lift < 3 * topic.label_lift:
+            return False
+        return 4 * len(surge.sightings) < topic.recent_rate(self.clock) * surge.window
+
+
+def whole_text(message: TopicMessage) -> str:
+    return f"{message.title}\n{message.text}" if message.title else message.text
+
+
+def _repeated_terms(sightings: list[Sighting]) -> frozenset[int]:
+    """The terms of the text that most of the messages are copies of, if there is one."""
+    holders = Counter(chain.from_iterable(each.terms for each in sightings))
+    pattern = frozenset(term for term, count in holders.items() if 2 * count > len(sightings))
+    copies = sum(is_copy(each.terms, pattern) for each in sightings)
+    return pattern if 2 * copies > len(sightings) else frozenset()

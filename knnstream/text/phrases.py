@@ -1,0 +1,135 @@
+"""Name a group of texts by a phrase that is cut from one of them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from knnstream.text.analyzer import Analyzer
+from knnstream.text.characters import AS_LETTERS, HAN_RANGES, WORD_BREAK, split_words
+from knnstream.text.normalizing import normalize
+from knnstream.text.prior import is_stop_word
+
+_TEXTS, _CHARS = 20, 300  # What is read: the openings of the latest texts.
+_SOURCES = 3  # A phrase is cut from one of this many most typical texts.
+_MAX_WORDS, _MAX_BYTES = 8, 60
+_WORD_COST = 0.3  # As a share of the weightiest word.
+_ALWAYS = 0.7
+_NEGATIONS = ("not", "不", "没", "没有")
+_LINKS = ("vs", "的")  # Neither begins or ends a phrase.
+_AS_WRITTEN = {ord(WORD_BREAK): None, **{letter: mark for mark, letter in AS_LETTERS.items()}}
+_HAN = re.compile(f"[{HAN_RANGES}]")
+_CLAUSE_END = re.compile(
+    rf"[,;:!?|()\[\]\n。、【】…]|\.(?!{WORD_BREAK}?\d)|(?<=[{HAN_RANGES}]){WORD_BREAK}? "
+)
+
+# Given how many of the texts hold each word, says how much each word tells about them.
+Weigh = Callable[[Mapping[str, int]], Mapping[str, float]]
+
+
+class Phrase(NamedTuple):
+    text: str
+    source: int  # The position of the text that it was cut from.
+
+
+def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phrase:
+    """The run of words, within one clause, that says the most of what the texts share.
+
+    >>> from knnstream.settings import ModelSettings
+    >>> texts = ["Help, the ATM kept my card!", "an ATM has kept my card", "why was my card kept"]
+    >>> phrase(texts, Analyzer(ModelSettings())).text
+    'ATM kept my card'
+    """
+    latest = range(max(0, len(texts) - _TEXTS), len(texts))
+    segmented = {at: analyzer.segment(texts[at][:_CHARS]) for at in latest}
+    words = {at: split_words(text) for at, text in segmented.items()}
+    holders = Counter(word for each in words.values() for word in dict.fromkeys(each))
+    pairs = Counter(pair for each in words.values() for pair in set(pairwise(each)))
+    telling = {word: count for word, count in holders.items() if not _is_empty(word)}
+    # A word that only one text has may be a person's name, and is no part of the subject.
+    shared = {word: count for word, count in telling.items() if count > 1} or telling or holders
+    weights = weigh(shared)
+    if not (top := max(weights.values(), default=0)):
+        return Phrase("", 0)
+
+    def typicality(at: int) -> float:
+        own = dict.fromkeys(words[at])
+        return sum([weights.get(word, 0) for word in own]) - top * _WORD_COST * len(own) / 10
+
+    def may_be_edge(word: str, pair: tuple[str, str]) -> bool:
+        """A lone character or a number is a loose end, unless it mostly stands just there."""
+        is_slight = word.isdigit() or (len(word) == 1 and word not in _NEGATIONS)
+        return not is_slight or pairs[pair] > 0.6 * max(holders[each] for each in pair)
+
+    def runs(at: int) -> Iterator[tuple[float, int, list[str]]]:
+        for clause in map(split_words, _CLAUSE_END.split(segmented[at])):
+            for first, opening in enumerate(clause):
+                if opening not in weights and opening not in _NEGATIONS:
+                    continue
+                score, run = 0.0, list[str]()
+                for word in clause[first : first + _MAX_WORDS]:
+                    if run and len(" ".join([*run, word]).encode()) > _MAX_BYTES:
+                        break
+                    score += (0 if word in run else weights.get(word, 0) / top) - _WORD_COST
+                    if run:  # Words that often stand together belong together.
+                        score += (pairs[run[-1], word] - 1) / len(words) / 2
+                    run.append(word)
+                    if len(run) == 2 and not may_be_edge(opening, (opening, word)):
+                        break
+                    if word in weights and (len(run) == 1 or may_be_edge(word, (run[-2], word))):
+                        yield score - (len(run) == len(word) == 1), at, run.copy()
+
+    sources = sorted(words, key=typicality, reverse=True)[:_SOURCES]
+    _, source, run = max((each for at in sources for each in runs(at)), default=(0, 0, []))
+    if not run:
+        return Phrase("", 0)
+    plain = {at: text.translate(_AS_WRITTEN) for at, text in segmented.items()}
+    whole = _completed(_span(run, plain[source]), list(plain.values()))
+    befores = {at: text.partition(whole)[0] for at, text in plain.items() if whole in text}
+    if _HAN.match(whole) and all(before[-1:].isdigit() for before in befores.values()):
+        before = befores.get(source, "")  # It begins with a unit, such as 岁.
+        whole = before[len(before.rstrip("0123456789.")) :] + whole
+    return Phrase(_as_written(whole, texts[source][:_CHARS])[:_MAX_BYTES], source)
+
+
+def _is_empty(word: str) -> bool:
+    return is_stop_word(word) or word in _LINKS
+
+
+def _span(run: Sequence[str], text: str) -> str:
+    """The words with what stands between them in the text."""
+    start = text.find(run[0])
+    while start >= 0:
+        end = start
+        for word in run:
+            if (found := text.find(word, end)) < 0 or split_words(text[end:found]):
+                break
+            end = found + len(word)
+        else:
+            return text[start:end]
+        start = text.find(run[0], start + 1)
+    return " ".join(run)
+
+
+def _completed(part: str, texts: Sequence[str]) -> str:
+    """Add the Han characters that nearly always stand beside it: a segmenter splits new names."""
+    for step in (1, -1):
+        part = part[::step]
+        rests = [text[::step].partition(part)[2] for text in texts if part in text[::step]]
+        while len(rests) > 2 and len(part.encode()) < _MAX_BYTES:
+            [(following, count)] = Counter(rest[:1] for rest in rests).most_common(1)
+            needed = max(len(rests), 5) if is_stop_word(following) else _ALWAYS * len(rests)
+            if count < needed or not _HAN.match(following) or following in _LINKS:
+                break
+            part += following
+            rests = [rest[1:] for rest in rests if rest.startswith(following)]
+        part = part[::step]
+    return part
+
+
+def _as_written(part: str, text: str) -> str:
+    """The part in the text's own case and script, unless normalising did more than change those."""
+    start = normalize(text).find(part)
+    written = text[start : start + len(part)]
+    return " ".join((written if normalize(written) == part else part).split())
