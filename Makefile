@@ -7,7 +7,7 @@ ENGINE_TESTS := $(addprefix tests/engine/test_,index.py confidence.py correction
 WORKERS ?= 4
 
 .PHONY: demo test test-all test-bounds kernels kafka lint tools servers
-.PHONY: stack faults cluster-faults check-install bench clean
+.PHONY: stack faults cluster-faults sentinel-faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -48,6 +48,9 @@ faults: .venv/installed-dev servers  ## the long form of the fault test
 
 cluster-faults: .venv/installed-dev servers  ## the same on three brokers, with Redis failovers
 	$(BIN)/pytest tests/daemon/cluster_faults.py --long-faults=$(SEED) -s
+
+sentinel-faults: .venv/installed-dev servers  ## the same with failovers by Redis Sentinel
+	$(BIN)/pytest tests/daemon/test_sentinel.py --long-faults=$(SEED) -s
 
 check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
 	$(BIN)/pytest tests/deploy/check_install.py

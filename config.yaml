@@ -20,19 +20,35 @@ kafka:
     replication_factor: null          # null: the broker's default
   security:
     protocol: PLAINTEXT               # or SSL, SASL_PLAINTEXT, SASL_SSL
-    sasl_mechanism: PLAIN             # or SCRAM-SHA-256, SCRAM-SHA-512
+    sasl_mechanism: PLAIN             # or SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER,
+                                      # AWS_MSK_IAM, GSSAPI
     username: null
     password: null                    # better: KNNSTREAM_KAFKA__SECURITY__PASSWORD, or a file
     password_file: null
     ca_file: null                     # null: the system's authorities
     cert_file: null                   # a client certificate and its key
     key_file: null
+    oauth:                            # for OAUTHBEARER
+      token_url: null                 # an endpoint that grants tokens for client credentials
+      client_id: null
+      client_secret: null             # better: in the environment, or a file
+      client_secret_file: null
+      scope: null
+      audience: null
+      ca_file: null                   # the endpoint's authority
+      token_file: null                # in place of an endpoint: a token that something else renews
+      extensions: {}                  # sent to the broker with the token
+    aws_region: null                  # for AWS_MSK_IAM
+    kerberos:                         # for GSSAPI
+      service_name: kafka
+      keytab: null                    # null: the tickets that kinit got
   client_options: {}                  # passed to kafka-python: to every client,
   consumer_options: {}                # to the consumer, such as session_timeout_ms: 30000,
   producer_options: {}                # and to the producer, such as compression_type: zstd
 
 state:
-  url: redis://localhost:6379/0       # rediss:// for TLS, or the path of a file
+  url: redis://localhost:6379/0       # rediss:// for TLS, or the path of a file, or
+                                      # redis+sentinel://host1:26379,host2:26379/mymaster/0
   prefix: knnstream                   # one prefix is one model
   timeout_seconds: 5
   username: null
@@ -41,6 +57,10 @@ state:
   ca_file: null
   cert_file: null
   key_file: null
+  sentinel:                           # the sentinels' own user, if they ask for one
+    username: null
+    password: null
+    password_file: null
   client_options: {}                  # passed to redis-py
   snapshot_seconds: 600               # a changed model is snapshotted this often,
   snapshot_events: 100000             # or after this many events,

@@ -8,8 +8,9 @@ from typing import get_args
 import msgspec
 
 from knnstream.evaluation.clustering import score_discovery
-from knnstream.evaluation.report import DiscoveryScores, Growth, Run
+from knnstream.evaluation.report import DiscoveryScores, Growth, RuleScore, Run
 from knnstream.evaluation.result_log import ResultLog, Truth
+from knnstream.evaluation.rule_scores import score_rules
 from knnstream.evaluation.schedule import UNSURE_BELOW, ReplayStep
 from knnstream.evaluation.scores import score
 from knnstream.evaluation.speed import Stopwatch
@@ -83,6 +84,7 @@ class Evaluator:
             unknown_reasons=dict(self._reasons),
             scores=score(log, separator, multi_label=tagger.multi_label, calibrated=calibrated),
             discovery=self._discovery(),
+            rules=self._rule_scores(),
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
             speed=self._stopwatch.speed(tagged, comparisons),
         )
@@ -99,8 +101,11 @@ class Evaluator:
         if answer.status != "known":
             return step.feedback == "unsure" or set(answer.labels) != truth
         if step.feedback == "unsure":
-            return self._log.confidences[position] < UNSURE_BELOW
-        return set(answer.labels) != truth if self._tagger.multi_label else answer.best not in truth
+            is_ruled = position in self._log.rules
+            return not is_ruled and self._log.confidences[position] < UNSURE_BELOW
+        if self._tagger.multi_label:
+            return set(answer.labels) != truth
+        return answer.labels[0] not in truth
 
     def _process(self, steps: Sequence[ReplayStep]) -> None:
         if not steps:
@@ -137,6 +142,12 @@ class Evaluator:
             now, seen = self._model.counts(), len(self._log.answers)
             point = Growth(seen, now.examples, now.clusters, now.categories, now.discovered)
             self._growth.append(point)
+
+    def _rule_scores(self) -> list[RuleScore]:
+        if (model := self._model) is None:
+            return []
+        labels = {rule.name: model.resolve(rule.label) for rule in model.answer_settings.rules}
+        return score_rules(self._log, labels, model.settings.separator)
 
     def _discovery(self) -> DiscoveryScores | None:
         if self._model is None or self._model.settings.discovery.mode == "off":

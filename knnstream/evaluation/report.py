@@ -120,6 +120,30 @@ class DiscoveryScores(Struct):
     categories: list[DiscoveredCategory]
 
 
+class LabelCount(Struct):
+    label: str | None
+    count: int
+
+
+class RuleScore(Struct):
+    """`scored` counts the messages that the rule decided and that have a true label.
+
+    The model's figures are those of its best candidate on the same messages.
+    """
+
+    name: str
+    label: str
+    fired: int
+    scored: int
+    right: int
+    model_right: int
+    accuracy: float | None
+    model_accuracy: float | None
+    intervals: dict[str, Interval]
+    model_said: list[LabelCount]
+    true_when_wrong: list[LabelCount]
+
+
 class Growth(Struct):
     messages: int
     examples: int
@@ -158,6 +182,7 @@ class Run(Struct):
     unknown_reasons: dict[str, int]
     scores: Scores | None
     discovery: DiscoveryScores | None
+    rules: list[RuleScore]
     growth: list[Growth]
     speed: Speed
 

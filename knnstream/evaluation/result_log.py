@@ -31,6 +31,7 @@ class ResultLog:
         self.truths: list[Truth] = []
         self.confidences = array("d")
         self.novel_clusters: dict[int, str] = {}
+        self.rules: dict[int, str] = {}  # the name of the rule that decided, by position
         self.positions: dict[str, int] = {}
         self.taught_before: list[int] = []
         # Equal answers and truths share one object.
@@ -51,6 +52,8 @@ class ResultLog:
         self.confidences.append(best.confidence if best else 0.0)
         if result.cluster and result.cluster[0] == "n":
             self.novel_clusters[position] = result.cluster
+        if result.rule:
+            self.rules[position] = result.rule
         if truth and answer.best not in truth:
             self._sample(position, text)
 

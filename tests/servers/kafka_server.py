@@ -39,9 +39,17 @@ ssl.truststore.type=PEM
 ssl.truststore.location={folder}/cert.pem
 listener.name.ssl.ssl.client.auth=required
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+{oauth}
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:{username};User:CN=knnstream-test
 {more}
+"""
+# Kafka's own validator of unsigned tokens. A session ends when its token expires.
+OAUTH = f"""
+listener.name.sasl_ssl.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms=3600000
+listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=\\
+  {SECURITY}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
 """
 UNREPLICATED = """
 offsets.topic.replication.factor=1
@@ -144,6 +152,7 @@ class KafkaServer(KafkaClients, Process):
             listeners=",".join(f"{name}://{at}" for name, at in self.addresses.items()),
             protocols=",".join(f"{name}:{name}" for name in PROTOCOLS),
             username=USERNAME,
+            oauth=OAUTH,
             more=self.more_properties,
         )
 

@@ -21,7 +21,7 @@ StateOption = Annotated[
     typer.Option(
         "--state",
         metavar="URL|FILE",
-        help="A redis:// or rediss:// URL, or a file. Default: state.url of the config.",
+        help="A redis:// or redis+sentinel:// URL, or a file. Default: state.url of the config.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -60,7 +60,7 @@ def _checked(values: dict[str, Any]) -> Config:
 
 
 def _from_environment(name: str, value: str) -> Any:
-    if value.startswith("[") and value.endswith("]") and not name.endswith("PASSWORD"):
+    if value.startswith("[") and value.endswith("]") and not name.endswith(("PASSWORD", "SECRET")):
         return parse_yaml(value, name)
     return value or None
 

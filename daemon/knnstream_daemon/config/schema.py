@@ -1,12 +1,10 @@
 """Every key of config.yaml, with its type and default."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
-from knnstream.errors import SettingsError
 from knnstream.messages.changes.change import Envelope
 from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
@@ -14,6 +12,8 @@ from knnstream.messages.output import check_result_field
 from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
+from knnstream_daemon.config.credentials import Credentials, Login, read_secret
+from knnstream_daemon.config.kafka_security import KafkaSecurity
 from knnstream_daemon.config.routes import Route, Topic
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -23,51 +23,6 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
-
-
-class Credentials(Section, frozen=True):
-    """How a client proves who it is, and whom it trusts."""
-
-    username: str | None = None
-    password: str | None = None
-    password_file: str | None = None
-    ca_file: str | None = None
-    cert_file: str | None = None
-    key_file: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.password and self.password_file:
-            raise ValueError("set password or password_file, not both")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(...)"
-
-    def read_password(self) -> str | None:
-        if self.password_file is None:
-            return self.password
-        return _read_secret("password_file", self.password_file)
-
-
-def _read_secret(key: str, path: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise SettingsError(f"{key} {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"{key} {path} is not UTF-8") from None
-
-
-class KafkaSecurity(Credentials, frozen=True):
-    protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # Ignoring these would leave a user believing that the connection is secured.
-        if self.username and not self.protocol.startswith("SASL"):
-            raise ValueError("username needs protocol SASL_SSL or SASL_PLAINTEXT")
-        if (self.ca_file or self.cert_file) and not self.protocol.endswith("SSL"):
-            raise ValueError("ca_file and cert_file need protocol SSL or SASL_SSL")
 
 
 class Topics(Section, frozen=True):
@@ -109,7 +64,7 @@ class KafkaConfig(Section, frozen=True):
     timeout_seconds: Seconds = 30
     topics: Topics = Topics()
     new_topics: NewTopics = NewTopics()
-    security: KafkaSecurity = KafkaSecurity()
+    security: KafkaSecurity = field(default_factory=KafkaSecurity)
     client_options: dict[str, Any] = field(default_factory=dict)
     consumer_options: dict[str, Any] = field(default_factory=dict)
     producer_options: dict[str, Any] = field(default_factory=dict)
@@ -123,6 +78,7 @@ class KafkaConfig(Section, frozen=True):
 class StateConfig(Credentials, frozen=True):
     url: Name = "redis://localhost:6379/0"
     prefix: Name = "knnstream"
+    sentinel: Login = Login()
     timeout_seconds: Seconds = 5
     client_options: dict[str, Any] = field(default_factory=dict)
     snapshot_seconds: Seconds = 600
@@ -156,7 +112,7 @@ class RegistryConfig(Credentials, frozen=True):
         return [url.strip() for url in self.url.split(",")] if self.url else []
 
     def read_token(self) -> str | None:
-        return _read_secret("token_file", self.token_file) if self.token_file else self.token
+        return read_secret("token_file", self.token_file) if self.token_file else self.token
 
 
 class MessagesConfig(Section, frozen=True):

@@ -91,6 +91,8 @@ def _connect(client_class: Any, options: Options) -> Any:
     logger = logging.getLogger("kafka.net.manager")
     logger.addHandler(failures)
     try:
+        if provider := options.get("sasl_oauth_token_provider"):
+            provider.token()  # Without one, the client would go on trying until its time is up.
         return _construct(client_class, options | {"bootstrap_servers": _first_to_answer(options)})
     except (KafkaConfigurationError, ValueError, TypeError) as error:
         raise SettingsError(f"kafka: {error}") from None

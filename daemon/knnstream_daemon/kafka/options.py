@@ -8,7 +8,9 @@ import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from knnstream.errors import SettingsError
-from knnstream_daemon.config.schema import KafkaConfig, KafkaSecurity
+from knnstream_daemon.config.kafka_security import KafkaSecurity
+from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.kafka.sasl import sasl_options
 
 Options = dict[str, Any]
 
@@ -76,9 +78,7 @@ def producer_options(config: KafkaConfig) -> Options:
 def _security_options(security: KafkaSecurity) -> Options:
     options: Options = {"security_protocol": security.protocol}
     if security.protocol.startswith("SASL"):
-        options["sasl_mechanism"] = security.sasl_mechanism
-        options["sasl_plain_username"] = security.username
-        options["sasl_plain_password"] = security.read_password()
+        options |= sasl_options(security)
     if security.ca_file or security.cert_file:
         _check_certificates(security)
         options["ssl_cafile"] = security.ca_file

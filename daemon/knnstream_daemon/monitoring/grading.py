@@ -49,7 +49,7 @@ class Grading:
                 continue
             truths = [model.resolve(each) for each in label.labels]
             is_right = bool(answer.candidates) and answer.candidates[0].label in truths
-            is_fair = label.id not in self._seen and model.is_fair(label.id)
+            is_fair = not answer.rule and label.id not in self._seen and model.is_fair(label.id)
             self._seen.add(label.id)
             was_answered = answer.status in ("known", "partial")
             grades.append(Grade(was_answered, _corrected(model, answer, truths), is_right, is_fair))

@@ -58,6 +58,8 @@ class Metrics:
         unknown = counter("unknown_total", "Results that are unknown, by reason.", "reason")
         self._unknown_reasons = _series(unknown, get_args(UnknownReason))
         self._labels = counter("labels_total", "Labels given, under a cap on series.", "label")
+        self._rules = counter("rule_matches_total", "Results that a rule decided.", "rule")
+        self._rule_series = CappedSeries([self._rules], max_labels)
         dead_letters = counter("dead_letters_total", "Dead letters, by reason.", "reason")
         self.dead_letters = _series(dead_letters, get_args(Reason))
         self.dead_letter_run = gauge("dead_letter_run", "Dead letters since the last good message.")
@@ -129,6 +131,8 @@ class Metrics:
 
     def show_settings(self, active: ModelSettings, differing: Collection[str]) -> None:
         self._settings.clear()
+        for rule in active.rules:
+            self._rule_series.add(self._rules, rule.name, 0)
         for key, value in flattened(active):
             self._settings.labels(key, _brief(value)).set(1)
             if key.removeprefix("model.") not in ANSWER_SETTINGS:
@@ -146,6 +150,8 @@ class Metrics:
             self._label_series.add(self._labels, label, count)
         for reason, count in collections.Counter(r.reason for r in results if r.reason).items():
             self._unknown_reasons[reason].inc(count)
+        for rule, count in collections.Counter(r.rule for r in results if r.rule).items():
+            self._rule_series.add(self._rules, rule, count)
         self._confidence.observe_all([r.candidates[0].confidence for r in results if r.candidates])
         self._unknown.extend([result.status == "unknown" for result in results])
 

@@ -28,6 +28,11 @@ class SettingsReport:
             log.info("the state's settings have changed", extra={"changes": changes})
         for own in differences(stored, model.answer_settings):
             log.info("this replica answers with its own setting", extra={"change": str(own)})
+        if model.answer_settings.rules and not self._wanted.rules:
+            log.warning(
+                "the config has no rules, so the state's apply: `rules: []` turns them off",
+                extra={"rules": len(stored.rules)},
+            )
         unapplied = state_differences(stored, self._wanted)
         for each in unapplied:
             log.warning(

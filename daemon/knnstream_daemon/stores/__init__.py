@@ -5,6 +5,7 @@ from pathlib import Path
 
 from knnstream.errors import SettingsError
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.stores.redis.sentinel import SCHEMES as SENTINEL_SCHEMES
 from knnstream_daemon.stores.redis.store import RedisStore
 from knnstream_daemon.stores.sqlite.store import SqliteStore
 from knnstream_daemon.stores.store import Store
@@ -15,10 +16,13 @@ __all__ = ["Store", "open_store"]
 def open_store(config: StateConfig) -> Store:
     """Return the store that `config.url` names. Nothing is connected or created yet."""
     url = config.url.lower()
-    if url.startswith(("redis://", "rediss://")):
+    if url.startswith(("redis://", "rediss://", *SENTINEL_SCHEMES)):
         return RedisStore(config)
     if "://" in url or url.startswith(("redis:", "rediss:")):
-        raise SettingsError("state.url must be a redis:// or rediss:// URL, or a file's path")
+        raise SettingsError(
+            "state.url must be a redis:// or rediss:// URL, or a file's path; "
+            "for Sentinel, begin it with redis+sentinel:// or rediss+sentinel://"
+        )
     if re.fullmatch(r"[^/]+:\d+(/\d*)?", url):
         raise SettingsError("state.url looks like a Redis address: begin it with redis://")
     return SqliteStore(Path(config.url).expanduser(), config)

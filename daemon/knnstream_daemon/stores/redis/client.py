@@ -15,7 +15,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from knnstream.errors import SettingsError, StateError, TryLater
+from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.stores.redis.sentinel import SCHEMES, Sentinels, SentinelUrl
 
 _PASSING = (
     exceptions.ConnectionError,
@@ -35,17 +37,32 @@ _BAD_URL = "state.url is not a valid Redis URL; percent-encode a password, or se
 
 class RedisClient:
     def __init__(self, config: StateConfig) -> None:
-        self.address = _address(config.url)
+        url = SentinelUrl.parse(config.url) if config.url.lower().startswith(SCHEMES) else None
+        if url is None and config.sentinel != Login():
+            raise SettingsError("state.sentinel needs a redis+sentinel:// URL")
+        self.address = url.address if url else _address(config.url)
         options = _options(config)
+        self._sentinels = None
         try:
-            self.redis = redis.Redis.from_url(config.url, **options)
+            if url:
+                self._sentinels = Sentinels(url, config.sentinel, options)
+                self.redis = redis.Redis.from_pool(self._sentinels.pool)
+            else:
+                self.redis = redis.Redis.from_url(config.url, **options)
             pool = self.redis.connection_pool
             pool.connection_class(**pool.connection_kwargs)  # checks the options, without I/O
+        except SettingsError:
+            raise
         except ValueError:
             raise SettingsError(_BAD_URL) from None
         except (TypeError, exceptions.RedisError) as error:
             raise SettingsError(f"state.client_options: {error}") from None
         self._password = pool.connection_kwargs.get("password")
+
+    def close(self) -> None:
+        if self._sentinels:
+            self._sentinels.close()
+        self.redis.close()
 
     @contextmanager
     def failures(self) -> Iterator[None]:
@@ -99,7 +116,7 @@ def _options(config: StateConfig) -> dict[str, Any]:
     ]:
         if path is None:
             continue
-        if not config.url.lower().startswith("rediss://"):
+        if not config.url.lower().startswith("rediss"):
             raise SettingsError(f"state.{key} needs a rediss:// URL")
         if not Path(path).is_file():
             raise SettingsError(f"state.{key}: there is no file {path}")

@@ -89,7 +89,7 @@ class RedisStore(Store):
             self._run(scripts.PURGED, erased_by)
 
     def close(self) -> None:
-        self._client.redis.close()
+        self._client.close()
 
     def _take_lease(self, token: str, steal: bool, erases: bool) -> bool:
         return bool(self._run(scripts.TAKE_LEASE, token, int(steal), int(erases))[0])

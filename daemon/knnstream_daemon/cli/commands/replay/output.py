@@ -16,7 +16,7 @@ from rich.table import Table
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import span, summary, warnings
-from knnstream.evaluation.report import CategoryScore, Cutoff, Report, Run, Scores
+from knnstream.evaluation.report import CategoryScore, Cutoff, Report, RuleScore, Run, Scores
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, say
 
 ROWS_SHOWN = 5
@@ -89,10 +89,22 @@ def _show(report: Report, terminal: Console) -> None:
         table.add_section()
     table.caption = "In brackets: 95% confidence intervals."
     terminal.print(table)
+    for run in runs:
+        if run.rules:
+            terminal.print(_rules(run, f"Rule of {run.name}" if len(runs) > 1 else "Rule"))
     if len(runs) == 1:
         for detail in _details(runs[0]):
             if detail.row_count:
                 terminal.print(detail)
+
+
+def _rules(run: Run, title: str) -> Table:
+    table = _table([printable(title), "Label"], ["Fired", "Right", "Model right", "Model said"])
+    for rule in run.rules:
+        shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
+        said = "".join(f"{x.label or 'nothing'} ({x.count:,})" for x in rule.model_said[:1])
+        table.add_row(*map(printable, (rule.name, rule.label, f"{rule.fired:,}", *shares, said)))
+    return table
 
 
 def _details(run: Run) -> Iterator[Table]:
@@ -127,7 +139,7 @@ def _score_details(scores: Scores) -> Iterator[Table]:
     yield table
 
 
-def _shares(row: Cutoff | CategoryScore, *names: str) -> list[str]:
+def _shares(row: Cutoff | CategoryScore | RuleScore, *names: str) -> list[str]:
     return [_ranged(f"{getattr(row, x):.1%}", span(row.intervals[x], "{:.0%}")) for x in names]
 
 
