@@ -74,9 +74,9 @@ def _label(column: str, cell: str, mapping: FieldMapping) -> str | list[str]:
             f"{column!r}: {cell!r} may be a category or stand for no label: "
             f"pass --keep-label={cell!r} or --null-value={cell!r}"
         )
-    if mapping.is_doccano and "#" in cell and not mapping.options.label_delimiters:
+    if mapping.is_doccano and is_plain(cell) and not mapping.options.label_delimiters:
         labels = split_doccano_labels(cell)
-        if labels[1:] and labels == sorted(labels) and is_plain(cell):
+        if labels[1:]:
             return labels
     return _respell(column, cell)
 

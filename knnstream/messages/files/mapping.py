@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from knnstream.errors import InputError
 from knnstream.messages.files.rows import FileOptions, KeyPath
-from knnstream.messages.files.tool_columns import answer_columns, is_doccano, is_label_studio
+from knnstream.messages.files.tool_columns import is_bookkeeping, is_doccano, is_label_studio
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
 _MAX_LISTED_NAMES = 20
@@ -51,6 +51,7 @@ class FieldMapping:
 
     `labels` are fields that each give labels of their own, and `levels` together give one.
     `missing` holds the names that the options ask for and the records lack.
+    In an export of Label Studio, `answers` are the columns that could hold the labels.
     """
 
     def __init__(self, names: Sequence[str], options: FileOptions) -> None:
@@ -71,7 +72,6 @@ class FieldMapping:
         else:
             self.label_lists = self._usual("labels", repeats=True)
             self.labels = self._usual("label", repeats=options.ignore_labels) + self.label_lists
-        self.is_doccano = is_doccano(names)
         self._find_tools_fields()
         self.all_labels = self.labels + [path for level in self.levels for path in level]
         self.used = self.text + self.title + self.id + self.forget + self.all_labels
@@ -81,16 +81,22 @@ class FieldMapping:
 
     def _find_tools_fields(self) -> None:
         """Fill in what a labelling tool's export keeps under a name of its own."""
-        names, options = self._names, self.options
-        if self.is_doccano and "data" in names and not (self.text or options.text_fields):
-            self.text = [("data",)]
+        options, plain = self.options, {plain_name(name): name for name in self._names}
+        self.is_doccano = is_doccano(plain)
+        self.annotation_id = [(plain["annotationid"],)] if is_label_studio(plain) else []
+        self.answers: list[str] = []
+        if self.is_doccano and not (self.text or options.text_fields):
+            self.text = [(plain["data"],)]
         if self.labels or options.label_fields:
             return
-        if "cats" in names and "entities" in names:  # doccano's intents, beside their slots
-            self.labels = [("cats",)]
-        elif is_label_studio(names):
-            answers = answer_columns(names, [name for name, *_ in self.text + self.title + self.id])
-            self.labels = [(answers[0],)] if len(answers) == 1 else []
+        if "cats" in plain and "entities" in plain:  # doccano's intents, beside their slots
+            self.labels = [(plain["cats"],)]
+        elif self.annotation_id:
+            read = {name for name, *_ in self.text + self.title + self.id + self.forget}
+            self.answers = [
+                name for key, name in plain.items() if not (name in read or is_bookkeeping(key))
+            ]
+            self.labels = [(self.answers[0],)] if len(self.answers) == 1 else []
 
     def _named(self, names: Sequence[str], *, repeats: bool = False) -> list[KeyPath]:
         found = {name: self._find(name, repeats) for name in names}

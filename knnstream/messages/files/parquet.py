@@ -114,6 +114,8 @@ def _values(column: Any, classes: list[str] | None) -> list[Any]:
         elif pa.types.is_float32(column.type):  # 0.1, and not 0.10000000149
             column = column.cast(pa.string()).cast(pa.float64())
         values: list[Any] = column.to_pylist()
+        if "[ns" in str(column.type):  # Arrow gives these as objects of pandas.
+            values = msgspec.to_builtins(values, enc_hook=str)
     except (ValueError, OverflowError):
         values = column.cast(pa.string()).to_pylist()
     return [_class_name(value, classes) for value in values] if classes else values

@@ -1,38 +1,36 @@
-"""Recognise a labelling tool's flat export by its columns, and know where it keeps its fields."""
+"""Recognise a labelling tool's flat export by its columns, whose names are given plain."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 
 # What Label Studio adds to a task's data, and what `tag -o` does.
-_NOT_A_LABEL = re.compile(
-    r"id|text|title|annotator|annotation_id|(cre|upd)ated_at|lead_time|agreement|history"
-    r"|result\d*(_.*)?"
+_BOOKKEEPING = re.compile(
+    r"id|annotator|annotationid|(cre|upd)atedat|leadtime|agreement|history|result\d*"
+    r"(labels?|confidence|status|reason|candidates|cluster|rule|error|terms|neighbors)?|"
 )
 _DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=[^#\s])")
 
 
-def is_label_studio(names: Sequence[str]) -> bool:
+def is_label_studio(names: Collection[str]) -> bool:
     """Whether these are the columns of its CSV or JSON-MIN, which have a row an annotation."""
-    return "annotation_id" in names and "annotator" in names
+    return "annotationid" in names and "annotator" in names
 
 
-def is_doccano(names: Sequence[str]) -> bool:
+def is_bookkeeping(name: str) -> bool:
+    """Any other column of Label Studio's could hold the labels, as each project names it."""
+    return bool(_BOOKKEEPING.fullmatch(name))
+
+
+def is_doccano(names: Collection[str]) -> bool:
     """Its older versions call the text `data`, and newer ones add `Comments`."""
-    is_older = "data" in names and "text" not in names
-    return "id" in names and "label" in names and (is_older or "Comments" in names)
-
-
-def answer_columns(names: Sequence[str], text_names: Sequence[str]) -> list[str]:
-    """The columns in which Label Studio may have put the labels. A project names them itself."""
-    if names.index("annotator") < names.index("annotation_id") and "id" in names:
-        names = names[names.index("id") :]  # JSON-MIN gives a task's data first. CSV is sorted.
-    return [name for name in names if name not in text_names and not _NOT_A_LABEL.fullmatch(name)]
+    return {*names} == {"id", "data", "label"} or {*names} >= {"id", "text", "label", "comments"}
 
 
 def split_doccano_labels(cell: str) -> list[str]:
     """Its CSV sorts a row's labels and joins them with #.
 
-    >>> split_doccano_labels("C##Java"), split_doccano_labels("C# basics")
-    (['C#', 'Java'], ['C# basics'])
+    >>> [split_doccano_labels(cell) for cell in ("C##Java", "C# basics", "shop#1")]
+    [['C#', 'Java'], ['C# basics'], ['shop#1']]
     """
-    return _DOCCANO_JOINT.split(cell)
+    labels = _DOCCANO_JOINT.split(cell)
+    return labels if labels == sorted(labels) else [cell]

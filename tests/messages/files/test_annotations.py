@@ -73,6 +73,9 @@ EXPORTS = {
     "full.jsonl": lambda tasks: "\n".join(map(json.dumps, tasks)),
     "min.json": lambda tasks: json.dumps(list(flat_rows(tasks)), indent=2),
     "flat.csv": lambda tasks: as_csv(list(flat_rows(tasks))),
+    "edited.csv": lambda tasks: EXPORTS["flat.csv"](tasks).replace(
+        "annotation_id", "Annotation ID"
+    ),
 }
 
 

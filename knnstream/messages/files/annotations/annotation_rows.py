@@ -1,12 +1,13 @@
 """Label Studio's CSV and JSON-MIN repeat a task for each annotation. Make one message of them."""
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from itertools import chain, groupby
 
 from knnstream.errors import InputError
 from knnstream.messages.files.annotations.votes import check_one_question, majority
+from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.rows import BadRow, FileOptions, Item, Row, SpareRow
-from knnstream.messages.files.tool_columns import answer_columns, is_label_studio
 
 
 def one_row_a_task(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
@@ -14,12 +15,14 @@ def one_row_a_task(items: Iterator[Item], options: FileOptions) -> Iterator[Item
     for item in items:
         if isinstance(item, Row):
             rest = chain([item], items)
-            yield from _merged(rest, options) if is_label_studio(list(item.record)) else rest
+            is_export = FieldMapping(list(item.record), options).annotation_id
+            yield from _merged(rest, options) if is_export else rest
             return
         yield item
 
 
 def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
+    mapping_of = lru_cache(partial(FieldMapping, options=options))
     questions: set[str] = set()
     for task, group in groupby(items, _task_id):
         if task is None:
@@ -27,15 +30,16 @@ def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
             continue
         rows = [row for row in group if isinstance(row, Row)]
         for row in rows:
-            if row.record["annotation_id"] in (None, ""):  # Any label came with the task's data.
-                row.fields.pop("label", None)
+            mapping = mapping_of(tuple(row.record))
+            if any(row.record[name] in (None, "") for name, *_ in mapping.annotation_id):
+                row.fields.pop("label", None)  # It came with the task's data.
                 row.fields.pop("labels", None)
-            elif not options.label_fields:
-                questions.update(_questions(row, options))
-                try:
-                    check_one_question(questions)
-                except InputError as error:
-                    raise InputError(f"{row.where}: {error}") from None
+                continue
+            questions.update(mapping.answers)
+            try:
+                check_one_question(questions)
+            except InputError as error:
+                raise InputError(f"{row.where}: {error}") from None
         try:
             chosen = rows[majority(list(map(_labels, rows)))]
         except InputError as error:
@@ -46,16 +50,7 @@ def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
 
 
 def _task_id(item: Item) -> str | None:
-    is_annotation = isinstance(item, Row) and is_label_studio(list(item.record))
-    return item.fields.get("id") if isinstance(item, Row) and is_annotation else None
-
-
-def _questions(row: Row, options: FileOptions) -> list[str]:
-    """The column that the row's label was read from, or else all that could hold one."""
-    usual = any(name in row.record for name in (options.names.label, "label", "labels"))
-    if usual or _labels(row):
-        return [row.used[-1][0]]
-    return answer_columns(list(row.record), [name for name, *_ in row.used])
+    return item.fields.get("id") if isinstance(item, Row) else None
 
 
 def _labels(row: Row) -> list[str]:

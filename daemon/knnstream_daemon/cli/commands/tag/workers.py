@@ -19,7 +19,9 @@ Work = Callable[[bytes], bytes]
 
 # Forked workers share the model's memory and start at once. Only on Linux is forking safe.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-_BATCHES_PER_WORKER = 4  # under way at a time, which bounds memory
+# What may be under way at a time, which bounds memory.
+_BATCHES_PER_WORKER = 4
+_MAX_BYTES = 200_000_000
 
 _work: Work  # in a worker
 
@@ -52,17 +54,17 @@ class Workers:
 
     def map(self, batches: Iterable[tuple[Kept, bytes]]) -> Iterator[tuple[Kept, bytes]]:
         """Replace the bytes of each pair with their answer. The other part stays here."""
-        under_way: deque[tuple[Kept, Future[bytes]]] = deque()
+        under_way: deque[tuple[Kept, Future[bytes], int]] = deque()
 
         def finish(leaving: int) -> Iterator[tuple[Kept, bytes]]:
-            while len(under_way) > leaving:
-                kept, answer = under_way.popleft()
+            while len(under_way) > leaving or sum(size for *_, size in under_way) > _MAX_BYTES:
+                kept, answer, _ = under_way.popleft()
                 yield kept, answer.result()
 
         try:
             try:
                 for kept, task in batches:
-                    under_way.append((kept, self._pool.submit(_run, task)))
+                    under_way.append((kept, self._pool.submit(_run, task), len(task)))
                     yield from finish(self._window)
             except KnnstreamError:  # As in one process, what was read before it is answered.
                 yield from finish(0)
