@@ -21,6 +21,12 @@ class Header(NamedTuple):
     delimiter: str
 
 
+class NoHeader(InputError):
+    """No line names a text column. `names` are the cells of the widest line."""
+
+    names: list[str]
+
+
 def header_in(line: str, options: FileOptions) -> Header | None:
     """This line as a header, or None unless it names the columns that a message needs."""
     names, delimiter = _widest_split(line)
@@ -38,11 +44,13 @@ def is_header(names: list[str], options: FileOptions) -> bool:
     return bool(mapping.text or all_known)
 
 
-def no_header(where: str, names: list[str], options: FileOptions) -> InputError:
-    return InputError(
+def no_header(where: str, names: list[str], options: FileOptions) -> NoHeader:
+    error = NoHeader(
         f"{where}: no column {name_of_text(options)} among {list_names(names)}: "
         "name the text's column with --text-field, or give --columns if there is no header"
     )
+    error.names = names
+    return error
 
 
 def find_header(lines: Lines, file: str, options: FileOptions) -> tuple[int, Header]:
