@@ -6,11 +6,14 @@ ENGINE_TESTS := $(addprefix tests/engine/test_,index.py confidence.py correction
 # More than there are cores, since many tests wait. Each worker starts a Kafka of its own.
 WORKERS ?= 4
 
-.PHONY: demo test test-all test-bounds kernels kafka lint tools servers
+.PHONY: demo console test test-all test-bounds kernels kafka lint tools servers
 .PHONY: stack faults cluster-faults sentinel-faults check-install bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
+
+console: .venv/installed-serve  ## open the console on the sample, until Ctrl-C
+	@$(BIN)/knnstream serve --sample --open
 
 test:  ## the linter, the type checker and all tests, side by side
 	@$(MAKE) --no-print-directory --jobs lint test-all test-bounds
@@ -66,6 +69,10 @@ clean:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("knnstream needs Python 3.11 or later; name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+.venv/installed-serve: .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[serve]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed

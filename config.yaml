@@ -111,6 +111,14 @@ rising:
   enabled: true                       # announce what many more messages are about than usual
   min_messages: 6                     # of the latest 500; raise it to hear only of larger topics
 
+serve:                                # `knnstream serve`: the HTTP API and the console
+  host: 127.0.0.1                     # 0.0.0.0 in a container
+  port: 8400
+  token: null                         # unless set, one is made and printed at each start
+  tag_token: null                     # a second token, which can only tag
+  allowed_hosts: []                   # the names under which a proxy offers it
+  metrics_port: null                  # also serve metrics there, on metrics.host, with no token
+
 metrics:
   host: 127.0.0.1                     # 0.0.0.0 in a container
   port: 9464

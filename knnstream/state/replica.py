@@ -13,6 +13,7 @@ from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
 from knnstream.state.journal import Entry, Journal, Mark, Marks, Reply, ScratchJournal
+from knnstream.state.pauses import pause
 from knnstream.state.text_memory import superseded_ids
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # A bulk import is cut into entries that neither block the store nor stall a follower.
 ENTRY_EVENTS = 1000
 ENTRY_CHARS = 500_000
+_EVENTS_BETWEEN_PAUSES = 25
 
 # Given the store's marks, returns the events to append and the marks to move.
 Draft = Callable[[Marks], tuple[list[Event], Marks]]
@@ -110,7 +112,7 @@ class Replica(Follower):
 
     def apply(self, events: Sequence[Event]) -> list[Placement]:
         """Apply events of an entry that this replica wrote, and note the births they cause."""
-        placements = self.model.apply(events)
+        placements = _apply_with_pauses(self.model, events)
         self._births += [placement.born for placement in placements if placement.born]
         return placements
 
@@ -128,14 +130,25 @@ class Replica(Follower):
             self.apply(events)
 
     def _apply_entry(self, entry: Entry) -> None:
-        ours = entry.id.startswith(self._writer)  # its reply was lost
-        (self if ours else self.model).apply(entry.events)
+        if entry.id.startswith(self._writer):  # its reply was lost
+            self.apply(entry.events)
+        else:
+            _apply_with_pauses(self.model, entry.events)
 
     def _exchange(self, entry: Entry | None) -> Reply | None:
         reply = super()._exchange(entry)
         if reply and reply.epoch != self._epoch:
             self._epoch, self._origins = reply.epoch, {}
         return reply
+
+
+def _apply_with_pauses(model: Model, events: Sequence[Event]) -> list[Placement]:
+    placements = model.apply(events[:_EVENTS_BETWEEN_PAUSES])
+    for start in range(_EVENTS_BETWEEN_PAUSES, len(events), _EVENTS_BETWEEN_PAUSES):
+        with pause():
+            part = events[start : start + _EVENTS_BETWEEN_PAUSES]
+        placements += model.apply(part)
+    return placements
 
 
 def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:

@@ -19,6 +19,7 @@ from knnstream_daemon.cli.commands.replay.command import replay
 from knnstream_daemon.cli.commands.review import review
 from knnstream_daemon.cli.commands.run import run
 from knnstream_daemon.cli.commands.send import send
+from knnstream_daemon.cli.commands.serve import serve
 from knnstream_daemon.cli.commands.tag import tag
 from knnstream_daemon.cli.options import with_option_groups
 from knnstream_daemon.cli.terminal import say
@@ -43,7 +44,7 @@ def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
     app.add_typer(_add_commands(typer.Typer(no_args_is_help=True, help=help), *commands), name=name)
 
 
-_add_commands(app, run, demo, learn, tag, review, send, replay)
+_add_commands(app, run, serve, demo, learn, tag, review, send, replay)
 _add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
 _add_group("examples", "Search the examples, and find wrong labels.", *examples.COMMANDS)
 _add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)

@@ -15,6 +15,7 @@ from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
 from knnstream_daemon.config.credentials import Credentials, Login, read_secret
 from knnstream_daemon.config.kafka_security import KafkaSecurity
 from knnstream_daemon.config.routes import Route, Topic
+from knnstream_daemon.config.serve import ServeConfig
 
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
@@ -178,6 +179,7 @@ class Config(Section, frozen=True):
     messages: MessagesConfig = MessagesConfig()
     daemon: DaemonConfig = DaemonConfig()
     rising: RisingConfig = RisingConfig()
+    serve: ServeConfig = ServeConfig()
     metrics: MetricsConfig = MetricsConfig()
     log: LogConfig = LogConfig()
     # Only the keys that the user set: `ModelSettings.updated` lays them over a state's settings.

@@ -14,7 +14,7 @@ from knnstream_daemon.operations.opening import open_state
 from knnstream_daemon.operations.snapshotter import has_unsaved_erasure
 from knnstream_daemon.stores import Store
 
-_TAGGED_AT_ONCE = 500
+_TAGGED_AT_ONCE = 100
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def curating(config: StateConfig) -> Iterator[tuple[Model, Callable[[Curation], 
 
         def apply(event: Curation) -> None:
             if isinstance(event, Delete):
-                _drop_other_copies(store, replica.model, event.label)
+                drop_other_copies(store, replica.model, event.label)
             replica.catch_up()  # Others may have changed the categories while the user was reading.
             replica.model.check(event)
             replica.append([event])
@@ -34,7 +34,7 @@ def curating(config: StateConfig) -> Iterator[tuple[Model, Callable[[Curation], 
             finish_erasing(store, replica, config)
 
 
-def _drop_other_copies(store: Store, model: Model, label: str) -> None:
+def drop_other_copies(store: Store, model: Model, label: str) -> None:
     """Drop a category's texts from the recent ones and from rising topics."""
     ids = {member.id for member in model.members(label)}
     # A discovered category has more texts than its members, which are only the latest.

@@ -15,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from knnstream.errors import SettingsError, StateError, TryLater
+from knnstream.state.pauses import pause
 from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.redis.sentinel import SCHEMES, Sentinels, SentinelUrl
@@ -68,7 +69,8 @@ class RedisClient:
     def failures(self) -> Iterator[None]:
         """Raise TryLater for what may pass, and StateError for what someone must mend."""
         try:
-            yield
+            with pause():
+                yield
         except exceptions.AuthenticationError:
             raise StateError(
                 f"Redis at {self.address} refused the username and password, or needs them"

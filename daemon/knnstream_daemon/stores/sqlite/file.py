@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from knnstream.errors import StateDamaged, StateError, TryLater
+from knnstream.state.pauses import pause
 
 APPLICATION_ID = int.from_bytes(b"knns")
 
@@ -73,7 +74,7 @@ class SqliteFile:
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
+        with pause(), self._lock:
             try:
                 self._connection = self._connection or self._connect()
                 yield self._connection

@@ -1,0 +1,79 @@
+"""`knnstream serve`: the HTTP API and the console."""
+
+import gc
+import logging
+import signal
+import sys
+import threading
+import webbrowser
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from knnstream.errors import needs_extra
+from knnstream_daemon.cli.options import ConfigOption, StateOption
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.monitoring.logs import start_logging
+
+# A request needs the interpreter several times, and a job keeps it for this long each time.
+_SWITCH_SECONDS = 0.0005
+
+
+def serve(
+    config_file: ConfigOption = None,
+    state: StateOption = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="Default: serve.port of the config.")
+    ] = None,
+    open_browser: Annotated[
+        bool, typer.Option("--open", help="Open the console in a browser, logged in.")
+    ] = False,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Try it on the bundled sample. Nothing is kept.")
+    ] = False,
+) -> None:
+    """Serve the HTTP API and the console, until stopped."""
+    if sample and state:
+        raise typer.BadParameter("--sample has a state of its own: leave out --state")
+    # Until it listens there is no request to finish, so SIGTERM just exits.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        if sample:
+            state = str(Path(stack.enter_context(TemporaryDirectory()), "sample.db"))
+        config = load_config(config_file, state)
+        if port is not None:
+            config = replace(config, serve=replace(config.serve, port=port))
+        start_logging(config.log)
+        _run(config, open_browser, sample)
+
+
+def _run(config: Config, open_browser: bool, sample: bool) -> None:
+    with needs_extra("serve", "knnstream serve"):
+        from knnstream_daemon.web.sample import teach_part_of_sample
+        from knnstream_daemon.web.server import open_server
+
+    to_review = teach_part_of_sample(config) if sample else []
+    with open_server(config) as server:
+
+        def announce() -> None:
+            fields = {"url": server.url, "state": server.services.model.store.name}
+            logging.getLogger("knnstream").info("serving", extra=fields)
+            print(f"Console and API: {server.url}", flush=True)
+            if config.serve.token is None:
+                print(f"Token: {server.token}", flush=True)
+            if open_browser:
+                link = f"{server.url}/login?code={server.sessions.new_code()}"
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: server.stop())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        # A full collection would walk all that start-up loaded, and show in the latency.
+        gc.collect()
+        gc.freeze()
+        server.run(announce, to_review)

@@ -1,0 +1,103 @@
+"""List, show, rename, merge and delete categories."""
+
+from litestar import Response, get, post
+from msgspec import Struct
+
+from knnstream.events import Document
+from knnstream.model.model import Model
+from knnstream.results import Category
+from knnstream.review.survey import Quality
+from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.keys import KeyHeader, once
+from knnstream_daemon.web.api.shapes import (
+    PROBLEMS_OR_JOB,
+    Body,
+    Limit,
+    Offset,
+    Wait,
+    found,
+    survey_or_job,
+)
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.jobs import Job
+from knnstream_daemon.web.sessions import AnyRequest
+
+
+class CategoryDetail(Struct):
+    category: Category
+    members: list[Document]
+
+
+class Moving(Body):
+    """`leave_out` lists the members of a discovered category that are not to be taught."""
+
+    source: str
+    target: str
+    leave_out: tuple[str, ...] = ()
+
+
+class Deleting(Body):
+    label: str
+
+
+@get("/categories", responses=PROBLEMS)
+async def list_categories(services: Services) -> list[Category]:
+    """Every taught and discovered category, in tree order."""
+    return await services.model.read(Model.categories)
+
+
+@get("/categories/show", responses=PROBLEMS)
+async def show_category(
+    services: Services, label: str, offset: Offset = 0, limit: Limit = 50
+) -> CategoryDetail:
+    """One category, with its keywords and some of its members."""
+
+    def look(model: Model) -> CategoryDetail:
+        stored = model.taxonomy.stored_spelling(label, model.settings.separator)
+        return CategoryDetail(model.category(stored), model.members(stored)[offset:][:limit])
+
+    return await found(services.model.read(look))
+
+
+@get("/categories/quality", responses=PROBLEMS_OR_JOB)
+async def list_quality(services: Services, wait: Wait = 5) -> Response[dict[str, Quality]]:
+    """How well each category is told from the others, by label."""
+    if isinstance(survey := await survey_or_job(services, wait), Job):
+        return Response(survey, status_code=202)  # type: ignore[arg-type]
+    return Response(survey.quality)
+
+
+@post("/categories/rename", status_code=204, responses=PROBLEMS)
+async def rename_category(
+    services: Services, request: AnyRequest, data: Moving, key: KeyHeader = None
+) -> None:
+    """Rename a category with its subtree, or name a discovered one, which teaches its members."""
+    rename = services.teaching.rename
+    await once(services, request, key, lambda: rename(data.source, data.target, data.leave_out))
+
+
+@post("/categories/merge", status_code=204, responses=PROBLEMS)
+async def merge_category(
+    services: Services, request: AnyRequest, data: Moving, key: KeyHeader = None
+) -> None:
+    """Merge a category into one that exists."""
+    merge = services.teaching.merge
+    await once(services, request, key, lambda: merge(data.source, data.target, data.leave_out))
+
+
+@post("/categories/delete", status_code=204, responses=PROBLEMS)
+async def delete_category(
+    services: Services, request: AnyRequest, data: Deleting, key: KeyHeader = None
+) -> None:
+    """Delete a category with its subtree and their examples, or reject a discovered one."""
+    await once(services, request, key, lambda: services.teaching.delete(data.label))
+
+
+ROUTES = [
+    list_categories,
+    show_category,
+    list_quality,
+    rename_category,
+    merge_category,
+    delete_category,
+]

@@ -1,0 +1,78 @@
+"""Search, show, relabel and forget stored examples, and list the suspects."""
+
+from typing import Annotated
+
+from litestar import Response, get, post
+from litestar.params import Parameter
+
+from knnstream.review.search import ExampleDetail, Page, searching, show
+from knnstream.review.survey import Suspect
+from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.keys import KeyHeader, once
+from knnstream_daemon.web.api.shapes import (
+    PROBLEMS_OR_JOB,
+    ById,
+    Labels,
+    Limit,
+    Offset,
+    Wait,
+    found,
+    survey_or_job,
+)
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.jobs import Job
+from knnstream_daemon.web.sessions import AnyRequest
+
+
+class Relabelling(ById):
+    labels: Labels
+
+
+@get("/examples", responses=PROBLEMS)
+async def search_examples(
+    services: Services,
+    words: Annotated[str, Parameter(query="query", description="Words, or an id.")] = "",
+    label: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = 50,
+) -> Page:
+    """The examples at or below a label that hold all the words, the latest first."""
+    return await services.model.read_steps(
+        lambda model: searching(model, words, label, offset, limit)
+    )
+
+
+@get("/examples/show", responses=PROBLEMS)
+async def show_example(services: Services, id: str) -> ExampleDetail:
+    """One example, with those that are most like it."""
+    return await found(services.model.read(lambda model: show(model, id)))
+
+
+@get("/examples/suspects", responses=PROBLEMS_OR_JOB)
+async def list_suspects(
+    services: Services, limit: Limit = 100, wait: Wait = 5
+) -> Response[list[Suspect]]:
+    """The examples whose labels are likely wrong, the likeliest first."""
+    if isinstance(survey := await survey_or_job(services, wait), Job):
+        return Response(survey, status_code=202)  # type: ignore[arg-type]
+    await services.surveys.drop_erased()
+    return Response((await services.model.read(survey.open_suspects))[:limit])
+
+
+@post("/examples/relabel", status_code=204, responses=PROBLEMS)
+async def relabel_example(
+    services: Services, request: AnyRequest, data: Relabelling, key: KeyHeader = None
+) -> None:
+    """Give a stored example other labels."""
+    await once(services, request, key, lambda: services.teaching.relabel(data.id, data.labels))
+
+
+@post("/examples/forget", status_code=204, responses=PROBLEMS)
+async def forget_example(
+    services: Services, request: AnyRequest, data: ById, key: KeyHeader = None
+) -> None:
+    """Erase the text with this id, wherever it is kept. An unknown id is no error."""
+    await once(services, request, key, lambda: services.teaching.forget(data.id))
+
+
+ROUTES = [search_examples, show_example, list_suspects, relabel_example, forget_example]

@@ -1,0 +1,37 @@
+"""The Idempotency-Key header, with which a client makes a retry safe."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from litestar.params import Parameter
+
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.repeats import RequestKey
+from knnstream_daemon.web.sessions import AnyRequest
+
+KeyHeader = Annotated[
+    str | None,
+    Parameter(
+        header="Idempotency-Key",
+        max_length=255,
+        description="A name for this request, such as a UUID. A retry with it changes nothing.",
+    ),
+]
+
+
+async def key_of(request: AnyRequest, name: str | None) -> RequestKey | None:
+    if not name:
+        return None
+    return RequestKey.of(name, request.scope["path"].encode(), await request.body())
+
+
+async def once(
+    services: Services,
+    request: AnyRequest,
+    name: str | None,
+    change: Callable[[], Awaitable[object]],
+) -> None:
+    """Make the change, unless a request with this key has made it."""
+    async with services.receipts.once(await key_of(request, name)) as is_new:
+        if is_new:
+            await change()

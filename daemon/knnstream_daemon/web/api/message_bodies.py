@@ -1,0 +1,66 @@
+"""Reads a body of one message or an array of them, and writes the answer in the same shape."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from knnstream.events import Forget
+from knnstream.messages.decoding import TOO_DEEP
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.output import encode_output
+from knnstream.messages.parser import Parser
+from knnstream.results import Result
+from knnstream_daemon.web.limits import MAX_MESSAGES
+from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.services.errors import RefusedMessage, TooLarge
+
+_BOM = b"\xef\xbb\xbf"
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_ANY_RESULT = Result("", "unknown", None, [], 0.0, [], None, 0)
+
+
+class Done(msgspec.Struct):
+    """The answer to a message that has no text, and so no result."""
+
+    id: str
+    status: Literal["taught", "forgotten"]
+
+
+class MessageBody:
+    def __init__(self, body: bytes, parser: Parser, result_field: str | None) -> None:
+        body = body.removeprefix(_BOM).strip()
+        self._is_array = body.startswith(b"[")
+        self._result_field = result_field
+        self.messages: list[Message] = []
+        for index, item in enumerate(_items(body) if self._is_array else [body]):
+            try:
+                self.messages.append(message := parser.parse(bytes(item)))
+                if result_field:  # It must be refused before it is taught.
+                    encode_output(_ANY_RESULT, message, result_field)
+            except BadMessage as problem:
+                raise RefusedMessage(index, problem) from None
+
+    def answer(self, results: Sequence[Result | None]) -> bytes:
+        joined = b",".join(map(self._encode, self.messages, results))
+        return b"[%s]" % joined if self._is_array else joined
+
+    def _encode(self, message: Message, result: Result | None) -> bytes:
+        if result is not None:
+            return encode_output(result, message, self._result_field)
+        event = message.teaching
+        assert event
+        done = Done(event.id, "forgotten" if isinstance(event, Forget) else "taught")
+        return msgspec.json.encode(done)
+
+
+def _items(array: bytes) -> list[msgspec.Raw]:
+    try:
+        items = _split(array)
+    except msgspec.DecodeError as error:
+        raise Refusal(400, "not_json", f"not a JSON array: {error}") from None
+    except RecursionError:
+        raise Refusal(400, "too_deep", TOO_DEEP) from None
+    if len(items) > MAX_MESSAGES:
+        raise TooLarge(f"an array may have up to {MAX_MESSAGES} messages: send it in parts")
+    return items

@@ -1,0 +1,64 @@
+"""Tag messages, or tag and learn them."""
+
+import asyncio
+from typing import Annotated, Any
+
+from litestar import Response, post
+from litestar.params import Parameter
+
+from knnstream.messages.parser import Parser, TeachingMode
+from knnstream.results import Result
+from knnstream_daemon.web.api.bodies import MESSAGES, takes
+from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.keys import KeyHeader, key_of
+from knnstream_daemon.web.api.message_bodies import Done, MessageBody
+from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.sessions import AnyRequest
+
+_QUICK_BYTES = 16_384  # A larger body is parsed beside the event loop, not on it.
+
+Explain = Annotated[bool, Parameter(description="Add the nearest examples and the shared words.")]
+
+
+@post("/tag", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
+async def tag(
+    services: Services, request: AnyRequest, explain: Explain = False
+) -> Response[Result | list[Result]]:
+    """Tag a message, or an array of them. Labels are ignored, and nothing is stored."""
+    may_see_texts = request.scope["state"]["right"] == "all"
+    if explain and not may_see_texts:
+        raise Refusal(403, "forbidden", "explain shows stored words, so it needs serve.token")
+    body = await _read(services, request, "off")
+    documents = [message.document for message in body.messages if message.document]
+    explain = may_see_texts and (explain or services.config.messages.explain)
+    return _json(body.answer(await services.messages.tag(documents, explain)))
+
+
+@post("/messages", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
+async def messages(
+    services: Services, request: AnyRequest, key: KeyHeader = None, explain: Explain = False
+) -> Response[Result | Done | list[Result | Done]]:
+    """Tag and learn, as the daemon does: teach, correct by id, or forget.
+
+    If one message of an array cannot be used, none is taught.
+    """
+    body = await _read(services, request, "on")
+    explain = explain or services.config.messages.explain
+    results = await services.messages.process(body.messages, explain, await key_of(request, key))
+    return _json(body.answer(results))
+
+
+async def _read(services: Services, request: AnyRequest, teaching: TeachingMode) -> MessageBody:
+    config, data = services.config.messages, await request.body()
+    parser = Parser(config.fields, services.model.separator, teaching, config.copy)
+    if len(data) > _QUICK_BYTES:
+        return await asyncio.to_thread(MessageBody, data, parser, config.result_field)
+    return MessageBody(data, parser, config.result_field)
+
+
+def _json(encoded: bytes) -> Response[Any]:
+    return Response(encoded, media_type="application/json")
+
+
+ROUTES = [tag, messages]

@@ -1,0 +1,93 @@
+"""The review queue: take the messages that are most worth labelling, and label them."""
+
+from typing import Annotated
+
+from litestar import post
+from msgspec import Meta
+
+from knnstream.messages.files import FileOptions
+from knnstream.review.items import ReviewItem
+from knnstream.review.queue import MAX_TAKEN
+from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.keys import KeyHeader, once
+from knnstream_daemon.web.api.shapes import Body, Id, Labels, Wait
+from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.jobs import Job
+from knnstream_daemon.web.sessions import AnyRequest
+
+
+class ByPerson(Body):
+    """`who` is any name that tells one person from another."""
+
+    who: Annotated[str, Meta(min_length=1, max_length=200)]
+
+
+class Taking(ByPerson):
+    count: Annotated[int, Meta(ge=1, le=MAX_TAKEN)] = 1
+
+
+class Skipping(ByPerson):
+    id: Id
+
+
+class Labelling(Skipping):
+    labels: Labels
+
+
+@post("/review/take", status_code=200, responses=PROBLEMS)
+async def take_for_review(services: Services, data: Taking) -> list[ReviewItem]:
+    """The messages that this person should label next. Nobody else is handed them meanwhile."""
+    return await services.review.take(data.who, data.count)
+
+
+@post("/review/label", status_code=204, responses=PROBLEMS)
+async def label_in_review(
+    services: Services, request: AnyRequest, data: Labelling, key: KeyHeader = None
+) -> None:
+    """Teach a message that this person has taken."""
+    label = services.review.label
+    await once(services, request, key, lambda: label(data.who, data.id, data.labels))
+
+
+@post("/review/skip", status_code=204, responses=PROBLEMS)
+async def skip_in_review(services: Services, data: Skipping) -> None:
+    """Leave a message to the others."""
+    await services.review.skip(data.who, data.id)
+
+
+@post("/review/undo", status_code=204, responses=PROBLEMS)
+async def undo_in_review(
+    services: Services, request: AnyRequest, data: ByPerson, key: KeyHeader = None
+) -> None:
+    """Take back this person's last label or skip. Its message is the next that they take."""
+    await once(services, request, key, lambda: services.review.undo(data.who))
+
+
+@post("/review/file", **TAKES_A_FILE)
+async def add_file_to_review(
+    services: Services,
+    request: AnyRequest,
+    options: FileOptions,
+    name: str = "upload",
+    wait: Wait = 0,
+) -> Job:
+    """Put the messages of a file in the queue."""
+    job = services.review.add_file(await save_upload(services, request, name), options)
+    return await services.jobs.wait(job, wait)
+
+
+@post("/review/clear", status_code=204, responses=PROBLEMS)
+async def clear_review(services: Services) -> None:
+    """Empty the queue."""
+    await services.review.clear()
+
+
+ROUTES = [
+    take_for_review,
+    label_in_review,
+    skip_in_review,
+    undo_in_review,
+    add_file_to_review,
+    clear_review,
+]

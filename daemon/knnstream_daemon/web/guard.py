@@ -1,0 +1,94 @@
+"""Who may ask for what, and from where; and the headers that keep a browser to that."""
+
+from urllib.parse import quote
+
+from litestar.types import Message, Send
+
+from knnstream_daemon.config.serve import ServeConfig
+from knnstream_daemon.web.origins import (
+    SAFE_METHODS,
+    is_from_elsewhere,
+    is_our_host,
+    names_its_origin,
+)
+from knnstream_daemon.web.problems import Refusal, is_for_programs
+from knnstream_daemon.web.sessions import AnyRequest, Sessions
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_SECURITY_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
+
+
+def with_security_headers(send: Send) -> Send:
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = headers = [*message["headers"], *_SECURITY_HEADERS]
+            if all(name != b"cache-control" for name, _ in headers):
+                headers.append((b"cache-control", b"no-store"))
+        await send(message)
+
+    return sending
+
+
+class Guard:
+    """A route is closed unless it is opened here. `right` and `session` go in a request's state."""
+
+    def __init__(self, sessions: Sessions, config: ServeConfig) -> None:
+        self._sessions = sessions
+        self._config = config
+
+    def check(self, request: AnyRequest) -> None:
+        """Raise a Refusal, unless the request may go on."""
+        headers, method, path = request.headers, request.method, request.scope["path"]
+        if not is_our_host(headers.get("host", ""), self._config):
+            raise Refusal(421, "wrong_host", "this host name is not in serve.allowed_hosts")
+        if is_from_elsewhere(method, headers):
+            raise Refusal(403, "other_site", "another site may not use this one")
+        has_token = headers.get("authorization", "").lower().startswith("bearer ")
+        if is_for_programs(path) or (has_token and not _is_open(path)):
+            self._check_token(request)
+        else:
+            self._check_browser(request)
+
+    def _check_token(self, request: AnyRequest) -> None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        right = self._sessions.right_of(token.strip()) if scheme.lower() == "bearer" else None
+        if right is None:
+            raise _no_token()
+        if right == "tag" and request.scope["path"] != "/v1/tag":
+            raise Refusal(403, "forbidden", "serve.tag_token is only for POST /v1/tag")
+        request.scope["state"]["right"] = right
+
+    def _check_browser(self, request: AnyRequest) -> None:
+        scope, headers = request.scope, request.headers
+        session = self._sessions.session_of(request.cookies.get(self._sessions.cookie_name, ""))
+        if session is not None:
+            if request.method not in SAFE_METHODS and not names_its_origin(headers):
+                raise Refusal(403, "other_site", "a change must come with an Origin header")
+            scope["state"].update(right="all", session=session)
+        elif not _is_open(scope["path"]):
+            if "text/html" not in headers.get("accept", "") and not names_its_origin(headers):
+                raise _no_token()
+            back = (scope["raw_path"] + b"?" + scope["query_string"]).rstrip(b"?")
+            is_repeatable = request.method in SAFE_METHODS and back != b"/"
+            login = f"/login?back={quote(back, safe='')}" if is_repeatable else "/login"
+            raise Refusal(303, "no_token", "log in first", {"location": login})
+
+
+def _is_open(path: str) -> bool:
+    """The login page, with its styles and script."""
+    return path == "/login" or (path.startswith("/static/") and ".." not in path)
+
+
+def _no_token() -> Refusal:
+    message = "send the server's token as `Authorization: Bearer TOKEN`"
+    return Refusal(401, "no_token", message, {"www-authenticate": "Bearer"})

@@ -1,0 +1,95 @@
+"""Gives each failure its status and its one line."""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+from litestar import Response
+from litestar.exceptions import HTTPException
+
+from knnstream.errors import InputError, KnnstreamError, MissingExtra
+from knnstream_daemon.web.limits import MAX_BODY_BYTES, MAX_UPLOAD_BYTES
+from knnstream_daemon.web.services.errors import (
+    Busy,
+    CannotTeach,
+    NotFound,
+    RefusedMessage,
+    TooLarge,
+)
+
+log = logging.getLogger("knnstream")
+
+_LATER = {"retry-after": "1"}
+_MESSAGE_STATUS = {"too_large": 413, "unknown_id": 422, "not_teachable": 422}
+_KINDS = (  # The first that fits.
+    (NotFound, 404, "not_found"),
+    (TooLarge, 413, "too_large"),
+    (InputError, 422, "refused"),
+    (MissingExtra, 422, "missing_extra"),
+    (Busy, 429, "busy"),
+    (CannotTeach, 503, "cannot_teach"),
+    (KnnstreamError, 503, "unavailable"),
+)
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """`reason` is a stable code. `index` is the place of the message at fault, from 0."""
+
+    error: str
+    reason: str
+    index: int | None = None
+
+
+class Refusal(Exception):
+    """A failure as it is answered."""
+
+    def __init__(
+        self,
+        status: int,
+        reason: str,
+        message: str,
+        headers: Mapping[str, str] | None = None,
+        index: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.problem = Problem(message, reason, index)
+        self.headers = {**(headers or {}), **(_LATER if status in (429, 503) else {})}
+
+    def as_json(self) -> Response[bytes]:
+        body = msgspec.json.encode(self.problem)
+        return Response(
+            body, status_code=self.status, headers=self.headers, media_type="application/json"
+        )
+
+
+def is_for_programs(path: str) -> bool:
+    """Such a path takes a token and never a cookie, and its failures are JSON."""
+    return path.startswith("/v1/") or path in ("/v1", "/metrics", "/openapi.json")
+
+
+def refusal_of(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RefusedMessage):
+        status = _MESSAGE_STATUS.get(error.reason, 400)
+        return Refusal(status, error.reason, str(error), index=error.index)
+    for kind, status, reason in _KINDS:
+        if isinstance(error, kind):
+            return Refusal(status, reason, str(error))
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        return _from_litestar(error)
+    log.error("a request was stopped by a bug in knnstream", exc_info=error)
+    return Refusal(500, "bug", "a bug in knnstream: see the server's log")
+
+
+def _from_litestar(error: HTTPException) -> Refusal:
+    status = error.status_code
+    if status == 413:
+        sizes = f"{MAX_BODY_BYTES >> 20} MiB, and a file {MAX_UPLOAD_BYTES >> 20} MiB"
+        return Refusal(status, "too_large", f"a request may have up to {sizes}")
+    message = error.detail
+    if isinstance(error.extra, list):
+        message = "; ".join(f"{each.get('key', '')}: {each['message']}" for each in error.extra)
+    reason = "not_found" if status == 404 else "bad_request"
+    return Refusal(status, reason, message, error.headers)

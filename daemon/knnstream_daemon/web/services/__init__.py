@@ -1,0 +1,92 @@
+"""What the API and the console can do, as plain objects. Call them on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from knnstream.pipeline import Pipeline
+from knnstream.review.queue import ReviewQueue
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.stores import Store
+from knnstream_daemon.web.services.exports import Exports
+from knnstream_daemon.web.services.imports import Imports
+from knnstream_daemon.web.services.jobs import Jobs
+from knnstream_daemon.web.services.messages import Messages
+from knnstream_daemon.web.services.repeats import Receipts
+from knnstream_daemon.web.services.review import Review
+from knnstream_daemon.web.services.shared_model import SharedModel
+from knnstream_daemon.web.services.surveys import Surveys
+from knnstream_daemon.web.services.teaching import Teacher
+from knnstream_daemon.web.services.upkeep import Upkeep
+from knnstream_daemon.web.services.uploads import Uploads
+
+log = logging.getLogger("knnstream")
+
+UPKEEP_SECONDS = 0.2
+_AFTER_A_BUG_SECONDS = 5
+
+
+class Services:
+    """`folder` is a private one, for uploads and exports."""
+
+    def __init__(
+        self, config: Config, store: Store, replica: Replica, metrics: Metrics, folder: Path
+    ) -> None:
+        self.config = config
+        self.metrics = metrics
+        self.upkeep = Upkeep(config, store, replica, metrics)
+        self.model = model = SharedModel(store, replica)
+        self.jobs = jobs = Jobs()
+        self.receipts = Receipts(model)
+        self.messages = Messages(model, self.receipts, metrics)
+        self.teaching = Teacher(model)
+        self.uploads = Uploads(folder, model, config.messages)
+        self.imports = Imports(model, jobs, self.uploads)
+        self.exports = Exports(folder, model, jobs)
+        self.surveys = Surveys(model, jobs)
+        self.review = Review(ReviewQueue(Pipeline(replica)), model, jobs, self.uploads)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Do the work in the background for this long."""
+        loops = (self._keep_up, self._tidy, self.review.keep_ranking)
+        tasks = [asyncio.create_task(_persist(loop)) for loop in loops]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(self.jobs.stop(), *tasks, return_exceptions=True)
+            await asyncio.to_thread(self.model.close)
+
+    async def _keep_up(self) -> None:
+        while True:
+            await self.model.maintain(self.upkeep.poll)
+            self.upkeep.report(self.model.problem)
+            self.metrics.health.advance()
+            await asyncio.sleep(UPKEEP_SECONDS)
+
+    async def _tidy(self) -> None:
+        """Drop the copies of texts that are old, or that have been forgotten."""
+        erasures = None
+        while True:
+            for holder in (self.jobs, self.uploads, self.exports):
+                holder.drop_old()
+            if erasures != self.upkeep.erasures:
+                erasures = self.upkeep.erasures
+                await self.exports.drop_erased()
+                await self.surveys.drop_erased()
+            await asyncio.sleep(UPKEEP_SECONDS)
+
+
+async def _persist(loop: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception("work in the background has failed, and begins again")
+            await asyncio.sleep(_AFTER_A_BUG_SECONDS)

@@ -1,0 +1,89 @@
+"""Writes the examples to a file that can be fetched for a while, and that `learn` reads back."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from knnstream.errors import InputError
+from knnstream.events import Learn
+from knnstream.messages.files.writing import SUFFIXES, write_examples
+from knnstream.model.model import Model
+from knnstream_daemon.web.services.errors import NotFound
+from knnstream_daemon.web.services.jobs import Job, Jobs
+from knnstream_daemon.web.services.shared_model import SharedModel
+
+MAX_EXPORTS = 4
+KEPT_SECONDS = 600
+_ROWS_A_STEP = 100
+
+
+@dataclass
+class _Export:
+    path: Path
+    ids: list[str]
+    written_at: float = field(default_factory=time.monotonic)
+
+    def is_whole(self, model: Model) -> bool:
+        """False once one of its examples has been forgotten or deleted."""
+        return all(map(model.examples.__contains__, self.ids))
+
+
+class Exports:
+    def __init__(self, folder: Path, model: SharedModel, jobs: Jobs) -> None:
+        self._folder = folder
+        self._model = model
+        self._jobs = jobs
+        self._exports: dict[str, _Export] = {}
+
+    def start(self, suffix: str, label: str | None = None) -> Job:
+        """Of all examples, or of those at or below `label`. The result is their number."""
+        if suffix not in SUFFIXES:
+            raise InputError(f"the format must be one of {', '.join(SUFFIXES)}")
+
+        async def work(job: Job) -> int:
+            examples = await self._model.read(lambda model: _chosen(model, label))
+            path, loop = self._folder / f"{job.id}{suffix}", asyncio.get_running_loop()
+            await asyncio.to_thread(write_examples, path, self._paced(examples, job, loop))
+            self._exports[job.id] = _Export(path, [each.id for each in examples])
+            return len(examples)
+
+        return self._jobs.start("export", work)
+
+    def file(self, id: str) -> Path:
+        """The file of the job with this id."""
+        if id not in self._exports:
+            raise NotFound("this export is not ready, or is no longer kept: export again")
+        return self._exports[id].path
+
+    async def drop_erased(self) -> None:
+        for id, export in list(self._exports.items()):
+            if not await self._model.read(export.is_whole):
+                self._drop(id)
+
+    def drop_old(self) -> None:
+        for id, export in list(self._exports.items()):
+            is_old = time.monotonic() - export.written_at > KEPT_SECONDS
+            if is_old or len(self._exports) > MAX_EXPORTS:
+                self._drop(id)
+
+    def _drop(self, id: str) -> None:
+        if export := self._exports.pop(id, None):
+            export.path.unlink(missing_ok=True)
+
+    def _paced(
+        self, examples: Sequence[Learn], job: Job, loop: asyncio.AbstractEventLoop
+    ) -> Iterator[Learn]:
+        for start in range(0, len(examples), _ROWS_A_STEP):
+            job.advance(start, len(examples))
+            asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
+            yield from examples[start : start + _ROWS_A_STEP]
+
+
+def _chosen(model: Model, label: str | None) -> list[Learn]:
+    if label is None:
+        return list(model.examples.values())
+    stored = model.taxonomy.stored_spelling(label, model.settings.separator)
+    labels = set(model.catalog.taught(stored))
+    return [each for each in model.examples.values() if not labels.isdisjoint(each.labels)]

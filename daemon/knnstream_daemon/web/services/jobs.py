@@ -1,0 +1,100 @@
+"""Work that takes longer than a request should: it runs on, and can be asked how far it is."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from knnstream.errors import KnnstreamError
+from knnstream_daemon.web.services.errors import Busy, NotFound
+
+log = logging.getLogger("knnstream")
+
+MAX_RUNNING = 8
+MAX_FINISHED = 200
+KEPT_SECONDS = 3600
+
+Kind = Literal["import", "undo", "export", "review", "survey"]
+
+
+class Job(Struct):
+    """`done` of `total` is how far it is. `total` is 0 while that is not known."""
+
+    id: str
+    kind: Kind
+    state: Literal["running", "done", "failed"] = "running"
+    done: int = 0
+    total: int = 0
+    result: Any = None
+    error: str | None = None
+
+    def advance(self, done: int, total: int) -> None:
+        self.done, self.total = done, total
+
+    def stage(self, start: int, stop: int) -> Callable[[int, int], None]:
+        """Reports the progress of one part, which goes from `start` to `stop` percent."""
+        return lambda done, total: self.advance(start + (stop - start) * done // (total or 1), 100)
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._finished_at: dict[str, float] = {}
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    def check_room(self) -> None:
+        if self.running >= MAX_RUNNING:
+            raise Busy(f"{MAX_RUNNING} jobs are running already: wait for one to end")
+
+    def start(self, kind: Kind, work: Callable[[Job], Awaitable[Any]]) -> Job:
+        """What `work` returns becomes the job's result."""
+        self.check_room()
+        job = Job(secrets.token_hex(8), kind)
+        self._jobs[job.id] = job
+        self._running[job.id] = asyncio.create_task(self._run(job, work))
+        return job
+
+    def get(self, id: str) -> Job:
+        if id not in self._jobs:
+            raise NotFound(f"there is no job {id!r}: it is too old, or is another server's")
+        return self._jobs[id]
+
+    async def wait(self, job: Job, seconds: float | None) -> Job:
+        """Return the job once it has ended, or as it is after this time."""
+        if task := self._running.get(job.id):
+            await asyncio.wait([task], timeout=seconds)
+        return job
+
+    def drop_old(self) -> None:
+        for id, at in list(self._finished_at.items()):
+            if len(self._finished_at) > MAX_FINISHED or time.monotonic() - at > KEPT_SECONDS:
+                del self._finished_at[id], self._jobs[id]
+
+    async def stop(self) -> None:
+        """End each job after the step that it is taking."""
+        for task in (tasks := list(self._running.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self, job: Job, work: Callable[[Job], Awaitable[Any]]) -> None:
+        try:
+            job.result = await work(job)
+            job.state, job.done = "done", job.total
+        except KnnstreamError as error:
+            job.state, job.error = "failed", str(error)
+        except OSError as error:
+            job.state, job.error = "failed", f"the server's temporary folder: {error.strerror}"
+        except Exception:
+            log.exception("a job was stopped by a bug in knnstream", extra={"kind": job.kind})
+            job.state, job.error = "failed", "a bug in knnstream: see the server's log"
+        finally:
+            del self._running[job.id]
+            self._finished_at[job.id] = time.monotonic()

@@ -1,0 +1,161 @@
+"""Tags and learns the messages of a request, as `tag` and `tag --learn` do those of a file."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from knnstream.errors import InputError
+from knnstream.events import Document, Forget, Relabel
+from knnstream.messages.message import BadMessage, Message
+from knnstream.model.model import Model
+from knnstream.pipeline import Pipeline
+from knnstream.pipeline.labels_by_id import recall_texts
+from knnstream.results import Result
+from knnstream.review.steps import Steps
+from knnstream.state.replica import Replica
+from knnstream.state.text_memory import TextChanges
+from knnstream_daemon.monitoring.grading import Grading
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
+from knnstream_daemon.web.services.repeats import Receipts, RequestKey, is_in_effect
+from knnstream_daemon.web.services.shared_model import SharedModel
+
+# A step takes this many characters, and counts each message as so many longer than it is.
+_STEP_CHARS, _MESSAGE_OVERHEAD = 5000, 80
+_STALL_POLL_SECONDS = 0.05
+
+
+class Messages:
+    def __init__(self, model: SharedModel, receipts: Receipts, metrics: Metrics) -> None:
+        self._model = model
+        self._receipts = receipts
+        self._metrics = metrics
+
+    async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
+        """Change nothing. It works while the store is down."""
+        parts = [documents[part] for part in _steps_of(documents)]
+
+        def tagging(model: Model) -> Steps[list[Result]]:
+            results: list[Result] = []
+            for part in parts:
+                yield len(results), len(documents)
+                results += model.tag(part, explain)
+            return results
+
+        if len(parts) > 1:
+            results = await self._model.read_steps(tagging)
+        else:
+            results = await self._model.read(lambda model: model.tag(documents, explain))
+        self._metrics.count_results(results)
+        return results
+
+    async def process(
+        self, messages: Sequence[Message], explain: bool = False, key: RequestKey | None = None
+    ) -> list[Result | None]:
+        """Tag and learn. A message without a text has None for its result.
+
+        All are checked before any is taught. Messages that were taught already are only tagged.
+        """
+        if not any(message.teaching for message in messages):
+            return await self._observe(messages, explain)
+        async with self._receipts.once(key) as is_new:
+            if is_new and (results := await self._run(messages, explain)) is not None:
+                return results
+        return await self._only_tag(messages, explain)
+
+    async def _observe(self, messages: Sequence[Message], explain: bool) -> list[Result | None]:
+        """Unlabelled texts are remembered and clustered, but must not wait for a failing store."""
+        task = asyncio.create_task(self._run(messages, explain))
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # It may be left.
+        while not (task.done() or self._model.is_stalled):
+            await asyncio.wait([task], timeout=_STALL_POLL_SECONDS)
+        with suppress(CannotTeach):
+            if task.done() and (results := task.result()) is not None:
+                return results
+        return await self._only_tag(messages, explain)
+
+    async def _only_tag(self, messages: Sequence[Message], explain: bool) -> list[Result | None]:
+        results = iter(await self.tag([m.document for m in messages if m.document], explain))
+        return [next(results) if message.document else None for message in messages]
+
+    async def _run(self, messages: Sequence[Message], explain: bool) -> list[Result | None] | None:
+        """None if they would teach nothing new."""
+        parts = list(_steps_of([message.document for message in messages]))
+
+        def learning(replica: Replica) -> Steps[list[Result | None] | None]:
+            if self._check(replica.model, messages):
+                return None
+            results: list[Result | None] = []
+            for part in parts:
+                if results:
+                    yield len(results), len(messages)
+                results += self._learn(replica, messages[part], part.start, explain)
+            return results
+
+        return await self._model.write_steps(learning)
+
+    def _check(self, model: Model, messages: Sequence[Message]) -> bool:
+        """Raise if one would be refused. Return whether all that they teach is in effect."""
+        recent = self._model.store.recent
+        labels: set[str] = set()
+        forgotten: set[str] = set()
+        events = []
+        for index, message in enumerate(recall_texts(messages, _Unchanging(recent.recall))):
+            if (event := message.teaching) is None:
+                continue
+            events.append(event)
+            if isinstance(event, Forget):
+                forgotten.add(event.id)
+                continue
+            try:
+                if isinstance(event, Relabel) and event.id in forgotten:
+                    raise InputError(f"id {event.id!r} was forgotten: send the text too")
+                model.check(event, labels)
+            except InputError as error:
+                is_held = event.id in model.examples or model.is_clustered(event.id)
+                is_unknown = isinstance(event, Relabel) and (event.id in forgotten or not is_held)
+                problem = BadMessage("unknown_id" if is_unknown else "not_teachable", str(error))
+                raise RefusedMessage(index, problem) from None
+            labels.update(event.labels)
+        if not (events and is_in_effect(model, events, recent)):
+            return False
+        # Beside those, a new unlabelled text must still be remembered.
+        unlabelled = {m.document.id: m.document for m in messages if m.document and not m.teaching}
+        settled = {event.id for event in events}
+        known = recent.recall(unlabelled.keys() - settled)
+        return all(id in settled or known.get(id) == text for id, text in unlabelled.items())
+
+    def _learn(
+        self, replica: Replica, messages: Sequence[Message], start: int, explain: bool
+    ) -> list[Result | None]:
+        grading = Grading(replica.model, messages)
+        pipeline = Pipeline(replica, explain=explain, memory=self._model.store.recent)
+        outcome = pipeline.process(messages)
+        self._metrics.count_batch(outcome, 0.0)
+        self._metrics.count_results([each for each in outcome.results if each])
+        self._metrics.count_grades(grading.grades(replica.model, outcome))
+        for index, problem in outcome.refused.items():  # Another writer came in between.
+            raise RefusedMessage(start + index, problem, "; other messages may have been taught")
+        return outcome.results
+
+
+class _Unchanging:
+    """A `TextMemory` for a trial run."""
+
+    def __init__(self, recall: Callable[[Collection[str]], Mapping[str, Document]]) -> None:
+        self._recall = recall
+
+    def recall(self, ids: Collection[str]) -> Mapping[str, Document]:
+        return self._recall(ids)
+
+    def update(self, changes: TextChanges) -> None:
+        pass
+
+
+def _steps_of(documents: Sequence[Document | None]) -> Iterator[slice]:
+    start = chars = 0
+    for stop, document in enumerate(documents, 1):
+        chars += _MESSAGE_OVERHEAD + (len(document.text) + len(document.title) if document else 0)
+        if chars >= _STEP_CHARS or stop == len(documents):
+            yield slice(start, stop)
+            start, chars = stop, 0

@@ -1,0 +1,224 @@
+"""The served replica, and the only way to it.
+
+One thread reads the model. Another does all that involves the store, and lets go of the model
+while it waits for an answer. So a store that hangs holds up teaching, but no tag.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Generic, NamedTuple, TypeVar
+
+from knnstream.errors import StateError, TryLater
+from knnstream.model.contents import Progress
+from knnstream.model.model import Model
+from knnstream.review.steps import Steps
+from knnstream.state.pauses import on_pause
+from knnstream.state.replica import Replica
+from knnstream_daemon.stores import Store
+from knnstream_daemon.web.services.errors import CannotTeach
+from knnstream_daemon.web.services.lock import ModelLock
+
+T = TypeVar("T")
+
+_CATCH_UP_SECONDS = 0.05  # The longest that a read waits for what others have just taught.
+_STALLED_SECONDS = 0.25
+_TURN_SECONDS = 0.002  # Steps that are shorter are taken together.
+_GIVE_WAY_SECONDS = 0.02  # The longest that a step waits for reads, so that a job always ends.
+
+
+class _Turn(NamedTuple, Generic[T]):
+    progress: tuple[int, int]
+    answer: list[T]  # Empty until the last turn.
+
+
+class SharedModel:
+    """Call it on the event loop. What a function returns must not be a live part of the model.
+
+    `problem` says why nothing can be taught, while that is so. `store` is for use inside `write`.
+    """
+
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self.store = store
+        self.problem: str | None = None
+        self._replica = replica
+        self._lock = ModelLock()
+        self._reader = ThreadPoolExecutor(1, "reader")
+        self._writer = ThreadPoolExecutor(1, "writer", on_pause.set, (self._lock.paused,))
+        self._writing_since = math.inf
+        self._catching_up: Future[None] | None = None
+        self._queued_reads = self._requests = 0
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+
+    @property
+    def separator(self) -> str:
+        return self._replica.model.settings.separator
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Differs once anything has been taught, or the state has been loaded anew."""
+        return self._replica.reloads, self._replica.model.version
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the store is keeping the writer waiting, though it has not failed yet."""
+        return self._lock.seconds_paused() > _STALLED_SECONDS
+
+    async def read(self, look: Callable[[Model], T]) -> T:
+        """Look at the model, with all that any replica has taught it so far."""
+        with self._serving():
+            if self.problem is None:
+                await self._catch_up_briefly()
+            return await self._on_reader(lambda: look(self._replica.model))
+
+    async def write(self, change: Callable[[Replica], T]) -> T:
+        """Catch up, then do something that involves the store. Raises CannotTeach."""
+        if self.problem is not None:
+            await self._catch_up_briefly()  # It may be back.
+        self._check_store()
+
+        def work() -> T:
+            self._check_store()  # It may have failed while this was queued.
+            self._replica.catch_up()
+            return change(self._replica)
+
+        return await asyncio.wrap_future(self._submit(work))
+
+    async def maintain(self, upkeep: Callable[[Replica], None]) -> None:
+        """As `write`, but it is tried during an outage too, and raises nothing for one."""
+
+        def work() -> None:
+            self._catch_up()
+            upkeep(self._replica)
+
+        with suppress(CannotTeach):
+            await asyncio.wrap_future(self._submit(work))
+
+    async def read_step(self, step: Callable[[Model], T]) -> T:
+        """As `read`, for work that nobody is waiting for."""
+        await self.give_way()
+        return await self._on_reader(lambda: step(self._replica.model))
+
+    async def read_steps(
+        self, begin: Callable[[Model], Steps[T]], progress: Progress | None = None
+    ) -> T:
+        """Do long work on the model, with other calls between its steps."""
+        return await self._in_turns(await self.read(begin), self._on_reader, progress)
+
+    async def write_steps(
+        self, begin: Callable[[Replica], Steps[T]], progress: Progress | None = None
+    ) -> T:
+        def first_turn(replica: Replica) -> tuple[Steps[T], _Turn[T]]:
+            return (steps := begin(replica)), _take_turn(steps)
+
+        def on_writer(turn: Callable[[], _Turn[T]]) -> Awaitable[_Turn[T]]:
+            return asyncio.wrap_future(self._submit(turn, is_long=True))
+
+        steps, turn = await self.write(first_turn)
+        return turn.answer[0] if turn.answer else await self._in_turns(steps, on_writer, progress)
+
+    async def other_steps(self, steps: Steps[T], progress: Progress | None = None) -> T:
+        """For long work that needs no model, but still shares the interpreter with the reads."""
+        return await self._in_turns(steps, asyncio.to_thread, progress)
+
+    async def give_way(self) -> None:
+        """Let the reads under way end first."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GIVE_WAY_SECONDS):
+                await self._quiet.wait()
+
+    def close(self) -> None:
+        """Finish the calls under way. The replica is then the caller's own again."""
+        self._reader.shutdown(cancel_futures=True)
+        self._writer.shutdown(cancel_futures=True)
+
+    async def _in_turns(
+        self,
+        steps: Steps[T],
+        run: Callable[[Callable[[], _Turn[T]]], Awaitable[_Turn[T]]],
+        progress: Progress | None,
+    ) -> T:
+        while True:
+            await self.give_way()
+            turn = await run(lambda: _take_turn(steps))
+            if turn.answer:
+                return turn.answer[0]
+            if progress:
+                progress(*turn.progress)
+
+    @contextmanager
+    def _serving(self) -> Iterator[None]:
+        self._requests += 1
+        self._quiet.clear()
+        try:
+            yield
+        finally:
+            self._requests -= 1
+            if not self._requests:
+                self._quiet.set()
+
+    async def _on_reader(self, look: Callable[[], T]) -> T:
+        def work() -> T:
+            with self._lock.reading():
+                return look()
+
+        self._queued_reads += 1
+        self._lock.no_reads.clear()
+        try:
+            return await asyncio.wrap_future(self._reader.submit(work))
+        finally:
+            self._queued_reads -= 1
+            if not self._queued_reads:
+                self._lock.no_reads.set()
+
+    def _submit(self, change: Callable[[], T], is_long: bool = False) -> Future[T]:
+        def work() -> T:
+            self._writing_since = -math.inf if is_long else time.monotonic()
+            try:
+                with self._lock.writing():
+                    return change()
+            except CannotTeach:
+                raise
+            except (TryLater, StateError) as failure:
+                self.problem = str(failure)
+                raise CannotTeach(self.problem) from None
+            finally:
+                self._writing_since = math.inf
+
+        return self._writer.submit(work)
+
+    async def _catch_up_briefly(self) -> None:
+        busy_for = max(0.0, time.monotonic() - self._writing_since)
+        if busy_for >= _CATCH_UP_SECONDS:
+            return
+        # One that has not begun yet will do for this caller too.
+        if not self._catching_up or self._catching_up.running() or self._catching_up.done():
+            self._catching_up = self._submit(self._catch_up)
+        done, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._catching_up.add_done_callback(lambda _: loop.call_soon_threadsafe(done.set))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS - busy_for):
+                await done.wait()
+
+    def _catch_up(self) -> None:
+        self._replica.catch_up()
+        self.problem = None
+
+    def _check_store(self) -> None:
+        if (problem := self.problem) is not None:
+            raise CannotTeach(problem)
+
+
+def _take_turn(steps: Steps[T]) -> _Turn[T]:
+    until = time.perf_counter() + _TURN_SECONDS
+    try:
+        progress = next(steps)
+        while time.perf_counter() < until:
+            progress = next(steps)
+    except StopIteration as stop:
+        return _Turn((0, 0), [stop.value])
+    return _Turn(progress, [])

@@ -1,0 +1,57 @@
+"""What a replica owes its state whether or not requests arrive: snapshots, rebuilds, reports."""
+
+import logging
+import time
+
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.monitoring.alarms import DigestLog
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.settings_report import SettingsReport
+from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.stores import Store
+
+log = logging.getLogger("knnstream")
+
+
+class Upkeep:
+    """`erasures` changes whenever a text may have been forgotten or deleted, by any replica."""
+
+    def __init__(self, config: Config, store: Store, replica: Replica, metrics: Metrics) -> None:
+        self.erasures = (0, 0)
+        self._replica = replica
+        self._metrics = metrics
+        self._snapshotter = Snapshotter(store, replica, config.state)
+        self._rebuilder = Rebuilder(store, replica)
+        self._settings = SettingsReport(config.model_settings(), metrics)
+        self._digests = DigestLog(replica)
+        self._down_since: float | None = None
+        metrics.follow(replica, self._snapshotter, self._rebuilder)
+
+    def start(self) -> None:
+        self._rebuilder.ensure_index()
+        self._digests.write("started")
+
+    def poll(self, replica: Replica) -> None:
+        self.erasures = replica.reloads, replica.last_erasure
+        self._rebuilder.poll()
+        self._settings.update(replica.model)
+        self._metrics.show_state(replica, self._snapshotter)
+        self._snapshotter.poll()
+
+    def report(self, problem: str | None) -> None:
+        """Log and count the start and the end of an outage."""
+        if problem is not None and self._down_since is None:
+            self._down_since = time.monotonic()
+            self._metrics.outages["state"].inc()
+            log.error("cannot teach, though tagging goes on", extra={"cause": problem})
+        elif problem is None and self._down_since is not None:
+            log.info("recovered", extra={"seconds": round(time.monotonic() - self._down_since, 1)})
+            self._down_since = None
+
+    def finish(self) -> None:
+        """The last snapshot takes forgotten texts out of the store."""
+        self._rebuilder.close()
+        self._snapshotter.save()
+        self._digests.write("stopped")
