@@ -19,8 +19,10 @@ from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline
+from knnstream.pipeline.importing import as_import
 from knnstream.results import Category, Result
 from knnstream.review.batch import reviewing
+from knnstream.review.imports import ImportSummary, list_imports, undoing
 from knnstream.review.items import Example, ReviewItem
 from knnstream.review.search import ExampleDetail, search, show
 from knnstream.review.steps import finish
@@ -74,8 +76,13 @@ class Classifier:
         labels: Iterable[Labels],
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
+        *,
+        import_name: str | None = None,
     ) -> list[str]:
-        """Learn in the order given. If one example is refused, none is learned."""
+        """Learn in the order given. If one example is refused, none is learned.
+
+        With an `import_name`, they are listed by `imports` and can be undone together.
+        """
         examples = arguments.examples(texts, labels, ids, titles)
         with self._lock:
             events, pending, taken = [], set[str](), []
@@ -96,7 +103,7 @@ class Classifier:
                     len(taken),
                     taken[0],
                 )
-            self._apply(events)
+            self._apply(events if import_name is None else as_import(events, import_name)[1])
         return [event.id for event in events]
 
     def relabel(self, id: Id, label: Labels) -> None:
@@ -190,6 +197,24 @@ class Classifier:
         """The examples whose labels look wrong, the likeliest first."""
         with self._lock:
             return finish(surveying(self.model)).open_suspects(self.model, limit)
+
+    def imports(self) -> list[ImportSummary]:
+        """The imports that can be undone, the latest first."""
+        with self._lock:
+            return list_imports(self.model)
+
+    def undo_import(self, id: str) -> ImportSummary:
+        """Remove what an import added and bring back what it replaced. Later corrections stand.
+
+        >>> classifier = Classifier()
+        >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款")
+        >>> _ = classifier.learn_many(["退款什么时候到账"], ["物流"], import_name="March")
+        >>> _ = classifier.undo_import(classifier.imports()[0].id)
+        >>> classifier.tag_one("退款什么时候到账").label
+        '售后/退款'
+        """
+        with self._lock, self._changing():
+            return finish(undoing(Replica.scratch(self.model), id))
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category's members except `leave_out`."""

@@ -33,6 +33,7 @@ class Learn(_Event, frozen=True):
     sent_at: int = 0  # When its message was produced, in ms since 1970. 0 is after any forget.
     keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
     from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
+    imported: str = ""  # The id of the `Import` that it is part of.
 
 
 class Relabel(_Event, frozen=True):
@@ -45,6 +46,7 @@ class Relabel(_Event, frozen=True):
     labels: tuple[str, ...]
     text: str = ""
     title: str = ""
+    imported: str = ""
 
 
 class Forget(_Event, frozen=True):
@@ -106,6 +108,28 @@ class Delete(_Event, frozen=True):
     label: str
 
 
+class Import(_Event, frozen=True):
+    """Begin to note what the events that name this id change, so that it can be undone."""
+
+    id: str
+    name: str
+    at: int  # In ms since 1970.
+
+
+class UndoImport(_Event, frozen=True):
+    """Make these examples what they were before an import, unless they have changed since."""
+
+    id: str
+    ids: tuple[str, ...]
+
+
+class SpotCheck(_Event, frozen=True):
+    """Note that an example was picked at random, and whether the model had it right before."""
+
+    id: str
+    right: bool
+
+
 class Configure(_Event, frozen=True):
     """Change the settings. Those that shape the index take effect once it has been rebuilt."""
 
@@ -118,5 +142,6 @@ class Compact(_Event, frozen=True):
 
 Teaching = Learn | Relabel | Forget
 Curation = Move | Adopt | Delete
-Event = Teaching | Observe | Sample | Curation | Configure | Compact
-Erasure = Forget | Delete | Compact  # The store shrinks with the snapshot after one.
+Bookkeeping = Import | UndoImport | SpotCheck
+Event = Teaching | Observe | Sample | Curation | Configure | Compact | Bookkeeping
+Erasure = Forget | Delete | UndoImport | Compact  # The store shrinks with the snapshot after one.

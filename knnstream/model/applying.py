@@ -3,9 +3,12 @@
 import contextlib
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from knnstream.errors import InputError
 from knnstream.events import (
     Adopt,
+    Bookkeeping,
     Compact,
     Configure,
     Curation,
@@ -19,7 +22,7 @@ from knnstream.events import (
     Relabel,
     Sample,
 )
-from knnstream.model import admission, curation
+from knnstream.model import admission, bookkeeping, curation
 from knnstream.model.contents import Contents
 from knnstream.model.records import restore_settings
 from knnstream.results import Placement
@@ -55,6 +58,8 @@ def _apply(model: Contents, event: Event) -> None:
         return None
     if isinstance(event, Sample):
         return _sample(model, event)
+    if isinstance(event, Bookkeeping):
+        return bookkeeping.apply(model, event)
     if isinstance(event, Curation):
         if event.token in model.tokens:
             return None
@@ -62,20 +67,33 @@ def _apply(model: Contents, event: Event) -> None:
     check(model, event)
     model.version += 1
     match event:
-        case Learn():
-            model.store(event, map(model.resolve, event.labels), event.keeps_unrelated)
-        case Relabel():
-            model.store(_stored(model, event), [model.resolve(label) for label in event.labels])
+        case Learn() | Relabel() if event.imported:
+            with model.import_log.importing(event.imported):
+                _teach(model, replace(event, imported=""))
+        case Learn() | Relabel():
+            _teach(model, event)
         case Forget():
             model.discovery.release(event.id)
             displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
             for id in (event.id, *displaced):
                 model.remove(id)
+            model.import_log.forget(event.id)
             model.forgotten.add(event)
             model.unsample(event.id)
         case Move() | Adopt() | Delete():
             curation.apply(model, event)
     return None
+
+
+def _teach(model: Contents, event: Learn | Relabel) -> None:
+    labels = [model.resolve(label) for label in event.labels]
+    if isinstance(event, Learn):
+        model.store(event, labels, event.keeps_unrelated)
+        return
+    earlier = model.examples.get(event.id)
+    model.store(_stored(model, event), labels)
+    if earlier and set(earlier.labels) == set(labels) and event.id in model.examples:
+        model.checks.kept[event.id] = None
 
 
 def _observe(model: Contents, event: Observe) -> Placement:

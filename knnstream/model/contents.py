@@ -11,8 +11,10 @@ from knnstream.engine.engine import Engine
 from knnstream.engine.fingerprint import fingerprint, index_settings
 from knnstream.events import Document, Learn
 from knnstream.model.catalog import Catalog
+from knnstream.model.checks import Checks
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.forgotten import ForgottenIds
+from knnstream.model.import_log import ImportLog
 from knnstream.model.recent import Recent
 from knnstream.model.records import (
     DiscoveryRecord,
@@ -48,6 +50,8 @@ class Contents:
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
         self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at)
         self.tokens = Recent(_TOKENS, record.tokens)  # of the curation events that were applied
+        self.import_log = ImportLog(record.imports)
+        self.checks = Checks(record.spot_checks, record.kept)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
@@ -94,6 +98,7 @@ class Contents:
             example = structs.replace(example, from_row=True)
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
+        self._note_change(example.id, removing=False)
         is_new = example.id not in self.examples
         is_clustered = self.is_clustered(example.id)
         if is_clustered and (is_new or is_edit(self.clustered_text(example.id), example)):
@@ -120,6 +125,7 @@ class Contents:
 
     def remove(self, id: str, refit: bool = True) -> None:
         if id in self.examples:
+            self._note_change(id, removing=True)
             self.taxonomy.remove(id)
             if self._engine:
                 self._engine.forget(id, refit)
@@ -154,6 +160,10 @@ class Contents:
         self._use(engine)
         return engine
 
+    def _note_change(self, id: str, removing: bool) -> None:
+        self.import_log.note_change(id, self.examples.get(id), removing)
+        self.checks.discard(id)
+
     def _evict(self, refit: bool) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
             self.remove(self.taxonomy.oldest_of_largest(), refit)
@@ -182,5 +192,8 @@ class Contents:
             forgotten=list(self.forgotten.ids),
             forgotten_at=dict(self.forgotten.times),
             tokens=list(self.tokens),
+            imports=self.import_log.saved(),
+            spot_checks=dict(self.checks.spot_checks),
+            kept=list(self.checks.kept),
         )
         return SavedModel(record, self._engine.save() if self._engine else {})

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Move
-from knnstream.labels import clean_label, discovered_name, moved
+from knnstream.labels import clean_label, discovered_name, is_within, moved
 from knnstream.model.admission import check_labels, check_name
 from knnstream.model.contents import Contents
 
@@ -118,6 +118,8 @@ def _move(model: Contents, event: Move) -> None:
         if old not in taxonomy.members and model.resolve(old) != new:
             taxonomy.aliases[old] = new
     model.discovery.move_parents(event.source, event.target)
+    separator = model.settings.separator
+    model.import_log.change_labels(lambda each: moved(each, event.source, event.target, separator))
 
 
 def _move_examples(model: Contents, old: str, new: str) -> None:
@@ -144,6 +146,8 @@ def _delete(model: Contents, label: str) -> None:
             model.remove(id)
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
+    separator = model.settings.separator
+    model.import_log.change_labels(lambda each: None if is_within(each, label, separator) else each)
 
 
 def _moves(model: Contents, event: Move) -> dict[str, str]:

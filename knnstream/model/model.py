@@ -67,7 +67,8 @@ class Model(Contents):
     def holds(self, id: str) -> bool:
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
-        return bool(is_stored) or (self._engine is not None and self._engine.is_sampled(id))
+        is_sampled = self._engine is not None and self._engine.is_sampled(id)
+        return bool(is_stored) or is_sampled or self.import_log.keeps(id)
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""

@@ -43,6 +43,21 @@ class DiscoveryRecord(Struct, frozen=True):
     used_names: list[str] = []
 
 
+class ImportRecord(Struct):
+    """An import that can be undone. `import_log.py` keeps it up to date."""
+
+    id: str
+    name: str
+    at: int
+    touched: int = 0  # How many ids it changed.
+    before: dict[str, Learn | None] = {}  # What they were, if nothing else has changed them since.
+
+
+class SpotCheckRecord(Struct, frozen=True, gc=False):
+    right: bool
+    examples: int  # How many the model had.
+
+
 class ModelRecord(Struct, frozen=True):
     """All of a model that cannot be derived again."""
 
@@ -55,6 +70,9 @@ class ModelRecord(Struct, frozen=True):
     forgotten: list[str] = []
     forgotten_at: dict[str, int] = {}
     tokens: list[str] = []
+    imports: list[ImportRecord] = []
+    spot_checks: dict[str, SpotCheckRecord] = {}
+    kept: list[str] = []
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

@@ -22,10 +22,10 @@ class SavedModel(NamedTuple):
         yield from self.engine.items()
 
     def digest(self) -> str:
-        """Leaves out clock times, so that two runs of the same messages agree."""
+        """Leaves out clock times and imports, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        timeless = SavedModel(structs.replace(self.record, forgotten_at={}), self.engine)
-        for _, content in timeless.sections():
+        timeless = structs.replace(self.record, forgotten_at={}, imports=[])
+        for _, content in SavedModel(timeless, self.engine).sections():
             total.update(content)
         return total.hexdigest()[:16]
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import re
+import secrets
+import time
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Forget, Learn, Relabel, Teaching
-from knnstream.messages.files.batches import full_batches
+from knnstream.events import Event, Forget, Import, Learn, Relabel, Teaching
 from knnstream.messages.message import Message
 from knnstream.pipeline.plan import with_clustered_text
-from knnstream.state.replica import ENTRY_EVENTS, Replica
+from knnstream.state.replica import Replica
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -26,6 +27,8 @@ Change = Literal["added", "relabelled", "replaced", "forgotten", "unchanged"]
 # Is called with each message that cannot be taught, and the reason.
 OnRefusal = Callable[[Message, str], None]
 
+_STEP = 50  # Events.
+_NAME_CHARS = 200
 _NOT_WORDING = re.compile(r"[\W_]+")
 
 
@@ -157,11 +160,27 @@ class ImportPlan:
             yield sorted(group, key=lambda entry: entry.event.id) if agree else group
 
 
-def teach(replica: Replica, events: Sequence[Teaching], advance: Callable[[int], None]) -> None:
-    """Journal a plan's events. `advance` is called with the size of each batch that is done."""
-    for batch in full_batches(events, ENTRY_EVENTS):
-        replica.append(batch)
-        advance(len(batch))
+def as_import(events: Sequence[Teaching], name: str) -> tuple[str, list[Event]]:
+    """An import's id and its events, with which it can be undone. A forget cannot be.
+
+    The id is empty if there is nothing to undo.
+    """
+    if all(isinstance(each, Forget) for each in events):
+        return "", list(events)
+    id, shown = secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace").decode()
+    marked = [each if isinstance(each, Forget) else replace(each, imported=id) for each in events]
+    return id, [Import(id, shown, time.time_ns() // 1_000_000), *marked]
+
+
+def teaching(
+    replica: Replica, events: Sequence[Teaching], name: str, step: int = _STEP
+) -> Generator[tuple[int, int], None, str]:
+    """Journal a plan's events in steps, and return the import's id. Yields how far it has come."""
+    id, marked = as_import(events, name)
+    for start in range(0, len(marked), step):
+        yield start, len(marked)
+        replica.append(marked[start : start + step])
+    return id
 
 
 def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:

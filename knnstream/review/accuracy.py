@@ -2,11 +2,15 @@
 
 from msgspec import Struct
 
+from knnstream.evaluation.intervals import wilson
 from knnstream.model.model import Model
+
+# A check says little about a model that has since grown to more than this many times its size.
+_OUTGROWN = 2
 
 
 class Accuracy(Struct):
-    """Of `checked` random picks, the best candidate was `right` so often. 95% interval."""
+    """Of `checked` random picks, the best candidate was `right` so often. The interval is 95%."""
 
     checked: int
     right: int
@@ -16,4 +20,7 @@ class Accuracy(Struct):
 
 
 def accuracy(model: Model) -> Accuracy:
-    return Accuracy(0, 0, None, 0.0, 1.0)
+    checks = model.checks.spot_checks.values()
+    outcomes = [each.right for each in checks if each.examples * _OUTGROWN >= len(model.examples)]
+    checked, right = len(outcomes), sum(outcomes)
+    return Accuracy(checked, right, right / checked if checked else None, *wilson(right, checked))

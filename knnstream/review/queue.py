@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn
+from knnstream.events import Document, Event, Forget, Learn, SpotCheck
 from knnstream.labels import clean_labels
 from knnstream.model.reused_ids import displaced_id
 from knnstream.pipeline import Pipeline
@@ -106,7 +106,12 @@ class ReviewQueue:
         example_id = displaced_id(document) if model.is_taken(document) else id
         event = Learn(example_id, document.text, names, document.title)
         model.check(event)
-        self._replica.append([event])
+        events: list[Event] = [event]
+        if entry.is_reserved and model.examples:
+            best = model.tag([document])[0].candidates[:1]
+            right = any(each.label in map(model.resolve, names) for each in best)
+            events.append(SpotCheck(example_id, right))
+        self._replica.append(events)
         self._backlog.pool.remove(person.held.pop(id))
         person.actions.append(_Action(entry, event))
         return example_id

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from knnstream.model.model import Model
 from knnstream.review.pool import Entry, Pool
+from knnstream.text.prior import PRIOR_TEXTS
 
 _DOUBT = 3.0  # Worth falls by a factor of e with each third of a point of lead.
 _NEW_WORDS, _NO_NEW_WORDS = 0.8, 0.05  # An exponent, and what a text without any counts as.
@@ -45,7 +46,8 @@ class Ranking:
         self._scale = 1 / np.sqrt(lengths)
         self._new_words = self._sum(self._rows, (self._use / (1 + self._taught))[self._words])
 
-        self._rarity = np.log((len(pool) + 2) / in_pool) ** 2
+        # By the examples: in the pool, a flood of near copies would make its own words common.
+        self._rarity = np.log((len(model.examples) + PRIOR_TEXTS + 2) / (self._taught + 1)) ** 2
         self._norms = np.sqrt(self._sum(self._rows, self._rarity[self._words]))
         self._variety = np.ones(len(entries))
 

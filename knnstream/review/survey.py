@@ -51,6 +51,8 @@ class Survey(Struct):
             example, suggested = model.examples.get(id), tuple(map(model.resolve, suggestion))
             if example is None or set(example.labels) != set(map(model.resolve, labels)):
                 continue
+            if reason == "outvoted" and id in model.checks.kept:
+                continue
             evidence = [
                 SimilarExample.near(other, similarity)
                 for other_id, similarity in nearest
@@ -73,7 +75,7 @@ def surveying(model: Model) -> Steps[Survey]:
             example = examples[id]
             if held:
                 tally.add(example.labels, held.labels)
-                doubt = outvoted(example, held, examples)
+                doubt = None if id in model.checks.kept else outvoted(example, held, examples)
                 doubt = doubt or overruled(example, held.neighbors, later, examples)
             else:
                 latest = model.engine.latest_copy(id)

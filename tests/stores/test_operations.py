@@ -7,7 +7,7 @@ import sys
 sys.modules["typer"] = sys.modules["rich"] = None
 
 from knnstream.messages.parser import Parser
-from knnstream.pipeline.importing import ImportPlan, teach
+from knnstream.pipeline.importing import ImportPlan
 from knnstream.pruning import remove, surplus
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.operations.curation import curating
@@ -19,7 +19,7 @@ rows = [{"text": text, "label": "refund"} for text in ("refund please", "refund 
 with open_store(config.state) as store:
     replica = open_or_create(store, config, write=True)
     events, _ = ImportPlan(map(Parser().parse_fields, rows), print).changes(replica.model)
-    teach(replica, events, print)
+    replica.append(events)
     remove(replica, surplus(list(replica.model.examples.values()), replica.model.settings, keep=1))
 with curating(config.state) as (model, apply):
     apply(model.rename("refund", "billing", "token", ()))

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.cli.commands import categories, dead_letters, examples, state
+from knnstream_daemon.cli.commands import categories, dead_letters, examples, imports, state
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
@@ -47,6 +47,7 @@ def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
 _add_commands(app, run, serve, demo, learn, tag, review, send, replay)
 _add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
 _add_group("examples", "Search the examples, and find wrong labels.", *examples.COMMANDS)
+_add_group("imports", "List the latest imports, and undo one.", *imports.COMMANDS)
 _add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)
 _add_group("state", "Inspect, configure, back up, restore and prune a state.", *state.COMMANDS)
 

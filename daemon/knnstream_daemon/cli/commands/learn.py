@@ -7,8 +7,10 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.messages.files.mapping import list_names
-from knnstream.pipeline.importing import Change, ImportPlan, teach
+from knnstream.pipeline.importing import Change, ImportPlan, teaching
 from knnstream.pipeline.labels_by_id import recall_for_import
+from knnstream.review.steps import finish
+from knnstream.state.replica import ENTRY_EVENTS
 from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
@@ -55,9 +57,13 @@ def learn(
         if not dry_run:
             if replica is None:
                 replica = open_for_teaching(store, config)
-            with progress("Learning", len(events)) as advance:
-                teach(replica, events, advance)
+            name = ", ".join(path.name or str(path) for path in files)
+            with progress("Learning", len(events), absolute=True) as show:
+                steps = teaching(replica, events, name, ENTRY_EVENTS)
+                import_id = finish(steps, lambda done, _total: show(done))
             Snapshotter(store, replica, config.state).save()
+            if import_id:
+                say(f"To undo it, on this state: knnstream imports undo {import_id}")
     explain_left_out(plan)
     for group in plan.look_alikes(model.taxonomy.members)[:MAX_LISTED]:
         say(f"{list_names(group)} are separate categories: `categories merge` makes them one.")

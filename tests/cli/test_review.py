@@ -1,0 +1,46 @@
+import csv
+import json
+
+from tests.cli.message_files import from_lines
+from tests.texts import corpus, topic_texts
+
+
+def test_a_round_of_labelling_in_a_table_from_no_state(cli, tmp_path):
+    texts, labels = corpus(["refund", "login", "parcel"], 20)
+    pool, table, state = tmp_path / "pool.jsonl", tmp_path / "next.csv", tmp_path / "state.db"
+    pool.write_text("\n".join(json.dumps({"id": n, "text": t}) for n, t in enumerate(texts)))
+    code, _, err = cli("review", pool, "--state", state, "--limit", "10", "-o", table)
+    assert (code, "no such state" in err, state.exists()) == (0, True, False)
+
+    with table.open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    with table.open("w") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows([row | {"label": labels[int(row["id"])]} for row in rows[:8]] + rows[8:])
+    assert cli("learn", table, "--state", state).out.startswith("8 added")
+
+    _, out, err = cli("review", pool, "--state", state)
+    items = from_lines(out)
+    assert {item["id"] for item in items} == {str(n) for n in range(60)} - {
+        row["id"] for row in rows[:8]
+    }
+    assert items[0].keys() == {"id", "text", "random", "candidates"}
+    assert "Of 60 messages, 52 can be labelled" in err
+
+
+def test_without_a_file_it_reads_the_latest_records_of_the_input_topic(
+    cli, kafka_server, unique_name, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KNNSTREAM_KAFKA__BOOTSTRAP_SERVERS", kafka_server.address)
+    monkeypatch.setenv("KNNSTREAM_KAFKA__TOPICS__INPUT", unique_name)
+    kafka_server.create_topic(unique_name, partitions=3)
+    records = [(0, {"id": n, "text": text}) for n, text in enumerate(topic_texts("refund", 30))]
+    records += [(0, "no object"), (0, {"id": 29, "forget": True}), (0, {"id": 28, "label": "x"})]
+    records += [(1, {"id": "quiet", "text": "the only one in its partition"})]
+    for partition, record in records:
+        kafka_server.send(unique_name, [json.dumps(record).encode()], partition=partition)
+
+    code, out, err = cli("review", "--recent", "10", "--state", tmp_path / "state.db")
+    assert code == 0, err
+    assert {item["id"] for item in from_lines(out)} == {"24", "25", "26", "27", "quiet"}
