@@ -87,9 +87,11 @@ class Model(Contents):
         """Whether the event carries a text that a forget has overtaken. It would be skipped."""
         return self.forgotten.is_late_copy(event)
 
-    def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
+    def tag(
+        self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True
+    ) -> list[Result]:
         """Tag without changing anything."""
-        tagged = self._tag(documents, explain)
+        tagged = self._tag(documents, explain, rules)
         if self.discovery.clusters.by_number:
             for position, event in self._observations(documents, tagged).items():
                 self.place(tagged.results[position], self.look_up(event))
@@ -162,10 +164,10 @@ class Model(Contents):
         self.check(event)
         return event
 
-    def _tag(self, documents: Sequence[Document], explain: bool) -> Tagged:
+    def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""
         tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
-        if self._rules:
+        if rules and self._rules:
             self._rules.decide(documents, tagged.results, self.resolve)
             tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]
         return tagged

@@ -110,10 +110,12 @@ def test_learn_gives_a_label_by_id_to_the_latest_text(state):
     assert taught[STARTERS[0]["text"] + "呀"] == ("财务",)
 
 
-def test_deleting_a_discovered_category_drops_its_older_texts_and_repeats(state):
+def test_deleting_a_discovered_category_drops_its_older_texts_and_repeats(state, tmp_path):
     texts = topic_texts("lottery", 130, shared=6)
     rows = [{"id": f"n{number}", "text": text} for number, text in enumerate(texts + texts[-5:])]
     label = state.stream({"id": "kept", "text": PASSPORT["text"]}, *rows)[-1]["label"]
+    (tmp_path / "later.yaml").write_text("model: {rules: [{pattern: '.', label: ruled}]}")
+    state.run("state", "configure", "-c", tmp_path / "later.yaml")
     state.run("categories", "delete", label)
     assert not [text for text in texts if state.holds(text)]
     assert state.learn({"id": "kept", "label": "account"}).startswith("1 added")

@@ -5,6 +5,7 @@ import pytest
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
+from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.health import Health
@@ -74,3 +75,14 @@ def test_a_stream_of_corrections_leaves_accuracy_alone():
     corrections = sum(monitored.count("corrections", label=topic) for topic in topics)
     assert corrections > 60
     assert monitored.count("scored_correct") / monitored.count("scored") > 0.92
+
+
+def test_a_rules_results_are_counted_but_do_not_test_the_model(monitored):
+    rules = [{"words": "12315", "label": "投诉"}]
+    monitored.replica.answer_with(own_answer_settings({"rules": rules}))
+    scored = monitored.count("scored")
+    monitored.process({"text": "我要打12315", "label": "投诉"}, {"text": "12315见"})
+    assert monitored.count("rule_matches", rule="12315") == 2
+    assert monitored.count("scored") == scored
+    monitored.process({"text": "登录收不到验证码", "label": "账号"})
+    assert monitored.count("scored") == scored + 1

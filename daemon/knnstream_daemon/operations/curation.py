@@ -42,7 +42,8 @@ def drop_other_copies(store: Store, model: Model, label: str) -> None:
         topics = store.rising.read_topics()[1].topics
         shown = (Document(m.id, m.text, m.title) for t in topics for m in t.messages.values())
         for documents in full_batches(chain(store.recent.texts(), shown), _TAGGED_AT_ONCE):
-            own = [each.id for each in model.tag(documents) if each.cluster == f"n{cluster.number}"]
+            results = model.tag(documents, rules=False)  # A later rule would hide a text's cluster.
+            own = [each.id for each in results if each.cluster == f"n{cluster.number}"]
             store.recent.drop(own)
             ids.update(own)
     store.rising.erase(ids.__contains__, Analyzer(model.settings))
