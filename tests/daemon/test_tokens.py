@@ -49,7 +49,7 @@ def test_the_daemon_outlives_its_tokens_and_an_outage_of_their_endpoint(deployme
         deployment.process(questions(1))
 
         endpoint.is_down = True
-        daemon.wait_for(lambda: daemon.logged("Connection failed: no token"), "them to expire")
+        daemon.wait_for(lambda: "Connection lost: no token" in daemon.log, "them to expire")
         deployment.send(questions(1, start=1))
         endpoint.is_down = False
         deployment.wait_for_commit(5)
