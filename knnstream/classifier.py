@@ -25,11 +25,11 @@ from knnstream.review.batch import reviewing
 from knnstream.review.imports import ImportSummary, list_imports, undoing
 from knnstream.review.items import Example, ReviewItem
 from knnstream.review.search import ExampleDetail, search, show
-from knnstream.review.steps import finish
 from knnstream.review.survey import Suspect, surveying
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
+from knnstream.state.steps import finish
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
 
 

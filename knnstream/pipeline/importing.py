@@ -8,7 +8,7 @@ import secrets
 import time
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -17,7 +17,9 @@ from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Import, Learn, Relabel, Teaching
 from knnstream.messages.message import Message
 from knnstream.pipeline.plan import with_clustered_text
+from knnstream.state.pauses import pause
 from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps, finish
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -59,6 +61,9 @@ class ImportPlan:
         self._on_refusal = on_refusal
         self._replace_texts = replace_texts
         self._entries: dict[str, _Planned] = {}
+        self.extend(messages)
+
+    def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
             if message.teaching is None:
                 self.unlabelled += 1
@@ -72,7 +77,7 @@ class ImportPlan:
         """One message an id, without a text to tag, in the order for teaching an empty model."""
         return [
             replace(source, document=None, teaching=event)
-            for group in self._groups({})
+            for group in _in_order(finish(self._grouping({})))
             for event, source, _ in group
         ]
 
@@ -83,10 +88,19 @@ class ImportPlan:
 
         A forget is also a change if its id is among the state's `recent_ids`.
         """
+        return finish(self.comparing(model, recent_ids))
+
+    def comparing(
+        self, model: Model, recent_ids: Container[str] = ()
+    ) -> Steps[tuple[list[Teaching], Counter[Change]]]:
+        """`changes`, in steps."""
         events: list[Teaching] = []
         counts: Counter[Change] = Counter()
         pending: set[str] = set()
-        for group in self._groups(model.examples):
+        groups = yield from self._grouping(model.examples)
+        for done, group in enumerate(_in_order(groups)):
+            if done % _STEP == 0:
+                yield len(groups) + done, 2 * len(groups)
             latest: tuple[str, ...] | None = None  # the labels that this text was just taught
             for event, source, forget in group:
                 change = _compare(event, model, recent_ids)
@@ -138,26 +152,35 @@ class ImportPlan:
             event, message, None if isinstance(event, Forget) else forget
         )
 
-    def _groups(self, stored: Mapping[str, Learn]) -> Iterator[list[_Planned]]:
-        """The entries of each text, with the texts in an order that comes from their hashes.
-
-        A file sorted by label would teach badly. But the latest label of a text decides it, so
-        rows of one text that disagree keep their order.
-        """
+    def _grouping(self, stored: Mapping[str, Learn]) -> Steps[dict[bytes, list[_Planned]]]:
+        """The entries of each text, by its hash."""
         groups: defaultdict[bytes, list[_Planned]] = defaultdict(list)
-        for entry in self._entries.values():
+        for done, entry in enumerate(self._entries.values()):
+            if done % _STEP == 0:
+                yield done, 2 * len(self)
             event = entry.event
             example = stored.get(event.id) if isinstance(event, Relabel) else event
             groups[_text_hash(example) if isinstance(example, Learn) else b""].append(entry)
+        return groups
 
-        def rank(key: bytes) -> tuple[bool, bytes]:
-            # Corrections come first, before max_examples can evict what they correct.
-            return all(isinstance(event, Learn) for event, *_ in groups[key]), key
 
-        for key in sorted(groups, key=rank):
-            group = groups[key]
-            agree = len({getattr(event, "labels", ()) for event, *_ in group}) == 1
-            yield sorted(group, key=lambda entry: entry.event.id) if agree else group
+def _in_order(groups: Mapping[bytes, list[_Planned]]) -> Iterator[list[_Planned]]:
+    """The texts in an order that comes from their hashes.
+
+    A file sorted by label would teach badly. But the latest label of a text decides it, so
+    rows of one text that disagree keep their order.
+    """
+
+    def rank(key: bytes) -> bytes:
+        # Corrections come first, before max_examples can evict what they correct.
+        return bytes([all(isinstance(event, Learn) for event, *_ in groups[key])]) + key
+
+    with pause():
+        keys = sorted(groups, key=rank)
+    for key in keys:
+        group = groups[key]
+        agree = len({getattr(event, "labels", ()) for event, *_ in group}) == 1
+        yield sorted(group, key=lambda entry: entry.event.id) if agree else group
 
 
 def as_import(events: Sequence[Teaching], name: str) -> tuple[str, list[Event]]:
@@ -174,7 +197,7 @@ def as_import(events: Sequence[Teaching], name: str) -> tuple[str, list[Event]]:
 
 def teaching(
     replica: Replica, events: Sequence[Teaching], name: str, step: int = _STEP
-) -> Generator[tuple[int, int], None, str]:
+) -> Steps[str]:
     """Journal a plan's events in steps, and return the import's id. Yields how far it has come."""
     id, marked = as_import(events, name)
     for start in range(0, len(marked), step):

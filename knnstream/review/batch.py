@@ -9,7 +9,7 @@ from knnstream.model.model import Model
 from knnstream.review.items import ReviewItem
 from knnstream.review.pool import RANDOM_ONE_IN, Entry, Pool, sample_of
 from knnstream.review.ranking import Ranking
-from knnstream.review.steps import Steps
+from knnstream.state.steps import Steps
 
 MAX_COMPARED = 100_000  # Of more messages than this, a fair sample is ranked.
 _STEP = 1000

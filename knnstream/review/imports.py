@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from knnstream.errors import InputError
 from knnstream.events import UndoImport
-from knnstream.review.steps import Steps
 from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model

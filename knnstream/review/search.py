@@ -11,7 +11,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document, Learn
 from knnstream.model.model import Model
 from knnstream.review.items import Example, SimilarExample
-from knnstream.review.steps import Steps, finish
+from knnstream.state.steps import Steps, finish
 from knnstream.text.normalizing import normalize
 
 MAX_QUERY_CHARS = 200

@@ -12,9 +12,9 @@ from knnstream.model.model import Model
 from knnstream.review.items import Example, SimilarExample
 from knnstream.review.quality import Quality, Tally
 from knnstream.review.search import stored_example
-from knnstream.review.steps import Steps
 from knnstream.review.suspicion import Doubt, Reason, outvoted, overruled
 from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps
 
 _STEP = 32  # Examples.
 

@@ -2,7 +2,7 @@ import pytest
 
 from knnstream import Classifier, InputError
 from knnstream.review.search import searching
-from knnstream.review.steps import finish
+from knnstream.state.steps import finish
 
 EXAMPLES = {
     "1": ("退款什么时候到账", "售后/退款"),

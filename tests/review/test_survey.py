@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from knnstream import Classifier
-from knnstream.review.steps import finish
 from knnstream.review.survey import keep, surveying
 from knnstream.state.replica import Replica
+from knnstream.state.steps import finish
 from tests.texts import corpus, topic_texts
 
 LABELS = ["shop/refund", "shop/invoice", "login", "parcel"]

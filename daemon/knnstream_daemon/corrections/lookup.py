@@ -4,13 +4,13 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from knnstream.events import Document, Learn, Relabel
-from knnstream.messages.message import BadMessage, Message
+from knnstream.events import Learn, Relabel
+from knnstream.messages.message import BadMessage
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.backfill import Backfill
 from knnstream_daemon.corrections.sightings import meant_by
-from knnstream_daemon.corrections.topics import ConsumedTopics
+from knnstream_daemon.corrections.topics import ConsumedTopics, NotYet
 from knnstream_daemon.corrections.waiting import Waiting
 from knnstream_daemon.kafka.consuming.progress import PartitionProgress
 from knnstream_daemon.stores.recent.id_log import Sighting
@@ -18,10 +18,6 @@ from knnstream_daemon.stores.recent.messages import RecentMessages
 
 _FORGOTTEN = "was forgotten or deleted"
 _EXPIRED = "belongs to a record that has expired from Kafka"
-
-
-class NotYet(Exception):
-    """The label has to wait, and with it the rest of its partition."""
 
 
 class TextLookup:
@@ -63,7 +59,7 @@ class TextLookup:
             cause = _FORGOTTEN if model.is_forgotten(id) else self._too_old()
         elif meant.is_forget:
             cause = _FORGOTTEN
-        elif (text := self._fetch(id, meant)) is None:
+        elif (text := self._topics.fetch(id, meant)) is None:
             cause = _EXPIRED
         elif model.is_late_copy(example := whole_example(label, text, sent_at=meant.time)):
             cause = _FORGOTTEN
@@ -94,16 +90,3 @@ class TextLookup:
         if not self._backfill.step():
             raise NotYet
         return self._backfill.find(id)
-
-    def _fetch(self, id: str, sighting: Sighting) -> Document | None:
-        partition, offset = self._topics.partition(sighting.source), sighting.offset
-        if partition is None:
-            return None
-        if partition in self._topics.leaderless:
-            raise NotYet
-        records = self._topics.reader.read(partition, range(offset, offset + 1))
-        for _, found in reversed(self._topics.parse(partition, records)):
-            # In a topic that was created again, the offset holds another message.
-            if isinstance(found, Message) and found.document and found.document.id == id:
-                return found.document
-        return None

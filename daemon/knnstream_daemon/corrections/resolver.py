@@ -6,8 +6,8 @@ from typing import NamedTuple
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
-from knnstream_daemon.corrections.lookup import NotYet, TextLookup
-from knnstream_daemon.corrections.topics import ConsumedTopics, label_by_id
+from knnstream_daemon.corrections.lookup import TextLookup
+from knnstream_daemon.corrections.topics import ConsumedTopics, NotYet, label_by_id
 from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting

@@ -6,17 +6,21 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from knnstream.events import Relabel
+from knnstream.events import Document, Relabel
 from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.record_reader import RecordReader
-from knnstream_daemon.stores.recent.id_log import Seen
+from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 # Parses records of one partition, given its key in the marks.
 Parse = Callable[[Sequence[Any], str], list[Parsed]]
+
+
+class NotYet(Exception):
+    """The label has to wait, and with it the rest of its partition."""
 
 
 class ConsumedTopics:
@@ -61,6 +65,20 @@ class ConsumedTopics:
 
     def parse(self, partition: TopicPartition, records: Sequence[Any]) -> list[Parsed]:
         return self._parse(records, self.key(partition))
+
+    def fetch(self, id: str, sighting: Sighting) -> Document | None:
+        """None if its record has expired. Raises NotYet."""
+        partition, offset = self.partition(sighting.source), sighting.offset
+        if partition is None:
+            return None
+        if partition in self.leaderless:
+            raise NotYet
+        records = self.reader.read(partition, range(offset, offset + 1))
+        for _, found in reversed(self.parse(partition, records)):
+            # In a topic that was created again, the offset holds another message.
+            if isinstance(found, Message) and found.document and found.document.id == id:
+                return found.document
+        return None
 
     def sightings(self, parsed: Sequence[Parsed]) -> list[Seen]:
         """The texts and forgets among these messages of one partition."""

@@ -45,7 +45,7 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         store.check_keeps_data()
         with closing(connect_admin(config.kafka)) as admin:
             if not start_empty:
-                _refuse_lost_state(store, admin, config.kafka)
+                refuse_lost_state(store, admin, config.kafka)
             topics = config.kafka.topics
             created = ensure_topics(admin, config.kafka, topics.consumed + topics.produced)
         log.info(
@@ -69,7 +69,7 @@ def run_daemon(config: Config, start_empty: bool) -> None:
                 _run(Daemon(config, store, replica, snapshotter, rebuilder, monitor, metrics))
 
 
-def _refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
+def refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
     if store.exists():
         return
     # Asked again, because a replica that started with us may have made one and committed since.

@@ -35,7 +35,7 @@ class Gate:
         metrics.requests_under_way.set_function(lambda: self._requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in PROBES:
+        if scope["path"] in PROBES:
             await self._app(scope, receive, with_security_headers(send))
             return
         started, status = time.perf_counter(), 500

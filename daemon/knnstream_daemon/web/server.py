@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,13 +16,16 @@ from knnstream.model.model import warm_up
 from knnstream.review.search import search
 from knnstream_daemon.config.schema import Config, MetricsConfig
 from knnstream_daemon.config.serve import ServeConfig
+from knnstream_daemon.kafka.clients import connect_admin
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.server import serving
 from knnstream_daemon.operations.opening import open_or_create
+from knnstream_daemon.service.startup import refuse_lost_state
 from knnstream_daemon.stores import open_store
 from knnstream_daemon.web.app import create_app
 from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.topics import names_kafka
 from knnstream_daemon.web.sessions import Sessions
 
 FINISH_SECONDS = 10  # How long the requests under way may take, once it is told to stop.
@@ -41,7 +44,7 @@ class Server:
         self._listener = listener
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(
-                create_app(services, self.sessions),  # type: ignore[arg-type]
+                create_app(services, self.sessions),
                 http="h11",  # It has a limit on the size of headers.
                 ws="none",
                 lifespan="off",
@@ -73,7 +76,7 @@ class Server:
 
 
 @contextmanager
-def open_server(config: Config) -> Iterator[Server]:
+def open_server(config: Config, start_empty: bool = False) -> Iterator[Server]:
     """Take the port, and load the state or create it. Leaving writes a last snapshot."""
     health = Health(config.daemon.stall_seconds)
     metrics = Metrics(health, config.metrics.max_labels)
@@ -83,12 +86,15 @@ def open_server(config: Config) -> Iterator[Server]:
             where = MetricsConfig(config.metrics.host, port)
             stack.enter_context(serving(where, metrics.registry, health))
         store = stack.enter_context(open_store(config.state))
+        if store.serves_daemons and names_kafka(config) and not (start_empty or store.exists()):
+            # An empty state in place of a lost one would keep the daemons from noticing.
+            with closing(connect_admin(config.kafka)) as admin:
+                refuse_lost_state(store, admin, config.kafka)
         warm_up()
         replica = open_or_create(store, config, write=True, reseed=True)
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="knnstream-")))
         services = Services(config, store, replica, metrics, folder)
         stack.callback(services.upkeep.finish)
-        services.upkeep.start()
         search(replica.model, "a", limit=0)  # The first builds a table.
         yield Server(services, listener)
 

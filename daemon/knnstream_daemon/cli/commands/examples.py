@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from knnstream.review.items import Example, SimilarExample
-from knnstream.review.steps import finish
+from knnstream.state.steps import finish
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from knnstream.review.imports import ImportSummary, list_imports, undoing
-from knnstream.review.steps import finish
 from knnstream.state.replica import ENTRY_EVENTS
+from knnstream.state.steps import finish
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import print_json, printable, progress, say
 from knnstream_daemon.config.schema import Config

@@ -11,7 +11,7 @@ import typer
 from knnstream.errors import StateMissing
 from knnstream.events import Document
 from knnstream.review.items import ReviewItem
-from knnstream.review.steps import finish
+from knnstream.state.steps import finish
 from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
 from knnstream_daemon.cli.models import empty_model, read_model

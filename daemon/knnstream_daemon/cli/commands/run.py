@@ -12,16 +12,18 @@ from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.monitoring.logs import start_logging
 
+StartEmpty = Annotated[
+    bool,
+    typer.Option(
+        "--start-empty", help="Begin a new state although the group has read messages before."
+    ),
+]
+
 
 def run(
     config_file: ConfigOption = None,
     state: StateOption = None,
-    start_empty: Annotated[
-        bool,
-        typer.Option(
-            "--start-empty", help="Begin a new state although the group has read messages before."
-        ),
-    ] = False,
+    start_empty: StartEmpty = False,
 ) -> None:
     """Tag the input topic and learn from its labels, until stopped."""
     # Until the loop runs there is no batch to finish, so SIGTERM just exits.

@@ -15,9 +15,10 @@ import typer
 from msgspec.structs import replace
 
 from knnstream.errors import needs_extra
+from knnstream_daemon.cli.commands.run import StartEmpty
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.config.schema import Config
+from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.monitoring.logs import start_logging
 
 # A request needs the interpreter several times, and a job keeps it for this long each time.
@@ -36,6 +37,7 @@ def serve(
     sample: Annotated[
         bool, typer.Option("--sample", help="Try it on the bundled sample. Nothing is kept.")
     ] = False,
+    start_empty: StartEmpty = False,
 ) -> None:
     """Serve the HTTP API and the console, until stopped."""
     if sample and state:
@@ -46,19 +48,21 @@ def serve(
         if sample:
             state = str(Path(stack.enter_context(TemporaryDirectory()), "sample.db"))
         config = load_config(config_file, state)
+        if sample:  # It has nothing to do with the config's topics.
+            config = replace(config, kafka=KafkaConfig())
         if port is not None:
             config = replace(config, serve=replace(config.serve, port=port))
         start_logging(config.log)
-        _run(config, open_browser, sample)
+        _run(config, open_browser, sample, start_empty)
 
 
-def _run(config: Config, open_browser: bool, sample: bool) -> None:
+def _run(config: Config, open_browser: bool, sample: bool, start_empty: bool) -> None:
     with needs_extra("serve", "knnstream serve"):
         from knnstream_daemon.web.sample import teach_part_of_sample
         from knnstream_daemon.web.server import open_server
 
     to_review = teach_part_of_sample(config) if sample else []
-    with open_server(config) as server:
+    with open_server(config, start_empty) as server:
 
         def announce() -> None:
             fields = {"url": server.url, "state": server.services.model.store.name}

@@ -55,8 +55,7 @@ async def list_suspects(
     """The examples whose labels are likely wrong, the likeliest first."""
     if isinstance(survey := await survey_or_job(services, wait), Job):
         return Response(survey, status_code=202)  # type: ignore[arg-type]
-    await services.surveys.drop_erased()
-    return Response((await services.model.read(survey.open_suspects))[:limit])
+    return Response(await services.model.read(lambda model: survey.open_suspects(model, limit)))
 
 
 @post("/examples/relabel", status_code=204, responses=PROBLEMS)

@@ -21,6 +21,7 @@ from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.surveys import Surveys
 from knnstream_daemon.web.services.teaching import Teacher
+from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
 from knnstream_daemon.web.services.uploads import Uploads
 
@@ -42,7 +43,8 @@ class Services:
         self.model = model = SharedModel(store, replica)
         self.jobs = jobs = Jobs()
         self.receipts = Receipts(model)
-        self.messages = Messages(model, self.receipts, metrics)
+        self._labels_by_id = by_id = LabelsById(config, model)
+        self.messages = Messages(model, self.receipts, by_id, self.upkeep.watch, metrics)
         self.teaching = Teacher(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads)
@@ -53,7 +55,8 @@ class Services:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Do the work in the background for this long."""
-        loops = (self._keep_up, self._tidy, self.review.keep_ranking)
+        feed = ReviewFeed(self.config, self.model, self.review)
+        loops = (self._keep_up, self._tidy, self.review.keep_ranking, feed.run)
         tasks = [asyncio.create_task(_persist(loop)) for loop in loops]
         try:
             yield
@@ -62,6 +65,7 @@ class Services:
                 task.cancel()
             await asyncio.gather(self.jobs.stop(), *tasks, return_exceptions=True)
             await asyncio.to_thread(self.model.close)
+            await asyncio.to_thread(self._labels_by_id.close)
 
     async def _keep_up(self) -> None:
         while True:
@@ -79,7 +83,6 @@ class Services:
             if erasures != self.upkeep.erasures:
                 erasures = self.upkeep.erasures
                 await self.exports.drop_erased()
-                await self.surveys.drop_erased()
             await asyncio.sleep(UPKEEP_SECONDS)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, TryLater
 from knnstream.events import Learn
 from knnstream.messages.files.writing import SUFFIXES, write_examples
 from knnstream.model.model import Model
@@ -76,6 +76,8 @@ class Exports:
         self, examples: Sequence[Learn], job: Job, loop: asyncio.AbstractEventLoop
     ) -> Iterator[Learn]:
         for start in range(0, len(examples), _ROWS_A_STEP):
+            if job.error:  # The server is stopping.
+                raise TryLater(job.error)
             job.advance(start, len(examples))
             asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
             yield from examples[start : start + _ROWS_A_STEP]

@@ -1,17 +1,25 @@
 """Imports an uploaded file as `knnstream learn` does, and undoes an import."""
 
 import asyncio
+from collections import Counter
 
 from msgspec import Struct
 
 from knnstream.errors import InputError
+from knnstream.events import Teaching
 from knnstream.messages.files import FileOptions
-from knnstream.pipeline.importing import ImportPlan, teach
+from knnstream.messages.files.batches import full_batches
+from knnstream.messages.message import Message
+from knnstream.model.model import Model
+from knnstream.pipeline.importing import Change, ImportPlan, teaching
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.review.imports import undoing
+from knnstream.state.steps import Steps
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.uploads import MAX_LISTED, BadRows, Upload, Uploads, reading
+
+_ROWS_A_STEP = 200
 
 
 class ImportReport(Struct):
@@ -46,24 +54,33 @@ class Imports:
         """Every row is checked first. With a bad one nothing is learned, unless it is skipped."""
 
         async def work(job: Job) -> ImportReport:
-            model, bad, recent = self._model, BadRows(upload), self._model.store.recent
-            categories = await model.read(lambda model: set(model.taxonomy.members))
+            model, bad = self._model, BadRows(upload)
+            categories = await model.write(lambda replica: set(replica.model.taxonomy.members))
             with self._uploads.using(upload):
                 steps = reading(options, categories, bad)
-                messages, notes = await model.other_steps(steps, job.stage(0, 20))
-            messages = await model.write(lambda _: list(recall_for_import(messages, recent)))
-            plan = await asyncio.to_thread(ImportPlan, messages, bad.refuse, replace_texts=replace)
-            events, counts = await model.write(lambda replica: plan.changes(replica.model, recent))
-            learned = not dry_run and (skip_bad_rows or not bad.count)
+                messages, notes = await model.other_steps(steps, job.stage(0, 15))
+            plan = ImportPlan((), bad.refuse, replace_texts=replace)
+            events, counts = await model.write_steps(
+                lambda replica: self._planning(plan, messages, replica.model), job.stage(15, 30)
+            )
+            id, learned = None, not dry_run and (skip_bad_rows or not bad.count)
+            if learned and not counts:
+                raise InputError("no row has a label" if plan.unlabelled else "there are no rows")
             if learned:
-                if not counts:
-                    raise InputError("there are no rows to learn")
-                await model.write(lambda replica: teach(replica, events, lambda _: None))
+                id = await model.write_steps(
+                    lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
+                )
                 self._uploads.drop(upload)
-            alike = plan.look_alikes(categories)[:MAX_LISTED]
             return ImportReport(
-                *(None, learned, {str(k): n for k, n in counts.items()}, plan.unlabelled),
-                *(plan.repeated, bad.count, bad.listed, alike, notes),
+                id=id or None,
+                learned=learned,
+                counts={str(change): count for change, count in counts.items()},
+                unlabelled=plan.unlabelled,
+                repeated=plan.repeated,
+                bad_rows=bad.count,
+                problems=bad.listed,
+                look_alikes=(await asyncio.to_thread(plan.look_alikes, categories))[:MAX_LISTED],
+                notes=notes,
             )
 
         return self._jobs.start("import", work)
@@ -72,3 +89,12 @@ class Imports:
         return self._jobs.start(
             "undo", lambda job: self._model.write_steps(lambda it: undoing(it, id), job.advance)
         )
+
+    def _planning(
+        self, plan: ImportPlan, messages: list[Message], model: Model
+    ) -> Steps[tuple[list[Teaching], Counter[Change]]]:
+        recent = self._model.store.recent
+        for batch in full_batches(recall_for_import(messages, recent), _ROWS_A_STEP):
+            plan.extend(batch)
+            yield 0, 1
+        return (yield from plan.comparing(model, recent))

@@ -88,6 +88,9 @@ class Jobs:
         try:
             job.result = await work(job)
             job.state, job.done = "done", job.total
+        except asyncio.CancelledError:
+            job.state, job.error = "failed", "the server was stopped"
+            raise
         except KnnstreamError as error:
             job.state, job.error = "failed", str(error)
         except OSError as error:

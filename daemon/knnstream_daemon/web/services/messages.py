@@ -11,14 +11,16 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.results import Result
-from knnstream.review.steps import Steps
 from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps
 from knnstream.state.text_memory import TextChanges
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
 from knnstream_daemon.web.services.repeats import Receipts, RequestKey, is_in_effect
 from knnstream_daemon.web.services.shared_model import SharedModel
+from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
 _STEP_CHARS, _MESSAGE_OVERHEAD = 5000, 80
@@ -26,9 +28,18 @@ _STALL_POLL_SECONDS = 0.05
 
 
 class Messages:
-    def __init__(self, model: SharedModel, receipts: Receipts, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        model: SharedModel,
+        receipts: Receipts,
+        labels_by_id: LabelsById,
+        watch: SharedWatch,
+        metrics: Metrics,
+    ) -> None:
         self._model = model
         self._receipts = receipts
+        self._labels_by_id = labels_by_id
+        self._watch = watch
         self._metrics = metrics
 
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
@@ -59,8 +70,10 @@ class Messages:
         if not any(message.teaching for message in messages):
             return await self._observe(messages, explain)
         async with self._receipts.once(key) as is_new:
-            if is_new and (results := await self._run(messages, explain)) is not None:
-                return results
+            if is_new:
+                completed = await self._labels_by_id.complete(messages)
+                if (results := await self._run(completed, explain)) is not None:
+                    return results
         return await self._only_tag(messages, explain)
 
     async def _observe(self, messages: Sequence[Message], explain: bool) -> list[Result | None]:
@@ -131,6 +144,7 @@ class Messages:
         grading = Grading(replica.model, messages)
         pipeline = Pipeline(replica, explain=explain, memory=self._model.store.recent)
         outcome = pipeline.process(messages)
+        self._watch.observe(messages, outcome)
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each])
         self._metrics.count_grades(grading.grades(replica.model, outcome))

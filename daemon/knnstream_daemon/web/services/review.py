@@ -1,6 +1,8 @@
 """The review queue, and what fills it."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +14,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.messages.files import FileOptions
 from knnstream.review.items import ReviewItem
-from knnstream.review.queue import ReviewQueue
+from knnstream.review.queue import CAPACITY, ReviewQueue
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.uploads import BadRows, Upload, Uploads, reading
@@ -20,6 +22,8 @@ from knnstream_daemon.web.services.uploads import BadRows, Upload, Uploads, read
 T = TypeVar("T")
 
 _IDLE_SECONDS = 0.5
+_FEED_SECONDS = 2.0  # How long someone who finds nothing waits for the input topic to be read.
+_UPLOAD_KEPT_SECONDS = 86_400
 
 
 class FileReport(Struct):
@@ -36,6 +40,11 @@ class Review:
 
     def __init__(self, queue: ReviewQueue, model: SharedModel, jobs: Jobs, uploads: Uploads):
         self.reads_topic = False
+        self.topic_problem: str | None = None
+        self.taken_at = -math.inf
+        self.starved = asyncio.Event()  # Someone has found nothing to take.
+        self.fed = asyncio.Event()  # The input topic has been read since.
+        self._uploaded_at = -math.inf
         self._queue = queue
         self._model = model
         self._jobs = jobs
@@ -47,10 +56,24 @@ class Review:
     def __len__(self) -> int:
         return len(self._queue)
 
+    @property
+    def room_for_topic(self) -> int:
+        """A busy topic must not push out a file that people are working through."""
+        has_upload = time.monotonic() - self._uploaded_at < _UPLOAD_KEPT_SECONDS
+        return max(0, CAPACITY - len(self)) if has_upload else CAPACITY
+
     def can_undo(self, who: str) -> bool:
         return self._queue.can_undo(who)
 
     async def take(self, who: str, count: int = 1) -> list[ReviewItem]:
+        self.taken_at = time.monotonic()
+        items = await self._read(lambda: self._queue.take(who, count))
+        if items or not self.reads_topic or self.topic_problem:
+            return items
+        self.fed.clear()
+        self.starved.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
         return await self._read(lambda: self._queue.take(who, count))
 
     async def label(self, who: str, id: str, labels: Sequence[str]) -> str:
@@ -63,6 +86,7 @@ class Review:
         return await self._write(lambda: self._queue.undo(who))
 
     async def clear(self) -> None:
+        self._uploaded_at = -math.inf
         await self._read(self._queue.clear)
 
     async def add(self, documents: Sequence[Document]) -> None:
@@ -80,6 +104,7 @@ class Review:
                 cause = ": ".join(bad.listed[0]) if bad.listed else "name the text's column"
                 raise InputError(f"{upload.name} has no texts: {cause}")
             await self.add(documents)
+            self._uploaded_at = time.monotonic()
             self._uploads.drop(upload)
             return FileReport(len(documents), bad.count, bad.listed, notes)
 

@@ -15,9 +15,9 @@ from typing import Generic, NamedTuple, TypeVar
 from knnstream.errors import StateError, TryLater
 from knnstream.model.contents import Progress
 from knnstream.model.model import Model
-from knnstream.review.steps import Steps
 from knnstream.state.pauses import on_pause
 from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.errors import CannotTeach
 from knnstream_daemon.web.services.lock import ModelLock
@@ -62,6 +62,11 @@ class SharedModel:
     def version(self) -> tuple[int, int]:
         """Differs once anything has been taught, or the state has been loaded anew."""
         return self._replica.reloads, self._replica.model.version
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether daemons have read Kafka for this state."""
+        return bool(self._replica.marks)
 
     @property
     def is_stalled(self) -> bool:

@@ -2,7 +2,6 @@
 
 import time
 
-from knnstream.model.model import Model
 from knnstream.review.survey import Survey, surveying
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
@@ -31,22 +30,11 @@ class Surveys:
     def latest(self) -> Survey | None:
         return self._survey
 
-    async def drop_erased(self) -> None:
-        if self._survey is not None:
-            await self._model.read(self._prune)
-
     async def _work(self, job: Job) -> None:
         started, version = time.monotonic(), self._model.version
         try:
             self._survey = await self._model.read_steps(surveying, job.advance)
-            await self.drop_erased()
         finally:
             self._job = None
         self._version, took = version, time.monotonic() - started
         self._not_before = time.monotonic() + _REST * took if took > _QUICK_SECONDS else 0.0
-
-    def _prune(self, model: Model) -> None:
-        if survey := self._survey:
-            survey.suspects = [each for each in survey.suspects if each.id in model.examples]
-            for suspect in survey.suspects:
-                suspect.evidence = [each for each in suspect.evidence if each.id in model.examples]

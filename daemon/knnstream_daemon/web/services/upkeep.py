@@ -10,6 +10,7 @@ from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.stores import Store
 
 log = logging.getLogger("knnstream")
@@ -20,17 +21,15 @@ class Upkeep:
 
     def __init__(self, config: Config, store: Store, replica: Replica, metrics: Metrics) -> None:
         self.erasures = (0, 0)
-        self._replica = replica
         self._metrics = metrics
         self._snapshotter = Snapshotter(store, replica, config.state)
         self._rebuilder = Rebuilder(store, replica)
+        self._rebuilder.ensure_index()
         self._settings = SettingsReport(config.model_settings(), metrics)
         self._digests = DigestLog(replica)
+        self.watch = SharedWatch(store, replica, config.rising, live=True)
         self._down_since: float | None = None
         metrics.follow(replica, self._snapshotter, self._rebuilder)
-
-    def start(self) -> None:
-        self._rebuilder.ensure_index()
         self._digests.write("started")
 
     def poll(self, replica: Replica) -> None:
@@ -39,6 +38,7 @@ class Upkeep:
         self._settings.update(replica.model)
         self._metrics.show_state(replica, self._snapshotter)
         self._snapshotter.poll()
+        self.watch.poll()
 
     def report(self, problem: str | None) -> None:
         """Log and count the start and the end of an outage."""
@@ -53,5 +53,6 @@ class Upkeep:
     def finish(self) -> None:
         """The last snapshot takes forgotten texts out of the store."""
         self._rebuilder.close()
+        self.watch.close()
         self._snapshotter.save()
         self._digests.write("stopped")

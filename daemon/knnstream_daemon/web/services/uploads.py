@@ -13,7 +13,7 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.messages.files import FileOptions, MessageReader
 from knnstream.messages.message import Message
-from knnstream.review.steps import Steps
+from knnstream.state.steps import Steps
 from knnstream_daemon.config.schema import MessagesConfig
 from knnstream_daemon.web.services.errors import Busy, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
@@ -107,7 +107,8 @@ class Uploads:
             upload.used_at = time.monotonic()
 
     def drop(self, upload: Upload) -> None:
-        if not upload.users and self._uploads.pop(upload.id, None):
+        if not upload.users and upload.id in self._uploads:
+            del self._uploads[upload.id]
             shutil.rmtree(upload.path.parent, ignore_errors=True)
 
     def drop_old(self) -> None:

@@ -1,0 +1,140 @@
+"""What the server reads from Kafka: the texts of ids that daemons saw, and messages to review."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from knnstream.errors import KnnstreamError
+from knnstream.events import Relabel
+from knnstream.messages.message import Message
+from knnstream.pipeline.labels_by_id import whole_example
+from knnstream.state.journal import Marks
+from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import Config, KafkaConfig
+from knnstream_daemon.corrections.seen import SeenMessages
+from knnstream_daemon.kafka.recent_messages import read_recent
+from knnstream_daemon.web.services.review import Review
+from knnstream_daemon.web.services.shared_model import SharedModel
+
+log = logging.getLogger("knnstream")
+
+T = TypeVar("T")
+
+FILL_RECORDS, TOP_UP_RECORDS = 5000, 500
+_LOW = 1000  # A queue with fewer messages is filled, and any other topped up.
+# Between two readings: at the least, while the queue is empty, and while nobody reviews.
+_LEAST_SECONDS, _EMPTY_SECONDS, _IDLE_SECONDS = 1.0, 10.0, 600.0
+_REVIEWING_SECONDS = 30.0
+
+
+def names_kafka(config: Config) -> bool:
+    """Without that, or a state that daemons have used, the server leaves Kafka alone."""
+    return config.kafka != KafkaConfig()
+
+
+class LabelsById:
+    def __init__(self, config: Config, model: SharedModel) -> None:
+        self._model = model
+        self._may_scan = names_kafka(config) or model.store.serves_daemons
+        self._seen = SeenMessages(config, lambda: model.separator)
+
+    async def complete(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Give a label by id the text that a daemon saw, unless one with its id was sent here."""
+        wanted: set[str] = set()
+        earlier: set[str] = set()
+        for message in messages:
+            if isinstance(message.teaching, Relabel) and message.teaching.id not in earlier:
+                wanted.add(message.teaching.id)
+            earlier.update(each.id for each in (message.document, message.teaching) if each)
+        if not (wanted and self._model.has_marks):
+            return messages
+
+        def narrow(replica: Replica) -> tuple[set[str], set[str], Marks]:
+            ids, model = wanted - self._model.store.recent.recall(wanted).keys(), replica.model
+            new = {id for id in ids if not (model.holds(id) or model.is_forgotten(id))}
+            return ids, new if self._may_scan else set(), replica.marks
+
+        ids, unheard_of, marks = await self._model.write(narrow)
+        found = await _aside(lambda: self._seen.find(ids, unheard_of, marks)) if ids else {}
+        forgotten_at = await self._model.read(
+            lambda model: {id: model.forget_times.get(id, 0) for id in found}
+        )
+        completed = []
+        for message in messages:
+            if isinstance(label := message.teaching, Relabel) and label.id in found:
+                text, sent_at = found[label.id]
+                if sent_at >= forgotten_at[label.id]:
+                    message = replace(message, teaching=whole_example(label, text, sent_at))
+            elif each := message.document or message.teaching:
+                found.pop(each.id, None)  # From here on, the id means this.
+            completed.append(message)
+        return completed
+
+    def close(self) -> None:
+        self._seen.close()
+
+
+class ReviewFeed:
+    """Puts the input topic's latest messages in the review queue, often while people review."""
+
+    def __init__(self, config: Config, model: SharedModel, review: Review) -> None:
+        self._config = config
+        self._model = model
+        self._review = review
+
+    async def run(self) -> None:
+        review = self._review
+        while not (names_kafka(self._config) or self._model.has_marks):
+            await asyncio.sleep(_LEAST_SECONDS)
+        review.reads_topic = True
+        while True:
+            await self._read()
+            read_at = time.monotonic()
+            review.fed.set()
+            await asyncio.sleep(_LEAST_SECONDS)
+            while not self._is_due(read_at):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(review.starved.wait(), _LEAST_SECONDS)
+            review.starved.clear()
+
+    def _is_due(self, read_at: float) -> bool:
+        review, age = self._review, time.monotonic() - read_at
+        if review.starved.is_set():
+            return True
+        if not len(review):
+            return age > _EMPTY_SECONDS
+        return age > (_REVIEWING_SECONDS if review.taken_at > read_at else _IDLE_SECONDS)
+
+    async def _read(self) -> None:
+        review, separator = self._review, self._model.separator
+        count = min(FILL_RECORDS if len(review) < _LOW else TOP_UP_RECORDS, review.room_for_topic)
+        try:
+            if count:
+                await review.add(await _aside(lambda: read_recent(self._config, separator, count)))
+            review.topic_problem = None
+        except KnnstreamError as error:
+            if review.topic_problem is None:
+                log.warning("the input topic cannot be read for review: %s", error)
+            review.topic_problem = str(error)
+
+
+async def _aside(work: Callable[[], T]) -> T:
+    """Run it on a thread that the process does not wait for, since Kafka may be slow to fail."""
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # It is raised again in the caller.
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka", daemon=True).start()
+    return await asyncio.wrap_future(future)
