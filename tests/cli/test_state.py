@@ -170,7 +170,14 @@ def test_examples_can_go_to_standard_output(cli, daemon, state, tmp_path, monkey
     assert not (tmp_path / "-").exists()
 
 
-@pytest.mark.parametrize("name", ["examples.csv", "examples.jsonl.gz"])
+@pytest.mark.parametrize("name", ["examples.csv", "examples.xlsx"])
+def test_examples_can_go_to_a_table(cli, daemon, state, tmp_path, name):
+    cli("state", "export", tmp_path / name, "--state", state)
+    learned = cli("learn", tmp_path / name, "--state", state, "--dry-run").out
+    assert learned.startswith(f"0 added, 0 relabelled, {len(daemon.model.examples)} unchanged")
+
+
+@pytest.mark.parametrize("name", ["examples.tsv", "examples.jsonl.gz"])
 def test_an_export_is_not_named_after_another_format(cli, daemon, state, tmp_path, name):
     assert_refused(cli("state", "export", tmp_path / name, "--state", state), "FILE.jsonl")
     assert not (tmp_path / name).exists()

@@ -1,4 +1,4 @@
-"""Backups: a snapshot in a file of its own, or the examples alone as JSON Lines."""
+"""Backups: a snapshot in a file of its own, or the examples alone."""
 
 from pathlib import Path
 from typing import IO
@@ -7,10 +7,13 @@ import msgspec
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SnapshotError
+from knnstream.messages.files import writing
 from knnstream.model.model import Model
 from knnstream.state.journal import Checkpoint, Marks
 from knnstream.state.replica import Replica
 from knnstream.state.snapshot import is_snapshot, read_snapshot, write_snapshot
+
+_TABLES = set(writing.SUFFIXES) - {".jsonl"}
 
 
 def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
@@ -20,7 +23,11 @@ def export_state(replica: Replica, path: Path, overwrite: bool = False) -> None:
 
 
 def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
+    """As a table if the name says so, and otherwise as JSON Lines."""
     check_target(path, overwrite)
+    if path.suffix.lower() in _TABLES:
+        writing.write_examples(path, model.examples.values())
+        return
     with atomic_write(path) as file:
         write_examples(model, file)
 

@@ -5,6 +5,7 @@ import re
 import sys
 import zipfile
 
+import msgspec
 import pytest
 
 from knnstream.errors import InputError, MissingExtra
@@ -132,6 +133,7 @@ def test_a_formula_without_a_value_is_refused_only_where_it_is_read(tmp_path, wr
     bad, good = read(write(tmp_path / "a.xlsx", {"a": rows}))
     assert "'label' is a formula that has not been calculated" in bad
     assert good["label"] == "x"
+    assert b'"sum":"=A3+1"' in msgspec.json.encode(read_rows(tmp_path / "a.xlsx")[1].record)
 
 
 @pytest.mark.parametrize(

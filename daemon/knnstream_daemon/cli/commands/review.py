@@ -14,6 +14,7 @@ from knnstream.review.items import ReviewItem
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.file_output import check_spares_inputs
 from knnstream_daemon.cli.models import empty_model, read_model
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config
@@ -41,6 +42,8 @@ def review(
     from knnstream.review.batch import MAX_COMPARED, reviewing
     from knnstream.review.pool import sample_of
 
+    if output:
+        check_spares_inputs(output, files or (), config)
     try:
         model = read_model(config)
     except StateMissing:

@@ -17,8 +17,8 @@ from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, print_json, printable, say
 from knnstream_daemon.config.schema import Config
 
-_EXAMPLE_SUFFIXES = (".jsonl", ".ndjson")
-_OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".gz", ".zip")
+_EXAMPLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".xlsx", ".parquet")
+_OTHER_FORMATS = (".tsv", ".xls", ".gz", ".zip")
 
 
 def info(config: Config, as_json: JsonOption = False) -> None:
@@ -63,13 +63,13 @@ def export(
         bool,
         typer.Option(
             "--examples",
-            help="Write only the examples, as JSON Lines for `learn`. Implied by a .jsonl name.",
+            help="Write only the examples, for `learn`. Implied by .jsonl, .csv, .xlsx, .parquet.",
         ),
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
     config: Config,
 ) -> None:
-    """Write a backup, or the examples as JSON Lines."""
+    """Write a backup, or the examples as JSON Lines or a table."""
     from knnstream_daemon.operations import backup
     from knnstream_daemon.operations.opening import read_state
 
@@ -79,7 +79,7 @@ def export(
     if file.suffix.lower() in _OTHER_FORMATS:
         raise InputError(
             f"an export is not a {file.suffix} file: name it FILE.knn for a backup, "
-            "or FILE.jsonl for the examples"
+            "or FILE.jsonl, .csv, .xlsx or .parquet for the examples"
         )
     if file != STANDARD_OUTPUT:
         backup.check_target(file, force)
@@ -91,7 +91,7 @@ def export(
         backup.write_examples(model, sys.stdout.buffer)
     elif examples:
         backup.export_examples(model, file, force)
-        say(f"wrote {written} as JSON Lines")
+        say(f"wrote {written}")
     else:
         backup.export_state(replica, file, force)
         say(f"wrote a backup of {written}, digest {model.digest()}")

@@ -52,8 +52,10 @@ def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
                 keys.get(column) or f"column {column_letters(column)}": cells.get(column)
                 for column in sorted(keys.keys() | cells.keys())
             }
+        formulas = [name for name, value in record.items() if type(value) is Uncalculated]
+        record |= {name: str(record[name]) for name in formulas}
         try:
-            _check_values(record, table)
+            _check_values(record, formulas, table)
             yield table.row(number, [_text(cells.get(column)) for column in keys], record)
         except InputError as error:
             yield BadRow(f"{file}:{number}", str(error), record)
@@ -96,12 +98,12 @@ def _find_header(
     return number, names, rows
 
 
-def _check_values(record: dict[str, Any], table: Table) -> None:
+def _check_values(record: dict[str, Any], formulas: list[str], table: Table) -> None:
     """Refuse a message whose cells do not hold what was typed or is shown."""
     mapping = table.mapping
     labels = [] if mapping.options.ignore_labels else mapping.all_labels
     for name, *_ in (*mapping.text, *mapping.title, *mapping.id, *mapping.forget, *labels):
-        if isinstance(record[name], Uncalculated):
+        if name in formulas:
             raise InputError(
                 f"{name!r} is a formula that has not been calculated: "
                 "open the workbook in a spreadsheet and save it"

@@ -1,22 +1,20 @@
 """Where results go: to standard output, or beside their rows in a file."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from knnstream.errors import InputError
 from knnstream.messages.files import BadRow
-from knnstream.messages.files.file_reader import STANDARD_INPUT
 from knnstream.messages.files.message_reader import WholeBatch
 from knnstream.messages.files.writing import Added, Draft, open_output
 from knnstream.messages.message import BadMessage
 from knnstream.messages.output import encode_output
 from knnstream_daemon.cli.file_input import FileInput
+from knnstream_daemon.cli.file_output import check_spares_inputs
 from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.schema import Config
 
@@ -60,7 +58,7 @@ def to_standard_output(source: FileInput, config: Config) -> Write:
 def to_file(
     path: Path, inputs: Sequence[Path], source: FileInput, config: Config, explain: bool
 ) -> Iterator[Write]:
-    _check_spares_inputs(path, inputs, config)
+    check_spares_inputs(path, inputs, config)
     added = Added(
         config.messages.result_field or "result",
         _COLUMNS | _EXPLAINING_COLUMNS if explain else _COLUMNS,
@@ -81,14 +79,3 @@ def _add(draft: Draft, batch: WholeBatch, results: Sequence[bytes]) -> None:
         for row, message in batch
     ]
     draft.add([row.record for row, _ in batch], added)
-
-
-def _check_spares_inputs(path: Path, inputs: Sequence[Path], config: Config) -> None:
-    """Also through a link, or a file that the shell has opened as standard input."""
-    for each in [*inputs, Path(config.state.url)]:
-        with suppress(OSError):
-            status = os.fstat(sys.stdin.fileno()) if each == STANDARD_INPUT else each.stat()
-            if os.path.samestat(status, path.stat()):
-                raise InputError(f"-o {path} would replace what is being read: choose another name")
-        if each.resolve() in path.resolve().parents:
-            raise InputError(f"-o {path} is inside {each}, which is being read: put it elsewhere")
