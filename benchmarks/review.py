@@ -1,6 +1,7 @@
 """What labelling in the order of the review queue gains over labelling at random."""
 
 import random
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from knnstream.events import Document, Learn
 from knnstream.pipeline import Pipeline
 from knnstream.review.accuracy import accuracy
 from knnstream.review.queue import ReviewQueue
+from knnstream.review.search import searching
+from knnstream.review.survey import surveying
 from knnstream.state.replica import Replica
 
 CORPORA = ("banking77", "clinc150", "thucnews-titles")
@@ -105,5 +108,46 @@ def honesty(data: corpora.Data) -> None:
         corpora.row(corpus, truth, share, interval, figure.checked, *errors)
 
 
+def undoing(data: corpora.Data) -> None:
+    """Accuracy with 3,000 examples, after an import gives them and 3,000 more wrong labels."""
+    corpora.header("corpus", "before", "after the import", "after undoing it")
+    for corpus in CORPORA:
+        train, test = data.split(corpus)
+        rows = random.Random(0).sample(train, 6000)
+        classifier = corpora.taught(rows[:3000])
+        figures = [corpora.accuracy(classifier, test)]
+        slipped = [row.labels for row in rows[1:] + rows[:1]]
+        ids = [row.id for row in rows]
+        classifier.learn_many(corpora.texts(rows), slipped, ids, import_name="slipped")
+        figures.append(corpora.accuracy(classifier, test))
+        classifier.undo_import(classifier.imports()[0].id)
+        corpora.row(corpus, *figures, corpora.accuracy(classifier, test))
+
+
+def timing(data: corpora.Data) -> None:
+    """How long each call holds a model of all weibo-hot-stream, with 20,000 messages waiting."""
+    train, test = data.split("weibo-hot-stream")
+    model = corpora.taught(train).model
+    queue = ReviewQueue(Pipeline(Replica.scratch(model)))
+    queue.add(Document(row.id, row.text) for row in test)
+    labels = {row.id: row.labels for row in test}
+    work = {
+        "the first search": searching(model, "台风"),
+        "search, Chinese": searching(model, "的 中国"),
+        "search, English": searching(model, "iphone"),
+        "search, a category": searching(model, label=train[0].labels[0], offset=100),
+        "suspects and quality": surveying(model),
+        "ranking the messages": iter(queue.work, False),
+        "200 times take and label": (
+            queue.label("", item.id, labels[item.id]) for _ in range(200) for item in queue.take("")
+        ),
+    }
+    corpora.header("work", "in all, ms", "median step, ms", "longest step, ms")
+    for name, steps in work.items():
+        times = [time.process_time(), *(time.process_time() for _ in steps), time.process_time()]
+        each = 1000 * np.diff(times)
+        corpora.row(name, each.sum(), np.median(each), each.max())
+
+
 if __name__ == "__main__":
-    corpora.main(__doc__, [batches, queue, from_nothing, honesty])
+    corpora.main(__doc__, [batches, queue, from_nothing, honesty, undoing, timing])

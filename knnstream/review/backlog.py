@@ -3,29 +3,61 @@
 import heapq
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
-from operator import attrgetter
 from typing import TypeVar
 
 from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.review.batch import choose
-from knnstream.review.pool import RANDOM_ONE_IN, Entry, Pool, sample_of
+from knnstream.review.pool import Entry, Pool, sample_of
 from knnstream.review.ranking import Ranking
 
 Item = TypeVar("Item")
 
 # A step reads this many characters, and counts each text as so many longer than it is.
-_STEP_CHARS, _TEXT_OVERHEAD = 5000, 80
-_SHORTLIST, _SHORTLIST_EACH = 40, 4  # Entries that are assessed anew for a choice.
-_TRIES = 8
+_STEP_CHARS, _TEXT_OVERHEAD = 3000, 80
+_SHORTLIST, _SHORTLIST_EACH = 16, 4  # Entries that are assessed anew for a choice.
+_TRIES = 4
 _STALE_SHARE = 0.02  # Once this much of the model is new, all entries are assessed again.
-_WORTH, _KEY = attrgetter("worth"), attrgetter("key")
+
+
+class _Line:
+    """A heap of a pool's entries, the worthiest first, or the random picks in their random order.
+
+    An entry that gets another worth is pushed again, and its old item is skipped when it comes up.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._heap: list[tuple[float, int]] = []
+
+    def push(self, entry: Entry) -> None:
+        heapq.heappush(self._heap, self._item(entry))
+        if len(self._heap) > 3 * len(self._pool):
+            entries = (each for each in self._pool if each.is_reserved == entry.is_reserved)
+            self._heap = list(map(self._item, entries))
+            heapq.heapify(self._heap)
+
+    def first(self, count: int, barred: Container[int]) -> list[Entry]:
+        found: list[Entry] = []
+        passed = set()
+        while self._heap and len(found) < count:
+            _, key = item = heapq.heappop(self._heap)
+            if (entry := self._pool.get(key)) and item == self._item(entry) and item not in passed:
+                passed.add(item)
+                found += [] if key in barred else [entry]
+        for item in passed:
+            heapq.heappush(self._heap, item)
+        return found
+
+    def _item(self, entry: Entry) -> tuple[float, int]:
+        return 0.0 if entry.is_reserved else -entry.worth, entry.key
 
 
 class Backlog:
     def __init__(self, capacity: int) -> None:
         self.pool = Pool(capacity)
         self._capacity = capacity
+        self._ranked, self._reserve = _Line(self.pool), _Line(self.pool)
         self._arrivals: deque[Document] = deque(maxlen=capacity)
         self._stale: deque[Entry] = deque()
         self._ranked_at: int | None = None  # The model's version when the last round began.
@@ -36,6 +68,10 @@ class Backlog:
 
     def add(self, documents: Iterable[Document]) -> None:
         self._arrivals.extend(sample_of(documents, self._capacity))
+
+    def put_back(self, model: Model, entry: Entry) -> None:
+        self.pool.put(entry)
+        self._rate(model, [entry])
 
     def drop(self, ids: Container[str]) -> None:
         self._arrivals = deque((d for d in self._arrivals if d.id not in ids), self._capacity)
@@ -59,14 +95,11 @@ class Backlog:
         """Up to `count` of the entries ranked so far, but none with a `barred` key."""
         self._begin_round(model)
         for _ in range(_TRIES):
-            free = [each for each in self.pool if each.key not in barred]
-            reserve = [each for each in free if each.is_reserved]
-            ranked = [each for each in free if not each.is_reserved]
-            best = heapq.nlargest(_SHORTLIST + _SHORTLIST_EACH * count, ranked, _WORTH)
-            drawn = heapq.nsmallest(count + RANDOM_ONE_IN, reserve, _KEY)
+            best = self._ranked.first(_SHORTLIST + _SHORTLIST_EACH * count, barred)
+            drawn = self._reserve.first(count, barred)
             shortlist = self._rate(model, best + drawn)
-            is_all = len(shortlist) == len(free) and not self._arrivals
-            if len(shortlist) >= count or is_all:  # Else many were taught already.
+            is_all = len(shortlist) == len(best + drawn) and not self._arrivals
+            if len(shortlist) >= count or is_all:  # Else many were taught, or are yet to be ranked.
                 break
             self.work(model)
         turns = range(self._turn, self._turn + count)
@@ -79,8 +112,7 @@ class Backlog:
         enough = 1 + _STALE_SHARE * len(model.examples)
         is_due = self._ranked_at is None or abs(model.version - self._ranked_at) > enough
         if is_due and not self._stale:
-            self._stale = deque(sorted(self.pool, key=_WORTH, reverse=True))
-            self._ranked_at = model.version
+            self._stale, self._ranked_at = deque(self.pool), model.version
 
     def _rate(self, model: Model, entries: Sequence[Entry]) -> list[Entry]:
         """Bring the entries' worth up to date, and return those that still need a label."""
@@ -89,6 +121,7 @@ class Backlog:
             worth = Ranking(model, self.pool, wanted).worth().tolist()
             for entry, value in zip(wanted, worth, strict=True):
                 entry.worth = value
+                (self._reserve if entry.is_reserved else self._ranked).push(entry)
         return wanted
 
 

@@ -46,6 +46,9 @@ class Pool:
     def __contains__(self, entry: Entry) -> bool:
         return self._entries.get(entry.key) is entry
 
+    def get(self, key: int) -> Entry | None:
+        return self._entries.get(key)
+
     def admit(self, model: Model, documents: Iterable[Document]) -> list[Entry]:
         """Add the texts that have words and are new to it. Return their entries, unassessed."""
         added = []

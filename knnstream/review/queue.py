@@ -20,6 +20,7 @@ CAPACITY = 20_000  # Messages. A long one counts as several.
 LEASE_SECONDS = 300
 MAX_TAKEN = 100  # Messages that one person can hold.
 UNDO_STEPS = 50
+_COMPARED = 20  # A new message is to be unlike this many of those that people hold.
 _PEOPLE = 200  # Of more, those who have been away longest are dropped.
 
 
@@ -88,7 +89,7 @@ class ReviewQueue:
         """The messages that this person should label next: those they hold, then new ones."""
         if not 0 < count <= MAX_TAKEN:
             raise InputError(f"from 1 to {MAX_TAKEN} messages can be taken at once")
-        self.work()
+        self._drop_forgotten()
         model, person = self._replica.model, self._person(who)
         wanted = self._backlog.pool.assess(model, list(person.held.values()))
         person.held = {each.document.id: each for each in wanted}
@@ -143,7 +144,7 @@ class ReviewQueue:
             self._replica.append([Forget(taught.id, keeps_displaced=True)])
         person.actions.pop()
         person.skipped.discard(entry.key)
-        self._backlog.pool.put(entry)
+        self._backlog.put_back(model, entry)
         self._hand(person, entry)
         person.held = {entry.document.id: entry} | person.held
         return items_of(model, [entry])[0]
@@ -182,7 +183,7 @@ class ReviewQueue:
     def _choose(self, person: _Person, count: int) -> list[Entry]:
         leased = self._leased()
         barred = person.skipped.union(each.key for each in leased)
-        return self._backlog.choose(self._replica.model, count, barred, leased[-MAX_TAKEN:])
+        return self._backlog.choose(self._replica.model, count, barred, leased[-_COMPARED:])
 
     def _hand(self, person: _Person, entry: Entry) -> None:
         id = entry.document.id

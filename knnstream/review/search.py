@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
+from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
 from knnstream.review.items import Example, SimilarExample
 from knnstream.state.steps import Steps, finish
 from knnstream.text.normalizing import normalize
 
 MAX_QUERY_CHARS = 200
-_STEP = 2000  # Examples.
+_STEP_CHARS, _TEXT_OVERHEAD = 200_000, 50  # A text counts as so much longer than it is.
 _TERM = re.compile(r'["“”]([^"“”]+)["“”]|(\S+)')
 
 
@@ -53,9 +54,10 @@ def searching(
     named = model.examples.get(query) or model.examples.get(query.strip())
     examples = list(model.examples.values())[::-1]
     found = _holding([named], labels, []) if named else []
-    for start in range(0, len(examples), _STEP):
+    step = _step(examples)
+    for start in range(0, len(examples), step):
         yield start, len(examples)
-        matches = _holding(examples[start : start + _STEP], labels, patterns)
+        matches = _holding(examples[start : start + step], labels, patterns)
         found += [each for each in matches if each is not named] if named else matches
     # What was forgotten between two steps must not be shown.
     page = [model.examples.get(each.id) for each in found[offset : offset + limit]]
@@ -75,6 +77,12 @@ def show(model: Model, id: str, limit: int = 5) -> ExampleDetail:
     neighbors = [SimilarExample.near(model.examples[each], near) for each, near in nearest]
     others = [each for each in neighbors if each.id != id]
     return ExampleDetail(id, example.text, example.title, example.labels, others[:limit])
+
+
+def _step(examples: Sequence[Learn]) -> int:
+    """How many of these examples one step can read."""
+    lengths = [len(each.text) for each in examples[:: 1 + len(examples) // 100]]
+    return 1 + _STEP_CHARS // (_TEXT_OVERHEAD + sum(lengths) // max(len(lengths), 1))
 
 
 def _labels_within(model: Model, label: str) -> set[str]:
@@ -108,8 +116,9 @@ def _pattern(term: str) -> re.Pattern[str]:
 def _variants() -> dict[str, str]:
     """For a character that can be written in several ways, all of those ways."""
     groups: defaultdict[str, set[str]] = defaultdict(set)
-    characters = [each for each in map(chr, range(0x21, 0x10000)) if each.isprintable()]
-    for character in characters:
-        if len(plain := normalize(character)) == 1 and plain != character:
-            groups[plain] |= {plain, character}
+    for characters in full_batches(filter(str.isprintable, map(chr, range(0x21, 0x10000))), 400):
+        normalized = normalize("\n".join(characters)).split("\n")
+        for character, plain in zip(characters, normalized, strict=True):
+            if len(plain) == 1 and plain != character:
+                groups[plain] |= {plain, character}
     return {each: "".join(sorted(group)) for group in groups.values() for each in group}

@@ -54,3 +54,6 @@ def test_suspects_are_listed_with_a_suggestion_and_the_reason(examples):
     first = examples("suspects", "--limit", "1")
     assert first.out.splitlines()[1] == "  reads like login"
     assert "2 suspects among 94 examples" in first.err
+    assert examples("keep", "slip", "x").code == 1
+    assert examples("keep", "slip", "old").out == "kept 2 examples\n"
+    assert [each["id"] for each in json.loads(examples("suspects", "--json").out)] == ["new"]
