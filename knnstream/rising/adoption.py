@@ -13,13 +13,19 @@ if TYPE_CHECKING:
 
 
 def adoption(
-    model: "Model", topic: RisingTopic, target: str, leave_out: Collection[str] = ()
+    model: "Model",
+    topic: RisingTopic,
+    target: str,
+    leave_out: Collection[str] = (),
+    merging: bool = False,
 ) -> list[Learn]:
-    """The events that teach a topic's messages as `target`, which may exist already.
+    """The events that teach a topic's messages as `target`, which must exist if `merging`.
 
     A message that is an example already moves there.
     """
     label = model.resolve(clean_label(target, model.settings.separator))
+    if merging and not model.taxonomy.labels_within(label, model.settings.separator):
+        raise InputError(f"there is no category {label!r} to merge into")
     ids = {message.id for message in topic.messages}
     if strangers := [id for id in leave_out if id not in ids]:
         raise InputError(f"{strangers[0]!r} is not a message of {topic.id}")

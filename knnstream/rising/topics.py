@@ -11,7 +11,7 @@ from knnstream.events import Learn
 from knnstream.results import RisingTopic, TopicMessage
 from knnstream.rising.topic import SERIES_STEP, Topic, is_copy
 from knnstream.text import Analyzer
-from knnstream.text.phrases import phrase
+from knnstream.text.phrases import phrase, whole_text
 
 MAX_RISING, MAX_KEPT = 30, 60
 QUIET_MESSAGES = 500  # A topic ends after this many that are not about it,
@@ -178,10 +178,6 @@ class Topics:
         if not topic.label_lift or surge.lift < 3 * topic.label_lift:
             return False
         return 4 * len(surge.sightings) < topic.recent_rate(self.clock) * surge.window
-
-
-def whole_text(message: TopicMessage) -> str:
-    return f"{message.title}\n{message.text}" if message.title else message.text
 
 
 def _repeated_terms(sightings: list[Sighting]) -> frozenset[int]:

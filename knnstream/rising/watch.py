@@ -13,9 +13,9 @@ from knnstream.results import RisingTopic, TopicMessage
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.probation import Probation
 from knnstream.rising.rates import ALARMING, ROWS, WINDOW, Baseline, Hit, TermRates
-from knnstream.rising.topics import Sighting, Surge, Topics, whole_text
+from knnstream.rising.topics import Sighting, Surge, Topics
 from knnstream.text import Analyzer
-from knnstream.text.phrases import phrase
+from knnstream.text.phrases import phrase, whole_text
 
 _WORD_LIFT = 3  # Less is no news for a word, though it is for a whole category.
 _FIRST_MESSAGES = 400  # Fewer do not show what is usual.

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from knnstream.text.analyzer import Analyzer
+from knnstream.text.analyzer import Analyzer, TitledText
 from knnstream.text.characters import AS_LETTERS, HAN_RANGES, WORD_BREAK, split_words
 from knnstream.text.normalizing import normalize
 from knnstream.text.prior import is_stop_word
@@ -15,9 +15,14 @@ _TEXTS, _CHARS = 20, 300  # What is read: the openings of the latest texts.
 _SOURCES = 3  # A phrase is cut from one of this many most typical texts.
 _MAX_WORDS, _MAX_BYTES = 8, 60
 _WORD_COST = 0.3  # As a share of the weightiest word.
+_LONGEST_NAME = 8  # Characters.
 _ALWAYS = 0.7
 _NEGATIONS = ("not", "不", "没", "没有")
-_LINKS = ("vs", "的")  # Neither begins or ends a phrase.
+_QUESTIONS = ("how", "what", "when", "where", "who", "why")
+# Like stop words, these neither begin nor end a phrase.
+_LINKS = frozenset(
+    ["的", "vs", "after", "am", "any", "before", "into", "just", "now", "over", "right", "some", "than", "then", "through", "under", "until"]
+)
 _AS_WRITTEN = {ord(WORD_BREAK): None, **{letter: mark for mark, letter in AS_LETTERS.items()}}
 _HAN = re.compile(f"[{HAN_RANGES}]")
 _CLAUSE_END = re.compile(
@@ -57,28 +62,30 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
         own = dict.fromkeys(words[at])
         return sum([weights.get(word, 0) for word in own]) - top * _WORD_COST * len(own) / 10
 
-    def may_be_edge(word: str, pair: tuple[str, str]) -> bool:
+    def may_be_edge(word: str, inner: str, together: int) -> bool:
         """A lone character or a number is a loose end, unless it mostly stands just there."""
         is_slight = word.isdigit() or (len(word) == 1 and word not in _NEGATIONS)
-        return not is_slight or pairs[pair] > 0.6 * max(holders[each] for each in pair)
+        is_slight = is_slight or word in _QUESTIONS
+        return not is_slight or together > 0.6 * holders[inner]
 
     def runs(at: int) -> Iterator[tuple[float, int, list[str]]]:
         for clause in map(split_words, _CLAUSE_END.split(segmented[at])):
             for first, opening in enumerate(clause):
-                if opening not in weights and opening not in _NEGATIONS:
+                if opening not in weights and opening not in _NEGATIONS + _QUESTIONS:
                     continue
                 score, run = 0.0, list[str]()
                 for word in clause[first : first + _MAX_WORDS]:
                     if run and len(" ".join([*run, word]).encode()) > _MAX_BYTES:
                         break
-                    score += (0 if word in run else weights.get(word, 0) / top) - _WORD_COST
-                    if run:  # Words that often stand together belong together.
-                        score += (pairs[run[-1], word] - 1) / len(words) / 2
+                    score += 0 if word in run else weights.get(word, 0) / top
+                    score -= _WORD_COST / 2 if _is_empty(word) else _WORD_COST
+                    together = pairs[run[-1], word] if run else 1
+                    score += (together - 1) / len(words) / 2  # Words that often meet belong so.
                     run.append(word)
-                    if len(run) == 2 and not may_be_edge(opening, (opening, word)):
+                    if len(run) == 2 and not may_be_edge(opening, word, together):
                         break
-                    if word in weights and (len(run) == 1 or may_be_edge(word, (run[-2], word))):
-                        yield score - (len(run) == len(word) == 1), at, run.copy()
+                    if word in weights and (len(run) == 1 or may_be_edge(word, run[-2], together)):
+                        yield score - _terseness(run), at, run.copy()
 
     sources = sorted(words, key=typicality, reverse=True)[:_SOURCES]
     _, source, run = max((each for at in sources for each in runs(at)), default=(0, 0, []))
@@ -93,8 +100,32 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
     return Phrase(_as_written(whole, texts[source][:_CHARS])[:_MAX_BYTES], source)
 
 
+def whole_words(words: Iterable[str], texts: Sequence[str]) -> Iterator[str]:
+    """The words, with each piece of a name made whole by how the texts write it, and none twice."""
+    plain = [normalize(text[:_CHARS]) for text in texts[-_TEXTS:]]
+    given: list[str] = []
+    for word in words:
+        whole = _completed(word, plain) if _HAN.search(word) else word
+        whole = whole if len(whole) <= _LONGEST_NAME else word
+        is_loose = len(whole) == 1 and _HAN.match(whole) and given
+        if not is_loose and whole not in given:
+            given.append(whole)
+            yield whole
+
+
+def whole_text(document: TitledText) -> str:
+    return f"{document.title}\n{document.text}" if document.title else document.text
+
+
 def _is_empty(word: str) -> bool:
-    return is_stop_word(word) or word in _LINKS
+    return is_stop_word(word) or word in _LINKS or word in "$£€¥"
+
+
+def _terseness(run: Sequence[str]) -> float:
+    """One word alone says little, unless it is a Chinese one, which is often a whole name."""
+    if len(run) > 1:
+        return 0
+    return 1 if len(run[0]) == 1 else 0 if _HAN.match(run[0]) else 0.4
 
 
 def _span(run: Sequence[str], text: str) -> str:

@@ -10,6 +10,8 @@ from knnstream.rising.adoption import adoption
 from knnstream.rising.topics import QUIET_SECONDS, Topics
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.opening import open_state
 from knnstream_daemon.stores import Store
 
 
@@ -20,6 +22,12 @@ def list_topics(store: Store, model: Model) -> list[RisingTopic]:
     topics.drop_expired(time.time())
     topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be a minute behind.
     return topics.views(model.resolve)
+
+
+def read_with_topics(config: StateConfig) -> tuple[Model, list[RisingTopic]]:
+    """A copy of a state or backup as it is now, to look at. A backup holds no topics."""
+    with open_state(config) as (store, replica):
+        return replica.model, list_topics(store, replica.model) if replica.journal is store else []
 
 
 def find_topic(store: Store, model: Model, id: str) -> RisingTopic | None:

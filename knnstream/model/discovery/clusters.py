@@ -107,6 +107,12 @@ class NovelClusters:
         size = len(cluster.members)
         return (self._squares[cluster.number] / UNIT**2 - size) / (size * (size - 1))
 
+    def cohesion_from(self, cluster: Cluster, word: str) -> float:
+        """The part of its cohesion that one word gives."""
+        weights = [member.vector.get(word, 0) / UNIT for member in cluster.members]
+        size = len(weights)
+        return (sum(weights) ** 2 - sum([each * each for each in weights])) / (size * (size - 1))
+
     def found(self, cluster: Cluster) -> None:
         self.by_number[cluster.number] = cluster
         self._centres[cluster.number] = {}

@@ -11,11 +11,15 @@ from knnstream.model.discovery.naming import agreed_parent, description, names
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
+from knnstream.text import Analyzer
+from knnstream.text.prior import common_words
 
 KEPT_MEMBERS = 100
 _TWIN_COSINE = 0.5
 _TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
 _REPEAT_OVERLAP = 0.7
+_SLOW = 150  # Novel texts for each one that joins a cluster.
+_NEARLY_ALL, _BEYOND_ONE_WORD = 0.8, 0.35
 # What is kept of a deleted category: so many words, each from at least so many of its texts.
 _TOPIC_WORDS, _TOPIC_HOLDERS = 32, 3
 
@@ -67,7 +71,7 @@ class Discovery:
             self._join(cluster, Member(event.id, event.text, event.title, event.parent, vector))
             cluster.size += 1
             cluster = self._merge_with_twin(cluster)
-            if self._is_ripe(cluster):
+            if self._is_ripe(cluster, event):
                 born = self._name(cluster, event)
         placement = self._placement(cluster, similarity)
         placement.born = born
@@ -135,7 +139,7 @@ class Discovery:
         return self.settings.separator.join(filter(None, [cluster.parent, cluster.name]))
 
     def describe(self, cluster: Cluster) -> Category:
-        return description(self.clusters, cluster, self.label_of(cluster))
+        return description(self.clusters, cluster, self.label_of(cluster), Analyzer(self.settings))
 
     def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
         nearest = self.clusters.nearest(vector)
@@ -183,11 +187,24 @@ class Discovery:
         self.merge(other, survivor)
         return survivor
 
-    def _is_ripe(self, cluster: Cluster) -> bool:
+    def _is_ripe(self, cluster: Cluster, latest: Observe) -> bool:
         settings = self.settings.discovery
         if cluster.name or cluster.rejected or len(cluster.members) < settings.min_size:
             return False
-        return self.clusters.cohesion(cluster) >= settings.min_cohesion
+        if (cohesion := self.clusters.cohesion(cluster)) < settings.min_cohesion:
+            return False
+        # Given long enough, texts about all sorts of things gather around a word.
+        is_slow = self._clock - cluster.number > _SLOW * cluster.size
+        return not is_slow or self._has_one_subject(cluster, cohesion, latest)
+
+    def _has_one_subject(self, cluster: Cluster, cohesion: float, latest: Observe) -> bool:
+        """Whether nearly all its texts have one word, which is new or is not all they share."""
+        heaviest = [word for word, _ in self.clusters.heaviest(cluster, 3)]
+        most = max(sum(word in each.vector for each in cluster.members) for word in heaviest)
+        if most < _NEARLY_ALL * len(cluster.members):
+            return False
+        rest = cohesion - self.clusters.cohesion_from(cluster, heaviest[0])
+        return rest >= _BEYOND_ONE_WORD * cohesion or _is_new_word(heaviest[0], latest)
 
     def _name(self, cluster: Cluster, trigger: Observe) -> Category:
         self._unlist(cluster)
@@ -208,6 +225,12 @@ class Discovery:
                 if len(queue) <= most and self._clock - idlest.last_seen <= patience:
                     break
                 self.drop(idlest)
+
+
+def _is_new_word(word: str, event: Observe) -> bool:
+    """Whether the text has the word, and it is rare in the examples and in the language."""
+    is_known = word.isdigit() or word in event.shares or word in common_words()
+    return len(word) > 1 and word in event.words and not is_known
 
 
 def _is_repeat(vector: Vector, cluster: Cluster) -> bool:

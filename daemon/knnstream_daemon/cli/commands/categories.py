@@ -5,22 +5,29 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Document
+from knnstream.results import TopicMessage
+from knnstream.rising import is_topic_id
 from knnstream_daemon.cli.commands import category_views as views
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
 from knnstream_daemon.config.schema import Config
 
 Label = Annotated[
-    str, typer.Argument(metavar="CATEGORY", help="Its path, or a discovered one's new-xxxxxx.")
+    str,
+    typer.Argument(
+        metavar="CATEGORY",
+        help="Its path, a discovered one's new-xxxxxx, or a rising topic's rise-xxxxxx.",
+    ),
 ]
 Target = Annotated[str, typer.Argument(metavar="TARGET")]
+Member = TypeVar("Member", Document, TopicMessage)
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
@@ -32,18 +39,27 @@ class MoveFlags:
     yes: Yes = False
 
 
-def list_(config: Config, as_json: JsonOption = False) -> None:
-    """Show the tree of taught and discovered categories."""
-    from knnstream_daemon.operations.opening import read_state
+def list_(
+    config: Config,
+    rising: Annotated[
+        bool, typer.Option("--rising", help="Only rising topics, with those that ended lately.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the tree of taught and discovered categories, and the topics that are rising."""
+    from knnstream_daemon.operations.rising import read_with_topics
 
-    model = read_state(config.state).model
-    categories = model.categories()
+    model, topics = read_with_topics(config.state)
+    categories = [] if rising else model.categories()
     if as_json:
-        print_json(categories)
-    elif categories:
-        print(*views.tree(categories, model.settings.separator), sep="\n")
+        print_json(topics if rising else categories)
+        return
+    tree = list(views.tree(categories, model.settings.separator))
+    listed = list(views.topics([each for each in topics if rising or each.status == "rising"]))
+    if tree or listed:
+        print("\n\n".join("\n".join(lines) for lines in (tree, listed) if lines))
     else:
-        say("there are no categories yet")
+        say("no topic has risen lately" if rising else "there are no categories yet")
 
 
 def show(
@@ -53,10 +69,17 @@ def show(
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a category's keywords and members."""
-    from knnstream_daemon.operations.opening import read_state
+    """Show a category's keywords and members, or a rising topic's messages."""
+    from knnstream_daemon.operations.rising import read_with_topics
 
-    model = read_state(config.state).model
+    model, topics = read_with_topics(config.state)
+    if topic := next((each for each in topics if each.id == label), None):
+        topic.messages = topic.messages[-limit:]
+        if as_json:
+            print_json(topic)
+        else:
+            print(*views.topic_summary(topic), *views.members(topic.messages), sep="\n")
+        return
     label = model.taxonomy.stored_spelling(label, model.settings.separator)
     if not model.catalog.discovered(label):
         label = model.resolve(label)
@@ -72,7 +95,7 @@ def show(
 def rename(
     label: Label, target: Target, flags: MoveFlags, config: Config, as_json: JsonOption = False
 ) -> None:
-    """Move a category and all below it. A discovered one's members become examples."""
+    """Move a category and all below it. A discovered one's or a topic's texts become examples."""
     _report(*_move(config, "renamed", label, target, flags), as_json)
 
 
@@ -111,6 +134,8 @@ def _move(
     """Rename or merge. Returns what was done, for --json and as a line."""
     from knnstream_daemon.operations.curation import curating
 
+    if is_topic_id(label) and (adopted := _adopt_topic(config, action, label, target, flags)):
+        return adopted
     with curating(config.state) as (model, apply):
         plan = model.merge if action == "merged" else model.rename
         event = plan(label, target, secrets.token_hex(8), flags.leave_out or ())
@@ -126,7 +151,29 @@ def _move(
     return {"action": action, "label": event.source, "target": event.target, "members": count}, line
 
 
-def _choose(members: Sequence[Document], target: str) -> tuple[Document, ...]:
+def _adopt_topic(
+    config: Config, action: str, id: str, target: str, flags: MoveFlags
+) -> tuple[dict[str, object], str] | None:
+    """None if there is no such topic."""
+    from knnstream.rising.adoption import adoption
+    from knnstream_daemon.operations.opening import open_state
+    from knnstream_daemon.operations.rising import adopt_messages, find_topic
+
+    with open_state(config.state, write=True) as (store, replica):
+        if (topic := find_topic(store, replica.model, id)) is None:
+            return None
+        events = adoption(replica.model, topic, target, flags.leave_out or (), action == "merged")
+        ids, target = {event.id for event in events}, events[0].labels[0]
+        topic.messages = [message for message in topic.messages if message.id in ids]
+        print(*views.members(topic.messages), sep="\n", file=sys.stderr)
+        if not flags.yes and sys.stdin.isatty():
+            topic.messages = list(_choose(topic.messages, target))
+        count = adopt_messages(store, replica, topic, target)
+    facts = {"action": "adopted", "label": id, "target": target, "members": count}
+    return facts, f"adopted {counted(count, 'message')} of {id} as {target}"
+
+
+def _choose(members: Sequence[Member], target: str) -> tuple[Member, ...]:
     numbered = {str(number): member for number, member in enumerate(members, 1)}
     while True:
         answer = typer.prompt("Numbers to leave out", default="", show_default=False, err=True)

@@ -54,6 +54,7 @@ def demo(config_file: ConfigOption = None) -> None:
         show("\nA topic that was never taught fits no category:", style="bold")
         show(_table(before[:SHOWN_AFTER]))
         show(f"\nAt message {position} it becomes a new category, {category.label}", style="bold")
+        show(f"  name: {category.name}")
         show(f"  keywords: {' '.join(category.keywords)}\n")
         show(_table(after[:SHOWN_AFTER]))
     show("\nNext, score your own messages: knnstream replay FILE --html report.html")

@@ -95,6 +95,7 @@ def discovery_event(topic: str, category: Category) -> Outgoing:
     event = {
         "event": "category_discovered",
         "label": category.label,
+        "name": category.name,
         "size": category.size,
         "keywords": category.keywords,
         "samples": category.samples,

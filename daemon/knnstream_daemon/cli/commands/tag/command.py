@@ -13,6 +13,7 @@ from knnstream.messages.files import BadRow
 from knnstream.messages.files.file_reader import STANDARD_INPUT
 from knnstream.messages.files.message_reader import WholeBatch
 from knnstream.pipeline import Pipeline
+from knnstream_daemon.cli.commands.category_views import topic_line
 from knnstream_daemon.cli.commands.tag.outputs import Write, to_file, to_standard_output
 from knnstream_daemon.cli.commands.tag.tagger import Tagger, add_neighbor_texts
 from knnstream_daemon.cli.file_input import BadRows, FileInput
@@ -87,6 +88,7 @@ def tag(
 def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
     from knnstream_daemon.operations.rebuilding import keep_index_current
     from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.operations.watching import SharedWatch
     from knnstream_daemon.stores import open_store
 
     with open_store(config.state) as store, ExitStack() as on_exit:
@@ -96,8 +98,11 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
         )
         snapshots = Snapshotter(store, replica, config.state)
         on_exit.callback(snapshots.save)  # Also after Ctrl-C, or forgotten texts would stay.
+        watch = SharedWatch(store, replica, config.rising, live=False)
+        on_exit.callback(watch.close)
         corrections = reused_ids = 0
         for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
+            watch.poll()
             snapshots.poll()
             messages = [message for _, message in batch if message]
             if not messages:
@@ -116,7 +121,9 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
             write(batch, [msgspec.json.encode(each) if each else b"" for each in results])
             corrections += sum(outcome.results[position] is None for position in outcome.taught)
             for category in outcome.births:
-                say(f"New category {category.label}: {' '.join(category.keywords)}")
+                say(f"New category {category.label}: {category.name}")
+            for topic in watch.observe(messages, outcome):
+                say(f"Rising topic {topic_line(topic)}")
             keep_index_current(store, replica)
     if corrections:  # They give no result, so nothing else shows that they were taken.
         say(f"Applied {counted(corrections, 'correction')}.")
