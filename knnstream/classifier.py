@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any, Self
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Event, Forget, Learn, Relabel
+from knnstream.events import Delete, Event, Forget, Learn, Relabel
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
@@ -20,12 +21,15 @@ from knnstream.model.model import Model
 from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.pipeline.importing import as_import
-from knnstream.results import Category, Result
+from knnstream.results import Category, Result, RisingTopic
 from knnstream.review.batch import reviewing
 from knnstream.review.imports import ImportSummary, list_imports, undoing
 from knnstream.review.items import Example, ReviewItem
 from knnstream.review.search import ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
+from knnstream.rising.adoption import adoption
+from knnstream.rising.feeding import new_watch, observe
+from knnstream.rising.watch import Watch
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
@@ -151,15 +155,23 @@ class Classifier:
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
     ) -> list[Result]:
-        """Tag, and let the novel texts cluster into discovered categories."""
+        """Tag, let the novel texts cluster into discovered categories, and notice what rises."""
         documents = arguments.storable_documents(texts, ids, titles)
         with self._lock:
-            outcome = self._process([Message(document) for document in documents])
+            self._watch = self._watch or new_watch(self.model)
+            messages = [Message(document) for document in documents]
+            outcome = self._process(messages)
+            observe(self._watch, messages, outcome, time.time())
         return [result for result in outcome.results if result is not None]
 
     def categories(self) -> list[Category]:
         with self._lock:
             return self.model.categories()
+
+    def rising(self) -> list[RisingTopic]:
+        """The topics that are rising among the observed texts, and then those that have ended."""
+        with self._lock:
+            return self._watch.topics.views(self.model.resolve) if self._watch else []
 
     def review(
         self,
@@ -217,7 +229,7 @@ class Classifier:
             return finish(undoing(Replica.scratch(self.model), id))
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
-        """Move a subtree, or adopt a discovered category's members except `leave_out`."""
+        """Move a subtree, or adopt a discovered category or a rising topic except `leave_out`."""
         self._move(source, target, leave_out, merging=False)
 
     def merge(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
@@ -256,10 +268,15 @@ class Classifier:
             raise SettingsError("recent_texts must be a whole number, 0 or more")
         self.model = model
         self._memory = RecentTexts(recent_texts)
+        self._watch: Watch | None = None
         self._lock = threading.Lock()
 
     def _apply(self, events: Sequence[Event]) -> None:
         self._memory.update(dict.fromkeys(superseded_ids(self.model, events)))
+        if self._watch and (
+            erased := [each for each in events if isinstance(each, Forget | Delete)]
+        ):
+            self._watch.erase(set(superseded_ids(self.model, erased)))
         with self._changing():
             self.model.apply(events)
 
@@ -279,5 +296,11 @@ class Classifier:
         names = arguments.label_name(source), arguments.label_name(target)
         ids = [arguments.clean_id(id) for id in arguments.as_list("leave_out", leave_out)]
         with self._lock:
+            if self._watch and (topic := self._watch.topics.by_id.get(names[0])):
+                shown = topic.view(self._watch.topics.clock)
+                events = adoption(self.model, shown, names[1], ids, merging)
+                self._apply(events)
+                self._watch.topics.note_adoption(topic.id, events)
+                return
             plan = self.model.merge if merging else self.model.rename
             self._apply([plan(*names, uuid.uuid4().hex, ids)])

@@ -45,6 +45,7 @@ def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int)
         categories.append(
             DiscoveredCategory(
                 label=category.label,
+                name=category.name,
                 size=category.size,
                 keywords=category.keywords,
                 samples=category.samples,

@@ -10,6 +10,7 @@ import msgspec
 from knnstream.evaluation.clustering import score_discovery
 from knnstream.evaluation.report import DiscoveryScores, Growth, RuleScore, Run
 from knnstream.evaluation.result_log import ResultLog, Truth
+from knnstream.evaluation.rises import RiseLog
 from knnstream.evaluation.rule_scores import score_rules
 from knnstream.evaluation.schedule import UNSURE_BELOW, ReplayStep
 from knnstream.evaluation.scores import score
@@ -36,6 +37,7 @@ class Evaluator:
         self._refused = self._births = self._taught = 0
         self._first_examples: dict[str, Learn] = {}
         self._growth: list[Growth] = []
+        self._rises: RiseLog | None = None
         # Nothing is renamed during a replay, so a label always leads to the same category.
         self._resolve = cache(self._resolved)
 
@@ -49,6 +51,8 @@ class Evaluator:
         if isinstance(self._tagger, MethodTagger) and self._tagger.examples:
             with self._stopwatch.timing("training"):
                 self._tagger.fit()
+        if isinstance(self._tagger, PipelineTagger) and self._tagger.rising_from:
+            self._rises = RiseLog(self._tagger.model, self._tagger.rising_from)
         self._first_examples = dict(self._tagger.examples)
         self._note_growth()
 
@@ -85,6 +89,7 @@ class Evaluator:
             scores=score(log, separator, multi_label=tagger.multi_label, calibrated=calibrated),
             discovery=self._discovery(),
             rules=self._rule_scores(),
+            rising=self._rises.rises if self._rises else [],
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
             speed=self._stopwatch.speed(tagged, comparisons),
         )
@@ -113,6 +118,8 @@ class Evaluator:
         with self._stopwatch.timing("batch", len(steps)):
             outcome = self._tagger.process([step.message for step in steps])
         self._births += len(outcome.births)
+        if self._rises:
+            self._rises.note(steps, outcome)
         self._refused += len(outcome.refused)
         for index in range(len(steps)):
             self._note(steps[index], outcome, index)

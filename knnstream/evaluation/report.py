@@ -104,6 +104,7 @@ class Scores(Struct):
 
 class DiscoveredCategory(Struct):
     label: str
+    name: str
     size: int
     keywords: list[str]
     samples: list[str]
@@ -118,6 +119,20 @@ class DiscoveryScores(Struct):
     purity: float | None
     intervals: dict[str, Interval]
     categories: list[DiscoveredCategory]
+
+
+class Rise(Struct):
+    """A rising topic as it was announced, when `at` messages had been read."""
+
+    at: int
+    id: str
+    name: str
+    repeats: bool
+    rate: float
+    usual_rate: float
+    labels: dict[str, int]
+    ids: list[str]
+    samples: list[str]
 
 
 class LabelCount(Struct):
@@ -183,6 +198,7 @@ class Run(Struct):
     scores: Scores | None
     discovery: DiscoveryScores | None
     rules: list[RuleScore]
+    rising: list[Rise]
     growth: list[Growth]
     speed: Speed
 

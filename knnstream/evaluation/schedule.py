@@ -28,6 +28,7 @@ class ReplayStep(Struct, gc=False):
     truth: Teaching | None = None
     silent: bool = False
     feedback: Feedback = "all"
+    read: int = 0  # The messages of the stream up to this one.
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class LabelSchedule:
                 waiting.append((number + self.label_delay, replace(message, document=None)))
             if teaching and (later or not arrives):
                 message = replace(message, teaching=None)
-            yield ReplayStep(message, teaching, silent)
+            yield ReplayStep(message, teaching, silent, read=number + 1)
             while waiting and waiting[0][0] <= number:
                 yield ReplayStep(waiting.popleft()[1], feedback=self.feedback)
 

@@ -10,6 +10,7 @@ from knnstream.events import Document, Forget, Learn, Teaching
 from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Result
+from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
 from knnstream.state.text_memory import RecentTexts
@@ -25,12 +26,15 @@ REFIT_AFTER_SHARE = 0.25
 class PipelineTagger:
     """The daemon's own pipeline, on a model that is stored nowhere."""
 
-    def __init__(self, name: str, model: Model, recent_texts: int) -> None:
+    def __init__(
+        self, name: str, model: Model, recent_texts: int, rising_from: int | None = MIN_MESSAGES
+    ) -> None:
         from knnstream.model.model import warm_up
 
         warm_up()
         self.name = name
         self.model = model
+        self.rising_from = rising_from  # The messages that a rising topic needs. None is off.
         self.settings = model.settings
         self.multi_label = model.settings.multi_label
         self._pipeline = Pipeline(Replica.scratch(model), memory=RecentTexts(recent_texts))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,9 +20,10 @@ _ALWAYS = 0.7
 _NEGATIONS = ("not", "不", "没", "没有")
 _QUESTIONS = ("how", "what", "when", "where", "who", "why")
 # Like stop words, these neither begin nor end a phrase.
-_LINKS = frozenset(
-    ["的", "vs", "after", "am", "any", "before", "into", "just", "now", "over", "right", "some", "than", "then", "through", "under", "until"]
+_LINK_WORDS = (
+    "的 vs after am any before into just now over right some than then through under until"
 )
+_LINKS = frozenset(_LINK_WORDS.split())
 _AS_WRITTEN = {ord(WORD_BREAK): None, **{letter: mark for mark, letter in AS_LETTERS.items()}}
 _HAN = re.compile(f"[{HAN_RANGES}]")
 _CLAUSE_END = re.compile(
@@ -100,13 +101,15 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
     return Phrase(_as_written(whole, texts[source][:_CHARS])[:_MAX_BYTES], source)
 
 
-def whole_words(words: Iterable[str], texts: Sequence[str]) -> Iterator[str]:
+def whole_words(words: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
     """The words, with each piece of a name made whole by how the texts write it, and none twice."""
     plain = [normalize(text[:_CHARS]) for text in texts[-_TEXTS:]]
     given: list[str] = []
     for word in words:
         whole = _completed(word, plain) if _HAN.search(word) else word
-        whole = whole if len(whole) <= _LONGEST_NAME else word
+        added = whole.replace(word, " ")
+        is_phrase = len(word) > 1 and any(len(other) > 1 and other in added for other in words)
+        whole = word if is_phrase or len(whole) > _LONGEST_NAME else whole
         is_loose = len(whole) == 1 and _HAN.match(whole) and given
         if not is_loose and whole not in given:
             given.append(whole)

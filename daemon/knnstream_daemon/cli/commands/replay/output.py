@@ -111,11 +111,16 @@ def _details(run: Run) -> Iterator[Table]:
     if run.scores:
         yield from _score_details(run.scores)
     if run.discovery:
-        table = _table(["Discovered", "Keywords"], ["Texts"])
+        table = _table(["Discovered", "Name"], ["Texts"])
         for category in run.discovery.categories[:ROWS_SHOWN]:
-            keywords = printable(" ".join(category.keywords[:6]))
-            table.add_row(printable(category.label), keywords, f"{category.size:,}")
+            table.add_row(printable(category.label), printable(category.name), f"{category.size:,}")
         yield table
+
+    table = _table([f"Rising topics: {len(run.rising):,}"], ["At message", "Share", "Usually"])
+    for rise in sorted(run.rising, key=lambda each: each.usual_rate - each.rate)[:ROWS_SHOWN]:
+        name = printable(rise.name) + " (repeats)" * rise.repeats
+        table.add_row(name, f"{rise.at:,}", f"{rise.rate:.1%}", f"{rise.usual_rate:.1%}")
+    yield table
 
 
 def _score_details(scores: Scores) -> Iterator[Table]:

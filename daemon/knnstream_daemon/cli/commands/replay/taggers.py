@@ -28,14 +28,15 @@ def create_taggers(
     stems = {path.stem for path, _ in configs if path}
     models = _copies_of_state(configs) if from_state else [empty_model(c) for _, c in configs]
     taggers: list[Tagger] = []
-    for (path, _), model in zip(configs, models, strict=True):
+    for (path, config), model in zip(configs, models, strict=True):
         for method in methods:
             name = method
             if path and len(configs) > 1:
                 name = path.stem if len(stems) == len(configs) else str(path)
                 name += f" {method}" if len(methods) > 1 or method != DEFAULT_METHOD else ""
             if method == DEFAULT_METHOD:
-                taggers.append(PipelineTagger(name, model, recent_texts))
+                rising_from = config.rising.min_messages if config.rising.enabled else None
+                taggers.append(PipelineTagger(name, model, recent_texts, rising_from))
             else:
                 published = create_method(method, model.settings)
                 taggers.append(MethodTagger(name, published, model.settings, model.examples))
