@@ -1,6 +1,7 @@
 """Finds an encoder's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from knnstream.errors import EncoderError
@@ -25,6 +26,8 @@ _SETTINGS = (
 
 def find_folder(name: str) -> Path:
     """The folder with a model's files. `owner/model` or `owner/model@revision` is downloaded."""
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder
@@ -32,9 +35,16 @@ def find_folder(name: str) -> Path:
         raise EncoderError(name, "it is a file: name the model's folder")
     if name.startswith((".", "/", "~")) or name.count("/") != 1:
         raise EncoderError(name, "there is no such folder, and a name on the hub is owner/model")
-    repository, _, revision = name.partition("@")
-    revision = revision or "main"
-    return _cached(repository, revision) or _download(name, repository, revision)
+    # A model stays as it was downloaded: the hub is not asked whether it has changed since.
+    with suppress(OSError, ValueError, EncoderError, CachedRepoTreeNotFoundError):
+        return _fetch(name, cached=True)
+    try:
+        return _fetch(name, cached=False)
+    except EncoderError:
+        raise
+    except Exception as error:  # those of the hub, of its HTTP client and of the disk
+        problem = f"it is no folder in {Path.cwd()}, and downloading it failed"
+        raise EncoderError(name, problem, error) from None
 
 
 def choose_graph(name: str, files: Collection[str]) -> str:
@@ -56,35 +66,22 @@ def weights_of(graph: Path) -> list[Path]:
     return sorted(graph.parent.glob(f"{graph.name}*"))
 
 
-def _cached(repository: str, revision: str) -> Path | None:
-    """The model as it was downloaded. The hub is not asked whether it has changed since."""
-    from huggingface_hub import snapshot_download
+def _fetch(name: str, cached: bool) -> Path:
+    """Goes by the hub's listing, since another program may have cached only some of the files."""
+    from huggingface_hub import get_cached_repo_tree, list_repo_files, snapshot_download
 
-    def require(*files: str) -> Path:
-        """Fails if the hub's listing, which the cache keeps, has such a file that is not here."""
+    repository, _, revision = name.partition("@")
+    revision = revision or "main"
+    if cached:
+        listing = [file.path for file in get_cached_repo_tree(repository, revision=revision)]
+    else:
+        listing = list_repo_files(repository, revision=revision)
+
+    def fetch(*files: str) -> Path:
         return Path(
             snapshot_download(
-                repository, revision=revision, allow_patterns=list(files), local_files_only=True
+                repository, revision=revision, allow_patterns=list(files), local_files_only=cached
             )
         )
 
-    try:
-        graph = choose_graph(repository, graphs_in(require(TOKENIZER, *_SETTINGS)))
-        # Another program may have fetched a graph that is not our first choice.
-        return require(*GRAPHS[: GRAPHS.index(graph)], f"{graph}*")
-    except (OSError, ValueError, EncoderError):
-        return None
-
-
-def _download(name: str, repository: str, revision: str) -> Path:
-    from huggingface_hub import list_repo_files, snapshot_download
-
-    try:
-        graph = choose_graph(name, list_repo_files(repository, revision=revision))
-        files = [TOKENIZER, *_SETTINGS, f"{graph}*"]
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
-    except EncoderError:
-        raise
-    except Exception as error:  # those of the hub, of its HTTP client and of the disk
-        problem = f"it is no folder in {Path.cwd()}, and downloading it failed"
-        raise EncoderError(name, problem, error) from None
+    return fetch(TOKENIZER, *_SETTINGS, f"{choose_graph(name, listing)}*")
