@@ -1,9 +1,9 @@
 """Beside other classifiers with the same sentence encoder, at ten examples a category.
 
-    python -m benchmarks.meaning_peers DATA models/multilingual --setfit PYTHON --adaptive PYTHON
+    python -m benchmarks.meaning_peers DATA --setfit PYTHON --adaptive PYTHON
 
-The folder is MODEL as scripts/export_encoder.py writes it. Each PYTHON is that of an environment
-with `pip install setfit` or `pip install adaptive-classifier`; without it the peer is left out.
+Each PYTHON is that of an environment with `pip install setfit` or
+`pip install adaptive-classifier`. Without it the peer is left out.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.support import encoder_peers
 from benchmarks.support.corpora import Data, header, row
+from benchmarks.support.encoder_peers import Knnstream, Logistic, measure
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EXAMPLES, TEST_ROWS, LATER_LABELS = 10, 1000, 5
@@ -39,7 +40,6 @@ def elsewhere(python: Path, peer: str, work: dict) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of corpora")
-    parser.add_argument("encoder", nargs="?", help="the exported model; without it only peers run")
     parser.add_argument("--corpus", default="thucnews-titles")
     parser.add_argument("--setfit", type=Path, metavar="PYTHON")
     parser.add_argument("--adaptive", type=Path, metavar="PYTHON")
@@ -51,12 +51,8 @@ def main() -> None:
         row(name, figures["accuracy"], f"{figures['fit']:.1f} s", *times)
 
     header(options.corpus, "accuracy", "first training", "one more label", "a message")
-    if options.encoder:
-        for name, peer in {
-            "knnstream": encoder_peers.Knnstream,
-            "logistic regression": encoder_peers.Logistic,
-        }.items():
-            show(name, encoder_peers.measure(peer(options.encoder), **work))
+    show("knnstream", measure(Knnstream(MODEL), **work))
+    show("logistic regression", measure(Logistic(MODEL), **work))
     if options.adaptive:
         show("adaptive-classifier", elsewhere(options.adaptive, "Adaptive", work))
     if options.setfit:

@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from knnstream.errors import EncoderError, MissingExtra, needs_extra
-from knnstream.meaning.files import TOKENIZER, choose_graph, find_folder, graphs_in, weights_of
+from knnstream.meaning.files import SAFETENSORS, TOKENIZER, choose_network, find_folder, weights_of
 from knnstream.meaning.progress import report_progress
-from knnstream.meaning.recipe import POOLINGS, Recipe, read_recipe
+from knnstream.meaning.recipe import POOLINGS, Recipe, read_bert_config, read_recipe
 
 # A text is cut to this many characters for each token that the model reads, before it is tokenised.
 CHARACTERS_PER_TOKEN = 16
@@ -38,18 +38,18 @@ class Encoder:
         _import_libraries(name)
         self.name = name
         folder = find_folder(name)
-        graph = folder / choose_graph(name, graphs_in(folder))
+        network = folder / choose_network(name, folder)
         with _failing_as(name, "its settings cannot be used"):
             self._recipe = read_recipe(folder)
+        with _failing_as(name, f"{network} is damaged"):
+            self._session = _open_session(network)
         with _failing_as(name, f"{folder / TOKENIZER} is missing or damaged"):
             self._tokenizer = _open_tokenizer(folder / TOKENIZER, self._recipe.max_tokens)
-        with _failing_as(name, f"{graph} is damaged"):
-            self._session = _open_session(graph)
-        with _failing_as(name, f"{graph} is no sentence encoder for this tokenizer"):
+        with _failing_as(name, f"{network} is no sentence encoder for this tokenizer"):
             self._inputs = {each.name: _INTEGERS[each.type] for each in self._session.get_inputs()}
             self._output = self._session.get_outputs()[0].name
             self.dimensions = len(self._encode_one("a first text"))
-        self.identity = _identity([*weights_of(graph), folder / TOKENIZER], self._recipe)
+        self.identity = _identity([*weights_of(network), folder / TOKENIZER], self._recipe)
 
     def encode(self, texts: Sequence[str]) -> list[bytes]:
         """For each text `dimensions` int8 values, scaled so that the largest is 127 or -127."""
@@ -113,7 +113,9 @@ def _import_libraries(name: str) -> None:
     try:
         with needs_extra("meaning", "it"):
             import huggingface_hub  # noqa: F401
+            import onnx  # noqa: F401
             import onnxruntime  # noqa: F401
+            import safetensors  # noqa: F401
             import tokenizers  # noqa: F401
     except MissingExtra as error:
         raise EncoderError(name, str(error)) from None
@@ -128,14 +130,21 @@ def _open_tokenizer(file: Path, max_tokens: int) -> Any:
     return tokenizer.compile()
 
 
-def _open_session(graph: Path) -> Any:
+def _open_session(network: Path) -> Any:
     import onnxruntime
 
+    graph: Path | bytes = network
+    if network.name == SAFETENSORS and (config := read_bert_config(network.parent)):
+        from knnstream.meaning.bert import build_graph
+
+        graph = build_graph(network, config)
     options = onnxruntime.SessionOptions()
     # A text runs on its caller's thread alone, so no pool spins while there is nothing to do.
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # failures are raised, and need not be printed too
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # a second copy of the weights, kept only for changing providers
+    return session
 
 
 def _identity(files: Sequence[Path], recipe: Recipe) -> str:

@@ -5,13 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from knnstream.errors import EncoderError
+from knnstream.meaning.recipe import read_bert_config
 
-# The graph to run, best first. The order is the same on every CPU, so that replicas agree on it.
+SAFETENSORS = "model.safetensors"
+# The network to run, best first. The order is the same on every CPU, so that replicas agree on it.
 # Unsigned or 7-bit weights come first: with full signed ones, sums overflow on CPUs without VNNI.
-GRAPHS = tuple(
-    f"{folder}{name}.onnx"
-    for name in ("model_quint8_avx2", "model_uint8", "model_quantized", "model")
-    for folder in ("onnx/", "")
+NETWORKS = (
+    *(
+        f"{folder}{name}.onnx"
+        for name in ("model_quint8_avx2", "model_uint8", "model_quantized", "model")
+        for folder in ("onnx/", "")
+    ),
+    SAFETENSORS,
 )
 TOKENIZER = "tokenizer.json"
 _SETTINGS = (
@@ -47,23 +52,20 @@ def find_folder(name: str) -> Path:
         raise EncoderError(name, problem, error) from None
 
 
-def choose_graph(name: str, files: Collection[str]) -> str:
-    """Which of a model's files is its graph."""
-    for graph in GRAPHS:
-        if graph in files:
-            return graph
+def choose_network(name: str, folder: Path, listing: Collection[str] = ()) -> str:
+    """Which file holds the network: one in the folder, or one that the hub lists."""
+    for file in NETWORKS:
+        is_there = file in listing or (folder / file).is_file()
+        if is_there and (file != SAFETENSORS or read_bert_config(folder)):
+            return file
     raise EncoderError(
-        name, "it has no ONNX file such as onnx/model.onnx: scripts/export_encoder.py makes one"
+        name, f"it has no ONNX file such as onnx/model.onnx, nor a BERT model's {SAFETENSORS}"
     )
 
 
-def graphs_in(folder: Path) -> list[str]:
-    return [graph for graph in GRAPHS if (folder / graph).is_file()]
-
-
-def weights_of(graph: Path) -> list[Path]:
-    """The graph's file, and those beside it in which a large model keeps its weights."""
-    return sorted(graph.parent.glob(f"{graph.name}*"))
+def weights_of(network: Path) -> list[Path]:
+    """The network's file, and those beside it in which a large model keeps its weights."""
+    return sorted(network.parent.glob(f"{network.name}*"))
 
 
 def _fetch(name: str, cached: bool) -> Path:
@@ -84,4 +86,5 @@ def _fetch(name: str, cached: bool) -> Path:
             )
         )
 
-    return fetch(TOKENIZER, *_SETTINGS, f"{choose_graph(name, listing)}*")
+    network = choose_network(name, fetch(*_SETTINGS), listing)
+    return fetch(TOKENIZER, f"{network}*")

@@ -5,7 +5,7 @@ The files are those of sentence-transformers. A model without them is mean-poole
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -33,6 +33,19 @@ class Recipe(msgspec.Struct, frozen=True):
     max_tokens: int
     prompt: str
     lower_case: bool
+
+
+class BertConfig(msgspec.Struct):
+    """The config.json of a BERT model of the usual make. Any other does not decode."""
+
+    model_type: Literal["bert"]
+    num_hidden_layers: int
+    num_attention_heads: int
+    layer_norm_eps: float = 1e-12
+    hidden_act: Literal["gelu"] = "gelu"
+    position_embedding_type: Literal["absolute"] = "absolute"
+    is_decoder: Literal[False] = False
+    auto_map: None = None  # which names code of the model's own
 
 
 class _Module(msgspec.Struct):
@@ -69,6 +82,13 @@ def read_recipe(folder: Path) -> Recipe:
     ]
     max_tokens = int(min(length for length in lengths if length and length > 0))
     return Recipe(_pooling(folder, prompt), max_tokens, prompt, transformer.do_lower_case)
+
+
+def read_bert_config(folder: Path) -> BertConfig | None:
+    try:
+        return _read(folder, "config.json", BertConfig)
+    except ValueError:
+        return None
 
 
 def _pooling(folder: Path, prompt: str) -> str:
