@@ -56,6 +56,7 @@ need java default-jre-headless openjdk
 need mvn maven maven
 [ "${1:-}" != servers ] || exit 0
 need openssl openssl openssl
+need chromium chromium -
 need kustomize - kustomize
 need docker-compose - docker-compose
 if ! has prometheus || ! has promtool; then

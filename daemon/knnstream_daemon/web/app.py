@@ -7,12 +7,12 @@ from litestar import Litestar, Response
 from litestar.di import Provide
 
 from knnstream_daemon.monitoring.web_metrics import WebMetrics
-from knnstream_daemon.web import api
+from knnstream_daemon.web import api, console
 from knnstream_daemon.web.api.document import openapi_config
 from knnstream_daemon.web.gate import Gate
 from knnstream_daemon.web.guard import Guard
 from knnstream_daemon.web.limits import MAX_BODY_BYTES
-from knnstream_daemon.web.problems import refusal_of
+from knnstream_daemon.web.problems import is_for_programs, refusal_of
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, Sessions
 
@@ -20,7 +20,7 @@ from knnstream_daemon.web.sessions import AnyRequest, Sessions
 def create_app(services: Services, sessions: Sessions) -> Gate:
     """A handler gets `services` and `sessions` by naming them as parameters."""
     app = Litestar(
-        [*api.ROUTES],
+        [*api.ROUTES, console.router()],
         dependencies={
             "services": Provide(lambda: services, sync_to_thread=False),
             "sessions": Provide(lambda: sessions, sync_to_thread=False),
@@ -39,4 +39,8 @@ def create_app(services: Services, sessions: Sessions) -> Gate:
 
 
 def _answer_failure(request: AnyRequest, error: Exception) -> Response[Any]:
-    return refusal_of(error).as_json()
+    refusal = refusal_of(error)
+    is_browser = "text/html" in request.headers.get("accept", "")
+    if is_browser and not is_for_programs(request.scope["path"]):
+        return console.problem_page(request, refusal)
+    return refusal.as_json()

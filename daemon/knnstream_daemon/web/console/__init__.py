@@ -1,0 +1,45 @@
+"""The console: pages for the people who label, rendered on the server.
+
+`pages/` has the handlers, `templates/` their HTML and `static/` the styles and the script. The
+pages only draw what `web/services/` does, and get their Chinese from `knnstream/translation/`.
+"""
+
+from litestar import Router
+from litestar.datastructures import CacheControlHeader
+from litestar.di import Provide
+from litestar.static_files import create_static_files_router
+
+from knnstream_daemon.web.console.pages import (
+    categories,
+    examples,
+    jobs,
+    login,
+    overview,
+    review,
+    topics,
+    trying,
+    uploads,
+)
+from knnstream_daemon.web.console.rendering import STATIC_FOLDER, problem_page, static_path
+from knnstream_daemon.web.console.visit import Visitors, begin_visit
+
+__all__ = ["problem_page", "router"]
+
+_PAGES = (categories, examples, jobs, login, overview, review, topics, trying, uploads)
+_YEAR_SECONDS = 365 * 86_400
+
+
+def router() -> Router:
+    visitors = Visitors()
+    static = create_static_files_router(
+        static_path(), [STATIC_FOLDER], cache_control=CacheControlHeader(max_age=_YEAR_SECONDS)
+    )
+    return Router(
+        "/",
+        route_handlers=[static, *(handler for page in _PAGES for handler in page.HANDLERS)],
+        dependencies={
+            "visitors": Provide(lambda: visitors, sync_to_thread=False),
+            "visit": Provide(begin_visit),
+        },
+        include_in_schema=False,
+    )

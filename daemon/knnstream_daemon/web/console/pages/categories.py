@@ -1,0 +1,139 @@
+"""Categories: the tree, one category, and the steps that name, move and delete it."""
+
+from operator import attrgetter
+
+from litestar import Response, get, post
+from litestar.response import Redirect
+
+from knnstream.model.model import Model
+from knnstream.results import Category
+from knnstream.review.search import searching
+from knnstream_daemon.web.console.lists import LabelNames, Paging
+from knnstream_daemon.web.console.rendering import described, url
+from knnstream_daemon.web.console.surveys import latest_survey
+from knnstream_daemon.web.console.visit import Visit
+
+_ROWS = 200
+_DISCOVERED = 8
+_EXAMPLES = 20
+
+
+@get("/categories")
+async def categories(visit: Visit) -> Response[str]:
+    query, survey = visit.fields["q"], await latest_survey(visit.services)
+    every, separator = await visit.services.model.read(
+        lambda model: (model.categories(), model.settings.separator)
+    )
+    found = [each for each in every if _matches(each, query)]
+    taught = [each for each in found if each.kind == "taught" and each.total]
+    discovered = [each for each in found if each.kind == "discovered"]
+    paging = Paging.of(visit.fields["page"], _ROWS, len(taught))
+    return visit.page(
+        "categories.html",
+        query=query,
+        rows=paging.cut(taught),
+        paging=paging,
+        separator=separator,
+        quality=survey.quality if survey else {},
+        discovered=sorted(discovered, key=attrgetter("size"), reverse=True),
+        most_discovered=_DISCOVERED,
+    )
+
+
+@get("/category")
+async def category(visit: Visit) -> Response[str]:
+    model = visit.services.model
+    names = await model.read(LabelNames.of)
+    label = await model.read(lambda model: _present_name(model, visit.fields["label"]))
+    if facts := await model.read(lambda model: _discovered(model, label)):
+        return visit.page("discovered.html", names=names, **facts)
+    found = await model.read_steps(lambda model: searching(model, label=label, limit=_EXAMPLES))
+    survey = await latest_survey(visit.services)
+    quality = survey.quality.get(label) if survey else None
+    return visit.page("category.html", label=label, found=found, quality=quality, names=names)
+
+
+@post("/category/move")
+async def move_category(visit: Visit) -> Response[str] | Redirect:
+    fields, services = visit.fields, visit.services
+    source, target = fields["source"], fields["target"]
+    if not fields["merging"]:
+        await services.teaching.rename(source, target)
+        return visit.go(url("/category", label=target), visit.say("Renamed."))
+    if fields["confirmed"]:
+        await services.teaching.merge(source, target)
+        return visit.go(url("/category", label=target), visit.say("Merged."))
+
+    def count(model: Model) -> int:
+        model.merge(source, target, token="")  # Only a merge that can be done is asked about.
+        return _size(model, source)
+
+    return visit.page(
+        "confirm_merge.html",
+        source=source,
+        target=target,
+        count=await services.model.read(count),
+        fields={"source": source, "target": target, "merging": "true"},
+        back=url("/category", label=source),
+    )
+
+
+@post("/category/adopt")
+async def adopt_category(visit: Visit) -> Redirect:
+    source, target = visit.fields["source"], visit.fields["target"]
+    ticked = set(visit.fields.all("member"))
+    members = await visit.services.model.read(lambda model: model.members(source))
+    # Nobody has looked at the members that came after the page was made.
+    others = [each.id for each in members if each.id not in ticked]
+    await visit.services.teaching.rename(source, target, others)
+    count = len(members) - len(others)
+    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
+    return visit.go(url("/category", label=target), notice)
+
+
+@post("/category/delete")
+async def delete_category(visit: Visit) -> Response[str] | Redirect:
+    source = visit.fields["source"]
+    if visit.fields["confirmed"]:
+        await visit.services.teaching.delete(source)
+        return visit.go("/categories", visit.say("Deleted."))
+
+    def facts(model: Model) -> dict[str, object]:
+        if model.catalog.discovered(source):
+            found = model.category(source)
+            return {"is_discovered": True, "label": described(found), "count": found.size}
+        sizes = {"count": _size(model, source), "categories": len(model.catalog.taught(source))}
+        return {"is_discovered": False, "label": source, **sizes}
+
+    return visit.page(
+        "confirm_delete.html",
+        fields={"source": source},
+        back=url("/category", label=source),
+        **await visit.services.model.read(facts),
+    )
+
+
+def _matches(category: Category, query: str) -> bool:
+    words = " ".join([category.label, category.name, *category.keywords]).casefold()
+    return all(word in words for word in query.casefold().split())
+
+
+def _present_name(model: Model, label: str) -> str:
+    """A link may be older than a rename."""
+    separator = model.settings.separator
+    label = model.taxonomy.stored_spelling(label, separator)
+    return label if model.taxonomy.labels_within(label, separator) else model.resolve(label)
+
+
+def _discovered(model: Model, label: str) -> dict[str, object] | None:
+    if not model.catalog.discovered(label):
+        return None
+    return {"category": model.category(label), "members": model.members(label)}
+
+
+def _size(model: Model, label: str) -> int:
+    members = model.taxonomy.members
+    return len(set[str]().union(*(members[each] for each in model.catalog.taught(label))))
+
+
+HANDLERS = [categories, category, move_category, adopt_category, delete_category]

@@ -1,0 +1,85 @@
+"""Examples: search, look at one, relabel, forget, and the suspects."""
+
+from litestar import Response, get, post
+from litestar.response import Redirect
+
+from knnstream.review.search import Page, searching, show, stored_example
+from knnstream.review.survey import keep
+from knnstream_daemon.web.console.lists import LabelNames, Paging
+from knnstream_daemon.web.console.surveys import latest_survey
+from knnstream_daemon.web.console.visit import Visit
+
+_ROWS = 50
+_SUSPECTS = 20
+
+
+@get("/examples")
+async def examples(visit: Visit) -> Response[str]:
+    model, query, label = visit.services.model, visit.fields["q"], visit.fields["label"].strip()
+
+    async def search(paging: Paging) -> Page:
+        return await model.read_steps(
+            lambda model: searching(model, query, label, paging.offset, _ROWS)
+        )
+
+    stored = await model.read(lambda model: len(model.examples))
+    asked = Paging.of(visit.fields["page"], _ROWS, stored)
+    found = await search(asked)
+    paging = Paging.of(visit.fields["page"], _ROWS, found.total)
+    if paging.number != asked.number:
+        found = await search(paging)
+    names = await model.read(LabelNames.of)
+    return visit.page(
+        "examples.html", query=query, label=label, found=found, paging=paging, names=names
+    )
+
+
+@get("/example")
+async def example(visit: Visit) -> Response[str]:
+    model = visit.services.model
+    found = await model.read(lambda model: show(model, visit.fields["id"]))
+    return visit.page("example.html", example=found, names=await model.read(LabelNames.of))
+
+
+@post("/examples/relabel")
+async def relabel_examples(visit: Visit) -> Redirect:
+    ids, labels = visit.fields.all("id"), visit.fields.labels()
+    for id in ids:
+        await visit.services.teaching.relabel(id, labels)
+    shown = " + ".join(dict.fromkeys(labels))
+    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=len(ids), label=shown)
+    return visit.go(visit.back, notice)
+
+
+@post("/examples/forget")
+async def forget_examples(visit: Visit) -> Response[str] | Redirect:
+    ids = visit.fields.all("id")
+    if not visit.fields["confirmed"]:
+        found = await visit.services.model.read(
+            lambda model: [stored_example(model, id) for id in ids]
+        )
+        fields = {"id": ids, "back": visit.back}
+        return visit.page("confirm_forget.html", examples=found, fields=fields, back=visit.back)
+    for id in ids:
+        await visit.services.teaching.forget(id)
+    path = "/examples" if visit.back.startswith("/example?") else visit.back
+    return visit.go(path, visit.say("Forgot {count:example|examples}.", count=len(ids)))
+
+
+@get("/suspects")
+async def suspects(visit: Visit) -> Response[str]:
+    services = visit.services
+    if (survey := await latest_survey(services)) is None:
+        return visit.page("suspects.html", suspects=None, job=services.surveys.current()[1])
+    found = await services.model.read(survey.open_suspects)
+    paging = Paging.of(visit.fields["page"], _SUSPECTS, len(found))
+    return visit.page("suspects.html", suspects=paging.cut(found), paging=paging)
+
+
+@post("/suspects/keep")
+async def keep_label(visit: Visit) -> Redirect:
+    await visit.services.model.write(lambda replica: keep(replica, visit.fields["id"]))
+    return visit.go(visit.back, visit.say("Kept its label."))
+
+
+HANDLERS = [examples, example, relabel_examples, forget_examples, suspects, keep_label]

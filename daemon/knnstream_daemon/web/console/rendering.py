@@ -1,0 +1,109 @@
+"""Fill a template, in the language that the browser asks for."""
+
+import hashlib
+import time
+from functools import cache, partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from litestar import MediaType, Response
+
+from knnstream.messages.files.values import cell_text
+from knnstream.results import Category
+from knnstream.translation import Translator, preferred_language
+from knnstream_daemon.web.console.problems import refusal_sentence, sentence
+from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
+from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.sessions import AnyRequest
+
+STATIC_FOLDER = Path(__file__).with_name("static")
+FEWEST_PICKS = 10  # With fewer random picks, an accuracy would mislead.
+WEAK = 0.7  # A category's precision or recall below this stands out.
+_EXCERPT_CHARS = 300
+
+
+def translator(request: AnyRequest) -> Translator:
+    return Translator(preferred_language(request.headers.get("accept-language", "")))
+
+
+def render(
+    request: AnyRequest, template: str, status: int = 200, /, **context: object
+) -> Response[str]:
+    _ = translator(request)
+    here = url(request.url.path, **dict(request.query_params.items()))
+    helpers = {"_": _, "ago": partial(_ago, _), "explained": partial(sentence, _), "here": here}
+    page = templates().get_template(template).render(helpers | context)
+    return Response(page, status_code=status, media_type=MediaType.HTML)
+
+
+def problem_page(request: AnyRequest, refusal: Refusal) -> Response[str]:
+    problem = refusal_sentence(translator(request), refusal.problem)
+    response = render(request, "problem.html", refusal.status, problem=problem)
+    response.headers.update(refusal.headers)
+    return response
+
+
+@cache
+def static_path() -> str:
+    """It changes with the files, so a browser may keep them for good."""
+    contents = b"".join(path.read_bytes() for path in sorted(STATIC_FOLDER.iterdir()))
+    return f"/static/{hashlib.sha256(contents).hexdigest()[:8]}"
+
+
+def url(path: str, /, **fields: object) -> str:
+    """An address of the console, without its empty fields.
+
+    >>> url("/examples", q="a&b", label="")
+    '/examples?q=a%26b'
+    """
+    query = urlencode({name: value for name, value in fields.items() if value}, doseq=True)
+    return f"{path}?{query}" if query else path
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("knnstream_daemon.web.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(
+        url=url,
+        static=static_path(),
+        fewest_picks=FEWEST_PICKS,
+        weak=WEAK,
+        max_upload_bytes=MAX_UPLOAD_BYTES,
+    )
+    environment.filters.update(
+        number="{:,}".format,
+        percent="{:.0%}".format,
+        shortened=_shortened,
+        described=described,
+        cell=cell_text,
+    )
+    return environment
+
+
+def described(category: Category) -> str:
+    """What to call a discovered category, whose label says nothing."""
+    return category.name or " ".join(category.keywords[:3]) or category.label
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _EXCERPT_CHARS else text[:_EXCERPT_CHARS] + "…"
+
+
+def _ago(_: Translator, moment: float) -> str:
+    """Unlike a time of day, this needs no time zone."""
+    minutes = int(time.time() - moment) // 60
+    if minutes < 1:
+        return _("just now")
+    if minutes < 60:
+        return _("{count:minute|minutes} ago", count=minutes)
+    if minutes < 24 * 60:
+        return _("{count:hour|hours} ago", count=minutes // 60)
+    return _("{count:day|days} ago", count=minutes // (24 * 60))

@@ -1,0 +1,51 @@
+// Keyboard shortcuts. An element names its own key in `data-key`, and `j` and `k` walk the rows.
+
+import { isBusy } from "./forms.js";
+
+// Safari ends a composition before the key that ended it arrives, and marks that key with 229.
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
+const TYPED_IN = "textarea, select, input:not([type=checkbox], [type=file])";
+
+document.addEventListener("keydown", (event) => {
+  if (isComposing(event) || event.defaultPrevented || event.altKey) return;
+  if (event.target.matches(TYPED_IN)) return whileTyping(event);
+  if (event.key === "Enter" && event.target.matches("a, button, summary, [type=file]")) return;
+  const key = nameOf(event);
+  if (key === "j" || key === "k") return moveRow(key === "j" ? 1 : -1);
+  const control = controlFor(key);
+  if (!control) return;
+  event.preventDefault();
+  // A key that is held down would label messages that nobody has read.
+  if (event.repeat || isBusy()) return;
+  if (control.matches(TYPED_IN)) control.focus();
+  else control.click();
+});
+
+function whileTyping(event) {
+  if (event.key === "Escape") event.target.blur();
+  if (event.key === "Enter" && !event.shiftKey && event.target.matches("textarea")) {
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  }
+}
+
+function nameOf({ key, code, shiftKey, ctrlKey, metaKey }) {
+  if (ctrlKey || metaKey) return key === "z" && !shiftKey ? "u" : "";
+  // Some keyboards need Shift for the digit itself.
+  if (shiftKey && code.startsWith("Digit") && !/[\d/?]/.test(key)) return `shift+${code.at(-1)}`;
+  return key.toLowerCase();
+}
+
+function controlFor(key) {
+  const row = document.activeElement.closest("[data-row]");
+  return [...document.querySelectorAll("[data-key]")].find(
+    (each) => each.dataset.key === key && [row, null].includes(each.closest("[data-row]")) && !each.disabled,
+  );
+}
+
+function moveRow(step) {
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const place = rows.indexOf(document.activeElement.closest("[data-row]"));
+  rows[Math.max(place + step, 0)]?.focus();
+}

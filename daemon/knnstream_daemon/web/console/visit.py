@@ -1,0 +1,85 @@
+"""One request for a page: who asks, in which language, and how to answer."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from litestar import Response
+from litestar.response import Redirect
+
+from knnstream_daemon.web.console.rendering import render, translator
+from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.sessions import AnyRequest, safe_path, who
+
+_VISITORS = 200
+
+
+@dataclass
+class Visitor:
+    """What the console remembers of one browser between pages."""
+
+    notice: str = ""  # For the next page: what the last step did.
+    labelled: set[str] = field(default_factory=set)  # The ids of the messages.
+    recent_labels: list[str] = field(default_factory=list)  # The latest first.
+
+
+class Visitors:
+    """Past a bound, those who have been away longest are dropped."""
+
+    def __init__(self) -> None:
+        self._by_name: OrderedDict[str, Visitor] = OrderedDict()
+
+    def get(self, name: str) -> Visitor:
+        visitor = self._by_name.setdefault(name, Visitor())
+        self._by_name.move_to_end(name)
+        if len(self._by_name) > _VISITORS:
+            self._by_name.popitem(last=False)
+        return visitor
+
+
+class Form:
+    """The fields of a form or of an address. One that is missing is empty."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        self.pairs = [(name, value) for name, value in pairs if isinstance(value, str)]
+
+    def __getitem__(self, name: str) -> str:
+        return next(iter(self.all(name)), "")
+
+    def all(self, name: str) -> list[str]:
+        return [value for key, value in self.pairs if key == name and value]
+
+    def labels(self) -> list[str]:
+        """Those that were pressed, ticked or typed. The search field is often left blank."""
+        return [label for label in self.all("label") if label.strip()]
+
+
+class Visit:
+    """Each handler gets one. `fields` holds a POST's form, or a GET's query."""
+
+    def __init__(
+        self, request: AnyRequest, services: Services, visitors: Visitors, fields: Form
+    ) -> None:
+        self.request, self.services, self.fields = request, services, fields
+        self.who = who(request)
+        self.visitor = visitors.get(self.who)
+        self.say = translator(request)
+
+    @property
+    def back(self) -> str:
+        """The page that a form came from."""
+        return safe_path(self.fields["back"])
+
+    def page(self, template: str, **context: object) -> Response[str]:
+        notice, self.visitor.notice = self.visitor.notice, ""
+        is_store_down = self.services.model.problem is not None
+        return render(self.request, template, notice=notice, is_store_down=is_store_down, **context)
+
+    def go(self, path: str, notice: str = "") -> Redirect:
+        self.visitor.notice = notice
+        return Redirect(path, status_code=303)
+
+
+async def begin_visit(request: AnyRequest, services: Services, visitors: Visitors) -> Visit:
+    fields = await request.form() if request.method == "POST" else request.query_params
+    return Visit(request, services, visitors, Form(list(fields.multi_items())))

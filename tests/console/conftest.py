@@ -1,0 +1,113 @@
+"""One Chromium for all the console's tests, and a server of its own for each."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from knnstream_daemon.config.loader import load_config
+from knnstream_daemon.operations.opening import read_state
+from knnstream_daemon.web.sample import teach_part_of_sample
+from tests.conftest import needing_programs
+from tests.servers.process import PATIENCE, find_program
+from tests.servers.web import served
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+expect.set_options(timeout=PATIENCE * 1000 / 6)
+
+
+class Console:
+    """A running server, and the browser windows on it."""
+
+    def __init__(self, browser, server, on_exit):
+        self.server = server
+        self.script_errors = []
+        self._browser, self._on_exit = browser, on_exit
+
+    def open(self, path="/", logged_in=True, **options):
+        """Each window is another person's. The options are those of a Playwright context."""
+        context = self._browser.new_context(base_url=self.server.url, **options)
+        self._on_exit.callback(context.close)
+        if logged_in:
+            context.request.post("/login", form={"token": self.server.token}, max_redirects=0)
+        page = context.new_page()
+        page.on("pageerror", self.script_errors.append)
+        page.on("console", self._note_policy_breach)
+        page.goto(path)
+        return page
+
+    def stored(self):
+        """The model that any other process would load now."""
+        return read_state(self.server.services.config.state).model
+
+    def _note_policy_breach(self, message):
+        if "Content Security Policy" in message.text:
+            self.script_errors.append(message.text)
+
+
+# While Playwright runs, it keeps an event loop in this thread, which other tests must not meet.
+@pytest.fixture(scope="package")
+def browser():
+    with needing_programs():
+        chromium = find_program("chromium", "run `make tools`, or install the package chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def sample_state(tmp_path_factory):
+    """The file, and the messages that wait for review."""
+    path = tmp_path_factory.mktemp("sample") / "sample.db"
+    return path, teach_part_of_sample(load_config(state=str(path)))
+
+
+@pytest.fixture
+def start_console(browser, tmp_path):
+    consoles = []
+    with ExitStack() as on_exit:
+
+        def start(state=tmp_path / "state.db", to_review=()):
+            server = on_exit.enter_context(served(state, to_review=to_review))
+            consoles.append(Console(browser, server, on_exit))
+            return consoles[-1]
+
+        yield start
+    assert not [error for each in consoles for error in each.script_errors]
+
+
+@pytest.fixture
+def console(start_console, sample_state, tmp_path):
+    """On the bundled sample."""
+    path, to_review = sample_state
+    return start_console(shutil.copy(path, tmp_path), to_review)
+
+
+def notice(page):
+    return expect(page.locator("#notices"))
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def upload(page, name, content):
+    content = content.encode() if isinstance(content, str) else content
+    page.get_by_label("File").set_input_files({"name": name, "mimeType": "", "buffer": content})
+    press(page, "Preview")
+    expect(page.locator("h1")).to_have_text(name)
+
+
+def check_page(page):
+    """It passes axe, and fits the width of its window."""
+    results = Axe().run(page)
+    assert not results.violations_count, f"{page.url}\n{results.generate_report()}"
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url

@@ -1,0 +1,81 @@
+import ast
+import re
+import string
+from pathlib import Path
+
+import pytest
+from jinja2 import nodes
+
+import knnstream
+import knnstream_daemon
+from knnstream.translation import phrases, preferred_language
+from knnstream_daemon.web import console
+from knnstream_daemon.web.console.problems import PHRASES
+from knnstream_daemon.web.console.rendering import templates
+
+
+def modules(*packages):
+    files = (path for each in packages for path in Path(each.__file__).parent.rglob("*.py"))
+    return {path: ast.parse(path.read_text("utf-8")) for path in files}
+
+
+def phrases_in_use():
+    """A phrase that is no literal has no `value`, and fails here."""
+    environment, found = templates(), set(PHRASES.values())
+    for name in environment.list_templates():
+        tree = environment.parse(environment.loader.get_source(environment, name)[0])
+        calls = (
+            call for call in tree.find_all(nodes.Call) if getattr(call.node, "name", "") == "_"
+        )
+        found.update(call.args[0].value for call in calls)
+    for tree in modules(console).values():
+        for call in ast.walk(tree):
+            is_translated = isinstance(call, ast.Call) and ast.unparse(call.func) in (
+                "_",
+                "visit.say",
+            )
+            if is_translated and ast.unparse(call.args[0]) != "phrase":
+                found.add(call.args[0].value)
+    return found
+
+
+def test_each_phrase_has_its_chinese_and_none_is_spare():
+    used, translated = phrases_in_use(), phrases("zh").keys()
+    assert sorted(used - translated) == []
+    assert sorted(translated - used) == []
+
+
+def test_a_translation_has_the_fields_of_its_phrase():
+    def fields(phrase):
+        return {name for _, name, _, _ in string.Formatter().parse(phrase) if name}
+
+    assert [en for en, zh in phrases("zh").items() if fields(en) != fields(zh)] == []
+
+
+def test_templates_have_no_english_outside_a_phrase():
+    environment, words = templates(), set()
+    for name in environment.list_templates():
+        tokens = environment.lex(environment.loader.get_source(environment, name)[0])
+        html = "".join(text if kind == "data" else " " for _, kind, text in tokens)
+        words.update(re.findall("[A-Za-z]{2,}", re.sub("<[^>]*>", " ", html)))
+    assert words == {"knnstream", "Shift", "Enter", "Esc"}
+
+
+def test_each_error_that_is_reworded_is_still_raised():
+    literals = "\n".join(
+        node.value
+        for path, tree in modules(knnstream, knnstream_daemon).items()
+        if path.parent.name != "console"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    parts = [part for error in PHRASES for part in re.split(r"'?\{\w+\}'?", error)]
+    assert [part for part in parts if part not in literals] == ["Not Found"]  # Litestar's own
+
+
+@pytest.mark.parametrize(
+    ("header", "language"),
+    [("zh-CN,zh;q=0.9,en;q=0.8", "zh"), ("en-US,zh;q=0.5", "en"), ("ja, ZH-tw", "zh"), ("", "en")],
+)
+def test_the_language_is_the_first_that_there_is(header, language):
+    assert preferred_language(header) == language
