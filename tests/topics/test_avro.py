@@ -127,6 +127,7 @@ def test_a_record_that_cannot_be_decoded_names_the_cause(registry):
     registry.requests.clear()
     for _ in range(3):
         assert reader.refusal(b"\0\0\0\0\x63\2").startswith("unknown_schema: schema 99: the")
+    assert reader.refusal(b"\0\xff\xff\xff\xff\2").startswith("unknown_schema")
     assert registry.requests == ["/schemas/ids/99"]
 
 

@@ -31,7 +31,9 @@ class Table:
     def update(self, **columns):
         before, self.row = self.row, self.row | columns
         if self.kind == "toast" and "text" not in columns:
-            return self.send(debezium("u", None, self.row | {"text": UNAVAILABLE}))
+            return self.send(
+                debezium("u", row("7", "", views=None), self.row | {"text": UNAVAILABLE})
+            )
         known = {"default identity": None, "toast": None, "key only": {"id": "7"}}
         old = [{name: before[name] for name in columns}]
         return self._report("UPDATE", debezium("u", known.get(self.kind, before), self.row), old)

@@ -80,5 +80,7 @@ def test_what_a_format_cannot_hold_is_refused_rather_than_dropped(registry):
         encode(row("t-7", "退款"), **settings)
     with pytest.raises(InputError, match="pass --no-labels"):
         encode(LESSON, format="text")
+    without_ids = with_avro(registry, avro_record("T", text="string"))
+    assert encode(row("7", "退款"), **without_ids)[1].endswith("退款".encode())
     assert encode(row("7", "退款"), format="text") == (b"7", "退款".encode())
     assert json.loads(encode(LESSON, topic="labels", feedback="labels", format="text")[1]) == LESSON

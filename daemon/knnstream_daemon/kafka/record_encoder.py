@@ -20,6 +20,8 @@ from knnstream_daemon.kafka.consuming.parsing import RecordParser
 from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.schema_registry import SchemaRegistry
 
+_PARTITION = "(draft)"
+
 
 class _Draft(NamedTuple):
     """A record that is yet to be produced, with what the parser reads of a consumed one."""
@@ -117,12 +119,12 @@ class RecordEncoder:
 
     def _check(self, message: Message, draft: _Draft) -> None:
         """A schema that has no field for the label, say, would drop it without a word."""
-        parsed = self._parser.parse([draft], "", "on")
+        parsed = self._parser.parse([draft], _PARTITION, "on")
         read = parsed[0][1] if parsed else Message(None)
         if isinstance(read, BadMessage):
             raise InputError(f"written as {self._format}, it would be refused: {read}")
         sent, received = _contents(message), _contents(read)
-        if self._format == "text":  # Its id is at most in the key.
+        if read.document and read.document.id.startswith(_PARTITION):  # The topic has no ids.
             received["id"] = sent["id"]
         if lost := [name for name in sent if sent[name] != received[name]]:
             raise InputError(

@@ -57,6 +57,9 @@ class SchemaRegistry:
         self._secret_headers(None, None)  # A file that cannot be read stops the start.
 
     def schema(self, id: SchemaId) -> Schema:
+        # A registry may answer such an id as it does a wrong URL, and that would stop the stream.
+        if isinstance(id, int) and not 0 < id < 2**31:
+            raise BadSchema("no registry gives out such an id")
         return self._resolve(self._get(f"schemas/{'ids' if isinstance(id, int) else 'guids'}/{id}"))
 
     def latest(self, subject: str) -> tuple[int, Schema]:

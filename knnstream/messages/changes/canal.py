@@ -50,7 +50,7 @@ def read_change(record: Row) -> Change:
     if not isinstance(row, dict):
         raise BadMessage("not_change", "an item of 'data' is not a row")
     kind, names = _KINDS[record["type"].upper()], record.get("pkNames")
-    before = row | old if kind == "update" and isinstance(old, dict) else None
+    before = row | old if kind == "update" and old and isinstance(old, dict) else None
     return Change(kind, row, before, tuple(map(str, names)) if isinstance(names, list) else ())
 
 

@@ -60,7 +60,7 @@ class RowParser:
 
     def _of_row(self, id: str, row: Row, before: Row | None, is_update: bool) -> Message | None:
         if before is not None:
-            row = {k: before[k] if _is_unavailable(v) else v for k, v in row.items()}
+            row = {k: (before[k] or v) if _is_unavailable(v) else v for k, v in row.items()}
         text, labels = self._values(row, self._texts), self._values(row, self._labels)
         old_labels = self._values(before, self._labels)
         same_text = before is not None and text == self._values(before, self._texts)
