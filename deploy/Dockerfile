@@ -9,7 +9,7 @@ ENV PATH=/opt/knnstream/bin:$PATH \
 FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
-    && /opt/knnstream/bin/pip install --no-cache-dir "/source[meaning]" \
+    && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,meaning,protobuf]" \
     && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()"
 
 FROM base

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from knnstream.errors import InputError
 from knnstream.messages.files.rows import FileOptions, KeyPath
 from knnstream.messages.files.tool_columns import is_bookkeeping, is_doccano, is_label_studio
+from knnstream.messages.paths import listed, steps
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
 _MAX_LISTED_NAMES = 20
@@ -109,7 +110,9 @@ class FieldMapping:
         """A field under its name in the config or its default name, unless an option named it."""
         if named:
             return []
-        return self._find(getattr(self.options.names, field), repeats) or self._find(field, repeats)
+        names = listed(getattr(self.options.names, field))
+        found = [path for name in names for path in self._find(name, repeats)]
+        return found or self._find(field, repeats)
 
     def _find(self, wanted: str, repeats: bool) -> list[KeyPath]:
         """With `repeats`, several columns may share the name, as Jira's "Labels" do."""
@@ -126,5 +129,5 @@ class FieldMapping:
                 raise InputError(f"{list_names(matches)} could each be {wanted!r}: rename one")
         if matches:
             return [(name,) for name in matches]
-        outer, *inner = wanted.split(".")
+        outer, *inner = steps(wanted)
         return [(outer, *inner)] if inner and outer in self._names else []
