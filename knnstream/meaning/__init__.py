@@ -1,6 +1,6 @@
 """Sentence encoders: what turns a text into a vector of its meaning. See docs/meaning.md."""
 
 from knnstream.meaning.encoder import Encoder, load_encoder
-from knnstream.meaning.progress import reporting_progress
+from knnstream.meaning.progress import watching_encoding
 
-__all__ = ["Encoder", "load_encoder", "reporting_progress"]
+__all__ = ["Encoder", "load_encoder", "watching_encoding"]

@@ -14,7 +14,7 @@ import numpy as np
 
 from knnstream.errors import EncoderError, MissingExtra, needs_extra
 from knnstream.meaning.files import SAFETENSORS, TOKENIZER, choose_network, find_folder, weights_of
-from knnstream.meaning.progress import report_progress
+from knnstream.meaning.progress import on_encoded
 from knnstream.meaning.recipe import POOLINGS, Recipe, read_bert_config, read_recipe
 
 # A text is cut to this many characters for each token that the model reads, before it is tokenised.
@@ -60,7 +60,7 @@ class Encoder:
             with _failing_as(self.name, "it failed on a text"):
                 for vector in (pool.map if threads > 1 else map)(self._encode_one, texts):
                     vectors.append(vector)
-                    report_progress(len(vectors), len(texts))
+                    on_encoded.get()()
         finally:
             pool.shutdown(cancel_futures=True)
         return vectors

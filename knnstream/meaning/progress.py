@@ -1,24 +1,17 @@
-"""Lets a caller watch the encoding that happens anywhere below it."""
+"""Lets a caller count the texts that are encoded anywhere below it, to show its progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-# Takes how many texts of one call to the encoder are done, and how many it has.
-Report = Callable[[int, int], None]
-
-_report: ContextVar[Report] = ContextVar("report", default=lambda done, total: None)
+on_encoded: ContextVar[Callable[[], None]] = ContextVar("on_encoded", default=lambda: None)
 
 
 @contextmanager
-def reporting_progress(report: Report) -> Iterator[None]:
-    """Calls `report(done, total)` for each text that this thread has encoded within the block."""
-    token = _report.set(report)
+def watching_encoding(note: Callable[[], None]) -> Iterator[None]:
+    """Calls `note` after each text that this thread has encoded within the block."""
+    token = on_encoded.set(note)
     try:
         yield
     finally:
-        _report.reset(token)
-
-
-def report_progress(done: int, total: int) -> None:
-    _report.get()(done, total)
+        on_encoded.reset(token)

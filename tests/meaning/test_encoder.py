@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from knnstream.errors import EncoderError
-from knnstream.meaning import load_encoder, reporting_progress
+from knnstream.meaning import load_encoder, watching_encoding
 from tests.encoders import DIMENSIONS, MAX_TOKENS, build_encoder, write_json
 
 
@@ -53,11 +53,11 @@ def test_odd_texts_are_encoded(folder):
 
 
 def test_progress_is_reported_only_within_the_block(folder):
-    seen = []
-    with reporting_progress(lambda done, total: seen.append((done, total))):
-        encode(folder, *["rain"] * 40)
-    encode(folder, "rain")
-    assert seen == [(done, 40) for done in range(1, 41)]
+    encoder, seen = load_encoder(str(folder)), []
+    with watching_encoding(lambda: seen.append(1)):
+        encoder.encode(["rain"] * 40)
+    encoder.encode(["rain"])
+    assert len(seen) == 40
 
 
 @pytest.mark.parametrize(
