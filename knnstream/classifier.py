@@ -272,6 +272,7 @@ class Classifier:
         self._lock = threading.Lock()
 
     def _apply(self, events: Sequence[Event]) -> None:
+        events = self.model.with_vectors(events)
         self._memory.update(dict.fromkeys(superseded_ids(self.model, events)))
         if self._watch and (
             erased := [each for each in events if isinstance(each, Forget | Delete)]

@@ -19,6 +19,14 @@ class Document(Struct, frozen=True, gc=False):
     title: str = ""
 
 
+class EncoderRecord(Struct, frozen=True):
+    """Which encoder a state's vectors come from. Without one, the identity is empty."""
+
+    identity: str = ""
+    dimensions: int = 0
+    descriptions: dict[str, bytes] = {}  # The vector of each text that describes a category.
+
+
 class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
     pass
 
@@ -34,6 +42,7 @@ class Learn(_Event, frozen=True):
     keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
     from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
     imported: str = ""  # The id of the `Import` that it is part of.
+    vector: bytes = b""  # The text's meaning: see model/encoding.py.
 
 
 class Relabel(_Event, frozen=True):
@@ -47,6 +56,7 @@ class Relabel(_Event, frozen=True):
     text: str = ""
     title: str = ""
     imported: str = ""
+    vector: bytes = b""
 
 
 class Forget(_Event, frozen=True):
@@ -99,6 +109,7 @@ class Adopt(_Event, frozen=True):
     source: str
     target: str
     members: tuple[Document, ...]
+    vectors: tuple[bytes, ...] = ()  # One for each member, or none.
 
 
 class Delete(_Event, frozen=True):
@@ -134,6 +145,13 @@ class Configure(_Event, frozen=True):
     """Change the settings. Those that shape the index take effect once it has been rebuilt."""
 
     settings: SettingsRecord
+    encoder: EncoderRecord = EncoderRecord()
+
+
+class Vectors(_Event, frozen=True):
+    """Give vectors to examples that were stored before the encoder was turned on or changed."""
+
+    by_id: dict[str, tuple[bytes, bytes]]  # A checksum of the text, and its vector.
 
 
 class Compact(_Event, frozen=True):
@@ -143,5 +161,5 @@ class Compact(_Event, frozen=True):
 Teaching = Learn | Relabel | Forget
 Curation = Move | Adopt | Delete
 Bookkeeping = Import | UndoImport | SpotCheck
-Event = Teaching | Observe | Sample | Curation | Configure | Compact | Bookkeeping
+Event = Teaching | Observe | Sample | Curation | Configure | Vectors | Compact | Bookkeeping
 Erasure = Forget | Delete | UndoImport | Compact  # The store shrinks with the snapshot after one.

@@ -30,7 +30,7 @@ def answers(
     results: list[Result] = []
     summaries = verdicts.summaries[:size].tolist()
     for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
-        ranked, is_novel, is_doubtful, cluster, lead, _, copy, _ = summary
+        ranked, is_novel, is_doubtful, cluster, lead, _, copy, _, _ = summary
         ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
         result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
         results.append(result)

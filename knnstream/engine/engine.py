@@ -8,10 +8,11 @@ from knnstream.engine.conflicts import latest_copy
 from knnstream.engine.explain import explain
 from knnstream.engine.held_out import HeldOut, held_out
 from knnstream.engine.learner import NOW, Learner
+from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.scores.pinning import VARIANT_SIMILARITY
-from knnstream.engine.tagging import Tagged, tag
+from knnstream.engine.tagging import Encode, Tagged, tag
 from knnstream.engine.traffic import SIZE, Sketch, TrafficSample
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
@@ -23,16 +24,18 @@ class Engine:
     """Everything that is derived from the examples and the traffic in order to tag a text.
 
     `examples` is the owner's own mapping. What is learned takes effect at the next `flush`.
+    `dimensions` is the length of the sentence vectors, or zero without an encoder.
     """
 
     def __init__(
         self,
         settings: ModelSettings,
         examples: Mapping[str, Learn],
+        dimensions: int = 0,
         saved: Mapping[str, Any] | None = None,
     ) -> None:
         self._examples = examples
-        self._scorer = scorer = Scorer(settings, saved)
+        self._scorer = scorer = Scorer(settings, dimensions, saved)
         self._learner = learner = Learner(scorer, examples)
         self._traffic = TrafficSample(scorer.arrays.traffic, saved["traffic"] if saved else None)
         self._chooser = PartChooser(scorer, learner, self._traffic)
@@ -42,22 +45,33 @@ class Engine:
         self.holders = scorer.holders
         self.relabel, self.rename = learner.relabel, learner.rename
         self.practise, self.flush = learner.practise, learner.flush
+        self.describe = learner.describe
+        if saved and scorer.meaning:
+            vectors = [learner.example(id).vector if id else b"" for id in scorer.slots.ids]
+            scorer.meaning.restore(vectors)
 
     def save(self) -> dict[str, Any]:
         """Named runs of bytes. The arrays among them are not copied."""
         parts = {"slots": self._scorer.slots.save(), "traffic": self._traffic.save()}
-        return parts | self._scorer.arrays.in_use()
+        meaning = self._scorer.meaning
+        return parts | self._scorer.arrays.in_use() | (meaning.save() if meaning else {})
 
     def count_clusters(self) -> int:
         return self._scorer.arrays.total("clusters")
 
     def tag(
-        self, documents: Sequence[Document], settings: ModelSettings, version: int, explained: bool
+        self,
+        documents: Sequence[Document],
+        settings: ModelSettings,
+        version: int,
+        explained: bool,
+        encode: Encode,
     ) -> Tagged:
-        tagged = tag(self._scorer, self._chooser, documents, settings, version)
+        tagged = tag(self._scorer, self._chooser, documents, settings, version, encode)
         if explained:
-            for result, document in zip(tagged.results, tagged.read, strict=True):
-                explain(result, document, self._scorer, self._examples)
+            for position, result in enumerate(tagged.results):
+                vector = tagged.vectors.get(position, b"")
+                explain(result, tagged.read[position], vector, self._scorer, self._examples)
         return tagged
 
     def assess(self, documents: Sequence[Document]) -> list[Assessment]:
@@ -83,6 +97,21 @@ class Engine:
         The others were fitted around it, so some must be refitted, unless learning does that.
         """
         self._learner.remove(id, refit)
+
+    def change_encoder(self, dimensions: int) -> None:
+        """Start the second head afresh, or drop it. No example has a vector then."""
+        self.flush()
+        self._scorer.meaning = None
+        self.describe([])
+        if dimensions:
+            self._scorer.meaning = Meaning(self._scorer.arrays, dimensions, None)
+
+    def add_vector(self, example: Learn) -> None:
+        """Take the vector of an example that was learned without one."""
+        self.flush()
+        slot = self._scorer.slots.slot_of.get(example.id)
+        if slot is not None and self._scorer.meaning:
+            self._scorer.meaning.learn(slot, example.vector)
 
     def propose_sample(self, document: Document, pending: int) -> Sample | None:
         """The event that samples a message, if it is wanted after `pending` others."""

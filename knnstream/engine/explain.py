@@ -11,17 +11,22 @@ _NEIGHBORS, _TERMS = 5, 8
 
 
 def explain(
-    result: Result, document: Document, scorer: Scorer, examples: Mapping[str, Learn]
+    result: Result, document: Document, vector: bytes, scorer: Scorer, examples: Mapping[str, Learn]
 ) -> None:
+    """`vector` is the document's, if its answer needed one."""
     nearest = [(examples[id], similarity) for id, similarity in scorer.neighbors(document)]
+    best = result.candidates[0].label if result.candidates else None
+    shown = Counter({example.id: similarity for example, similarity in nearest})
+    if vector and best and scorer.meaning:  # A paraphrase may share no word with its examples.
+        alike = scorer.meaning.nearest(vector, scorer.slots.number_of[best])
+        shown |= Counter(dict(scorer.named(alike)))
     result.neighbors = [
-        Neighbor(example.id, example.labels[0], round(min(similarity, 1.0), 4))
-        for example, similarity in nearest[:_NEIGHBORS]
+        Neighbor(id, examples[id].labels[0], round(min(similarity, 1.0), 4))
+        for id, similarity in shown.most_common(_NEIGHBORS)
     ]
     # The kernel leaves the text's words in the order in which they first occur.
     words = dict.fromkeys(scorer.analyzer.document_words(document))
     weights = dict(zip(words, scorer.arrays.scratch.bag.features["weight"].tolist(), strict=False))
-    best = result.candidates[0].label if result.candidates else None
     supporters = [each for each in nearest if best in each[0].labels] or nearest
     shared: Counter[str] = Counter()
     for example, similarity in supporters[:_NEIGHBORS]:

@@ -1,8 +1,10 @@
 """Put examples into the engine's arrays, and take them out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from knnstream.engine.features import Texts
 from knnstream.engine.index.layout import NO_SLOT
@@ -11,7 +13,16 @@ from knnstream.engine.kernels.learning import UNJUDGED
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document, Learn
 
-NOW = 0  # As the time of a lesson.
+NOW, BEFORE_ALL = 0, -1  # As the time of a lesson.
+_DESCRIPTION = "\0description of "  # How the id of one starts.
+
+
+class _Queued(NamedTuple):
+    read: Document | Learn
+    categories: list[int]
+    taught_at: int
+    fair: int
+    vector: bytes
 
 
 class Learner:
@@ -23,7 +34,10 @@ class Learner:
     def __init__(self, scorer: Scorer, examples: Mapping[str, Learn]) -> None:
         self.examples = examples
         self._scorer, self._arrays, self._slots = scorer, scorer.arrays, scorer.slots
-        self._queue: dict[str, tuple[Document | Learn, list[int], int, int]] = {}
+        self._queue: dict[str, _Queued] = {}
+
+    def example(self, id: str) -> Learn:
+        return self._slots.descriptions.get(id) or self.examples[id]
 
     def enqueue(self, example: Learn, taught_at: int, fair: int) -> None:
         read: Document | Learn = example
@@ -34,8 +48,9 @@ class Learner:
             if label not in self._slots.number_of:
                 self._add_category(label, example.labels)
         numbers = [self._slots.number_of[label] for label in example.labels]
-        self._queue[example.id] = (read, numbers, taught_at, fair)
-        if len(self._queue) == CHUNK:
+        self._queue[example.id] = _Queued(read, numbers, taught_at, fair, example.vector)
+        # The second head is audited with the words, so those must not get ahead of it.
+        if len(self._queue) == CHUNK or self._scorer.meaning:
             self.flush()
 
     def relabel(self, example: Learn) -> None:
@@ -58,14 +73,33 @@ class Learner:
         signature, _, fair = self._vacate(id, refit)
         if signature in slots.older_copies:
             older = next(reversed(slots.older_copies[signature]))
-            self.enqueue(self.examples[older], slots.stop_waiting(older), fair)
+            self.enqueue(self.example(older), slots.stop_waiting(older), fair)
         return fair
 
     def rename(self, source: str, target: str) -> None:
         """Give a category a label that no example has."""
         self.flush()
+        self.drop_descriptions(lambda each: each.labels[0] in (source, target))
         if source in self._slots.number_of:
             self._slots.name(self._slots.number_of[source], target)
+
+    def describe(self, descriptions: Iterable[Learn]) -> None:
+        """Learn these, each as one more example of its category, in place of those before."""
+        wanted = [replace(each, id=_DESCRIPTION + each.id) for each in descriptions]
+        kept = set(wanted)
+        self.drop_descriptions(lambda each: each not in kept)
+        for each in wanted:
+            self.flush()
+            # It must not overrule an example with the same words.
+            is_said = self._scorer.judge([each], multi_label=False).summaries[0]["copy"] != NO_SLOT
+            if not is_said and each.id not in self._slots.descriptions:
+                self._slots.descriptions[each.id] = each
+                self.enqueue(each, BEFORE_ALL, fair=False)
+
+    def drop_descriptions(self, is_due: Callable[[Learn], bool]) -> None:
+        for each in list(filter(is_due, self._slots.descriptions.values())):
+            self.remove(each.id, refit=False)
+            del self._slots.descriptions[each.id]
 
     def practise(self, rounds: int) -> None:
         """Refit random examples, as much as learning `rounds` more would."""
@@ -79,11 +113,11 @@ class Learner:
             return
         rows: list[tuple[int, ...]] = []
         numbers: list[int] = []
-        for _, categories, taught_at, fair in queue.values():
+        for _, categories, taught_at, fair, _ in queue.values():
             rows.append((len(numbers), len(categories), taught_at, fair, NO_SLOT, 0, 0))
             numbers += categories
         lessons, labels = np.array(rows, learning.LESSON), np.array(numbers)
-        texts = self._scorer.pack([each[0] for each in queue.values()])
+        texts = self._scorer.pack([each.read for each in queue.values()])
         arrays, done = self._arrays, 0
         while True:
             rest = Texts(texts.characters, texts.bounds[done:])
@@ -93,17 +127,23 @@ class Learner:
             arrays.make_room(examples=arrays.total("examples") + 1)
         for id, (*_, slot, signature, displaced_at) in zip(queue, lessons.tolist(), strict=True):
             self._slots.occupy(slot, id, signature, displaced_at)
+            if self._scorer.meaning:
+                self._scorer.meaning.learn(slot, queue[id].vector)
 
     def maintain(self, rounds: int, changed: float, fairly: bool) -> None:
-        arrays = self._arrays
-        while rounds := learning.maintain(arrays.state, arrays.scratch, rounds, changed, fairly):
+        arrays, left = self._arrays, rounds
+        while left := learning.maintain(arrays.state, arrays.scratch, left, changed, fairly):
             arrays.make_room()
+        if self._scorer.meaning:
+            self._scorer.meaning.maintain(rounds, changed, fairly)
 
     def _vacate(self, id: str, refit: bool) -> tuple[int, int, int]:
         """Free an example's slot. Return its signature, when it was taught and its fairness."""
         slot = self._slots.vacate(id)
         record = self._arrays.state.index.examples[slot]
         facts = int(record["signature"]), int(record["taught_at"]), int(record["fair"])
+        if self._scorer.meaning:
+            self._scorer.meaning.forget(slot)
         while not learning.forget(self._arrays.state, self._arrays.scratch, slot):
             self._arrays.make_room()
         if refit:
@@ -118,3 +158,5 @@ class Learner:
         self._slots.name(number, label)
         self._arrays.make_room(categories=len(labels))
         self._arrays.state.index.totals["category_slots"] = len(labels)
+        if self._scorer.meaning:
+            self._scorer.meaning.clear_category(number)

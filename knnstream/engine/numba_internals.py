@@ -43,10 +43,17 @@ class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
     """An entry point with every kernel that it reaches."""
 
     def finalize(self) -> None:
-        reached = self._linking_libraries
-        for library in reached:
-            if isinstance(library, _Unlinked):
-                reached += [each for each in library._linking_libraries if each not in reached]
+        reached: dict[Any, None] = {}
+
+        def visit(libraries: list[Any]) -> None:
+            for library in libraries:
+                if library not in reached:
+                    visit(library._linking_libraries if isinstance(library, _Unlinked) else [])
+                    reached[library] = None
+
+        visit(self._linking_libraries)
+        # Callers first: the linker leaves out a function that nothing has asked for yet.
+        self._linking_libraries = list(reversed(reached))
         super().finalize()
 
 

@@ -1,6 +1,6 @@
 """Ask the engine's arrays about texts, without changing them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.features import TITLE_END, Texts, pack
 from knnstream.engine.kernels import judging
 from knnstream.engine.kernels.arrays import Arrays
+from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.slots import Slots
 from knnstream.engine.traffic import Sketch
 from knnstream.events import SHARE_SCALE, Document, Learn
@@ -24,10 +25,13 @@ _SKETCHED_TERMS = 512
 class Scorer:
     """The arrays, what their slots stand for, and the kernel calls that read them."""
 
-    def __init__(self, settings: ModelSettings, saved: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, settings: ModelSettings, dimensions: int, saved: Mapping[str, Any] | None
+    ) -> None:
         self.analyzer = Analyzer(settings)
         self.arrays = Arrays(settings, saved)
         self.slots = Slots(saved["slots"] if saved else None)
+        self.meaning = Meaning(self.arrays, dimensions, saved) if dimensions else None
         self.segmented: list[str] = []  # The texts that were packed last.
         self._verdicts = judging.Verdicts(
             summaries=np.zeros(CHUNK, judging.VERDICT),
@@ -43,6 +47,13 @@ class Scorer:
         judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
         return self._verdicts
 
+    def judge_with_meaning(
+        self, documents: Sequence[Document], vectors: Sequence[bytes], multi_label: bool
+    ) -> judging.Verdicts:
+        assert self.meaning
+        self.meaning.judge(self.pack(documents), vectors, multi_label, self._verdicts)
+        return self._verdicts
+
     def judge_left_out(self, slot: int) -> judging.Verdicts:
         judging.judge_left_out(self.arrays.state, self.arrays.scratch, slot, self._verdicts)
         return self._verdicts
@@ -54,8 +65,12 @@ class Scorer:
 
     def found_neighbors(self, count: int) -> list[tuple[str, float]]:
         """Those of the text that was judged last."""
-        found = self.arrays.scratch.search.neighbors[:count].tolist()
-        return [(self.slots.ids[slot], similarity) for slot, similarity in found]
+        return self.named(self.arrays.scratch.search.neighbors[:count].tolist())
+
+    def named(self, found: Iterable[tuple[int, float]]) -> list[tuple[str, float]]:
+        """Slots with their similarities as ids with theirs. A description is no example."""
+        pairs = ((self.slots.ids[slot], similarity) for slot, similarity in found)
+        return [pair for pair in pairs if pair[0] not in self.slots.descriptions]
 
     def holders(self, words: Collection[str]) -> list[int]:
         """How many texts hold each word: the examples, and the prior's for a common word."""

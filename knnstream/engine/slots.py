@@ -2,12 +2,15 @@
 
 from msgspec import Struct, msgpack
 
+from knnstream.events import Learn
+
 
 class SavedSlots(Struct):
     ids: list[str] = []
     labels: list[str] = []
     older_copies: dict[int, dict[str, int]] = {}
     shortened: dict[str, str] = {}  # By id, the texts that were learned without boilerplate.
+    descriptions: dict[str, Learn] = {}  # The examples that stand for descriptions, by id.
 
 
 class Slots:
@@ -21,6 +24,7 @@ class Slots:
         self._saved = SavedSlots() if saved is None else msgpack.decode(saved, type=SavedSlots)
         self.ids, self.labels = self._saved.ids, self._saved.labels  # Empty where free.
         self.older_copies, self.shortened = self._saved.older_copies, self._saved.shortened
+        self.descriptions = self._saved.descriptions
         self.slot_of = {id: slot for slot, id in enumerate(self.ids) if id}
         self.number_of = {label: number for number, label in enumerate(self.labels) if label}
         self.waiting = {id: key for key, copies in self.older_copies.items() for id in copies}

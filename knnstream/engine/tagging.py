@@ -1,7 +1,9 @@
 """Tag documents with the engine: choose how to read each, score it, and make its result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from knnstream.engine.answers import answers
 from knnstream.engine.parts import PartChooser
@@ -11,6 +13,9 @@ from knnstream.results import Result
 from knnstream.settings import ModelSettings
 
 _SURE_OF_A_PART = 0.5  # The confidence from which a part of a text answers for all of it.
+_SURE_OF_WORDS = 0.9  # The confidence from which a text need not be encoded.
+
+Encode = Callable[[Sequence[Document]], list[bytes]]
 
 
 class Tagged(NamedTuple):
@@ -18,6 +23,7 @@ class Tagged(NamedTuple):
     read: list[Document]  # What was read of each document.
     novel: list[int]  # Positions.
     segmented: list[str]  # Each document's words, so that nobody need find them again.
+    vectors: dict[int, bytes]  # By position, of the documents whose words left doubt.
 
 
 def tag(
@@ -26,13 +32,24 @@ def tag(
     documents: Sequence[Document],
     settings: ModelSettings,
     version: int,
+    encode: Encode,
 ) -> Tagged:
     read = list(chooser.without_boilerplate(documents))
     results: list[Result] = []
     segmented: list[str] = []
+    vectors: dict[int, bytes] = {}
     for start in range(0, len(read), CHUNK):
-        results += _answers(scorer, read[start : start + CHUNK], settings, version)
+        verdicts = scorer.judge(some := read[start : start + CHUNK], settings.multi_label)
+        results += answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
+        if scorer.meaning and scorer.meaning.is_ready:
+            unpinned = np.flatnonzero(verdicts.summaries["pinned"][: len(some)] == 0) + start
+            doubtful = [position for position in unpinned.tolist() if _is_doubt(results[position])]
+            some = [read[position] for position in doubtful]
+            verdicts = scorer.judge_with_meaning(some, new := encode(some), settings.multi_label)
+            better = answers(some, verdicts, scorer.slots.labels, settings, version)
+            for position, result, vector in zip(doubtful, better, new, strict=True):
+                results[position], vectors[position] = result, vector
     novel = []
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
@@ -42,7 +59,16 @@ def tag(
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
             novel.append(position)
-    return Tagged(results, read, novel, segmented)
+    return Tagged(results, read, novel, segmented, vectors)
+
+
+def _is_doubt(result: Result) -> bool:
+    if result.status != "known":
+        return result.reason != "blank"
+    best, *others = (each.confidence for each in result.candidates)
+    return best < _SURE_OF_WORDS or any(
+        1 - _SURE_OF_WORDS < each < _SURE_OF_WORDS for each in others
+    )
 
 
 def _answers(

@@ -13,7 +13,6 @@ from knnstream.events import (
     Configure,
     Curation,
     Delete,
-    Document,
     Event,
     Forget,
     Learn,
@@ -21,6 +20,7 @@ from knnstream.events import (
     Observe,
     Relabel,
     Sample,
+    Vectors,
 )
 from knnstream.model import admission, bookkeeping, curation
 from knnstream.model.contents import Contents
@@ -82,6 +82,9 @@ def _apply(model: Contents, event: Event) -> None:
             model.unsample(event.id)
         case Move() | Adopt() | Delete():
             curation.apply(model, event)
+            model.describe()
+        case Vectors():
+            model.add_vectors(event)
     return None
 
 
@@ -110,15 +113,18 @@ def _sample(model: Contents, event: Sample) -> None:
         model.engine.sample(Sample(event.id, buckets, event.clauses))
 
 
-def _stored(model: Contents, event: Relabel) -> Document:
-    if model.is_clustered(event.id):
-        return model.clustered_text(event.id)
-    found = model.examples.get(event.id) or event
-    return Document(event.id, found.text, found.title)
+def _stored(model: Contents, event: Relabel) -> Learn:
+    """The text that a label is for, with its vector."""
+    stored = model.examples.get(event.id)
+    found = model.clustered_text(event.id) if model.is_clustered(event.id) else stored or event
+    text = found.title, found.text
+    vectors = [each.vector for each in (stored, event) if each and (each.title, each.text) == text]
+    return Learn(event.id, found.text, (), found.title, vector=max(vectors, key=len, default=b""))
 
 
 def _configure(model: Contents, event: Configure) -> None:
     separator = model.settings.separator
-    model.change_settings(restore_settings(event.settings))
+    model.change_settings(restore_settings(event.settings), event.encoder)
     if separator != model.settings.separator:
         curation.respell(model)
+    model.describe()

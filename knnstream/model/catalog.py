@@ -3,12 +3,12 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, filterfalse
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
-from knnstream.labels import discovered_name, lineage
+from knnstream.labels import discovered_name, is_within, lineage
 from knnstream.model.discovery.clusters import Cluster
 from knnstream.model.discovery.lifecycle import Discovery
 from knnstream.model.discovery.naming import KEYWORDS, SAMPLES
@@ -23,7 +23,8 @@ _TEXTS_READ = 300
 class Catalog:
     """A read-only view of a model's categories: their sizes, members and keywords."""
 
-    def __init__(self, taxonomy: Taxonomy, discovery: Discovery) -> None:
+    def __init__(self, taxonomy: Taxonomy, discovery: Discovery, described: Iterable[str]) -> None:
+        self._described = sorted(set(described))
         self._taxonomy = taxonomy
         self._discovery = discovery
         self._separator = discovery.settings.separator
@@ -32,11 +33,15 @@ class Catalog:
         return self._discovery.named.get(discovered_name(label, self._separator))
 
     def taught(self, label: str) -> list[str]:
-        """The labels at or below `label` that have examples. Raises InputError if none has."""
-        labels = self._taxonomy.labels_within(label, self._separator)
-        if not labels:
+        """The labels at or below a category that have examples."""
+        if not self.has(label):
             raise InputError(f"there is no category {label!r}")
-        return labels
+        return self._taxonomy.labels_within(label, self._separator)
+
+    def has(self, label: str) -> bool:
+        """Whether there are examples or descriptions at or below `label`."""
+        labels = chain(self._taxonomy.members, self._described)
+        return any(is_within(each, label, self._separator) for each in labels)
 
     def categories(self) -> list[Category]:
         """Every node of the taxonomy in tree order. A total counts each example once."""
@@ -51,9 +56,9 @@ class Catalog:
                 above = [lineage(label, self._separator) for label in example.labels]
                 for node, times in Counter(chain.from_iterable(above)).items():
                     nodes[node].total -= times - 1
-        for category in found:
-            for node in lineage(category.label, self._separator)[:-1]:
-                nodes.setdefault(node, Category(node, "taught", 0, 0, [], []))
+        parents = [lineage(each.label, self._separator)[:-1] for each in found]
+        for node in chain(*parents, *(lineage(each, self._separator) for each in self._described)):
+            nodes.setdefault(node, Category(node, "taught", 0, 0, [], []))
         return sorted([*nodes.values(), *found], key=lambda c: c.label.split(self._separator))
 
     def category(self, label: str) -> Category:

@@ -4,15 +4,18 @@ Each step keeps the examples, the novel clusters and the engine in agreement wit
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from msgspec import structs
 
 from knnstream.engine.engine import Engine
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.events import Document, Learn
+from knnstream.events import Document, EncoderRecord, Learn, Vectors
 from knnstream.model.catalog import Catalog
 from knnstream.model.checks import Checks
+from knnstream.model.descriptions import described
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
+from knnstream.model.encoding import Encoding, text_checksum
 from knnstream.model.forgotten import ForgottenIds
 from knnstream.model.import_log import ImportLog
 from knnstream.model.recent import Recent
@@ -52,6 +55,7 @@ class Contents:
         self.tokens = Recent(_TOKENS, record.tokens)  # of the curation events that were applied
         self.import_log = ImportLog(record.imports)
         self.checks = Checks(record.spot_checks, record.kept)
+        self.encoding = Encoding(self.settings.encoder, record.encoder)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
@@ -70,7 +74,7 @@ class Contents:
 
     @property
     def catalog(self) -> Catalog:
-        return Catalog(self.taxonomy, self.discovery)
+        return Catalog(self.taxonomy, self.discovery, map(self.resolve, described(self.settings)))
 
     def resolve(self, label: str) -> str:
         return self.taxonomy.resolve(label, self.settings.separator)
@@ -96,6 +100,8 @@ class Contents:
         example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
         if isinstance(document, Learn) and document.from_row:
             example = structs.replace(example, from_row=True)
+        if isinstance(document, Learn) and self.encoding.is_own(document.vector):
+            example = structs.replace(example, vector=document.vector)
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
         self._note_change(example.id, removing=False)
@@ -134,8 +140,28 @@ class Contents:
         if self._engine:
             self._engine.unsample(id)
 
-    def change_settings(self, settings: ModelSettings) -> None:
+    def add_vectors(self, event: Vectors) -> None:
+        for id, (checksum, vector) in event.by_id.items():
+            example = self.examples.get(id)
+            is_due = example and not example.vector and text_checksum(example) == checksum
+            if is_due and self.encoding.is_own(vector):
+                self.taxonomy.set_vector(id, vector)
+                if self._engine:
+                    self._engine.add_vector(self.examples[id])
+
+    def describe(self) -> None:
+        """Bring the engine's descriptions up to date, after a change of settings or of labels."""
+        if self._engine:
+            self._engine.describe(self._descriptions())
+
+    def change_settings(self, settings: ModelSettings, encoder: EncoderRecord) -> None:
         self.settings = self.discovery.settings = settings
+        if encoder.identity != self.encoding.record.identity:
+            for id in self.examples:
+                self.taxonomy.set_vector(id, b"")
+            if self._engine:
+                self._engine.change_encoder(encoder.dimensions)
+        self.encoding = Encoding(settings.encoder, encoder)
         if index_settings(settings) != index_settings(self._engine_settings):
             self.engine_fits = False
         self._evict(refit=True)
@@ -143,7 +169,8 @@ class Contents:
     def rebuild(self, progress: Progress | None = None) -> Engine:
         """Derive a new engine from the examples, in their order."""
         self._engine, self.engine_fits = None, False
-        engine, total = Engine(self.settings, self.examples), len(self.examples)
+        engine, total = self._new_engine(), len(self.examples)
+        engine.describe(self._descriptions())
         for done, example in enumerate(self.examples.values()):
             if progress and done % _REBUILD_STEP == 0:
                 engine.flush()
@@ -163,6 +190,16 @@ class Contents:
     def _note_change(self, id: str, removing: bool) -> None:
         self.import_log.note_change(id, self.examples.get(id), removing)
         self.checks.discard(id)
+
+    def _new_engine(self, saved: Mapping[str, Any] | None = None) -> Engine:
+        return Engine(self.settings, self.examples, self.encoding.record.dimensions, saved)
+
+    def _descriptions(self) -> list[Learn]:
+        vectors = self.encoding.record.descriptions
+        return [
+            Learn(label, text, (self.resolve(label),), vector=vectors.get(text, b""))
+            for label, text in described(self.settings).items()
+        ]
 
     def _evict(self, refit: bool) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
@@ -195,5 +232,6 @@ class Contents:
             imports=self.import_log.saved(),
             spot_checks=dict(self.checks.spot_checks),
             kept=list(self.checks.kept),
+            encoder=self.encoding.record,
         )
         return SavedModel(record, self._engine.save() if self._engine else {})

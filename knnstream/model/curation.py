@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Curation, Delete, Document, Move
+from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
 from knnstream.labels import clean_label, discovered_name, is_within, moved
 from knnstream.model.admission import check_labels, check_name
 from knnstream.model.contents import Contents
@@ -17,7 +17,7 @@ def plan(
     separator, catalog = model.settings.separator, model.catalog
     source = model.taxonomy.stored_spelling(source, separator)
     target = clean_label(target, separator)
-    exists = catalog.discovered(target) or model.taxonomy.labels_within(target, separator)
+    exists = catalog.discovered(target) or catalog.has(target)
     cluster = catalog.discovered(source)
     if merging and not exists:
         raise InputError(f"there is no category {target!r} to merge into")
@@ -39,8 +39,8 @@ def plan(
 def check(model: Contents, event: Curation) -> None:
     catalog = model.catalog
     if isinstance(event, Delete):
-        if not catalog.discovered(event.label):
-            catalog.taught(event.label)
+        if not catalog.discovered(event.label) and not catalog.taught(event.label):
+            raise InputError(f"{event.label!r} has no examples: take it out of the config instead")
         return
     cluster = catalog.discovered(event.source)
     if isinstance(event, Adopt):
@@ -72,8 +72,10 @@ def apply(model: Contents, event: Curation) -> None:
             model.taxonomy.redirect(name, event.target, separator)
             if cluster:
                 model.discovery.drop(cluster)
-            for member in _untaught(model, event):
-                model.store(member, [event.target])
+            vectors = dict(zip(event.members, event.vectors, strict=False))
+            for each in _untaught(model, event):
+                example = Learn(each.id, each.text, (), each.title, vector=vectors.get(each, b""))
+                model.store(example, [event.target])
         case Delete() if cluster:
             for each in cluster.members:
                 model.unsample(each.id)

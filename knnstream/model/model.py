@@ -1,17 +1,30 @@
-"""The model: events change it, documents are tagged by it. It does no I/O and reads no clock."""
+"""The model: events change it, documents are tagged by it. It reads no clock."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
 from msgspec import structs
 
 from knnstream.engine import surges
-from knnstream.engine.engine import Engine, Tagged
-from knnstream.events import Adopt, Configure, Delete, Document, Event, Forget, Learn, Move, Observe
+from knnstream.engine.engine import Tagged
+from knnstream.events import (
+    Adopt,
+    Configure,
+    Delete,
+    Document,
+    EncoderRecord,
+    Event,
+    Forget,
+    Learn,
+    Move,
+    Observe,
+    Vectors,
+)
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observation
+from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.rules import Rules
 from knnstream.model.saved import SavedModel, has_usable_engine
@@ -23,7 +36,9 @@ class Model(Contents):
     """Other packages change it only through `apply`, so equal events give equal models."""
 
     def __init__(self, settings: ModelSettings | None = None) -> None:
-        super().__init__(ModelRecord(record_settings(settings or ModelSettings()), built_with=""))
+        settings = settings or ModelSettings()
+        encoder = Encoding.for_settings(settings).record
+        super().__init__(ModelRecord(record_settings(settings), built_with="", encoder=encoder))
         self.answer_with({})
         self.rebuild()
 
@@ -34,7 +49,7 @@ class Model(Contents):
         Contents.__init__(model, saved.record)
         model.answer_with({})
         if has_usable_engine(saved.record):
-            model._use(Engine(model.settings, model.examples, saved.engine))
+            model._use(model._new_engine(saved.engine))
         return model
 
     def saved(self) -> SavedModel:
@@ -130,12 +145,27 @@ class Model(Contents):
         applying.check(self, event, pending)
 
     def configure(self, settings: ModelSettings) -> Configure | None:
-        return None if settings == self.settings else Configure(record_settings(settings))
+        """The event that brings these settings, with the encoder that their name now stands for."""
+        encoder = Encoding.for_settings(settings, self.encoding).record
+        if (settings, encoder) == (self.settings, self.encoding.record):
+            return None
+        return Configure(record_settings(settings), encoder)
+
+    def with_vectors(self, events: Sequence[Event]) -> list[Event]:
+        """The events as they are to be journalled: with an encoder, each text has its vector."""
+        return self.encoding.with_vectors(events, self.examples)
+
+    def missing_vectors(self, ids: Iterable[str] | None = None) -> Iterator[Vectors]:
+        """The events that encode those of these examples, or of all, that have no vector."""
+        if self.encoding:
+            found = map(self.examples.get, self.examples if ids is None else ids)
+            yield from self.encoding.fill_in([each for each in found if each and not each.vector])
 
     def reconfigure(self, settings: ModelSettings, progress: Progress | None = None) -> None:
         """Change the settings of a model that follows no journal, and make its index fit them."""
         if event := self.configure(settings):
             self.apply([event])
+        self.apply(self.missing_vectors())
         if not self.engine_fits:
             self.rebuild(progress)
 
@@ -145,8 +175,8 @@ class Model(Contents):
         self.answer_settings = structs.replace(self.settings, **own_settings)
         self._rules = Rules(self.answer_settings) if self.answer_settings.rules else None
 
-    def change_settings(self, settings: ModelSettings) -> None:
-        super().change_settings(settings)
+    def change_settings(self, settings: ModelSettings, encoder: EncoderRecord) -> None:
+        super().change_settings(settings, encoder)
         self.answer_with(self._own_settings)
 
     def rename(
@@ -166,7 +196,9 @@ class Model(Contents):
 
     def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""
-        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain)
+        tagged = self.engine.tag(
+            documents, self.answer_settings, self.version, explain, self.encoding.vectors
+        )
         if rules and self._rules:
             self._rules.decide(documents, tagged.results, self.resolve)
             tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]

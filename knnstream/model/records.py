@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from knnstream.events import Learn, SettingsRecord
+from knnstream.events import EncoderRecord, Learn, SettingsRecord
 from knnstream.settings import ModelSettings
 
 Target = TypeVar("Target")
@@ -73,6 +73,7 @@ class ModelRecord(Struct, frozen=True):
     imports: list[ImportRecord] = []
     spot_checks: dict[str, SpotCheckRecord] = {}
     kept: list[str] = []
+    encoder: EncoderRecord = EncoderRecord()
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

@@ -44,6 +44,9 @@ class Taxonomy:
             self.members.setdefault(label, {})[example.id] = None
             self._note_size(label, change=1)
 
+    def set_vector(self, id: str, vector: bytes) -> None:
+        self.examples[id] = replace(self.examples[id], vector=vector)
+
     def displaced(self, id: str) -> list[str]:
         """The ids of the examples that had this id until an unrelated text took it."""
         return sorted(self._displaced.get(stem(id), ()))

@@ -21,4 +21,5 @@ class Outcome(Struct):
     births: list[Category] = []  # the categories that were discovered in this batch
     repeated_births: list[Category] = []  # those that redelivered messages caused the first time
     segmented: dict[int, str] = {}  # the words of each message that was tagged
+    encoded: int = 0  # how many of those needed the encoder for their answer
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))

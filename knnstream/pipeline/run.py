@@ -38,7 +38,8 @@ class SubBatchRun:
 
     def run(self) -> None:
         if self._events:
-            self._teach_and_tag()
+            with self._replica.encoding(each.id for each in self._plan.teaching.values()):
+                self._teach_and_tag()
         else:
             self._tag(self._plan.start, self._plan.stop)
         if self._plan.unlabelled_ids or not self._events:
@@ -53,6 +54,7 @@ class SubBatchRun:
             nonlocal new
             before = starting_marks(self._replica, self._spans, marks)
             new = self._new_events(self._events, {key: m.taught for key, m in before.items()})
+            new = dict(zip(new, self._replica.model.with_vectors([*new.values()]), strict=True))
             moved = moved_marks(before, self._spans, observed=not plan.unlabelled_ids)
             return list(new.values()), moved
 
@@ -88,6 +90,7 @@ class SubBatchRun:
         model, indexes = self._replica.model, list(documents)
         tagged, novel = model.judge(list(documents.values()), self._explain)
         results = tagged.results
+        self._outcome.encoded += len(tagged.vectors)
         self._outcome.segmented.update(zip(indexes, tagged.segmented, strict=True))
         for index, result in zip(indexes, results, strict=True):
             self._outcome.results[index] = result

@@ -1,7 +1,7 @@
 """The model's settings: the `model` section of the config. They are stored with the model."""
 
 from collections.abc import Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
+from knnstream.settings.descriptions import checked_descriptions
 from knnstream.settings.error_messages import settings_error
 from knnstream.settings.rules import Rule, checked_rules
 from knnstream.settings.user_dictionary import read_words
@@ -51,6 +52,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
     separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
     categories: tuple[str, ...] = ()
+    descriptions: dict[str, Annotated[str, Meta(max_length=2000)] | None] = {}
+    encoder: Annotated[str, Meta(min_length=1)] | None = None
     max_examples: Count | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()
@@ -68,7 +71,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         """
         values = msgspec.to_builtins(self)
         for key, value in _plain(changes).items():
-            nested = isinstance(value, dict) and isinstance(values.get(key), dict)
+            nested = isinstance(value, dict) and isinstance(getattr(self, key, None), Struct)
             values[key] = {**values[key], **value} if nested else value
         dictionary = values.pop("user_dictionary", None)
         if not isinstance(dictionary, str | PathLike | None):
@@ -85,12 +88,17 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
         except InputError as error:
             raise SettingsError(f"model.categories: {error}") from None
+        described = checked_descriptions(settings.descriptions, settings.separator, listed)
         rules = checked_rules(settings.rules, settings.separator, listed)
-        return msgspec.structs.replace(settings, categories=listed, rules=rules)
+        return msgspec.structs.replace(
+            settings, categories=listed, descriptions=described, rules=rules
+        )
 
 
 def _plain(value: Any) -> Any:
-    """Turn numpy's numbers and arrays, which a search over settings yields, into Python's."""
+    """Turn paths, and the numpy values that a search over settings yields, into plain ones."""
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, PathLike):
+        return fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

@@ -28,6 +28,10 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         """A list is described by what it gains and loses, since it may be a whole dictionary."""
+        if isinstance(self.stored, dict):
+            edited = tuple(key for key, text in self.wanted.items() if self.stored.get(key) != text)
+            parts = _only_in(edited, (), "sets"), _only_in((*self.stored,), self.wanted, "drops")
+            return f"{self.key}: {'; '.join(filter(None, parts))}"
         if not isinstance(self.stored, tuple):
             return f"{self.key}: {spelled(self.stored)} -> {spelled(self.wanted)}"
         changes = [_only_in(self.wanted, self.stored, "adds")]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from knnstream.errors import StateMissing
-from knnstream.events import Erasure, Event, Learn, Observe
+from knnstream.events import Erasure, Event, Learn, Observe, Vectors
 from knnstream.state.journal import Checkpoint, Entry, Journal, Marks, Position, PositionLost, Reply
 
 if TYPE_CHECKING:
@@ -123,4 +123,6 @@ class Follower:
 
 
 def event_chars(event: Event) -> int:
+    if isinstance(event, Vectors):
+        return sum(len(vector) for _, vector in event.by_id.values())
     return len(event.text) + len(event.title) if isinstance(event, Learn | Observe) else 0

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
-from knnstream.events import Event
+from knnstream.events import Event, Teaching
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
@@ -48,13 +48,28 @@ class Replica(Follower):
         """Journal and apply events that come from no partition: curation or a bulk import."""
         for part in _cut(events):
             self.journal.drop_recent(set(superseded_ids(self.model, part)))
-            self._append_entry(part)
+            with self.encoding(each.id for each in part if isinstance(each, Teaching)):
+                self._append_entry(self.model.with_vectors(part))
+
+    @contextmanager
+    def encoding(self, ids: Iterable[str]) -> Iterator[None]:
+        """Wraps the teaching of these ids: should the encoder change meanwhile, encode them anew."""
+        identity = self.model.encoding.record.identity
+        yield
+        if self.model.encoding.record.identity != identity:
+            for event in self.model.missing_vectors(ids):
+                self._append_entry([event])
 
     def configure(self, settings: ModelSettings) -> bool:
-        """Make these the settings of every replica. Returns whether anything changed."""
+        """Make these the settings of every replica. Returns whether anything changed.
+
+        Examples that lack a vector get one. Until nearly all have, answers come from the words.
+        """
         event = self.model.configure(settings)
         if event:
             self.append([event])
+        for vectors in self.model.missing_vectors():
+            self.append([vectors])
         return event is not None
 
     def resume(self, positions: Mapping[str, int]) -> dict[str, int]:

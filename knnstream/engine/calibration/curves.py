@@ -14,6 +14,9 @@ _SIGNS = np.dtype([("top", "f4"), ("nearness", "f4"), ("typicality", "f4"), ("ri
 
 CALIBRATION = np.dtype(
     [
+        # What is assumed until there are audits.
+        ("prior", "f8", (2, SIGNALS)),
+        ("first_bar", "f8"),
         # What is fitted.
         ("weights", "f8", SIGNALS),
         ("runner_up_weights", "f8", RUNNER_UP_SIGNALS),
@@ -56,10 +59,11 @@ _FIRST_BAR, _FADES_AFTER = 1.0, 5
 _TYPICALITY_WEIGHT = 2.5
 
 
-def new_calibration() -> Array:
+def new_calibration(prior: Array = _PRIOR, first_bar: float = _FIRST_BAR) -> Array:
     calibration = np.zeros(1, CALIBRATION)
-    calibration["weights"], calibration["runner_up_weights"] = _PRIOR[0], _RUNNER_UP_PRIOR[0]
-    calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, _FIRST_BAR, -1)
+    calibration["prior"], calibration["first_bar"] = prior, first_bar
+    calibration["weights"], calibration["runner_up_weights"] = prior[0], _RUNNER_UP_PRIOR[0]
+    calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, first_bar, -1)
     return calibration
 
 
@@ -79,7 +83,8 @@ def fit(
 ) -> None:
     """Fit everything to that many of the latest audits, or to all that there are."""
     end, cases = calibration.case_count, min(audits, calibration.case_count)
-    logistic.fit(calibration.cases[:], end, cases, _PRIOR, system, calibration.weights[:])
+    prior = calibration.prior[:]
+    logistic.fit(calibration.cases[:], end, cases, prior, system, calibration.weights[:])
     calibration.mean_confidence = 0.0
     for case in range(end - cases, end):
         calibration.mean_confidence += (
@@ -111,10 +116,12 @@ def _fit_bar(calibration: Record, signs: Array, audits: int) -> None:
     rank = (right + 1) * (_NOVEL_SHARE + few * (_NOVEL_SHARE_OF_FEW - _NOVEL_SHARE))
     bar = _bar_at(calibration, signs, audits, max(int(rank), 1))
     if rank < 1:  # The lowest of a few audits is not as low as texts will get.
-        bar = min(bar, math.sqrt(rank) * min(bar, _FIRST_BAR)) if right else 0.0
+        bar = min(bar, math.sqrt(rank) * min(bar, calibration.first_bar)) if right else 0.0
     calibration.novel_below = bar
     calibration.doubtful_below = (
-        _FIRST_BAR * (0.3 + 0.7 * calibration.top_weight) * math.exp(-right / _FADES_AFTER)
+        calibration.first_bar
+        * (0.3 + 0.7 * calibration.top_weight)
+        * math.exp(-right / _FADES_AFTER)
     )
 
 

@@ -29,21 +29,61 @@ def run_due_audits(
 
     `fairly` says that a fair example came or went, and `audited` that it was audited itself.
     """
+    for _ in range(due_draws(state, changed, audited)):
+        slot = draw(state)
+        if is_auditable(state, slot):
+            found = examine_left_out(state, scratch, slot, True)
+            if found.ranked:
+                example = state.index.examples[slot]
+                record(state, scratch, example, found, is_for_confidence(state, fairly))
+    fit_if_due(state, scratch)
+
+
+@inlined
+def due_draws(state: State, changed: float, audited: bool) -> int:
     totals, calibration = state.index.totals[0], state.calibration[0]
-    wanted = min(calibration.fair_examples, KEPT)
     audits_due = max(
         changed * min(_AUDITS_EACH * calibration.fair_examples, _MOST_AUDITS) - audited, 0.0
     )
     calibration.draws_due += min(
         audits_due * totals.example_slots / max(calibration.fair_examples, 1), _MOST_DRAWS
     )
-    # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
-    # opens a hole that no real text meets, which would make confidence too low.
-    for_confidence = fairly or calibration.fair_examples >= _MOSTLY_FAIR * totals.examples
-    while calibration.draws_due >= 1:
-        calibration.draws_due -= 1
-        calibration.draw = (calibration.draw + _GOLDEN) & 0xFFFFFFFF
-        _audit(state, scratch, (calibration.draw * totals.example_slots) >> 32, for_confidence)
+    draws = int(calibration.draws_due)
+    calibration.draws_due -= draws
+    return draws
+
+
+@inlined
+def draw(state: State) -> int:
+    calibration = state.calibration[0]
+    calibration.draw = (calibration.draw + _GOLDEN) & 0xFFFFFFFF
+    return int((calibration.draw * state.index.totals[0].example_slots) >> 32)
+
+
+@inlined
+def is_auditable(state: State, slot: int) -> bool:
+    example = state.index.examples[slot]
+    if not (example.fair and example.words):
+        return False
+    category = state.categories[first_category(state.index, example)]
+    return bool(category.size > 1 and not category.moved)  # Else no answer could be right.
+
+
+@inlined
+def is_for_confidence(state: State, fairly: bool) -> bool:
+    """Whether an audit that is made now says how sure the model may be.
+
+    Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
+    opens a hole that no real text meets, which would make confidence too low.
+    """
+    fair_examples = state.calibration[0].fair_examples
+    return fairly or bool(fair_examples >= _MOSTLY_FAIR * state.index.totals[0].examples)
+
+
+@kernel
+def fit_if_due(state: State, scratch: Scratch) -> None:
+    calibration = state.calibration[0]
+    wanted = min(calibration.fair_examples, KEPT)
     if calibration.audits - calibration.fitted_at >= wanted // _FITS:
         calibration.fitted_at = calibration.audits
         vector_weight = state.index.parameters[0].vector_weight
@@ -75,15 +115,3 @@ def record(
         if place < len(best):
             confidence.read_runner_up_signals(state.categories, best[place], case)
             case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)
-
-
-@inlined
-def _audit(state: State, scratch: Scratch, slot: int, for_confidence: bool) -> None:
-    example = state.index.examples[slot]
-    if not (example.fair and example.words):
-        return
-    category = state.categories[first_category(state.index, example)]
-    if category.size > 1 and not category.moved:  # Else no answer could be right.
-        found = examine_left_out(state, scratch, slot, True)
-        if found.ranked:
-            record(state, scratch, example, found, for_confidence)

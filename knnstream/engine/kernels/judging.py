@@ -25,6 +25,7 @@ VERDICT = np.dtype(
         ("neighbors", "i4"),
         ("copy", "i4"),  # The slot of the example with the very same words.
         ("top", "f8"),
+        ("pinned", "i4"),  # Whether the label of that example, or of a variant, decides.
     ]
 )
 _DOUBTFUL = 0.25  # The most confidence in the answer to a doubtful text.
@@ -45,17 +46,17 @@ class Verdicts(Bundle):
 def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
     for row in range(len(texts.bounds) - 1):
         found = examine(state, scratch, text_at(texts, row))
-        _write_verdict(state, scratch, found, multi_label, out, row)
+        write_verdict(state, scratch, found, multi_label, out, row)
 
 
 @entry_point
 def judge_left_out(state: State, scratch: Scratch, slot: int, out: Verdicts) -> None:
     """Judge a stored example by the others. Its scores and neighbours stay in `scratch`."""
-    _write_verdict(state, scratch, examine_left_out(state, scratch, slot, False), False, out, 0)
+    write_verdict(state, scratch, examine_left_out(state, scratch, slot, False), False, out, 0)
 
 
 @kernel
-def _write_verdict(
+def write_verdict(
     state: State, scratch: Scratch, found: Evidence, multi_label: bool, out: Verdicts, row: int
 ) -> None:
     calibration, signals = state.calibration[0], scratch.signals
@@ -68,7 +69,7 @@ def _write_verdict(
     is_unlike = not found.ranked or familiarity < calibration.novel_below
     summary.novel = found.words > 0 and is_unlike
     summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
-    summary.top = found.top
+    summary.top, summary.pinned = found.top, found.pinned
     summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
     best, confidences = scratch.best[: found.ranked], out.confidences[row]
     if not len(best):

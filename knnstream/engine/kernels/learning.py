@@ -30,7 +30,6 @@ LESSON = np.dtype(
     ]
 )
 UNJUDGED = -1
-_STURDY = 20  # Examples. Rivals that push back at once would flatten a smaller category.
 
 
 @entry_point
@@ -140,7 +139,7 @@ def _revisit_rivals(
 ) -> None:
     """Refit the nearest examples of other categories, which the newcomer has disturbed."""
     index = state.index
-    if state.categories[first_category(index, example)].size <= _STURDY:
+    if state.categories[first_category(index, example)].is_frail:  # They would flatten it.
         return
     for neighbor in scratch.search.neighbors[: found.neighbors]:
         other = index.examples[neighbor.key]
@@ -159,7 +158,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     state.calibration[0].fair_examples += example.fair
     for label in labels_of(index, example):
         state.categories[category_of(label.key)].size += 1
-    scoring.boost_small_categories(index, state.categories[: totals.category_slots])
+    scoring.help_small_categories(index, state.categories[: totals.category_slots])
     example.words = found.words
     example.signature = signatures.signature_of(features[: found.words])
     signatures.link(index, slot)
@@ -200,7 +199,7 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     example.labels = example.words = example.word_scale = example.signature = example.fair = 0
     example.next_free, totals.free_example = totals.free_example, slot
     totals.examples -= 1
-    scoring.boost_small_categories(index, state.categories[: totals.category_slots])
+    scoring.help_small_categories(index, state.categories[: totals.category_slots])
     return True
 
 

@@ -41,11 +41,16 @@ def revisit(state: State, scratch: Scratch, slot: int) -> float:
 
 
 @inlined
+def next_random(state: int) -> int:
+    """A linear congruential generator of 32 bits, whose state is saved with the model."""
+    return (state * 1664525 + 1013904223) & 0xFFFFFFFF
+
+
+@inlined
 def _random_slot(index: Index) -> int:
     totals = index.totals[0]
     while True:
-        # A linear congruential generator, whose state is saved with the model.
-        totals.random = (totals.random * 1664525 + 1013904223) & 0xFFFFFFFF
+        totals.random = next_random(totals.random)
         slot = int((totals.random * totals.example_slots) >> 32)
         if index.examples[slot].labels:
             return slot

@@ -12,7 +12,10 @@ CATEGORY = np.dtype(
         ("size", "i4"),
         ("summed", "i4"),  # Examples in its plain sum.
         ("holders", "i4"),  # Coefficients that name it. Its slot is reused only at zero.
-        ("boost", "f4"),  # See scoring.py.
+        # What it gets for being small: see `help_small_categories` in scoring.py.
+        ("boost", "f4"),
+        ("centroid_weight", "f4"),
+        ("is_frail", "i8"),
         # The rest is for drift.py. As a category that may move away:
         ("taught_at", "i8"),
         ("in_stream", "i4"),  # Whether its last label came among those of other categories.

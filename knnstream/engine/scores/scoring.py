@@ -18,6 +18,8 @@ _HALF_TRUSTED = 3  # The lead of a category with this many examples counts half.
 _BOOST_SIZE = 15  # Examples. A category of this size gets half of the most there is.
 _RAMP = 5  # With fewer examples it may be a slip, and gets less.
 _ALL_BOOSTS = 8.0
+_LARGE = 100  # The usual size from which boosts are given in full.
+_FRAIL_LACK = 2 / 3  # A small category that lacks more of the usual size is spared light pushes.
 
 
 @kernel
@@ -51,27 +53,33 @@ def score(
 def vector_score(category: Record, products: Array, number: int) -> float:
     """The learned vector's product, and for a small category the cosine to its centroid."""
     product: float = products[learned_key(number)]
-    if category.size < SMALL_CATEGORY and category.summed:
+    if category.centroid_weight and category.summed:
         # The length that the sum would have if its examples were typically alike.
         length = math.sqrt(category.summed * (1 + _TYPICAL_COSINE * (category.summed - 1)))
         cosine = products[sum_key(number)] / length
-        product += _CENTROID_WEIGHT * (1 - category.size / SMALL_CATEGORY) * cosine
+        product += category.centroid_weight * cosine
     return float(product * (1 + category.boost))
 
 
 @kernel
-def boost_small_categories(index: Index, categories: Array) -> None:
-    """Scale up the categories that have far fewer examples than is usual.
+def help_small_categories(index: Index, categories: Array) -> None:
+    """Help the categories that have far fewer examples than is usual.
 
     They know few of their own words, so they score low. Each boost costs the others some
-    texts, so in a long tail of small categories they are shared out.
+    texts, so in a long tail of small categories they are shared out. While all are small, all
+    count their centroids alike: otherwise the smaller would take the texts of the larger.
     """
     usual = total = 0.0
     for category in categories:
         usual += float(category.size) ** 2 / max(index.totals[0].examples, 1)
+    common, most = max(1 - usual / _FULL_SIZE, 0.0), min(usual / _LARGE, 1.0) * _BOOST_SIZE
     for category in categories:
+        smallness = max(1 - category.size / SMALL_CATEGORY, 0.0)
+        lack = max(1 - category.size / max(usual, 1.0), 0.0)
+        category.centroid_weight = _CENTROID_WEIGHT * (common + (1 - common) * smallness * lack**2)
+        category.is_frail = smallness > 0 and lack > _FRAIL_LACK
         shortfall = max(1 / (category.size + _BOOST_SIZE) - 1 / (usual + _BOOST_SIZE), 0.0)
-        category.boost = min(category.size / _RAMP, 1.0) ** 2 * _BOOST_SIZE * shortfall
+        category.boost = min(category.size / _RAMP, 1.0) ** 2 * most * shortfall
         total += category.boost
     if total > _ALL_BOOSTS:
         for category in categories:

@@ -4,7 +4,7 @@ They are trained by dual coordinate descent on a one-vs-rest squared hinge loss.
 remembers its coefficients, and each product is rounded to a step at which float32 adds without
 error, so forgetting it takes back exactly what it gave.
 
-While a category is small, the plain sum of its examples is kept too.
+While a category is small, or all are, the plain sum of its examples is kept too.
 """
 
 from dataclasses import dataclass
@@ -94,7 +94,7 @@ def step(
             continue
         if are_allies(categories, number, category_of(old[0].key)):
             continue
-        if categories[number].size < SMALL_CATEGORY and product < own_product:
+        if categories[number].is_frail and product < own_product:
             wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
         if wanted > 0 and position_of(old[:labels], key) == labels:
             size = keep_best(rivals, size, key, wanted)
@@ -104,7 +104,7 @@ def step(
 
     size += labels
     for label in old[:labels]:
-        if categories[category_of(label.key)].size < SMALL_CATEGORY:
+        if categories[category_of(label.key)].centroid_weight:
             assign(new[size], sum_key(category_of(label.key)), 1.0)
             size += 1
     for cell in old:

@@ -1,0 +1,142 @@
+"""What Python calls: judge texts by words and meaning together, learn, forget and audit.
+
+`joint` is the word model's state with the calibration of the joint scores in place of its own.
+"""
+
+import math
+
+from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
+from knnstream.engine.features import Texts, text_at
+from knnstream.engine.kernels import auditing
+from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
+from knnstream.engine.kernels.judging import Verdicts, write_verdict
+from knnstream.engine.kernels.rehearsal import next_random
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.meaning import fitting, scoring
+from knnstream.engine.meaning.layout import MOST_LABELS, Head
+from knnstream.engine.scores import drift
+from knnstream.engine.scores.categories import labels_of
+from knnstream.engine.scores.keys import category_of
+from knnstream.engine.scores.scoring import rank
+
+_MOST_TRUST = 3.0
+
+
+@entry_point
+def judge(
+    joint: State,
+    scratch: Scratch,
+    head: Head,
+    texts: Texts,
+    vectors: Array,
+    multi_label: bool,
+    out: Verdicts,
+) -> None:
+    blank = head.examples[-1]
+    for row in range(len(vectors)):
+        found = examine(joint, scratch, text_at(texts, row))
+        scoring.score(head, vectors[row], joint.index.totals[0].category_slots, blank)
+        write_verdict(joint, scratch, _join(joint, scratch, head, found), multi_label, out, row)
+
+
+@entry_point
+def learn(joint: State, head: Head, slot: int) -> None:
+    """Learn the vector that has been put in the slot, with the labels that the words have there."""
+    example = head.examples[slot]
+    example.factor = scoring.factor_of(head.vectors[slot])
+    if example.factor:
+        labels = labels_of(joint.index, joint.index.examples[slot])[:MOST_LABELS]
+        example.labels = example.size = len(labels)
+        for place in range(len(labels)):
+            example.categories[place] = category_of(labels[place].key)
+        fitting.count(head, slot, 1)
+        fitting.step(head, joint.categories[: joint.index.totals[0].category_slots], slot)
+
+
+@entry_point
+def forget(head: Head, slot: int) -> None:
+    fitting.count(head, slot, -1)
+
+
+@entry_point
+def maintain(
+    joint: State, scratch: Scratch, head: Head, rounds: int, changed: float, fairly: bool
+) -> None:
+    """Refit random examples for `rounds`, and audit as after a change."""
+    totals, slots = head.totals[0], joint.index.totals[0].example_slots
+    for _ in range(rounds * int(head.tune[7]) if slots else 0):
+        totals.random = next_random(totals.random)
+        slot = (totals.random * slots) >> 32
+        if head.examples[slot].factor:
+            fitting.step(head, joint.categories[: joint.index.totals[0].category_slots], slot)
+    for _ in range(auditing.due_draws(joint, changed, False)):
+        slot = auditing.draw(joint)
+        if head.examples[slot].factor and auditing.is_auditable(joint, slot):
+            _audit(joint, scratch, head, slot, auditing.is_for_confidence(joint, fairly))
+    auditing.fit_if_due(joint, scratch)
+
+
+@kernel
+def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Evidence:
+    """Mix the head's scores into those of the words."""
+    scores, share = scratch.scores[: joint.index.totals[0].category_slots], _share(head)
+    for number in range(len(scores)):
+        scores[number] += share * (head.scores[number] - scores[number])
+    drift.hand_over(joint.categories, scores)
+    ranked = rank(joint.categories, scores, scratch.best)
+    top = nearness = 0.0
+    if ranked:
+        top = scratch.best[0].value
+        closeness = max(1 - head.tune[9] * head.distances[scratch.best[0].key], 0.0)
+        nearness = head.tune[11] * found.nearness + head.tune[10] * closeness
+    return Evidence(
+        found.features,
+        found.words,
+        found.opened,
+        found.neighbors,
+        ranked,
+        found.copy,
+        found.pinned,
+        top,
+        nearness,
+        found.typicality,
+    )
+
+
+@kernel
+def _audit(joint: State, scratch: Scratch, head: Head, slot: int, for_confidence: bool) -> None:
+    found = examine_left_out(joint, scratch, slot, True)
+    if found.pinned:  # Such a text would not be encoded.
+        return
+    example, categories = head.examples[slot], joint.index.totals[0].category_slots
+    scoring.score(head, head.vectors[slot], categories, example)
+    _adjust_trust(head, scratch.scores[:categories], example)
+    found = _join(joint, scratch, head, found)
+    if found.ranked:
+        auditing.record(joint, scratch, joint.index.examples[slot], found, for_confidence)
+
+
+@inlined
+def _adjust_trust(head: Head, by_words: Array, example: Record) -> None:
+    """Step towards the share that gives an audited example's own labels the most of a softmax.
+
+    An encoder that does not know the language or the field then comes to count for little.
+    """
+    share = _share(head)
+    total = slope = own_total = own_slope = 0.0
+    for number in range(len(by_words)):
+        gain = head.scores[number] - by_words[number]
+        odds = math.exp(head.tune[12] * min(by_words[number] + share * gain, 8.0))
+        odds *= head.categories[number].size > 0
+        is_own = scoring.holds(example, number)
+        total, slope = total + odds, slope + odds * gain
+        own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
+    totals = head.totals[0]
+    rate = head.tune[13] / (1 + min(totals.examples, 5000) / head.tune[14])
+    step = rate * (own_total / total) ** head.tune[15] * (own_slope / own_total - slope / total)
+    totals.trust = min(max(totals.trust + step, -_MOST_TRUST), _MOST_TRUST)
+
+
+@inlined
+def _share(head: Head) -> float:
+    return 1 / (1 + math.exp(-head.totals[0].trust - head.tune[8]))

@@ -1,0 +1,156 @@
+"""Keeps the second head's arrays, and calls its kernels."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from knnstream.engine.calibration.curves import new_calibration, new_signs
+from knnstream.engine.compiling import Array
+from knnstream.engine.features import Texts
+from knnstream.engine.index.pool import CELL
+from knnstream.engine.kernels.arrays import Arrays
+from knnstream.engine.kernels.judging import Verdicts
+from knnstream.engine.meaning import kernels, layout
+
+TUNE = np.array([0.7, 1.6, 0.2, 0.9, 300, 0.25, 1, 5, 0, 1, 1, 0, 10, 0, 500, 1, 1.0], float)
+PRIOR = np.array([[1.85, 0.69, 0.72, 1.57, -4.3], [400, 4000, 400, 130, 80]])
+# While an encoder is being turned on, the head would favour the categories that it has met.
+_ENOUGH_VECTORS = 0.9
+_NEAREST = 6
+_PREFIX = "m."  # Of the names of its saved parts.
+
+
+class Meaning:
+    """Each of its vectors is the last `dimensions` bytes of an example's `vector`.
+
+    They are not saved, since the examples are: after loading, `restore` them.
+    """
+
+    def __init__(self, words: Arrays, dimensions: int, saved: Mapping[str, Any] | None) -> None:
+        self._words, self._dimensions = words, dimensions
+        self._named = {
+            "examples": np.zeros(0, layout.EXAMPLE),
+            "categories": np.zeros(0, layout.CATEGORY),
+            "learned": np.zeros((0, dimensions), np.int64),
+            "sums": np.zeros((0, dimensions), np.int64),
+            "total": np.zeros(dimensions, np.int64),
+            "totals": np.zeros(1, layout.TOTALS),
+            "calibration": new_calibration(PRIOR, TUNE[16]),
+            "signs": new_signs(),
+        }
+        for name, empty in self._named.items() if saved else ():
+            flat = np.frombuffer(saved[_PREFIX + name], empty.dtype)  # type: ignore[index]
+            self._named[name] = flat.reshape(-1, *empty.shape[1:])
+        self._vectors = np.zeros((0, dimensions), np.int8)
+        self._assemble()
+
+    @property
+    def is_ready(self) -> bool:
+        examples = self._named["totals"][0]["examples"]
+        return bool(examples and examples >= _ENOUGH_VECTORS * self._words.total("examples"))
+
+    def save(self) -> dict[str, Array]:
+        self._keep_up()
+        slots, categories = self._words.total("example_slots"), self._words.total("category_slots")
+        sizes = {"examples": slots} | dict.fromkeys(("categories", "learned", "sums"), categories)
+        return {
+            _PREFIX + name: array[: sizes.get(name)].reshape(-1).view(np.uint8)
+            for name, array in self._named.items()
+        }
+
+    def restore(self, vectors: Sequence[bytes]) -> None:
+        """Take back the vector of each slot, which is empty if there is none."""
+        self._vectors[: len(vectors)] = self._as_rows(vectors)
+
+    def judge(
+        self, texts: Texts, vectors: Sequence[bytes], multi_label: bool, out: Verdicts
+    ) -> None:
+        self._keep_up()
+        rows = self._as_rows(vectors)
+        kernels.judge(self._joint, self._words.scratch, self._head, texts, rows, multi_label, out)
+
+    def nearest(self, vector: bytes, category: int) -> list[tuple[int, float]]:
+        """The slots of a category's examples that are closest in meaning, with their cosines."""
+        examples, query = self._head.examples, self._as_rows([vector])[0].astype(np.float32)
+        slots = np.flatnonzero(
+            (examples["categories"][:, 0] == category) & (examples["factor"] > 0)
+        )
+        scales = examples["factor"][slots] / (layout.VECTOR_UNIT * (np.linalg.norm(query) or 1))
+        cosines = self._vectors[slots].astype(np.float32) @ query * scales
+        return [(int(slots[at]), float(cosines[at])) for at in np.argsort(-cosines)[:_NEAREST]]
+
+    def learn(self, slot: int, vector: bytes) -> None:
+        """Follow the word model, which has an example with this vector in the slot."""
+        self.forget(slot)
+        if vector:
+            self._vectors[slot] = self._as_rows([vector])[0]
+            kernels.learn(self._joint, self._head, slot)
+            is_fair = bool(self._joint.index.examples[slot]["fair"])
+            self.maintain(1, 1 / self._words.total("examples"), is_fair)
+
+    def forget(self, slot: int) -> None:
+        self._keep_up()
+        if self._head.examples[slot]["factor"]:
+            kernels.forget(self._head, slot)
+            self._head.examples[slot] = self._vectors[slot] = 0
+
+    def maintain(self, rounds: int, changed: float, fairly: bool) -> None:
+        self._keep_up()
+        fair_examples = self._words.state.calibration[0]["fair_examples"]
+        self._named["calibration"][0]["fair_examples"] = fair_examples
+        kernels.maintain(self._joint, self._words.scratch, self._head, rounds, changed, fairly)
+
+    def clear_category(self, number: int) -> None:
+        """Before a category's number is used again, drop what others have pushed against it."""
+        self._keep_up()
+        head = self._head
+        if head.learned[number].any():
+            head.examples["coefficients"][head.examples["categories"] == number] = 0
+            head.learned[number] = head.categories[number] = 0
+
+    def _as_rows(self, vectors: Sequence[bytes]) -> Array:
+        size = self._dimensions
+        joined = bytearray().join(vector[-size:] or bytes(size) for vector in vectors)
+        return np.frombuffer(joined, np.int8).reshape(-1, size)
+
+    def _keep_up(self) -> None:
+        if self._followed is not self._words.state:  # Its arrays have grown.
+            self._assemble()
+
+    def _assemble(self) -> None:
+        state, named = self._words.state, self._named
+        # The last record stays blank, and stands for a text that is no example.
+        slots, categories = len(state.index.examples) + 1, len(state.categories)
+        named["examples"] = _grown(named["examples"], slots)
+        self._vectors = _grown(self._vectors, slots)
+        for name in ("categories", "learned", "sums"):
+            named[name] = _grown(named[name], categories)
+        self._followed = state
+        self._joint = dataclasses.replace(
+            state, calibration=named["calibration"], signs=named["signs"]
+        )
+        self._head = layout.Head(
+            examples=named["examples"],
+            vectors=self._vectors,
+            categories=named["categories"],
+            learned=named["learned"],
+            sums=named["sums"],
+            total=named["total"],
+            totals=named["totals"],
+            mean=np.zeros(self._dimensions, np.int64),
+            query=np.zeros(self._dimensions, np.int64),
+            scores=np.zeros(categories),
+            distances=np.zeros(categories),
+            rivals=np.zeros(layout.MOST_RIVALS, CELL),
+            tune=TUNE,
+        )
+
+
+def _grown(array: Array, length: int) -> Array:
+    if len(array) >= length:
+        return array
+    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

@@ -1,0 +1,124 @@
+"""Gives texts the sentence vectors of a state's encoder, and puts those into events.
+
+Encoders compute slightly different vectors on different processors. So whoever writes an event
+encodes its text, once, and all replicas learn from those very bytes.
+"""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from knnstream.errors import EncoderError
+from knnstream.events import Adopt, Document, EncoderRecord, Event, Learn, Relabel, Vectors
+from knnstream.meaning import Encoder, load_encoder
+from knnstream.model.descriptions import described
+from knnstream.settings import ModelSettings
+from knnstream.text.cleaning import clean
+
+_REMEMBERED = 4096  # Texts. A labelled message is tagged too, and messages repeat.
+_BULK = 256  # Vectors to an event.
+
+Text = Document | Learn | Relabel
+
+
+class Encoding:
+    """The encoder that a state names. It is loaded when the first text needs it.
+
+    A vector starts with its encoder's identity, so that it is never taken for another's.
+    """
+
+    def __init__(self, name: str | None, record: EncoderRecord) -> None:
+        self.name, self.record = name, record
+        self._prefix = record.identity.encode()
+        self._recent: OrderedDict[bytes, bytes] = OrderedDict()
+
+    @classmethod
+    def for_settings(cls, settings: ModelSettings, before: "Encoding | None" = None) -> "Encoding":
+        """Load the encoder of these settings, whichever model that is now."""
+        if not settings.encoder:
+            return cls(None, EncoderRecord())
+        encoder = load_encoder(settings.encoder)
+        record = EncoderRecord(encoder.identity, encoder.dimensions, {})
+        encoding = cls(settings.encoder, record)
+        known = before.record.descriptions if before else {}
+        for text in described(settings).values():
+            vector = known.get(text, b"")
+            is_known = encoding.is_own(vector)
+            record.descriptions[text] = vector if is_known else encoding._encode([text])[0]
+        return encoding
+
+    def __bool__(self) -> bool:
+        return bool(self._prefix)
+
+    def is_own(self, vector: bytes) -> bool:
+        size = len(self._prefix) + self.record.dimensions
+        return len(vector) == size and vector.startswith(self._prefix)
+
+    def load(self) -> Encoder:
+        """Raises EncoderError unless this very model is to be had."""
+        encoder = load_encoder(self.name or "")
+        if encoder.identity != self.record.identity:  # Its files may have been replaced since.
+            encoder = load_encoder(encoder.name, fresh=True)
+        if encoder.identity != self.record.identity:
+            raise EncoderError(
+                encoder.name,
+                "it is not the model that encoded this state's examples. Put that one back, or "
+                "change to this one with `knnstream state configure`",
+            )
+        return encoder
+
+    def vectors(self, texts: Sequence[Text]) -> list[bytes]:
+        wordings = [f"{clean(each.title)}\n{clean(each.text)}".strip() for each in texts]
+        keys = [hashlib.sha1(each.encode(errors="replace")).digest() for each in wordings]
+        recent = self._recent
+        if new := {
+            key: each for key, each in zip(keys, wordings, strict=True) if key not in recent
+        }:
+            recent.update(zip(new, self._encode(list(new.values())), strict=True))
+        vectors = [recent[key] for key in keys]
+        while len(recent) > _REMEMBERED:
+            recent.popitem(last=False)
+        return vectors
+
+    def with_vectors(self, events: Sequence[Event], stored: Mapping[str, Learn]) -> list[Event]:
+        """The events, each with the vectors of the texts that it teaches."""
+        if not self:
+            return list(events)
+        taught = [text for event in events for text in _texts(event)]
+        known = [self._known_vector(text, stored.get(text.id)) for text in taught]
+        new = iter(self.vectors([t for t, vector in zip(taught, known, strict=True) if not vector]))
+        vectors = (vector or next(new) for vector in known)
+
+        def completed(event: Event) -> Event:
+            if isinstance(event, Adopt):
+                return replace(event, vectors=tuple(next(vectors) for _ in event.members))
+            return replace(event, vector=next(vectors)) if _texts(event) else event
+
+        return list(map(completed, events))
+
+    def fill_in(self, examples: Sequence[Learn]) -> Iterator[Vectors]:
+        """Encode stored examples, a few to an event."""
+        for start in range(0, len(examples), _BULK):
+            some = examples[start : start + _BULK]
+            pairs = zip(some, self.vectors(some), strict=True)
+            yield Vectors({each.id: (text_checksum(each), vector) for each, vector in pairs})
+
+    def _known_vector(self, text: Text, stored: Learn | None) -> bytes:
+        is_stored = stored and (stored.title, stored.text) == (text.title, text.text)
+        vector = stored.vector if stored and is_stored else getattr(text, "vector", b"")
+        return vector if self.is_own(vector) else b""
+
+    def _encode(self, wordings: Sequence[str]) -> list[bytes]:
+        return [self._prefix + values for values in self.load().encode(wordings)]
+
+
+def text_checksum(example: Learn) -> bytes:
+    return hashlib.sha1(f"{example.title}\0{example.text}".encode()).digest()[:8]
+
+
+def _texts(event: Event) -> Sequence[Text]:
+    if isinstance(event, Adopt):
+        return event.members
+    return [event] if isinstance(event, Learn | Relabel) and (event.text or event.title) else ()
