@@ -77,8 +77,8 @@ def apply(model: Contents, event: Curation) -> None:
                 example = Learn(each.id, each.text, (), each.title, vector=vectors.get(each, b""))
                 model.store(example, [event.target])
         case Delete() if cluster:
-            for each in cluster.members:
-                model.unsample(each.id)
+            for member in cluster.members:
+                model.unsample(member.id)
             model.discovery.reject(cluster)
         case Delete():
             _delete(model, event.label)

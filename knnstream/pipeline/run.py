@@ -38,12 +38,12 @@ class SubBatchRun:
 
     def run(self) -> None:
         if self._events:
-            with self._replica.encoding(each.id for each in self._plan.teaching.values()):
-                self._teach_and_tag()
+            self._teach_and_tag()
         else:
             self._tag(self._plan.start, self._plan.stop)
         if self._plan.unlabelled_ids or not self._events:
             self._cluster_novel_texts()
+        self._replica.encode_missing(each.id for each in self._plan.teaching.values())
 
     def _teach_and_tag(self) -> None:
         """Journal the events, then apply each just after its own message has been tagged."""

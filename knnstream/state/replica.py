@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
-from knnstream.events import Event, Teaching
+from knnstream.events import Event, Teaching, UndoImport
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
@@ -48,17 +48,16 @@ class Replica(Follower):
         """Journal and apply events that come from no partition: curation or a bulk import."""
         for part in _cut(events):
             self.journal.drop_recent(set(superseded_ids(self.model, part)))
-            with self.encoding(each.id for each in part if isinstance(each, Teaching)):
-                self._append_entry(self.model.with_vectors(part))
+            self._append_entry(self.model.with_vectors(part))
+            self.encode_missing(_example_ids(part))
 
-    @contextmanager
-    def encoding(self, ids: Iterable[str]) -> Iterator[None]:
-        """Wraps the teaching of these ids: should the encoder change meanwhile, encode them anew."""
-        identity = self.model.encoding.record.identity
-        yield
-        if self.model.encoding.record.identity != identity:
-            for event in self.model.missing_vectors(ids):
-                self._append_entry([event])
+    def encode_missing(self, ids: Iterable[str] | None = None) -> None:
+        """Journal vectors for those of these examples, or of all, that have none.
+
+        One that was just taught has none if the encoder changed meanwhile.
+        """
+        for event in self.model.missing_vectors(ids):
+            self._append_entry([event])
 
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed.
@@ -68,8 +67,7 @@ class Replica(Follower):
         event = self.model.configure(settings)
         if event:
             self.append([event])
-        for vectors in self.model.missing_vectors():
-            self.append([vectors])
+        self.encode_missing()
         return event is not None
 
     def resume(self, positions: Mapping[str, int]) -> dict[str, int]:
@@ -164,6 +162,14 @@ def _apply_with_pauses(model: Model, events: Sequence[Event]) -> list[Placement]
             part = events[start : start + _EVENTS_BETWEEN_PAUSES]
         placements += model.apply(part)
     return placements
+
+
+def _example_ids(events: Sequence[Event]) -> Iterator[str]:
+    for event in events:
+        if isinstance(event, Teaching):
+            yield event.id
+        elif isinstance(event, UndoImport):
+            yield from event.ids
 
 
 def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:

@@ -25,7 +25,7 @@ def factor_of(vector: Array) -> int:
 
 @kernel
 def set_query(head: Head, vector: Array, factor: int) -> float:
-    """Fill `head.mean` and `head.query`. Return the examples' mean square distance from that mean."""
+    """Fill `head.mean` and `head.query`. Return the spread: the variance of the examples."""
     examples = head.totals[0].examples
     share = QUERY_UNIT / VECTOR_UNIT / (examples + _SHRINKAGE)
     squares = 0
