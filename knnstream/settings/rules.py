@@ -85,8 +85,14 @@ def checked_rules(
 
 def _checked(rule: Rule, separator: str, categories: Sequence[str]) -> Rule:
     words = (rule.words,) if isinstance(rule.words, str) else rule.words
-    if isinstance(rule.words, str) and re.search("[,，、;；|]", rule.words):
+    # In a list, a comma that is left was quoted, and so belongs to a phrase.
+    between_words = "[,，;；、|]" if isinstance(rule.words, str) else "[、|]"
+    if any(re.search(between_words, word) for word in words):
         raise InputError("write several words as a list, such as [a, b]")
+    if "\b" in rule.pattern:
+        raise InputError(
+            "the pattern's \\b became a backspace: use single quotes, or r'' in Python"
+        )
     if not words and not rule.pattern:
         raise InputError("a rule needs `words` or a `pattern`")
     label = clean_label(rule.label, separator)

@@ -73,6 +73,7 @@ def test_a_route_follows_its_category(model):
         ("{label: a, topic: 投诉}", r"routes\[0\].topic"),
         ("{status: novel, topic: a}", r"routes\[0\].status"),
         ("{label: a, status: unknown, topic: a}", "has no label"),
+        ("{label: a/*, topic: a}", "leave out the"),
         ("{label: a//b, topic: a}", "empty level"),
     ],
 )

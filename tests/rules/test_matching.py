@@ -85,6 +85,8 @@ def test_a_pattern_that_backtracking_would_never_finish():
         ({"word": "a"}, "unknown key"),
         ({"words": [" \u200b"]}, "a word is empty"),
         ({"words": "退款，退货"}, "as a list"),
+        ({"words": ["退款、退货"]}, "as a list"),
+        ({"pattern": "\bsue\b"}, "single quotes"),
         ({"words": "first"}, "named 'first' too"),
         ({"pattern": "退款|"}, "matches every text"),
         ({"pattern": "(a"}, "missing \\)"),

@@ -22,6 +22,8 @@ class Route(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not self.labels and not self.statuses:
             raise ValueError("a route needs a label or a status")
+        if any(label.endswith("*") for label in self.labels):
+            raise ValueError("a label stands for all below it too: leave out the *")
         if self.labels and "unknown" in self.statuses:
             raise ValueError("an unknown result has no label: give `unknown` a route of its own")
 

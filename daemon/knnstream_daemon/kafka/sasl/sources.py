@@ -72,8 +72,8 @@ class EndpointTokens:
 
     def _request(self) -> Request:
         config = self._config
-        form = {"scope": config.scope, "audience": config.audience}
-        form = {"grant_type": "client_credentials"} | {k: v for k, v in form.items() if v}
+        wishes = {"scope": config.scope, "audience": config.audience}
+        form = {"grant_type": "client_credentials", **{k: v for k, v in wishes.items() if v}}
         request = Request(self._url, urlencode(form).encode(), {"Accept": "application/json"})
         client = (quote(x, safe="") for x in (config.client_id or "", config.read_client_secret()))
         basic = base64.b64encode(":".join(client).encode()).decode()

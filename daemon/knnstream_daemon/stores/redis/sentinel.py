@@ -44,7 +44,7 @@ class SentinelUrl(NamedTuple):
         try:
             parts = [urlsplit(f"//{host.strip()}") for host in hosts.split(",")]
             sentinels = [(part.hostname or "", part.port or DEFAULT_PORT) for part in parts]
-            options = parse_url(f"redis://{login}{at}primary/{database}?{query}")
+            options = parse_url(f"redis://{login}{at}primary/{database}?{query}")  # type: ignore[no-untyped-call]
         except ValueError:
             raise SettingsError(_BAD_URL) from None
         # An unescaped / ? or # in a password would make part of it the host or the name.
