@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections.abc import Iterable
 from typing import IO, Any
 
 from knnstream.messages.files.values import cell_text
@@ -24,13 +23,15 @@ _NEEDS_QUOTES = re.compile('[,;|"\t\r\n]')
 class CsvDraft(Draft):
     def save(self, file: IO[bytes]) -> None:
         # Without the mark, Excel reads the system's own encoding.
-        file.write(codecs.BOM_UTF8 + _line(self.header).encode())
-        for rows in self._table():
-            file.write("".join(map(_line, rows)).encode())
+        file.write(codecs.BOM_UTF8 + _lines(self._prepared([self.header])))
+        file.writelines(map(_lines, self._table(empty="")))
+
+    def _prepared(self, rows: list[list[Any]]) -> list[list[Any]]:
+        return [list(map(_cell, row)) for row in rows]
 
 
-def _line(values: Iterable[Any]) -> str:
-    return ",".join(map(_cell, values)) + "\r\n"
+def _lines(rows: list[list[str]]) -> bytes:
+    return "".join(",".join(row) + "\r\n" for row in rows).encode()
 
 
 def _cell(value: Any) -> str:

@@ -75,16 +75,23 @@ class Draft(ABC):
         return list(fields)
 
     def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
-        pickle.dump((records, b"[%s]" % b",".join(results)), self._spool)
+        rows = [list(map(record.get, self.columns)) for record in records]
+        if self._added:
+            for row, result in zip(rows, results, strict=True):
+                row += map(msgspec.json.decode(result).get, self._added.fields)
+        pickle.dump((len(self.columns), self._prepared(rows)), self._spool)
         self._batches += 1
 
-    def _table(self) -> Iterator[list[list[Any]]]:
+    def _prepared(self, rows: list[list[Any]]) -> list[list[Any]]:
+        """Work that is done here overlaps with the making of later rows."""
+        return rows
+
+    def _table(self, empty: Any = None) -> Iterator[list[list[Any]]]:
         """Batches of rows, each with a value for each name of the `header`."""
         self._spool.seek(0)
         for _ in range(self._batches):
-            records, results = pickle.load(self._spool)
-            rows = [list(map(record.get, self.columns)) for record in records]
-            if self._added:
-                for row, result in zip(rows, msgspec.json.decode(results), strict=True):
-                    row += map(result.get, self._added.fields)
+            width, rows = pickle.load(self._spool)
+            if later_columns := [empty] * (len(self.columns) - width):
+                for row in rows:
+                    row[width:width] = later_columns
             yield rows
