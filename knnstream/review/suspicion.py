@@ -11,9 +11,9 @@ Reason = Literal["overruled", "outvoted"]
 Neighbors = list[tuple[str, float]]  # Ids and similarities.
 
 # A slip puts a text far from its label, while a hard case has some neighbours of its own kind.
-_OWN_WEIGHT, _RIVAL_WEIGHT = 3.0, 2.0
+_OWN_WEIGHT, _NEAREST_OWN_WEIGHT, _RIVAL_WEIGHT = 3.0, 2.0, 2.0
 _ABSTAINERS = 0.05  # So that a few distant neighbours do not count as a whole vote.
-_LEAST_SUSPICION = 1.0
+_LEAST_SUSPICION = 0.75
 _SHOWN = 3
 
 
@@ -36,11 +36,15 @@ def outvoted(example: Learn, held: HeldOut, examples: Mapping[str, Learn]) -> Do
     labelled = [(id, similarity, examples[id].labels) for id, similarity in held.neighbors]
     against = [(id, similarity) for id, similarity, labels in labelled if rival in labels]
     own = set(example.labels)
+    backing = [similarity for _, similarity, labels in labelled if not own.isdisjoint(labels)]
     turnout = _ABSTAINERS + sum(similarity for _, similarity in held.neighbors)
-    own_share = sum(near for _, near, labels in labelled if not own.isdisjoint(labels)) / turnout
-    rival_share = sum(similarity for _, similarity in against) / turnout
     lead = held.scores[0] - held.own
-    suspicion = lead + _RIVAL_WEIGHT * rival_share - _OWN_WEIGHT * math.sqrt(own_share)
+    suspicion = (
+        lead
+        + _RIVAL_WEIGHT * sum(similarity for _, similarity in against) / turnout
+        - _OWN_WEIGHT * math.sqrt(sum(backing) / turnout)
+        - _NEAREST_OWN_WEIGHT * max(backing, default=0.0)
+    )
     if suspicion < _LEAST_SUSPICION:
         return None
     facts = example.id, example.labels, (rival,)
