@@ -20,7 +20,8 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/library.md", "docs/text.md", "docs/corrections.md"]
+    "page",
+    ["README.md", "docs/library.md", "docs/text.md", "docs/corrections.md", "docs/review.md"],
 )
 def test_the_library_examples_run(page):
     failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")

@@ -218,7 +218,9 @@ class Model(Contents):
 def warm_up() -> None:
     """Compile or load every kernel and the segmenter, so that no message has to wait for them."""
     model = Model()
-    model.apply([Learn("1", "预热", ("warm",)), Forget("1")])
+    model.apply([Learn("1", "预热", ("warm",))])
+    model.engine.held_out(["1"])
+    model.apply([Forget("1")])
     model.judge([Document("2", "预热")])
     model.sample(Document("2", "预热"), 0)
     surges.warm_up()
