@@ -7,7 +7,7 @@ import msgspec
 
 from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.cells import check_id_is_exact, table_row
-from knnstream.messages.files.expansion import check_expansion
+from knnstream.messages.files.expansion import HARMLESS_REPEATS, check_expansion
 from knnstream.messages.files.header import is_header, no_header
 from knnstream.messages.files.lines import MAX_LINE_CHARS
 from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, SpareRow
@@ -22,8 +22,6 @@ MAX_ROWS = 100_000_000
 
 _BATCH_ROWS = 500
 _BUFFER_BYTES = 1 << 20
-# Repeated values take no room in the file, and little in memory, so only time is at stake.
-_HARMLESS_REPEATS = 2_000_000_000
 
 
 def read_parquet(
@@ -80,7 +78,7 @@ def _check_size(stream: IO[bytes], metadata: Any) -> None:
     packed = sum(chunk.total_compressed_size for chunk in chunks)
     check_expansion(packed, sum(chunk.total_uncompressed_size for chunk in chunks))
     repeated = 8 * sum(chunk.num_values for chunk in chunks)
-    check_expansion(packed, repeated, _HARMLESS_REPEATS)
+    check_expansion(packed, repeated, HARMLESS_REPEATS)
 
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
     file = pq.ParquetFile(
@@ -94,7 +92,7 @@ def _check_size(stream: IO[bytes], metadata: Any) -> None:
                 if mean > MAX_LINE_CHARS:
                     raise InputError(f"a value is longer than {MAX_LINE_CHARS:,} bytes")
                 repeated += mean * group.num_rows
-    check_expansion(packed, repeated, _HARMLESS_REPEATS)
+    check_expansion(packed, repeated, HARMLESS_REPEATS)
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:

@@ -245,6 +245,14 @@ def test_a_part_that_expands_hugely_is_refused_unread(book):
         read(book)
 
 
+def test_a_long_text_that_every_row_points_to_is_refused(book):
+    edit_part(book, "xl/sharedStrings.xml", lambda xml: xml.replace("物流".encode(), b"a" * 10**6))
+    rows = b'<row><c t="s"><v>6</v></c></row>' * 50_000
+    edit_part(book, SHEET, lambda xml: xml.replace(b"</sheetData>", rows + b"</sheetData>"))
+    with pytest.raises(InputError, match="limit of 200 times"):
+        read(book)
+
+
 def test_xls_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xlrd", None)
     with pytest.raises(MissingExtra, match="'excel'"):

@@ -23,6 +23,7 @@ class Package:
         self._parts = {
             info.filename.replace("\\", "/").lower(): info for info in self._zip.filelist
         }
+        self.packed_bytes = sum(info.compress_size for info in self._zip.filelist)
 
     def __contains__(self, part: str) -> bool:
         return part.lower() in self._parts

@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.messages.files.expansion import HARMLESS_REPEATS, check_expansion
 from knnstream.messages.files.workbooks.number_formats import (
     NumberReader,
     number_reader,
@@ -84,7 +85,7 @@ class XlsxBook:
         }
 
     def _merges(self, part: str) -> list[Merge]:
-        """They stand after the last row, so a quick pass over the bytes comes first."""
+        """They stand after the last row, so a quick pass comes first. It also checks the size."""
         merges, rows, tail = set(), 0, b""
         for chunk in self._package.chunks(part, MAX_SHEET_BYTES):
             for letters, top, bottom in _MERGE.findall(tail + chunk):
@@ -93,6 +94,9 @@ class XlsxBook:
             tail = chunk[-_MERGE_BYTES:]
             rows += chunk.count(b"</row>")
             _check_row_number(rows)
+        texts = self._shared_texts
+        repeated = rows * sum(map(len, texts)) // max(len(texts), 1)
+        check_expansion(self._package.packed_bytes, repeated, HARMLESS_REPEATS)
         return list(merges)
 
     def _rows(self, part: str) -> Iterator[SheetRow]:
