@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from knnstream.events import Document, Learn
 from knnstream.model.model import Model
+from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.commands.tag import tagger
 from tests.cli.message_files import SAMPLE, STARTERS, to_lines, write
 
@@ -40,6 +42,12 @@ def test_a_small_file_and_a_pipe_start_no_process(cli, state, tmp_path, monkeypa
     monkeypatch.setattr(tagger, "Workers", None)
     assert cli("tag", write(tmp_path / "a.jsonl", SAMPLE), "--state", state, "--jobs", 2).code == 0
     assert cli("tag", "--state", state, "--jobs", 2, stdin="退款").code == 0
+
+
+def test_a_model_with_an_encoder_is_never_forked(monkeypatch):
+    monkeypatch.setattr(tagger, "Workers", None)
+    model = SimpleNamespace(settings=ModelSettings(encoder="some/model"), tag=lambda *_: [])
+    assert list(tagger.Tagger(model, False, False).tag([[]], 10**9, jobs=2)) == [([], [])]
 
 
 def test_a_worker_that_is_not_forked_gets_the_same_model():

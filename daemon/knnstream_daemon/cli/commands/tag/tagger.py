@@ -39,7 +39,7 @@ class Tagger:
         """Each batch with the JSON of a result for each of its messages."""
         jobs = jobs or count_cores()
         # An encoder has threads for all cores, and its runtime must not be forked.
-        has_encoder = bool(getattr(self._model.settings, "encoder", None))
+        has_encoder = self._model.settings.encoder is not None
         if jobs == 1 or has_encoder or (total_bytes or 0) < PARALLEL_BYTES:
             for batch in batches:
                 yield batch, self._results(_documents(batch))
