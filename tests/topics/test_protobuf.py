@@ -85,6 +85,7 @@ def test_a_schema_file_with_its_imports(registry, protos, tmp_path):
     broken = tmp_path / "broken.proto"
     for text, error in [
         ('syntax = "proto3";\nmessage A { strin b = 1; }', 'line 2:13: "strin" is not defined'),
+        ('{"type": "record"}', "line 1:1: Expected top-level statement"),
         ('import "other.proto";', "imports other.proto, which was not found"),
         ('syntax = "proto3"; message A {}', "no message Post, only A"),
     ]:

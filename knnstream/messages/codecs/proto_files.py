@@ -21,6 +21,7 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _IMPORT = re.compile(r"""\bimport\s+(?:public\s+|weak\s+)?["']([^"']+)["']\s*;""")
 _GOOGLE = re.compile(r"google/(api|protobuf|rpc|type)/\w+\.proto")
 _SOURCE = "knnstream-schema.proto"
+_ERROR = re.compile(rf"^{_SOURCE}:(\d+:\d+: (?!warning).*)", re.MULTILINE)
 # Registries take these as known, as they do Google's, and list no reference to them.
 _CONFLUENT = {
     "confluent/meta.proto": """
@@ -96,7 +97,6 @@ def _compile(text: str, imported: Files) -> FileDescriptorProto:
             check=False,
         )
         if run.returncode:
-            lines = run.stderr.decode(errors="replace").replace(f"{_SOURCE}:", "line ").splitlines()
-            first = next((line for line in lines if "warning" not in line.lower()), "")
-            raise BadSchema(f"it is not a Protobuf schema: {first}")
+            error = _ERROR.search(run.stderr.decode(errors="replace"))
+            raise BadSchema("it is not a Protobuf schema" + (f": line {error[1]}" if error else ""))
         return FileDescriptorSet.FromString(result.read_bytes()).file[0]
