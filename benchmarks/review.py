@@ -51,25 +51,25 @@ def from_the_queue(classifier: Classifier, pool: Sequence[Learn]) -> Iterator[No
         yield
 
 
-def _curve(train: list[Learn], test: list[Learn], order: Order, first: int) -> np.ndarray:
+def _curve(train: list[Learn], test: list[Learn], order: Order) -> np.ndarray:
     """The accuracy after each round, as a mean over the seeds."""
     curves = []
     for seed in SEEDS:
         rows = random.Random(seed).sample(train, len(train))
-        classifier = corpora.taught(rows[:first])
-        rounds = zip(range(first, LAST, ROUND), order(classifier, rows[first:]), strict=False)
+        classifier = corpora.taught(rows[:ROUND])
+        rounds = zip(range(ROUND, LAST, ROUND), order(classifier, rows[ROUND:]), strict=False)
         curves.append([corpora.accuracy(classifier, test) for _ in rounds])
     return np.mean(curves, axis=0)
 
 
-def _compare(data: corpora.Data, order: Order, first: int) -> None:
-    sizes = range(first + ROUND, LAST + 1, ROUND)
+def _compare(data: corpora.Data, order: Order) -> None:
+    sizes = range(2 * ROUND, LAST + 1, ROUND)
     corpora.header("corpus", "order", *map(str, sizes))
     gains = []
     for corpus in CORPORA:
         train, test = data.split(corpus)
-        baseline = _curve(train, test, at_random, first)
-        gains.append(_curve(train, test, order, first) - baseline)
+        baseline = _curve(train, test, at_random)
+        gains.append(_curve(train, test, order) - baseline)
         corpora.row(corpus, "random", *baseline)
         corpora.row("", "review", *(f"{gain:+.1f}" for gain in gains[-1]))
     corpora.row("mean", "review", *(f"{gain:+.1f}" for gain in np.mean(gains, axis=0)))
@@ -77,21 +77,16 @@ def _compare(data: corpora.Data, order: Order, first: int) -> None:
 
 def batches(data: corpora.Data) -> None:
     """Accuracy by labels given: 200 at random, then `review --limit 200` on the rest of train."""
-    _compare(data, in_batches, ROUND)
+    _compare(data, in_batches)
 
 
 def queue(data: corpora.Data) -> None:
     """The same with the console's queue, which hands out five messages at a time."""
-    _compare(data, from_the_queue, ROUND)
-
-
-def from_nothing(data: corpora.Data) -> None:
-    """The same as `batches`, from an empty model."""
-    _compare(data, in_batches, 0)
+    _compare(data, from_the_queue)
 
 
 def honesty(data: corpora.Data) -> None:
-    """After 2,000 labels from the queue: the figure from its random picks, and the confidence."""
+    """From no examples to 2,000 by the queue: its figure of accuracy, and the confidence."""
     corpora.header("corpus", "accuracy", "figure", "interval", "picks", "ECE", "ECE at random")
     for corpus in CORPORA:
         train, test = data.split(corpus)
@@ -150,4 +145,4 @@ def timing(data: corpora.Data) -> None:
 
 
 if __name__ == "__main__":
-    corpora.main(__doc__, [batches, queue, from_nothing, honesty, undoing, timing])
+    corpora.main(__doc__, [batches, queue, honesty, undoing, timing])

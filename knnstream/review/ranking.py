@@ -18,7 +18,7 @@ from knnstream.model.model import Model
 from knnstream.review.pool import Entry, Pool
 from knnstream.text.prior import PRIOR_TEXTS
 
-_DOUBT = 3.0  # Worth falls by a factor of e with each third of a point of lead.
+_DOUBT = 4.0  # Worth falls by a factor of e with each quarter of a point of lead.
 _NEW_WORDS, _NO_NEW_WORDS = 0.8, 0.05  # An exponent, and what a text without any counts as.
 _NEED, _FEW = 0.3, 3  # An exponent, and a number of examples.
 _MOST_ALIKE = 0.999
