@@ -1,6 +1,7 @@
 """List, show, rename, merge and delete categories."""
 
 from litestar import Response, get, post
+from litestar.params import FromQuery, JSONBody
 from msgspec import Struct
 
 from knnstream.events import Document
@@ -12,13 +13,13 @@ from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS_OR_JOB,
     Body,
+    Injected,
     Limit,
     Offset,
     Wait,
     found,
     survey_or_job,
 )
-from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -41,14 +42,14 @@ class Deleting(Body):
 
 
 @get("/categories", responses=PROBLEMS)
-async def list_categories(services: Services) -> list[Category]:
+async def list_categories(services: Injected) -> list[Category]:
     """Every taught and discovered category, in tree order."""
     return await services.model.read(Model.categories)
 
 
 @get("/categories/show", responses=PROBLEMS)
 async def show_category(
-    services: Services, label: str, offset: Offset = 0, limit: Limit = 50
+    services: Injected, label: FromQuery[str], offset: Offset = 0, limit: Limit = 50
 ) -> CategoryDetail:
     """One category, with its keywords and some of its members."""
 
@@ -60,7 +61,7 @@ async def show_category(
 
 
 @get("/categories/quality", responses=PROBLEMS_OR_JOB)
-async def list_quality(services: Services, wait: Wait = 5) -> Response[dict[str, Quality]]:
+async def list_quality(services: Injected, wait: Wait = 5) -> Response[dict[str, Quality]]:
     """How well each category is told from the others, by label."""
     if isinstance(survey := await survey_or_job(services, wait), Job):
         return Response(survey, status_code=202)  # type: ignore[arg-type]
@@ -69,7 +70,7 @@ async def list_quality(services: Services, wait: Wait = 5) -> Response[dict[str,
 
 @post("/categories/rename", status_code=204, responses=PROBLEMS)
 async def rename_category(
-    services: Services, request: AnyRequest, data: Moving, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
 ) -> None:
     """Rename a category with its subtree, or name a discovered one, which teaches its members."""
     rename = services.teaching.rename
@@ -78,7 +79,7 @@ async def rename_category(
 
 @post("/categories/merge", status_code=204, responses=PROBLEMS)
 async def merge_category(
-    services: Services, request: AnyRequest, data: Moving, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
 ) -> None:
     """Merge a category into one that exists."""
     merge = services.teaching.merge
@@ -87,7 +88,7 @@ async def merge_category(
 
 @post("/categories/delete", status_code=204, responses=PROBLEMS)
 async def delete_category(
-    services: Services, request: AnyRequest, data: Deleting, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Deleting], key: KeyHeader = None
 ) -> None:
     """Delete a category with its subtree and their examples, or reject a discovered one."""
     await once(services, request, key, lambda: services.teaching.delete(data.label))

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import Response, get, post
-from litestar.params import Parameter
+from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from knnstream.review.search import ExampleDetail, Page, searching, show
 from knnstream.review.survey import Suspect
@@ -12,6 +12,7 @@ from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS_OR_JOB,
     ById,
+    Injected,
     Labels,
     Limit,
     Offset,
@@ -19,7 +20,6 @@ from knnstream_daemon.web.api.shapes import (
     found,
     survey_or_job,
 )
-from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -30,9 +30,9 @@ class Relabelling(ById):
 
 @get("/examples", responses=PROBLEMS)
 async def search_examples(
-    services: Services,
-    words: Annotated[str, Parameter(query="query", description="Words, or an id.")] = "",
-    label: str | None = None,
+    services: Injected,
+    words: Annotated[str, QueryParameter(name="query", description="Words, or an id.")] = "",
+    label: FromQuery[str | None] = None,
     offset: Offset = 0,
     limit: Limit = 50,
 ) -> Page:
@@ -43,14 +43,14 @@ async def search_examples(
 
 
 @get("/examples/show", responses=PROBLEMS)
-async def show_example(services: Services, id: str) -> ExampleDetail:
+async def show_example(services: Injected, id: FromQuery[str]) -> ExampleDetail:
     """One example, with those that are most like it."""
     return await found(services.model.read(lambda model: show(model, id)))
 
 
 @get("/examples/suspects", responses=PROBLEMS_OR_JOB)
 async def list_suspects(
-    services: Services, limit: Limit = 100, wait: Wait = 5
+    services: Injected, limit: Limit = 100, wait: Wait = 5
 ) -> Response[list[Suspect]]:
     """The examples whose labels are likely wrong, the likeliest first."""
     if isinstance(survey := await survey_or_job(services, wait), Job):
@@ -60,7 +60,7 @@ async def list_suspects(
 
 @post("/examples/relabel", status_code=204, responses=PROBLEMS)
 async def relabel_example(
-    services: Services, request: AnyRequest, data: Relabelling, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Relabelling], key: KeyHeader = None
 ) -> None:
     """Give a stored example other labels."""
     await once(services, request, key, lambda: services.teaching.relabel(data.id, data.labels))
@@ -68,7 +68,7 @@ async def relabel_example(
 
 @post("/examples/forget", status_code=204, responses=PROBLEMS)
 async def forget_example(
-    services: Services, request: AnyRequest, data: ById, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
 ) -> None:
     """Erase the text with this id, wherever it is kept. An unknown id is no error."""
     await once(services, request, key, lambda: services.teaching.forget(data.id))

@@ -3,14 +3,15 @@
 from typing import Literal
 
 from litestar import get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 
 from knnstream.messages.files import FileOptions
 from knnstream.review.imports import ImportSummary, list_imports
 from knnstream_daemon.web.api.document import PROBLEMS
-from knnstream_daemon.web.api.shapes import Body, ById, Wait
+from knnstream_daemon.web.api.shapes import Body, ById, Injected, Wait
 from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
-from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
@@ -23,13 +24,13 @@ class Exporting(Body):
 
 @post("/imports", **TAKES_A_FILE)
 async def import_file(
-    services: Services,
+    services: Injected,
     request: AnyRequest,
-    options: FileOptions,
-    name: str = "upload",
-    dry_run: bool = False,
-    skip_bad_rows: bool = False,
-    replace: bool = False,
+    options: NamedDependency[FileOptions],
+    name: FromQuery[str] = "upload",
+    dry_run: FromQuery[bool] = False,
+    skip_bad_rows: FromQuery[bool] = False,
+    replace: FromQuery[bool] = False,
     wait: Wait = 0,
 ) -> Job:
     """Learn the labelled rows of a file, as `knnstream learn` does. The result is a report."""
@@ -41,13 +42,13 @@ async def import_file(
 
 
 @get("/imports", responses=PROBLEMS)
-async def latest_imports(services: Services) -> list[ImportSummary]:
+async def latest_imports(services: Injected) -> list[ImportSummary]:
     """The imports that can be undone, the latest first."""
     return await services.model.read(list_imports)
 
 
 @post("/imports/undo", status_code=202, responses=PROBLEMS)
-async def undo_import(services: Services, data: ById, wait: Wait = 0) -> Job:
+async def undo_import(services: Injected, data: JSONBody[ById], wait: Wait = 0) -> Job:
     """Remove what an import added, and restore what it changed."""
     if all(each.id != data.id for each in await services.model.read(list_imports)):
         raise NotFound(f"there is no import {data.id!r} to undo")
@@ -55,13 +56,13 @@ async def undo_import(services: Services, data: ById, wait: Wait = 0) -> Job:
 
 
 @post("/exports", status_code=202, responses=PROBLEMS)
-async def export_examples(services: Services, data: Exporting, wait: Wait = 0) -> Job:
+async def export_examples(services: Injected, data: JSONBody[Exporting], wait: Wait = 0) -> Job:
     """Write all examples, or those at or below a label, to a file."""
     return await services.jobs.wait(services.exports.start(f".{data.format}", data.label), wait)
 
 
 @get("/exports/{id:str}", responses=PROBLEMS, media_type="application/octet-stream")
-async def download_export(services: Services, id: str) -> File:
+async def download_export(services: Injected, id: FromPath[str]) -> File:
     """The file that the export job with this id wrote."""
     await services.exports.drop_erased()
     path = services.exports.file(id)
@@ -69,7 +70,7 @@ async def download_export(services: Services, id: str) -> File:
 
 
 @get("/jobs/{id:str}", responses=PROBLEMS)
-async def show_job(services: Services, id: str, wait: Wait = 0) -> Job:
+async def show_job(services: Injected, id: FromPath[str], wait: Wait = 0) -> Job:
     """How far a job is, and in the end its result or its error."""
     return await services.jobs.wait(services.jobs.get(id), wait)
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-from litestar.params import Parameter
+from litestar.params import HeaderParameter
 
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.repeats import RequestKey
@@ -11,8 +11,8 @@ from knnstream_daemon.web.sessions import AnyRequest
 
 KeyHeader = Annotated[
     str | None,
-    Parameter(
-        header="Idempotency-Key",
+    HeaderParameter(
+        name="Idempotency-Key",
         max_length=255,
         description="A name for this request, such as a UUID. A retry with it changes nothing.",
     ),

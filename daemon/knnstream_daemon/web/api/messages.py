@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from litestar import Response, post
-from litestar.params import Parameter
+from litestar.params import QueryParameter
 
 from knnstream.messages.parser import Parser, TeachingMode
 from knnstream.results import Result
@@ -12,18 +12,21 @@ from knnstream_daemon.web.api.bodies import MESSAGES, takes
 from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader, key_of
 from knnstream_daemon.web.api.message_bodies import Done, MessageBody
+from knnstream_daemon.web.api.shapes import Injected
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest
 
 _QUICK_BYTES = 16_384  # A larger body is parsed beside the event loop, not on it.
 
-Explain = Annotated[bool, Parameter(description="Add the nearest examples and the shared words.")]
+Explain = Annotated[
+    bool, QueryParameter(description="Add the nearest examples and the shared words.")
+]
 
 
 @post("/tag", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
 async def tag(
-    services: Services, request: AnyRequest, explain: Explain = False
+    services: Injected, request: AnyRequest, explain: Explain = False
 ) -> Response[Result | list[Result]]:
     """Tag a message, or an array of them. Labels are ignored, and nothing is stored."""
     may_see_texts = request.scope["state"]["right"] == "all"
@@ -37,7 +40,7 @@ async def tag(
 
 @post("/messages", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
 async def messages(
-    services: Services, request: AnyRequest, key: KeyHeader = None, explain: Explain = False
+    services: Injected, request: AnyRequest, key: KeyHeader = None, explain: Explain = False
 ) -> Response[Result | Done | list[Result | Done]]:
     """Tag and learn, as the daemon does: teach, correct by id, or forget.
 

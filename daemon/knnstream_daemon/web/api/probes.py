@@ -8,7 +8,7 @@ from knnstream.model.model import Model
 from knnstream.results import Counts
 from knnstream.review.accuracy import Accuracy, accuracy
 from knnstream_daemon.web.api.document import PROBLEMS
-from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.api.shapes import Injected
 from knnstream_daemon.web.sessions import AnyRequest
 
 
@@ -24,25 +24,25 @@ class Status(Struct):
 
 
 @get("/healthz", include_in_schema=False)
-async def healthz(services: Services) -> Response[str]:
+async def healthz(services: Injected) -> Response[str]:
     return _probe(services.metrics.health.why_not_alive(), "ok")
 
 
 @get("/readyz", include_in_schema=False)
-async def readyz(services: Services) -> Response[str]:
+async def readyz(services: Injected) -> Response[str]:
     """It passes without the store, or a load balancer would stop the tagging that still works."""
     words = "ok" if services.model.problem is None else "ok, but cannot teach: the store is down"
     return _probe(services.metrics.health.why_not_ready(), words)
 
 
 @get("/metrics", include_in_schema=False)
-async def metrics(services: Services, request: AnyRequest) -> Response[bytes]:
+async def metrics(services: Injected, request: AnyRequest) -> Response[bytes]:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
     return Response(encode(services.metrics.registry), headers={"content-type": content_type})
 
 
 @get("/v1/status", responses=PROBLEMS)
-async def status(services: Services) -> Status:
+async def status(services: Injected) -> Status:
     """Whether the server can teach, what the model holds, and how often it is right."""
 
     def look(model: Model) -> Status:

@@ -3,6 +3,8 @@
 from typing import Annotated
 
 from litestar import post
+from litestar.di import NamedDependency
+from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
 from knnstream.messages.files import FileOptions
@@ -10,9 +12,8 @@ from knnstream.review.items import ReviewItem
 from knnstream.review.queue import MAX_TAKEN
 from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader, once
-from knnstream_daemon.web.api.shapes import Body, Id, Labels, Wait
+from knnstream_daemon.web.api.shapes import Body, Id, Injected, Labels, Wait
 from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
-from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -36,14 +37,14 @@ class Labelling(Skipping):
 
 
 @post("/review/take", status_code=200, responses=PROBLEMS)
-async def take_for_review(services: Services, data: Taking) -> list[ReviewItem]:
+async def take_for_review(services: Injected, data: JSONBody[Taking]) -> list[ReviewItem]:
     """The messages that this person should label next. Nobody else is handed them meanwhile."""
     return await services.review.take(data.who, data.count)
 
 
 @post("/review/label", status_code=204, responses=PROBLEMS)
 async def label_in_review(
-    services: Services, request: AnyRequest, data: Labelling, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
 ) -> None:
     """Teach a message that this person has taken."""
     label = services.review.label
@@ -51,14 +52,14 @@ async def label_in_review(
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)
-async def skip_in_review(services: Services, data: Skipping) -> None:
+async def skip_in_review(services: Injected, data: JSONBody[Skipping]) -> None:
     """Leave a message to the others."""
     await services.review.skip(data.who, data.id)
 
 
 @post("/review/undo", status_code=204, responses=PROBLEMS)
 async def undo_in_review(
-    services: Services, request: AnyRequest, data: ByPerson, key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[ByPerson], key: KeyHeader = None
 ) -> None:
     """Take back this person's last label or skip. Its message is the next that they take."""
     await once(services, request, key, lambda: services.review.undo(data.who))
@@ -66,10 +67,10 @@ async def undo_in_review(
 
 @post("/review/file", **TAKES_A_FILE)
 async def add_file_to_review(
-    services: Services,
+    services: Injected,
     request: AnyRequest,
-    options: FileOptions,
-    name: str = "upload",
+    options: NamedDependency[FileOptions],
+    name: FromQuery[str] = "upload",
     wait: Wait = 0,
 ) -> Job:
     """Put the messages of a file in the queue."""
@@ -78,7 +79,7 @@ async def add_file_to_review(
 
 
 @post("/review/clear", status_code=204, responses=PROBLEMS)
-async def clear_review(services: Services) -> None:
+async def clear_review(services: Injected) -> None:
     """Empty the queue."""
     await services.review.clear()
 

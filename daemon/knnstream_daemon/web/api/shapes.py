@@ -3,8 +3,9 @@
 from collections.abc import Awaitable
 from typing import Annotated, TypeVar
 
+from litestar.di import NamedDependency
 from litestar.openapi import ResponseSpec
-from litestar.params import Parameter
+from litestar.params import QueryParameter
 from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, TryLater
@@ -18,11 +19,14 @@ from knnstream_daemon.web.services.jobs import Job
 
 T = TypeVar("T")
 
+Injected = NamedDependency[Services]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 Labels = Annotated[list[str], Meta(min_length=1, max_length=MAX_LABELS_PER_EXAMPLE)]
-Offset = Annotated[int, Parameter(ge=0)]
-Limit = Annotated[int, Parameter(ge=0, le=MAX_PAGE)]
-Wait = Annotated[float, Parameter(ge=0, le=60, description="Seconds to wait for the job to end.")]
+Offset = Annotated[int, QueryParameter(ge=0)]
+Limit = Annotated[int, QueryParameter(ge=0, le=MAX_PAGE)]
+Wait = Annotated[
+    float, QueryParameter(ge=0, le=60, description="Seconds to wait for the job to end.")
+]
 
 PROBLEMS_OR_JOB = PROBLEMS | {
     202: ResponseSpec(Job, False, "The examples are being surveyed. Ask again after this job.")

@@ -3,34 +3,36 @@
 from typing import Any
 
 from litestar.di import Provide
+from litestar.params import FromQuery
 
 from knnstream.messages.files import FileOptions, Format
 from knnstream_daemon.web.api.bodies import FILE, takes
 from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.shapes import Injected
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.uploads import Upload
 from knnstream_daemon.web.sessions import AnyRequest
 
-Many = list[str] | None  # a parameter that may be repeated
+Many = FromQuery[list[str] | None]  # a parameter that may be repeated
 
 
 async def _file_options(
-    services: Services,
+    services: Injected,
     text_field: Many = None,
     label_field: Many = None,
     title_field: Many = None,
     id_field: Many = None,
-    id_prefix: str = "",
+    id_prefix: FromQuery[str] = "",
     label_delimiter: Many = None,
     null_value: Many = None,
     keep_label: Many = None,
     sheet: Many = None,
-    columns: str = "",
-    quotes: bool | None = None,
-    encoding: str = "utf-8",
-    format: Format | None = None,
+    columns: FromQuery[str] = "",
+    quotes: FromQuery[bool | None] = None,
+    encoding: FromQuery[str] = "utf-8",
+    format: FromQuery[Format | None] = None,
 ) -> FileOptions:
     return services.uploads.options(
         format=format,

@@ -1,0 +1,81 @@
+"""Examples, categories and the review queue."""
+
+from tests.servers.web import served
+from tests.web.calls import label_of, refusal, send, status, stored, take, upload
+
+
+def test_search_show_relabel_and_forget(api):
+    id = "a/b?c=d#e %"
+    send(api, {"id": id, "text": "退款到哪张卡", "label": "物流"})
+    found = api.get("/v1/examples", params={"query": "退款", "label": "物流"}).json()
+    assert ([each["id"] for each in found["examples"]], found["total"]) == ([id], 1)
+    assert api.get("/v1/examples/show", params={"id": id}).json()["neighbors"][0]["id"] == "refund"
+
+    send(api, {"id": id, "text": "another producer uses this id too"})
+    assert api.post("/v1/examples/relabel", json={"id": id, "labels": ["卡"]}).status_code == 204
+    assert label_of(api, "退款到哪张卡") == "卡"
+
+    assert api.post("/v1/examples/forget", json={"id": id}).status_code == 204
+    assert refusal(api.get("/v1/examples/show", params={"id": id})) == (404, "not_found")
+    assert refusal(send(api, {"id": id, "label": "卡"})) == (422, "unknown_id")
+    misspelt = api.post("/v1/examples/relabel", json={"id": "late", "label": "卡"})
+    assert (misspelt.status_code, "label" in misspelt.json()["error"]) == (400, True)
+
+
+def test_suspects_and_quality_follow_the_examples(api):
+    assert api.get("/v1/examples/suspects").json() == []
+    send(api, {"id": "twin", "text": "退款什么时候到账", "label": "物流/延误"})
+    assert "refund" in [each["id"] for each in api.get("/v1/examples/suspects").json()]
+    assert api.get("/v1/categories/quality").json()["物流/延误"]["examples"] == 2
+    api.post("/v1/examples/forget", json={"id": "twin"})
+    assert api.get("/v1/examples/suspects").json() == []
+
+
+def test_curating_categories(tmp_path):
+    with served(tmp_path / "state.db", sample=True) as server:
+        api = server.api
+
+        def sizes():
+            return {each["label"]: each["total"] for each in api.get("/v1/categories").json()}
+
+        def curate(action, **body):
+            return api.post(f"/v1/categories/{action}", json=body).status_code
+
+        before = sizes()
+        (new,) = [label for label in before if "new-" in label]
+        members = api.get("/v1/categories/show", params={"label": new}).json()["members"]
+        assert curate("rename", source=new, target="抽奖", leave_out=[members[0]["id"]]) == 204
+        assert curate("rename", source="物流", target="售后") == 422
+        assert curate("merge", source="物流", target="售后") == 204
+        assert curate("delete", label="账号") == 204
+        after = sizes()
+    assert after["抽奖"] == len(members) - 1
+    assert after["售后"] == before["售后"] + before["物流"]
+    assert after.keys().isdisjoint({new, "物流", "账号"})
+
+
+def test_reviewing_an_uploaded_file(api):
+    rows = "id,内容\n1,会员怎么续费\n2,积分能换什么\n3,发票开错了\n".encode("gbk")
+    job = upload(api, "/v1/review/file", rows, name="工单.csv", encoding="gbk", text_field="内容")
+    assert job["result"]["messages"] == status(api)["to_review"] == 3
+
+    [mine], theirs = take(api, "first"), take(api, "second", 5)
+    assert sorted(each["id"] for each in [mine, *theirs]) == ["1", "2", "3"]
+    label = {"id": mine["id"], "labels": ["新的"]}
+    assert api.post("/v1/review/label", json={"who": "second", **label}).status_code == 422
+    assert api.post("/v1/review/label", json={"who": "first", **label}).status_code == 204
+    assert label_of(api, mine["text"]) == "新的"
+    api.post("/v1/review/undo", json={"who": "first"})
+    assert (mine["id"] in stored(api), take(api, "first")[0]["id"]) == (False, mine["id"])
+
+    api.post("/v1/review/skip", json={"who": "second", "id": theirs[0]["id"]})
+    api.post("/v1/examples/forget", json={"id": theirs[1]["id"]})
+    assert take(api, "second", 5) == []
+    api.post("/v1/review/clear")
+    assert take(api, "first") == []
+
+
+def test_the_sample_has_something_to_do(sample):
+    found = status(sample.api)
+    assert found["counts"]["examples"] > 100 and found["to_review"] > 100
+    assert (found["counts"]["categories"], found["counts"]["discovered"]) == (12, 1)

@@ -1,0 +1,75 @@
+"""A retried request teaches once."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.servers.web import served
+from tests.web.calls import label_of, refusal, send, stored, version
+
+TEXT = "会员怎么续费"
+
+
+def test_a_repeat_changes_nothing(api):
+    for body in [
+        {"id": "a", "text": TEXT, "label": "会员"},
+        {"text": "积分能换什么", "labels": ["积分", "会员"]},
+        {"id": "late", "label": "物流"},
+        {"id": "login", "forget": True},
+        [{"id": "b", "text": "优惠券不能用"}, {"id": "b", "label": "一"}, {"id": "b", "label": "二"}],
+        [{"id": n, "text": "包装破了", "label": label} for n, label in enumerate("甲乙")],
+        [{"id": "c", "text": "发票开错了", "label": "发票"}, {"id": "d", "text": "你们几点下班"}],
+        [{"id": "e", "text": text, "label": "丙"} for text in ("想换个颜色", "where is my parcel")],
+    ]:
+        before = version(api)
+        send(api, body).raise_for_status()
+        once = version(api), stored(api)
+        send(api, body).raise_for_status()
+        assert (version(api), stored(api)) == once, body
+        assert once[0] > before
+
+
+def test_without_a_key_the_latest_request_decides(api):
+    first = {"id": "a", "text": TEXT, "label": "会员"}
+    for overruling in [
+        {"id": "a", "label": "续费"},
+        {"id": "b", "text": TEXT, "label": "续费"},
+        {"id": "c", "text": f"{TEXT}？", "label": "续费"},
+        {"id": "a", "forget": True},
+    ]:
+        send(api, first)
+        send(api, overruling)
+        assert label_of(api, TEXT) != "会员"
+        send(api, first)
+        assert label_of(api, TEXT) == "会员", overruling
+
+
+def test_with_a_key_a_late_retry_undoes_no_correction_or_forget_even_on_another_server(tmp_path):
+    first = [{"id": "a", "text": TEXT, "label": "会员"}, {"id": "b", "text": "秘密", "label": "x"}]
+    with served(tmp_path / "state.db") as server:
+        send(server.api, first, key="k")
+        send(server.api, [{"id": "a", "label": "续费"}, {"id": "b", "forget": True}])
+    with served(tmp_path / "state.db") as server:
+        assert send(server.api, first, key="k").json()[0]["label"] == "续费"
+        assert stored(server.api) == {"a": ["续费"]}
+        assert refusal(send(server.api, {"id": "b", "label": "x"})) == (422, "unknown_id")
+        assert refusal(send(server.api, first[:1], key="k")) == (422, "refused")
+
+
+def test_a_refused_request_leaves_its_key_free(api):
+    assert send(api, {"id": "a", "label": "会员"}, key="k").status_code == 422
+    send(api, {"id": "a", "text": TEXT})
+    assert send(api, {"id": "a", "label": "会员"}, key="k").status_code == 200
+    assert stored(api)["a"] == ["会员"]
+
+
+def test_retries_that_overlap(api):
+    before = version(api)
+    many = [{"id": n, "text": f"第{n}号订单没收到", "label": "物流"} for n in range(150)]
+
+    def rename(_):
+        move = {"source": "售后", "target": "服务"}
+        return api.post("/v1/categories/rename", json=move, headers={"idempotency-key": "k"})
+
+    with ThreadPoolExecutor(4) as pool:
+        assert {each.status_code for each in pool.map(rename, range(4))} == {204}
+        assert {each.status_code for each in pool.map(send, [api] * 4, [many] * 4)} == {200}
+    assert version(api) == before + 1 + len(many)
