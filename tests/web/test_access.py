@@ -154,7 +154,9 @@ def test_a_body_of_unstated_length_has_the_same_limit(sample):
 def test_a_full_queue_refuses_until_a_silent_client_is_given_up(sample, monkeypatch):
     monkeypatch.setattr(limits, "MAX_REQUESTS", 1)
     with announce(sample, "/v1/tag", 10):
-        refused = wait_until(lambda: (r := sample.api.get("/v1/status")).is_error and r, "a refusal")
+        refused = wait_until(
+            lambda: (r := sample.api.get("/v1/status")).is_error and r, "a refusal"
+        )
         assert (refusal(refused), refused.headers["retry-after"]) == ((429, "busy"), "1")
         assert sample.api.get("/healthz").status_code == 200
     wait_until(lambda: sample.api.get("/v1/status").is_success, "room")

@@ -23,7 +23,9 @@ def test_from_a_new_state_to_a_clean_stop(tmp_path, compiled_kernels, monkeypatc
         assert url.startswith("http://127.0.0.1:")
         with client(url, token) as api, client(f"http://127.0.0.1:{metrics_port}") as prometheus:
             assert api.post("/v1/tag", json={"text": "hello"}).json()["status"] == "unknown"
-            send(api, [{"id": id, "text": f"{id} words", "label": "a"} for id in ("kept", "secret")])
+            send(
+                api, [{"id": id, "text": f"{id} words", "label": "a"} for id in ("kept", "secret")]
+            )
             api.get("/v1/examples", params={"query": "secret words"})
             send(api, {"id": "secret", "forget": True})
             counted = 'knnstream_http_requests_total{route="/v1/messages",status="200"} 2'
@@ -37,8 +39,7 @@ def test_from_a_new_state_to_a_clean_stop(tmp_path, compiled_kernels, monkeypatc
 
 
 def test_without_the_extra(cli, tmp_path, monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("knnstream_daemon.web")]:
-        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(sys.modules, "knnstream_daemon.web.server")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     outcome = cli("serve", "--state", tmp_path / "new.db")
     assert (outcome.code, '".[serve]"' in outcome.err) == (1, True)

@@ -14,7 +14,11 @@ def test_a_repeat_changes_nothing(api):
         {"text": "积分能换什么", "labels": ["积分", "会员"]},
         {"id": "late", "label": "物流"},
         {"id": "login", "forget": True},
-        [{"id": "b", "text": "优惠券不能用"}, {"id": "b", "label": "一"}, {"id": "b", "label": "二"}],
+        [
+            {"id": "b", "text": "优惠券不能用"},
+            {"id": "b", "label": "一"},
+            {"id": "b", "label": "二"},
+        ],
         [{"id": n, "text": "包装破了", "label": label} for n, label in enumerate("甲乙")],
         [{"id": "c", "text": "发票开错了", "label": "发票"}, {"id": "d", "text": "你们几点下班"}],
         [{"id": "e", "text": text, "label": "丙"} for text in ("想换个颜色", "where is my parcel")],

@@ -63,7 +63,10 @@ def test_it_says_that_it_cannot_teach_and_refills_a_store_that_comes_back_empty(
         send(api, LESSONS)
         redis.kill()
         for refused in (send(api, LESSONS[0]), api.post("/v1/examples/forget", json={"id": "a"})):
-            assert (refusal(refused), refused.headers["retry-after"]) == ((503, "cannot_teach"), "1")
+            assert (refusal(refused), refused.headers["retry-after"]) == (
+                (503, "cannot_teach"),
+                "1",
+            )
         assert label_of(api, TEXT) == send(api, {"text": TEXT}).json()["label"] == "售后/退款"
         assert not status(api)["can_teach"] and "knnstream_can_teach 0" in api.get("/metrics").text
         assert "cannot teach" in api.get("/readyz").raise_for_status().text

@@ -42,8 +42,6 @@ def serve(
     """Serve the HTTP API and the console, until stopped."""
     if sample and state:
         raise typer.BadParameter("--sample has a state of its own: leave out --state")
-    # Until it listens there is no request to finish, so SIGTERM just exits.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         if sample:
             state = str(Path(stack.enter_context(TemporaryDirectory()), "sample.db"))
@@ -52,7 +50,6 @@ def serve(
             config = replace(config, kafka=KafkaConfig())
         if port is not None:
             config = replace(config, serve=replace(config.serve, port=port))
-        start_logging(config.log)
         _run(config, open_browser, sample, start_empty)
 
 
@@ -61,6 +58,9 @@ def _run(config: Config, open_browser: bool, sample: bool, start_empty: bool) ->
         from knnstream_daemon.web.sample import teach_part_of_sample
         from knnstream_daemon.web.server import open_server
 
+    # Until it listens there is no request to finish, so SIGTERM just exits.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    start_logging(config.log)
     to_review = teach_part_of_sample(config) if sample else []
     with open_server(config, start_empty) as server:
 

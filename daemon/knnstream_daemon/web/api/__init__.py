@@ -3,11 +3,10 @@
 from litestar import Router
 
 from knnstream_daemon.web.api import categories, examples, files, messages, probes, review
-from knnstream_daemon.web.api.document import document
 
 _SUBJECTS = (messages, examples, categories, files, review)
 
 ROUTES = [
     Router("/v1", route_handlers=[route for each in _SUBJECTS for route in each.ROUTES]),
-    Router("/", route_handlers=[*probes.ROUTES, document]),
+    *probes.ROUTES,
 ]

@@ -1,13 +1,11 @@
 """The OpenAPI document, which Litestar derives from the handlers, and what all routes share."""
 
-from typing import Any
-
-from litestar import get
+from litestar import MediaType
 from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from knnstream_daemon.web.problems import Problem
-from knnstream_daemon.web.sessions import AnyRequest
 
 _MEANINGS = {
     400: "The request is malformed.",
@@ -34,11 +32,7 @@ def openapi_config(version: str) -> OpenAPIConfig:
         security=[{"token": []}],
         use_handler_docstrings=True,
         operation_id_creator=lambda handler, *_: handler.handler_name,
-        render_plugins=[],  # Its pages load their scripts from elsewhere.
-        enabled_endpoints=set(),
+        path="/openapi.json",
+        # No page that renders it: those load their scripts from elsewhere.
+        render_plugins=[JsonRenderPlugin(path="/", media_type=MediaType.JSON)],
     )
-
-
-@get("/openapi.json", include_in_schema=False)
-async def document(request: AnyRequest) -> dict[str, Any]:
-    return dict(request.app.openapi_schema.to_schema())

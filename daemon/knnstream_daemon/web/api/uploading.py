@@ -65,4 +65,6 @@ async def save_upload(services: Services, request: AnyRequest, name: str) -> Upl
     if request.content_type[0].startswith("multipart/"):
         raise Refusal(400, "bad_request", "send the file itself as the body, not a form")
     services.jobs.check_room()
-    return await services.uploads.save(name, request.stream())
+    upload = await services.uploads.save(name, request.stream())
+    upload.is_for_one_use = True
+    return upload

@@ -71,7 +71,7 @@ class Imports:
                     lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
                 )
                 self._uploads.drop(upload)
-            return ImportReport(
+            job.result = report = ImportReport(
                 id=id or None,
                 learned=learned,
                 counts={str(change): count for change, count in counts.items()},
@@ -82,6 +82,12 @@ class Imports:
                 look_alikes=(await asyncio.to_thread(plan.look_alikes, categories))[:MAX_LISTED],
                 notes=notes,
             )
+            if not (learned or dry_run):
+                raise InputError(
+                    f"nothing was learned, as {bad.count} of the rows cannot be used: "
+                    "mend the file, or set skip_bad_rows"
+                )
+            return report
 
         return self._jobs.start("import", work)
 

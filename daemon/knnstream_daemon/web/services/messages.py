@@ -67,9 +67,9 @@ class Messages:
 
         All are checked before any is taught. Messages that were taught already are only tagged.
         """
-        if not any(message.teaching for message in messages):
+        if not (ids := tuple(each.teaching.id for each in messages if each.teaching)):
             return await self._observe(messages, explain)
-        async with self._receipts.once(key) as is_new:
+        async with self._receipts.once(key) as is_new, self._receipts.turn_of(ids):
             if is_new:
                 completed = await self._labels_by_id.complete(messages)
                 if (results := await self._run(completed, explain)) is not None:

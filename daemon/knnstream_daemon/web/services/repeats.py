@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Container, Iterable
+from collections.abc import AsyncIterator, Container, Hashable, Iterable
 from contextlib import asynccontextmanager
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
@@ -39,7 +39,11 @@ class Receipts:
 
     def __init__(self, model: SharedModel) -> None:
         self._model = model
-        self._under_way = WeakValueDictionary[str, asyncio.Lock]()
+        self._under_way = WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    def turn_of(self, request: Hashable) -> asyncio.Lock:
+        """A retry must wait for the first attempt, to see what that has done."""
+        return self._under_way.setdefault(request, asyncio.Lock())
 
     @asynccontextmanager
     async def once(self, key: RequestKey | None) -> AsyncIterator[bool]:
@@ -48,7 +52,7 @@ class Receipts:
             yield True
             return
         id, recent = _RECEIPT + key.name, self._model.store.recent
-        async with self._under_way.setdefault(key.name, asyncio.Lock()):
+        async with self.turn_of(key.name):
             receipt = await self._model.write(lambda _: recent.recall([id]).get(id))
             if receipt and receipt.text != key.content:
                 raise InputError("this Idempotency-Key was used for another request")

@@ -32,9 +32,14 @@ class Teacher:
         event = Relabel(id, self._clean(labels))
 
         def change(replica: Replica) -> None:
-            if not (id in replica.model.examples or replica.model.is_clustered(id)):
+            model = replica.model
+            example, is_clustered = model.examples.get(id), model.is_clustered(id)
+            if example and is_clustered:  # A Relabel would reach the other text with this id.
+                self._teach(replica, Learn(id, example.text, event.labels, example.title))
+            elif example or is_clustered:
+                self._teach(replica, with_clustered_text(model, event))
+            else:
                 raise NotFound(f"there is no example with the id {id!r}")
-            self._teach(replica, with_clustered_text(replica.model, event))
 
         await self._model.write(change)
 

@@ -32,6 +32,7 @@ class Upload:
     path: Path
     used_at: float = field(default_factory=time.monotonic)
     users: int = 0
+    is_for_one_use: bool = False  # Nobody will ask for it again, with other options.
 
     def without_folder(self, text: str) -> str:
         """An error names the file as its sender knows it."""
@@ -105,6 +106,8 @@ class Uploads:
         finally:
             upload.users -= 1
             upload.used_at = time.monotonic()
+            if upload.is_for_one_use:
+                self.drop(upload)
 
     def drop(self, upload: Upload) -> None:
         if not upload.users and upload.id in self._uploads:
