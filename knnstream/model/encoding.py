@@ -7,6 +7,7 @@ encodes its text, once, and all replicas learn from those very bytes.
 import hashlib
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from knnstream.errors import EncoderError
 from knnstream.events import Adopt, Document, EncoderRecord, Event, Learn, Relabel, Vectors
 from knnstream.meaning import Encoder, load_encoder
 from knnstream.model.descriptions import described
+from knnstream.model.pauses import Pause, pause
 from knnstream.settings import ModelSettings
 from knnstream.text.cleaning import clean
 
@@ -69,15 +71,16 @@ class Encoding:
             )
         return encoder
 
-    def vectors(self, texts: Sequence[Text]) -> list[bytes]:
+    def vectors(self, texts: Sequence[Text], while_encoding: Pause = nullcontext) -> list[bytes]:
         wordings = [f"{clean(each.title)}\n{clean(each.text)}".strip() for each in texts]
         keys = [hashlib.sha1(each.encode(errors="replace")).digest() for each in wordings]
         recent = self._recent
-        if new := {
-            key: each for key, each in zip(keys, wordings, strict=True) if key not in recent
-        }:
-            recent.update(zip(new, self._encode(list(new.values())), strict=True))
-        vectors = [recent[key] for key in keys]
+        found = {key: recent[key] for key in keys if key in recent}
+        if new := {key: each for key, each in zip(keys, wordings, strict=True) if key not in found}:
+            with while_encoding():
+                found.update(zip(new, self._encode(list(new.values())), strict=True))
+            recent.update(found)
+        vectors = [found[key] for key in keys]
         while len(recent) > _REMEMBERED:
             recent.popitem(last=False)
         return vectors
@@ -88,7 +91,8 @@ class Encoding:
             return list(events)
         taught = [text for event in events for text in _texts(event)]
         known = [self._known_vector(text, stored.get(text.id)) for text in taught]
-        new = iter(self.vectors([t for t, vector in zip(taught, known, strict=True) if not vector]))
+        unknown = [text for text, vector in zip(taught, known, strict=True) if not vector]
+        new = iter(self.vectors(unknown, pause))
         vectors = (vector or next(new) for vector in known)
 
         def completed(event: Event) -> Event:

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Import, Learn, Relabel, Teaching
 from knnstream.messages.message import Message
+from knnstream.model.pauses import pause
 from knnstream.pipeline.plan import with_clustered_text
-from knnstream.state.pauses import pause
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps, finish
 

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from knnstream.events import Event, Teaching, UndoImport
+from knnstream.model.pauses import pause
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
 from knnstream.state.journal import Entry, Journal, Mark, Marks, Reply, ScratchJournal
-from knnstream.state.pauses import pause
 from knnstream.state.text_memory import superseded_ids
 
 if TYPE_CHECKING:

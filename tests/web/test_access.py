@@ -63,7 +63,7 @@ def test_the_configs_explain_is_not_for_the_tag_token(tmp_path):
 def test_a_cookie_is_no_token_and_cannot_be_altered(sample, browser):
     [cookie] = browser.cookies.jar
     assert TOKEN not in cookie.value and cookie.has_nonstandard_attr("HttpOnly")
-    assert browser.get("/v1/status").status_code == 401
+    assert {browser.get(sample.url + p).status_code for p in ("/v1/status", "//v1/status")} == {401}
     id, expires, signature = cookie.value.split(".")
     longer = {"cookie": f"{cookie.name}={id}.{int(expires) + 1}.{signature}"}
     with client(sample.url) as other:
@@ -152,11 +152,16 @@ def test_a_body_of_unstated_length_has_the_same_limit(sample):
 
 
 def test_a_full_queue_refuses_until_a_silent_client_is_given_up(sample, monkeypatch):
+    def under_way():
+        return sample.services.metrics.registry.get_sample_value(
+            "knnstream_http_requests_under_way"
+        )
+
+    wait_until(lambda: under_way() == 0, "earlier requests to end")
     monkeypatch.setattr(limits, "MAX_REQUESTS", 1)
     with announce(sample, "/v1/tag", 10):
-        refused = wait_until(
-            lambda: (r := sample.api.get("/v1/status")).is_error and r, "a refusal"
-        )
+        wait_until(under_way, "the request to arrive")
+        refused = sample.api.get("/v1/status")
         assert (refusal(refused), refused.headers["retry-after"]) == ((429, "busy"), "1")
         assert sample.api.get("/healthz").status_code == 200
     wait_until(lambda: sample.api.get("/v1/status").is_success, "room")

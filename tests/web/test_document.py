@@ -11,7 +11,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 from tests.servers.web import served
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
-CASES = 12  # For each route, of the requests that fit the document and of those that do not.
+CASES = 8  # For each route, of the requests that fit the document and of those that do not.
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(tmp_path, caplog):

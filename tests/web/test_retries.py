@@ -58,6 +58,14 @@ def test_with_a_key_a_late_retry_undoes_no_correction_or_forget_even_on_another_
         assert refusal(send(server.api, first[:1], key="k")) == (422, "refused")
 
 
+def test_a_retried_import_leaves_a_correction_alone(api):
+    request = {"content": f"id,text,label\na,{TEXT},会员\n", "headers": {"idempotency-key": "k"}}
+    for expected in ("会员", "续费"):
+        assert api.post("/v1/imports?wait=60", **request).json()["state"] == "done"
+        assert stored(api)["a"] == [expected]
+        send(api, {"id": "a", "label": "续费"})
+
+
 def test_a_refused_request_leaves_its_key_free(api):
     assert send(api, {"id": "a", "label": "会员"}, key="k").status_code == 422
     send(api, {"id": "a", "text": TEXT})

@@ -7,6 +7,7 @@ from typing import Any
 
 from litestar import Request, Response
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
+from litestar.utils import normalize_path
 
 from knnstream_daemon.monitoring.web_metrics import WebMetrics
 from knnstream_daemon.web import limits
@@ -54,6 +55,7 @@ class Gate:
 
     async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope.setdefault("state", {})
+        scope["path"] = normalize_path(scope["path"])  # The guard must see what the router will.
         request: AnyRequest = Request(scope)
         try:
             self._guard.check(request)

@@ -63,7 +63,6 @@ class Server:
 
     def stop(self) -> None:
         """Safe in a signal handler, and on any thread."""
-        self.services.metrics.health.set_problem("stopping", True)
         self._uvicorn.should_exit = True
 
     async def _serve(self, on_ready: Callable[[], None], to_review: Sequence[Document]) -> None:

@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from knnstream.errors import SettingsError, StateError, TryLater
-from knnstream.state.pauses import pause
+from knnstream.model.pauses import pause
 from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.redis.sentinel import SCHEMES, Sentinels, SentinelUrl

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from knnstream.errors import StateDamaged, StateError, TryLater
-from knnstream.state.pauses import pause
+from knnstream.model.pauses import pause
 
 APPLICATION_ID = int.from_bytes(b"knns")
 

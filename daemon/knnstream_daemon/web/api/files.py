@@ -10,10 +10,12 @@ from litestar.response import File
 from knnstream.messages.files import FileOptions
 from knnstream.review.imports import ImportSummary, list_imports
 from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.keys import KeyHeader
 from knnstream_daemon.web.api.shapes import Body, ById, Injected, Wait
 from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.jobs import Job
+from knnstream_daemon.web.services.repeats import RequestKey
 from knnstream_daemon.web.sessions import AnyRequest
 
 
@@ -32,11 +34,17 @@ async def import_file(
     skip_bad_rows: FromQuery[bool] = False,
     replace: FromQuery[bool] = False,
     wait: Wait = 0,
+    key: KeyHeader = None,
 ) -> Job:
     """Learn the labelled rows of a file, as `knnstream learn` does. The result is a report."""
     upload = await save_upload(services, request, name)
     job = services.imports.start(
-        upload, options, dry_run=dry_run, skip_bad_rows=skip_bad_rows, replace=replace
+        upload,
+        options,
+        dry_run=dry_run,
+        skip_bad_rows=skip_bad_rows,
+        replace=replace,
+        key=RequestKey.of(key, upload.digest) if key else None,
     )
     return await services.jobs.wait(job, wait)
 

@@ -47,7 +47,7 @@ class Services:
         self.messages = Messages(model, self.receipts, by_id, self.upkeep.watch, metrics)
         self.teaching = Teacher(model)
         self.uploads = Uploads(folder, model, config.messages)
-        self.imports = Imports(model, jobs, self.uploads)
+        self.imports = Imports(model, jobs, self.uploads, self.receipts)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
         self.review = Review(ReviewQueue(Pipeline(replica)), model, jobs, self.uploads)
@@ -76,13 +76,10 @@ class Services:
 
     async def _tidy(self) -> None:
         """Drop the copies of texts that are old, or that have been forgotten."""
-        erasures = None
         while True:
             for holder in (self.jobs, self.uploads, self.exports):
                 holder.drop_old()
-            if erasures != self.upkeep.erasures:
-                erasures = self.upkeep.erasures
-                await self.exports.drop_erased()
+            await self.exports.drop_erased()
             await asyncio.sleep(UPKEEP_SECONDS)
 
 

@@ -23,6 +23,7 @@ _ROWS_A_STEP = 100
 class _Export:
     path: Path
     ids: list[str]
+    erasures: tuple[int, int]  # Those of the model when it was last found to have all these ids.
     written_at: float = field(default_factory=time.monotonic)
 
     def is_whole(self, model: Model) -> bool:
@@ -43,10 +44,14 @@ class Exports:
             raise InputError(f"the format must be one of {', '.join(SUFFIXES)}")
 
         async def work(job: Job) -> int:
+            erasures = self._model.erasures
             examples = await self._model.read(lambda model: _chosen(model, label))
             path, loop = self._folder / f"{job.id}{suffix}", asyncio.get_running_loop()
             await asyncio.to_thread(write_examples, path, self._paced(examples, job, loop))
-            self._exports[job.id] = _Export(path, [each.id for each in examples])
+            self._exports[job.id] = _Export(path, [each.id for each in examples], erasures)
+            await self.drop_erased()
+            if job.id not in self._exports:
+                raise TryLater("an example was forgotten while it was exported: export again")
             return len(examples)
 
         return self._jobs.start("export", work)
@@ -59,8 +64,10 @@ class Exports:
 
     async def drop_erased(self) -> None:
         for id, export in list(self._exports.items()):
-            if not await self._model.read(export.is_whole):
-                self._drop(id)
+            if export.erasures != (erasures := self._model.erasures):
+                if not await self._model.read(export.is_whole):
+                    self._drop(id)
+                export.erasures = erasures
 
     def drop_old(self) -> None:
         for id, export in list(self._exports.items()):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.review.imports import undoing
 from knnstream.state.steps import Steps
 from knnstream_daemon.web.services.jobs import Job, Jobs
+from knnstream_daemon.web.services.repeats import Receipts, RequestKey
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.uploads import MAX_LISTED, BadRows, Upload, Uploads, reading
 
@@ -25,19 +27,28 @@ _ROWS_A_STEP = 200
 class ImportReport(Struct):
     """What an import did, or would do. `id` is the one to undo, if anything was changed."""
 
-    id: str | None
-    learned: bool
-    counts: dict[str, int]
-    unlabelled: int
-    repeated: int
-    bad_rows: int
-    problems: list[tuple[str, str]]  # The place and the problem of the first bad rows.
-    look_alikes: list[list[str]]
-    notes: list[str]
+    id: str | None = None
+    learned: bool = False
+    counts: dict[str, int] = {}
+    unlabelled: int = 0
+    repeated: int = 0
+    bad_rows: int = 0
+    problems: list[tuple[str, str]] = []  # The place and the problem of the first bad rows.
+    look_alikes: list[list[str]] = []
+    notes: list[str] = []
+
+
+class _Choices(NamedTuple):
+    dry_run: bool
+    skip_bad_rows: bool
+    replace: bool
 
 
 class Imports:
-    def __init__(self, model: SharedModel, jobs: Jobs, uploads: Uploads) -> None:
+    def __init__(
+        self, model: SharedModel, jobs: Jobs, uploads: Uploads, receipts: Receipts
+    ) -> None:
+        self._receipts = receipts
         self._model = model
         self._jobs = jobs
         self._uploads = uploads
@@ -50,43 +61,19 @@ class Imports:
         dry_run: bool = False,
         skip_bad_rows: bool = False,
         replace: bool = False,
+        key: RequestKey | None = None,
     ) -> Job:
         """Every row is checked first. With a bad one nothing is learned, unless it is skipped."""
+        choices = _Choices(dry_run, skip_bad_rows, replace)
 
         async def work(job: Job) -> ImportReport:
-            model, bad = self._model, BadRows(upload)
-            categories = await model.write(lambda replica: set(replica.model.taxonomy.members))
             with self._uploads.using(upload):
-                steps = reading(options, categories, bad)
-                messages, notes = await model.other_steps(steps, job.stage(0, 15))
-            plan = ImportPlan((), bad.refuse, replace_texts=replace)
-            events, counts = await model.write_steps(
-                lambda replica: self._planning(plan, messages, replica.model), job.stage(15, 30)
-            )
-            id, learned = None, not dry_run and (skip_bad_rows or not bad.count)
-            if learned and not counts:
-                raise InputError("no row has a label" if plan.unlabelled else "there are no rows")
-            if learned:
-                id = await model.write_steps(
-                    lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
-                )
+                async with self._receipts.once(None if dry_run else key) as is_new:
+                    if not is_new:
+                        return ImportReport(None, True, notes=["it has been imported already"])
+                    report = await self._import(job, upload, options, choices)
+            if report.learned:
                 self._uploads.drop(upload)
-            job.result = report = ImportReport(
-                id=id or None,
-                learned=learned,
-                counts={str(change): count for change, count in counts.items()},
-                unlabelled=plan.unlabelled,
-                repeated=plan.repeated,
-                bad_rows=bad.count,
-                problems=bad.listed,
-                look_alikes=(await asyncio.to_thread(plan.look_alikes, categories))[:MAX_LISTED],
-                notes=notes,
-            )
-            if not (learned or dry_run):
-                raise InputError(
-                    f"nothing was learned, as {bad.count} of the rows cannot be used: "
-                    "mend the file, or set skip_bad_rows"
-                )
             return report
 
         return self._jobs.start("import", work)
@@ -95,6 +82,42 @@ class Imports:
         return self._jobs.start(
             "undo", lambda job: self._model.write_steps(lambda it: undoing(it, id), job.advance)
         )
+
+    async def _import(
+        self, job: Job, upload: Upload, options: FileOptions, choices: _Choices
+    ) -> ImportReport:
+        model, bad = self._model, BadRows(upload)
+        categories = await model.write(lambda replica: set(replica.model.taxonomy.members))
+        steps = reading(options, categories, bad)
+        messages, notes = await model.other_steps(steps, job.stage(0, 15))
+        plan = ImportPlan((), bad.refuse, replace_texts=choices.replace)
+        events, counts = await model.write_steps(
+            lambda replica: self._planning(plan, messages, replica.model), job.stage(15, 30)
+        )
+        report = ImportReport(
+            counts={str(change): count for change, count in counts.items()},
+            unlabelled=plan.unlabelled,
+            repeated=plan.repeated,
+            bad_rows=bad.count,
+            problems=bad.listed,
+            look_alikes=(await asyncio.to_thread(plan.look_alikes, categories))[:MAX_LISTED],
+            notes=notes,
+        )
+        if choices.dry_run:
+            return report
+        if bad.count and not choices.skip_bad_rows:
+            job.result = report
+            raise InputError(
+                f"nothing was learned, as {bad.count} of the rows cannot be used: "
+                "mend the file, or set skip_bad_rows"
+            )
+        if not counts:
+            raise InputError("no row has a label" if plan.unlabelled else "there are no rows")
+        id = await model.write_steps(
+            lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
+        )
+        report.id, report.learned = id or None, True
+        return report
 
     def _planning(
         self, plan: ImportPlan, messages: list[Message], model: Model

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Teaching
 from knnstream.model.model import Model
+from knnstream.model.pauses import pause
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 _RECEIPT = "\0receipt:"  # Keeps them apart from the ids of messages.
@@ -83,7 +84,12 @@ def is_in_effect(model: Model, events: Iterable[Teaching], recent_ids: Container
             stored[example.title, example.text] = example
         else:
             return False
-    return not any(_is_overruled(model, example, last) for example in stored.values())
+    for example in stored.values():
+        if _is_overruled(model, example, last):
+            return False
+        with pause():  # There may be thousands.
+            pass
+    return True
 
 
 def _is_kept(model: Model, event: Teaching | None) -> bool:

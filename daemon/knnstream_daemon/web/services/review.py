@@ -22,7 +22,8 @@ from knnstream_daemon.web.services.uploads import BadRows, Upload, Uploads, read
 T = TypeVar("T")
 
 _IDLE_SECONDS = 0.5
-_FEED_SECONDS = 2.0  # How long someone who finds nothing waits for the input topic to be read.
+# Someone who finds nothing waits so long for the input topic, unless it was read so lately.
+_FEED_SECONDS, _FRESH_SECONDS = 2.0, 10.0
 _UPLOAD_KEPT_SECONDS = 86_400
 
 
@@ -41,7 +42,7 @@ class Review:
     def __init__(self, queue: ReviewQueue, model: SharedModel, jobs: Jobs, uploads: Uploads):
         self.reads_topic = False
         self.topic_problem: str | None = None
-        self.taken_at = -math.inf
+        self.taken_at = self.topic_read_at = -math.inf
         self.starved = asyncio.Event()  # Someone has found nothing to take.
         self.fed = asyncio.Event()  # The input topic has been read since.
         self._uploaded_at = -math.inf
@@ -68,10 +69,12 @@ class Review:
     async def take(self, who: str, count: int = 1) -> list[ReviewItem]:
         self.taken_at = time.monotonic()
         items = await self._read(lambda: self._queue.take(who, count))
-        if items or not self.reads_topic or self.topic_problem:
+        if items or not self.reads_topic:
             return items
         self.fed.clear()
         self.starved.set()
+        if self.topic_problem or self.taken_at - self.topic_read_at < _FRESH_SECONDS:
+            return items
         with suppress(TimeoutError):
             await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
         return await self._read(lambda: self._queue.take(who, count))

@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, TypeVar
 from knnstream.errors import StateError, TryLater
 from knnstream.model.contents import Progress
 from knnstream.model.model import Model
-from knnstream.state.pauses import on_pause
+from knnstream.model.pauses import on_pause
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream_daemon.stores import Store
@@ -62,6 +62,11 @@ class SharedModel:
     def version(self) -> tuple[int, int]:
         """Differs once anything has been taught, or the state has been loaded anew."""
         return self._replica.reloads, self._replica.model.version
+
+    @property
+    def erasures(self) -> tuple[int, int]:
+        """Differs once any replica may have forgotten or deleted a text."""
+        return self._replica.reloads, self._replica.last_erasure
 
     @property
     def has_marks(self) -> bool:

@@ -29,9 +29,8 @@ T = TypeVar("T")
 
 FILL_RECORDS, TOP_UP_RECORDS = 5000, 500
 _LOW = 1000  # A queue with fewer messages is filled, and any other topped up.
-# Between two readings: at the least, while the queue is empty, and while nobody reviews.
-_LEAST_SECONDS, _EMPTY_SECONDS, _IDLE_SECONDS = 1.0, 10.0, 600.0
-_REVIEWING_SECONDS = 30.0
+# Between two readings: at the least, while people review, and at the most.
+_LEAST_SECONDS, _REVIEWING_SECONDS, _IDLE_SECONDS = 1.0, 10.0, 600.0
 
 
 def names_kafka(config: Config) -> bool:
@@ -93,24 +92,24 @@ class ReviewFeed:
         review = self._review
         while not (names_kafka(self._config) or self._model.has_marks):
             await asyncio.sleep(_LEAST_SECONDS)
-        review.reads_topic = True
+        review.reads_topic, idle_seconds = True, _LEAST_SECONDS
         while True:
             await self._read()
-            read_at = time.monotonic()
+            review.topic_read_at = time.monotonic()
+            review.starved.clear()
             review.fed.set()
+            # A topic that gives nothing at first may soon, but is not worth reading for ever.
+            idle_seconds = _IDLE_SECONDS if len(review) else min(2 * idle_seconds, _IDLE_SECONDS)
             await asyncio.sleep(_LEAST_SECONDS)
-            while not self._is_due(read_at):
+            while not self._is_due(idle_seconds):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(review.starved.wait(), _LEAST_SECONDS)
-            review.starved.clear()
 
-    def _is_due(self, read_at: float) -> bool:
-        review, age = self._review, time.monotonic() - read_at
-        if review.starved.is_set():
-            return True
-        if not len(review):
-            return age > _EMPTY_SECONDS
-        return age > (_REVIEWING_SECONDS if review.taken_at > read_at else _IDLE_SECONDS)
+    def _is_due(self, idle_seconds: float) -> bool:
+        review = self._review
+        age = time.monotonic() - review.topic_read_at
+        is_wanted = review.taken_at > review.topic_read_at and age > _REVIEWING_SECONDS
+        return review.starved.is_set() or is_wanted or age > idle_seconds
 
     async def _read(self) -> None:
         review, separator = self._review, self._model.separator

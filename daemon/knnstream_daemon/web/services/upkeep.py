@@ -17,10 +17,9 @@ log = logging.getLogger("knnstream")
 
 
 class Upkeep:
-    """`erasures` changes whenever a text may have been forgotten or deleted, by any replica."""
+    """Call `poll` where the store may be used, and `finish` once nothing else uses the replica."""
 
     def __init__(self, config: Config, store: Store, replica: Replica, metrics: Metrics) -> None:
-        self.erasures = (0, 0)
         self._metrics = metrics
         self._snapshotter = Snapshotter(store, replica, config.state)
         self._rebuilder = Rebuilder(store, replica)
@@ -33,7 +32,6 @@ class Upkeep:
         self._digests.write("started")
 
     def poll(self, replica: Replica) -> None:
-        self.erasures = replica.reloads, replica.last_erasure
         self._rebuilder.poll()
         self._settings.update(replica.model)
         self._metrics.show_state(replica, self._snapshotter)

@@ -1,5 +1,6 @@
 """Files that were sent to the server. They wait in a private folder, and not for long."""
 
+import hashlib
 import re
 import secrets
 import shutil
@@ -31,6 +32,7 @@ class Upload:
     name: str
     path: Path
     used_at: float = field(default_factory=time.monotonic)
+    digest: bytes = b""
     users: int = 0
     is_for_one_use: bool = False  # Nobody will ask for it again, with other options.
 
@@ -73,14 +75,17 @@ class Uploads:
             self.drop(min(idle, key=lambda each: each.used_at))
         id, name = secrets.token_hex(8), _file_name(name)
         upload = self._uploads[id] = Upload(id, name, self._folder / id / name)
+        digest = hashlib.sha256()
         try:
             upload.path.parent.mkdir()
             with self.using(upload), upload.path.open("wb") as file:
                 async for chunk in chunks:
                     file.write(chunk)
+                    digest.update(chunk)
         except BaseException:
             self.drop(upload)
             raise
+        upload.digest = digest.digest()
         return upload
 
     def get(self, id: str) -> Upload:

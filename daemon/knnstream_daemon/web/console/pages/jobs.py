@@ -24,7 +24,7 @@ async def follow(visit: Visit, job: Job, fields: Mapping[str, list[str]] = {}) -
 async def job_page(visit: Visit) -> Response[str] | Redirect:
     job, _ = visit.services.jobs.get(visit.fields["job"]), visit.say
     choices = {name: visit.fields.all(name) for name, _value in visit.fields.pairs if name != "job"}
-    if job.state != "done":
+    if job.state != "done" and job.result is None:
         return visit.page("job.html", job=job, choices=choices)
     match job.kind:
         case "import":
