@@ -18,6 +18,7 @@ def test_search_show_relabel_and_forget(api):
     assert api.post("/v1/examples/forget", json={"id": id}).status_code == 204
     assert refusal(api.get("/v1/examples/show", params={"id": id})) == (404, "not_found")
     assert refusal(send(api, {"id": id, "label": "卡"})) == (422, "unknown_id")
+    assert refusal(api.post("/v1/examples/forget", content=b"[" * 50_000)) == (400, "too_deep")
     misspelt = api.post("/v1/examples/relabel", json={"id": "late", "label": "卡"})
     assert (misspelt.status_code, "label" in misspelt.json()["error"]) == (400, True)
 

@@ -42,6 +42,8 @@ def test_a_bad_file_teaches_nothing_and_is_named_as_its_sender_knows_it(api, fil
         job = upload(api, "/v1/imports", content, name="t.csv")
         assert (job["state"], "temporary" in str(job), "bug" in job["error"]) == ("failed", 0, 0)
     assert refusal(api.post("/v1/imports", files={"file": rows})) == (400, "bad_request")
+    assert refusal(api.post("/v1/imports?dry-run=true", content=ROWS)) == (400, "bad_request")
+    assert "not a text encoding" in upload(api, "/v1/imports", ROWS, encoding="\0")["error"]
     assert (stored(api), files_of_server()) == (before, [])
     assert upload(api, "/v1/imports", rows, skip_bad_rows=True)["result"]["learned"]
 

@@ -53,7 +53,7 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
     number = 1
     try:
         text = io.TextIOWrapper(binary, encoding, errors="surrogateescape")
-    except LookupError:
+    except (LookupError, ValueError):
         raise InputError(f"--encoding: {encoding!r} is not a text encoding") from None
     try:
         while line := text.readline(MAX_LINE_CHARS):

@@ -3,10 +3,15 @@
 from litestar import Router
 
 from knnstream_daemon.web.api import categories, examples, files, messages, probes, review
+from knnstream_daemon.web.api.strictness import check_request
 
 _SUBJECTS = (messages, examples, categories, files, review)
 
 ROUTES = [
-    Router("/v1", route_handlers=[route for each in _SUBJECTS for route in each.ROUTES]),
-    *probes.ROUTES,
+    Router(
+        "/v1",
+        route_handlers=[route for each in _SUBJECTS for route in each.ROUTES],
+        before_request=check_request,
+    ),
+    Router("/", route_handlers=probes.ROUTES),
 ]

@@ -87,6 +87,7 @@ class Imports:
         self, job: Job, upload: Upload, options: FileOptions, choices: _Choices
     ) -> ImportReport:
         model, bad = self._model, BadRows(upload)
+        job.advance(0, 100)
         categories = await model.write(lambda replica: set(replica.model.taxonomy.members))
         steps = reading(options, categories, bad)
         messages, notes = await model.other_steps(steps, job.stage(0, 15))
