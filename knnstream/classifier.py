@@ -52,6 +52,8 @@ class Classifier:
     'unknown'
     """
 
+    _watch: Watch | None  # From the first `observe_*` on.
+
     def __init__(self, *, recent_texts: int = DEFAULT_RECENT_TEXTS, **settings: Any) -> None:
         self._start(Model(ModelSettings().updated(settings)), recent_texts)
 
@@ -268,7 +270,7 @@ class Classifier:
             raise SettingsError("recent_texts must be a whole number, 0 or more")
         self.model = model
         self._memory = RecentTexts(recent_texts)
-        self._watch: Watch | None = None
+        self._watch = None
         self._lock = threading.Lock()
 
     def _apply(self, events: Sequence[Event]) -> None:

@@ -147,3 +147,10 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A new category has formed and is waiting for a name
+
+      # Every replica shows the topics of the whole group. The range bridges a restart.
+      - alert: KnnstreamRisingTopic
+        expr: max by (namespace, job, repeats) (max_over_time(knnstream_rising_topics[5m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Topics that are rising: {{ $value }}. `knnstream categories list` names them"

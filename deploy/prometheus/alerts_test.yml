@@ -207,3 +207,17 @@ tests:
           - exp_labels: {job: knnstream, severity: info}
             exp_annotations: {summary: A new category has formed and is waiting for a name}
       - {alertname: KnnstreamNewCategory, eval_time: 40m}
+
+  - name: a topic rises, and ends
+    interval: 1m
+    input_series:
+      - {series: 'knnstream_rising_topics{job="knnstream", instance="a", repeats="false"}', values: 0x4 1x10 0x20}
+      - {series: 'knnstream_rising_topics{job="knnstream", instance="b", repeats="false"}', values: 0x4 1x10 0x20}
+      - {series: 'knnstream_rising_topics{job="knnstream-well", repeats="false"}', values: 0x40}
+    alert_rule_test:
+      - alertname: KnnstreamRisingTopic
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: knnstream, repeats: "false", severity: info}
+            exp_annotations: {summary: "Topics that are rising: 1. `knnstream categories list` names them"}
+      - {alertname: KnnstreamRisingTopic, eval_time: 25m}

@@ -6,8 +6,8 @@ import numpy as np
 
 from knnstream.rising.rates import TermRates
 
-_MESSAGES = 1500  # How long it lasts.
-_ENOUGH = 50  # Messages to judge by.
+_MESSAGES = 1500  # It lasts this long, or until the traffic outweighs the baseline.
+_ENOUGH = 30  # Messages to judge by.
 _MISFIT = 2.5  # A mean of squared z-scores, which is 1 for a fair sample.
 
 
@@ -19,7 +19,8 @@ class Probation:
     """
 
     def __init__(self, rates: TermRates) -> None:
-        self.span = range(rates.window.stop, rates.window.stop + _MESSAGES)
+        self._size = rates.usual_messages
+        self.span = range(rates.window.stop, rates.window.stop + int(min(_MESSAGES, self._size)))
         self._rates = rates
         self._terms, self._shares = rates.commonest()
 
@@ -30,5 +31,6 @@ class Probation:
             return False
         shares = self._shares[judged]
         errors = self._rates.occurrences(self._terms[judged], positions) - shares * len(positions)
-        squares = errors**2 / (len(positions) * shares * (1.01 - shares))
+        variances = len(positions) * shares * (1.01 - shares) * (1 + len(positions) / self._size)
+        squares = errors**2 / variances
         return bool(np.minimum(squares, 9).mean() > _MISFIT)

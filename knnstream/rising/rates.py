@@ -17,9 +17,11 @@ MIN_LIFT = 2.5
 # A surprise is -ln of a chance. A term starts a topic at the first, and keeps it up at the second.
 ALARMING, RAISED = -math.log(4e-7), -math.log(1e-2)
 
-_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=ALARMING, settling=50_000.0)
+_SUSPECT = -math.log(1e-4)  # From here on, a term's messages hardly count as usual.
+_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_SUSPECT, settling=50_000.0)
 _LEARNING = _RULES._replace(window=1, alarming=math.inf)
 _COMMON_TERMS = 200
+_NOISES = 3  # Standard deviations.
 
 
 class Hit(NamedTuple):
@@ -61,6 +63,10 @@ class TermRates:
         totals = self._counts.totals[0]
         return range(totals["first"], totals["end"])
 
+    @property
+    def usual_messages(self) -> float:
+        return float(self._counts.totals[0]["texts"])
+
     def baseline(self) -> Baseline:
         table, totals = self._counts.table, self._counts.totals[0]
         counts = zlib.compress(table["usual"].astype("<f2").tobytes(), level=1)
@@ -83,18 +89,19 @@ class TermRates:
         return range(start, start + len(labels))
 
     def hits(self, positions: range, followed: Iterable[int]) -> list[Hit]:
-        """In order, those of the `followed` terms and of any that is alarming in these messages."""
+        """In order, those of labels, of the `followed` terms and of any that is alarming here."""
         counts, rows = self._counts, np.arange(positions.start, positions.stop) % ROWS
-        followed = np.fromiter(followed, np.int32)
-        if not len(followed) and counts.peak[rows].max() < ALARMING:
-            return []
         offsets = np.flatnonzero(counts.peak[rows] >= RAISED)
+        if not len(offsets):
+            return []
         raised = np.flatnonzero(counts.surprise[rows[offsets]] >= RAISED)
         offsets, columns = offsets[raised // surges.COLUMNS], raised % surges.COLUMNS
         at = rows[offsets], columns
         terms, surprises = counts.terms[at], counts.surprise[at]
-        wanted = np.isin(terms, np.append(followed, terms[surprises >= ALARMING]), kind="sort")
-        fields = [positions.start + offsets, terms, columns < surges.LABEL_COLUMNS]
+        chosen = np.append(np.fromiter(followed, np.int32), terms[surprises >= ALARMING])
+        is_label = columns < surges.LABEL_COLUMNS
+        wanted = is_label | np.isin(terms, chosen, kind="sort")
+        fields = [positions.start + offsets, terms, is_label]
         fields += [counts.recent[at].astype(int), counts.expected[at], surprises]
         return list(map(Hit._make, zip(*(each[wanted].tolist() for each in fields), strict=True)))
 
@@ -104,6 +111,9 @@ class TermRates:
     def terms(self, position: int) -> frozenset[int]:
         row = self._counts.terms[position % ROWS]
         return frozenset(row[row.nonzero()].tolist())
+
+    def label_term(self, position: int) -> int:
+        return int(self._counts.terms[position % ROWS, 0])
 
     def holders(self, hit: Hit) -> list[int]:
         """The messages of the hit's window that hold its term."""
@@ -128,7 +138,8 @@ class TermRates:
         expected = counts.expected[rows].ravel()[latest[shared]]
         # The slope of each word's excess against its holders here: 1 if all of these are new.
         weights = holders[shared] / (expected + 1)
-        return bool(weights @ (recent - expected) > 0.5 * (weights @ holders[shared]))
+        excess, noise = weights @ (recent - expected), math.sqrt(weights**2 @ expected)
+        return bool(excess > max(0.5 * (weights @ holders[shared]), _NOISES * noise))
 
     def commonest(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The usually commonest words and pairs, and the share of messages that hold each."""

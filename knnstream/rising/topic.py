@@ -24,7 +24,7 @@ class Topic(Struct):
     name: str
     named_from: str  # The id of the message that the name was cut from.
     terms: list[int]  # The first is the one that started it.
-    label_lift: float  # If that one is a label, by how much it rose.
+    is_category: bool  # One of them is a label.
     pattern: frozenset[int]  # If it began as copies of one text, that text's terms.
     usual_rate: float
     started_at: float

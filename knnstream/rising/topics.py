@@ -103,7 +103,8 @@ class Topics:
 
     def absorb(self, surge: Surge, now: float) -> bool:
         """Whether known topics account for a surge. If one does alone, it may take its term."""
-        if surge.term in self.by_term:
+        if owner := self.by_term.get(surge.term):  # Another process has found it too.
+            self._add(owner, _missing_from(owner, surge), now)
             return True
         shares: dict[str, list[Sighting]] = {}
         for topic in self.by_id.values():
@@ -121,11 +122,15 @@ class Topics:
         # Only the first term counts here, or a topic would creep from one subject to the next.
         with_first = sum(topic.terms[0] in each.terms for each in surge.sightings)
         is_alike = 2 * with_first >= len(surge.sightings) and surge.lift >= _SHARP_LIFT
-        if is_alike and topic.id in self.rising and len(topic.terms) < _MAX_TERMS:
-            others = [each for each in surge.sightings if each.terms.isdisjoint(topic.terms)]
+        # The first word to be noticed may have risen only because its whole category has.
+        is_whole = surge.is_label and topic.id in self.rising and not topic.is_category
+        is_whole = is_whole and topic.recent_rate(self.clock) < 2 * surge.lift * topic.usual_rate
+        if (is_alike or is_whole) and topic.id in self.rising and len(topic.terms) < _MAX_TERMS:
             topic.terms.append(surge.term)
+            if is_whole:
+                topic.is_category, topic.usual_rate = True, surge.expected / surge.window
             self.by_term[surge.term] = topic
-            self._add(topic, others, now)
+            self._add(topic, _missing_from(topic, surge), now)
         return True
 
     def start(self, surge: Surge, now: float) -> Topic | None:
@@ -140,7 +145,7 @@ class Topics:
             name=surge.name,
             named_from=surge.named_from,
             terms=[surge.term],
-            label_lift=surge.lift if surge.is_label else 0.0,
+            is_category=surge.is_label,
             pattern=_repeated_terms(surge.sightings),
             usual_rate=surge.expected / surge.window,
             started_at=now,
@@ -175,9 +180,15 @@ class Topics:
 
     def _stands_out(self, surge: Surge, topic: Topic) -> bool:
         """Whether it is a small, sharp subject of its own inside a category that is rising."""
-        if not topic.label_lift or surge.lift < 3 * topic.label_lift:
+        if not topic.is_category or topic.ended_at is not None:
             return False
-        return 4 * len(surge.sightings) < topic.recent_rate(self.clock) * surge.window
+        rate = topic.recent_rate(self.clock)
+        is_sharp = surge.lift * topic.usual_rate > 3 * rate
+        return is_sharp and 4 * len(surge.sightings) < rate * surge.window
+
+
+def _missing_from(topic: Topic, surge: Surge) -> list[Sighting]:
+    return [x for x in surge.sightings if x.message and x.message.id not in topic.messages]
 
 
 def _repeated_terms(sightings: list[Sighting]) -> frozenset[int]:

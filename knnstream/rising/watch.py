@@ -11,6 +11,7 @@ from knnstream.events import Document
 from knnstream.limits import MAX_NOVEL_CHARS
 from knnstream.results import RisingTopic, TopicMessage
 from knnstream.rising import MIN_MESSAGES
+from knnstream.rising.lasting import LastingLabels
 from knnstream.rising.probation import Probation
 from knnstream.rising.rates import ALARMING, ROWS, WINDOW, Baseline, Hit, TermRates
 from knnstream.rising.topics import Sighting, Surge, Topics
@@ -116,6 +117,7 @@ class Watch:
         self._ready_at = _FIRST_MESSAGES - counted
         self._rates, self._ring = rates, [_BLANK] * ROWS
         self._probation = None
+        self._lasting = LastingLabels()
         self._looked_at: dict[int, int] = {}
 
     def _count(self, batch: Sequence[Seen]) -> range:
@@ -125,6 +127,7 @@ class Watch:
         return self._rates.add(segmented, labels, doubts)
 
     def _notable(self, hits: list[Hit]) -> list[Hit]:
+        hits = [self._lasting.strengthened(hit) if hit.is_label else hit for hit in hits]
         return [hit for hit in hits if hit.term in self.topics.by_term or self._is_surge(hit)]
 
     def _is_surge(self, hit: Hit) -> bool:
@@ -132,6 +135,8 @@ class Watch:
             hit.surprise >= ALARMING
             and hit.recent >= self._min_messages
             and hit.position >= self._ready_at
+            # A label that was never given before has only just been taught, or renamed.
+            and (hit.expected > 0 or hit.term != self._rates.label_term(hit.position))
             and (hit.is_label or hit.recent >= _WORD_LIFT * hit.expected)
         )
 
@@ -144,7 +149,7 @@ class Watch:
             # Only a repeated text is compared with each message.
             with_terms = any(topics.by_term[term].pattern for term in known)
             topics.see(self._sighting(position, position, with_terms), known, now)
-            if not all(topics.by_term[term].label_lift for term in known):
+            if not all(topics.by_term[term].is_category for term in known):
                 return None
         for hit in sorted(
             hits, key=lambda each: (each.is_label, each.is_of_answer, -each.surprise)
@@ -164,12 +169,14 @@ class Watch:
             if hit.is_of_answer and not self._rates.words_rose(holders):
                 continue
             others = sorted(set(window).difference(holders))
-            if self._fails_probation(position, others):
-                latest = [self._ring[each % ROWS] for each in window]
+            if self._probation and self._fails(self._probation, position, others):
+                latest = [
+                    self._ring[each % ROWS] for each in window if each in self._probation.span
+                ]
                 self._start(TermRates())
                 self._count(latest)
                 return None
-            if self._name(surge, others) and (topic := topics.start(surge, now)):
+            if self._name(surge, hit, others) and (topic := topics.start(surge, now)):
                 return topic.view(topics.clock)
         return None
 
@@ -179,12 +186,17 @@ class Watch:
             self._looked_at = {term: at for term, at in self._looked_at.items() if at > since}
         self._looked_at[hit.term] = hit.position
 
-    def _fails_probation(self, position: int, others: list[int]) -> bool:
-        if not self._probation or position not in self._probation.span:
+    def _fails(self, probation: Probation, position: int, others: list[int]) -> bool:
+        if position not in probation.span:
             return False
-        in_topics = self.topics.by_term.keys()
-        outside = [each for each in others if in_topics.isdisjoint(self._rates.terms(each))]
-        return self._probation.is_failed_by(outside)
+        # One topic may well take over the traffic, as an outage does. Several hardly at once.
+        topics = self.topics
+        largest = max(
+            topics.rising.values(), key=lambda x: x.recent_rate(topics.clock), default=None
+        )
+        terms = largest.terms if largest else []
+        outside = [each for each in others if self._rates.terms(each).isdisjoint(terms)]
+        return probation.is_failed_by(outside)
 
     def _sighting(self, position: int, latest: int, with_terms: bool = True) -> Sighting:
         seen, message = self._ring[position % ROWS], None
@@ -194,20 +206,28 @@ class Watch:
         terms = self._rates.terms(position) if with_terms else frozenset()
         return Sighting(message, terms, latest - position)
 
-    def _name(self, surge: Surge, others: list[int]) -> bool:
-        """Name it by the words that its messages hold and the window's others do not."""
+    def _name(self, surge: Surge, hit: Hit, others: list[int]) -> bool:
+        """Return whether it got a name: it gets none if all its texts are gone."""
         messages = [each.message for each in surge.sightings if each.message]
         around = " ".join([self._ring[each % ROWS].segmented[:200] for each in others[-150:]])
 
         def weigh(holders: Mapping[str, int]) -> dict[str, float]:
+            """By how many of its messages hold a word, and how few of the window's others."""
             return {
                 word: count * math.log(1 + 20 / (1 + around.count(word)))
                 for word, count in holders.items()
             }
 
-        surge.name, source = phrase([whole_text(each) for each in messages], self.analyzer, weigh)
-        surge.named_from = messages[source].id if surge.name else ""
-        digest = hashlib.sha256(f"{surge.named_from}\n{surge.term}\n{self.topics.clock}".encode())
+        ring = [self._ring[(hit.position - each.age) % ROWS] for each in surge.sightings]
+        if hit.is_label and 2 * sum(seen.in_doubt for seen in ring) < len(ring):
+            surge.name = ring[-1].best  # It is the category itself that rises.
+        else:
+            texts = [whole_text(each) for each in messages]
+            surge.name, source = phrase(texts, self.analyzer, weigh)
+            surge.named_from = messages[source].id if surge.name else ""
+        digest = hashlib.sha256(
+            f"{ring[-1].document.id}\n{surge.term}\n{self.topics.clock}".encode()
+        )
         surge.id = f"rise-{digest.hexdigest()[:6]}"
         return bool(surge.name)
 

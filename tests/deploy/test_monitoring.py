@@ -37,13 +37,14 @@ def deployment(kafka_server, redis_server, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prometheus(deployment):
-    """It has watched the daemon take one bad message, the sample stream, and corrections."""
+    """It has watched the daemon take one bad message, the sample stream, a flood, corrections."""
     sample = SAMPLE_STREAM.read_bytes().splitlines()
     texts = [row["text"] for row in map(json.loads, sample[:40]) if "text" in row]
     corrections = [json.dumps({"text": text, "label": "other"}).encode() for text in texts[:10]]
+    flood = [{"id": f"f{number}", "text": "the site is down"} for number in range(120)]
     with Prometheus(deployment.folder / "prometheus", deployment.daemons[0]) as server:
         # A rate needs two samples, and the series of a label begins with its first message.
-        for messages in ([b"not JSON", *sample], corrections):
+        for messages in ([b"not JSON", *sample, *flood], corrections):
             deployment.process(messages)
             tagged = f"sum(knnstream_messages_total offset 2s) == {len(deployment.results())}"
             settled = f"count(knnstream_consumer_lag) and {tagged}"

@@ -1,0 +1,142 @@
+"""Processes that share their rising topics through either store."""
+
+import pytest
+from msgspec.structs import replace
+
+from knnstream.errors import TryLater
+from knnstream.events import Forget
+from knnstream.pipeline import Pipeline
+from knnstream.rising.topics import SavedTopics
+from knnstream_daemon.config.schema import RisingConfig
+from knnstream_daemon.operations.curation import curating
+from knnstream_daemon.operations.rising import adopt_topic, list_topics
+from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.operations.watching import SharedWatch
+from tests.rising.traffic import LABELS, OUTAGE, about, messages, mixed, outage, taught, usual
+from tests.texts import topic_texts
+
+
+class Process:
+    def __init__(self, replica, live=False, **settings):
+        self.replica, self.store = replica, replica.journal
+        self.watch = SharedWatch(self.store, replica, RisingConfig(**settings), live=live)
+
+    def take(self, rows, labelled=False, partition=None, start=0, **options):
+        batch = messages(rows, labelled)
+        outcome = Pipeline(self.replica, memory=self.store.recent).process(batch)
+        if partition:
+            batch = [replace(m, partition=partition, offset=n) for n, m in enumerate(batch, start)]
+            options["ends"] = {partition: start + len(batch)}
+        return self.watch.observe(batch, outcome, **options)
+
+    def stored(self):
+        return self.store.rising.read_topics()[1].topics
+
+
+@pytest.fixture
+def start(config, connect, join):
+    connect(config).create(taught().model, {})
+    return lambda **settings: Process(join(config), **settings)
+
+
+def test_a_write_needs_the_present_version(start):
+    records = start().store.rising
+    assert records.read_topics() == ("", SavedTopics())
+    first = records.write_topics(SavedTopics(clock=1), replaces="")
+    assert records.write_topics(SavedTopics(clock=2), replaces="") is None
+    assert records.read_topics() == (first, SavedTopics(clock=1))
+    assert records.read_topics(known=first) == (first, SavedTopics())
+    assert records.write_topics(SavedTopics(clock=3), replaces=first) not in (None, first)
+
+
+def test_processes_that_find_a_topic_at_once_store_one_with_the_messages_of_all(start):
+    processes, subject = [start(live=True) for _ in range(3)], about(OUTAGE, 45)
+    for number, process in enumerate(processes):
+        assert process.take(usual(600, number) + mixed(subject[number::3], usual(100, 9)))
+    for process in processes:
+        process.watch.poll()
+    [topic] = list_topics(process.store, process.replica.model)
+    assert {message.id for message in topic.messages} == {row["id"] for row in subject}
+    assert topic.size == 45
+
+
+def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
+    ahead, behind = start(), start()
+    ahead.take(outage() + usual(600, seed=3))
+    ahead.watch.poll()
+    behind.watch.share()
+    [topic] = ahead.stored()
+    assert behind.take(outage(), sent_at=topic.ended_at - 1) == []
+
+
+def test_a_new_process_goes_on_from_the_last_ones_baseline_window_and_topics(start):
+    rows, found = outage(), []
+    for first, last in ((0, 1000), (1000, 1080), (1080, 1160), (1160, 1240), (1240, 1400)):
+        process = start()
+        found += process.take(rows[first:last])
+        process.watch.close()
+    assert [topic.name for topic in found] == [OUTAGE]
+    assert list_topics(process.store, process.replica.model)[0].size == 20
+
+
+def test_records_that_are_read_again_count_once(start):
+    process, few = start(), about(OUTAGE, 3)
+    process.take(usual(1000), partition="p")
+    for _ in range(10):
+        assert process.take(few, partition="p", start=1000) == []
+    assert process.take(about(OUTAGE, 10), partition="p", start=1003)
+
+
+def test_a_partition_of_another_kind_raises_no_flood(start):
+    process = start()
+    process.take(usual(1500), partition="ours")
+    texts = [text for n in range(12) for text in topic_texts(f"foreign{n}", 60)]
+    foreign = mixed([{"id": text, "text": text} for text in texts], [])
+    assert len(process.take(foreign, partition="theirs")) <= 2
+    later = mixed(about(OUTAGE, 20, "foreign0"), foreign[:100])
+    assert [t.name for t in process.take(later, partition="theirs", start=720)] == [OUTAGE]
+
+
+def test_a_topic_waits_out_a_failure_of_the_store(start, monkeypatch):
+    process = start()
+    process.take(outage())
+
+    def fail(*_, **__):
+        raise TryLater("down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(process.store.rising, "write_topics", fail)
+        process.watch.poll()
+    assert process.stored() == []
+    process.watch.close()
+    assert [topic.name for topic in process.stored()] == [OUTAGE]
+
+
+def test_a_forget_elsewhere_and_a_delete_reach_the_stored_texts(start, config):
+    process, other = start(), start(enabled=False)
+    process.take(outage(), labelled=True)
+    process.watch.poll()
+    first, second, *_ = process.stored()[0].messages
+
+    other.replica.append([Forget(first)])
+    assert list_topics(other.store, other.replica.model)[0].messages[0].id == second
+    Snapshotter(other.store, other.replica, config).save()
+    assert first not in other.stored()[0].messages
+    process.take(about(OUTAGE, 21)[20:], labelled=True)
+    process.watch.close()
+    assert len(process.stored()[0].messages) == 20
+
+    with curating(config) as (model, apply):
+        apply(model.delete(LABELS[0], "token"))
+    assert [(topic.name, topic.messages) for topic in process.stored()] == [("", {})]
+
+
+def test_adopting_moves_an_example_with_all_its_text(start):
+    process, rows = start(), outage()
+    long = about(OUTAGE, 21)[20]
+    long["text"] += " and so on" * 500
+    [topic] = process.take([*rows, long], labelled=True)
+    process.watch.poll()
+    assert adopt_topic(process.store, process.replica, topic.id, "outage") == 21
+    example = start().replica.model.examples[long["id"]]
+    assert (example.labels, example.text) == (("outage",), long["text"])
