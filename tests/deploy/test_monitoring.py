@@ -80,10 +80,10 @@ def test_an_alert_has_data(prometheus, query):
     prometheus.wait_for(lambda: prometheus.values(present), "data")
 
 
-def test_only_the_new_category_raises_an_alert(prometheus):
+def test_only_the_new_category_and_the_flood_raise_an_alert(prometheus):
     def firing():
         alerts = prometheus.get("alerts")["alerts"]
         return [alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"]
 
     prometheus.wait_for(firing, "an alert")
-    assert firing() == ["KnnstreamNewCategory"]
+    assert firing() == ["KnnstreamNewCategory", "KnnstreamRisingTopic"]

@@ -27,7 +27,7 @@ from knnstream_daemon.stores import Store
 log = logging.getLogger("knnstream")
 
 SHARE_SECONDS = 1.0
-FIRST_BASELINE_SECONDS, BASELINE_SECONDS = 5.0, 60.0
+BASELINE_SECONDS = 60.0
 PATIENCE_SECONDS = 5.0  # Ample for the other processes to have shared what they saw.
 
 
@@ -50,6 +50,7 @@ class SharedWatch:
 
     def __init__(self, store: Store, replica: Replica, config: RisingConfig, *, live: bool) -> None:
         self.enabled = config.enabled
+        self.is_failing = False
         self.sampler = Sampler()
         self.topics = DraftTopics(SavedTopics(), PATIENCE_SECONDS if live else 0)
         self._store, self._replica, self._config, self._live = store, replica, config, live
@@ -57,7 +58,7 @@ class SharedWatch:
         self._ends: dict[str, int] = {}  # How far each partition has been watched.
         self._settings, self._fingerprint = replica.model.settings, ""
         self._next_share = self._next_baseline = 0.0
-        self._has_new_counts = self.is_failing = False
+        self._watched = self._saved_at = 0  # Messages, and those when the baseline was saved.
         if self.enabled:
             self._begin()
             self.share()
@@ -80,7 +81,7 @@ class SharedWatch:
         positions = range(len(messages)) if ends is None else self._unwatched(messages, ends)
         if self._live:
             positions = self.sampler.pick(positions, now)
-        self._has_new_counts = True
+        self._watched += len(positions)
         found = observe(self._watch, messages, outcome, now, positions, sent_at)
         return [each.topic for each in found]
 
@@ -94,7 +95,8 @@ class SharedWatch:
         self._settings = settings
         if now >= self._next_share or (self.topics.has_news and not self.is_failing):
             self.share()
-        if now >= self._next_baseline:
+        has_doubled = self._watched > 2 * self._saved_at + 100 and not self.is_failing
+        if now >= self._next_baseline or has_doubled:
             self._save_baseline()
 
     def close(self) -> None:
@@ -142,7 +144,6 @@ class SharedWatch:
         self._attempt(self._restore)
         if not self._is_restored:
             start_from_examples(self._watch, replica.model)
-        self._next_baseline = time.monotonic() + FIRST_BASELINE_SECONDS
 
     def _restore(self) -> None:
         try:
@@ -162,13 +163,14 @@ class SharedWatch:
         self.sampler, self._is_restored = Sampler(saved.load, saved.load_at), True
 
     def _save_baseline(self) -> None:
-        if not self._has_new_counts:
+        if self._watched == self._saved_at:
             return
         self._next_baseline = time.monotonic() + BASELINE_SECONDS
         window = [(s.document.id, s.best, s.in_doubt, s.label) for s in self._watch.window()]
         load = self.sampler.load, self.sampler.at
         body = msgpack.encode(_SavedWatch(self._fingerprint, self._watch.baseline(), window, *load))
-        self._has_new_counts = not self._attempt(lambda: self._store.rising.write_baseline(body))
+        if self._attempt(lambda: self._store.rising.write_baseline(body)):
+            self._saved_at = self._watched
 
     def _unwatched(self, messages: Sequence[Message], ends: Mapping[str, int]) -> Sequence[int]:
         if not ends.keys() <= self._ends.keys():
