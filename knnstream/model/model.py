@@ -1,7 +1,6 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from copy import copy
 from typing import Any, Self
 
 from msgspec import structs
@@ -27,7 +26,7 @@ from knnstream.model.discovery.observing import observation
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.rules import Rules
-from knnstream.model.saved import SavedModel, has_usable_engine
+from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 
@@ -52,10 +51,13 @@ class Model(Contents):
             model._use(model._new_engine(saved.engine))
         return model
 
-    def saved(self) -> SavedModel:
-        """A copy that later events leave alone."""
-        view = self._view()
-        return SavedModel(view.record, {name: copy(part) for name, part in view.engine.items()})
+    def saved(self, memory: Memory | None = None) -> SavedModel:
+        """A copy that later events leave alone. It is made quickly with `reserve_memory`'s."""
+        return self._view().copied(memory)
+
+    def saved_size(self) -> int:
+        """The bytes of memory that `saved` can use."""
+        return sum(map(len, self._engine.save().values())) if self._engine else 0
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""

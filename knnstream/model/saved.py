@@ -1,13 +1,21 @@
 """A copy of a model as plain data: what a snapshot holds."""
 
 import hashlib
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from msgspec import msgpack, structs
+import numpy as np
+from msgspec import Raw, msgpack, structs
+from numpy.typing import NDArray
 
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.model.records import ModelRecord, restore_settings
+
+_EXAMPLES_AT_ONCE = 4000  # About a millisecond's worth of short ones.
+_ALIGNMENT = 64
+
+Memory = NDArray[np.uint8]
 
 
 class SavedModel(NamedTuple):
@@ -18,8 +26,22 @@ class SavedModel(NamedTuple):
 
     def sections(self) -> Iterator[tuple[str, Any]]:
         """The name and bytes of each part."""
-        yield "data", msgpack.encode(self.record)
+        yield "data", _encode(self.record)
         yield from self.engine.items()
+
+    def copied(self, memory: Memory | None) -> "SavedModel":
+        """The same with its own copy of each array, in `memory` for as long as that lasts."""
+        engine = dict(self.engine)
+        for name, part in engine.items():
+            if isinstance(part, bytes):
+                continue
+            if memory is None or len(memory) < len(part):
+                engine[name] = part.copy()
+            else:
+                engine[name] = memory[: len(part)]
+                engine[name][:] = part
+                memory = memory[len(part) + -len(part) % _ALIGNMENT :]
+        return SavedModel(self.record, engine)
 
     def digest(self) -> str:
         """Leaves out clock times and imports, so that two runs of the same messages agree."""
@@ -30,6 +52,24 @@ class SavedModel(NamedTuple):
         return total.hexdigest()[:16]
 
 
+def reserve_memory(size: int) -> Memory:
+    """Memory whose pages are all there. Getting them takes far longer than copying into them."""
+    return np.ones(size, np.uint8)
+
+
 def has_usable_engine(record: ModelRecord) -> bool:
     """Whether this version would build the same engine as the one saved beside the record."""
     return record.built_with == fingerprint(restore_settings(record.settings))
+
+
+def _encode(record: ModelRecord) -> bytes:
+    """As `msgpack.encode`, but that would hold the interpreter lock for all the examples."""
+    encode, examples = msgpack.Encoder().encode, record.examples
+    fields = structs.asdict(record)
+    del fields["examples"]
+    array_header = b"\xdd" + len(examples).to_bytes(4)
+    pieces = [encode({**fields, "examples": Raw(array_header)})]
+    for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
+        pieces.append(b"".join(map(encode, examples[start : start + _EXAMPLES_AT_ONCE])))
+        time.sleep(0)
+    return b"".join(pieces)

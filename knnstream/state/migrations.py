@@ -85,7 +85,7 @@ class RecordDecoder:
     def __init__(self) -> None:
         self._steps: dict[int, Step] = {1: From1To2()}  # By the format that each one reads.
 
-    def model(self, encoded: bytes | bytearray, format: int) -> ModelRecord:
+    def model(self, encoded: bytes | memoryview, format: int) -> ModelRecord:
         if not (steps := self._steps_from(format)):
             return msgpack.decode(encoded, type=ModelRecord)
         plain = msgpack.decode(encoded)

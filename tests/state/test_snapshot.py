@@ -4,19 +4,37 @@ import random
 import pytest
 
 from knnstream import Classifier, SettingsError, SnapshotError
+from knnstream.events import Learn
+from knnstream.model.saved import reserve_memory
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from tests.texts import discover, starter, topic_texts
 
 
-@pytest.fixture(scope="module")
-def saved():
+@pytest.fixture(scope="module", params=["as they are", "compressed"])
+def saved(request):
     file = io.BytesIO()
-    write_snapshot(starter().model.saved(), file, b"position")
+    with pytest.MonkeyPatch.context() as patch:
+        limit = 0 if request.param == "compressed" else 1 << 40
+        patch.setattr("knnstream.state.sections._COMPRESSED_FROM", limit)
+        patch.setattr("knnstream.state.sections._PIECE", 100_000)
+        write_snapshot(starter().model.saved(), file, b"position")
     return file.getvalue()
 
 
 def test_the_attachment_comes_back(saved):
     assert read_snapshot(io.BytesIO(saved))[1] == b"position"
+
+
+def test_a_large_model_is_compressed_and_goes_on_learning_alike(monkeypatch):
+    monkeypatch.setattr("knnstream.model.saved._EXAMPLES_AT_ONCE", 2)
+    classifier, file = starter(), io.BytesIO()
+    classifier.learn_one("快递到哪了 " * 100, "物流")
+    write_snapshot(classifier.model.saved(), file, large := b"position" * 1_000_000)
+    loaded, attachment = read_snapshot(io.BytesIO(file.getvalue()))
+    assert (attachment == large, file.tell() < len(large) / 2) == (True, True)
+    for model in (classifier.model, loaded):
+        model.apply([Learn("new", "发票怎么开", ("发票",))])
+    assert loaded.digest() == classifier.model.digest()
 
 
 def test_any_cut_or_changed_bit_is_refused(saved):
@@ -35,10 +53,12 @@ def test_a_newer_format_is_refused(saved):
         read_snapshot(io.BytesIO(saved[:10] + bytes([99]) + saved[11:]))
 
 
-def test_a_saved_model_ignores_later_events():
+@pytest.mark.parametrize("share_reserved", [0, 0.5, 1.1])
+def test_a_saved_model_ignores_later_events(share_reserved):
     classifier = starter()
     label = discover(classifier, "new")
-    digest, saved = classifier.model.digest(), classifier.model.saved()
+    memory = reserve_memory(int(share_reserved * classifier.model.saved_size()))
+    digest, saved = classifier.model.digest(), classifier.model.saved(memory)
     classifier.rename(label, "named")
     file = io.BytesIO()
     write_snapshot(saved, file)

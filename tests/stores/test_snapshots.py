@@ -113,6 +113,18 @@ def test_a_failed_upload_is_counted_and_harms_nothing(join, config):
     snapshot(other, config)
 
 
+def test_a_large_model_is_copied_as_it_is_once_memory_is_reserved(join, config, monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.operations.snapshotter.RESERVE_FROM_BYTES", 0)
+    replica = join(config)
+    snapshotter = Snapshotter(replica.journal, replica, replace(config, snapshot_events=1))
+    feed(replica, TAUGHT)
+    snapshotter.poll()
+    feed(replica, labelled(30), 3)
+    wait_until(lambda: snapshotter.poll() or snapshotter.written, "the snapshot")
+    restarted = join(config)
+    assert (restarted.saved, restarted.model.digest()) == (2, replica.model.digest())
+
+
 def test_batches_go_on_while_a_due_snapshot_is_uploaded(join, config):
     replica, config = join(config), replace(config, snapshot_events=10)
     snapshotter, go_on = Snapshotter(replica.journal, replica, config), threading.Event()

@@ -1,11 +1,17 @@
-"""Decides when a replica writes a snapshot, and writes it beside the work, on a thread."""
+"""Decides when a replica writes a snapshot, and writes it beside the work, on a thread.
+
+The thread first reserves memory. The replica copies its model there between two batches, which is
+all that it waits for. The thread then encodes, compresses and uploads the copy.
+"""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from knnstream.errors import KnnstreamError
+from knnstream.model.saved import Memory, reserve_memory
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.rebuilding import may_write_snapshot
@@ -18,6 +24,9 @@ LONGEST_RETRY_SECONDS = 300.0
 PURGE_RETRY_SECONDS = 30.0
 # Long texts would fill the store well before there are `snapshot_events` of them.
 JOURNAL_CHARS = 50_000_000
+# A smaller model is copied in a moment, even to fresh memory.
+RESERVE_FROM_BYTES = 16_000_000
+_GROWTH = 1.05  # of the model, between the reserving and the copying
 
 
 class SnapshotPolicy:
@@ -72,6 +81,7 @@ class Snapshotter:
         self._purge_seconds = config.purge_seconds
         self._next_purge = 0.0
         self._thread: threading.Thread | None = None
+        self._memory: Memory | None = None
         self._not_before = 0.0
         self._written_at = time.time()
         self._dated: tuple[int, int | None] | None = None
@@ -87,15 +97,13 @@ class Snapshotter:
             return
         if now >= self._next_purge:
             self._purge(self._purge_seconds)
+        memory, self._memory = self._memory, None
         try:
             if self._is_due(now):
                 self._not_before = now + RETRY_SECONDS
                 self._replica.catch_up()  # It may not have heard of the latest snapshot.
-                if self._is_due(now) and (upload := self._begin()):
-                    self._thread = threading.Thread(
-                        target=self._upload, args=[upload], name="snapshot", daemon=True
-                    )
-                    self._thread.start()
+                if self._is_due(now) and self._may_write():
+                    self._take_next_step(memory)
         except KnnstreamError as error:
             self._fail(error)
 
@@ -103,9 +111,10 @@ class Snapshotter:
         """Finish a snapshot under way, then write one more if the journal holds anything."""
         if self._thread:
             self._thread.join()
+        memory, self._memory = self._memory, None
         try:
             self._replica.catch_up()
-            if upload := self._begin():
+            if self._may_write() and (upload := self._begin(memory)):
                 self._upload(upload)
         except KnnstreamError as error:
             self._fail(error)
@@ -129,16 +138,35 @@ class Snapshotter:
         if snapshot != self._dated and (manifest := self._store.manifest()):
             self._dated, self._written_at = snapshot, manifest.written_at
 
-    def _begin(self) -> Callable[[], bool] | None:
+    def _may_write(self) -> bool:
         replica = self._replica
-        if replica.saved == replica.position.sequence:
-            return None
-        if not may_write_snapshot(self._store, replica, self._patience):
-            return None
+        has_news = replica.saved != replica.position.sequence
+        return has_news and may_write_snapshot(self._store, replica, self._patience)
+
+    def _take_next_step(self, memory: Memory | None) -> None:
+        if memory is None and (size := self._replica.model.saved_size()) >= RESERVE_FROM_BYTES:
+            self._not_before = 0.0
+            self._start(partial(self._reserve, int(_GROWTH * size)))
+        elif upload := self._begin(memory):
+            self._start(partial(self._upload, upload))
+
+    def _start(self, work: Callable[[], None]) -> None:
+        self._thread = threading.Thread(target=work, name="snapshot", daemon=True)
+        self._thread.start()
+
+    def _reserve(self, size: int) -> None:
+        try:
+            self._memory = reserve_memory(size)
+        except MemoryError:
+            self._fail(KnnstreamError("there is no memory for a copy of the model"))
+
+    def _begin(self, memory: Memory | None) -> Callable[[], bool] | None:
+        replica = self._replica
         if replica.saved is None:
             log.warning("%s has lost its key 'snapshot': writing it again", self._store.name)
-        erases = has_unsaved_erasure(replica)
-        return self._store.begin_save(replica.model, replica.checkpoint(), erases=erases)
+        return self._store.begin_save(
+            replica.model, replica.checkpoint(), erases=has_unsaved_erasure(replica), memory=memory
+        )
 
     def _upload(self, upload: Callable[[], bool]) -> None:
         started = time.monotonic()

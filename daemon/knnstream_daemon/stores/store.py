@@ -18,6 +18,7 @@ from knnstream.errors import (
     TryLater,
 )
 from knnstream.model.model import Model
+from knnstream.model.saved import Memory
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
@@ -131,18 +132,19 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         mode: SaveMode = "advance",
         erases: bool = False,
         token: str = "",
+        memory: Memory | None = None,
     ) -> Callable[[], bool] | None:
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
         `erases` says that the store holds text which this model does not. `token` is that of a
-        lease which is held already.
+        lease which is held already. `memory` is for the copy.
         """
         token = token or new_token()
         replacing = mode == "replace"
         if not self._take_lease(token, steal=replacing, erases=erases or replacing):
             return None
-        saved = model.saved()
+        saved = model.saved(memory)
 
         def put(number: int, chunk: bytes) -> None:
             if not self._put_chunk(token, number, chunk):
