@@ -85,5 +85,5 @@ def test_only_the_new_category_and_the_flood_raise_an_alert(prometheus):
         alerts = prometheus.get("alerts")["alerts"]
         return [alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"]
 
-    prometheus.wait_for(firing, "an alert")
-    assert firing() == ["KnnstreamNewCategory", "KnnstreamRisingTopic"]
+    prometheus.wait_for(lambda: len(firing()) > 1, "two alerts")
+    assert sorted(firing()) == ["KnnstreamNewCategory", "KnnstreamRisingTopic"]
