@@ -138,6 +138,8 @@ model:
 #  vector_weight: 1.0                 # 0: neighbour votes alone
 #  separator: /                       # between the levels of a label
 #  categories: []                     # when listed, any other label is a dead letter
+#  descriptions: {}                   # such as {refund: getting money back}; needs no examples
+#  encoder: null                      # a sentence encoder on the hub or in a folder: docs/meaning.md
 #  max_examples: null                 # when set, the largest categories lose their oldest
 #  segmenter: rjieba                  # or jieba
 #  user_dictionary: null              # a file of words, in jieba's format

@@ -10,7 +10,8 @@ FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
     && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,meaning,protobuf]" \
-    && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()"
+    && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()" \
+    && /opt/knnstream/bin/python -c "from knnstream.model.preparing import warm_up_meaning; warm_up_meaning()"
 
 FROM base
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream \

@@ -32,8 +32,10 @@ class Knnstream(Peer):
     def __init__(self, encoder):
         from knnstream import Classifier
         from knnstream.model.model import warm_up
+        from knnstream.model.preparing import warm_up_meaning
 
         warm_up()
+        warm_up_meaning()
         self.classifier = Classifier(encoder=encoder)
 
     def fit(self, texts, labels):

@@ -34,7 +34,7 @@ class Evaluator:
         self._log, self._stopwatch = ResultLog(), Stopwatch()
         self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
         self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
-        self._refused = self._births = self._taught = 0
+        self._refused = self._births = self._taught = self._encoded = 0
         self._first_examples: dict[str, Learn] = {}
         self._growth: list[Growth] = []
         self._rises: RiseLog | None = None
@@ -76,6 +76,7 @@ class Evaluator:
         if isinstance(tagger, MethodTagger):
             settings, comparisons = tagger.method.get_params(), tagger.comparisons
         separator, calibrated = tagger.settings.separator, self._model is not None
+        encoded = self._encoded if self._model and self._model.encoding else None
         return Run(
             name=tagger.name,
             settings=settings,
@@ -91,7 +92,7 @@ class Evaluator:
             rules=self._rule_scores(),
             rising=self._rises.rises if self._rises else [],
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
-            speed=self._stopwatch.speed(tagged, comparisons),
+            speed=self._stopwatch.speed(tagged, comparisons, encoded),
         )
 
     def _gets_label(self, step: ReplayStep) -> bool:
@@ -118,6 +119,7 @@ class Evaluator:
         with self._stopwatch.timing("batch", len(steps)):
             outcome = self._tagger.process([step.message for step in steps])
         self._births += len(outcome.births)
+        self._encoded += outcome.encoded
         if self._rises:
             self._rises.note(steps, outcome)
         self._refused += len(outcome.refused)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
 from knnstream.errors import InputError
+from knnstream.evaluation.encoder_advice import suggest_encoder
 from knnstream.evaluation.report import Interval, Report, Run
 from knnstream.results import Status, UnknownReason
 
@@ -90,6 +91,7 @@ _SPEED = (
     Measure("Latency of a batch, p50", "speed.batch_latency_ms.p50", "{:.1f} ms"),
     Measure("Latency of a batch, p99", "speed.batch_latency_ms.p99", "{:.1f} ms"),
     Measure("Training", "speed.train_seconds", "{:.1f} s"),
+    Measure("Messages encoded", "speed.encoded_share"),
     Measure("Comparisons a message", "speed.comparisons_per_message", _COUNT),
 )
 GATES = {measure.gate: measure for measure in (*_QUALITY, *_STREAM) if measure.gate}
@@ -127,6 +129,7 @@ def warnings(report: Report) -> Iterator[str]:
             f"Only {first.scored:,} of {first.tagged:,} messages have a label. "
             "If people labelled mainly mistakes, the scores are too low."
         )
+    yield from suggest_encoder(report)
 
 
 class Gate(NamedTuple):

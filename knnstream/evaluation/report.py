@@ -181,6 +181,7 @@ class Speed(Struct):
     latency_ms: Percentiles | None
     batch_latency_ms: Percentiles | None
     comparisons_per_message: float | None
+    encoded_share: float | None = None
 
 
 class Run(Struct):

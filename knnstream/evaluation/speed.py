@@ -25,7 +25,7 @@ class Stopwatch:
         self._seconds[activity].append(time.perf_counter() - started)
         self._messages[activity].append(messages)
 
-    def speed(self, tagged: int, comparisons: int) -> Speed:
+    def speed(self, tagged: int, comparisons: int, encoded: int | None) -> Speed:
         seconds = sum(self._seconds["batch"])
         return Speed(
             seconds=seconds,
@@ -34,6 +34,7 @@ class Stopwatch:
             latency_ms=self._percentiles("one message"),
             batch_latency_ms=self._percentiles("batch"),
             comparisons_per_message=comparisons / tagged if comparisons and tagged else None,
+            encoded_share=encoded / tagged if encoded is not None and tagged else None,
         )
 
     def _percentiles(self, activity: Activity) -> Percentiles | None:

@@ -30,8 +30,10 @@ class PipelineTagger:
         self, name: str, model: Model, recent_texts: int, rising_from: int | None = MIN_MESSAGES
     ) -> None:
         from knnstream.model.model import warm_up
+        from knnstream.model.preparing import prepare_encoder
 
         warm_up()
+        prepare_encoder(model)
         self.name = name
         self.model = model
         self.rising_from = rising_from  # The messages that a rising topic needs. None is off.

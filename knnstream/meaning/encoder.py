@@ -106,6 +106,11 @@ def load_encoder(name: str, fresh: bool = False) -> Encoder:
         return encoder
 
 
+def is_loading() -> bool:
+    """Whether any thread is loading or downloading an encoder."""
+    return _loading.locked()
+
+
 def _import_libraries(name: str) -> None:
     # Both report their use to their makers, unless told otherwise before they are imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

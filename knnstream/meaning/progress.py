@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-on_encoded: ContextVar[Callable[[], None]] = ContextVar("on_encoded", default=lambda: None)
+on_encoded: ContextVar[Callable[[], object]] = ContextVar("on_encoded", default=lambda: None)
 
 
 @contextmanager
-def watching_encoding(note: Callable[[], None]) -> Iterator[None]:
+def watching_encoding(note: Callable[[], object]) -> Iterator[None]:
     """Calls `note` after each text that this thread has encoded within the block."""
     token = on_encoded.set(note)
     try:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import state_differences
 from knnstream.state.replica import Replica
+from knnstream_daemon.cli.encoding import count_to_encode, encoding_progress
 from knnstream_daemon.cli.terminal import progress, say
 from knnstream_daemon.config.schema import Config
 
@@ -35,8 +36,18 @@ def empty_model(config: Config) -> Model:
 
 def adopt_settings(model: Model, settings: ModelSettings) -> None:
     """Give these settings, and an index that fits them, to this copy alone."""
-    with rebuild_progress(model) as report:
-        model.reconfigure(settings, report)
+    if model.encoding and settings.encoder == model.settings.encoder:
+        model.encoding.load()  # Or another model under its name would be taken on unasked.
+    with encoding_progress(count_to_encode(model, settings)):
+        model.apply(filter(None, [model.configure(settings)]))
+        model.apply(model.missing_vectors())
+    ensure_index(model)
+
+
+def ensure_index(model: Model) -> None:
+    if not model.engine_fits:
+        with rebuild_progress(model) as report:
+            model.rebuild(report)
 
 
 def open_for_teaching(store: Store, config: Config) -> Replica:

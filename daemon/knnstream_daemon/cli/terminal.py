@@ -51,7 +51,7 @@ def say(line: str) -> None:
 
 @contextmanager
 def progress(
-    description: str, total: int | None = None, *, absolute: bool = False
+    description: str, total: int | None = None, *, absolute: bool = False, shown: bool = True
 ) -> Iterator[Callable[[int], None]]:
     """Show a bar if standard error is a terminal. Yields a function to advance it, or to set it."""
     with Progress(
@@ -63,7 +63,7 @@ def progress(
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
-        disable=not sys.stderr.isatty(),
+        disable=not (shown and sys.stderr.isatty()),
     ) as bar:
         task = bar.add_task(printable(description), total=total)
         yield lambda done: bar.update(task, completed=done) if absolute else bar.advance(task, done)

@@ -51,6 +51,9 @@ def _overridden(
 def _checked(values: dict[str, Any]) -> Config:
     if isinstance(values.get("model"), dict):
         values["model"] = _without_nulls(values["model"], ModelSettings())
+        # The state stores the folder's name, for commands that run in other folders too.
+        if isinstance(encoder := values["model"].get("encoder"), str) and os.path.isdir(encoder):  # noqa: PTH112
+            values["model"]["encoder"] = str(Path(encoder).absolute())
     try:
         config = msgspec.convert(_without_nulls(values, Config()), Config, strict=False)
     except msgspec.ValidationError as error:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from knnstream.meaning import is_loading
+
 
 class Health:
     def __init__(self, stall_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -23,7 +25,9 @@ class Health:
         return 0.0 if self._advanced_at is None else self._clock() - self._advanced_at
 
     def why_not_alive(self) -> list[str]:
-        return ["stalled"] if self.seconds_since_advance() > self._stall_seconds else []
+        # A restart would only begin the download of a new encoder again.
+        is_stalled = self.seconds_since_advance() > self._stall_seconds and not is_loading()
+        return ["stalled"] if is_stalled else []
 
     def why_not_ready(self) -> list[str]:
         return self.why_not_alive() + sorted(self._problems)

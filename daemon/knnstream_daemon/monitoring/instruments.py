@@ -76,6 +76,10 @@ class RollingShare:
     def extend(self, values: Iterable[bool]) -> None:
         self._values.extend(values)
 
+    def spread(self, true: int, count: int) -> None:
+        """Add `count` values, with the true ones at even distances among them."""
+        self.extend(at * true % count < true for at in range(count))
+
     def share(self) -> float:
         values = self._values.copy()  # this runs on the server's thread
         return sum(values) / len(values) if values else math.nan

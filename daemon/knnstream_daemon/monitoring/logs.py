@@ -5,6 +5,7 @@ No message text, label or secret is ever logged.
 
 import json
 import logging
+import os
 import traceback
 from datetime import UTC, datetime
 from typing import Any
@@ -22,6 +23,7 @@ def start_logging(config: LogConfig) -> None:
     logging.getLogger("knnstream").setLevel(config.level.upper())
     # The client repeats each failure many times a second. Below WARNING it prints records.
     logging.getLogger("kafka").propagate = config.level == "debug"
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would break the lines up.
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:

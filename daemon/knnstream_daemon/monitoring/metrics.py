@@ -49,7 +49,7 @@ class Metrics:
             lambda: time.time() - health.seconds_since_advance()
         )
         outages = counter("outages_total", "Times that a service began to fail.", "service")
-        self.outages = _series(outages, ("kafka", "state", "registry"))
+        self.outages = _series(outages, ("encoder", "kafka", "state", "registry"))
 
         # The stream
         self._batches = counter("batches_total", "Batches processed.")
@@ -98,6 +98,11 @@ class Metrics:
         gauge("rolling_unknown_share", f"Share unknown of the last {WINDOW} results.").set_function(
             self._unknown.share
         )
+        self._encoded = counter("encoded_total", "Messages whose answer needed the encoder.")
+        self._recently_encoded = RollingShare(WINDOW)
+        gauge("rolling_encoded_share", f"Their share of the last {WINDOW} results.").set_function(
+            self._recently_encoded.share
+        )
         self._births = counter("births_total", "Categories that this replica discovered.")
 
         # What the model holds
@@ -143,7 +148,10 @@ class Metrics:
         self._births.inc(len(outcome.births))
         self.time_stages({"parse": parse_seconds, **outcome.seconds})
 
-    def count_results(self, results: Sequence[Result]) -> None:
+    def count_results(self, results: Sequence[Result], encoded: int = 0) -> None:
+        """`encoded` is how many of the results needed the sentence encoder."""
+        self._encoded.inc(encoded)
+        self._recently_encoded.spread(encoded, len(results))
         for status, count in collections.Counter(r.status for r in results).items():
             self._messages[status].inc(count)
         for label, count in collections.Counter(x for r in results for x in r.labels).items():
@@ -198,7 +206,7 @@ class Metrics:
 
 def _brief(setting: Any) -> str:
     """A list may be a whole dictionary, so its length and checksum stand for it."""
-    if isinstance(setting, tuple):
+    if isinstance(setting, tuple | dict):
         return f"{len(setting)} ({zlib.crc32(spelled(setting).encode()):08x})" if setting else "0"
     return setting if isinstance(setting, str) else spelled(setting)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from knnstream.errors import StateError
 from knnstream.model.model import Model
+from knnstream.model.preparing import prepare_encoder
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
@@ -30,8 +31,9 @@ def read_state(config: StateConfig) -> Replica:
 
 
 def open_or_create(store: Store, config: Config, **options: bool) -> Replica:
-    """A new state gets the config's settings. One that exists takes only its answer settings."""
+    """A state to tag with. A new one gets the config's settings, another its answer settings."""
     replica = open_replica(store, config.model_settings(), **options)
+    prepare_encoder(replica.model)
     replica.answer_with(own_answer_settings(config.model))
     return replica
 

@@ -95,6 +95,6 @@ class BatchProcessor:
                 answers.refuse(record, outcome.refused[index])
             else:
                 answers.add(record, message, result)
-        self._metrics.count_results(answers.results)
+        self._metrics.count_results(answers.results, outcome.encoded)
         self._alarm.count(answers.reasons)
         return answers.outgoing

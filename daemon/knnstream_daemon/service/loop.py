@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from knnstream.errors import IndexMissing, KnnstreamError, StateError, TryLater
+from knnstream.errors import EncoderError, IndexMissing, KnnstreamError, StateError, TryLater
+from knnstream.model.preparing import prepare_encoder
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
@@ -72,7 +73,7 @@ class Daemon:
                     self._handle(batch)
             except Gap:
                 self._consumer.rewind()
-            except (KafkaUnavailable, TryLater, StateError) as failure:
+            except (KafkaUnavailable, TryLater, StateError, EncoderError) as failure:
                 self._back_off(failure)
         self._shut_down()
 
@@ -112,6 +113,7 @@ class Daemon:
         self._metrics.show_state(self._replica, self._snapshotter)
         if not self._replica.model.has_engine:
             raise IndexMissing
+        prepare_encoder(self._replica.model)
         self._announcer.poll()
         self._consumer.group.commit()  # step 6
         self._snapshotter.poll()

@@ -2,7 +2,7 @@
 
 import logging
 
-from knnstream.errors import IndexMissing, KnnstreamError
+from knnstream.errors import EncoderError, IndexMissing, KnnstreamError
 from knnstream_daemon.kafka.clients import KafkaUnavailable
 from knnstream_daemon.kafka.schema_registry import RegistryUnavailable
 from knnstream_daemon.monitoring.health import Health
@@ -16,7 +16,7 @@ LONGEST_WAIT_SECONDS = 5.0
 LEAVE_GROUP_SECONDS = 15.0
 LOG_AGAIN_SECONDS = 30.0
 
-_SERVICES = {KafkaUnavailable: "kafka", RegistryUnavailable: "registry"}
+_SERVICES = {KafkaUnavailable: "kafka", RegistryUnavailable: "registry", EncoderError: "encoder"}
 
 
 class Outage:
@@ -47,7 +47,7 @@ class Outage:
     def should_leave_group(self, failure: KnnstreamError, now: float) -> bool:
         """Whether to give the partitions up, and join the group afresh once it is over."""
         lasting = now - self._began >= LEAVE_GROUP_SECONDS
-        return lasting or isinstance(failure, KafkaUnavailable | IndexMissing)
+        return lasting or isinstance(failure, KafkaUnavailable | IndexMissing | EncoderError)
 
     def end(self, now: float) -> None:
         if self._services:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from kafka import KafkaAdminClient
 
 from knnstream.errors import StateMissing
+from knnstream.meaning import load_encoder
 from knnstream.model.model import warm_up
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
@@ -43,6 +44,8 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         open_store(config.state) as store,
     ):
         store.check_keeps_data()
+        if (encoder := config.model_settings().encoder) and not store.exists():
+            load_encoder(encoder)  # so that no topic is created in vain
         with closing(connect_admin(config.kafka)) as admin:
             if not start_empty:
                 refuse_lost_state(store, admin, config.kafka)

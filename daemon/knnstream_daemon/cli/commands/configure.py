@@ -8,6 +8,7 @@ import typer
 
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences
+from knnstream_daemon.cli.encoding import changes_encoder, count_to_encode, encoding_progress
 from knnstream_daemon.cli.models import rebuild_progress
 from knnstream_daemon.cli.options import StateOption
 from knnstream_daemon.cli.terminal import counted, printable, say
@@ -31,6 +32,7 @@ def configure(
     A key that the config leaves out goes back to its default.
     """
     from knnstream.engine.fingerprint import index_settings
+    from knnstream.meaning import load_encoder
     from knnstream_daemon.operations import rebuilding
     from knnstream_daemon.operations.opening import open_state
     from knnstream_daemon.operations.snapshotter import Snapshotter
@@ -40,15 +42,24 @@ def configure(
     with open_state(config.state, write=not dry_run, rebuild=False) as (store, replica):
         changes = differences(replica.model.settings, wanted)
         reindexes = index_settings(wanted) != index_settings(replica.model.settings)
-        for line in (*map(str, changes), *_consequences(replica.model, wanted, reindexes)):
-            print(printable(line))
-        if not changes:
+        if wanted.encoder:
+            load_encoder(wanted.encoder, fresh=True)  # whichever model is there now
+        to_encode = count_to_encode(replica.model, wanted)
+        lines = [
+            *map(str, changes),
+            *_consequences(replica.model, wanted, reindexes),
+            *_encoding_consequences(replica.model, wanted, to_encode),
+        ]
+        for line in lines:
+            print(printable(line), flush=True)
+        if not lines:
             print("The state has these settings already.")
         if dry_run:
             say("Dry run: nothing was changed.")
             return
-        if replica.configure(wanted):
-            say(f"Changed {counted(len(changes), 'setting')} in {store.name}.")
+        with encoding_progress(to_encode):
+            if replica.configure(wanted):
+                say(f"Changed {counted(len(changes) or 1, 'setting')} in {store.name}.")
         if replica.needs_rebuild and rebuilding.is_left_to_daemons(store, replica):
             if reindexes:
                 say("A daemon rebuilds the index in the background; until then the old one serves.")
@@ -70,3 +81,10 @@ def _consequences(model: "Model", wanted: ModelSettings, reindexes: bool) -> Ite
         )
     if reindexes:
         yield f"This rebuilds the index from {counted(kept, 'example')}."
+
+
+def _encoding_consequences(model: "Model", wanted: ModelSettings, to_encode: int) -> Iterator[str]:
+    if wanted.encoder == model.settings.encoder and changes_encoder(model, wanted):
+        yield f"model.encoder: {wanted.encoder} is now another model than the state's"
+    if to_encode:
+        yield f"This encodes {counted(to_encode, 'example')}; until then answers come from words."

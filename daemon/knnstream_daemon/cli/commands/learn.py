@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import InputError
+from knnstream.events import Learn
 from knnstream.messages.files.mapping import list_names
 from knnstream.pipeline.importing import Change, ImportPlan, teaching
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.state.replica import ENTRY_EVENTS
 from knnstream.state.steps import finish
+from knnstream_daemon.cli.encoding import encoding_progress
 from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
 from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
@@ -54,11 +56,19 @@ def learn(
         bad.finish(", so nothing was learned", skip=flags.skip_bad_rows)
         if not counts:
             raise InputError(nothing_to_learn(plan))
+        texts = sum(isinstance(event, Learn) for event in events)
+        if texts and model.encoding:  # A forget needs no encoder.
+            model.encoding.load()
         if not dry_run:
             if replica is None:
                 replica = open_for_teaching(store, config)
             name = ", ".join(path.name or str(path) for path in files)
-            with progress("Learning", len(events), absolute=True) as show:
+            # Encoding takes far longer than learning, so then its bar stands for both.
+            to_encode = texts if model.encoding else 0
+            with (
+                encoding_progress(to_encode),
+                progress("Learning", len(events), absolute=True, shown=not to_encode) as show,
+            ):
                 steps = teaching(replica, events, name, ENTRY_EVENTS)
                 import_id = finish(steps, lambda done, _total: show(done))
             Snapshotter(store, replica, config.state).save()

@@ -12,7 +12,7 @@ from knnstream.errors import InputError
 from knnstream.pipeline.marks import ROWS_SUFFIX
 from knnstream_daemon.cli.commands.configure import configure
 from knnstream_daemon.cli.commands.prune import prune
-from knnstream_daemon.cli.models import adopt_settings
+from knnstream_daemon.cli.models import ensure_index
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, print_json, printable, say
 from knnstream_daemon.config.schema import Config
@@ -35,6 +35,12 @@ def info(config: Config, as_json: JsonOption = False) -> None:
         "model_version": model.version,
         **msgspec.structs.asdict(model.counts()),
     }
+    if model.settings.encoder:
+        facts |= {
+            "encoder": model.settings.encoder,
+            "encoder_identity": model.encoding.record.identity,
+            "not_yet_encoded": sum(not each.vector for each in model.examples.values()),
+        }
     if manifest:
         written_at = datetime.fromtimestamp(manifest.written_at, UTC)
         facts |= {
@@ -122,7 +128,7 @@ def import_(
         model, marks = backup.read_backup(file)
         if catch_up and not marks:
             raise InputError(f"{file} holds no Kafka offsets to catch up from")
-        adopt_settings(model, model.settings)  # another version's backup needs a new index
+        ensure_index(model)  # another version's backup needs a new index
         marks = marks if catch_up else {}
         if force and not with_forgotten and (count := erasing.repeat_forgets(store, model)):
             say(f"left out {count:,} forgotten since the backup; --with-forgotten restores them")

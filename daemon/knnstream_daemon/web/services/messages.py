@@ -1,11 +1,13 @@
 """Tags and learns the messages of a request, as `tag` and `tag --learn` do those of a file."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Relabel
+from knnstream.meaning import watching_encoding
 from knnstream.messages.message import BadMessage, Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
@@ -45,19 +47,24 @@ class Messages:
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Change nothing. It works while the store is down."""
         parts = [documents[part] for part in _steps_of(documents)]
+        encoded = itertools.count()
+
+        def tag_part(model: Model, part: Sequence[Document]) -> list[Result]:
+            with watching_encoding(encoded.__next__):
+                return model.tag(part, explain)
 
         def tagging(model: Model) -> Steps[list[Result]]:
             results: list[Result] = []
             for part in parts:
                 yield len(results), len(documents)
-                results += model.tag(part, explain)
+                results += tag_part(model, part)
             return results
 
         if len(parts) > 1:
             results = await self._model.read_steps(tagging)
         else:
-            results = await self._model.read(lambda model: model.tag(documents, explain))
-        self._metrics.count_results(results)
+            results = await self._model.read(lambda model: tag_part(model, documents))
+        self._metrics.count_results(results, next(encoded))
         return results
 
     async def process(
@@ -146,7 +153,7 @@ class Messages:
         outcome = pipeline.process(messages)
         self._watch.observe(messages, outcome)
         self._metrics.count_batch(outcome, 0.0)
-        self._metrics.count_results([each for each in outcome.results if each])
+        self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
         self._metrics.count_grades(grading.grades(replica.model, outcome))
         for index, problem in outcome.refused.items():  # Another writer came in between.
             raise RefusedMessage(start + index, problem, "; other messages may have been taught")

@@ -44,6 +44,10 @@ class RunFlags:
             help="A published method such as knn:k=10, or default. Repeat it to compare.",
         ),
     ] = None
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Compare words alone with this sentence encoder."),
+    ] = None
     state: Annotated[
         str | None, typer.Option(metavar="URL|FILE", help="Start from this state or backup.")
     ] = None
@@ -96,7 +100,9 @@ def replay(
     # The daemon finds a recent id's text in Kafka, and `tag --learn` in the state.
     recent = config.state.recent_texts if files else config.state.recent_ids
     methods = run.method or [DEFAULT_METHOD]
-    taggers = create_taggers(configs, methods, from_state=bool(run.state), recent_texts=recent)
+    taggers = create_taggers(
+        configs, methods, encoder=run.encoder, from_state=bool(run.state), recent_texts=recent
+    )
     separator = taggers[0].settings.separator
 
     with open_output(output.predictions) if output.predictions else nullcontext() as predictions:

@@ -20,11 +20,18 @@ Configs = Sequence[tuple[Path | None, Config]]
 
 
 def create_taggers(
-    configs: Configs, methods: Sequence[str], *, from_state: bool, recent_texts: int
+    configs: Configs,
+    methods: Sequence[str],
+    *,
+    encoder: str | None,
+    from_state: bool,
+    recent_texts: int,
 ) -> list[Tagger]:
     """A run is named after what sets it apart from the others."""
     from knnstream.methods import create_method
 
+    if encoder is not None and DEFAULT_METHOD not in methods:
+        raise InputError("--encoder is for knnstream's own classifier: add --method default")
     stems = {path.stem for path, _ in configs if path}
     models = _copies_of_state(configs) if from_state else [empty_model(c) for _, c in configs]
     taggers: list[Tagger] = []
@@ -36,7 +43,8 @@ def create_taggers(
                 name += f" {method}" if len(methods) > 1 or method != DEFAULT_METHOD else ""
             if method == DEFAULT_METHOD:
                 rising_from = config.rising.min_messages if config.rising.enabled else None
-                taggers.append(PipelineTagger(name, model, recent_texts, rising_from))
+                for full_name, each in _without_and_with(encoder, name, model):
+                    taggers.append(PipelineTagger(full_name, each, recent_texts, rising_from))
             else:
                 published = create_method(method, model.settings)
                 taggers.append(MethodTagger(name, published, model.settings, model.examples))
@@ -45,6 +53,16 @@ def create_taggers(
     if len({tagger.settings.separator for tagger in taggers}) > 1:
         raise InputError("configs that are compared must have the same model.separator")
     return taggers
+
+
+def _without_and_with(encoder: str | None, name: str, model: "Model") -> "list[tuple[str, Model]]":
+    """The model as it is, or for --encoder two of it that differ in that alone."""
+    if encoder is None:
+        return [(name, model)]
+    copy, prefix = model.from_saved(model.saved()), "" if name == DEFAULT_METHOD else f"{name} "
+    adopt_settings(copy, copy.settings.updated({"encoder": None}))
+    adopt_settings(model, model.settings.updated({"encoder": encoder}))
+    return [(f"{prefix}words", copy), (f"{prefix}meaning", model)]
 
 
 def _copies_of_state(configs: Configs) -> "list[Model]":

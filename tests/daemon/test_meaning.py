@@ -1,0 +1,73 @@
+"""A sentence encoder is turned on, changed and turned off while two daemons work."""
+
+import json
+import shutil
+from pathlib import Path
+
+from tests.encoders import SYNONYMS, build_encoder
+
+LABELS = ("refund", "delivery", "login")
+
+
+def lessons(start, count=30):
+    return [
+        {"id": f"e{n}", "text": f"{SYNONYMS[n % 3][n % 2]} {n}", "label": LABELS[n % 3]}
+        for n in range(start, start + count)
+    ]
+
+
+def test_the_encoder_changes_on_a_live_state_and_nothing_is_lost(deployment, cli, tmp_path):
+    daemons = deployment.start_replicas(2, partitions=2)
+    config, sent = deployment.config_file(), []
+
+    def send(messages, partition=0):
+        sent.extend(message["id"] for message in messages)
+        deployment.send(messages, partition=partition)
+
+    def configure(**model):
+        send(lessons(len(sent)), partition=0)
+        send(lessons(len(sent)), partition=1)
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"model": model}))
+        assert cli("state", "configure", "-c", config).code == 0
+
+    def best(text):
+        """The best candidate of each partition's daemon, once all earlier labels are in."""
+        deployment.wait_for_commit(len(sent))
+        for partition in (0, 1):
+            send([{"id": f"q{len(sent)}", "text": text}], partition)
+        deployment.wait_for_commit(len(sent))
+        asked = [each for each in deployment.results() if each["id"] in sent[-2:]]
+        return {first["label"] for each in asked for first in each["candidates"][:1]}
+
+    first = build_encoder(tmp_path / "first")
+    configure(encoder=first)
+    assert best("courier") == {"delivery"}
+    assert all(daemon.metric("encoded_total") >= 1 for daemon in daemons)
+    assert all(each.vector for each in deployment.replica().model.examples.values())
+
+    # A model that only the machine which ran `state configure` has.
+    second = Path(build_encoder(tmp_path / "second", seed=1, dimensions=96))
+    replica = deployment.replica()
+    event = replica.model.configure(replica.model.settings.updated({"encoder": str(second)}))
+    shutil.move(second, tmp_path / "away")
+    replica.append([event])
+    for daemon in daemons:
+        daemon.wait_for(lambda d=daemon: d.metric("outages_total", service="encoder"), "an outage")
+        assert "no such folder" in daemon.logged("not ready")[0]["cause"]
+    shutil.move(tmp_path / "away", second)
+    configure(encoder=str(second))
+    assert best("repayment") == {"refund"}
+    assert all(each.vector for each in deployment.replica().model.examples.values())
+
+    configure()
+    assert best("password") == {"login"}
+    examples = deployment.replica().model.examples
+    assert sorted(examples) == sorted(id for id in sent if id.startswith("e"))
+    assert not any(each.vector for each in examples.values())
+    assert set(deployment.result_ids()) == set(sent)
+    deployment.stop_and_compare_digests()
+
+
+def test_a_daemon_without_its_model_creates_no_state_and_no_topic(deployment, tmp_path):
+    assert "no such folder" in deployment.refusal(model__encoder=str(tmp_path / "missing"))
+    assert deployment.input not in deployment.kafka.admin.list_topics()
