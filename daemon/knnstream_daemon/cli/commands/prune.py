@@ -49,6 +49,8 @@ def prune(
             raise InputError(f"{backup} exists already: name another file with --backup")
         check_target(backup, overwrite=False)
     with open_state(config.state, write=apply) as (store, replica):
+        if replica.model.encoding and not list_ids:
+            replica.model.encoding.load()  # to measure the accuracy
         examples, settings = list(replica.model.examples.values()), replica.model.settings
         with progress("Ranking the examples"):
             unwanted = surplus(examples, settings, keep, by)
