@@ -9,7 +9,7 @@ ENV PATH=/opt/knnstream/bin:$PATH \
 FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
-    && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,meaning,protobuf]" \
+    && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,excel,meaning,parquet,protobuf,serve]" \
     && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()" \
     && /opt/knnstream/bin/python -c "from knnstream.model.preparing import warm_up_meaning; warm_up_meaning()"
 
@@ -19,9 +19,11 @@ RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream \
 COPY --from=build /opt/knnstream /opt/knnstream
 # A model.encoder from the hub is downloaded to HF_HOME: mount a volume there if the root is read-only.
 ENV KNNSTREAM_METRICS__HOST=0.0.0.0 \
+    KNNSTREAM_SERVE__HOST=0.0.0.0 \
+    KNNSTREAM_SERVE__METRICS_PORT=9464 \
     HF_HOME=/var/cache/knnstream
 USER 10001:10001
-EXPOSE 9464
+EXPOSE 9464 8400
 HEALTHCHECK --interval=15s --timeout=5s --start-period=2m \
     CMD ["python", "-c", "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/healthz')"]
 ENTRYPOINT ["knnstream"]

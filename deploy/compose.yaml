@@ -1,6 +1,22 @@
 # The whole stack on one machine: docker compose -f deploy/compose.yaml up --build
-# Nothing here has a password, so every port is published on loopback only.
+# Only the console has a password, so every port is published on loopback only.
 name: knnstream
+
+x-replica: &replica
+  image: knnstream:0.1.0
+  environment: &addresses
+    KNNSTREAM_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
+    KNNSTREAM_STATE__URL: redis://redis:6379/0
+  volumes: ["../config.yaml:/etc/knnstream/config.yaml:ro", "encoders:/var/cache/knnstream"]
+  depends_on:
+    kafka: {condition: service_healthy}
+    redis: {condition: service_healthy}
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 60s
+  restart: unless-stopped
 
 services:
   kafka:
@@ -41,24 +57,23 @@ services:
     restart: unless-stopped
 
   knnstream:
-    image: knnstream:0.1.0
+    <<: *replica
     build:
       context: ..
       dockerfile: deploy/Dockerfile
     command: [run, --config, /etc/knnstream/config.yaml]
+
+  serve:
+    <<: *replica
+    pull_policy: never # The service above builds the image.
+    command: [serve, --config, /etc/knnstream/config.yaml]
     environment:
-      KNNSTREAM_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
-      KNNSTREAM_STATE__URL: redis://redis:6379/0
-    volumes: ["../config.yaml:/etc/knnstream/config.yaml:ro", "encoders:/var/cache/knnstream"]
-    depends_on:
-      kafka: {condition: service_healthy}
-      redis: {condition: service_healthy}
-    read_only: true
-    tmpfs: [/tmp]
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 60s
-    restart: unless-stopped
+      <<: *addresses
+      # Without one from your shell, a token is made: `docker compose logs serve` shows it.
+      KNNSTREAM_SERVE__TOKEN: ${KNNSTREAM_SERVE__TOKEN:-}
+      KNNSTREAM_SERVE__TAG_TOKEN: ${KNNSTREAM_SERVE__TAG_TOKEN:-}
+      KNNSTREAM_SERVE__ALLOWED_HOSTS: "[localhost, serve]"
+    ports: ["127.0.0.1:8400:8400"]
 
   prometheus:
     image: prom/prometheus:v3.5.0

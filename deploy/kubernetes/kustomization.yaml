@@ -6,6 +6,7 @@ resources:
   - configure.yaml
   - deployment.yaml
   - disruption-budget.yaml
+  - serve.yaml # the HTTP API and the console
   - service.yaml
   - service-monitor.yaml # needs the Prometheus Operator
 

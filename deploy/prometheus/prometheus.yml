@@ -11,3 +11,7 @@ scrape_configs:
     #   static_configs: [{targets: ["host-1:9464", "host-2:9464"]}]
     dns_sd_configs:
       - {names: [knnstream], type: A, port: 9464}
+  # The HTTP API and the console, on serve.metrics_port.
+  - job_name: knnstream-serve
+    dns_sd_configs:
+      - {names: [serve], type: A, port: 9464}

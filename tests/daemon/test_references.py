@@ -11,6 +11,7 @@ from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.monitoring.web_metrics import WebMetrics
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,6 +56,7 @@ def test_the_config_reference_lists_every_key_with_its_default():
 def test_the_metrics_reference_lists_every_metric_with_its_type_and_labels():
     metrics = Metrics(Health(1), max_labels=1)
     metrics.show_settings(ModelSettings(), differing=())
+    WebMetrics(metrics.registry).count("/", 200, 0)
     metrics.show_lag({("topic", 0): 0})
     served = {
         family.name + ("_total" if family.type == "counter" else ""): (

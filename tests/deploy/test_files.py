@@ -37,7 +37,7 @@ def test_each_alert_has_a_test_and_advice():
 def test_the_dockerfile():
     output_of(program("hadolint"), DEPLOY / "Dockerfile")
     dockerfile = (DEPLOY / "Dockerfile").read_text(encoding="utf-8")
-    assert f"EXPOSE {PORT}\n" in dockerfile
+    assert f"EXPOSE {PORT} {Config().serve.port}\n" in dockerfile
     assert f":{PORT}/healthz" in dockerfile
 
 
@@ -57,8 +57,12 @@ def test_the_compose_file():
     config = load_config(ROOT / "config.yaml", environment=services["knnstream"]["environment"])
     listeners = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"://{config.kafka.bootstrap_servers}" in listeners
-    [scrape] = read_yaml("prometheus/prometheus.yml")["scrape_configs"]
-    assert scrape["dns_sd_configs"][0]["port"] == config.metrics.port
+    for scrape in read_yaml("prometheus/prometheus.yml")["scrape_configs"]:
+        [found] = scrape["dns_sd_configs"]
+        assert (found["port"], found["names"][0] in services) == (config.metrics.port, True)
+    served = load_config(ROOT / "config.yaml", environment=services["serve"]["environment"])
+    assert (served.kafka, served.state) == (config.kafka, config.state)
+    assert services["serve"]["ports"][0]["target"] == served.serve.port
 
 
 def test_redis_with_the_compose_files_options_keeps_its_data(start_redis):
@@ -82,11 +86,38 @@ def manifests(tmp_path_factory):
 def test_the_manifests_fit_the_kubernetes_schemas(manifests):
     report = output_of(program("kubernetes-validate"), "--strict", manifests)
     # It has no schema for the ServiceMonitor, which is not part of Kubernetes itself.
-    assert report.count("passed for resource") == 5
+    assert report.count("passed for resource") == 7
+
+
+def resources(manifests, of_server=False):
+    every = yaml.safe_load_all(manifests.read_text())
+    return {
+        r["kind"]: r for r in every if (r["metadata"]["name"] == "knnstream-serve") == of_server
+    }
+
+
+def test_the_manifests_lead_callers_and_prometheus_to_the_server(manifests):
+    daemon, server = resources(manifests), resources(manifests, of_server=True)
+    pod, service = server["Deployment"]["spec"]["template"], server["Service"]
+    assert service["spec"]["selector"] == pod["metadata"]["labels"]
+    assert service["spec"]["selector"] != daemon["Service"]["spec"]["selector"]
+    monitor = daemon["ServiceMonitor"]["spec"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    dockerfile = (DEPLOY / "Dockerfile").read_text(encoding="utf-8")
+    image = dict(re.findall(r"(KNNSTREAM_\w+)=(\S+)", dockerfile))
+    config = load_config(DEPLOY / "kubernetes/config.yaml", environment=image).serve
+    [container] = pod["spec"]["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert (config.host, ports) == (
+        "0.0.0.0",
+        {"http": config.port, "metrics": config.metrics_port},
+    )
+    assert {port["targetPort"] for port in service["spec"]["ports"]} == ports.keys()
+    assert pod["spec"]["volumes"] == daemon["Deployment"]["spec"]["template"]["spec"]["volumes"]
 
 
 def test_the_manifests_lead_prometheus_to_the_daemon(manifests):
-    by_kind = {each["kind"]: each for each in yaml.safe_load_all(manifests.read_text())}
+    by_kind = resources(manifests)
     pod, service = by_kind["Deployment"]["spec"]["template"], by_kind["Service"]
     monitor = by_kind["ServiceMonitor"]["spec"]
     [container], [service_port] = pod["spec"]["containers"], service["spec"]["ports"]
@@ -110,7 +141,7 @@ def test_a_downloaded_encoder_has_a_place_on_a_read_only_root():
 
 
 def test_the_job_that_configures_sees_what_the_daemons_see(manifests):
-    specs = {each["kind"]: each.get("spec") for each in yaml.safe_load_all(manifests.read_text())}
+    specs = {kind: each.get("spec") for kind, each in resources(manifests).items()}
     daemon = specs["Deployment"]["template"]["spec"]
     job = specs["CronJob"]["jobTemplate"]["spec"]["template"]["spec"]
     assert specs["CronJob"]["suspend"]
@@ -119,7 +150,7 @@ def test_the_job_that_configures_sees_what_the_daemons_see(manifests):
         assert job["containers"][0][key] == daemon["containers"][0][key]
 
 
-@pytest.mark.parametrize("name", ["knnstream.service", "knnstream-configure.service"])
+@pytest.mark.parametrize("name", sorted(path.name for path in (DEPLOY / "systemd").iterdir()))
 def test_the_systemd_units(tmp_path, name):
     unit = (DEPLOY / "systemd" / name).read_text(encoding="utf-8")
     copy = tmp_path / name

@@ -5,7 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from knnstream.errors import SettingsError, StateMissing
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.opening import read_state
 from tests.daemon.deployment import LESSONS
+from tests.encoders import build_encoder
 from tests.servers import wait_until
 from tests.servers.web import served
 from tests.web.calls import label_of, refusal, send, status, stored, take
@@ -94,3 +97,13 @@ def test_a_port_that_is_taken(server, tmp_path):
     with pytest.raises(SettingsError, match=r"serve\.port"), other:
         pass
     assert not (tmp_path / "other.db").exists()
+
+
+def test_an_encoder_that_is_turned_on_while_it_serves(api, cli, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(f"model: {{encoder: '{build_encoder(tmp_path)}'}}")
+    assert cli("state", "configure", "-c", config, "--state", tmp_path / "state.db").code == 0
+    lessons = [{"text": f"第{n}张发票开错了", "label": "发票"} for n in range(12)]
+    assert len(send(api, lessons).json()) == len(api.post("/v1/tag", json=lessons).json()) == 12
+    replica = read_state(StateConfig(url=str(tmp_path / "state.db")))
+    assert [bool(each.vector) for each in replica.model.examples.values()] == [True] * 15

@@ -1,5 +1,6 @@
 """Tells our own pages' requests from those that another site makes a browser send."""
 
+import functools
 import ipaddress
 import re
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[\w.-]+?)\.?)(?::\
 SAFE_METHODS = ("GET", "HEAD")
 
 
+@functools.lru_cache(maxsize=16)
 def is_our_host(header: str, config: ServeConfig) -> bool:
     """False for a name that another site may have pointed at us, which is DNS rebinding.
 

@@ -25,7 +25,7 @@ from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
-_STEP_CHARS, _MESSAGE_OVERHEAD = 5000, 80
+_STEP_CHARS, _OVERHEAD, _OVERHEAD_WITH_ENCODER = 5000, 80, 1000
 _STALL_POLL_SECONDS = 0.05
 
 
@@ -46,7 +46,7 @@ class Messages:
 
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Change nothing. It works while the store is down."""
-        parts = [documents[part] for part in _steps_of(documents)]
+        parts = [documents[part] for part in _steps_of(documents, self._model.has_encoder)]
         encoded = itertools.count()
 
         def tag_part(model: Model, part: Sequence[Document]) -> list[Result]:
@@ -100,7 +100,7 @@ class Messages:
 
     async def _run(self, messages: Sequence[Message], explain: bool) -> list[Result | None] | None:
         """None if they would teach nothing new."""
-        parts = list(_steps_of([message.document for message in messages]))
+        parts = list(_steps_of([message.document for message in messages], self._model.has_encoder))
 
         def learning(replica: Replica) -> Steps[list[Result | None] | None]:
             if self._check(replica.model, messages):
@@ -173,10 +173,10 @@ class _Unchanging:
         pass
 
 
-def _steps_of(documents: Sequence[Document | None]) -> Iterator[slice]:
-    start = chars = 0
+def _steps_of(documents: Sequence[Document | None], has_encoder: bool) -> Iterator[slice]:
+    start, chars, overhead = 0, 0, _OVERHEAD_WITH_ENCODER if has_encoder else _OVERHEAD
     for stop, document in enumerate(documents, 1):
-        chars += _MESSAGE_OVERHEAD + (len(document.text) + len(document.title) if document else 0)
+        chars += overhead + (len(document.text) + len(document.title) if document else 0)
         if chars >= _STEP_CHARS or stop == len(documents):
             yield slice(start, stop)
             start, chars = stop, 0

@@ -69,6 +69,10 @@ class SharedModel:
         return self._replica.reloads, self._replica.last_erasure
 
     @property
+    def has_encoder(self) -> bool:
+        return bool(self._replica.model.encoding)
+
+    @property
     def has_marks(self) -> bool:
         """Whether daemons have read Kafka for this state."""
         return bool(self._replica.marks)
