@@ -11,22 +11,22 @@ arrival at the broker, at a steady rate. Each figure is the median of interleave
 import argparse
 import gc
 import itertools
-import json
 import os
 import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
 from kafka import KafkaConsumer, TopicPartition
 
-from benchmarks.support.corpora import Data, taught
+from benchmarks.support.corpora import Data, row, taught
+from benchmarks.support.encodings import as_json, with_schema
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
 from tests.servers import Daemon, KafkaServer, RedisServer
+from tests.servers.schema_registry import SchemaRegistry
 
 PARTITIONS = 6
 BACKLOG = 20_000
@@ -35,12 +35,24 @@ MESSAGES_A_TICK = 4  # one request a message would take the broker a core of its
 STEADY_SECONDS = 5
 SETTLE_SECONDS = 5  # for the last snapshot, and the digest that an idle daemon logs
 
+BARE, USUAL = "bare loop", "daemon, no labels"
+NO_RISING, AVRO = f"{USUAL}, rising topics off", f"{USUAL}, Avro"
+# Which process, one label in how many messages, and whether latency is measured too.
+CASES = {
+    BARE: ("bare", 0, True),
+    NO_RISING: ("no-rising", 0, False),
+    USUAL: ("usual", 0, True),
+    AVRO: ("avro", 0, False),
+    "daemon, 10% labelled": ("usual", 10, True),
+    "daemon, 10% labelled, one snapshot after another": ("snapshots", 10, True),
+}
+
 
 class Subject:
     """A running process with its own topics, and the messages that it is sent."""
 
-    def __init__(self, kafka, process, rows):
-        self._kafka, self.process = kafka, process
+    def __init__(self, kafka, process, rows, encode=as_json):
+        self._kafka, self.process, self._encode = kafka, process, encode
         self._input = process.settings["kafka__topics__input"]
         self._rows = enumerate(itertools.cycle(rows))
         self._output = KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")
@@ -71,11 +83,11 @@ class Subject:
     def _messages(self, count, labelled_every):
         self._sent += count
         messages = []
-        for number, row in itertools.islice(self._rows, count):
-            message = {"id": f"m{number}", "text": row.text}
+        for number, example in itertools.islice(self._rows, count):
+            message = {"id": f"m{number}", "text": example.text}
             if labelled_every and number % labelled_every == 0:
-                message["label"] = row.labels[0]
-            messages.append((json.dumps(message, ensure_ascii=False).encode(), b"m%d" % number))
+                message["label"] = example.labels[0]
+            messages.append((self._encode(message), b"m%d" % number))
         return messages
 
     def _arrivals(self, count):
@@ -120,41 +132,42 @@ def launch(servers, kafka, redis, folder, **options):
 
 
 def start_subjects(servers, folder, train, test):
+    """The bare loop and the daemons, by name."""
+    avro, as_avro = with_schema(servers.enter_context(SchemaRegistry()), "avro")
+    daemons = {
+        "usual": {},
+        "no-rising": {"rising__enabled": "false"},
+        "avro": avro,
+        "snapshots": {"state__snapshot_events": 1},
+    }
     redis = servers.enter_context(RedisServer(folder / "redis"))
-    store_model(train, redis, ["usual", "snapshots"])
+    store_model(train, redis, daemons)
     kafka = servers.enter_context(KafkaServer(folder / "kafka"))
 
-    start = partial(launch, servers, kafka, redis)
-    bare = start(
-        folder / "bare",
-        command=[sys.executable, "-P", Path(__file__).parent / "support/bare_loop.py"],
-    )
-    usual, snapshots = (
-        start(folder / "usual"),
-        start(folder / "snapshots", state__snapshot_events=1),
-    )
-    usual.wait_until_ready()
-    snapshots.wait_until_ready()
-    return [Subject(kafka, process, test) for process in (bare, usual, snapshots)]
+    bare = {"command": [sys.executable, "-P", Path(__file__).parent / "support/bare_loop.py"]}
+    subjects = {}
+    for name, options in {"bare": bare, **daemons}.items():
+        process = launch(servers, kafka, redis, folder / name, **options)
+        subjects[name] = Subject(kafka, process, test, as_avro if name == "avro" else as_json)
+    for name in daemons:
+        subjects[name].process.wait_until_ready()
+    return subjects
 
 
-def measure(bare, usual, snapshots, repeats):
-    cases = {
-        "bare loop": (bare, 0),
-        "daemon, no labels": (usual, 0),
-        "daemon, 10% labelled": (usual, 10),
-        "daemon, 10% labelled, one snapshot after another": (snapshots, 10),
-    }
-    for subject in (bare, usual, snapshots):
+def measure(subjects, repeats):
+    """For each case and repeat, the throughput and any percentiles of the latency."""
+    for subject in subjects.values():
         subject.throughput(0, count=5000)  # joins the group, and warms up the broker
-    runs = {name: [] for name in cases}
+    runs = {name: [] for name in CASES}
     for _ in range(repeats):
         time.sleep(SETTLE_SECONDS)
-        for name, (subject, labelled_every) in cases.items():
-            rate = subject.throughput(labelled_every)
-            percentiles = quantiles(subject.latencies_ms(labelled_every), n=100)
-            runs[name].append((rate, percentiles[49], percentiles[98]))
-            print(f"{name}: {rate:.0f}/s, p99 {percentiles[98]:.0f} ms", file=sys.stderr)
+        for name, (subject, labelled_every, with_latency) in CASES.items():
+            figures = [subjects[subject].throughput(labelled_every)]
+            if with_latency:
+                percentiles = quantiles(subjects[subject].latencies_ms(labelled_every), n=100)
+                figures += percentiles[49], percentiles[98]
+            runs[name].append(figures)
+            print(name, *map(round, figures), file=sys.stderr)
     return runs
 
 
@@ -162,11 +175,20 @@ def print_table(runs):
     print("| | messages a second | of the bare loop | p50 ms | p99 ms | p99 above the bare loop |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, own in runs.items():
-        rate, p50, p99 = map(median, zip(*own, strict=True))
-        pairs = list(zip(own, runs["bare loop"], strict=True))
-        share = median(mine[0] / bare[0] for mine, bare in pairs)
-        above = median(mine[2] - bare[2] for mine, bare in pairs)
-        print(f"| {name} | {rate:,.0f} | {share:.0%} | {p50:.0f} | {p99:.0f} | {above:+.0f} |")
+        rate, *percentiles = map(median, zip(*own, strict=True))
+        cells = [f"{rate:,.0f}", f"{share(own, runs[BARE]):.0%}", "", "", ""]
+        if percentiles:
+            above = median(mine[2] - bare[2] for mine, bare in zip(own, runs[BARE], strict=True))
+            cells[2:] = *map(round, percentiles), f"{above:+.0f}"
+        row(name, *cells)
+    print(
+        f"\nWith rising topics, the daemon has {share(runs[USUAL], runs[NO_RISING]):.0%} of the "
+        f"throughput without. Avro has {share(runs[AVRO], runs[USUAL]):.0%} of that of JSON."
+    )
+
+
+def share(own, other):
+    return median(mine[0] / theirs[0] for mine, theirs in zip(own, other, strict=True))
 
 
 def main():
@@ -178,10 +200,10 @@ def main():
     train, test = Data(options.data, dev=False).split("weibo-hot-stream")
     train = train[-(options.examples or 0) :]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
-        bare, usual, snapshots = start_subjects(servers, Path(folder), train, test)
+        subjects = start_subjects(servers, Path(folder), train, test)
         gc.freeze()  # a collection in this process would show as latency
-        print_table(measure(bare, usual, snapshots, options.repeats))
-        written = snapshots.process.metric("snapshots_total", outcome="written")
+        print_table(measure(subjects, options.repeats))
+        written = subjects["snapshots"].process.metric("snapshots_total", outcome="written")
     print(
         f"\n{len(train):,} examples; latency at {RATE:,} messages a second; "
         f"{written:.0f} snapshots written; "

@@ -7,7 +7,6 @@ schema in the tests' registry. Each figure is the median of interleaved repeats.
 """
 
 import argparse
-import json
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,43 +14,9 @@ from statistics import median
 
 from benchmarks.daemon import Subject, launch, store_model
 from benchmarks.support.corpora import Data
-from knnstream.messages.codecs.framing import frame
-from knnstream.messages.codecs.loading import make_codec
-from knnstream.messages.codecs.schemas import Schema
+from benchmarks.support.encodings import as_json, with_schema
 from tests.servers import KafkaServer, RedisServer
 from tests.servers.schema_registry import SchemaRegistry
-
-FIELDS = [
-    {"name": "id", "type": "string"},
-    {"name": "text", "type": "string"},
-    {"name": "label", "type": ["null", "string"]},
-]
-SCHEMAS = {
-    "avro": json.dumps({"type": "record", "name": "Post", "fields": FIELDS}),
-    "protobuf": 'syntax = "proto3"; message Post { string id = 1; string text = 2; }',
-}
-
-
-class FormatSubject(Subject):
-    def __init__(self, kafka, process, rows, encode):
-        super().__init__(kafka, process, rows)
-        self._encode = encode
-
-    def _messages(self, count, labelled_every):
-        messages = super()._messages(count, labelled_every)
-        return [(self._encode(json.loads(value)), key) for value, key in messages]
-
-
-def as_json(value):
-    return json.dumps(value, ensure_ascii=False).encode()
-
-
-def with_schema(registry, format):
-    body = {"schemaType": format.upper(), "schema": SCHEMAS[format]}
-    id = registry.register(format, body)["id"]
-    codec = make_codec(Schema(format, SCHEMAS[format]), None, ["id"])
-    settings = {"messages__format": format, "messages__registry__url": registry.url}
-    return settings, lambda row: frame(id, codec.encode(row, framed=True))
 
 
 def formats(registry):
@@ -84,7 +49,7 @@ def main():
         subjects = {}
         for number, (name, (settings, encode)) in enumerate(cases.items()):
             process = launch(servers, kafka, redis, Path(folder, f"format{number}"), **settings)
-            subjects[name] = FormatSubject(kafka, process, test, encode)
+            subjects[name] = Subject(kafka, process, test, encode)
         for subject in subjects.values():
             subject.process.wait_until_ready()
             subject.throughput(0, options.messages // 2)  # joins the group, and warms up
