@@ -40,13 +40,15 @@ class Paging(NamedTuple):
 
 
 class LabelNames(NamedTuple):
+    """`parents` are the levels above the labels that have no examples of their own."""
+
     labels: list[str]
+    parents: list[str]
     separator: str
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """The taught and the configured labels, and then the levels above them."""
         separator = model.settings.separator
-        own = sorted({*model.taxonomy.members, *(model.settings.categories or ())})
-        above = [node for label in own for node in lineage(label, separator)]
-        return cls(list(dict.fromkeys(own + above)), separator)
+        labels = {*model.taxonomy.members, *(model.settings.categories or ())}
+        nodes = {node for label in labels for node in lineage(label, separator)}
+        return cls(sorted(labels), sorted(nodes - labels), separator)

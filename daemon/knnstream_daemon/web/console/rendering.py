@@ -84,6 +84,7 @@ def templates() -> Environment:
         shortened=_shortened,
         described=described,
         cell=cell_text,
+        pairs=lambda names: [(name, name) for name in names],
     )
     return environment
 

@@ -19,6 +19,9 @@ class Visitor:
     """What the console remembers of one browser between pages."""
 
     notice: str = ""  # For the next page: what the last step did.
+    # The labels that the last relabelling replaced, by id, and whether the notice offers them back.
+    former_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    offers_undo: bool = False
     labelled: set[str] = field(default_factory=set)  # The ids of the messages.
     recent_labels: list[str] = field(default_factory=list)  # The latest first.
 
@@ -71,12 +74,13 @@ class Visit:
         return safe_path(self.fields["back"])
 
     def page(self, template: str, **context: object) -> Response[str]:
-        notice, self.visitor.notice = self.visitor.notice, ""
+        context |= {"notice": self.visitor.notice, "offers_undo": self.visitor.offers_undo}
+        self.visitor.notice, self.visitor.offers_undo = "", False
         is_store_down = self.services.model.problem is not None
-        return render(self.request, template, notice=notice, is_store_down=is_store_down, **context)
+        return render(self.request, template, is_store_down=is_store_down, **context)
 
-    def go(self, path: str, notice: str = "") -> Redirect:
-        self.visitor.notice = notice
+    def go(self, path: str, notice: str = "", offers_undo: bool = False) -> Redirect:
+        self.visitor.notice, self.visitor.offers_undo = notice, offers_undo
         return Redirect(path, status_code=303)
 
 

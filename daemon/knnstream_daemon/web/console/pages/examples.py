@@ -3,6 +3,7 @@
 from litestar import Response, get, post
 from litestar.response import Redirect
 
+from knnstream.events import Learn
 from knnstream.review.search import Page, searching, show, stored_example
 from knnstream.review.survey import keep
 from knnstream_daemon.web.console.lists import LabelNames, Paging
@@ -44,21 +45,30 @@ async def example(visit: Visit) -> Response[str]:
 @post("/examples/relabel")
 async def relabel_examples(visit: Visit) -> Redirect:
     ids, labels = visit.fields.all("id"), visit.fields.labels()
+    former = {example.id: example.labels for example in await _chosen(visit)}
     for id in ids:
         await visit.services.teaching.relabel(id, labels)
+    visit.visitor.former_labels = former
     shown = " + ".join(dict.fromkeys(labels))
     notice = visit.say("Taught {count:example|examples} as “{label}”.", count=len(ids), label=shown)
-    return visit.go(visit.back, notice)
+    return visit.go(visit.back, notice, offers_undo=True)
+
+
+@post("/examples/restore")
+async def restore_labels(visit: Visit) -> Redirect:
+    former = visit.visitor.former_labels
+    stored = await visit.services.model.read(lambda model: former.keys() & model.examples.keys())
+    for id in filter(stored.__contains__, former):
+        await visit.services.teaching.relabel(id, former[id])
+    visit.visitor.former_labels = {}
+    return visit.go(visit.back, visit.say("The former labels are back."))
 
 
 @post("/examples/forget")
 async def forget_examples(visit: Visit) -> Response[str] | Redirect:
     ids = visit.fields.all("id")
     if not visit.fields["confirmed"]:
-        found = await visit.services.model.read(
-            lambda model: [stored_example(model, id) for id in ids]
-        )
-        fields = {"id": ids, "back": visit.back}
+        found, fields = await _chosen(visit), {"id": ids, "back": visit.back}
         return visit.page("confirm_forget.html", examples=found, fields=fields, back=visit.back)
     for id in ids:
         await visit.services.teaching.forget(id)
@@ -69,11 +79,11 @@ async def forget_examples(visit: Visit) -> Response[str] | Redirect:
 @get("/suspects")
 async def suspects(visit: Visit) -> Response[str]:
     services = visit.services
-    if (survey := await latest_survey(services)) is None:
-        return visit.page("suspects.html", suspects=None, job=services.surveys.current()[1])
-    found = await services.model.read(survey.open_suspects)
+    survey = await latest_survey(services)
+    found = await services.model.read(survey.open_suspects) if survey else []
     paging = Paging.of(visit.fields["page"], _SUSPECTS, len(found))
-    return visit.page("suspects.html", suspects=paging.cut(found), paging=paging)
+    job = services.surveys.current()[1]
+    return visit.page("suspects.html", suspects=paging.cut(found), paging=paging, job=job)
 
 
 @post("/suspects/keep")
@@ -82,4 +92,17 @@ async def keep_label(visit: Visit) -> Redirect:
     return visit.go(visit.back, visit.say("Kept its label."))
 
 
-HANDLERS = [examples, example, relabel_examples, forget_examples, suspects, keep_label]
+async def _chosen(visit: Visit) -> list[Learn]:
+    ids = visit.fields.all("id")
+    return await visit.services.model.read(lambda model: [stored_example(model, id) for id in ids])
+
+
+HANDLERS = [
+    examples,
+    example,
+    relabel_examples,
+    restore_labels,
+    forget_examples,
+    suspects,
+    keep_label,
+]

@@ -11,6 +11,8 @@ from knnstream_daemon.web.console.visit import Visit
 
 _KEYS = 9
 
+_Choice = tuple[str, float | None]  # A label, and the confidence of a candidate.
+
 
 @get("/review")
 async def review(visit: Visit) -> Response[str]:
@@ -18,8 +20,9 @@ async def review(visit: Visit) -> Response[str]:
     item = next(iter(await queue.take(visit.who, 1)), None)
 
     def facts(model: Model) -> dict[str, object]:
-        choices = _choices(model, item, visitor.recent_labels) if item else []
-        return {"choices": choices, "names": LabelNames.of(model), "accuracy": accuracy(model)}
+        names = LabelNames.of(model)
+        choices = _choices(item, names.labels, visitor.recent_labels) if item else []
+        return {"choices": choices, "names": names, "accuracy": accuracy(model)}
 
     return visit.page(
         "review.html",
@@ -55,14 +58,21 @@ async def undo_label(visit: Visit) -> Redirect:
     return visit.go("/review", visit.say("Undone. Here is the message again."))
 
 
-def _choices(model: Model, item: ReviewItem, recent: list[str]) -> list[tuple[str, float | None]]:
-    """The model's candidates, then the labels just used, and all others if each can have a key."""
-    taught = model.taxonomy.members
+@post("/review/clear")
+async def clear_queue(visit: Visit) -> Response[str] | Redirect:
+    queue = visit.services.review
+    if not visit.fields["confirmed"]:
+        return visit.page("confirm_clear.html", count=len(queue), fields={}, back="/review")
+    await queue.clear()
+    return visit.go("/review")
+
+
+def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
+    """The model's candidates, then all labels if each can have a key, else those just used."""
     choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
-    every = sorted({*taught, *(model.settings.categories or ())})
-    for label in every if len(every) <= _KEYS else filter(taught.__contains__, recent):
+    for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
 
 
-HANDLERS = [review, label_message, skip_message, undo_label]
+HANDLERS = [review, label_message, skip_message, undo_label, clear_queue]

@@ -22,12 +22,17 @@ document.addEventListener("mousedown", (event) => {
   if (option) pick(list.parentNode.querySelector("[role=combobox]"), option, event.shiftKey);
 });
 
+// Half a word left in the search must not become a category when a label's button is pressed.
+document.addEventListener("click", ({ target }) => {
+  const search = target.closest("button[name=label]")?.form.querySelector("[role=combobox]");
+  if (search) search.value = "";
+});
+
 document.addEventListener("keydown", onKey, { capture: true });
 
 function onKey(event) {
   const input = event.target;
-  if (!isSearch(input)) return;
-  if (isComposing(event)) return;
+  if (!isSearch(input) || isComposing(event)) return;
   const list = listOf(input);
   const active = list.querySelector("[aria-selected=true]");
   if (event.key === "ArrowDown" || event.key === "ArrowUp") {
@@ -44,11 +49,13 @@ function onKey(event) {
 }
 
 // Every word typed must be in the label. Its whole name ranks first, then its last level's start.
-function matches(typed) {
+// A parent is offered to filter by or merge into, but seldom makes a good label.
+function matches(typed, withParents) {
   const { options, dataset } = document.getElementById("labels");
   const words = typed.split(" ");
   const rank = (name) => (name === typed ? 0 : name.split(dataset.separator).at(-1).startsWith(typed) ? 1 : 2);
   return [...options]
+    .filter((each) => withParents || !("parent" in each.dataset))
     .map(({ value }) => ({ label: value, name: plain(value) }))
     .filter(({ name }) => words.every((word) => name.includes(word)))
     .sort((one, other) => rank(one.name) - rank(other.name))
@@ -59,7 +66,7 @@ function matches(typed) {
 function open(input) {
   const list = listOf(input);
   const typed = input.value.trim();
-  const found = matches(plain(typed));
+  const found = matches(plain(typed), !input.dataset.offersNew);
   const options = found.map((label) => option(label, label));
   if (typed && input.dataset.offersNew && !found.includes(typed)) {
     options.push(option(typed, input.dataset.offersNew.replace("…", () => typed), "new"));
