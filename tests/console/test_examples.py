@@ -39,7 +39,7 @@ def test_search_relabel_and_forget(console):
     page.get_by_label("Tick all on this page").check()
     check_page(page)
     page.keyboard.type("lcoupons\n\n")
-    notice(page).to_have_text(f"Taught {len(ids)} examples as “coupons”.")
+    notice(page).to_contain_text(f"Taught {len(ids)} examples as “coupons”.")
     assert set(console.stored().taxonomy.members["coupons"]) == ids
 
     page.keyboard.type("j\n")
@@ -50,6 +50,7 @@ def test_search_relabel_and_forget(console):
     notice(page).to_contain_text("Taught 1 example")
     assert console.stored().examples[id].labels == ("coupons", "促销/保价")
 
+    page.locator("main").focus()
     page.keyboard.press("u")
     notice(page).to_have_text("The former labels are back.")
     assert console.stored().examples[id].labels == ("coupons",)
@@ -90,7 +91,10 @@ def test_import_with_a_bad_row_then_suspects(console):
     fact(page, "New examples").to_have_text("2")
 
     page.goto("/suspects")
-    refund, coupon = (page.locator("[data-row]", has_text=row.split(",")[1]) for row in rows[1:3])
+    refund, coupon = (
+        page.locator("[data-row]", has=page.get_by_role("link", name=row.split(",")[1]))
+        for row in rows[1:3]
+    )
     wait_until(lambda: page.reload() and refund.count(), "a new survey")
     check_page(page)
     refund.focus()
@@ -142,7 +146,7 @@ def test_markup_and_formulas_stay_text(start_console):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    assert (row["text"], row["label"]) == ("'" + text, label)
+    assert (row["text"], row["label"]) == ("\t" + text, label)
 
 
 def test_a_long_job_shows_its_progress_and_then_its_outcome(console, monkeypatch):

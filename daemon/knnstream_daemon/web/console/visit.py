@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from litestar import Response
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream_daemon.web.console.rendering import render, translator
@@ -84,6 +85,8 @@ class Visit:
         return Redirect(path, status_code=303)
 
 
-async def begin_visit(request: AnyRequest, services: Services, visitors: Visitors) -> Visit:
+async def begin_visit(
+    request: AnyRequest, services: NamedDependency[Services], visitors: NamedDependency[Visitors]
+) -> Visit:
     fields = await request.form() if request.method == "POST" else request.query_params
     return Visit(request, services, visitors, Form(list(fields.multi_items())))

@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.model.model import Model
@@ -19,7 +20,7 @@ _EXAMPLES = 20
 
 
 @get("/categories")
-async def categories(visit: Visit) -> Response[str]:
+async def categories(visit: NamedDependency[Visit]) -> Response[str]:
     query, survey = visit.fields["q"], await latest_survey(visit.services)
     every, separator = await visit.services.model.read(
         lambda model: (model.categories(), model.settings.separator)
@@ -41,7 +42,7 @@ async def categories(visit: Visit) -> Response[str]:
 
 
 @get("/category")
-async def category(visit: Visit) -> Response[str]:
+async def category(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
     names = await model.read(LabelNames.of)
     label = await model.read(lambda model: _present_name(model, visit.fields["label"]))
@@ -54,7 +55,7 @@ async def category(visit: Visit) -> Response[str]:
 
 
 @post("/category/move")
-async def move_category(visit: Visit) -> Response[str] | Redirect:
+async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     fields, services = visit.fields, visit.services
     source, target = fields["source"], fields["target"]
     if not fields["merging"]:
@@ -79,7 +80,7 @@ async def move_category(visit: Visit) -> Response[str] | Redirect:
 
 
 @post("/category/adopt")
-async def adopt_category(visit: Visit) -> Redirect:
+async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
     source, target = visit.fields["source"], visit.fields["target"]
     ticked = set(visit.fields.all("member"))
     members = await visit.services.model.read(lambda model: model.members(source))
@@ -92,7 +93,7 @@ async def adopt_category(visit: Visit) -> Redirect:
 
 
 @post("/category/delete")
-async def delete_category(visit: Visit) -> Response[str] | Redirect:
+async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     source = visit.fields["source"]
     if visit.fields["confirmed"]:
         await visit.services.teaching.delete(source)

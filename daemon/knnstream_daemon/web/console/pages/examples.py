@@ -1,6 +1,7 @@
 """Examples: search, look at one, relabel, forget, and the suspects."""
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.events import Learn
@@ -15,7 +16,7 @@ _SUSPECTS = 20
 
 
 @get("/examples")
-async def examples(visit: Visit) -> Response[str]:
+async def examples(visit: NamedDependency[Visit]) -> Response[str]:
     model, query, label = visit.services.model, visit.fields["q"], visit.fields["label"].strip()
 
     async def search(paging: Paging) -> Page:
@@ -36,14 +37,14 @@ async def examples(visit: Visit) -> Response[str]:
 
 
 @get("/example")
-async def example(visit: Visit) -> Response[str]:
+async def example(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
     found = await model.read(lambda model: show(model, visit.fields["id"]))
     return visit.page("example.html", example=found, names=await model.read(LabelNames.of))
 
 
 @post("/examples/relabel")
-async def relabel_examples(visit: Visit) -> Redirect:
+async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
     ids, labels = visit.fields.all("id"), visit.fields.labels()
     former = {example.id: example.labels for example in await _chosen(visit)}
     for id in ids:
@@ -55,7 +56,7 @@ async def relabel_examples(visit: Visit) -> Redirect:
 
 
 @post("/examples/restore")
-async def restore_labels(visit: Visit) -> Redirect:
+async def restore_labels(visit: NamedDependency[Visit]) -> Redirect:
     former = visit.visitor.former_labels
     stored = await visit.services.model.read(lambda model: former.keys() & model.examples.keys())
     for id in filter(stored.__contains__, former):
@@ -65,7 +66,7 @@ async def restore_labels(visit: Visit) -> Redirect:
 
 
 @post("/examples/forget")
-async def forget_examples(visit: Visit) -> Response[str] | Redirect:
+async def forget_examples(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     ids = visit.fields.all("id")
     if not visit.fields["confirmed"]:
         found, fields = await _chosen(visit), {"id": ids, "back": visit.back}
@@ -77,7 +78,7 @@ async def forget_examples(visit: Visit) -> Response[str] | Redirect:
 
 
 @get("/suspects")
-async def suspects(visit: Visit) -> Response[str]:
+async def suspects(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
     survey = await latest_survey(services)
     found = await services.model.read(survey.open_suspects) if survey else []
@@ -87,7 +88,7 @@ async def suspects(visit: Visit) -> Response[str]:
 
 
 @post("/suspects/keep")
-async def keep_label(visit: Visit) -> Redirect:
+async def keep_label(visit: NamedDependency[Visit]) -> Redirect:
     await visit.services.model.write(lambda replica: keep(replica, visit.fields["id"]))
     return visit.go(visit.back, visit.say("Kept its label."))
 

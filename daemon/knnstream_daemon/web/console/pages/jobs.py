@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import File, Redirect
 
 from knnstream.errors import InputError
@@ -21,7 +22,7 @@ async def follow(visit: Visit, job: Job, fields: Mapping[str, list[str]] = {}) -
 
 
 @get("/job")
-async def job_page(visit: Visit) -> Response[str] | Redirect:
+async def job_page(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     job, _ = visit.services.jobs.get(visit.fields["job"]), visit.say
     choices = {name: visit.fields.all(name) for name, _value in visit.fields.pairs if name != "job"}
     if job.state != "done" and job.result is None:
@@ -39,12 +40,12 @@ async def job_page(visit: Visit) -> Response[str] | Redirect:
 
 
 @get("/imports")
-async def imports(visit: Visit) -> Response[str]:
+async def imports(visit: NamedDependency[Visit]) -> Response[str]:
     return visit.page("imports.html", imports=await visit.services.model.read(list_imports))
 
 
 @post("/imports/undo")
-async def undo_import(visit: Visit) -> Response[str] | Redirect:
+async def undo_import(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     id = visit.fields["id"]
     if visit.fields["confirmed"]:
         return await follow(visit, visit.services.imports.undo(id))
@@ -56,13 +57,13 @@ async def undo_import(visit: Visit) -> Response[str] | Redirect:
 
 
 @post("/export")
-async def export(visit: Visit) -> Redirect:
+async def export(visit: NamedDependency[Visit]) -> Redirect:
     job = visit.services.exports.start(visit.fields["format"], visit.fields["label"] or None)
     return await follow(visit, job)
 
 
 @get("/export")
-async def download(visit: Visit) -> File:
+async def download(visit: NamedDependency[Visit]) -> File:
     path = visit.services.exports.file(visit.fields["job"])
     return File(path, filename=f"examples{path.suffix}", media_type="application/octet-stream")
 

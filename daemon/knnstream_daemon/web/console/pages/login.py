@@ -1,6 +1,7 @@
 """Log in with the token, and out again."""
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream_daemon.web.console.rendering import render
@@ -9,7 +10,9 @@ from knnstream_daemon.web.sessions import Sessions
 
 
 @get("/login")
-async def login_page(visit: Visit, sessions: Sessions) -> Response[str] | Redirect:
+async def login_page(
+    visit: NamedDependency[Visit], sessions: NamedDependency[Sessions]
+) -> Response[str] | Redirect:
     if visit.who:
         return visit.go(visit.back)
     if code := visit.fields["code"]:  # From the link that `serve --open` follows.
@@ -18,12 +21,14 @@ async def login_page(visit: Visit, sessions: Sessions) -> Response[str] | Redire
 
 
 @post("/login")
-async def log_in(visit: Visit, sessions: Sessions) -> Response[str] | Redirect:
+async def log_in(
+    visit: NamedDependency[Visit], sessions: NamedDependency[Sessions]
+) -> Response[str] | Redirect:
     return _log_in(visit, sessions, visit.fields["token"], visit.say("That is not the token."))
 
 
 @post("/logout")
-async def log_out(visit: Visit, sessions: Sessions) -> Redirect:
+async def log_out(visit: NamedDependency[Visit], sessions: NamedDependency[Sessions]) -> Redirect:
     return Redirect("/login", status_code=303, cookies=[sessions.log_out(visit.request)])
 
 

@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from litestar import Response, get
+from litestar.di import NamedDependency
 
 from knnstream.model.model import Model
 from knnstream.review.accuracy import accuracy
@@ -18,7 +19,7 @@ _TOPICS, _WEAKEST = 6, 4
 
 
 @get("/")
-async def overview(visit: Visit) -> Response[str]:
+async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
     survey = await latest_survey(services)
     facts = await services.model.read(lambda model: _facts(model, survey))

@@ -1,6 +1,7 @@
 """Review: label one message after another."""
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.model.model import Model
@@ -15,7 +16,7 @@ _Choice = tuple[str, float | None]  # A label, and the confidence of a candidate
 
 
 @get("/review")
-async def review(visit: Visit) -> Response[str]:
+async def review(visit: NamedDependency[Visit]) -> Response[str]:
     queue, visitor = visit.services.review, visit.visitor
     item = next(iter(await queue.take(visit.who, 1)), None)
 
@@ -36,7 +37,7 @@ async def review(visit: Visit) -> Response[str]:
 
 
 @post("/review/label")
-async def label_message(visit: Visit) -> Redirect:
+async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     id, labels, visitor = visit.fields["id"], visit.fields.labels(), visit.visitor
     await visit.services.review.label(visit.who, id, labels)
     visitor.labelled.add(id)
@@ -46,20 +47,20 @@ async def label_message(visit: Visit) -> Redirect:
 
 
 @post("/review/skip")
-async def skip_message(visit: Visit) -> Redirect:
+async def skip_message(visit: NamedDependency[Visit]) -> Redirect:
     await visit.services.review.skip(visit.who, visit.fields["id"])
     return visit.go("/review", visit.say("Skipped."))
 
 
 @post("/review/undo")
-async def undo_label(visit: Visit) -> Redirect:
+async def undo_label(visit: NamedDependency[Visit]) -> Redirect:
     item = await visit.services.review.undo(visit.who)
     visit.visitor.labelled.discard(item.id)
     return visit.go("/review", visit.say("Undone. Here is the message again."))
 
 
 @post("/review/clear")
-async def clear_queue(visit: Visit) -> Response[str] | Redirect:
+async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     queue = visit.services.review
     if not visit.fields["confirmed"]:
         return visit.page("confirm_clear.html", count=len(queue), fields={}, back="/review")

@@ -1,6 +1,7 @@
 """Look through a rising topic's messages, and make them a category."""
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.errors import InputError, TryLater
@@ -23,14 +24,16 @@ async def current_topics(services: Services) -> list[RisingTopic]:
 
 
 @get("/topic")
-async def topic(visit: Visit) -> Response[str]:
-    found = await visit.services.model.write(lambda replica: _topic(visit, replica))
-    names = await visit.services.model.read(LabelNames.of)
-    return visit.page("topic.html", topic=found, names=names)
+async def topic(visit: NamedDependency[Visit]) -> Response[str]:
+    model = visit.services.model
+    found = await model.write(lambda replica: _topic(visit, replica))
+    names = await model.read(LabelNames.of)
+    taught = await model.read(lambda it: sum(each.id in it.examples for each in found.messages))
+    return visit.page("topic.html", topic=found, names=names, taught=taught)
 
 
 @post("/topic/adopt")
-async def adopt_topic(visit: Visit) -> Redirect:
+async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
     target, ticked = visit.fields["target"], set(visit.fields.all("member"))
 
     def adopt(replica: Replica) -> int:

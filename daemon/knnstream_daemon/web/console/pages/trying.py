@@ -1,6 +1,7 @@
 """Try: tag a text, see why it got its answer, and teach the right one."""
 
 from litestar import Response, get, post
+from litestar.di import NamedDependency
 
 from knnstream.events import Document
 from knnstream.model.model import Model
@@ -11,17 +12,17 @@ from knnstream_daemon.web.console.visit import Visit
 
 
 @get("/try")
-async def try_page(visit: Visit) -> Response[str]:
+async def try_page(visit: NamedDependency[Visit]) -> Response[str]:
     return visit.page("try.html", text="", result=None)
 
 
 @post("/try")  # Not a GET: the text would stay in the browser's history and a proxy's log.
-async def try_text(visit: Visit) -> Response[str]:
+async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
     return await _answer(visit)
 
 
 @post("/try/teach")
-async def teach_text(visit: Visit) -> Response[str]:
+async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
     await visit.services.teaching.teach(_text(visit), labels)
     visit.visitor.notice = visit.say("Labelled “{label}”.", label=" + ".join(labels))

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from litestar import Response, get, post
 from litestar.datastructures import UploadFile
+from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.errors import InputError
@@ -22,7 +23,7 @@ _TABLES = {"csv": Format.CSV, "tsv": Format.TSV, "text": Format.TEXT}
 
 
 @post("/upload", request_max_body_size=MAX_UPLOAD_BYTES + _CHUNK_BYTES)
-async def upload_file(visit: Visit) -> Redirect:
+async def upload_file(visit: NamedDependency[Visit]) -> Redirect:
     file = (await visit.request.form()).get("file")
     if not isinstance(file, UploadFile):
         raise InputError("no file was sent")
@@ -31,7 +32,7 @@ async def upload_file(visit: Visit) -> Redirect:
 
 
 @get("/upload")
-async def preview_file(visit: Visit) -> Response[str]:
+async def preview_file(visit: NamedDependency[Visit]) -> Response[str]:
     upload, found = await _preview(visit)
     return visit.page(
         "preview.html",
@@ -44,7 +45,7 @@ async def preview_file(visit: Visit) -> Response[str]:
 
 
 @post("/upload/start")
-async def read_file(visit: Visit) -> Redirect:
+async def read_file(visit: NamedDependency[Visit]) -> Redirect:
     services, fields = visit.services, visit.fields
     upload, found = await _preview(visit)
     if found.options.ignore_labels:

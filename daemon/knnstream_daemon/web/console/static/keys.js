@@ -12,6 +12,7 @@ document.addEventListener("keydown", (event) => {
   if (event.target.matches(TYPED_IN)) return whileTyping(event);
   if (event.key === "Enter" && event.target.matches("a, button, summary, [type=file]")) return;
   const key = nameOf(event);
+  if (key !== "?" && document.querySelector(":popover-open")) return;
   if (key === "j" || key === "k") return moveRow(key === "j" ? 1 : -1);
   const control = controlFor(key);
   if (!control) return;
