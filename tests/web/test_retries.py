@@ -85,3 +85,8 @@ def test_retries_that_overlap(api):
         assert {each.status_code for each in pool.map(rename, range(4))} == {204}
         assert {each.status_code for each in pool.map(send, [api] * 4, [many] * 4)} == {200}
     assert version(api) == before + 1 + len(many)
+
+    rows = "".join(f'{{"text": "包装{n}破了", "label": "包装"}}\n' for n in range(200))
+    jobs = [api.post("/v1/imports", content=rows).json()["id"] for _ in range(2)]
+    reports = [api.get(f"/v1/jobs/{id}?wait=60").json()["result"] for id in jobs]
+    assert [each["counts"] for each in reports] == [{"added": 200}, {"unchanged": 200}]

@@ -77,6 +77,8 @@ def refusal_of(error: Exception) -> Refusal:
     for kind, status, reason in _KINDS:
         if isinstance(error, kind):
             return Refusal(status, reason, str(error))
+    if isinstance(error, OSError):
+        return Refusal(503, "unavailable", f"the server's temporary folder: {error.strerror}")
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
     log.error("a request was stopped by a bug in knnstream", exc_info=error)

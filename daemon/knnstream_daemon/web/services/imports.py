@@ -52,6 +52,8 @@ class Imports:
         self._model = model
         self._jobs = jobs
         self._uploads = uploads
+        # A retry must be compared with what the first attempt has taught.
+        self._one_at_a_time = asyncio.Lock()
 
     def start(
         self,
@@ -68,7 +70,10 @@ class Imports:
 
         async def work(job: Job) -> ImportReport:
             with self._uploads.using(upload):
-                async with self._receipts.once(None if dry_run else key) as is_new:
+                async with (
+                    self._one_at_a_time,
+                    self._receipts.once(None if dry_run else key) as is_new,
+                ):
                     if not is_new:
                         return ImportReport(None, True, notes=["it has been imported already"])
                     report = await self._import(job, upload, options, choices)

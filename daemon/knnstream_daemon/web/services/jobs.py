@@ -56,7 +56,8 @@ class Jobs:
 
     def start(self, kind: Kind, work: Callable[[Job], Awaitable[Any]]) -> Job:
         """What `work` returns becomes the job's result."""
-        self.check_room()
+        if kind != "survey":  # There is only ever one, and pages wait for it.
+            self.check_room()
         job = Job(secrets.token_hex(8), kind)
         self._jobs[job.id] = job
         self._running[job.id] = asyncio.create_task(self._run(job, work))

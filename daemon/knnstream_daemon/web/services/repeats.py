@@ -14,6 +14,7 @@ from knnstream.model.pauses import pause
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 _RECEIPT = "\0receipt:"  # Keeps them apart from the ids of messages.
+_RETRY_MS = 60_000
 
 
 class RequestKey(NamedTuple):
@@ -70,15 +71,14 @@ def is_in_effect(model: Model, events: Iterable[Teaching], recent_ids: Container
         earlier = last.pop(event.id, None)
         if isinstance(event, Learn) and not _is_kept(model, earlier):
             return False
-        if isinstance(earlier, Forget) and earlier.id not in model.forget_times:
+        if isinstance(earlier, Forget) and not _was_just_done(model, earlier):
             return False
         last[event.id] = event
 
     stored: dict[tuple[str, str], Learn] = {}  # the last example that is taught of each text
     for event in last.values():
         if isinstance(event, Forget):
-            is_gone = not (model.holds(event.id) or event.id in recent_ids)
-            if not (is_gone and event.id in model.forget_times):
+            if not _was_just_done(model, event) or model.holds(event.id) or event.id in recent_ids:
                 return False
         elif example := _stored_as(model, event):
             stored[example.title, example.text] = example
@@ -90,6 +90,12 @@ def is_in_effect(model: Model, events: Iterable[Teaching], recent_ids: Container
         with pause():  # There may be thousands.
             pass
     return True
+
+
+def _was_just_done(model: Model, forget: Forget) -> bool:
+    """A forget that comes much later also keeps out the copies that were sent in between."""
+    is_recent = forget.sent_at - model.forget_times.get(forget.id, 0) < _RETRY_MS
+    return is_recent and not model.taxonomy.displaced(forget.id)
 
 
 def _is_kept(model: Model, event: Teaching | None) -> bool:
