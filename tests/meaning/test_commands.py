@@ -84,6 +84,15 @@ def test_the_encoder_is_turned_on_changed_and_turned_off(project):
     assert (project.info()["examples"], project.best()) == (6, answers)
 
 
+def test_described_categories_need_no_examples_and_no_state(project):
+    model = {"encoder": project.encoder, "descriptions": dict.fromkeys(LABELS)}
+    outcome = project.run("tag", "-c", project.config(**model), stdin="courier\n")
+    assert json.loads(outcome.out)["candidates"][0]["label"] == "delivery"
+    assert ("categories alone" in outcome.err, project.state.exists()) == (True, False)
+    assert "Created the state" in project.configure(**model).err
+    assert project.understands()
+
+
 def test_a_copy_of_the_model_encodes_nothing_again(project):
     project.learn(encoder=project.encoder)
     moved = shutil.move(project.encoder, project.folder / "moved")

@@ -11,6 +11,7 @@ import pytest
 
 from knnstream.errors import EncoderError
 from knnstream.meaning import load_encoder, watching_encoding
+from knnstream_daemon.monitoring.health import Health
 from tests.encoders import DIMENSIONS, MAX_TOKENS, build_encoder, write_json
 
 
@@ -103,6 +104,18 @@ def test_replaced_files_are_read_only_by_a_fresh_load(folder):
     build_encoder(folder, seed=1)
     assert load_encoder(str(folder)) is first
     assert load_encoder(str(folder), fresh=True).identity != first.identity
+
+
+def test_a_daemon_that_waits_for_a_model_does_not_count_as_stalled(folder, monkeypatch):
+    health, seen = Health(stall_seconds=-1), []
+
+    def find_slowly(name):
+        seen.append(health.why_not_alive())
+        return folder
+
+    monkeypatch.setattr("knnstream.meaning.encoder.find_folder", find_slowly)
+    load_encoder(str(folder))
+    assert (seen, health.why_not_alive()) == ([[]], ["stalled"])
 
 
 def cut_short(file):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from knnstream.errors import StateMissing
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import state_differences
 from knnstream.state.replica import Replica
@@ -26,6 +27,23 @@ def read_model(config: Config) -> Model:
     model = read_state(config.state).model
     adopt_settings(model, model.settings.updated(config.model))
     return model
+
+
+def read_or_described_model(config: Config) -> Model:
+    """As `read_model`. But a config that describes its categories needs no state."""
+    try:
+        return read_model(config)
+    except StateMissing as missing:
+        if not describes_categories(config):
+            raise
+        say(f"Note: {missing}, so the answers come from the config's categories alone.")
+        return empty_model(config)
+
+
+def describes_categories(config: Config) -> bool:
+    from knnstream.model.descriptions import described
+
+    return bool(described(config.model_settings()))
 
 
 def empty_model(config: Config) -> Model:

@@ -9,7 +9,7 @@ import typer
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences
 from knnstream_daemon.cli.encoding import changes_encoder, count_to_encode, encoding_progress
-from knnstream_daemon.cli.models import rebuild_progress
+from knnstream_daemon.cli.models import describes_categories, open_for_teaching, rebuild_progress
 from knnstream_daemon.cli.options import StateOption
 from knnstream_daemon.cli.terminal import counted, printable, say
 from knnstream_daemon.config.loader import load_config
@@ -36,9 +36,16 @@ def configure(
     from knnstream_daemon.operations import rebuilding
     from knnstream_daemon.operations.opening import open_state
     from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.stores import open_store
 
     config = load_config(config_file, state)
     wanted = config.model_settings()
+    if describes_categories(config) and not dry_run:
+        with open_store(config.state) as store:
+            # Only `run` creates a daemons' state, as it can tell a new one from a lost one.
+            if not (store.serves_daemons or store.exists()):
+                open_for_teaching(store, config)
+                return
     with open_state(config.state, write=not dry_run, rebuild=False) as (store, replica):
         changes = differences(replica.model.settings, wanted)
         reindexes = index_settings(wanted) != index_settings(replica.model.settings)

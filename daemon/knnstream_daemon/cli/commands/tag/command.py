@@ -18,7 +18,7 @@ from knnstream_daemon.cli.commands.tag.outputs import Write, to_file, to_standar
 from knnstream_daemon.cli.commands.tag.tagger import Tagger, add_neighbor_texts
 from knnstream_daemon.cli.file_input import BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
-from knnstream_daemon.cli.models import open_for_teaching, read_model
+from knnstream_daemon.cli.models import open_for_teaching, read_or_described_model
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
 from knnstream_daemon.config.schema import Config
 
@@ -76,7 +76,7 @@ def tag(
         if learn:
             _tag_and_learn(read, write, bad, config, explain)
         else:
-            model = read_model(config)
+            model = read_or_described_model(config)
             tagger = Tagger(model, explain or config.messages.explain, show_texts=explain)
             tagged = tagger.tag(read(model.settings.separator, ()), source.files.total_bytes, jobs)
             for batch, results in on_exit.enter_context(closing(tagged)):
