@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from knnstream.events import Document, Learn
+from knnstream.limits import MAX_NOVEL_CHARS
 from knnstream.messages.message import Message, erases_text
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.topics import Topics
-from knnstream.rising.watch import Announcement, Seen, Watch
+from knnstream.rising.watch import Announcement, Watch
+from knnstream.rising.window import Seen
 from knnstream.text import Analyzer
 
 _SURE = 0.9  # Below this confidence, the model is in doubt.
@@ -29,6 +31,12 @@ def start_from_examples(watch: Watch, model: Model) -> None:
     if len(examples) >= _FEWEST_EXAMPLES:
         spread = examples[:: -(-len(examples) // _MOST_EXAMPLES)]
         watch.start_from_texts([opening(each, watch.analyzer) for each in spread])
+
+
+def shortened(text: Document | Learn) -> Document:
+    if type(text) is Document and len(text.text) + len(text.title) <= MAX_NOVEL_CHARS:
+        return text
+    return Document(text.id, text.text[:MAX_NOVEL_CHARS], text.title[:MAX_NOVEL_CHARS])
 
 
 def opening(document: Document | Learn, analyzer: Analyzer) -> str:
@@ -57,7 +65,8 @@ def observe(
         if result.candidates:
             best, in_doubt = result.candidates[0].label, result.candidates[0].confidence < _SURE
         label = message.teaching.labels[0] if type(message.teaching) is Learn else result.label
-        batch.append(Seen(message.document, outcome.segmented[position], best, in_doubt, label))
+        words = outcome.segmented[position][: 2 * _OPENING_CHARS]
+        batch.append(Seen(shortened(message.document), words, best, in_doubt, label))
         positions.append(position)
     found = watch.add(batch, now, now if sent_at is None else sent_at)
     if any(erases_text(messages[position].teaching) for position in outcome.taught):

@@ -168,7 +168,7 @@ class Topics:
                 topic.drop(id)
             if topic.named_from and is_gone(topic.named_from):
                 left = list(topic.messages.values())
-                topic.name, source = phrase([whole_text(each) for each in left], analyzer)
+                topic.name, source, _ = phrase([whole_text(each) for each in left], analyzer)
                 topic.named_from = left[source].id if topic.name else ""
                 topic.pattern = topic.pattern if left else frozenset()
 

@@ -1,36 +1,23 @@
 """Watch the messages that a pipeline has tagged, and tell the topics what surges among them."""
 
-import hashlib
-import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from knnstream.events import Document
-from knnstream.limits import MAX_NOVEL_CHARS
-from knnstream.results import RisingTopic, TopicMessage
+from knnstream.results import RisingTopic
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.lasting import LastingLabels
+from knnstream.rising.naming import name_surge
 from knnstream.rising.probation import Probation
 from knnstream.rising.rates import ALARMING, ROWS, WINDOW, Baseline, Hit, TermRates
 from knnstream.rising.topics import Sighting, Surge, Topics
+from knnstream.rising.window import Seen, Window
 from knnstream.text import Analyzer
-from knnstream.text.phrases import phrase, whole_text
 
 _WORD_LIFT = 3  # Less is no news for a word, though it is for a whole category.
 _FIRST_MESSAGES = 400  # Fewer do not show what is usual.
 _LOOK_AGAIN = 50  # Messages, before a surge that started no topic is looked at again.
-
-
-class Seen(NamedTuple):
-    """A tagged message. `best` is its best candidate, which an `unknown` one has too."""
-
-    document: Document
-    segmented: str
-    best: str
-    in_doubt: bool
-    label: str | None
 
 
 class Announcement(NamedTuple):
@@ -77,8 +64,7 @@ class Watch:
         return self._rates.baseline()
 
     def window(self) -> list[Seen]:
-        held = [self._ring[position % ROWS] for position in self._rates.window]
-        return [seen for seen in held if seen is not _BLANK]
+        return self._window.at(self._rates.window)
 
     def erase(self, ids: Container[str] = ()) -> None:
         """Drop the texts that are gone, and those with these ids."""
@@ -86,9 +72,7 @@ class Watch:
         def is_gone(id: str) -> bool:
             return id in ids or self._is_gone(id)
 
-        for row, seen in enumerate(self._ring):
-            if seen is not _BLANK and is_gone(seen.document.id):
-                self._ring[row] = _BLANK
+        self._window.erase(is_gone)
         self.topics.erase(is_gone, self.analyzer)
 
     def add(self, batch: Sequence[Seen], now: float, sent_at: float) -> list[Announcement]:
@@ -115,16 +99,18 @@ class Watch:
 
     def _start(self, rates: TermRates, counted: int = 0) -> None:
         self._ready_at = _FIRST_MESSAGES - counted
-        self._rates, self._ring = rates, [_BLANK] * ROWS
+        self._rates, self._window = rates, Window(self._is_gone)
         self._probation = None
         self._lasting = LastingLabels()
         self._looked_at: dict[int, int] = {}
 
     def _count(self, batch: Sequence[Seen]) -> range:
-        for position, seen in enumerate(batch, self._rates.window.stop):
-            self._ring[position % ROWS] = seen
-        _, segmented, labels, doubts, _ = zip(*batch, strict=True) if batch else [()] * 5
-        return self._rates.add(segmented, labels, doubts)
+        self._window.put(self._rates.window.stop, batch)
+        return self._rates.add(
+            [seen.segmented for seen in batch],
+            [seen.best for seen in batch],
+            [seen.in_doubt for seen in batch],
+        )
 
     def _notable(self, hits: list[Hit]) -> list[Hit]:
         hits = [self._lasting.strengthened(hit) if hit.is_label else hit for hit in hits]
@@ -151,34 +137,34 @@ class Watch:
             topics.see(self._sighting(position, position, with_terms), known, now)
             if not all(topics.by_term[term].is_category for term in known):
                 return None
-        for hit in sorted(
-            hits, key=lambda each: (each.is_label, each.is_of_answer, -each.surprise)
-        ):
-            if hit.term in known or not self._is_surge(hit):
+        surging = [hit for hit in hits if hit.term not in known and self._is_surge(hit)]
+        # Words come first, since they say the most exactly what the messages are about.
+        for hit in sorted(surging, key=lambda x: (x.is_label, x.is_of_answer, -x.surprise)):
+            if (surge := self._surge(hit, sent_at)) is None:
                 continue
-            if position < self._looked_at.get(hit.term, -_LOOK_AGAIN) + _LOOK_AGAIN:
-                continue
-            self._note_look(hit)
-            holders, window = self._rates.holders(hit), self._rates.window_at(position)
-            if len(holders) < 0.8 * hit.recent:  # Another term has the same place in the table.
-                continue
-            sightings = [self._sighting(each, position) for each in holders]
-            surge = Surge(hit.term, hit.is_label, hit.expected, len(window), sightings, sent_at)
             if topics.absorb(surge, now):
                 return None
+            holders = [position - each.age for each in surge.sightings]
             if hit.is_of_answer and not self._rates.words_rose(holders):
                 continue
-            others = sorted(set(window).difference(holders))
-            if self._probation and self._fails(self._probation, position, others):
-                latest = [
-                    self._ring[each % ROWS] for each in window if each in self._probation.span
-                ]
-                self._start(TermRates())
-                self._count(latest)
+            others = sorted(set(self._rates.window_at(position)).difference(holders))
+            if self._drops_baseline(position, others):
                 return None
-            if self._name(surge, hit, others) and (topic := topics.start(surge, now)):
+            own, around = self._window.at(holders), self._window.at(others)
+            name_surge(surge, own, around, self.analyzer, topics.clock)
+            if surge.name and (topic := topics.start(surge, now)):
                 return topic.view(topics.clock)
         return None
+
+    def _surge(self, hit: Hit, sent_at: float) -> Surge | None:
+        if hit.position < self._looked_at.get(hit.term, -_LOOK_AGAIN) + _LOOK_AGAIN:
+            return None
+        self._note_look(hit)
+        holders, window = self._rates.holders(hit), self._rates.window_at(hit.position)
+        if len(holders) < 0.8 * hit.recent:  # Another term has the same place in the table.
+            return None
+        sightings = [self._sighting(each, hit.position) for each in holders]
+        return Surge(hit.term, hit.is_label, hit.expected, len(window), sightings, sent_at)
 
     def _note_look(self, hit: Hit) -> None:
         if len(self._looked_at) > ROWS:
@@ -186,50 +172,23 @@ class Watch:
             self._looked_at = {term: at for term, at in self._looked_at.items() if at > since}
         self._looked_at[hit.term] = hit.position
 
-    def _fails(self, probation: Probation, position: int, others: list[int]) -> bool:
-        if position not in probation.span:
+    def _drops_baseline(self, position: int, others: list[int]) -> bool:
+        """If it is on probation and does not fit these messages, start again from the latest."""
+        if self._probation is None or position not in self._probation.span:
             return False
         # One topic may well take over the traffic, as an outage does. Several hardly at once.
-        topics = self.topics
-        largest = max(
-            topics.rising.values(), key=lambda x: x.recent_rate(topics.clock), default=None
-        )
+        rising, clock = self.topics.rising.values(), self.topics.clock
+        largest = max(rising, key=lambda topic: topic.recent_rate(clock), default=None)
         terms = largest.terms if largest else []
         outside = [each for each in others if self._rates.terms(each).isdisjoint(terms)]
-        return probation.is_failed_by(outside)
+        if not self._probation.is_failed_by(outside):
+            return False
+        first = max(self._rates.window_at(position).start, self._probation.span.start)
+        latest = self._window.at(range(first, position + 1))
+        self._start(TermRates())
+        self._count(latest)
+        return True
 
     def _sighting(self, position: int, latest: int, with_terms: bool = True) -> Sighting:
-        seen, message = self._ring[position % ROWS], None
-        id, text, title = seen.document.id, seen.document.text, seen.document.title
-        if seen is not _BLANK and not self._is_gone(id):
-            message = TopicMessage(id, text[:MAX_NOVEL_CHARS], title[:MAX_NOVEL_CHARS], seen.label)
         terms = self._rates.terms(position) if with_terms else frozenset()
-        return Sighting(message, terms, latest - position)
-
-    def _name(self, surge: Surge, hit: Hit, others: list[int]) -> bool:
-        """Return whether it got a name: it gets none if all its texts are gone."""
-        messages = [each.message for each in surge.sightings if each.message]
-        around = " ".join([self._ring[each % ROWS].segmented[:200] for each in others[-150:]])
-
-        def weigh(holders: Mapping[str, int]) -> dict[str, float]:
-            """By how many of its messages hold a word, and how few of the window's others."""
-            return {
-                word: count * math.log(1 + 20 / (1 + around.count(word)))
-                for word, count in holders.items()
-            }
-
-        ring = [self._ring[(hit.position - each.age) % ROWS] for each in surge.sightings]
-        if hit.is_label and 2 * sum(seen.in_doubt for seen in ring) < len(ring):
-            surge.name = ring[-1].best  # It is the category itself that rises.
-        else:
-            texts = [whole_text(each) for each in messages]
-            surge.name, source = phrase(texts, self.analyzer, weigh)
-            surge.named_from = messages[source].id if surge.name else ""
-        digest = hashlib.sha256(
-            f"{ring[-1].document.id}\n{surge.term}\n{self.topics.clock}".encode()
-        )
-        surge.id = f"rise-{digest.hexdigest()[:6]}"
-        return bool(surge.name)
-
-
-_BLANK = Seen(Document("", ""), "", "", False, None)
+        return Sighting(self._window.message(position), terms, latest - position)

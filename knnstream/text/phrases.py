@@ -17,7 +17,7 @@ _MAX_WORDS, _MAX_BYTES = 8, 60
 _WORD_COST = 0.3  # As a share of the weightiest word.
 _LONGEST_NAME = 8  # Characters.
 _ALWAYS = 0.7
-_NEGATIONS = ("not", "不", "没", "没有")
+_NEGATIONS = ("not", "no", "never", "不", "不再", "不能", "没", "没有", "未", "无", "无法")
 _QUESTIONS = ("how", "what", "when", "where", "who", "why")
 # Like stop words, these neither begin nor end a phrase.
 _LINK_WORDS = (
@@ -37,6 +37,7 @@ Weigh = Callable[[Mapping[str, int]], Mapping[str, float]]
 class Phrase(NamedTuple):
     text: str
     source: int  # The position of the text that it was cut from.
+    support: float = 0.0  # The share of the texts that hold its weightiest word.
 
 
 def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phrase:
@@ -74,6 +75,8 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
             for first, opening in enumerate(clause):
                 if opening not in weights and opening not in _NEGATIONS + _QUESTIONS:
                     continue
+                if first and clause[first - 1] in _NEGATIONS:  # It would say the opposite.
+                    continue
                 score, run = 0.0, list[str]()
                 for word in clause[first : first + _MAX_WORDS]:
                     if run and len(" ".join([*run, word]).encode()) > _MAX_BYTES:
@@ -92,13 +95,14 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
     _, source, run = max((each for at in sources for each in runs(at)), default=(0, 0, []))
     if not run:
         return Phrase("", 0)
+    support = holders[max(run, key=lambda word: weights.get(word, 0))] / len(words)
     plain = {at: text.translate(_AS_WRITTEN) for at, text in segmented.items()}
     whole = _completed(_span(run, plain[source]), list(plain.values()))
     befores = {at: text.partition(whole)[0] for at, text in plain.items() if whole in text}
     if _HAN.match(whole) and all(before[-1:].isdigit() for before in befores.values()):
         before = befores.get(source, "")  # It begins with a unit, such as 岁.
         whole = before[len(before.rstrip("0123456789.")) :] + whole
-    return Phrase(_as_written(whole, texts[source][:_CHARS])[:_MAX_BYTES], source)
+    return Phrase(_as_written(whole, texts[source][:_CHARS])[:_MAX_BYTES], source, support)
 
 
 def whole_words(words: Sequence[str], texts: Sequence[str]) -> Iterator[str]:

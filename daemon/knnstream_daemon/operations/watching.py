@@ -10,15 +10,15 @@ from msgspec import Struct, msgpack
 
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.errors import KnnstreamError
-from knnstream.events import Document
 from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome
 from knnstream.results import RisingTopic
-from knnstream.rising.feeding import observe, opening, start_from_examples
+from knnstream.rising.feeding import observe, opening, shortened, start_from_examples
 from knnstream.rising.rates import Baseline
 from knnstream.rising.sharing import DraftTopics, Sampler
 from knnstream.rising.topics import SavedTopics, Topics
-from knnstream.rising.watch import Seen, Watch
+from knnstream.rising.watch import Watch
+from knnstream.rising.window import Seen
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
 from knnstream_daemon.config.schema import RisingConfig
@@ -156,7 +156,7 @@ class SharedWatch:
         recent = self._store.recent.recall({id for id, *_ in saved.window})
         for id, best, in_doubt, label in saved.window:
             if text := recent.get(id) or examples.get(id):
-                document = Document(id, text.text, text.title)
+                document = shortened(text)
                 segmented = opening(document, self._watch.analyzer)
                 window.append(Seen(document, segmented, best, in_doubt, label))
         self._watch.start_from(saved.baseline, window)

@@ -39,7 +39,7 @@ def description(
 ) -> Category:
     weights = dict(clusters.heaviest(cluster, _WEIGHED_WORDS))
     texts = [whole_text(member) for member in cluster.members]
-    name, _ = phrase(texts, analyzer, lambda held: {w: weights[w] for w in held if w in weights})
+    name, *_ = phrase(texts, analyzer, lambda held: {w: weights[w] for w in held if w in weights})
     words = whole_words([word for word in weights if not is_stop_word(word)], texts)
     keywords = list(islice(words, KEYWORDS))
     samples = [member.text for member in cluster.members[-SAMPLES:]]
