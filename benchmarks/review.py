@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.support import corpora
 from knnstream import Classifier
 from knnstream.events import Document, Learn
+from knnstream.model.model import warm_up
 from knnstream.pipeline import Pipeline
 from knnstream.review.accuracy import accuracy
 from knnstream.review.queue import ReviewQueue
@@ -122,6 +123,7 @@ def undoing(data: corpora.Data) -> None:
 def timing(data: corpora.Data) -> None:
     """How long each call holds a model of all weibo-hot-stream, with 20,000 messages waiting."""
     train, test = data.split("weibo-hot-stream")
+    warm_up()
     model = corpora.taught(train).model
     queue = ReviewQueue(Pipeline(Replica.scratch(model)))
     queue.add(Document(row.id, row.text) for row in test)

@@ -7,8 +7,9 @@ import sys
 sys.modules["typer"] = sys.modules["rich"] = None
 
 from knnstream.messages.parser import Parser
-from knnstream.pipeline.importing import ImportPlan
+from knnstream.pipeline.importing import ImportPlan, teaching
 from knnstream.pruning import remove, surplus
+from knnstream.state.steps import finish
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.operations.curation import curating
 from knnstream_daemon.operations.opening import open_or_create, read_state
@@ -19,7 +20,7 @@ rows = [{"text": text, "label": "refund"} for text in ("refund please", "refund 
 with open_store(config.state) as store:
     replica = open_or_create(store, config, write=True)
     events, _ = ImportPlan(map(Parser().parse_fields, rows), print).changes(replica.model)
-    replica.append(events)
+    finish(teaching(replica, events, "rows"))
     remove(replica, surplus(list(replica.model.examples.values()), replica.model.settings, keep=1))
 with curating(config.state) as (model, apply):
     apply(model.rename("refund", "billing", "token", ()))
@@ -30,4 +31,4 @@ print([example.labels for example in read_state(config.state).model.examples.val
 def test_a_state_is_imported_into_pruned_curated_and_read_without_the_command_line(tmp_path):
     command = [sys.executable, "-c", WITHOUT_TYPER, tmp_path / "state.db"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.stderr, done.stdout.splitlines()) == ("", ["2", "[('billing',)]"])
+    assert (done.stderr, done.stdout.splitlines()) == ("", ["[('billing',)]"])
