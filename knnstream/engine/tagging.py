@@ -13,7 +13,7 @@ from knnstream.results import Result
 from knnstream.settings import ModelSettings
 
 _SURE_OF_A_PART = 0.5  # The confidence from which a part of a text answers for all of it.
-_SURE_OF_WORDS = 0.9  # The confidence from which a text need not be encoded.
+_SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.
 
 Encode = Callable[[Sequence[Document]], list[bytes]]
 

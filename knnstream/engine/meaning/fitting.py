@@ -11,6 +11,7 @@ from knnstream.engine.meaning.layout import COEFFICIENT_UNIT, Head
 from knnstream.engine.scores.categories import are_allies
 
 _LEAD = 2.0
+_DIAGONAL = 1.0  # The regulariser: 1 / 2C of a linear SVM.
 _LARGEST = 16.0  # A coefficient must fit its field.
 
 
@@ -32,7 +33,7 @@ def step(head: Head, categories: Array, slot: int) -> None:
             found = keep_best(head.rivals, found, number, shortfall)
 
     # Pushing one rival lifts the example's own labels over all, so the least need no push.
-    stiffness = 1 / labels + head.tune[6] / own
+    stiffness = 1 / labels + _DIAGONAL / own
     rivals, total, spared = 0, 0.0, 0.0
     while rivals < found and head.rivals[rivals].value > spared:
         total += head.rivals[rivals].value

@@ -19,7 +19,11 @@ from knnstream.engine.scores.categories import labels_of
 from knnstream.engine.scores.keys import category_of
 from knnstream.engine.scores.scoring import rank
 
-_MOST_TRUST = 3.0
+_REVISITS = 5
+_SCALE = 0.8  # Brings joint scores into the range of those of the words.
+_LEAST_TRUST, _MOST_TRUST = -3.5, 0.7
+_RATE, _SLOWS_AFTER = 0.05, 2000  # Of the steps of trust.
+_SHARPNESS = 10.0  # So high that only close calls move the trust, and not the size of the scores.
 
 
 @entry_point
@@ -64,7 +68,7 @@ def maintain(
 ) -> None:
     """Refit random examples for `rounds`, and audit as after a change."""
     totals, slots = head.totals[0], joint.index.totals[0].example_slots
-    for _ in range(rounds * int(head.tune[7]) if slots else 0):
+    for _ in range(rounds * _REVISITS if slots else 0):
         totals.random = next_random(totals.random)
         slot = (totals.random * slots) >> 32
         if head.examples[slot].factor:
@@ -81,14 +85,10 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
     """Mix the head's scores into those of the words."""
     scores, share = scratch.scores[: joint.index.totals[0].category_slots], _share(head)
     for number in range(len(scores)):
-        scores[number] += share * (head.scores[number] - scores[number])
+        scores[number] = _SCALE * ((1 - share) * scores[number] + share * head.scores[number])
     drift.hand_over(joint.categories, scores)
     ranked = rank(joint.categories, scores, scratch.best)
-    top = nearness = 0.0
-    if ranked:
-        top = scratch.best[0].value
-        closeness = max(1 - head.tune[9] * head.distances[scratch.best[0].key], 0.0)
-        nearness = head.tune[11] * found.nearness + head.tune[10] * closeness
+    top = scratch.best[0].value if ranked else 0.0
     return Evidence(
         found.features,
         found.words,
@@ -98,7 +98,7 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
         found.copy,
         found.pinned,
         top,
-        nearness,
+        found.nearness,
         found.typicality,
     )
 
@@ -126,17 +126,17 @@ def _adjust_trust(head: Head, by_words: Array, example: Record) -> None:
     total = slope = own_total = own_slope = 0.0
     for number in range(len(by_words)):
         gain = head.scores[number] - by_words[number]
-        odds = math.exp(head.tune[12] * min(by_words[number] + share * gain, 8.0))
+        odds = math.exp(_SHARPNESS * min(by_words[number] + share * gain, 8.0))
         odds *= head.categories[number].size > 0
         is_own = scoring.holds(example, number)
         total, slope = total + odds, slope + odds * gain
         own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
     totals = head.totals[0]
-    rate = head.tune[13] / (1 + min(totals.examples, 5000) / head.tune[14])
-    step = rate * (own_total / total) ** head.tune[15] * (own_slope / own_total - slope / total)
-    totals.trust = min(max(totals.trust + step, -_MOST_TRUST), _MOST_TRUST)
+    rate = _RATE / (1 + min(totals.examples / _SLOWS_AFTER, 2.5))
+    step = rate * (own_slope - own_total * slope / total) / total
+    totals.trust = min(max(totals.trust + step, _LEAST_TRUST), _MOST_TRUST)
 
 
 @inlined
 def _share(head: Head) -> float:
-    return 1 / (1 + math.exp(-head.totals[0].trust - head.tune[8]))
+    return 1 / (1 + math.exp(-head.totals[0].trust))

@@ -50,6 +50,4 @@ class Head(Bundle):
     mean: Array
     query: Array
     scores: Array
-    distances: Array
     rivals: Array
-    tune: Array

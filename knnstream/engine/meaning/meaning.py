@@ -14,8 +14,10 @@ from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.meaning import kernels, layout
 
-TUNE = np.array([0.7, 1.6, 0.2, 0.9, 300, 0.25, 1, 5, 0, 1, 1, 0, 10, 0, 500, 1, 1.0], float)
-PRIOR = np.array([[1.85, 0.69, 0.72, 1.57, -4.3], [400, 4000, 400, 130, 80]])
+# As in curves.py, for joint scores: what fitted models of 0 to 10 examples a category.
+_PRIOR = np.array([[0.6, 0.66, 0.63, 1.72, 0.53], [400, 4000, 400, 130, 80]])
+_FIRST_BAR = 0.25
+_FIRST_TRUST = -0.5
 # While an encoder is being turned on, the head would favour the categories that it has met.
 _ENOUGH_VECTORS = 0.9
 _NEAREST = 6
@@ -36,8 +38,8 @@ class Meaning:
             "learned": np.zeros((0, dimensions), np.int64),
             "sums": np.zeros((0, dimensions), np.int64),
             "total": np.zeros(dimensions, np.int64),
-            "totals": np.zeros(1, layout.TOTALS),
-            "calibration": new_calibration(PRIOR, TUNE[16]),
+            "totals": np.array([(0, 0, _FIRST_TRUST)], layout.TOTALS),
+            "calibration": new_calibration(_PRIOR, _FIRST_BAR),
             "signs": new_signs(),
         }
         for name, empty in self._named.items() if saved else ():
@@ -142,9 +144,7 @@ class Meaning:
             mean=np.zeros(self._dimensions, np.int64),
             query=np.zeros(self._dimensions, np.int64),
             scores=np.zeros(categories),
-            distances=np.zeros(categories),
             rivals=np.zeros(layout.MOST_RIVALS, CELL),
-            tune=TUNE,
         )
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.meaning.layout import COEFFICIENT_UNIT, QUERY_UNIT, VECTOR_UNIT, Head
 
+_LEARNED, _CENTROID, _BASE = 0.7, 1.6, 0.2  # What a score is made of.
+_UNSHARED, _MANY = 0.9, 300  # These make audits about as accurate as unseen texts.
 _TO_QUERY_UNIT = 6  # Bits.
 _SHRINKAGE = 2  # The mean is that of so many more examples at the origin, or one would be nothing.
 
@@ -50,19 +52,16 @@ def multiply(head: Head, spread: float, categories: int) -> float:
 
 @kernel
 def score(head: Head, vector: Array, categories: int, left_out: Record) -> None:
-    """Fill `head.scores`, and `head.distances` with the squared distance to each centroid.
-
-    A stored example is scored as if it had never been learned. For any other text, `left_out` is
-    a blank record.
-    """
+    """Fill `head.scores`. The example `left_out` counts as never learned; it may be blank."""
     factor = factor_of(vector)
     spread = set_query(head, vector, factor)
-    own = multiply(head, spread, categories)
+    own, scale = multiply(head, spread, categories), 1 / (QUERY_UNIT**2 * spread)
+    unshared = own
     for number in range(categories):
         inside = holds(left_out, number)
         size = head.categories[number].size - inside
         if not size:
-            head.scores[number], head.distances[number] = 0.0, 2.0
+            head.scores[number] = 0.0
             continue
         share, sums = QUERY_UNIT / VECTOR_UNIT / size, head.sums[number]
         product = squares = 0
@@ -71,18 +70,16 @@ def score(head: Head, vector: Array, categories: int, left_out: Record) -> None:
             centroid = np.int64(others * share) - head.mean[position]
             product += centroid * head.query[position]
             squares += centroid * centroid
-        scale = 1 / (QUERY_UNIT**2 * spread)
         cosine = product * scale / math.sqrt(max(own * squares * scale, 1e-9))
-        head.scores[number] = (
-            head.tune[0] * head.scores[number] + head.tune[1] * cosine + head.tune[2]
-        )
-        # The centroid of few examples is itself off the category's true centre.
-        head.distances[number] = (own + (squares - 2 * product) * scale) * size / (size + 1)
-    unshared = head.tune[3] / (1 + head.totals[0].examples / head.tune[4]) ** head.tune[5]
-    unshared *= min(head.distances[left_out.categories[0]], own)
+        head.scores[number] = _LEARNED * head.scores[number] + _CENTROID * cosine + _BASE
+        if inside:
+            distance = own + (squares - 2 * product) * scale
+            unshared = min(unshared, distance * size / (size + 1))
+    # Others would have done an example's work, the more so the closer and the more they are.
+    unshared *= _UNSHARED / math.sqrt(math.sqrt(1 + head.totals[0].examples / _MANY))
     for place in range(left_out.size):
         coefficient = left_out.coefficients[place] / COEFFICIENT_UNIT
-        head.scores[left_out.categories[place]] -= head.tune[0] * unshared * coefficient
+        head.scores[left_out.categories[place]] -= _LEARNED * unshared * coefficient
 
 
 @inlined
