@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from typing import Any
 
 from sklearn.metrics import normalized_mutual_info_score
 
@@ -14,27 +15,33 @@ def withheld_labels(data: Data) -> None:
     """Every fifth label is withheld, and its train rows come unlabelled among the others' test"""
     header("corpus", "from label", "withheld", "found, 70% pure", "categories", "strays, %")
     for corpus, first in [*(("clinc150", first) for first in range(5)), ("products-zh", 0)]:
-        train, test = data.split(corpus)
-        withheld = set(sorted({each.labels for each in train})[first::5])
-        classifier = taught([each for each in train if each.labels not in withheld])
-        stream = [each for each in train if each.labels in withheld]
-        stream += [each for each in test if each.labels not in withheld]
-        random.Random(0).shuffle(stream)
+        row(corpus, first + 1, *find_withheld(data, corpus, first))
 
-        contents: dict[str | None, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        strays = []
-        for result, each in zip(_observe(classifier, stream), stream, strict=True):
-            if result.status == "discovered":
-                contents[result.label][each.labels] += 1
-            if each.labels not in withheld:
-                strays.append(result.status == "discovered")
-        pure = {
-            label
-            for counts in contents.values()
-            for label, count in counts.items()
-            if count >= 0.7 * counts.total()
-        }
-        row(corpus, first + 1, len(withheld), len(pure & withheld), len(contents), percent(strays))
+
+def find_withheld(
+    data: Data, corpus: str, first: int, **settings: Any
+) -> tuple[int, int, int, float]:
+    train, test = data.split(corpus)
+    withheld = set(sorted({each.labels for each in train})[first::5])
+    classifier = taught([each for each in train if each.labels not in withheld], **settings)
+    stream = [each for each in train if each.labels in withheld]
+    stream += [each for each in test if each.labels not in withheld]
+    random.Random(0).shuffle(stream)
+
+    contents: dict[str | None, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    strays = []
+    for result, each in zip(_observe(classifier, stream), stream, strict=True):
+        if result.status == "discovered":
+            contents[result.label][each.labels] += 1
+        if each.labels not in withheld:
+            strays.append(result.status == "discovered")
+    pure = {
+        label
+        for counts in contents.values()
+        for label, count in counts.items()
+        if count >= 0.7 * counts.total()
+    }
+    return len(withheld), len(pure & withheld), len(contents), percent(strays)
 
 
 def false_births(data: Data) -> None:

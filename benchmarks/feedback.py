@@ -4,7 +4,7 @@
 """
 
 import random
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +13,7 @@ from benchmarks.support.corpora import (
     Data,
     best_is_right,
     calibration_error,
+    first_of_each,
     header,
     main,
     percent,
@@ -99,7 +100,9 @@ def ten_examples(data: Data) -> None:
     header("corpus", "given", "best", "ECE")
     for corpus in ("thucnews-titles", "banking77", "clinc150", "products-zh"):
         train, test = data.split(corpus)
-        draws = [_first(10, random.Random(seed).sample(train, len(train))) for seed in range(3)]
+        draws = [
+            first_of_each(10, random.Random(seed).sample(train, len(train))) for seed in range(3)
+        ]
         figures = [_figures(taught(rows), test[:4000]) for rows in draws]
         given, best, error = np.array(figures, float).mean(axis=0)
         row(corpus, given, best, f"{error:.3f}")
@@ -130,7 +133,7 @@ def imbalance(data: Data) -> None:
     train, test = data.split("thucnews-titles")
     labels, wrong = sorted({each.labels for each in train}), []
     for small, large in zip(labels, labels[1:] + labels[:1], strict=True):
-        rows = _first(20, [each for each in train if each.labels == small])
+        rows = first_of_each(20, [each for each in train if each.labels == small])
         rows += [each for each in train if each.labels == large]
         classifier = taught(random.Random(0).sample(rows, len(rows)))
         results = classifier.tag_many([each.text for each in test if each.labels == small])
@@ -148,11 +151,6 @@ def _stream(
         if due := waiting.popleft():
             teach(classifier, [due])
     return classifier
-
-
-def _first(count: int, rows: Sequence[Learn]) -> list[Learn]:
-    seen = Counter[tuple[str, ...]]()
-    return [each for each in rows if seen.update([each.labels]) or seen[each.labels] <= count]
 
 
 def _declined(classifier: Classifier, rows: Sequence[Learn]) -> float:

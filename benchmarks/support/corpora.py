@@ -8,6 +8,7 @@ import argparse
 import functools
 import gzip
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,12 @@ def main(description: str | None, parts: Sequence[Callable[[Data], None]]) -> No
 
 def texts(rows: Iterable[Learn]) -> list[str]:
     return [row.text for row in rows]
+
+
+def first_of_each(count: int, rows: Sequence[Learn]) -> list[Learn]:
+    """The first `count` rows of each category."""
+    seen = Counter[tuple[str, ...]]()
+    return [each for each in rows if seen.update([each.labels]) or seen[each.labels] <= count]
 
 
 def taught(rows: Sequence[Learn], **settings: Any) -> Classifier:

@@ -6,15 +6,20 @@ import time
 from collections.abc import Callable, Mapping
 
 REPEATS = 5
+Clock = Callable[[], float]
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
     gc.collect()
-    start = time.perf_counter()
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def medians(works: Mapping[str, Callable[[], object]], repeats: int = REPEATS) -> dict[str, float]:
-    rounds = [{name: seconds(work) for name, work in works.items()} for _ in range(repeats)]
+def medians(
+    works: Mapping[str, Callable[[], object]],
+    repeats: int = REPEATS,
+    clock: Clock = time.perf_counter,
+) -> dict[str, float]:
+    rounds = [{name: seconds(work, clock) for name, work in works.items()} for _ in range(repeats)]
     return {name: statistics.median(each[name] for each in rounds) for name in works}

@@ -1,6 +1,7 @@
 """Fit confidence and the novelty bar to the latest audits. auditing.py makes those."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,11 @@ _SIGNS = np.dtype([("top", "f4"), ("nearness", "f4"), ("typicality", "f4"), ("ri
 
 CALIBRATION = np.dtype(
     [
-        # What is assumed until there are audits.
+        # Its `Assumptions`.
         ("prior", "f8", (2, SIGNALS)),
         ("first_bar", "f8"),
+        ("ample_top", "f8"),
+        ("novel_share", "f8"),
         # What is fitted.
         ("weights", "f8", SIGNALS),
         ("runner_up_weights", "f8", RUNNER_UP_SIGNALS),
@@ -47,23 +50,35 @@ CALIBRATION = np.dtype(
     ]
 )
 
-# The weights that fitted small models of five corpora together, and how firmly each is held.
-# The first is a little higher, since leaving out one of few examples understates the model.
-_PRIOR = np.array([[1.85, 0.69, 0.72, 1.57, -4.3], [400, 4000, 400, 130, 80]])
+_FIRMNESS = [400, 4000, 400, 130, 80]  # How firmly each of the first weights is held.
 _RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
-# Novel means less familiar than all but this share of right answers. Where few categories are
-# taught, more of the traffic is about something else, and the second share applies.
-_NOVEL_SHARE, _NOVEL_SHARE_OF_FEW = 0.03, 0.044
-# Until a few audits have come out right, a text below this bar is doubtful.
-_FIRST_BAR, _FADES_AFTER = 1.0, 5
+_MORE_NOVEL_OF_FEW = 0.014  # Where few categories are taught, more texts are about something else.
+_FADES_AFTER = 5  # Right audits.
 _TYPICALITY_WEIGHT = 2.5
 
 
-def new_calibration(prior: Array = _PRIOR, first_bar: float = _FIRST_BAR) -> Array:
+class Assumptions(NamedTuple):
+    """What is taken for granted about one kind of score."""
+
+    first_weights: tuple[float, ...]  # What fitted small models of several corpora together.
+    first_bar: float  # Until a few audits have come out right, a text below it is doubtful.
+    ample_top: float  # A top score that makes a text familiar, wherever the bar is.
+    novel_share: float  # Novel means less familiar than all but this share of right answers.
+
+
+# The first weight is a little high, since leaving out one of few examples understates the model.
+OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1, 0.03)
+# With meaning fewer answers are wrong, so a larger share of the right ones is at the margin.
+OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.2, 2.0, 0.05)
+
+
+def new_calibration(assumed: Assumptions) -> Array:
     calibration = np.zeros(1, CALIBRATION)
-    calibration["prior"], calibration["first_bar"] = prior, first_bar
-    calibration["weights"], calibration["runner_up_weights"] = prior[0], _RUNNER_UP_PRIOR[0]
-    calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, first_bar, -1)
+    calibration["prior"] = assumed.first_weights, _FIRMNESS
+    calibration[["first_bar", "ample_top", "novel_share"]] = assumed[1:]
+    calibration["weights"] = assumed.first_weights
+    calibration["runner_up_weights"] = _RUNNER_UP_PRIOR[0]
+    calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, assumed.first_bar, -1)
     return calibration
 
 
@@ -113,7 +128,7 @@ def _fit_bar(calibration: Record, signs: Array, audits: int) -> None:
     # Where the traffic is just like the examples, typicality is about zero, and only noise.
     calibration.typicality_weight = _TYPICALITY_WEIGHT * _ramp(typicality, 0.02, 0.12)
     few = _ramp(calibration.repeat_chance, 0.1, 0.2)
-    rank = (right + 1) * (_NOVEL_SHARE + few * (_NOVEL_SHARE_OF_FEW - _NOVEL_SHARE))
+    rank = (right + 1) * (calibration.novel_share + few * _MORE_NOVEL_OF_FEW)
     bar = _bar_at(calibration, signs, audits, max(int(rank), 1))
     if rank < 1:  # The lowest of a few audits is not as low as texts will get.
         bar = min(bar, math.sqrt(rank) * min(bar, calibration.first_bar)) if right else 0.0

@@ -11,8 +11,8 @@ from knnstream.text.prior import PRIOR_TEXTS
 
 TRAFFIC_BUCKETS = 2**19  # The sampled traffic's terms are counted by the low bits of their hash.
 _NEAREST = 5
-# These suffice even where the examples are all near copies, or worded unlike the traffic.
-_AMPLE_TOP, _AMPLE_NEARNESS = 1.1, 0.3
+# With `ample_top` it suffices, even where the examples are all near copies or unlike the traffic.
+_AMPLE_NEARNESS = 0.3
 FAMILIAR = 8.0  # Higher than any bar.
 
 
@@ -46,6 +46,6 @@ def typicality(index: Index, traffic: Array, features: Array) -> float:
 @inlined
 def familiarity(calibration: Record, top: float, nearness: float, typicality: float) -> float:
     likeness: float = calibration.top_weight * top + nearness
-    if likeness >= calibration.top_weight * _AMPLE_TOP + _AMPLE_NEARNESS:
+    if likeness >= calibration.top_weight * calibration.ample_top + _AMPLE_NEARNESS:
         return FAMILIAR
     return float(likeness + calibration.typicality_weight * typicality)

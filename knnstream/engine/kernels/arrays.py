@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from knnstream.engine.calibration.confidence import SIGNALS
-from knnstream.engine.calibration.curves import new_calibration, new_signs
+from knnstream.engine.calibration.curves import OF_WORDS, new_calibration, new_signs
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
@@ -110,7 +110,7 @@ def _empty() -> dict[str, Array]:
         "clusters": np.zeros(0, layout.CLUSTER),
         "categories": np.zeros(0, CATEGORY),
         "totals": np.zeros(1, layout.TOTALS),
-        "calibration": new_calibration(),
+        "calibration": new_calibration(OF_WORDS),
         "signs": new_signs(),
     }
     named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.

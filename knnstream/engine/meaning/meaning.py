@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knnstream.engine.calibration.curves import new_calibration, new_signs
+from knnstream.engine.calibration.curves import OF_JOINT_SCORES, new_calibration, new_signs
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import Texts
 from knnstream.engine.index.pool import CELL
@@ -14,9 +14,6 @@ from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.meaning import kernels, layout
 
-# As in curves.py, for joint scores: what fitted models of 0 to 10 examples a category.
-_PRIOR = np.array([[0.6, 0.66, 0.63, 1.72, 0.53], [400, 4000, 400, 130, 80]])
-_FIRST_BAR = 0.25
 _FIRST_TRUST = -0.5
 # While an encoder is being turned on, the head would favour the categories that it has met.
 _ENOUGH_VECTORS = 0.9
@@ -39,7 +36,7 @@ class Meaning:
             "sums": np.zeros((0, dimensions), np.int64),
             "total": np.zeros(dimensions, np.int64),
             "totals": np.array([(0, 0, _FIRST_TRUST)], layout.TOTALS),
-            "calibration": new_calibration(_PRIOR, _FIRST_BAR),
+            "calibration": new_calibration(OF_JOINT_SCORES),
             "signs": new_signs(),
         }
         for name, empty in self._named.items() if saved else ():
