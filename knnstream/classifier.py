@@ -262,6 +262,8 @@ class Classifier:
         with Path(path).open("rb") as file:
             model, _ = read_snapshot(file)
         classifier._start(model, recent_texts)
+        if model.encoding and "encoder" not in settings:
+            model.encoding.load()  # Other files under its name are an error, not a wish to change.
         model.reconfigure(model.settings.updated(settings))
         return classifier
 

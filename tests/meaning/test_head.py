@@ -8,15 +8,14 @@ import pytest
 from knnstream import Classifier
 from knnstream.errors import EncoderError
 from knnstream.events import Document, Forget, Learn, Vectors
-from knnstream.meaning import Encoder
+from knnstream.meaning import Encoder, load_encoder
 from knnstream.messages.message import Message
-from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
-from tests.encoders import build_encoder
+from tests.encoders import SYNONYMS, build_encoder
 from tests.texts import corpus, discover, topic_texts
 
 TAUGHT = {
@@ -77,15 +76,14 @@ def test_a_text_between_siblings_gets_their_parent(encoder):
 
 
 def test_a_text_about_two_things_gets_both_labels(encoder):
-    words = {"refund": "billing", "delivery": "shipping", "password": "account"}
+    words = dict(zip(["billing", "shipping", "account"], SYNONYMS, strict=False))
     rng, classifier = random.Random(0), Classifier(encoder=encoder, multi_label=True)
     for filler in topic_texts("any", 150, own=0, shared=1):
         chosen = rng.sample(list(words), rng.choice([1, 2]))
-        classifier.learn_one(" ".join([*chosen * 2, filler]), [words[each] for each in chosen])
-    assert sorted(classifier.tag_one("money repayment parcel courier").labels) == [
-        "billing",
-        "shipping",
-    ]
+        said = [word for each in chosen for word in rng.choices(words[each][:3], k=3)]
+        classifier.learn_one(" ".join([*said, filler]), chosen)
+    result = classifier.tag_one("refund repayment courier 快递")
+    assert sorted(result.labels) == ["billing", "shipping"]
 
 
 def test_the_nearest_examples_of_a_paraphrase_are_shown(encoder):
@@ -200,9 +198,9 @@ def test_other_files_under_the_same_name_are_refused_before_anything_is_learned(
     name = build_encoder(tmp_path / "encoder")
     taught(encoder=name).save(tmp_path / "model")
     build_encoder(tmp_path / "encoder", seed=1)
-    Model(Classifier().model.settings.updated({"encoder": name}))  # A new state takes the new one.
+    load_encoder(name, fresh=True)  # as a new process would
     with pytest.raises(EncoderError, match="not the model that encoded"):
-        Classifier.load(tmp_path / "model").learn_one("storm", "weather")
+        Classifier.load(tmp_path / "model")
 
 
 def test_replicas_learn_the_writers_vectors_and_encode_nothing(encoder, tmp_path, encoded):

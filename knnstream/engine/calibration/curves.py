@@ -53,6 +53,7 @@ CALIBRATION = np.dtype(
 _FIRMNESS = [400, 4000, 400, 130, 80]  # How firmly each of the first weights is held.
 _RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
 _MORE_NOVEL_OF_FEW = 0.014  # Where few categories are taught, more texts are about something else.
+_USUAL_BAR = 1.0
 _FADES_AFTER = 5  # Right audits.
 _TYPICALITY_WEIGHT = 2.5
 
@@ -69,7 +70,7 @@ class Assumptions(NamedTuple):
 # The first weight is a little high, since leaving out one of few examples understates the model.
 OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1, 0.03)
 # With meaning fewer answers are wrong, so a larger share of the right ones is at the margin.
-OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.2, 2.0, 0.05)
+OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.4, 2.6, 0.06)
 
 
 def new_calibration(assumed: Assumptions) -> Array:
@@ -131,7 +132,7 @@ def _fit_bar(calibration: Record, signs: Array, audits: int) -> None:
     rank = (right + 1) * (calibration.novel_share + few * _MORE_NOVEL_OF_FEW)
     bar = _bar_at(calibration, signs, audits, max(int(rank), 1))
     if rank < 1:  # The lowest of a few audits is not as low as texts will get.
-        bar = min(bar, math.sqrt(rank) * min(bar, calibration.first_bar)) if right else 0.0
+        bar = min(bar, math.sqrt(rank) * min(bar, _USUAL_BAR)) if right else 0.0
     calibration.novel_below = bar
     calibration.doubtful_below = (
         calibration.first_bar

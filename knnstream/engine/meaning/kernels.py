@@ -88,7 +88,10 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
         scores[number] = _SCALE * ((1 - share) * scores[number] + share * head.scores[number])
     drift.hand_over(joint.categories, scores)
     ranked = rank(joint.categories, scores, scratch.best)
-    top = scratch.best[0].value if ranked else 0.0
+    top = 0.0
+    if ranked:  # A paraphrase is familiar by its meaning alone, as far as that is trusted.
+        alone = _SCALE * min(2 * share, 1.0) * head.scores[scratch.best[0].key]
+        top = max(scratch.best[0].value, alone)
     return Evidence(
         found.features,
         found.words,
