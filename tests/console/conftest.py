@@ -108,6 +108,7 @@ def upload(page, name, content):
 
 def check_page(page):
     """It passes axe, and fits the width of its window."""
+    page.wait_for_load_state()
     results = Axe().run(page)
     assert not results.violations_count, f"{page.url}\n{results.generate_report()}"
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url

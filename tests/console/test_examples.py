@@ -14,7 +14,7 @@ def fact(page, name):
 
 def test_try_a_text_and_teach_it(console):
     page = console.open("/try")
-    page.keyboard.type("退款什么时候到账\n")
+    page.get_by_label("Message").press_sequentially("退款什么时候到账\n")
     expect(page.locator(".answer")).to_have_text("售后/退款")
     expect(page.locator(".list li").first).to_contain_text("退款")
     check_page(page)
@@ -36,14 +36,16 @@ def test_search_relabel_and_forget(console):
     press(page, "Search")
     ids = {id for id, each in before.items() if "优惠券" in each.text}
     expect(page.locator("[data-row]")).to_have_count(len(ids))
+    page.wait_for_load_state()
     page.get_by_label("Tick all on this page").check()
     check_page(page)
     page.keyboard.type("lcoupons\n\n")
     notice(page).to_contain_text(f"Taught {len(ids)} examples as “coupons”.")
     assert set(console.stored().taxonomy.members["coupons"]) == ids
 
-    page.keyboard.type("j\n")
-    id = page.locator("[name=id]:not([type=checkbox])").input_value()
+    with page.expect_event("load"):
+        page.keyboard.type("j\n")
+    id = page.locator("[name=id]").input_value()
     check_page(page)
     page.keyboard.type("/保价\n")
     press(page, "Save")
@@ -131,7 +133,7 @@ def test_markup_and_formulas_stay_text(start_console):
     text, label = '=1+1 <img src=x> & "{0}"', '<b>"x" & {y}<b>'
     console = start_console()
     page = console.open("/try")
-    page.keyboard.type(text + "\n")
+    page.get_by_label("Message").press_sequentially(text + "\n")
     page.get_by_role("combobox").fill(label)
     expect(page.get_by_role("option")).to_have_text([f"New category “{label}”"])
     page.keyboard.press("Enter")

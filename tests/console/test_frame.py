@@ -7,7 +7,7 @@ from tests.console.conftest import check_page, notice, press
 
 def test_logging_in_and_out(console):
     page = console.open("/examples?q=退款", logged_in=False)
-    page.keyboard.type("wrong\n")
+    page.get_by_label("Token").press_sequentially("wrong\n")
     expect(page.get_by_role("alert")).to_have_text("That is not the token.")
     check_page(page)
     page.get_by_label("Token").fill(console.server.token)
@@ -38,7 +38,7 @@ def test_without_the_store_it_tags_and_says_that_it_cannot_teach(start_console, 
     redis = start_redis()
     page = start_console(redis.url).open("/try")
     redis.kill()
-    page.keyboard.type("where is my parcel\n")
+    page.get_by_label("Message").press_sequentially("where is my parcel\n")
     page.get_by_role("combobox").fill("shipping")
     page.keyboard.press("Enter")
     notice(page).to_contain_text("until the store is back")

@@ -78,13 +78,13 @@ def _proposed(path: Path, options: FileOptions, columns: list[str]) -> FileOptio
     """The text is the longest column. The label is one named so, or else the only one left."""
     mapping = FieldMapping(columns, options)
     free = [name for name in columns if name and (name,) not in mapping.used]
-    if free and not mapping.text:
+    named = [name for name in free if plain_name(name).endswith(_NAMES_OF_LABELS)]
+    if not mapping.text and (unnamed := [name for name in free if name not in named]):
         rows = _first_rows(path, replace(options, text_fields=(free[0],), ignore_labels=True))
-        text = max(free, key=lambda name: sum(_length(row.record.get(name)) for row in rows))
+        text = max(unnamed, key=lambda name: sum(_length(row.record.get(name)) for row in rows))
         options = replace(options, text_fields=(text,))
         free.remove(text)
     if not (mapping.all_labels or options.ignore_labels):
-        named = [name for name in free if plain_name(name).endswith(_NAMES_OF_LABELS)]
         options = replace(
             options, label_fields=tuple(named[:1] or (free if free[1:] == [] else ()))
         )

@@ -11,6 +11,7 @@ from knnstream_daemon.web.console.lists import LabelNames
 from knnstream_daemon.web.console.visit import Visit
 
 _KEYS = 9
+_RECENT = 3  # More would push the search off a small screen.
 
 _Choice = tuple[str, float | None]  # A label, and the confidence of a candidate.
 
@@ -41,7 +42,7 @@ async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     id, labels, visitor = visit.fields["id"], visit.fields.labels(), visit.visitor
     await visit.services.review.label(visit.who, id, labels)
     visitor.labelled.add(id)
-    visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_KEYS]
+    visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_RECENT]
     shown = " + ".join(dict.fromkeys(labels))
     return visit.go("/review", visit.say("Labelled “{label}”.", label=shown))
 
