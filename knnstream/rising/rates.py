@@ -46,6 +46,7 @@ class Baseline(Struct):
     counts: bytes
     messages: float
     answered: float
+    traffic: "Baseline | None" = None  # While examples are counted in: the traffic's alone.
 
 
 class TermRates:
@@ -111,6 +112,11 @@ class TermRates:
     def terms(self, position: int) -> frozenset[int]:
         row = self._counts.terms[position % ROWS]
         return frozenset(row[row.nonzero()].tolist())
+
+    def latest_surprise(self, term: int, age: int) -> float:
+        """How the term stood with the message that came `age` messages before the last."""
+        row = (self.window.stop - 1 - age) % ROWS
+        return float(self._counts.surprise[row][self._counts.terms[row] == term].sum())
 
     def label_term(self, position: int) -> int:
         return int(self._counts.terms[position % ROWS, 0])

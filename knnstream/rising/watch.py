@@ -5,6 +5,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from knnstream.results import RisingTopic
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.lasting import LastingLabels
@@ -17,6 +19,10 @@ from knnstream.text import Analyzer
 
 _WORD_LIFT = 3  # Less is no news for a word, though it is for a whole category.
 _FIRST_MESSAGES = 400  # Fewer do not show what is usual.
+# Examples are older than the traffic, and lack its everyday names. So they are dropped after this
+# many messages, and until then a word must be this surprising against the traffic alone too,
+_OWN_BASELINE, _ALSO_RISEN = 10_000, 10.5
+_LITTLE_TRAFFIC, _LARGE = 1500, 9  # or, while there is little of that, be in this many messages.
 _LOOK_AGAIN = 50  # Messages, before a surge that started no topic is looked at again.
 
 
@@ -47,6 +53,8 @@ class Watch:
     def start_from(self, baseline: Baseline, window: Sequence[Seen]) -> None:
         """Go on where another watch was."""
         self._start(TermRates(baseline), int(baseline.messages))
+        if baseline.traffic:
+            self._count_traffic_too(TermRates(baseline.traffic))
         self._count(window)
         self.doubt_baseline()
 
@@ -54,6 +62,7 @@ class Watch:
         """Take these for the usual traffic, until there is enough of the real."""
         self._start(TermRates(), _FIRST_MESSAGES)
         self._rates.take_as_usual(segmented)
+        self._count_traffic_too(TermRates())
         self.doubt_baseline()
 
     def doubt_baseline(self) -> None:
@@ -61,7 +70,7 @@ class Watch:
         self._probation: Probation | None = Probation(self._rates)
 
     def baseline(self) -> Baseline:
-        return self._rates.baseline()
+        return replace(self._rates.baseline(), traffic=self._traffic and self._traffic.baseline())
 
     def window(self) -> list[Seen]:
         return self._window.at(self._rates.window)
@@ -79,7 +88,12 @@ class Watch:
         """Return the topics that these messages start, each as it was at its start."""
         found, done = [], 0
         while done < len(batch):
-            part, first = batch[done : done + ROWS - WINDOW], self._rates.window.stop
+            self._drop_examples_when_due()
+            first = self._rates.window.stop
+            room = (
+                min(ROWS - WINDOW, self._examples_until - first) if self._traffic else ROWS - WINDOW
+            )
+            part = batch[done : done + room]
             taken = 0
             all_hits = self._rates.hits(self._count(part), self.topics.by_term)
             for position, hits in groupby(all_hits, attrgetter("position")):
@@ -101,16 +115,27 @@ class Watch:
         self._ready_at = _FIRST_MESSAGES - counted
         self._rates, self._window = rates, Window(self._is_gone)
         self._probation = None
+        self._traffic: TermRates | None = None
         self._lasting = LastingLabels()
         self._looked_at: dict[int, int] = {}
 
+    def _count_traffic_too(self, traffic: TermRates) -> None:
+        self._traffic = traffic
+        self._examples_until = self._rates.window.stop + _OWN_BASELINE - int(traffic.usual_messages)
+
+    def _drop_examples_when_due(self) -> None:
+        if self._traffic and self._rates.window.stop >= self._examples_until:
+            baseline, window = self._traffic.baseline(), self.window()
+            self._start(TermRates(baseline), _FIRST_MESSAGES)
+            self._count(window)
+
     def _count(self, batch: Sequence[Seen]) -> range:
         self._window.put(self._rates.window.stop, batch)
-        return self._rates.add(
-            [seen.segmented for seen in batch],
-            [seen.best for seen in batch],
-            [seen.in_doubt for seen in batch],
-        )
+        texts, labels = [seen.segmented for seen in batch], [seen.best for seen in batch]
+        doubts = [seen.in_doubt for seen in batch]
+        if self._traffic:
+            self._traffic.add(texts, labels, doubts)
+        return self._rates.add(texts, labels, doubts)
 
     def _notable(self, hits: list[Hit]) -> list[Hit]:
         hits = [self._lasting.strengthened(hit) if hit.is_label else hit for hit in hits]
@@ -124,7 +149,17 @@ class Watch:
             # A label that was never given before has only just been taught, or renamed.
             and (hit.expected > 0 or hit.term != self._rates.label_term(hit.position))
             and (hit.is_label or hit.recent >= _WORD_LIFT * hit.expected)
+            and (hit.is_of_answer or self._rose_in_traffic(hit))
         )
+
+    def _rose_in_traffic(self, hit: Hit) -> bool:
+        if self._traffic is None:
+            return True
+        watched = hit.position + _OWN_BASELINE - self._examples_until
+        if watched < _LITTLE_TRAFFIC and hit.recent >= _LARGE:
+            return True
+        age = self._rates.window.stop - 1 - hit.position
+        return self._traffic.latest_surprise(hit.term, age) >= _ALSO_RISEN
 
     def _follow(
         self, position: int, hits: list[Hit], now: float, sent_at: float

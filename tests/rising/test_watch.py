@@ -122,6 +122,15 @@ def test_the_examples_stand_in_for_the_usual_traffic_at_first():
     assert topic.name == OUTAGE
 
 
+def test_a_name_that_the_examples_lack_but_the_traffic_always_had_does_not_rise(monkeypatch):
+    monkeypatch.setattr("knnstream.rising.watch._OWN_BASELINE", 2000)
+    everyday = [row for word in made_up_words("names", 20) for row in about(word, 12)]
+    rows = mixed(everyday, usual(2800)) + mixed(about(OUTAGE, 20), usual(300, seed=2))
+    watch, found = watched(rows, taught(each=400).model)
+    assert [topic.name for _, topic in found] == [OUTAGE]
+    assert watch.baseline().traffic is None
+
+
 def test_examples_that_are_unlike_the_traffic_raise_no_flood():
     rng, topics = random.Random(0), [f"other{number}" for number in range(20)]
     texts = [topic_texts(rng.choice(topics), 1, seed=n)[0] for n in range(1500)]
