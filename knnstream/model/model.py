@@ -22,7 +22,7 @@ from knnstream.events import (
 )
 from knnstream.model import applying, curation
 from knnstream.model.contents import Contents, Progress
-from knnstream.model.discovery.observing import observation
+from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.rules import Rules
@@ -207,14 +207,9 @@ class Model(Contents):
         return tagged
 
     def _observations(self, documents: Sequence[Document], tagged: Tagged) -> dict[int, Observe]:
-        if self.settings.discovery.mode == "off":
+        if self.settings.discovery.mode == "off" or not tagged.novel:
             return {}
-        events, separator = {}, self.settings.separator
-        for position in tagged.novel:
-            read, candidates = tagged.read[position], tagged.results[position].candidates
-            if event := observation(documents[position], read, candidates, self.engine, separator):
-                events[position] = event
-        return events
+        return observations(documents, tagged, self.engine, self.settings.separator)
 
 
 def warm_up() -> None:

@@ -48,7 +48,7 @@ class NovelClusters:
         self.by_member: dict[str, Cluster] = {}
         self._centres: dict[int, Vector] = {}
         self._squares: dict[int, int] = {}
-        self._postings: dict[str, dict[int, None]] = {}
+        self._postings: dict[str, dict[int, int]] = {}  # Each word's weight in each centre.
         for cluster in clusters:
             members, cluster.members = cluster.members, []
             self.found(cluster)
@@ -78,12 +78,12 @@ class NovelClusters:
         products: dict[int, int] = {}
         common = []
         for word, weight in vector.items():
-            numbers = self._postings.get(word, ())
-            if len(numbers) > _MAX_POSTINGS:
+            postings = self._postings.get(word, {})
+            if len(postings) > _MAX_POSTINGS:
                 common.append((word, weight))
                 continue
-            for number in numbers:
-                products[number] = products.get(number, 0) + weight * self._centres[number][word]
+            for number, other in postings.items():
+                products[number] = products.get(number, 0) + weight * other
         squares = self._squares
         ranked = [(product / math.sqrt(squares[n]), n) for n, product in products.items()]
         found = []
@@ -135,14 +135,15 @@ class NovelClusters:
         del self._squares[cluster.number]
 
     def _shift(self, number: int, vector: Vector, sign: int) -> None:
-        centre = self._centres[number]
+        centre, postings, square = self._centres[number], self._postings, self._squares[number]
         for word, weight in vector.items():
             before = centre.get(word, 0)
             centre[word] = after = before + sign * weight
-            self._squares[number] += after * after - before * before
-            if not before:
-                self._postings.setdefault(word, {})[number] = None
-            elif not after:
-                del centre[word], self._postings[word][number]
-                if not self._postings[word]:
-                    del self._postings[word]
+            square += after * after - before * before
+            if after:
+                postings.setdefault(word, {})[number] = after
+            else:
+                del centre[word], postings[word][number]
+                if not postings[word]:
+                    del postings[word]
+        self._squares[number] = square
