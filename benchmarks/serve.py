@@ -42,16 +42,14 @@ IMPORTED_ROWS = 20_000
 
 @contextmanager
 def serving(folder, **settings):
-    """Yields a client that has the token and a browser's cookie."""
+    """Yields a client that has the token."""
     port, process = free_port(), Process(folder / "serve")
     settings |= {"serve__port": port, "serve__token": TOKEN}
     variables = {f"KNNSTREAM_{key.upper()}": str(value) for key, value in settings.items()}
     process.spawn([*KNNSTREAM, "serve"], env=os.environ | variables)
     try:
         process.wait_for(lambda: "Console and API" in process.log, "the server")
-        with client(f"http://127.0.0.1:{port}", TOKEN, follow_redirects=True) as api:
-            api.headers["origin"] = f"http://127.0.0.1:{port}"
-            api.post("/login", data={"token": TOKEN})
+        with client(f"http://127.0.0.1:{port}", TOKEN) as api:
             yield api
     finally:
         process.kill()
@@ -152,12 +150,14 @@ def labels(folder, model, test):
         stack.callback(results.close)
         results.assign([output := TopicPartition(deployment.output, 0)])
         results.position(output)
-        api.get("/review")
-        who, ms = next(iter(api.cookies.values())).partition(".")[0], []
+        browser = stack.enter_context(client(api.base_url))
+        browser.headers["origin"] = f"http://127.0.0.1:{api.base_url.port}"
+        browser.post("/login", data={"token": TOKEN})
+        who, ms = next(iter(browser.cookies.values())).partition(".")[0], []
         while len(ms) < LABELS:
             for item in api.post("/v1/review/take", json={"who": who}).json():
                 started, label = time.perf_counter(), f"label {len(ms)}"
-                api.post("/review/label", data={"id": item["id"], "label": label})
+                browser.post("/review/label", data={"id": item["id"], "label": label})
                 deployment.send([{"text": item["text"]}])
                 assert json.loads(next(results).value)["label"] == label
                 ms.append(1000 * (time.perf_counter() - started))
