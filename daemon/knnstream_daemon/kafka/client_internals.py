@@ -1,4 +1,4 @@
-"""All that knnstream needs of kafka-python's private parts."""
+"""What knnstream needs of kafka-python's private parts, besides `producing/bulk.py`."""
 
 from contextlib import suppress
 from typing import Any

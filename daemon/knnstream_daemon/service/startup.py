@@ -30,6 +30,9 @@ from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
 
+# More than the batches in flight hold, so that their objects are gone before a collection.
+_YOUNG_OBJECTS = 30_000
+
 
 def run_daemon(config: Config, start_empty: bool) -> None:
     """Run until SIGTERM or SIGINT."""
@@ -106,4 +109,5 @@ def _run(daemon: Daemon) -> None:
     # A full collection would walk all that start-up loaded, and show in the latency.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     daemon.run()

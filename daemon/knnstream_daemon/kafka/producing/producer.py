@@ -7,16 +7,14 @@ delivered, oldest first, once all its records are acknowledged.
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 from kafka import KafkaProducer
-from kafka.errors import MessageSizeTooLargeError
-from kafka.future import Future
 
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.client_internals import close_producer, may_produce
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer, explain, kafka_errors
+from knnstream_daemon.kafka.producing.bulk import Sent, send_many
 from knnstream_daemon.kafka.producing.delivery import Delivery
 from knnstream_daemon.kafka.producing.records import Outgoing
 from knnstream_daemon.kafka.producing.refusals import RefusalPolicy, is_refusal
@@ -59,7 +57,7 @@ class Producer:
         self._connect()
         delivery = Delivery(records, on_delivered, self._kafka.timeout_seconds)
         with kafka_errors("produce to Kafka"):
-            delivery.pending.extend(self._send(record, delivery) for record in records)
+            delivery.pending.extend(self._send(records, delivery))
         self._deliveries.append(delivery)
         self._records += delivery.count
         self._bytes += delivery.size
@@ -102,13 +100,9 @@ class Producer:
             threading.Thread(target=close_producer, args=[self._client], daemon=True).start()
         self._client = None
 
-    def _send(self, record: Outgoing, delivery: Delivery) -> tuple[Outgoing, Any]:
-        record = self._refusals.keyed(record)
-        try:
-            future = self._client.send(record.topic, record.value, record.key, record.headers)
-        except MessageSizeTooLargeError as error:  # for the client's own max_request_size
-            future = Future().failure(error)
-        return record, future.add_callback(delivery.note_acknowledgement)
+    def _send(self, records: Iterable[Outgoing], delivery: Delivery) -> list[Sent]:
+        keyed = map(self._refusals.keyed, records)
+        return send_many(self._client, keyed, delivery.note_acknowledgement)
 
     def _wait(self) -> None:
         self._deliveries[0].wait(1)
@@ -160,9 +154,9 @@ class Producer:
                 if future.failed():
                     record = self._replacement(record, future.exception) if replace else record
                     resent_keys.add((record.topic, record.key))
-                    delivery.pending[0] = self._send(record, delivery)
+                    [delivery.pending[0]] = self._send([record], delivery)
                 elif record.key is not None and (record.topic, record.key) in resent_keys:
-                    delivery.pending[0] = self._send(record, delivery)
+                    [delivery.pending[0]] = self._send([record], delivery)
                 delivery.pending.rotate(-1)
 
     def _replacement(self, record: Outgoing, error: Exception) -> Outgoing:
