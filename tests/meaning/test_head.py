@@ -1,7 +1,5 @@
 """The second head: what it adds to the words, and that it keeps the model's promises."""
 
-import random
-
 import numpy as np
 import pytest
 
@@ -15,7 +13,7 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
-from tests.encoders import SYNONYMS, build_encoder
+from tests.encoders import build_encoder
 from tests.texts import corpus, discover, topic_texts
 
 TAUGHT = {
@@ -75,15 +73,13 @@ def test_a_text_between_siblings_gets_their_parent(encoder):
     assert (result.status, result.label) == ("partial", "shop")
 
 
-def test_a_text_about_two_things_gets_both_labels(encoder):
-    words = dict(zip(["billing", "shipping", "account"], SYNONYMS, strict=False))
-    rng, classifier = random.Random(0), Classifier(encoder=encoder, multi_label=True)
-    for filler in topic_texts("any", 150, own=0, shared=1):
-        chosen = rng.sample(list(words), rng.choice([1, 2]))
-        said = [word for each in chosen for word in rng.choices(words[each][:3], k=3)]
-        classifier.learn_one(" ".join([*said, filler]), chosen)
-    result = classifier.tag_one("refund repayment courier 快递")
-    assert sorted(result.labels) == ["billing", "shipping"]
+def test_each_of_an_examples_labels_learns_its_meaning(encoder):
+    classifier = Classifier(encoder=encoder, multi_label=True)
+    classifier.learn_many(TAUGHT, TAUGHT.values())
+    classifier.learn_many(["storm today", "about the storm"], [["weather", "urgent"]] * 2)
+    candidates = classifier.tag_one("rain forecast").candidates
+    assert {each.label for each in candidates[:2]} == {"weather", "urgent"}
+    assert sorted(classifier.tag_one("rain forecast").labels) == ["urgent", "weather"]
 
 
 def test_the_nearest_examples_of_a_paraphrase_are_shown(encoder):
