@@ -44,11 +44,16 @@ def view(function: Function) -> Function:
     return cast(Function, numba.njit(function, inline="always"))
 
 
-def entry_point(function: Function) -> Function:
+def entry_point(function: Function, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
-    compiled = numba.njit(function, forceinline=False, **_ENTRY_OPTIONS)
+    compiled = numba.njit(function, forceinline=False, nogil=nogil, **_ENTRY_OPTIONS)
     numba_internals.DiskCache(function, _cache_folder, _announce_compiling).attach(compiled)
     return cast(Function, compiled)
+
+
+def unlocked_entry_point(function: Function) -> Function:
+    """An entry point that lets other threads run meanwhile, such as those of Kafka's client."""
+    return entry_point(function, nogil=True)
 
 
 def _inner(function: Function, inline: bool) -> Function:

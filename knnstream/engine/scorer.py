@@ -17,7 +17,7 @@ from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer, boilerplate
 from knnstream.text.prior import PRIOR_TEXTS
 
-# Texts to a kernel call. A kernel holds the interpreter lock, which heartbeats need too.
+# Texts to a kernel call. Learning holds the interpreter lock, which heartbeats need too.
 CHUNK = 256
 _SKETCHED_TERMS = 512
 

@@ -55,18 +55,24 @@ def distribute(best: Array, confidence: float, against: float, out: Array) -> No
 
 
 @inlined
-def read_runner_up_signals(categories: Array, candidate: Record, out: Array) -> None:
-    """Write the inputs of the model of "this one applies too". A small category is boosted."""
-    smallness = max(1 - categories[candidate.key].size / SMALL_CATEGORY, 0.0)
-    out[0], out[1], out[2] = 1.0, candidate.value, smallness * candidate.value
+def read_runner_up_signals(
+    categories: Array, best: Array, place: int, top: float, out: Array
+) -> None:
+    """Write the inputs of the model of "this one applies too". A small category is boosted.
+
+    `top` is what the best score counts for, which for a paraphrase is more than its value.
+    """
+    score = best[place].value * (top / best[0].value)
+    smallness = max(1 - categories[best[place].key].size / SMALL_CATEGORY, 0.0)
+    out[0], out[1], out[2] = 1.0, score, smallness * score
 
 
 @inlined
 def multi_label_confidences(
-    calibration: Record, categories: Array, best: Array, signals: Array, out: Array
+    calibration: Record, categories: Array, best: Array, top: float, signals: Array, out: Array
 ) -> None:
     """Let the runners-up apply beside the best category, instead of competing with it."""
     for place in range(1, len(best)):
-        read_runner_up_signals(categories, best[place], signals)
+        read_runner_up_signals(categories, best, place, top, signals)
         out[place] = logistic.probability(calibration.runner_up_weights, signals)
         out[0] = max(out[0], out[place])

@@ -13,6 +13,7 @@ TRAFFIC_BUCKETS = 2**19  # The sampled traffic's terms are counted by the low bi
 _NEAREST = 5
 # With `ample_top` it suffices, even where the examples are all near copies or unlike the traffic.
 _AMPLE_NEARNESS = 0.3
+_AMPLE_ALONE = 0.6  # A nearness that suffices with any top score.
 FAMILIAR = 8.0  # Higher than any bar.
 
 
@@ -47,5 +48,7 @@ def typicality(index: Index, traffic: Array, features: Array) -> float:
 def familiarity(calibration: Record, top: float, nearness: float, typicality: float) -> float:
     likeness: float = calibration.top_weight * top + nearness
     if likeness >= calibration.top_weight * calibration.ample_top + _AMPLE_NEARNESS:
+        return FAMILIAR
+    if nearness >= _AMPLE_ALONE:
         return FAMILIAR
     return float(likeness + calibration.typicality_weight * typicality)

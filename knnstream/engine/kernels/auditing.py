@@ -113,5 +113,5 @@ def record(
         case = calibration.runner_up_cases[row * RUNNERS_UP + place - 1]
         case[:] = 0  # Such a row weighs nothing.
         if place < len(best):
-            confidence.read_runner_up_signals(state.categories, best[place], case)
+            confidence.read_runner_up_signals(state.categories, best, place, found.top, case)
             case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)

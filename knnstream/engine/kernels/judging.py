@@ -6,7 +6,7 @@ import numpy as np
 
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.calibration import confidence, logistic, novelty
-from knnstream.engine.compiling import Array, entry_point, kernel
+from knnstream.engine.compiling import Array, entry_point, kernel, unlocked_entry_point
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
 from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
@@ -42,7 +42,7 @@ class Verdicts(Bundle):
     confidences: Array
 
 
-@entry_point
+@unlocked_entry_point
 def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
     for row in range(len(texts.bounds) - 1):
         found = examine(state, scratch, text_at(texts, row))
@@ -85,7 +85,7 @@ def write_verdict(
     confidence.distribute(best, sure, against, confidences)
     if multi_label and not summary.doubtful:
         confidence.multi_label_confidences(
-            calibration, state.categories, best, signals, confidences
+            calibration, state.categories, best, found.top, signals, confidences
         )
     for place in range(len(best)):
         confidences[place] = np.rint(confidences[place] * 1e4) / 1e4

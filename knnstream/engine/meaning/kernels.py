@@ -21,7 +21,6 @@ from knnstream.engine.scores.scoring import rank
 
 _REVISITS = 5
 _SCALE = 0.8  # Brings joint scores into the range of those of the words.
-_ALIKE = 0.5  # A nearness.
 _LEAST_TRUST, _MOST_TRUST = -3.5, 0.7
 _RATE, _SLOWS_AFTER = 0.05, 2000  # Of the steps of trust.
 _SHARPNESS = 10.0  # So high that only close calls move the trust, and not the size of the scores.
@@ -93,8 +92,6 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
     if ranked:  # A paraphrase is familiar by its meaning alone, as far as that is trusted.
         alone = _SCALE * min(2 * share, 1.0) * head.scores[scratch.best[0].key]
         top = max(scratch.best[0].value, alone)
-        if found.nearness > _ALIKE:  # Where examples are near copies, the bar is far too high.
-            top = max(top, joint.calibration[0].ample_top)
     return Evidence(
         found.features,
         found.words,
