@@ -42,6 +42,8 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
 class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
     """An entry point with every kernel that it reaches."""
 
+    _linking_libraries: list[Any]
+
     def finalize(self) -> None:
         reached: dict[Any, None] = {}
 

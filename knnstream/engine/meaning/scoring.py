@@ -6,8 +6,6 @@ widely in both, and what all of a team's messages have in common tells no catego
 
 import math
 
-import numpy as np
-
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.meaning.layout import COEFFICIENT_UNIT, QUERY_UNIT, VECTOR_UNIT, Head
 
@@ -21,7 +19,7 @@ _SHRINKAGE = 2  # The mean is that of so many more examples at the origin, or on
 def factor_of(vector: Array) -> int:
     squares = 0
     for position in range(len(vector)):
-        squares += np.int64(vector[position]) ** 2
+        squares += vector[position] * vector[position]
     return int(VECTOR_UNIT / math.sqrt(squares)) if squares else 0
 
 
@@ -32,7 +30,7 @@ def set_query(head: Head, vector: Array, factor: int) -> float:
     share = QUERY_UNIT / VECTOR_UNIT / (examples + _SHRINKAGE)
     squares = 0
     for position in range(len(vector)):
-        mean = np.int64(head.total[position] * share)
+        mean = int(head.total[position] * share)
         head.mean[position] = mean
         head.query[position] = (vector[position] * factor >> _TO_QUERY_UNIT) - mean
         squares += mean * mean
@@ -67,7 +65,7 @@ def score(head: Head, vector: Array, categories: int, left_out: Record) -> None:
         product = squares = 0
         for position in range(len(vector)):
             others = sums[position] - inside * factor * vector[position]
-            centroid = np.int64(others * share) - head.mean[position]
+            centroid = int(others * share) - head.mean[position]
             product += centroid * head.query[position]
             squares += centroid * centroid
         cosine = product * scale / math.sqrt(max(own * squares * scale, 1e-9))
