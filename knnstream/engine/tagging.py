@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from knnstream.engine.answers import answers
+from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document
@@ -43,8 +42,7 @@ def tag(
         results += answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
         if scorer.meaning and scorer.meaning.is_ready:
-            unpinned = np.flatnonzero(verdicts.summaries["pinned"][: len(some)] == 0) + start
-            doubtful = [position for position in unpinned.tolist() if _is_doubt(results[position])]
+            doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
             verdicts = scorer.judge_with_meaning(some, new := encode(some), settings.multi_label)
             better = answers(some, verdicts, scorer.slots.labels, settings, version)
@@ -62,13 +60,17 @@ def tag(
     return Tagged(results, read, novel, segmented, vectors)
 
 
-def _is_doubt(result: Result) -> bool:
+def _doubtful_rows(verdicts: Verdicts, results: Sequence[Result]) -> list[int]:
+    """Where the words leave doubt, and no example of the same text or nearly so decides."""
+    pinned = verdicts.summaries["pinned"][: len(results)].tolist()
+    return [row for row, result in enumerate(results) if not (pinned[row] or _is_settled(result))]
+
+
+def _is_settled(result: Result) -> bool:
     if result.status != "known":
-        return result.reason != "blank"
+        return result.reason == "blank"
     best, *others = (each.confidence for each in result.candidates)
-    return best < _SURE_OF_WORDS or any(
-        1 - _SURE_OF_WORDS < each < _SURE_OF_WORDS for each in others
-    )
+    return min([best, *(max(each, 1 - each) for each in others)]) >= _SURE_OF_WORDS
 
 
 def _answers(

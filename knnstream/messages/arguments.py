@@ -1,5 +1,6 @@
 """Check and convert the library's arguments: lists, generators, numpy arrays and data frames."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from numbers import Real
@@ -10,7 +11,7 @@ import numpy as np
 from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
-from knnstream.limits import MAX_ID_CHARS
+from knnstream.limits import MAX_CATEGORIES, MAX_ID_CHARS
 from knnstream.messages.ids import id_from_text
 from knnstream.messages.label_values import NULL_VALUES, read_labels
 from knnstream.messages.numerals import check_not_rounded, lost_digits, spell_number
@@ -52,6 +53,8 @@ def clean_id(id: object) -> str:
     >>> [clean_id(id) for id in (7, 7.0, "t-7", None, float("nan"))]
     ['7', '7', 't-7', '', '']
     """
+    if type(id) is str and id.isascii() and len(id) <= MAX_ID_CHARS:
+        return id
     if _is_null(id):
         return ""
     id = _native(id)
@@ -65,6 +68,11 @@ def clean_id(id: object) -> str:
 
 def labels_of(label: object, separator: str) -> tuple[str, ...]:
     """One example's labels, given as one label or a collection."""
+    is_plain = type(label) is str or (type(label) is tuple and {*map(type, label)} == {str})
+    return (_read_labels_once if is_plain else _read_labels)(label, separator)
+
+
+def _read_labels(label: Any, separator: str) -> tuple[str, ...]:
     if isinstance(label, Set):
         label = sorted(label, key=str)  # A set's own order changes from run to run.
     is_list = isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0
@@ -74,6 +82,9 @@ def labels_of(label: object, separator: str) -> tuple[str, ...]:
         advice = "; to take it as it is, put it in a list" if is_word else ""
         raise InputError(f"a label is missing: {label!r:.60} names no category{advice}")
     return clean_labels(names, separator)
+
+
+_read_labels_once = functools.lru_cache(maxsize=MAX_CATEGORIES)(_read_labels)
 
 
 def label_name(label: object) -> str:

@@ -1,6 +1,5 @@
 """What each event does to a model."""
 
-import contextlib
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
@@ -35,8 +34,10 @@ def apply(model: Contents, events: Iterable[Event]) -> list[Placement]:
         if isinstance(event, Observe):
             placements.append(_observe(model, event))
         elif not model.forgotten.is_late_copy(event):
-            with contextlib.suppress(InputError):
+            try:
                 _apply(model, event)
+            except InputError:
+                continue
     if model.has_engine:
         model.engine.flush()
     return placements
@@ -51,6 +52,10 @@ def check(model: Contents, event: Event, pending: Collection[str] = ()) -> None:
 
 
 def _apply(model: Contents, event: Event) -> None:
+    if isinstance(event, Learn) and not event.imported:  # By far the commonest, so it comes first.
+        admission.check(model, event, ())
+        model.version += 1
+        return _teach(model, event)
     if isinstance(event, Configure):
         return _configure(model, event)
     if isinstance(event, Compact):
@@ -70,7 +75,7 @@ def _apply(model: Contents, event: Event) -> None:
         case Learn() | Relabel() if event.imported:
             with model.import_log.importing(event.imported):
                 _teach(model, replace(event, imported=""))
-        case Learn() | Relabel():
+        case Relabel():
             _teach(model, event)
         case Forget():
             model.discovery.release(event.id)

@@ -93,15 +93,16 @@ class Contents:
         member = self.discovery.member(id)
         return Document(id, member.text, member.title)
 
-    def store(
-        self, document: Document | Learn, labels: Iterable[str], keep_unrelated: bool = True
-    ) -> None:
+    def store(self, taught: Learn, labels: Iterable[str], keep_unrelated: bool = True) -> None:
         """Add or replace an example."""
-        example = Learn(document.id, document.text, tuple(dict.fromkeys(labels)), document.title)
-        if isinstance(document, Learn) and document.from_row:
-            example = structs.replace(example, from_row=True)
-        if isinstance(document, Learn) and self.encoding.is_own(document.vector):
-            example = structs.replace(example, vector=document.vector)
+        example = Learn(
+            taught.id,
+            taught.text,
+            tuple(dict.fromkeys(labels)),
+            taught.title,
+            from_row=taught.from_row,
+            vector=taught.vector if taught.vector and self.encoding.is_own(taught.vector) else b"",
+        )
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
         self._note_change(example.id, removing=False)
