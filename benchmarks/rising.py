@@ -124,9 +124,9 @@ def to_read(data: Data) -> None:
     topics = [found.topic for found in Tagged(classifier, stream).watch(stream)]
     categories = [each for each in classifier.categories() if each.kind == "discovered"]
     header("of", "name", "texts")
-    for topic in random.Random(0).sample(topics, TO_READ):
+    for topic in random.Random(1).sample(topics, TO_READ):
         row(f"{len(topics)} topics", topic.name, _some([each.text for each in topic.messages]))
-    for category in random.Random(0).sample(categories, TO_READ):
+    for category in random.Random(1).sample(categories, TO_READ):
         texts = [each.text for each in classifier.model.members(category.label)]
         row(f"{len(categories)} categories", category.name, _some(texts))
 

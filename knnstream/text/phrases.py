@@ -65,10 +65,14 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
         return sum([weights.get(word, 0) for word in own]) - top * _WORD_COST * len(own) / 10
 
     def may_be_edge(word: str, inner: str, together: int) -> bool:
-        """A lone character or a number is a loose end, unless it mostly stands just there."""
-        is_slight = word.isdigit() or (len(word) == 1 and word not in _NEGATIONS)
-        is_slight = is_slight or word in _QUESTIONS
-        return not is_slight or together > 0.6 * holders[inner]
+        """A word that few texts have is a loose end. So is a slight one that is seldom there."""
+        if word in _NEGATIONS:
+            return True
+        if _is_slight(word) or word in _QUESTIONS:
+            is_usual = word in _QUESTIONS or 2 * together >= len(words)
+            return is_usual and together > 0.6 * holders[inner]
+        is_attached = together > 1 and not _is_empty(inner) and not _is_slight(inner)
+        return is_attached or holders[word] >= min(max(3, len(words) / 4), len(words) / 2)
 
     def runs(at: int) -> Iterator[tuple[float, int, list[str]]]:
         for clause in map(split_words, _CLAUSE_END.split(segmented[at])):
@@ -128,11 +132,15 @@ def _is_empty(word: str) -> bool:
     return is_stop_word(word) or word in _LINKS or word in "$£€¥"
 
 
+def _is_slight(word: str) -> bool:
+    return len(word) == 1 or word.isdigit()
+
+
 def _terseness(run: Sequence[str]) -> float:
     """One word alone says little, unless it is a Chinese one, which is often a whole name."""
-    if len(run) > 1:
-        return 0
-    return 1 if len(run[0]) == 1 else 0 if _HAN.match(run[0]) else 0.4
+    if all(map(_is_slight, run)):
+        return 1
+    return 0.4 if len(run) == 1 and not _HAN.match(run[0]) else 0
 
 
 def _span(run: Sequence[str], text: str) -> str:
