@@ -41,9 +41,10 @@ class Encoder:
         network = folder / choose_network(name, folder)
         with _failing_as(name, "its settings cannot be used"):
             self._recipe = read_recipe(folder)
-        with _failing_as(name, f"{network} is damaged"):
+        # The cache's files are links, and only deleting what they lead to brings a new download.
+        with _failing_as(name, f"{network.resolve()} is damaged"):
             self._session = _open_session(network)
-        with _failing_as(name, f"{folder / TOKENIZER} is missing or damaged"):
+        with _failing_as(name, f"{(folder / TOKENIZER).resolve()} is missing or damaged"):
             self._tokenizer = _open_tokenizer(folder / TOKENIZER, self._recipe.max_tokens)
         with _failing_as(name, f"{network} is no sentence encoder for this tokenizer"):
             self._inputs = {each.name: _INTEGERS[each.type] for each in self._session.get_inputs()}

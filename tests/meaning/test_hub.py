@@ -1,7 +1,9 @@
 """A real model from the Hugging Face hub, downloaded into an empty cache."""
 
+import re
 import shutil
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +31,13 @@ def test_a_model_is_downloaded_once_and_then_needs_no_network(tmp_path, monkeypa
     # A download that was interrupted is completed, not taken for another model.
     (folder / "tokenizer_config.json").unlink()
     assert (find_folder(MODEL) / "tokenizer_config.json").exists()
+
+    # So is a damaged file, once the one that the error names has been deleted.
+    (folder / "tokenizer.json").write_text("{")
+    with pytest.raises(EncoderError) as raised:
+        load_encoder(MODEL, fresh=True)
+    Path(re.search(r"(\S+) is missing or damaged", str(raised.value))[1]).unlink()
+    assert load_encoder(MODEL, fresh=True).identity == encoder.identity
 
     def no_network(*arguments, **options):
         pytest.fail("a cached model used the network")
