@@ -40,7 +40,7 @@ class Receipt:
         return error_at(self._index) if error_at else None
 
     def succeeded(self) -> bool:
-        return self._batch.is_done and self._batch.value[2] is None  # type: ignore[no-any-return]
+        return self._batch.is_done and self._batch.value[2] is None
 
     def failed(self) -> bool:
         return self.is_done and not self.succeeded()
