@@ -40,11 +40,13 @@ class Scorer:
             confidences=np.zeros((CHUNK, judging.RANKED)),
         )
 
-    def judge(self, documents: Sequence[Document | Learn], multi_label: bool) -> judging.Verdicts:
+    def judge(
+        self, documents: Sequence[Document | Learn], multi_label: bool, thorough: bool = True
+    ) -> judging.Verdicts:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
         arrays = self.arrays
         texts = self.pack(documents)
-        judging.judge(arrays.state, arrays.scratch, texts, multi_label, self._verdicts)
+        judging.judge(arrays.state, arrays.scratch, texts, multi_label, thorough, self._verdicts)
         return self._verdicts
 
     def judge_with_meaning(

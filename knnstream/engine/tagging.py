@@ -38,7 +38,9 @@ def tag(
     segmented: list[str] = []
     vectors: dict[int, bytes] = {}
     for start in range(0, len(read), CHUNK):
-        verdicts = scorer.judge(some := read[start : start + CHUNK], settings.multi_label)
+        some = read[start : start + CHUNK]
+        # A vote may well decide a further label.
+        verdicts = scorer.judge(some, settings.multi_label, thorough=settings.multi_label)
         results += answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
         if scorer.meaning and scorer.meaning.is_ready:

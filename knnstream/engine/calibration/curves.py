@@ -70,7 +70,7 @@ class Assumptions(NamedTuple):
 # The first weight is a little high, since leaving out one of few examples understates the model.
 OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1, 0.03)
 # With meaning fewer answers are wrong, so a larger share of the right ones is at the margin.
-OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.3, 2.6, 0.06)
+OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.35, 2.6, 0.06)
 
 
 def new_calibration(assumed: Assumptions) -> Array:

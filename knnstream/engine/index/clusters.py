@@ -22,8 +22,8 @@ _LOOK_AHEAD = 8
 
 
 @kernel
-def rank_centres(index: Index, scratch: Search, words: Array) -> int:
-    """Fill `scratch.opened` with the nearest clusters and return their number.
+def rank_centres(index: Index, scratch: Search, words: Array, most: int) -> int:
+    """Fill `scratch.opened` with the nearest clusters, up to `most`, and return their number.
 
     The most selective words go first, until the budget of postings is spent.
     """
@@ -40,7 +40,7 @@ def rank_centres(index: Index, scratch: Search, words: Array) -> int:
         postings = cells_of(index.pool, index.terms[word.key].postings)[:budget]
         touched = accumulate(scratch, touched, postings, word.value * scale)
         budget -= len(postings)
-    return take_best(scratch, touched, scratch.opened)
+    return take_best(scratch, touched, scratch.opened[:most])
 
 
 @kernel

@@ -17,6 +17,7 @@ from knnstream.text.prior import PRIOR_TEXTS
 # how much its nearest neighbours overlap it. These make audits as accurate as unseen texts.
 _COMMON_SHARED, _HALF_COMMON = 0.5, 100
 _OVERLAP_SHARED, _OVERLAPPING = 0.2, 10
+_OPENED_IF_QUICK = 5  # Clusters.
 
 
 class Evidence(NamedTuple):
@@ -36,11 +37,14 @@ class Evidence(NamedTuple):
 
 
 @kernel
-def examine(state: State, scratch: Scratch, text: Array) -> Evidence:
-    """Leave a text's features, neighbours and scores in the scratch space."""
+def examine(state: State, scratch: Scratch, text: Array, thorough: bool) -> Evidence:
+    """Leave a text's features, neighbours and scores in the scratch space.
+
+    Unless it must be `thorough`, it seeks fewer neighbours where they cannot change the label.
+    """
     parameters = state.index.parameters[0]
     size, words = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
-    return _gather(state, scratch, size, words, NO_SLOT, True)
+    return _gather(state, scratch, size, words, NO_SLOT, True, thorough)
 
 
 @kernel
@@ -53,14 +57,20 @@ def examine_left_out(state: State, scratch: Scratch, slot: int, pins: bool) -> E
     features = scratch.bag.features[: example.features.size]
     examples.load(state.index, example, features)
     _count(state, example, features, -1)
-    found = _gather(state, scratch, len(features), len(features[: example.words]), slot, pins)
+    found = _gather(state, scratch, len(features), len(features[: example.words]), slot, pins, True)
     _count(state, example, features, 1)
     return found
 
 
 @kernel
 def _gather(
-    state: State, scratch: Scratch, size: int, word_count: int, left_out: int, pins: bool
+    state: State,
+    scratch: Scratch,
+    size: int,
+    word_count: int,
+    left_out: int,
+    pins: bool,
+    thorough: bool,
 ) -> Evidence:
     index, categories = state.index, state.categories
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
@@ -70,7 +80,9 @@ def _gather(
     if index.parameters[0].exact:
         opened, found = 0, exact.search(index, scratch.search, words)
     else:
-        opened = clusters.rank_centres(index, scratch.search, words)
+        is_quick = not thorough and scoring.is_decided(index, categories, products)
+        most = _OPENED_IF_QUICK if is_quick else len(scratch.search.opened)
+        opened = clusters.rank_centres(index, scratch.search, words, most)
         found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
     neighbors, copy = scratch.search.neighbors[:found], NO_SLOT
     if left_out != NO_SLOT:

@@ -43,9 +43,11 @@ class Verdicts(Bundle):
 
 
 @unlocked_entry_point
-def judge(state: State, scratch: Scratch, texts: Texts, multi_label: bool, out: Verdicts) -> None:
+def judge(
+    state: State, scratch: Scratch, texts: Texts, multi_label: bool, thorough: bool, out: Verdicts
+) -> None:
     for row in range(len(texts.bounds) - 1):
-        found = examine(state, scratch, text_at(texts, row))
+        found = examine(state, scratch, text_at(texts, row), thorough)
         write_verdict(state, scratch, found, multi_label, out, row)
 
 

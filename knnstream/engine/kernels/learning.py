@@ -41,7 +41,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         while True:
             if not (has_slots(index) and has_room(index)):
                 return row
-            found = examine(state, scratch, text_at(texts, row))
+            found = examine(state, scratch, text_at(texts, row), True)
             if found.copy == NO_SLOT:
                 break
             older = index.examples[found.copy]

@@ -21,6 +21,7 @@ from knnstream.engine.scores.scoring import rank
 
 _REVISITS = 5
 _SCALE = 0.8  # Brings joint scores into the range of those of the words.
+_FEW = 30  # Examples.
 _LEAST_TRUST, _MOST_TRUST = -3.5, 0.7
 _RATE, _SLOWS_AFTER = 0.05, 2000  # Of the steps of trust.
 _SHARPNESS = 10.0  # So high that only close calls move the trust, and not the size of the scores.
@@ -38,7 +39,7 @@ def judge(
 ) -> None:
     blank = head.examples[-1]
     for row in range(len(vectors)):
-        found = examine(joint, scratch, text_at(texts, row))
+        found = examine(joint, scratch, text_at(texts, row), True)
         scoring.score(head, vectors[row], joint.index.totals[0].category_slots, blank)
         write_verdict(joint, scratch, _join(joint, scratch, head, found), multi_label, out, row)
 
@@ -89,9 +90,11 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
     drift.hand_over(joint.categories, scores)
     ranked = rank(joint.categories, scores, scratch.best)
     top = 0.0
-    if ranked:  # A paraphrase is familiar by its meaning alone, as far as that is trusted.
-        alone = _SCALE * min(2 * share, 1.0) * head.scores[scratch.best[0].key]
-        top = max(scratch.best[0].value, alone)
+    if ranked:
+        # While a category knows few of its words, a paraphrase is familiar by its meaning alone.
+        best = scratch.best[0]
+        fewness = _FEW / (_FEW + joint.categories[best.key].size)
+        top = max(best.value, _SCALE * min(2 * share, 1.0) * fewness * head.scores[best.key])
     return Evidence(
         found.features,
         found.words,

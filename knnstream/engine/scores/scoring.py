@@ -10,6 +10,7 @@ from knnstream.engine.scores.categories import SMALL_CATEGORY, labels_of
 from knnstream.engine.scores.keys import category_of, learned_key, sum_key
 
 _VOTE_WEIGHT = 0.35
+_FAMILIAR, _SAFE_LEAD = 1.0, 1.5 * _VOTE_WEIGHT
 _ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
 _FULL_SIZE = 30  # A smaller category has fewer voters, so each of them counts for more.
 _CENTROID_WEIGHT = 2.4
@@ -47,6 +48,18 @@ def score(
     for number in range(len(scores)):
         vector = vector_score(categories[number], products, number)
         scores[number] = for_vector * vector + for_vote * scores[number]
+
+
+@kernel
+def is_decided(index: Index, categories: Array, products: Array) -> bool:
+    """Whether the vectors alone make a text familiar, with a lead that no vote could overturn."""
+    first = second = 0.0
+    for number in range(index.totals[0].category_slots):
+        vector = vector_score(categories[number], products, number)
+        if vector > second:
+            first, second = max(first, vector), min(first, vector)
+    weight = min(index.parameters[0].vector_weight, 1.0)
+    return bool(weight * first > _FAMILIAR and weight * (first - second) > _SAFE_LEAD)
 
 
 @inlined
