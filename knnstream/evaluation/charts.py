@@ -5,6 +5,7 @@ from math import ceil, floor, log10
 from typing import NamedTuple
 
 from knnstream.evaluation.report import Run, Scores
+from knnstream.translation import Translator
 
 Point = tuple[float, float]
 
@@ -41,16 +42,19 @@ class Chart(NamedTuple):
     up: Axis
 
 
-def accuracy(scored: dict[str, Scores]) -> Chart:
+def accuracy(scored: dict[str, Scores], _: Translator) -> Chart:
     series = []
     for run, scores in scored.items():
         best = [(window.messages, window.accuracy) for window in scores.over_time]
         given = [(window.messages, window.label_accuracy) for window in scores.over_time]
-        series += [Series(run, "best candidate", best), Series(run, "label", given, dashed=True)]
-    return Chart(series, _count_axis("messages", series, 0), _share_axis("accuracy", series))
+        series += [
+            Series(run, _("best candidate"), best),
+            Series(run, _("label"), given, dashed=True),
+        ]
+    return Chart(series, _count_axis(_("messages"), series, 0), _share_axis(_("accuracy"), series))
 
 
-def precision(scored: dict[str, Scores]) -> Chart:
+def precision(scored: dict[str, Scores], _: Translator) -> Chart:
     series = []
     for run, scores in scored.items():
         # The last few answers say little, and would stretch the axis.
@@ -60,28 +64,41 @@ def precision(scored: dict[str, Scores]) -> Chart:
             for advice in scores.advice
             if (c := advice.cutoff)
         ]
-        series.append(Series(run, "precision", points, marks=marks))
+        series.append(Series(run, _("precision"), points, marks=marks))
     return Chart(
-        series, _share_axis("share of messages answered"), _share_axis("precision", series)
+        series, _share_axis(_("share of messages answered")), _share_axis(_("precision"), series)
     )
 
 
-def reliability(scored: dict[str, Scores]) -> Chart:
-    series = [Series("", "perfect calibration", [(0, 0), (1, 1)], dashed=True)]
+def reliability(scored: dict[str, Scores], _: Translator) -> Chart:
+    series = [Series("", _("perfect calibration"), [(0, 0), (1, 1)], dashed=True)]
     for run, scores in scored.items():
         points = [(bar.confidence, bar.accuracy) for bar in scores.reliability]
-        series.append(Series(run, "reliability", points, marks=[(each, "") for each in points]))
-    return Chart(series, _share_axis("confidence"), _share_axis("accuracy"))
+        series.append(Series(run, _("reliability"), points, marks=[(each, "") for each in points]))
+    return Chart(series, _share_axis(_("confidence")), _share_axis(_("accuracy")))
 
 
-def growth(runs: Sequence[Run], solid: str, dashed: str) -> Chart:
+def growth(runs: Sequence[Run], solid: str, dashed: str, _: Translator) -> Chart:
     """Two of the counts in `Growth`, over the stream."""
+    names = {
+        "examples": _("Examples"),
+        "clusters": _("Clusters"),
+        "categories": _("Categories"),
+        "discovered": _("Discovered"),
+    }
     series = [
-        Series(run.name, name, [(g.messages, getattr(g, name)) for g in run.growth], name == dashed)
+        Series(
+            run.name,
+            names[name],
+            [(g.messages, getattr(g, name)) for g in run.growth],
+            name == dashed,
+        )
         for run in runs
         for name in (solid, dashed)
     ]
-    return Chart(series, _count_axis("messages", series, 0), _count_axis(solid, series, 1))
+    return Chart(
+        series, _count_axis(_("messages"), series, 0), _count_axis(names[solid], series, 1)
+    )
 
 
 def _share_axis(title: str, series: Sequence[Series] = ()) -> Axis:

@@ -31,12 +31,13 @@ class Evaluator:
     def __init__(self, tagger: Tagger, listener: Listener) -> None:
         self._tagger, self._listener = tagger, listener
         self._model = tagger.model if isinstance(tagger, PipelineTagger) else None
-        self._log, self._stopwatch = ResultLog(), Stopwatch()
+        self.log, self._stopwatch = ResultLog(), Stopwatch()
         self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
         self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
         self._refused = self._births = self._taught = self._encoded = 0
         self._first_examples: dict[str, Learn] = {}
         self._growth: list[Growth] = []
+        self._answered: dict[int, int] = {}
         self._rises: RiseLog | None = None
         # Nothing is renamed during a replay, so a label always leads to the same category.
         self._resolve = cache(self._resolved)
@@ -56,7 +57,9 @@ class Evaluator:
         self._first_examples = dict(self._tagger.examples)
         self._note_growth()
 
-    def feed(self, steps: Sequence[ReplayStep]) -> None:
+    def feed(self, steps: Sequence[ReplayStep]) -> dict[int, int]:
+        """Return the position in `log` of each step that got a result, by its `read`."""
+        self._answered = {}
         if first := next((step.message.document for step in steps if step.message.document), None):
             with self._stopwatch.timing("one message"):
                 self._tagger.tag_alone(first)
@@ -69,9 +72,10 @@ class Evaluator:
                 batch.append(step)
         self._process(batch)
         self._note_growth()
+        return self._answered
 
     def finish(self) -> Run:
-        tagger, log, tagged = self._tagger, self._log, self._statuses.total()
+        tagger, log, tagged = self._tagger, self.log, self._statuses.total()
         settings, comparisons = msgspec.to_builtins(tagger.settings), 0
         if isinstance(tagger, MethodTagger):
             settings, comparisons = tagger.method.get_params(), tagger.comparisons
@@ -101,14 +105,14 @@ class Evaluator:
         # A label that was taught must be open to correction, whatever its result was.
         if event is None or isinstance(event, Forget) or event.id in self._tagger.examples:
             return True
-        if (position := self._log.positions.get(event.id)) is None:
+        if (position := self.log.positions.get(event.id)) is None:
             return True
-        answer, truth = self._log.answers[position], set(self._resolve(event.labels))
+        answer, truth = self.log.answers[position], set(self._resolve(event.labels))
         if answer.status != "known":
             return step.feedback == "unsure" or set(answer.labels) != truth
         if step.feedback == "unsure":
-            is_ruled = position in self._log.rules
-            return not is_ruled and self._log.confidences[position] < UNSURE_BELOW
+            is_ruled = position in self.log.rules
+            return not is_ruled and self.log.confidences[position] < UNSURE_BELOW
         if self._tagger.multi_label:
             return set(answer.labels) != truth
         return answer.labels[0] not in truth
@@ -135,20 +139,22 @@ class Evaluator:
         if result and document:
             example = self._first_examples.get(document.id)
             known = example is not None and example.text == document.text
-            self._log.add(result, truth, document.text or document.title, taught_before=known)
+            if not step.silent:
+                self._answered[step.read] = len(self.log.answers)
+            self.log.add(result, truth, document.text or document.title, taught_before=known)
             self._statuses[result.status] += not step.silent
             if result.reason:
                 self._reasons[result.reason] += not step.silent
         # A label that came without its text teaches nothing, but it is still true.
         elif event and truth and (refusal is None or refusal.reason == "unknown_id"):
-            self._log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+            self.log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
 
     def _resolved(self, labels: Truth) -> Truth:
         return tuple(dict.fromkeys(map(self._model.resolve, labels))) if self._model else labels
 
     def _note_growth(self) -> None:
         if self._model:
-            now, seen = self._model.counts(), len(self._log.answers)
+            now, seen = self._model.counts(), len(self.log.answers)
             point = Growth(seen, now.examples, now.clusters, now.categories, now.discovered)
             self._growth.append(point)
 
@@ -156,10 +162,10 @@ class Evaluator:
         if (model := self._model) is None:
             return []
         labels = {rule.name: model.resolve(rule.label) for rule in model.answer_settings.rules}
-        return score_rules(self._log, labels, model.settings.separator)
+        return score_rules(self.log, labels, model.settings.separator)
 
     def _discovery(self) -> DiscoveryScores | None:
         if self._model is None or self._model.settings.discovery.mode == "off":
             return None
         found = [category for category in self._model.categories() if category.kind == "discovered"]
-        return score_discovery(self._log, found, self._births)
+        return score_discovery(self.log, found, self._births)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
+from msgspec.structs import asdict
+
 from knnstream.errors import InputError
 from knnstream.evaluation.encoder_advice import suggest_encoder
-from knnstream.evaluation.report import Interval, Report, Run
+from knnstream.evaluation.report import Changes, Interval, Report, Run
 from knnstream.results import Status, UnknownReason
+from knnstream.translation import Translator
 
 MISSING = "–"
 
@@ -44,6 +47,9 @@ class Measure(NamedTuple):
         part, _, rest = self.path.partition(".")
         found = getattr(getattr(run, part), "intervals", {}).get(rest)
         return span(found, self.form) if found else ""
+
+    def translated(self, translate: Translator) -> "Measure":
+        return self._replace(title=translate(self.title), tile=translate(self.tile))
 
     def leads(self, run: Run, runs: Sequence[Run]) -> bool:
         """Whether the runs differ in this, and none is better than `run`."""
@@ -94,42 +100,63 @@ _SPEED = (
     Measure("Messages encoded", "speed.encoded_share"),
     Measure("Comparisons a message", "speed.comparisons_per_message", _COUNT),
 )
-GATES = {measure.gate: measure for measure in (*_QUALITY, *_STREAM) if measure.gate}
+MEASURES = (*_QUALITY, *_STREAM, *_SPEED)
+GATES = {measure.gate: measure for measure in MEASURES if measure.gate}
 
 
-def summary(runs: Sequence[Run]) -> dict[str, list[Measure]]:
+def summary(runs: Sequence[Run], _: Translator) -> dict[str, list[Measure]]:
     """The measures that any of these runs has, in titled groups."""
     depth = max((len(run.scores.levels) for run in runs if run.scores), default=0)
     levels = [
-        Measure(f"Accuracy at level {level + 1}", f"scores.levels.{level}.accuracy")
+        Measure(_("Accuracy at level {n}", n=level + 1), f"scores.levels.{level}.accuracy")
         for level in range(depth if depth > 1 else 0)
     ]
-    groups = {"Quality": (*_QUALITY, *levels), "Stream": _STREAM, "Speed": _SPEED}
+    groups = {_("Quality"): (*_QUALITY, *levels), _("Stream"): _STREAM, _("Speed"): _SPEED}
     present = {
-        title: [m for m in measures if any(m.value(run) is not None for run in runs)]
+        title: [m.translated(_) for m in measures if any(m.value(run) is not None for run in runs)]
         for title, measures in groups.items()
     }
     return {title: measures for title, measures in present.items() if measures}
 
 
-def warnings(report: Report) -> Iterator[str]:
+def warnings(report: Report, _: Translator) -> Iterator[str]:
     """What a reader must know before trusting the figures."""
     if report.unreadable:
-        yield f"Left out because they could not be read: {report.unreadable:,} messages."
+        yield _(
+            "Left out because they could not be read: {count} messages.", count=report.unreadable
+        )
     for run in report.runs:
         if run.refused:
-            yield f"Refused by {run.name}, as the daemon would have: {run.refused:,} messages."
+            yield _(
+                "Refused by {run}, as the daemon would have: {count} messages.",
+                run=run.name,
+                count=run.refused,
+            )
     if repeats := max(run.taught_before for run in report.runs):
-        yield f"Already taught before the replay, so the scores are too good: {repeats:,} messages."
+        yield _(
+            "Already taught before the replay, so the scores are too good: {count} messages.",
+            count=repeats,
+        )
     first = report.runs[0]
     if not any(run.scores for run in report.runs):
-        yield "No tagged message has a label, so there is no accuracy to report."
+        yield _("No tagged message has a label, so there is no accuracy to report.")
     elif first.scored < first.tagged / 2:
-        yield (
-            f"Only {first.scored:,} of {first.tagged:,} messages have a label. "
-            "If people labelled mainly mistakes, the scores are too low."
+        yield _(
+            "Only {scored} of {tagged} messages have a label. "
+            "If people labelled mainly mistakes, the scores are too low.",
+            scored=first.scored,
+            tagged=first.tagged,
         )
-    yield from suggest_encoder(report)
+    yield from suggest_encoder(report, _)
+
+
+def changes_sentence(name: str, changes: Changes, _: Translator) -> str:
+    return _(
+        "From {baseline} to {run}, {changed} of {compared} answers changed. "
+        "By their true labels, {better} got better and {worse} worse.",
+        run=name,
+        **asdict(changes),
+    )
 
 
 class Gate(NamedTuple):

@@ -159,6 +159,24 @@ class RuleScore(Struct):
     true_when_wrong: list[LabelCount]
 
 
+class AnswerChange(Struct):
+    before: str
+    after: str
+    count: int
+    samples: list[str]
+
+
+class Changes(Struct):
+    """How a run's answers differ from those of the first run, its `baseline`."""
+
+    baseline: str
+    compared: int
+    changed: int
+    better: int
+    worse: int
+    commonest: list[AnswerChange]
+
+
 class Growth(Struct):
     messages: int
     examples: int
@@ -202,6 +220,7 @@ class Run(Struct):
     rising: list[Rise]
     growth: list[Growth]
     speed: Speed
+    changes: Changes | None = None
 
 
 class Report(Struct):

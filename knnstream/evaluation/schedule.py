@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn, Teaching
 from knnstream.messages.message import Message
+from knnstream.translation import Translator
 
 # Which results people label: any, those that they see are not right, or the doubtful ones.
 Feedback = Literal["all", "mistakes", "unsure"]
@@ -39,14 +40,19 @@ class LabelSchedule:
     label_delay: int = 0
     feedback: Feedback = "all"
 
-    def __str__(self) -> str:
+    def describe(self, _: Translator) -> Iterator[str]:
         if not self.label_rate:
-            return "labels are only scored"
-        kind = {"all": "", "mistakes": "mistakes", "unsure": "unsure results"}[self.feedback]
-        only = f", labels only for {kind}" if kind else ""
-        rate = f", {self.label_rate * 100:g}% of labels" if self.label_rate < 1 else ""
-        delay = f", labels {self.label_delay:,} messages late" if self.label_delay else ""
-        return f"test-then-train{only}{rate}{delay}"
+            yield _("labels are only scored")
+            return
+        yield _("test-then-train")
+        if self.feedback == "mistakes":
+            yield _("labels only for mistakes")
+        if self.feedback == "unsure":
+            yield _("labels only for unsure results")
+        if self.label_rate < 1:
+            yield _("{percent:g}% of labels", percent=self.label_rate * 100)
+        if self.label_delay:
+            yield _("labels {count} messages late", count=self.label_delay)
 
     def steps(self, messages: Iterable[Message]) -> Iterator[ReplayStep]:
         """Labels that are still on their way when the stream ends are never taught."""

@@ -8,7 +8,10 @@ from jinja2 import nodes
 
 import knnstream
 import knnstream_daemon
+from knnstream import evaluation
+from knnstream.evaluation import measures, page
 from knnstream.translation import phrases, preferred_language
+from knnstream_daemon.cli.commands import replay
 from knnstream_daemon.web import console
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
@@ -19,16 +22,24 @@ def modules(*packages):
     return {path: ast.parse(path.read_text("utf-8")) for path in files}
 
 
+def template_sources():
+    """Those of the console, and of replay's report."""
+    for environment in (templates(), page.templates()):
+        for name in environment.list_templates(extensions=["html"]):
+            yield environment, environment.loader.get_source(environment, name)[0]
+
+
 def phrases_in_use():
     """A phrase that is no literal has no `value`, and fails here."""
-    environment, found = templates(), set(PHRASES.values())
-    for name in environment.list_templates():
-        tree = environment.parse(environment.loader.get_source(environment, name)[0])
+    found = set(PHRASES.values())
+    found.update(text for each in measures.MEASURES for text in (each.title, each.tile) if text)
+    for environment, source in template_sources():
+        tree = environment.parse(source)
         calls = (
             call for call in tree.find_all(nodes.Call) if getattr(call.node, "name", "") == "_"
         )
         found.update(call.args[0].value for call in calls)
-    for tree in modules(console).values():
+    for tree in modules(console, evaluation, replay).values():
         for call in ast.walk(tree):
             is_translated = isinstance(call, ast.Call) and ast.unparse(call.func) in (
                 "_",
@@ -53,9 +64,9 @@ def test_a_translation_has_the_fields_of_its_phrase():
 
 
 def test_templates_have_no_english_outside_a_phrase():
-    environment, words = templates(), set()
-    for name in environment.list_templates():
-        tokens = environment.lex(environment.loader.get_source(environment, name)[0])
+    words = set()
+    for environment, source in template_sources():
+        tokens = environment.lex(source)
         html = "".join(text if kind == "data" else " " for _, kind, text in tokens)
         words.update(re.findall("[A-Za-z]{2,}", re.sub("<[^>]*>", " ", html)))
     assert words == {"knnstream", "Shift", "Enter", "Esc"}

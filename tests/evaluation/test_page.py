@@ -106,9 +106,21 @@ def test_every_output_has_both_accuracies_their_intervals_and_the_reasons(cli, t
     assert {path.stat().st_mode & 0o777 for path in outputs.values()} == {0o600}
 
 
+def test_the_report_in_chinese(cli, tmp_path):
+    path = tmp_path / "report.html"
+    _, out, err = cli("replay", SAMPLE_STREAM, "--html", path, "--language", "zh")
+    report = Page(path)
+    assert ("lang", "zh") in report.attributes
+    assert {"常见混淆", "首选类别的准确率", "售后/退款"} <= report.texts
+    assert "首选类别的准确率" in out and err.startswith("注意")
+    assert not re.search(
+        "[A-Z][a-z]+ [a-z]+", out + "\n".join(t for t in report.texts if "{" not in t)
+    )
+
+
 def test_runs_side_by_side(page):
     report = page(SAMPLE_STREAM, "--method", "default", "--method", "knn")
-    assert {"default", "knn"} <= report.texts
+    assert {"default", "knn", "Changed answers"} <= report.texts
     assert {("class", "c0"), ("class", "c1")} <= set(report.attributes)
 
 

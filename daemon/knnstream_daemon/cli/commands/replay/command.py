@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated
@@ -18,8 +18,9 @@ from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
+from knnstream.translation import Translator
 from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn
-from knnstream_daemon.cli.commands.replay.output import OutputFlags, open_output
+from knnstream_daemon.cli.commands.replay.output import OutputFlags, open_output, writing_changes
 from knnstream_daemon.cli.commands.replay.sources import FileStream, Stream, TopicFlags, TopicStream
 from knnstream_daemon.cli.commands.replay.taggers import DEFAULT_METHOD, create_taggers
 from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
@@ -105,15 +106,20 @@ def replay(
     )
     separator = taggers[0].settings.separator
 
-    with open_output(output.predictions) if output.predictions else nullcontext() as predictions:
+    with ExitStack() as outputs:
+        predictions = (
+            outputs.enter_context(open_output(output.predictions)) if output.predictions else None
+        )
         session = Replay(taggers, _Listener(stream, predictions, named=len(taggers) > 1))
+        if output.changes:
+            outputs.enter_context(writing_changes(output.changes, session.changes))
         if training:
             _train(session, training, separator)
         runs = session.run(stream.messages(separator), schedule, run.batch_size)
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
 
-    described = "; ".join([_describe(run, schedule), *stream.offline])
+    described = "; ".join([_describe(run, schedule, Translator(output.language)), *stream.offline])
     output.write(
         Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
     )
@@ -133,13 +139,15 @@ def _schedule(run: RunFlags, stream: Stream) -> LabelSchedule:
     return LabelSchedule(rate, run.label_delay, run.feedback or "all")
 
 
-def _describe(run: RunFlags, schedule: LabelSchedule) -> str:
-    parts = ["from a stored model"] if run.state else []
-    parts += [f"trained on {printable(path.name or str(path))}" for path in run.train or ()]
-    parts.append(str(schedule))
+def _describe(run: RunFlags, schedule: LabelSchedule, _: Translator) -> str:
+    parts = [_("from a stored model")] if run.state else []
+    parts += [
+        _("trained on {file}", file=printable(path.name or str(path))) for path in run.train or ()
+    ]
+    parts += schedule.describe(_)
     if schedule.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
-        parts.append("published methods refitted at intervals")
-    return ", ".join(parts)
+        parts.append(_("published methods refitted at intervals"))
+    return _(", ").join(parts)
 
 
 def _train(session: "Replay", training: FileInput, separator: str) -> None:
