@@ -49,7 +49,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
                 if (sample := model.sample(document, len(plan.samples))) is not None:
                     plan.samples[index] = sample
             continue
-        refusal = _refusal(model, event, labels)
+        refusal = refusal_of(model, event, labels)
         # Refuse only a sub-batch's first event: an earlier one may create what a later one needs.
         if index > plan.start and (
             refusal or _must_wait(model, event, plan.unlabelled_ids, latest)
@@ -102,7 +102,8 @@ def with_clustered_text(model: "Model", event: Teaching) -> Teaching:
     return event
 
 
-def _refusal(model: "Model", event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
+def refusal_of(model: "Model", event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
+    """Why the event cannot be taught, if it cannot."""
     try:
         model.check(event, pending_labels)
     except InputError as error:

@@ -80,3 +80,18 @@ def test_the_sample_has_something_to_do(sample):
     found = status(sample.api)
     assert found["counts"]["examples"] > 100 and found["to_review"] > 100
     assert (found["counts"]["categories"], found["counts"]["discovered"]) == (12, 1)
+
+
+def test_unlabelled_messages_wait_for_review_until_they_are_taught_or_forgotten(api):
+    texts = ["会员怎么续费", "积分能换什么", "发票开错了"]
+    send(api, [{"id": id, "text": text} for id, text in enumerate(texts)])
+    api.post("/v1/tag", json={"text": "只是问问"})
+    send(api, [{"id": 0, "label": "会员"}, {"id": 1, "forget": True}])
+    assert [each["text"] for each in take(api, "someone", 5)] == texts[2:]
+
+
+def test_a_suspect_can_be_kept(api):
+    send(api, {"id": "twin", "text": "退款什么时候到账", "label": "物流/延误"})
+    assert api.post("/v1/examples/keep", json={"id": "refund"}).status_code == 204
+    assert "refund" not in [each["id"] for each in api.get("/v1/examples/suspects").json()]
+    assert refusal(api.post("/v1/examples/keep", json={"id": "nobody"})) == (404, "not_found")

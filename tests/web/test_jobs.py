@@ -70,3 +70,9 @@ def test_an_export_reads_back_and_goes_with_a_forget(api, files_of_server, forma
     send(api, {"id": "late", "forget": True})
     wait_until(lambda: not files_of_server(), "the export to go")
     assert refusal(api.get(f"/v1/exports/{job['id']}")) == (404, "not_found")
+
+
+def test_an_export_goes_with_a_forget_though_its_id_is_taught_again(api):
+    job = api.post("/v1/exports?wait=60", json={}).json()
+    send(api, [{"id": "late", "forget": True}, {"id": "late", "text": "已删除", "label": "物流"}])
+    assert refusal(api.get(f"/v1/exports/{job['id']}")) == (404, "not_found")

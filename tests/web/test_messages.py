@@ -16,9 +16,9 @@ def test_the_results_are_those_of_the_command_line(cli, tmp_path):
     tagged = cli("tag", SAMPLE_STREAM, "--state", tmp_path / "command.db").out
     with served(tmp_path / "served.db") as server:
         answers = send(server.api, messages).json()
-        before = status(server.api)
+        before = version(server.api), status(server.api)["counts"]
         results = server.api.post("/v1/tag", json=texts).json()
-        assert status(server.api) == before
+        assert (version(server.api), status(server.api)["counts"]) == before
     assert [each for each in answers if "label" in each] == parse_lines(learned)
     assert [each["status"] for each in answers if "label" not in each] == ["taught"]
     assert results == parse_lines(tagged)
@@ -90,3 +90,24 @@ def test_the_configs_field_names_and_result_field(tmp_path):
         send(server.api, {**message, "label": "退款"})
         answer = server.api.post("/v1/tag", json=message).json()
     assert (answer.pop("tags")["label"], answer) == ("退款", message)
+
+
+def test_bad_messages_can_be_skipped_as_the_bad_rows_of_a_file(api):
+    body = [
+        {"text": 5},
+        {"id": "a", "text": "会员怎么续费", "label": "会员"},
+        {"id": "nobody", "label": "会员"},
+        {"id": "late", "forget": True},
+        {"text": "会员怎么续费"},
+    ]
+    for _ in range(2):
+        answers = api.post(
+            "/v1/messages?skip_bad_rows=true", json=body, headers={"idempotency-key": "k"}
+        ).json()
+        errors = [(each["index"], each["reason"]) for each in answers if "error" in each]
+        assert errors == [(0, "bad_field"), (2, "unknown_id")]
+        assert (answers[3]["status"], answers[4]["label"]) == ("forgotten", "会员")
+    assert stored(api).keys() == {"a", "refund", "login"}
+    answers = api.post("/v1/tag?skip_bad_rows=true", json=body).json()
+    assert [each.get("label") for each in answers] == [None, "会员", None, None, "会员"]
+    assert refusal(api.post("/v1/tag?skip_bad_rows=true", json=body[0])) == (400, "bad_field")

@@ -90,3 +90,9 @@ def test_retries_that_overlap(api):
     jobs = [api.post("/v1/imports", content=rows).json()["id"] for _ in range(2)]
     reports = [api.get(f"/v1/jobs/{id}?wait=60").json()["result"] for id in jobs]
     assert [each["counts"] for each in reports] == [{"added": 200}, {"unchanged": 200}]
+
+
+def test_with_a_key_an_unlabelled_text_is_not_stored_again_after_its_forget(api):
+    for body, key in [({"text": TEXT}, "k"), ({"forget": True}, None), ({"text": TEXT}, "k")]:
+        send(api, {"id": "a", **body}, key).raise_for_status()
+    assert refusal(send(api, {"id": "a", "label": "会员"})) == (422, "unknown_id")

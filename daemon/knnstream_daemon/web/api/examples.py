@@ -1,4 +1,4 @@
-"""Search, show, relabel and forget stored examples, and list the suspects."""
+"""Search, show, relabel, keep and forget stored examples, and list the suspects."""
 
 from typing import Annotated
 
@@ -66,6 +66,14 @@ async def relabel_example(
     await once(services, request, key, lambda: services.teaching.relabel(data.id, data.labels))
 
 
+@post("/examples/keep", status_code=204, responses=PROBLEMS)
+async def keep_example(
+    services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
+) -> None:
+    """Say that a suspect's labels are right. It is no longer listed."""
+    await once(services, request, key, lambda: services.teaching.keep(data.id))
+
+
 @post("/examples/forget", status_code=204, responses=PROBLEMS)
 async def forget_example(
     services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
@@ -74,4 +82,11 @@ async def forget_example(
     await once(services, request, key, lambda: services.teaching.forget(data.id))
 
 
-ROUTES = [search_examples, show_example, list_suspects, relabel_example, forget_example]
+ROUTES = [
+    search_examples,
+    show_example,
+    list_suspects,
+    relabel_example,
+    keep_example,
+    forget_example,
+]

@@ -72,8 +72,7 @@ async def export_examples(services: Injected, data: JSONBody[Exporting], wait: W
 @get("/exports/{id:str}", responses=PROBLEMS, media_type="application/octet-stream")
 async def download_export(services: Injected, id: FromPath[str]) -> File:
     """The file that the export job with this id wrote."""
-    await services.exports.drop_erased()
-    path = services.exports.file(id)
+    path = await services.exports.file(id)
     return File(path, filename=f"examples{path.suffix}", media_type="application/octet-stream")
 
 

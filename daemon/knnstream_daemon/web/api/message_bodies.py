@@ -12,7 +12,7 @@ from knnstream.messages.output import encode_output
 from knnstream.messages.parser import Parser
 from knnstream.results import Result
 from knnstream_daemon.web.limits import MAX_MESSAGES
-from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.problems import Problem, Refusal
 from knnstream_daemon.web.services.errors import RefusedMessage, TooLarge
 
 _BOM = b"\xef\xbb\xbf"
@@ -28,21 +28,38 @@ class Done(msgspec.Struct):
 
 
 class MessageBody:
-    def __init__(self, body: bytes, parser: Parser, result_field: str | None) -> None:
+    """`messages` are those that could be read. Only an array can skip the others."""
+
+    def __init__(self, body: bytes, parser: Parser, result_field: str | None, skips: bool) -> None:
         body = body.removeprefix(_BOM).strip()
         self._is_array = body.startswith(b"[")
         self._result_field = result_field
+        self.skips = skips and self._is_array
         self.messages: list[Message] = []
+        self._indexes: list[int] = []
+        self._skipped: dict[int, BadMessage] = {}
         for index, item in enumerate(_items(body) if self._is_array else [body]):
             try:
-                self.messages.append(message := parser.parse(bytes(item)))
+                message = parser.parse(bytes(item))
                 if result_field:  # It must be refused before it is taught.
                     encode_output(_ANY_RESULT, message, result_field)
             except BadMessage as problem:
-                raise RefusedMessage(index, problem) from None
+                if not self.skips:
+                    raise RefusedMessage(index, problem) from None
+                self._skipped[index] = problem
+            else:
+                self.messages.append(message)
+                self._indexes.append(index)
+
+    def skip(self, position: int, problem: BadMessage) -> None:
+        """Answer the one at this position of `messages` with an error."""
+        self._skipped.setdefault(self._indexes[position], problem)
 
     def answer(self, results: Sequence[Result | None]) -> bytes:
-        joined = b",".join(map(self._encode, self.messages, results))
+        answers = dict(zip(self._indexes, map(self._encode, self.messages, results), strict=True))
+        for index, problem in self._skipped.items():
+            answers[index] = msgspec.json.encode(Problem(str(problem), problem.reason, index))
+        joined = b",".join(answers[index] for index in range(len(answers)))
         return b"[%s]" % joined if self._is_array else joined
 
     def _encode(self, message: Message, result: Result | None) -> bytes:

@@ -13,7 +13,7 @@ from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader, key_of
 from knnstream_daemon.web.api.message_bodies import Done, MessageBody
 from knnstream_daemon.web.api.shapes import Injected
-from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.problems import Problem, Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -22,17 +22,23 @@ _QUICK_BYTES = 16_384  # A larger body is parsed beside the event loop, not on i
 Explain = Annotated[
     bool, QueryParameter(description="Add the nearest examples and the shared words.")
 ]
+SkipBadRows = Annotated[
+    bool, QueryParameter(description="Answer an array's bad messages with errors, in their places.")
+]
 
 
 @post("/tag", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
 async def tag(
-    services: Injected, request: AnyRequest, explain: Explain = False
-) -> Response[Result | list[Result]]:
+    services: Injected,
+    request: AnyRequest,
+    explain: Explain = False,
+    skip_bad_rows: SkipBadRows = False,
+) -> Response[Result | list[Result | Problem]]:
     """Tag a message, or an array of them. Labels are ignored, and nothing is stored."""
     may_see_texts = request.scope["state"]["right"] == "all"
     if explain and not may_see_texts:
         raise Refusal(403, "forbidden", "explain shows stored words, so it needs serve.token")
-    body = await _read(services, request, "off")
+    body = await _read(services, request, "off", skip_bad_rows)
     documents = [message.document for message in body.messages if message.document]
     explain = may_see_texts and (explain or services.config.messages.explain)
     return _json(body.answer(await services.messages.tag(documents, explain)))
@@ -40,24 +46,32 @@ async def tag(
 
 @post("/messages", status_code=200, responses=PROBLEMS, operation_class=takes(MESSAGES))
 async def messages(
-    services: Injected, request: AnyRequest, key: KeyHeader = None, explain: Explain = False
-) -> Response[Result | Done | list[Result | Done]]:
+    services: Injected,
+    request: AnyRequest,
+    key: KeyHeader = None,
+    explain: Explain = False,
+    skip_bad_rows: SkipBadRows = False,
+) -> Response[Result | Done | list[Result | Done | Problem]]:
     """Tag and learn, as the daemon does: teach, correct by id, or forget.
 
-    If one message of an array cannot be used, none is taught.
+    If one message of an array cannot be used, none is taught, unless it is skipped.
     """
-    body = await _read(services, request, "on")
+    body = await _read(services, request, "on", skip_bad_rows)
     explain = explain or services.config.messages.explain
-    results = await services.messages.process(body.messages, explain, await key_of(request, key))
+    results = await services.messages.process(
+        body.messages, explain, await key_of(request, key), body.skip if body.skips else None
+    )
     return _json(body.answer(results))
 
 
-async def _read(services: Services, request: AnyRequest, teaching: TeachingMode) -> MessageBody:
+async def _read(
+    services: Services, request: AnyRequest, teaching: TeachingMode, skips: bool
+) -> MessageBody:
     config, data = services.config.messages, await request.body()
     parser = Parser(config.fields, services.model.separator, teaching, config.copy)
     if len(data) > _QUICK_BYTES:
-        return await asyncio.to_thread(MessageBody, data, parser, config.result_field)
-    return MessageBody(data, parser, config.result_field)
+        return await asyncio.to_thread(MessageBody, data, parser, config.result_field, skips)
+    return MessageBody(data, parser, config.result_field, skips)
 
 
 def _json(encoded: bytes) -> Response[Any]:

@@ -49,6 +49,7 @@ class LabelNames(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> Self:
         separator = model.settings.separator
-        labels = {*model.taxonomy.members, *(model.settings.categories or ())}
+        listed = (*model.settings.categories, *model.settings.descriptions)
+        labels = {*model.taxonomy.members, *map(model.resolve, listed)}
         nodes = {node for label in labels for node in lineage(label, separator)}
         return cls(sorted(labels), sorted(nodes - labels), separator)

@@ -44,13 +44,15 @@ class Services:
         self.jobs = jobs = Jobs()
         self.receipts = Receipts(model)
         self._labels_by_id = by_id = LabelsById(config, model)
-        self.messages = Messages(model, self.receipts, by_id, self.upkeep.watch, metrics)
         self.teaching = Teacher(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.receipts)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
         self.review = Review(ReviewQueue(Pipeline(replica)), model, jobs, self.uploads)
+        self.messages = Messages(
+            model, self.receipts, by_id, self.upkeep.watch, self.review, metrics
+        )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -22,13 +22,13 @@ _ROWS_A_STEP = 100
 @dataclass
 class _Export:
     path: Path
-    ids: list[str]
-    erasures: tuple[int, int]  # Those of the model when it was last found to have all these ids.
+    texts: dict[str, int]  # By id, a hash of each.
+    erasures: tuple[int, int]  # Those of the model when it was last found to have all these texts.
     written_at: float = field(default_factory=time.monotonic)
 
     def is_whole(self, model: Model) -> bool:
-        """False once one of its examples has been forgotten or deleted."""
-        return all(map(model.examples.__contains__, self.ids))
+        """False once one of its examples has been forgotten or deleted, even if its id is back."""
+        return all(_text_hash(model.examples.get(id)) == text for id, text in self.texts.items())
 
 
 class Exports:
@@ -48,7 +48,8 @@ class Exports:
             examples = await self._model.read(lambda model: _chosen(model, label))
             path, loop = self._folder / f"{job.id}{suffix}", asyncio.get_running_loop()
             await asyncio.to_thread(write_examples, path, self._paced(examples, job, loop))
-            self._exports[job.id] = _Export(path, [each.id for each in examples], erasures)
+            texts = await asyncio.to_thread(lambda: {e.id: _text_hash(e) for e in examples})
+            self._exports[job.id] = _Export(path, texts, erasures)
             await self.drop_erased()
             if job.id not in self._exports:
                 raise TryLater("an example was forgotten while it was exported: export again")
@@ -56,8 +57,10 @@ class Exports:
 
         return self._jobs.start("export", work)
 
-    def file(self, id: str) -> Path:
+    async def file(self, id: str) -> Path:
         """The file of the job with this id."""
+        await self._model.read(lambda _: None)  # Another replica may have just forgotten a text.
+        await self.drop_erased()
         if id not in self._exports:
             raise NotFound("this export is not ready, or is no longer kept: export again")
         return self._exports[id].path
@@ -88,6 +91,10 @@ class Exports:
             job.advance(start, len(examples))
             asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
             yield from examples[start : start + _ROWS_A_STEP]
+
+
+def _text_hash(example: Learn | None) -> int:
+    return hash((example.title, example.text)) if example else 0
 
 
 def _chosen(model: Model, label: str | None) -> list[Learn]:

@@ -2,16 +2,16 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Relabel
 from knnstream.meaning import watching_encoding
 from knnstream.messages.message import BadMessage, Message
 from knnstream.model.model import Model
-from knnstream.pipeline import Pipeline
+from knnstream.pipeline import Outcome, Pipeline
 from knnstream.pipeline.labels_by_id import recall_texts
+from knnstream.pipeline.plan import refusal_of
 from knnstream.results import Result
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
@@ -21,12 +21,16 @@ from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
 from knnstream_daemon.web.services.repeats import Receipts, RequestKey, is_in_effect
+from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
 _STEP_CHARS, _OVERHEAD, _OVERHEAD_WITH_ENCODER = 5000, 80, 1000
 _STALL_POLL_SECONDS = 0.05
+
+Results = list[Result | None]  # A message without a text has None.
+Skip = Callable[[int, BadMessage], None]  # Takes a message's index, and why it cannot be used.
 
 
 class Messages:
@@ -36,12 +40,14 @@ class Messages:
         receipts: Receipts,
         labels_by_id: LabelsById,
         watch: SharedWatch,
+        review: Review,
         metrics: Metrics,
     ) -> None:
         self._model = model
         self._receipts = receipts
         self._labels_by_id = labels_by_id
         self._watch = watch
+        self._review = review
         self._metrics = metrics
 
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
@@ -68,54 +74,76 @@ class Messages:
         return results
 
     async def process(
-        self, messages: Sequence[Message], explain: bool = False, key: RequestKey | None = None
-    ) -> list[Result | None]:
-        """Tag and learn. A message without a text has None for its result.
+        self,
+        messages: Sequence[Message],
+        explain: bool = False,
+        key: RequestKey | None = None,
+        skip: Skip | None = None,
+    ) -> Results:
+        """Tag and learn. Messages that were taught already are only tagged.
 
-        All are checked before any is taught. Messages that were taught already are only tagged.
+        All are checked before any is taught, and one that cannot be raises RefusedMessage.
+        With `skip`, that is told of it instead, and the others are taught.
         """
-        if not (ids := tuple(each.teaching.id for each in messages if each.teaching)):
-            return await self._observe(messages, explain)
-        async with self._receipts.once(key) as is_new, self._receipts.turn_of(ids):
-            if is_new:
-                completed = await self._labels_by_id.complete(messages)
-                if (results := await self._run(completed, explain)) is not None:
-                    return results
-        return await self._only_tag(messages, explain)
+        ids = tuple(each.teaching.id for each in messages if each.teaching)
 
-    async def _observe(self, messages: Sequence[Message], explain: bool) -> list[Result | None]:
+        async def run_once() -> Results | None:
+            async with self._receipts.once(key) as is_new:
+                if is_new:
+                    return await self._run(
+                        await self._labels_by_id.complete(messages), explain, skip
+                    )
+            if skip:  # The first answer may have been lost, and it named those that were skipped.
+                await self._model.write(lambda replica: self._check(replica.model, messages, skip))
+            return None
+
+        if ids:
+            async with self._receipts.turn_of(ids):
+                results = await run_once()
+        else:
+            results = await self._unless_store_fails(run_once())
+        return await self._only_tag(messages, explain) if results is None else results
+
+    async def _unless_store_fails(
+        self, work: Coroutine[None, None, Results | None]
+    ) -> Results | None:
         """Unlabelled texts are remembered and clustered, but must not wait for a failing store."""
-        task = asyncio.create_task(self._run(messages, explain))
+        task = asyncio.create_task(work)
         task.add_done_callback(lambda _: task.cancelled() or task.exception())  # It may be left.
         while not (task.done() or self._model.is_stalled):
             await asyncio.wait([task], timeout=_STALL_POLL_SECONDS)
         with suppress(CannotTeach):
-            if task.done() and (results := task.result()) is not None:
-                return results
-        return await self._only_tag(messages, explain)
+            if task.done():
+                return task.result()
+        return None
 
-    async def _only_tag(self, messages: Sequence[Message], explain: bool) -> list[Result | None]:
+    async def _only_tag(self, messages: Sequence[Message], explain: bool) -> Results:
         results = iter(await self.tag([m.document for m in messages if m.document], explain))
         return [next(results) if message.document else None for message in messages]
 
-    async def _run(self, messages: Sequence[Message], explain: bool) -> list[Result | None] | None:
+    async def _run(
+        self, messages: Sequence[Message], explain: bool, skip: Skip | None
+    ) -> Results | None:
         """None if they would teach nothing new."""
         parts = list(_steps_of([message.document for message in messages], self._model.has_encoder))
 
-        def learning(replica: Replica) -> Steps[list[Result | None] | None]:
-            if self._check(replica.model, messages):
+        def learning(replica: Replica) -> Steps[Results | None]:
+            if self._check(replica.model, messages, skip or _refuse):
                 return None
-            results: list[Result | None] = []
+            results: Results = []
             for part in parts:
                 if results:
                     yield len(results), len(messages)
-                results += self._learn(replica, messages[part], part.start, explain)
+                outcome = self._learn(replica, messages[part], explain)
+                for index, problem in outcome.refused.items():
+                    (skip or _refuse_late)(part.start + index, problem)
+                results += outcome.results
             return results
 
         return await self._model.write_steps(learning)
 
-    def _check(self, model: Model, messages: Sequence[Message]) -> bool:
-        """Raise if one would be refused. Return whether all that they teach is in effect."""
+    def _check(self, model: Model, messages: Sequence[Message], refuse: Skip) -> bool:
+        """Refuse those that cannot be taught. Return whether all else is in effect already."""
         recent = self._model.store.recent
         labels: set[str] = set()
         forgotten: set[str] = set()
@@ -123,20 +151,17 @@ class Messages:
         for index, message in enumerate(recall_texts(messages, _Unchanging(recent.recall))):
             if (event := message.teaching) is None:
                 continue
-            events.append(event)
-            if isinstance(event, Forget):
-                forgotten.add(event.id)
-                continue
-            try:
-                if isinstance(event, Relabel) and event.id in forgotten:
-                    raise InputError(f"id {event.id!r} was forgotten: send the text too")
-                model.check(event, labels)
-            except InputError as error:
-                is_held = event.id in model.examples or model.is_clustered(event.id)
-                is_unknown = isinstance(event, Relabel) and (event.id in forgotten or not is_held)
-                problem = BadMessage("unknown_id" if is_unknown else "not_teachable", str(error))
-                raise RefusedMessage(index, problem) from None
-            labels.update(event.labels)
+            if isinstance(event, Relabel) and event.id in forgotten:
+                cause = f"id {event.id!r} was forgotten: send the text too"
+                refuse(index, BadMessage("unknown_id", cause))
+            elif problem := refusal_of(model, event, labels):
+                refuse(index, problem)
+            else:
+                events.append(event)
+                if isinstance(event, Forget):
+                    forgotten.add(event.id)
+                else:
+                    labels.update(event.labels)
         if not (events and is_in_effect(model, events, recent)):
             return False
         # Beside those, a new unlabelled text must still be remembered.
@@ -145,9 +170,7 @@ class Messages:
         known = recent.recall(unlabelled.keys() - settled)
         return all(id in settled or known.get(id) == text for id, text in unlabelled.items())
 
-    def _learn(
-        self, replica: Replica, messages: Sequence[Message], start: int, explain: bool
-    ) -> list[Result | None]:
+    def _learn(self, replica: Replica, messages: Sequence[Message], explain: bool) -> Outcome:
         grading = Grading(replica.model, messages)
         pipeline = Pipeline(replica, explain=explain, memory=self._model.store.recent)
         outcome = pipeline.process(messages)
@@ -155,9 +178,17 @@ class Messages:
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
         self._metrics.count_grades(grading.grades(replica.model, outcome))
-        for index, problem in outcome.refused.items():  # Another writer came in between.
-            raise RefusedMessage(start + index, problem, "; other messages may have been taught")
-        return outcome.results
+        self._review.offer([m.document for m in messages if m.document and not m.teaching])
+        return outcome
+
+
+def _refuse(index: int, problem: BadMessage) -> None:
+    raise RefusedMessage(index, problem)
+
+
+def _refuse_late(index: int, problem: BadMessage) -> None:
+    """Another writer has come in between."""
+    raise RefusedMessage(index, problem, "; other messages may have been taught")
 
 
 class _Unchanging:

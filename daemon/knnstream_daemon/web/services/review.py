@@ -59,7 +59,7 @@ class Review:
 
     @property
     def room_for_topic(self) -> int:
-        """A busy topic must not push out a file that people are working through."""
+        """Heavy traffic must not push out a file that people are working through."""
         has_upload = time.monotonic() - self._uploaded_at < _UPLOAD_KEPT_SECONDS
         return max(0, CAPACITY - len(self)) if has_upload else CAPACITY
 
@@ -94,6 +94,10 @@ class Review:
 
     async def add(self, documents: Sequence[Document]) -> None:
         await self._read(lambda: self._queue.add(documents))
+
+    def offer(self, documents: Sequence[Document]) -> None:
+        """Add messages of the traffic. Call it inside a `write` of the model."""
+        self._queue.add(documents[: self.room_for_topic])
 
     def add_file(self, upload: Upload, options: FileOptions) -> Job:
         """Its labels are ignored."""

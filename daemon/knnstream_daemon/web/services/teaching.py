@@ -8,6 +8,7 @@ from knnstream.labels import clean_labels
 from knnstream.messages.ids import id_from_text, read_id
 from knnstream.model.model import Model
 from knnstream.pipeline.plan import with_clustered_text
+from knnstream.review.survey import keep
 from knnstream.state.replica import Replica
 from knnstream_daemon.operations.curation import drop_other_copies
 from knnstream_daemon.operations.rebuilding import has_own_index
@@ -40,6 +41,16 @@ class Teacher:
                 self._teach(replica, with_clustered_text(model, event))
             else:
                 raise NotFound(f"there is no example with the id {id!r}")
+
+        await self._model.write(change)
+
+    async def keep(self, id: str) -> None:
+        """Say that a suspect's labels are right."""
+
+        def change(replica: Replica) -> None:
+            if id not in replica.model.examples:
+                raise NotFound(f"there is no example with the id {id!r}")
+            keep(replica, id)
 
         await self._model.write(change)
 

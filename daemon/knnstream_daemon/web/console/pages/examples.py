@@ -6,7 +6,6 @@ from litestar.response import Redirect
 
 from knnstream.events import Learn
 from knnstream.review.search import Page, searching, show, stored_example
-from knnstream.review.survey import keep
 from knnstream_daemon.web.console.lists import LabelNames, Paging
 from knnstream_daemon.web.console.surveys import latest_survey
 from knnstream_daemon.web.console.visit import Visit
@@ -89,7 +88,7 @@ async def suspects(visit: NamedDependency[Visit]) -> Response[str]:
 
 @post("/suspects/keep")
 async def keep_label(visit: NamedDependency[Visit]) -> Redirect:
-    await visit.services.model.write(lambda replica: keep(replica, visit.fields["id"]))
+    await visit.services.teaching.keep(visit.fields["id"])
     return visit.go(visit.back, visit.say("Kept its label."))
 
 

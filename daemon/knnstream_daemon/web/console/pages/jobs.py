@@ -64,7 +64,7 @@ async def export(visit: NamedDependency[Visit]) -> Redirect:
 
 @get("/export")
 async def download(visit: NamedDependency[Visit]) -> File:
-    path = visit.services.exports.file(visit.fields["job"])
+    path = await visit.services.exports.file(visit.fields["job"])
     return File(path, filename=f"examples{path.suffix}", media_type="application/octet-stream")
 
 
