@@ -11,8 +11,8 @@ KEEP = {"thucnews-titles": 300, "sogou-reduced": 300, "clinc150": 30, "banking77
 
 
 def strategies(data: corpora.Data) -> None:
-    """Accuracy of the best candidate on the test split, after pruning."""
-    corpora.header("corpus", "--keep", "without pruning", *STRATEGIES)
+    """Points of the best candidate's accuracy on the test split that pruning loses."""
+    corpora.header("corpus", "--keep", *STRATEGIES)
     for corpus, keep in KEEP.items():
         train, test = data.split(corpus)
         train = random.Random(0).sample(train, len(train))
@@ -24,7 +24,7 @@ def strategies(data: corpora.Data) -> None:
             model = Model.from_saved(whole.saved())
             model.apply(Forget(example.id) for example in unwanted)
             accuracies.append(corpora.percent(corpora.best_is_right(model.tag(documents), test)))
-        corpora.row(corpus, keep, *accuracies)
+        corpora.row(corpus, keep, *(f"{accuracies[0] - each:.1f}" for each in accuracies[1:]))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+READMES = ["README.md", "README.zh.md"]
 
 
 def read(page):
@@ -21,15 +22,31 @@ def anchors(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/library.md", "docs/text.md", "docs/corrections.md", "docs/review.md"],
+    [*READMES, "docs/library.md", "docs/text.md", "docs/corrections.md", "docs/review.md"],
 )
 def test_the_library_examples_run(page):
     failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
     assert (failed, attempted > 3) == (0, True)
 
 
-def test_the_readme_shows_what_the_demo_prints(cli):
-    (shown,) = re.findall("```text\n(.*?)```", read(ROOT / "README.md"), re.DOTALL)
+@pytest.mark.parametrize("readme", READMES)
+def test_the_readme_lists_every_page(readme):
+    manual = read(ROOT / readme).rpartition("\n## ")[2]
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"/{page.name})" not in manual] == []
+
+
+def test_the_readmes_give_the_same_figures():
+    def figures(readme):
+        rows = re.findall(r"^\|.*?\|(.*(?:%|µs|\d,\d{3}).*)", read(ROOT / readme), re.MULTILINE)
+        return re.findall(r"\d[\d,.]*", " ".join(rows))
+
+    english, chinese = map(figures, READMES)
+    assert english == chinese != []
+
+
+def test_the_readmes_show_what_the_demo_prints(cli):
+    pattern = re.compile("```text\n(.*?)```", re.DOTALL)
+    (shown,) = {pattern.search(read(ROOT / readme))[1] for readme in READMES}
     printed = [line.split() for line in cli("demo").out.splitlines()]
     assert [line for line in shown.splitlines() if line.split() not in printed] == []
 

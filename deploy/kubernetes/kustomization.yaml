@@ -19,4 +19,4 @@ configMapGenerator:
 images:
   - name: knnstream
     newName: registry.example.com/knnstream
-    newTag: 0.1.0
+    newTag: 0.2.0

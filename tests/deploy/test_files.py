@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import yaml
 
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
-from tests.deploy.programs import DEPLOY, ROOT, output_of, program
+from tests.deploy.programs import DEPLOY, PROJECT, ROOT, output_of, program
 
 PORT = Config().metrics.port
 
@@ -42,9 +41,12 @@ def test_the_dockerfile():
 
 
 def test_the_image_is_tagged_with_the_version():
+    version = PROJECT["version"]
     compose = read_yaml("compose.yaml")
-    assert compose["services"]["knnstream"]["image"] == f"knnstream:{version('knnstream')}"
-    assert read_yaml("kubernetes/kustomization.yaml")["images"][0]["newTag"] == version("knnstream")
+    assert compose["services"]["knnstream"]["image"] == f"knnstream:{version}"
+    assert read_yaml("kubernetes/kustomization.yaml")["images"][0]["newTag"] == version
+    texts = [path.read_text("utf-8") for path in [DEPLOY / "Dockerfile", *ROOT.glob("docs/*.md")]]
+    assert set(re.findall(r"knnstream:(\d+\.[\d.]+)", "\n".join(texts))) == {version}
 
 
 def test_the_compose_file():
