@@ -16,7 +16,7 @@ from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.operations.rebuilding import rebuild_now
 from tests.pipeline.streams import feed, labelled, novel
 from tests.stores.faults import snapshot
-from tests.stores.formats.record import contents, schema
+from tests.stores.formats.record import bookkeeping, contents, schema
 
 FOLDER = Path(__file__).with_name("formats")
 RECORDED = sorted(int(each.name) for each in FOLDER.iterdir() if each.name.isdigit())
@@ -63,6 +63,8 @@ def unordered(contents):
 
 def assert_whole(model, expected):
     assert unordered(contents(model)) == unordered(expected["contents"])
+    if "bookkeeping" in expected:
+        assert bookkeeping(model) == expected["bookkeeping"]
     settings = model.settings
     assert (settings.min_confidence, settings.margin) == (0.25, 0.1)
     assert (settings.user_words, settings.discovery.max_categories) == (("极速退款",), 50)

@@ -9,10 +9,12 @@ import json
 import lzma
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 
 from knnstream import Classifier
+from knnstream.events import Import, Learn, Relabel, SpotCheck, UndoImport
 from knnstream.model.records import ModelRecord
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
@@ -30,7 +32,7 @@ SETTINGS = {"margin": 0.1, "user_words": ["极速退款"], "discovery": {"max_ca
 
 
 def fill(config):
-    """A snapshot, then a journal with each kind of event. Returns the replica."""
+    """A snapshot, then a journal with each kind of event that needs no encoder."""
     sample = map(json.loads, SAMPLE_STREAM.read_text(encoding="utf-8").splitlines())
     with open_store(config) as store:
         replica = open_replica(store, ModelSettings().updated(SETTINGS))
@@ -48,6 +50,7 @@ def fill(config):
         discover("kept")
         early, twin = discover("early"), discover("twin")
         replica.append([model.rename("delivery", "shipping", "1")])
+        replica.append(reviewing("first"))
         snapshot(replica, config)
 
         titled = {
@@ -59,6 +62,8 @@ def fill(config):
         send([titled, {"id": "e0", "label": "account"}, {"id": "e1", "forget": True}])
         send([{"id": "e4", "text": "an edited text", "label": "delivery/late"}])
         send(novel(20, "early")[15:])  # Its members are now in the snapshot and in the journal.
+        replica.append(reviewing("second"))
+        replica.append([UndoImport("first", ("first-row",))])
         replica.append([model.merge(twin, early, "2")])
         late, unwanted = discover("late"), discover("unwanted")
         send([{"id": "early-0", "label": "account"}, {"id": "late-0", "label": "account"}])
@@ -72,6 +77,23 @@ def fill(config):
         return replica
 
 
+def reviewing(name):
+    """A table's rows, an import that changes them, a spot check and a label that is kept."""
+    account, late = ("account",), ("shipping/late",)
+    return [
+        Learn(f"{name}-row", f"the {name} row of a table", account, from_row=True),
+        Learn(f"{name}-other", f"another {name} row", account, from_row=True),
+        Import(name, f"{name}.csv", at=1_700_000_000_000),
+        Learn(f"{name}-new", f"a text that the {name} import adds", late, imported=name),
+        Relabel(f"{name}-row", late, imported=name),
+        Relabel(f"{name}-other", late, imported=name),
+        Learn(f"{name}-picked", f"the {name} random pick", account),
+        SpotCheck(f"{name}-picked", right=name == "first"),
+        Learn(f"{name}-kept", f"the {name} label that looked wrong", account),
+        Relabel(f"{name}-kept", account),
+    ]
+
+
 def contents(model):
     """What a later version must find again."""
     [discovered] = [each.label for each in model.categories() if each.kind == "discovered"]
@@ -80,6 +102,19 @@ def contents(model):
         "examples": [[each.id, each.title, each.text, list(each.labels)] for each in examples],
         "discovered": {discovered: [member.text for member in model.members(discovered)]},
         "renamed": {label: model.resolve(label) for label in ("delivery/late", "shop/refund")},
+    }
+
+
+def bookkeeping(model):
+    """What a later version must also find again in format 2 and after."""
+    return {
+        "imports": {
+            each.name: {id: kept and list(kept.labels) for id, kept in each.before.items()}
+            for each in model.import_log.imports.values()
+        },
+        "spot_checks": {id: each.right for id, each in model.checks.spot_checks.items()},
+        "kept": list(model.checks.kept),
+        "from_rows": [each.id for each in model.examples.values() if each.from_row],
     }
 
 
@@ -103,7 +138,11 @@ def record(work, folder):
             for key in client.scan_iter()
         }
     (work / "redis.msgpack").write_bytes(msgspec.msgpack.encode(keys))
-    expected = {"contents": contents(replica.model), "marks": replica.marks}
+    expected = {
+        "contents": contents(replica.model),
+        "bookkeeping": bookkeeping(replica.model),
+        "marks": replica.marks,
+    }
     (work / "expected.json").write_bytes(msgspec.json.encode(expected))
     (work / "schema.json").write_bytes(msgspec.json.encode(schema()))
 
@@ -113,5 +152,7 @@ def record(work, folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
+    # So that a state this small has compressed sections, as a real one does.
+    compressing = mock.patch("knnstream.state.sections._COMPRESSED_FROM", 1024)
+    with compressing, tempfile.TemporaryDirectory() as work:
         record(Path(work), Path(__file__).with_name(str(FORMAT)))
