@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Kernels check no bounds, so the tests that drive them hardest run once more with checks.
 ENGINE_TESTS := $(addprefix tests/engine/test_,index.py confidence.py corrections.py honesty.py)
+ENGINE_TESTS += tests/meaning/test_head.py tests/rising/test_watch.py
 
 # More than there are cores, since many tests wait. Each worker starts a Kafka of its own.
 WORKERS ?= 4
@@ -26,6 +27,7 @@ test-bounds: .venv/installed-dev
 
 kernels: .venv/installed-dev  # compiled once, rather than by every worker
 	$(BIN)/python -c 'from knnstream.model.model import warm_up; warm_up()'
+	$(BIN)/python -c 'from knnstream.model.preparing import warm_up_meaning; warm_up_meaning()'
 
 kafka: .venv/installed-dev tools  # fetched while the kernels compile; the tests report a failure
 	-@$(BIN)/python -c 'from tests.servers.kafka_server import fetch_jars; fetch_jars()'
