@@ -20,6 +20,7 @@ Reason = Literal[
     "not_protobuf",
     "unknown_schema",
     "not_change",
+    "other_table",
     "table_truncated",
     "bad_field",
     "bad_label",
@@ -52,6 +53,7 @@ class Message(Struct, gc=False):
 
     `row` says which row it is of a record that holds several. `row_id` is set if it gives the
     present label of a table's row, or its lack of one, which may be no news to the model.
+    `row_changed` says that the database has told of a change to that label alone.
     """
 
     document: Document | None
@@ -62,6 +64,7 @@ class Message(Struct, gc=False):
     record: dict[str, Any] | None = None
     row: int | None = None
     row_id: str = ""
+    row_changed: bool = False
 
 
 def withdrawal(id: str) -> Forget:

@@ -55,6 +55,8 @@ class Contents:
         self.tokens = Recent(_TOKENS, record.tokens)  # of the curation events that were applied
         self.import_log = ImportLog(record.imports)
         self.checks = Checks(record.spot_checks, record.kept)
+        # What a corrected example's labels were at first. A table's row may still have those.
+        self.overruled = dict(record.overruled)
         self.encoding = Encoding(self.settings.encoder, record.encoder)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
@@ -111,6 +113,7 @@ class Contents:
         if is_clustered and (is_new or is_edit(self.clustered_text(example.id), example)):
             self.discovery.release(example.id)
         if not is_new:
+            self._note_correction(example)
             self.taxonomy.remove(example.id)
         self.forgotten.discard(example.id)
         self.taxonomy.add(example)
@@ -133,6 +136,7 @@ class Contents:
     def remove(self, id: str, refit: bool = True) -> None:
         if id in self.examples:
             self._note_change(id, removing=True)
+            self.overruled.pop(id, None)
             self.taxonomy.remove(id)
             if self._engine:
                 self._engine.forget(id, refit)
@@ -192,6 +196,11 @@ class Contents:
         self.import_log.note_change(id, self.examples.get(id), removing)
         self.checks.discard(id)
 
+    def _note_correction(self, example: Learn) -> None:
+        first = self.overruled.pop(example.id, self.examples[example.id].labels)
+        if not example.from_row and set(first) != set(example.labels):
+            self.overruled[example.id] = first
+
     def _new_engine(self, saved: Mapping[str, Any] | None = None) -> Engine:
         return Engine(self.settings, self.examples, self.encoding.record.dimensions, saved)
 
@@ -234,5 +243,6 @@ class Contents:
             spot_checks=dict(self.checks.spot_checks),
             kept=list(self.checks.kept),
             encoder=self.encoding.record,
+            overruled=dict(self.overruled),
         )
         return SavedModel(record, self._engine.save() if self._engine else {})

@@ -74,6 +74,7 @@ class ModelRecord(Struct, frozen=True):
     spot_checks: dict[str, SpotCheckRecord] = {}
     kept: list[str] = []
     encoder: EncoderRecord = EncoderRecord()
+    overruled: dict[str, tuple[str, ...]] = {}
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

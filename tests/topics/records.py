@@ -35,9 +35,9 @@ def configured(feedback=None, **messages):
 class Reader:
     """The parser under a config whose `messages` section has these keys."""
 
-    def __init__(self, **messages):
+    def __init__(self, stored=None, **messages):
         self.config = configured(**messages)
-        self.parser = RecordParser(self.config, lambda: "/")
+        self.parser = RecordParser(self.config, lambda: "/", stored)
 
     def all(self, value, key=None, **fields):
         record = Record(encoded(value), encoded(key), **fields)

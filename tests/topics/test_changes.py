@@ -1,16 +1,18 @@
 """What the changes of a table tag, teach and forget."""
 
 import json
+from functools import partial
 
 import pytest
 
-from knnstream.events import Learn
+from knnstream.events import Learn, Relabel
 from knnstream.messages.changes.change import UNAVAILABLE
 from knnstream.messages.message import BadMessage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream.state.text_memory import RecentTexts
+from knnstream_daemon.stores.records import ScratchRecords
 from tests.topics.records import PARTITION, Reader, Record, canal, debezium, encoded, row, wrapped
 
 REFUND, LATE = "退款什么时候到账", "快递三天没有更新"
@@ -91,6 +93,28 @@ def test_a_label_from_elsewhere_outlasts_updates_of_a_row_without_one(kind):
     table.model.apply([Learn("7", REFUND, ("售后",))])
     assert table.update(views="1")[1] == 0
     assert table.examples == {"7": (REFUND, "售后")}
+    assert (table.update(text=None)[1], table.examples) == (1, {})
+    assert table.update(text=None, views="2")[1] == 0
+
+
+@pytest.mark.parametrize("imported", [False, True])
+@pytest.mark.parametrize("kind", ["canal", "default identity", "toast"])
+def test_a_correction_outlasts_updates_that_repeat_the_rows_label(kind, imported):
+    table = Table(kind)
+    table.model.apply([Learn("7", REFUND, ("售后",))] * imported)
+    table.insert(REFUND, "售后")
+    table.model.apply([Relabel("7", ("物流",)), Relabel("7", ("退款",))])
+    assert Model.from_saved(table.model.saved()).overruled == {"7": ("售后",)}
+    assert (table.update(views="1")[1], table.examples) == (0, {"7": (REFUND, "退款")})
+    for label in "退款", "售后":
+        assert (table.update(label=label)[1], table.examples) == (1, {"7": (REFUND, label)})
+
+
+def test_a_row_that_is_known_to_have_changed_overrules_a_correction():
+    table = Table("canal")
+    table.insert(REFUND)
+    table.model.apply([Learn("7", REFUND, ("售后",)), Relabel("7", ("退款",))])
+    assert (table.update(label="售后")[1], table.examples) == (1, {"7": (REFUND, "售后")})
 
 
 def test_a_renamed_category_is_not_taught_back_by_a_row_that_has_its_old_name():
@@ -202,9 +226,31 @@ def test_a_bad_row_is_refused_alone_and_the_limit_on_size_is_for_each_row():
     assert (parsed[4][0].key, parsed[4][1].record) == (b"5", row("5", LATE))
 
 
-def test_rows_of_a_second_table_are_warned_of_once(caplog):
-    for settings in {"table": "tickets_*"}, {}:
-        reader = Reader(envelope="canal", **settings)
-        for table in "tickets_0", "tickets_1", "tickets_2":
-            reader.one(canal("INSERT", [row("7", REFUND)], table=table))
-    assert [record.tables for record in caplog.records] == [["tickets_0", "tickets_1"]]
+@pytest.mark.parametrize("kind", ["canal", "debezium"])
+def test_a_second_table_is_refused_also_by_a_replica_that_reads_it_first(kind):
+    stored, comment = ScratchRecords(), row("7", LATE, "物流")
+    Table(kind, stored=stored).insert(REFUND)
+    changes = {
+        "canal": [canal(type, [comment], table="comments") for type in ("INSERT", "DELETE")],
+        "debezium": [debezium("d", {"id": 7}, None, "comments"), debezium("c", None, comment, "a")],
+    }
+    for change in changes[kind]:
+        refusal = Reader(stored, envelope=kind).refusal(change)
+        assert refusal.startswith("other_table") and "tickets and shop." in refusal
+        assert Reader(stored, envelope=kind, table="*").one(change).teaching.id == "7"
+
+
+def test_a_table_without_the_texts_column_is_not_chosen():
+    table = Table("canal")
+    assert "messages.table" in table.reader.refusal(canal("INSERT", [{"id": "7"}], table="orders"))
+    assert table.insert(REFUND, "售后") == (["7"], 1)
+
+
+@pytest.mark.parametrize("table", [None, "tickets"])
+def test_the_tombstone_of_another_tables_row_forgets_nothing(table):
+    reader = partial(Reader, ScratchRecords(), envelope="debezium", table=table)
+    reader().one(debezium("c", after=row(7, REFUND)))
+    assert reader().one(None, {"id": 7}).teaching.id == "7"
+    reader().all(debezium("d", {"id": 7}, table="orders"))
+    assert reader().all(None, {"id": 7}) == []
+    assert reader().one(debezium("d", {"id": 7})).teaching.id == "7"

@@ -89,7 +89,7 @@ class SeenMessages:
 
     def _topics(self) -> ConsumedTopics:
         if self._connected is None:
-            parse = RecordParser(self._config, self._separator).parse
+            parse = RecordParser(self._config, self._separator, self._store.records).parse
             monitor = ClusterMonitor(self._config.kafka)
             self._connected = monitor, ConsumedTopics(self._config.kafka, monitor, parse)
         return self._connected[1]

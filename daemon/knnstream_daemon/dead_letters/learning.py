@@ -27,6 +27,7 @@ from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import dead_letter
 from knnstream_daemon.kafka.topic_scan import TopicScan
 from knnstream_daemon.kafka.topics import describe_topics
+from knnstream_daemon.stores import Store
 
 BATCH_SIZE = 500
 
@@ -45,11 +46,13 @@ class Summary:
 
 
 class DeadLetterLearning:
-    def __init__(self, config: Config, replica: Replica, progress: ProgressBar) -> None:
+    def __init__(
+        self, config: Config, store: Store, replica: Replica, progress: ProgressBar
+    ) -> None:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
+        self._parser = RecordParser(config, lambda: replica.model.settings.separator, store.records)
         self._letters: dict[Place, Letter] = {}
         self._refused: dict[Place, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()

@@ -42,7 +42,8 @@ class BatchProcessor:
         alarm: DeadLetterAlarm,
     ) -> None:
         self._config = config
-        self._parse = RecordParser(config, lambda: replica.model.settings.separator).parse
+        parser = RecordParser(config, lambda: replica.model.settings.separator, store.records)
+        self._parse = parser.parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)
         consumed = ConsumedTopics(config.kafka, monitor, self._parse)

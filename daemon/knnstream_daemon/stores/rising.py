@@ -3,30 +3,15 @@
 import secrets
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec import msgpack
 
 from knnstream.rising.topics import SavedTopics, Topics
 from knnstream.text import Analyzer
+from knnstream_daemon.stores.records import Record, RecordTable
 
 TOPICS, BASELINE = "topics", "baseline"
-
-
-class Record(NamedTuple):
-    version: str  # Empty if there is no record.
-    body: bytes
-
-
-class RecordTable(Protocol):
-    """Named records. Each method is one atomic step, and may be repeated after a lost reply."""
-
-    def read(self, name: str, known: str) -> Record:
-        """The body is left out if the version is the `known` one."""
-
-    def write(self, name: str, record: Record, replaces: str | None) -> bool:
-        """Write it, unless `replaces` is given and is not the present version."""
 
 
 class RisingRecords:

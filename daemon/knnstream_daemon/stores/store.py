@@ -26,6 +26,7 @@ from knnstream.text import Analyzer
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
 from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.records import RecordTable
 from knnstream_daemon.stores.rising import RisingRecords
 
 
@@ -36,11 +37,12 @@ class _Superseded(Exception):
 class Store(StoreInterface, AbstractContextManager["Store"]):
     """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
-    def __init__(self, name: str, recent: RecentMessages, rising: RisingRecords) -> None:
+    def __init__(self, name: str, recent: RecentMessages, records: RecordTable) -> None:
         self.name = name
         self.recent = recent
-        self.rising = rising
-        self._records = RecordDecoder()
+        self.records = records
+        self.rising = RisingRecords(records)
+        self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -61,7 +63,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
             chunks = (self._chunk(manifest, number) for number in range(manifest.chunks))
             try:
                 file = io.BufferedReader(ChunkReader(chunks))
-                model, attachment = read_snapshot(file, self._records)
+                model, attachment = read_snapshot(file, self._decoder)
             except _Superseded:
                 continue
             except SnapshotError as error:
@@ -178,7 +180,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
 
     def _decode_entries(self, bodies: Iterable[bytes]) -> list[Entry]:
         try:
-            return [self._records.entry(body) for body in bodies]
+            return [self._decoder.entry(body) for body in bodies]
         except NewerFormat as error:
             raise StateError(f"{self.name}: {error}") from None
         except (SnapshotError, msgspec.DecodeError, UnicodeDecodeError, KeyError):

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from knnstream.messages.changes.change import (
     Change,
     Row,
-    is_of_table,
+    TableFilter,
     not_a_change,
+    table_name,
     table_truncated,
 )
 from knnstream.messages.message import MAX_ROWS, BadMessage
@@ -19,17 +20,19 @@ _KINDS: dict[str, Literal["insert", "update", "delete"]] = {
 }
 
 
-def split_rows(record: Row, table: str | None) -> list[Row]:
+def split_rows(record: Row, is_read: TableFilter) -> list[Row]:
     """For each row, the record as it would be if it held only that one. Raises BadMessage."""
     kind, rows, old = record.get("type"), record.get("data"), record.get("old")
     if not isinstance(kind, str) or not record.keys() & {"data", "isDdl"}:
         raise not_a_change(record, "canal", "it has no 'type' and 'data'")
-    if not is_of_table(table, record.get("database"), record.get("table")):
+    is_truncate = kind.upper() == "TRUNCATE"
+    is_about_rows = record.get("isDdl") is not True and (kind.upper() in _KINDS or rows)
+    table = table_name(record.get("database"), record.get("table"))
+    first_row = rows[0] if rows and isinstance(rows, list) else None
+    if not ((is_truncate or is_about_rows) and is_read(table, first_row)):
         return []
-    if kind.upper() == "TRUNCATE":
+    if is_truncate:
         raise table_truncated()
-    if record.get("isDdl") is True or (kind.upper() not in _KINDS and not rows):
-        return []
     if kind.upper() not in _KINDS:
         raise BadMessage("not_change", f"'type' is {kind[:20]!r}, not INSERT, UPDATE or DELETE")
     if not isinstance(rows, list):

@@ -1,6 +1,6 @@
 """What happened to one row, whichever program reported it."""
 
-from fnmatch import fnmatchcase
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,6 +10,8 @@ from knnstream.messages.message import BadMessage
 
 Envelope = Literal["debezium", "canal"]
 Row = dict[str, Any]
+# Given a table's name and perhaps a row of it, says whether its changes are read.
+TableFilter = Callable[[str, Any], bool]
 
 # What Debezium writes for a large value that an update left alone, and the log therefore omits.
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -40,11 +42,6 @@ def table_truncated() -> BadMessage:
     )
 
 
-def is_of_table(wanted: str | None, *names: Any) -> bool:
-    """Whether `wanted` is the table's name, alone or after those of its schema and database.
-
-    >>> is_of_table("tickets_*", "shop", "tickets_07"), is_of_table("tickets", "old_tickets")
-    (True, False)
-    """
-    full_name = "".join(f".{name}" for name in names if name)
-    return wanted is None or fnmatchcase(full_name.lower(), f"*.{wanted.lower()}")
+def table_name(*names: Any) -> str:
+    """A table's name, after those of its database and schema. It is empty if none is given."""
+    return ".".join(str(name) for name in names if name) if names[-1] else ""

@@ -5,8 +5,9 @@ from typing import Any
 from knnstream.messages.changes.change import (
     Change,
     Row,
-    is_of_table,
+    TableFilter,
     not_a_change,
+    table_name,
     table_truncated,
 )
 from knnstream.messages.codecs.lookalikes import unwrap
@@ -14,8 +15,8 @@ from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage
 
 
-def read_change(record: Row | None, table: str | None) -> Change | None:
-    """None for a record that is about no row of `table`. Raises BadMessage."""
+def read_change(record: Row | None, is_read: TableFilter) -> Change | None:
+    """None for a record that is about no row that is read. Raises BadMessage."""
     event = unwrap(record)
     if record is None or event is None:
         return Change("tombstone", {})
@@ -25,9 +26,10 @@ def read_change(record: Row | None, table: str | None) -> Change | None:
         raise not_a_change(record, "debezium", "it has no 'op'")
     source = event["source"] if isinstance(event.get("source"), dict) else {}
     name = source.get("table") or source.get("collection")
-    if event["op"] == "m" or not is_of_table(table, source.get("db"), source.get("schema"), name):
-        return None
+    table = table_name(source.get("db"), source.get("schema"), name)
     before, after = _row(event, "before"), _row(event, "after")
+    if event["op"] == "m" or not is_read(table, after or before):
+        return None
     match event["op"]:
         case "t":
             raise table_truncated()

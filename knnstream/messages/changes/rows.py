@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from knnstream.events import Forget, Learn, Relabel
 from knnstream.messages.changes.change import UNAVAILABLE, Change, Row
 from knnstream.messages.fields import FieldNames
@@ -68,7 +70,8 @@ class RowParser:
             return None
         lacks_text, lacks_labels = _is_unavailable(text), _is_unavailable(labels)
         if is_update and all(map(_is_blank, text)):  # The text was erased, or never there.
-            return Message(None, row_id=id) if before is None or same_text else _forget(id)
+            may_be_no_news = before is None or same_text
+            return replace(_forget(id), row_id=id if may_be_no_news else "")
         if all(value is None for value in text):
             raise BadMessage("missing_text", f"the row's {self._fields.text!r} is null")
 
@@ -83,7 +86,7 @@ class RowParser:
         if message.teaching is None and not all(map(_is_blank, old_labels)):
             message.teaching = withdrawal(id)
         else:
-            message.row_id = id
+            message.row_id, message.row_changed = id, same_text
         return message
 
     def _read(self, id: str, row: Row, hidden: tuple[str, ...]) -> Message:

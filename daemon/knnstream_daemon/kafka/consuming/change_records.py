@@ -1,6 +1,5 @@
 """Reads a record of a change stream, which may give no message or thousands."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,13 +11,12 @@ from knnstream.messages.changes.change import Change
 from knnstream.messages.changes.rows import RowParser
 from knnstream.messages.codecs.decoder import Decoder
 from knnstream.messages.codecs.lookalikes import envelope_of
-from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.message import BadMessage
 from knnstream.messages.parser import Parser, TeachingMode, checked_value
 from knnstream_daemon.config.schema import MessagesConfig
 from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
+from knnstream_daemon.kafka.consuming.table_choice import TableChoice
 from knnstream_daemon.kafka.row_records import RowRecord, row_of, row_record
-
-log = logging.getLogger("knnstream")
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,14 +25,18 @@ class ChangeReader(MessageReader):
     """A bad row is refused by itself. The limit on a message's size is for each row."""
 
     def __init__(
-        self, config: MessagesConfig, decoder: Decoder, teaching: TeachingMode, separator: str
+        self,
+        config: MessagesConfig,
+        decoder: Decoder,
+        teaching: TeachingMode,
+        separator: str,
+        tables: TableChoice,
     ) -> None:
         super().__init__(config, decoder, teaching, separator)
         teaches = teaching != "off"
         parser = Parser(config.fields, separator, "on" if teaches else "off", config.copy)
         self._rows = RowParser(parser, config.fields, config.id_from_key, teaches)
-        self._first_table: Any = None
-        self._warns_of_tables = config.table is None
+        self._tables = tables
 
     def read(self, record: Any, partition_key: str) -> Sequence[Parsed]:
         if not record.value and self._config.envelope == "canal":
@@ -44,12 +46,15 @@ class ChangeReader(MessageReader):
             return super().read(record, partition_key)
         if value is not None and self._config.envelope == "canal":
             return self._read_canal(record, value, partition_key)
-        change = debezium.read_change(value, self._config.table)
-        return self._read_row(record, change, partition_key) if change else ()
+        change = debezium.read_change(value, self._tables.is_read)
+        # A tombstone names no table. The delete that came before it does.
+        if change is None or (change.kind == "tombstone" and not self._tables.is_alone()):
+            return ()
+        return self._read_row(record, change, partition_key)
 
     def _read_canal(self, record: Any, value: dict[str, Any], partition_key: str) -> list[Parsed]:
         parsed: list[Parsed] = []
-        rows = canal.split_rows(value, self._config.table)
+        rows = canal.split_rows(value, self._tables.is_read)
         # A dead letter's one row keeps the number that it had.
         for number, alone in enumerate(rows, row_of(record) or 0):
             row = row_record(record, record.value if len(rows) == 1 else _encode(alone), number)
@@ -57,19 +62,7 @@ class ChangeReader(MessageReader):
                 parsed += self._read_row(row, canal.read_change(alone), partition_key)
             except BadMessage as problem:
                 parsed.append((row, problem))
-        if self._warns_of_tables and any(isinstance(message, Message) for _, message in parsed):
-            self._note_table(value.get("table"))
         return parsed
-
-    def _note_table(self, table: Any) -> None:
-        """Several tables may be the shards of one, or may only share a column's name."""
-        self._first_table = self._first_table or table
-        if table != self._first_table:
-            self._warns_of_tables = False
-            log.warning(
-                "rows of two tables are read, and their ids may clash: set messages.table",
-                extra={"tables": [self._first_table, table]},
-            )
 
     def _read_row(self, record: Any, change: Change, partition_key: str) -> list[Parsed]:
         row = row_of(record)

@@ -11,8 +11,10 @@ from knnstream.messages.parser import TeachingMode
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.consuming.change_records import ChangeReader
 from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
+from knnstream_daemon.kafka.consuming.table_choice import TableChoice
 from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
+from knnstream_daemon.stores.records import RecordTable, ScratchRecords
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
 
@@ -20,27 +22,30 @@ _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_
 class RecordParser:
     """Reads the records of the input and feedback topics, each with its topic's right to teach.
 
-    `separator` gives the model's, which may change.
+    `separator` gives the model's, which may change. `stored` holds a change stream's tables.
     """
 
-    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
+    def __init__(
+        self, config: Config, separator: Callable[[], str], stored: RecordTable | None = None
+    ) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
         self._separator = separator
+        self._stored = stored or ScratchRecords()
         self._decoder = make_decoder(config.messages)
-        self._readers: dict[tuple[TeachingMode, str], MessageReader] = {}
+        self._readers: dict[tuple[str, TeachingMode, str], MessageReader] = {}
 
     def parse(
         self, records: Sequence[Any], partition_key: str, teaching: TeachingMode | None = None
     ) -> list[Parsed]:
-        """The messages of one partition's records, in order. Raises RegistryUnavailable.
+        """The messages of one partition's records, in order. Raises TryLater.
 
         A change record gives any number of them, and any other record one.
         """
         if not records:
             return []
         teaching = teaching or self._teaching(records[0].topic)
-        read = self._reader(teaching).read
+        read = self._reader(records[0].topic, teaching).read
         parsed: list[Parsed] = []
         for record in records:
             try:
@@ -63,11 +68,16 @@ class RecordParser:
             return "feedback"
         return "on" if self._messages.teach and not self._topics.feedback else "off"
 
-    def _reader(self, teaching: TeachingMode) -> MessageReader:
-        key = teaching, self._separator()
+    def _reader(self, topic: str, teaching: TeachingMode) -> MessageReader:
+        key = topic, teaching, self._separator()
         if key not in self._readers:
-            kind = ChangeReader if self._messages.envelope else MessageReader
-            self._readers[key] = kind(self._messages, self._decoder, *key)
+            config = self._messages
+            shared = config, self._decoder, teaching, self._separator()
+            if config.envelope:
+                tables = TableChoice(topic, config.table, config.fields, self._stored)
+                self._readers[key] = ChangeReader(*shared, tables)
+            else:
+                self._readers[key] = MessageReader(*shared)
         return self._readers[key]
 
 

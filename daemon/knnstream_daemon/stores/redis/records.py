@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from knnstream_daemon.stores.records import Record
 from knnstream_daemon.stores.redis.client import RedisClient
-from knnstream_daemon.stores.rising import Record
 
 _READ = """
 local name, known = ARGV[1], ARGV[2]
@@ -25,7 +25,7 @@ return 1
 class RedisRecordTable:
     def __init__(self, client: RedisClient, prefix: str) -> None:
         self._client = client
-        self._keys = [f"{prefix}:{{state}}:rising"]
+        self._keys = [f"{prefix}:{{state}}:records"]
         self._read, self._write = map(client.redis.register_script, (_READ, _WRITE))
 
     def read(self, name: str, known: str) -> Record:

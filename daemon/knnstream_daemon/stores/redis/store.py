@@ -18,7 +18,6 @@ from knnstream_daemon.stores.redis.client import RedisClient
 from knnstream_daemon.stores.redis.persistence import RedisPersistence
 from knnstream_daemon.stores.redis.recent import RedisRecentTables
 from knnstream_daemon.stores.redis.records import RedisRecordTable
-from knnstream_daemon.stores.rising import RisingRecords
 from knnstream_daemon.stores.store import Store, new_token
 
 # A daemon reads the state several times a second, and Redis counts idle time in whole seconds.
@@ -38,8 +37,8 @@ class RedisStore(Store):
         self._scripts: dict[str, Any] = {}
         self._recent_tables = RedisRecentTables(self._client, config.prefix)
         recent = RecentMessages(self._recent_tables, config)
-        rising = RisingRecords(RedisRecordTable(self._client, config.prefix))
-        super().__init__(f"{self._client.address} (prefix {config.prefix})", recent, rising)
+        records = RedisRecordTable(self._client, config.prefix)
+        super().__init__(f"{self._client.address} (prefix {config.prefix})", recent, records)
 
     def manifest(self) -> Manifest | None:
         try:

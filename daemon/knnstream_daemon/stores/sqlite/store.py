@@ -13,7 +13,6 @@ from knnstream.state.migrations import FORMAT, encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import LEASE_SECONDS, REPLY_BYTES, Manifest, SaveMode
 from knnstream_daemon.stores.recent.messages import RecentMessages
-from knnstream_daemon.stores.rising import RisingRecords
 from knnstream_daemon.stores.sqlite.file import SqliteFile
 from knnstream_daemon.stores.sqlite.recent import SqliteRecentTables
 from knnstream_daemon.stores.sqlite.records import SqliteRecordTable
@@ -35,7 +34,7 @@ class SqliteStore(Store):
         self._file = SqliteFile(path, config.timeout_seconds)
         self._log_is_clean = True
         recent = RecentMessages(SqliteRecentTables(self._file), config)
-        super().__init__(str(path), recent, RisingRecords(SqliteRecordTable(self._file)))
+        super().__init__(str(path), recent, SqliteRecordTable(self._file))
 
     def manifest(self) -> Manifest | None:
         if not self._file.has_tables():
