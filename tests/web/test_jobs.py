@@ -4,6 +4,8 @@ import tempfile
 
 import pytest
 
+from knnstream.translation import Translator
+from knnstream_daemon.web.console.problems import sentence
 from tests.servers import wait_until
 from tests.web.calls import label_of, refusal, send, stored, upload
 
@@ -76,3 +78,20 @@ def test_an_export_goes_with_a_forget_though_its_id_is_taught_again(api):
     job = api.post("/v1/exports?wait=60", json={}).json()
     send(api, [{"id": "late", "forget": True}, {"id": "late", "text": "已删除", "label": "物流"}])
     assert refusal(api.get(f"/v1/exports/{job['id']}")) == (404, "not_found")
+
+
+@pytest.mark.parametrize(
+    ("content", "parameter", "on_the_page"),
+    [
+        ("a,b\n退款,售后\n", "text_field", "column"),
+        ('text,label\n"退款,售后\n发票,售后\n', "quotes=false", "More options"),
+        ('text,label\n"退款,售后\n发票",售后\n', "quotes=true", "More options"),
+        ('text,labels\n退款,"[售后, 退款]"\n', "label_delimiter", "More options"),
+        ("id,text,label\nlate,发票开错了,发票\n", "replace=true", "More options"),
+    ],
+)
+def test_an_error_names_no_option_of_the_command_line(api, content, parameter, on_the_page):
+    job = upload(api, "/v1/imports", content, name="t.csv")
+    error = job["result"]["problems"][0][1] if job["result"] else job["error"]
+    assert parameter in error and "--" not in error
+    assert on_the_page in sentence(Translator("en"), error)

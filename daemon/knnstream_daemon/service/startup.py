@@ -1,6 +1,5 @@
 """Brings the daemon up. Until its loop runs, any failure ends the process with one line."""
 
-import gc
 import logging
 import signal
 from contextlib import closing, nullcontext
@@ -21,6 +20,7 @@ from knnstream_daemon.kafka.topics import ensure_topics
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.server import serving
+from knnstream_daemon.operations.garbage import collect_seldom
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
@@ -29,9 +29,6 @@ from knnstream_daemon.service.routing import check_routes
 from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
-
-# More than the batches in flight hold, so that their objects are gone before a collection.
-_YOUNG_OBJECTS = 30_000
 
 
 def run_daemon(config: Config, start_empty: bool) -> None:
@@ -106,8 +103,5 @@ def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> No
 def _run(daemon: Daemon) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: daemon.stop())
-    # A full collection would walk all that start-up loaded, and show in the latency.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    collect_seldom()
     daemon.run()

@@ -1,6 +1,5 @@
 """`knnstream serve`: the HTTP API and the console."""
 
-import gc
 import logging
 import signal
 import sys
@@ -20,6 +19,7 @@ from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.monitoring.logs import start_logging
+from knnstream_daemon.operations.garbage import collect_seldom
 
 # A request needs the interpreter several times, and a job keeps it for this long each time.
 _SWITCH_SECONDS = 0.0005
@@ -77,7 +77,5 @@ def _run(config: Config, open_browser: bool, sample: bool, start_empty: bool) ->
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: server.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
-        # A full collection would walk all that start-up loaded, and show in the latency.
-        gc.collect()
-        gc.freeze()
+        collect_seldom()
         server.run(announce, to_review)

@@ -59,7 +59,15 @@ PHRASES = {
         "Its id belongs to another text. Put something before each id, under More options."
     ),
     " under {count} columns: remove a line": "The row does not have {count} cells.",
-    "a quote is not closed": "A quotation mark is not closed.",
+    "the row does not have the {count} cells": "The row does not have {count} cells.",
+    "a quote is not closed": (
+        "A quotation mark is not closed. If they are part of the text, say so under More options."
+    ),
+    "a text begins with a quote": (
+        "Quotation marks may enclose a cell or be part of the text. Say which, under More options."
+    ),
+    ", or for a file's [a, b] pass": "Say what stands between several labels, under More options.",
+    "an SQLite database": "This is a database. Save its table as CSV.",
     "row of totals: remove it": "This looks like a row of totals.",
     "'{column}' is empty but a level below": "“{column}” is empty, but a level below it is not.",
     " has lost digits, as a spreadsheet": "A spreadsheet has rounded this row's id.",

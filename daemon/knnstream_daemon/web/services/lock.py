@@ -29,6 +29,16 @@ class ModelLock:
             self._model.release()
 
     @contextmanager
+    def reading_if_free(self) -> Iterator[bool]:
+        """Never waits. Yields whether it has the model."""
+        is_ours = not self._next.locked() and self._model.acquire(blocking=False)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                self._model.release()
+
+    @contextmanager
     def writing(self) -> Iterator[None]:
         self.no_reads.wait(_COURTESY_SECONDS)
         with self.reading():

@@ -15,7 +15,7 @@ from knnstream.pipeline.plan import refusal_of
 from knnstream.results import Result
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
-from knnstream.state.text_memory import TextChanges
+from knnstream.state.text_memory import TextChanges, places
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.watching import SharedWatch
@@ -27,6 +27,7 @@ from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
 _STEP_CHARS, _OVERHEAD, _OVERHEAD_WITH_ENCODER = 5000, 80, 1000
+_BRIEF_PLACES = 4  # A few short texts.
 _STALL_POLL_SECONDS = 0.05
 
 Results = list[Result | None]  # A message without a text has None.
@@ -69,7 +70,8 @@ class Messages:
         if len(parts) > 1:
             results = await self._model.read_steps(tagging)
         else:
-            results = await self._model.read(lambda model: tag_part(model, documents))
+            is_brief = sum(map(places, documents)) <= _BRIEF_PLACES
+            results = await self._model.read(lambda model: tag_part(model, documents), is_brief)
         self._metrics.count_results(results, next(encoded))
         return results
 

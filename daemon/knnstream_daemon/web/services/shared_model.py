@@ -82,11 +82,19 @@ class SharedModel:
         """Whether the store is keeping the writer waiting, though it has not failed yet."""
         return self._lock.seconds_paused() > _STALLED_SECONDS
 
-    async def read(self, look: Callable[[Model], T]) -> T:
-        """Look at the model, with all that any replica has taught it so far."""
+    async def read(self, look: Callable[[Model], T], is_brief: bool = False) -> T:
+        """Look at the model, with all that any replica has taught it so far.
+
+        A look that `is_brief` runs on the event loop if it can: changing threads would cost more.
+        """
         with self._serving():
             if self.problem is None:
                 await self._catch_up_briefly()
+            if is_brief:
+                with self._lock.reading_if_free() as is_ours:
+                    model = self._replica.model
+                    if is_ours and model.has_engine and not model.encoding:
+                        return look(model)
             return await self._on_reader(lambda: look(self._replica.model))
 
     async def write(self, change: Callable[[Replica], T]) -> T:

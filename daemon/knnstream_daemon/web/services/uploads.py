@@ -24,6 +24,16 @@ KEPT_SECONDS = 900
 MAX_LISTED = 20  # Bad rows that are named.
 _NAME_CHARS = 60  # Of four bytes each, they still fit a file system's 255.
 _ROWS_A_STEP = 50
+# The readers' errors name the options of the command line.
+_SWITCHES = {
+    "--no-quotes": "quotes=false",
+    "--quotes": "quotes=true",
+    "`learn --replace`": "replace=true",
+}
+_OPTION = re.compile(
+    r"--((?:text|label|title|id)-field|id-prefix|label-delimiter|null-value|keep-label"
+    r"|sheet|columns|encoding|format)\b"
+)
 
 
 @dataclass
@@ -36,9 +46,12 @@ class Upload:
     users: int = 0
     is_for_one_use: bool = False  # Nobody will ask for it again, with other options.
 
-    def without_folder(self, text: str) -> str:
-        """An error names the file as its sender knows it."""
-        return text.replace(str(self.path), self.name)
+    def reworded(self, text: str) -> str:
+        """An error that names the file, and the options, as its sender knows them."""
+        text = text.replace(str(self.path), self.name)
+        for flag, parameter in _SWITCHES.items():
+            text = text.replace(flag, parameter)
+        return _OPTION.sub(lambda found: found[1].replace("-", "_"), text)
 
 
 @dataclass
@@ -52,9 +65,7 @@ class BadRows:
     def add(self, where: str, problem: str) -> None:
         self.count += 1
         if self.count <= MAX_LISTED:
-            self.listed.append(
-                (self.upload.without_folder(where), self.upload.without_folder(problem))
-            )
+            self.listed.append((self.upload.reworded(where), self.upload.reworded(problem)))
 
     def refuse(self, message: Message, problem: str) -> None:
         self.add(f"{message.partition}:{message.offset}", problem)
@@ -107,7 +118,7 @@ class Uploads:
         try:
             yield
         except InputError as error:
-            raise InputError(upload.without_folder(str(error))) from None
+            raise InputError(upload.reworded(str(error))) from None
         finally:
             upload.users -= 1
             upload.used_at = time.monotonic()
@@ -136,7 +147,7 @@ def reading(
             message.record = None  # It would double the memory.
             messages.append(message)
         yield reader.files.bytes_read, reader.files.total_bytes or 0
-    return messages, [bad.upload.without_folder(note) for note in reader.files.notes]
+    return messages, [bad.upload.reworded(note) for note in reader.files.notes]
 
 
 def _file_name(name: str) -> str:

@@ -77,6 +77,7 @@ def _options(visit: Visit) -> FileOptions:
         id_prefix=fields["id_prefix"],
         encoding=fields["encoding"] or "utf-8",
         format=_TABLES.get(fields["format"]),
+        quotes={"yes": True, "no": False}.get(fields["quotes"]),
         sheets=tuple(fields.all("sheet")),
         # An empty delimiter says that a cell is one label, whatever it holds.
         label_delimiters=("",) if fields["one_label"] else tuple(fields.all("delimiter")),
