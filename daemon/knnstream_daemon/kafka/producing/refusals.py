@@ -75,6 +75,6 @@ def _substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing 
         return None if is_bare else truncate(record, size // 2)
     event = msgspec.json.decode(record.value or b"")
     if event.get("samples"):
-        lists = {key: [] for key in ("samples", "ids") if key in event}
+        lists: dict[str, list[str]] = {key: [] for key in ("samples", "ids") if key in event}
         return record._replace(value=msgspec.json.encode(event | lists))
     return None
