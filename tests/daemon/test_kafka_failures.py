@@ -134,4 +134,5 @@ def test_a_category_is_announced_although_its_replica_died_first(deployment):
     daemon.start()
     deployment.wait_for_commit(len(lines))
     (discovered,) = {r["label"] for r in deployment.results() if r["status"] == "discovered"}
-    assert {event["label"] for event in deployment.results(deployment.events)} == {discovered}
+    events = deployment.results(deployment.events)  # Rising topics are announced there too.
+    assert {e["label"] for e in events if e["event"] == "category_discovered"} == {discovered}
