@@ -117,6 +117,13 @@ def test_multi_label_is_scored_on_the_labels_given(replay, tmp_path, monkeypatch
     assert report["runs"][0]["scores"]["multi_label"]["subset_accuracy"] == exact / len(rows)
 
 
+def test_predictions_can_be_whole_messages(replay, tmp_path):
+    (tmp_path / "c.yaml").write_text("messages: {result_field: tags}")
+    rows = [{"ID": 7, "text": "退款", "shop": "a"}, {"text": "快递", "tags": "taken"}]
+    _, (prediction,) = replay(write(tmp_path / "a.jsonl", rows), "-c", tmp_path / "c.yaml")
+    assert (prediction.pop("tags")["id"], prediction) == ("7", rows[0])
+
+
 def test_configs_side_by_side(cli, replay, tmp_path):
     (tmp_path / "lax.yaml").write_text("model: {min_confidence: 0.1}")
     (tmp_path / "strict.yaml").write_text("model: {min_confidence: 0.9}")

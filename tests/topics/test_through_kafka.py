@@ -6,11 +6,13 @@ from collections import Counter
 import pytest
 
 from knnstream.messages.changes.change import UNAVAILABLE
+from knnstream.messages.files.writing import write_rows
 from knnstream.messages.message import MAX_ROWS
 from knnstream.pipeline.marks import ROWS_SUFFIX
 from tests.daemon.deployment import LESSONS, SHORT_SESSION
 from tests.servers import wait_until
 from tests.servers.proxy import Proxy
+from tests.servers.web import served
 from tests.topics.records import canal, debezium, encoded, row
 from tests.topics.serialisers import CHANGE, CHANGE_KEY, TICKET, as_avro, as_protobuf
 
@@ -114,6 +116,30 @@ def test_debezium_in_avro_from_postgres(deployment, registry, command, tmp_path)
     command(settings, "replay", "--json", report := tmp_path / "report.json")
     (run,) = json.loads(report.read_text("utf-8"))["runs"]
     assert (run["tagged"], run["taught"]) == (3, 3)
+
+
+@pytest.mark.parametrize("kind", ["text", "avro", "protobuf", "debezium", "canal"])
+def test_a_workbook_that_is_sent_can_be_reviewed(
+    deployment, registry, protos, command, tmp_path, kind
+):
+    settings = {"messages__envelope": kind}
+    if kind == "text":
+        settings = {"messages__format": kind, "messages__id_from_key": True}
+    elif kind in ("avro", "protobuf"):
+        settings = {"messages__format": kind, "messages__registry__url": registry.url}
+    if kind == "avro":
+        as_avro(registry, TICKET, row(1, ""), deployment.input)
+    elif kind == "protobuf":
+        as_protobuf(registry, protos.Ticket(), deployment.input)
+    rows = [row(1, REFUND[0]), row(2, LATE[0])]
+    write_rows(file := tmp_path / ("a.parquet" if kind == "canal" else "a.xlsx"), rows)
+    command(settings, "send", file)
+
+    settings |= {key: value for key, value in deployment.settings.items() if "kafka" in key}
+    with served(tmp_path / "state.db", **settings) as server:
+        wait_until(lambda: len(server.services.review) == 2, "the review queue")
+        items = server.api.post("/v1/review/take", json={"count": 2}).json()
+    assert {item["id"]: item["text"] for item in items} == {"1": REFUND[0], "2": LATE[0]}
 
 
 def test_rows_are_learned_from_their_dead_letters(deployment, command):

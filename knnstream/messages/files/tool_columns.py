@@ -27,10 +27,10 @@ def is_doccano(names: Collection[str]) -> bool:
 
 
 def split_doccano_labels(cell: str) -> list[str]:
-    """Its CSV sorts a row's labels and joins them with #.
+    """Its CSV joins a row's labels with #. It sorts them, so a number that comes last is a name's.
 
-    >>> [split_doccano_labels(cell) for cell in ("C##Java", "C# basics", "shop#1")]
-    [['C#', 'Java'], ['C# basics'], ['shop#1']]
+    >>> [split_doccano_labels(cell) for cell in ("C##Java", "物流#投诉", "C# basics", "shop#1")]
+    [['C#', 'Java'], ['物流', '投诉'], ['C# basics'], ['shop#1']]
     """
     labels = _DOCCANO_JOINT.split(cell)
-    return labels if labels == sorted(labels) else [cell]
+    return [cell] if labels[-1].isdigit() and labels != sorted(labels) else labels

@@ -38,6 +38,8 @@ def test_examples_read_back(tmp_path, suffix, examples):
 def test_csv_marks_its_encoding_and_what_must_stay_text(tmp_path):
     guarded = ["=1", "+1", "-a", "@a", "\r=1", "＝1", "123456789012", 10**18, "007", "1e5", "3/4"]
     plain = ["中文", "-5", -1.5, "0", "0.5", "13800138000", "2026-03-01", "a=b"]
+    plain += ["-", "-1,200.50", "-5%", "-1.5e-05", "010-12345678", "SD-000123"]
+    guarded += ["-1+1", "--1", "+8613800138000"]
     write_rows(tmp_path / "a.csv", [{"=x": each} for each in guarded + plain])
     assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:

@@ -10,7 +10,8 @@ from knnstream.messages.files.writing.draft import Draft
 # What a spreadsheet would not leave as it is.
 _WOULD_CHANGE = re.compile(
     r"""\s*(?:
-        (?!-\d{1,11}(?:\.\d+)?\Z) [=+\-@＝＋－＠]  # a formula, but not a negative number
+        (?! -+\Z | -\d{1,11} (?:,\d{3})* (?:\.\d+)? (?:[eE]-\d+|%)? \Z )
+        [=+\-@＝＋－＠]                            # a formula, but not a dash or a negative number
       | (?: \d{12,} | 0\d+                         # an id that loses digits or zeros
           | \d+[eE]\d+ | \d\d?[-/]\d\d?            # a code that is taken for a power or a date
         ) \s*\Z

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from knnstream.errors import InputError
@@ -15,7 +16,8 @@ from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.messages.fields import encode_result
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.message import Message
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.output import encode_output
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
 from knnstream.translation import Translator
@@ -110,7 +112,8 @@ def replay(
         predictions = (
             outputs.enter_context(open_output(output.predictions)) if output.predictions else None
         )
-        session = Replay(taggers, _Listener(stream, predictions, named=len(taggers) > 1))
+        result_field, named = config.messages.result_field, len(taggers) > 1
+        session = Replay(taggers, _Listener(stream, predictions, result_field, named=named))
         if output.changes:
             outputs.enter_context(writing_changes(output.changes, session.changes))
         if training:
@@ -167,9 +170,17 @@ def _train(session: "Replay", training: FileInput, separator: str) -> None:
 class _Listener:
     """Writes the predictions, and names the first messages that were refused."""
 
-    def __init__(self, stream: Stream, predictions: IO[bytes] | None, *, named: bool) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        predictions: IO[bytes] | None,
+        result_field: str | None,
+        *,
+        named: bool,
+    ) -> None:
         self._stream = stream
         self._predictions = predictions
+        self._result_field = result_field
         self._named = named
         self._refused = BadRows(list_all=False)
 
@@ -188,6 +199,8 @@ class _Listener:
         for step, result in zip(steps, outcome.results, strict=True):
             if result and not step.silent:
                 result.source = self._stream.source(step.message)
-                copied = step.message.copied or {}
-                extra = {**copied, "run": name} if self._named else copied
-                yield encode_result(result, extra) + b"\n"
+                encoded = msgspec.Raw(encode_result(result, {"run": name} if self._named else None))
+                try:
+                    yield encode_output(encoded, step.message, self._result_field) + b"\n"
+                except BadMessage as problem:
+                    self._refused.add(self._where(step.message), str(problem))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import TeachingMode
 from knnstream.results import Source
-from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
+from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
 from knnstream_daemon.cli.file_options import FileFlags
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.schema import Config
@@ -70,7 +71,9 @@ class FileStream:
         self._input = FileInput(paths, flags, config, self.bad)
 
     def messages(self, separator: str) -> Iterator[Message]:
-        return messages_of(self._input.batches(separator, "Replaying"))
+        for row, message in chain.from_iterable(self._input.batches(separator, "Replaying")):
+            message.record = row.record
+            yield message
 
     def source(self, message: Message) -> Source | None:
         return None
