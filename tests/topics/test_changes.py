@@ -166,6 +166,12 @@ def test_a_document_of_mongodb_is_a_row():
     assert Reader(envelope="debezium", id_from_key=True).one(event, {"id": "7"}).document.id == "7"
 
 
+def test_a_column_that_an_update_leaves_out_has_become_null():
+    table, unlabelled = Table("debezium"), {"id": "7", "text": REFUND}
+    table.insert(REFUND, "售后")
+    assert (table.send(debezium("u", table.row, unlabelled)), table.examples) == (([], 1), {})
+
+
 def test_a_column_may_mark_a_row_as_deleted():
     table = Table("canal", fields={"forget": "views"})
     table.insert(REFUND, "售后")

@@ -1,6 +1,7 @@
 """What `send` writes, as confluent-kafka's own deserialisers and our parser read it."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -35,7 +36,7 @@ def test_avro_is_written_by_the_subjects_last_schema(registry):
     later = avro_record(
         "T", id="long", text="string", label="string", sum="double", at=at, no="int"
     )
-    others = {"sum": "1.5", "at": "2026-03-01T08:00Z", "unknown": "x"}
+    others = {"sum": "1.5", "at": datetime(2026, 3, 1, 8, tzinfo=UTC), "unknown": "x"}
     key, value = encode(LESSON, others, **with_avro(registry, later))
     read = AvroDeserializer(SchemaRegistryClient({"url": registry.url}), conf=BY_TOPIC)(
         value, CONTEXT

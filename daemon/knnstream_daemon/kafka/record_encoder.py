@@ -12,6 +12,7 @@ from knnstream.messages.changes.change import UNAVAILABLE, Change
 from knnstream.messages.codecs.framing import frame
 from knnstream.messages.codecs.loading import make_codec
 from knnstream.messages.codecs.schemas import BadSchema, Codec
+from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.paths import steps
 from knnstream.messages.writer import with_message
@@ -99,6 +100,7 @@ class RecordEncoder:
             record = with_message(others, message, self._config.fields)
         if self._codec is None:
             return msgspec.json.encode(record)
+        record = decode_record(msgspec.json.encode(record).decode())  # A date becomes its text.
         data = self._codec.encode(record, framed=self._schema_id is not None)
         return data if self._schema_id is None else frame(self._schema_id, data)
 

@@ -41,6 +41,8 @@ def read_change(record: Row | None, is_read: TableFilter) -> Change | None:
             return Change("insert", after)
         case "u" if after is not None:
             is_whole = before is not None and before.keys() >= after.keys()
+            # Protobuf and MongoDB leave out a column that has become null.
+            after = after | {name: None for name in before or () if name not in after}
             return Change("update", after, before if is_whole else None)
     raise BadMessage("not_change", f"'op' is {str(event['op'])[:20]!r}, not c, r, u, d, t or m")
 

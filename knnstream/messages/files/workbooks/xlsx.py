@@ -29,8 +29,8 @@ from knnstream.messages.files.workbooks.sheet import Merge, Sheet, SheetRow, Unc
 MAX_ROWS = 1_048_576
 
 _TRUE = ("1", "true")
-_MERGE = re.compile(rb"""mergeCell\s+ref\s*=\s*["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
-_MERGE_BYTES = 64
+_MERGE = re.compile(rb"""mergeCell\s[^<>]*?ref\s*=\s*["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
+_MERGE_BYTES = 256
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 
 
