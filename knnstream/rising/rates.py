@@ -15,7 +15,7 @@ WINDOW = 500
 ROWS = 1024  # Of the ring. It holds the window of each message that is added in one go.
 MIN_LIFT = 2.5
 # A surprise is -ln of a chance. A term starts a topic at the first, and keeps it up at the second.
-ALARMING, RAISED = -math.log(4e-7), -math.log(1e-2)
+ALARMING, RAISED = -math.log(2e-7), -math.log(1e-2)
 
 _SUSPECT = -math.log(1e-4)  # From here on, a term's messages hardly count as usual.
 _RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_SUSPECT, settling=50_000.0)
