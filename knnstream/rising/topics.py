@@ -1,5 +1,6 @@
 """Make topics of surges, follow them, and end them. It is given the time, and does no I/O."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -140,8 +141,11 @@ class Topics:
         if len(self.by_id) == MAX_KEPT:
             ended = [each for each in self.by_id.values() if each.ended_at is not None]
             del self.by_id[min(ended, key=lambda each: each.announced != "ended").id]
+        id = surge.id
+        while id in self.by_id:  # Six digits do meet, in some thousands of topics.
+            id = f"rise-{hashlib.sha256(id.encode()).hexdigest()[:6]}"
         topic = Topic(
-            id=surge.id,
+            id=id,
             name=surge.name,
             named_from=surge.named_from,
             terms=[surge.term],

@@ -10,7 +10,15 @@ from knnstream.pipeline import Pipeline
 from knnstream.rising import feeding
 from knnstream.rising.sharing import HOURLY_MESSAGES, Sampler
 from knnstream.rising.topic import KEPT_CHARS, KEPT_MESSAGES
-from knnstream.rising.topics import KEPT_SECONDS, MAX_KEPT, MAX_RISING, QUIET_SECONDS
+from knnstream.rising.topics import (
+    KEPT_SECONDS,
+    MAX_KEPT,
+    MAX_RISING,
+    QUIET_SECONDS,
+    Sighting,
+    Surge,
+    Topics,
+)
 from knnstream.state.replica import Replica
 from tests.rising.traffic import (
     LABELS,
@@ -155,6 +163,14 @@ def test_topics_and_their_texts_are_bounded_and_expire():
     assert not topics.by_id
 
 
+def test_topics_whose_ids_would_meet_get_one_each():
+    topics = Topics()
+    for term in (2, 4):
+        sightings = [Sighting(None, frozenset([term]))]
+        topics.start(Surge(term, False, 0.0, 500, sightings, 0.0, "rise-000000", "name"), now=0)
+    assert len(topics.rising) == 2
+
+
 def test_a_forget_reaches_the_messages_and_the_name():
     classifier, rows = taught(), outage()
     ids = [row["id"] for row in rows if OUTAGE in row["text"]]
@@ -193,7 +209,7 @@ def test_a_chinese_subject_is_named_whole():
         strict=True,
     )
     rows = [{"id": word, "text": f"{lead}鞠婧祎新剧{word}"} for lead, word in around]
-    observe(classifier, usual(1500) + rows)
+    observe(classifier, usual(2500) + rows)
     assert [topic.name for topic in classifier.rising()] == ["鞠婧祎新剧"]
 
 

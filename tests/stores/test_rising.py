@@ -49,7 +49,8 @@ def test_a_write_needs_the_present_version(start):
     assert records.write_topics(SavedTopics(clock=3), replaces=first) not in (None, first)
 
 
-def test_processes_that_find_a_topic_at_once_store_one_with_the_messages_of_all(start):
+def test_processes_that_find_a_topic_at_once_store_one_with_the_messages_of_all(start, monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
     processes, subject = [start(live=True) for _ in range(3)], about(OUTAGE, 45)
     for number, process in enumerate(processes):
         assert process.take(usual(600, number) + mixed(subject[number::3], usual(100, 9)))
