@@ -115,6 +115,7 @@ def bookkeeping(model):
         "spot_checks": {id: each.right for id, each in model.checks.spot_checks.items()},
         "kept": list(model.checks.kept),
         "from_rows": [each.id for each in model.examples.values() if each.from_row],
+        "overruled": {id: list(labels) for id, labels in model.overruled.items()},
     }
 
 
