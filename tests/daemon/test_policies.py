@@ -70,7 +70,8 @@ def test_an_outage_backs_off_then_steps_aside_and_is_counted_once(metrics, healt
     waits = [outage.note(failure, now) for now in range(9)]
     assert waits == [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5]
     assert [outage.should_leave_group(failure, now) for now in (14, 15)] == [False, True]
-    assert scrape(metrics, "knnstream_outages_total") == {("kafka",): 0, ("state",): 1}
+    counted = {("state",): 1, ("kafka",): 0, ("registry",): 0, ("encoder",): 0}
+    assert scrape(metrics, "knnstream_outages_total") == counted
     outage.end(20)
     assert health.why_not_ready() == []
     assert outage.note(failure, 21) == 0.05
