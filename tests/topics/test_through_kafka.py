@@ -138,7 +138,7 @@ def test_a_workbook_that_is_sent_can_be_reviewed(
     settings |= {key: value for key, value in deployment.settings.items() if "kafka" in key}
     with served(tmp_path / "state.db", **settings) as server:
         wait_until(lambda: len(server.services.review) == 2, "the review queue")
-        items = server.api.post("/v1/review/take", json={"count": 2}).json()
+        items = server.api.post("/v1/review/take", json={"who": "a", "count": 2}).json()
     assert {item["id"]: item["text"] for item in items} == {"1": REFUND[0], "2": LATE[0]}
 
 
