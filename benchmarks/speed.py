@@ -1,7 +1,9 @@
 """Tagging and learning beside other classifiers, from text in to label out, on one core."""
 
 import itertools
+import os
 import statistics
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,16 @@ from knnstream.events import Learn
 CORPORA = ("weibo-hot-stream", "products-zh", "sogou-reduced")
 CHART = Path(__file__).parents[1] / "docs" / "speed.png"
 PIECES = 20
+BATCH_PEERS: dict[str, Callable[[], peers.Tagger]] = {
+    "fastText": peers.FastText,
+    "fastText, words only": peers.FastTextOnWords,
+    "LinearSVC": peers.LinearSvm,
+    "knnstream, exact engine": partial(peers.Knnstream, index={"engine": "exact"}),
+    "scikit-learn kNN": peers.NearestNeighbors,
+    "River": peers.RiverBayes,
+}
+# Some take a quarter of an hour to train. The variable PEERS picks, as in "fastText;River".
+WANTED = os.environ.get("PEERS", ";".join(BATCH_PEERS)).split(";")
 
 
 def beside_peers(data: Data) -> None:
@@ -28,14 +40,7 @@ def _compare(corpus: str, train: list[Learn], test: list[Learn]) -> list[Point]:
     ours = peers.Knnstream()
     online = {"knnstream": ours, "Vowpal Wabbit": peers.VowpalWabbit(train)}
     learning = _learn_in_turns(online, train)
-    others = {
-        "fastText": peers.FastText(),
-        "fastText, words only": peers.FastTextOnWords(),
-        "LinearSVC": peers.LinearSvm(),
-        "knnstream, exact engine": peers.Knnstream(index={"engine": "exact"}),
-        "scikit-learn kNN": peers.NearestNeighbors(),
-        "River": peers.RiverBayes(),
-    }
+    others = {name: make() for name, make in BATCH_PEERS.items() if name in WANTED}
     for tagger in others.values():
         tagger.learn(train)
 
