@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {6: ("4a05f9666dd56f69", "100c2803d100f7dc")}
+RECORDED = {7: ("4a05f9666dd56f69", "100c2803d100f7dc")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -52,6 +52,7 @@ CALIBRATION = np.dtype(
 
 _FIRMNESS = [400, 4000, 400, 130, 80]  # How firmly each of the first weights is held.
 _RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
+NOVEL_SHARE = 0.03  # Novel means less familiar than all but this share of right answers.
 _MORE_NOVEL_OF_FEW = 0.014  # Where few categories are taught, more texts are about something else.
 _USUAL_BAR = 1.0
 _FADES_AFTER = 5  # Right audits.
@@ -64,19 +65,17 @@ class Assumptions(NamedTuple):
     first_weights: tuple[float, ...]  # What fitted small models of several corpora together.
     first_bar: float  # Until a few audits have come out right, a text below it is doubtful.
     ample_top: float  # A top score that makes a text familiar, wherever the bar is.
-    novel_share: float  # Novel means less familiar than all but this share of right answers.
 
 
 # The first weight is a little high, since leaving out one of few examples understates the model.
-OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1, 0.03)
-# With meaning fewer answers are wrong, so a larger share of the right ones is at the margin.
-OF_JOINT_SCORES = Assumptions((0.6, 0.66, 0.63, 1.72, 0.53), 0.35, 2.6, 0.06)
+OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1)
+OF_JOINT_SCORES = Assumptions((0.9, 0.66, 0.63, 1.72, 0.53), 0.35, 2.6)
 
 
 def new_calibration(assumed: Assumptions) -> Array:
     calibration = np.zeros(1, CALIBRATION)
     calibration["prior"] = assumed.first_weights, _FIRMNESS
-    calibration[["first_bar", "ample_top", "novel_share"]] = assumed[1:]
+    calibration[["first_bar", "ample_top", "novel_share"]] = (*assumed[1:], NOVEL_SHARE)
     calibration["weights"] = assumed.first_weights
     calibration["runner_up_weights"] = _RUNNER_UP_PRIOR[0]
     calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, assumed.first_bar, -1)
@@ -96,9 +95,13 @@ def fit(
     system: Array,
     vector_weight: float,
     audits: int,
+    fair_share: float,
 ) -> None:
-    """Fit everything to that many of the latest audits, or to all that there are."""
-    end, cases = calibration.case_count, min(audits, calibration.case_count)
+    """Fit everything to that many of the latest audits, or to all that there are.
+
+    Cases are not renewed while labels are picked, so as `fair_share` falls they count for less.
+    """
+    end, cases = calibration.case_count, min(int(audits * fair_share), calibration.case_count)
     prior = calibration.prior[:]
     logistic.fit(calibration.cases[:], end, cases, prior, system, calibration.weights[:])
     calibration.mean_confidence = 0.0

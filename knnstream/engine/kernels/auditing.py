@@ -87,8 +87,15 @@ def fit_if_due(state: State, scratch: Scratch) -> None:
     if calibration.audits - calibration.fitted_at >= wanted // _FITS:
         calibration.fitted_at = calibration.audits
         vector_weight = state.index.parameters[0].vector_weight
+        fair_share = calibration.fair_examples / max(state.index.totals[0].examples, 1)
         curves.fit(
-            calibration, state.categories, state.signs, scratch.system, vector_weight, wanted
+            calibration,
+            state.categories,
+            state.signs,
+            scratch.system,
+            vector_weight,
+            wanted,
+            fair_share,
         )
 
 

@@ -5,6 +5,7 @@
 
 import math
 
+from knnstream.engine.calibration.curves import NOVEL_SHARE
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Texts, text_at
 from knnstream.engine.kernels import auditing
@@ -78,6 +79,8 @@ def maintain(
         slot = auditing.draw(joint)
         if head.examples[slot].factor and auditing.is_auditable(joint, slot):
             _audit(joint, scratch, head, slot, auditing.is_for_confidence(joint, fairly))
+    # Where meaning counts for most, it gains so many answers that some can go to declining more.
+    joint.calibration[0].novel_share = NOVEL_SHARE * (1 + max(totals.trust, 0.0) / _MOST_TRUST)
     auditing.fit_if_due(joint, scratch)
 
 
