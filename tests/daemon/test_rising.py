@@ -50,7 +50,9 @@ def test_a_topic_that_a_killed_replica_could_not_announce_is_announced_by_the_ne
     store = open_store(StateConfig(url=deployment.state_url, prefix=deployment.name))
     deployment.enter_context(store).create(taught().model, {})
     first = deployment.start(**SHORT_SESSION)
-    deployment.send(unlabelled(usual(600) + about(OUTAGE, 15)))
+    # Committed first: read again, these would be enough quiet messages to end the topic.
+    deployment.process(unlabelled(usual(600)))
+    deployment.send(unlabelled(about(OUTAGE, 15)))
     wait_until(lambda: any(t.announcer for t in store.rising.read_topics()[1].topics), "its claim")
     first.kill()
 
