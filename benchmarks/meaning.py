@@ -38,7 +38,7 @@ from knnstream.model.encoding import Encoding
 
 ENCODER = os.environ.get("ENCODER", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 SHORT_TEXTS = ("thucnews-titles", "banking77", "clinc150")
-MOST_TRAIN, MOST_TEST = 30_000, 5000  # Of the two corpora with more: the rows next to the split.
+MOST_TRAIN, MOST_TEST = 20_000, 5000  # Of the two corpora with more: the rows next to the split.
 
 
 def few_examples(data: Data) -> None:
