@@ -6,6 +6,8 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from knnstream.rising.topic import Topic
+from knnstream.rising.topics import SavedTopics, Topics
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
@@ -58,6 +60,8 @@ def test_the_metrics_reference_lists_every_metric_with_its_type_and_labels():
     metrics.show_settings(ModelSettings(), differing=())
     WebMetrics(metrics.registry).count("/", 200, 0)
     metrics.show_lag({("topic", 0): 0})
+    topic = Topic("rise-0", "", "", [], False, frozenset(), 0, 0, origin=0, counts=[1])
+    metrics.rising.show(Topics(SavedTopics(1, [topic])), watched_share=1)
     served = {
         family.name + ("_total" if family.type == "counter" else ""): (
             family.type,
