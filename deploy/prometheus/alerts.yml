@@ -23,6 +23,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is running but not tagging"
 
+      # The server stays ready meanwhile, since it goes on tagging.
+      - alert: KnnstreamCannotTeach
+        expr: knnstream_can_teach == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is tagging, but refuses every label and forget"
+
       - alert: KnnstreamConsumerLag
         expr: sum by (namespace, job) (knnstream_consumer_lag) > 10000
         for: 10m

@@ -37,6 +37,8 @@ tests:
         values: 0+60x10
       - {series: 'knnstream_ready{job="knnstream", instance="a"}', values: 0x10}
       - {series: 'knnstream_ready{job="knnstream-well"}', values: 0 0 0 1x10}
+      - {series: 'knnstream_can_teach{job="knnstream-serve", instance="a"}', values: 0x10}
+      - {series: 'knnstream_can_teach{job="knnstream-well"}', values: 1x4 0 0 1x4}
       - {series: 'knnstream_journal_lag{job="knnstream", instance="a"}', values: 500x10}
       - {series: 'knnstream_journal_lag{job="knnstream-well"}', values: 0 900 3x10}
     alert_rule_test:
@@ -50,6 +52,11 @@ tests:
         exp_alerts:
           - exp_labels: {job: knnstream, instance: a, severity: critical}
             exp_annotations: {summary: a is running but not tagging}
+      - alertname: KnnstreamCannotTeach
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: knnstream-serve, instance: a, severity: critical}
+            exp_annotations: {summary: "a is tagging, but refuses every label and forget"}
       - alertname: KnnstreamJournalLag
         eval_time: 6m
         exp_alerts:

@@ -23,7 +23,7 @@ ALERT_QUERIES = [
     pytest.param(rule["expr"], id=rule["alert"])
     for group in GROUPS
     for rule in group["rules"]
-    if "alert" in rule
+    if "alert" in rule and rule["alert"] != "KnnstreamCannotTeach"  # Only the server has its data.
 ]
 
 

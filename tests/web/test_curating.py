@@ -95,3 +95,25 @@ def test_a_suspect_can_be_kept(api):
     assert api.post("/v1/examples/keep", json={"id": "refund"}).status_code == 204
     assert "refund" not in [each["id"] for each in api.get("/v1/examples/suspects").json()]
     assert refusal(api.post("/v1/examples/keep", json={"id": "nobody"})) == (404, "not_found")
+
+
+def test_a_label_by_id_finds_a_message_whose_review_was_undone(api):
+    send(api, {"id": "a", "text": "会员怎么续费"})
+    take(api, "someone")
+    api.post("/v1/review/label", json={"who": "someone", "id": "a", "labels": ["错了"]})
+    api.post("/v1/review/undo", json={"who": "someone"}).raise_for_status()
+    send(api, {"id": "a", "label": "会员"}).raise_for_status()
+    assert stored(api)["a"] == ["会员"]
+
+
+def test_the_console_shows_a_described_category_and_says_that_it_stays(api, cli, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("model: {descriptions: {发票/抬头: 改抬头, 售后/退款: 退钱}}", "utf-8")
+    assert cli("state", "configure", "-c", config, "--state", tmp_path / "state.db").code == 0
+    assert ">抬头</a>" in api.get("/categories").text
+    assert '<option value="发票/抬头">' in api.get("/example?id=late").text
+    for source, status_code in (("售后", 200), ("发票", 422)):
+        page = api.post(
+            "/category/delete", data={"source": source}, headers={"accept": "text/html"}
+        )
+        assert (page.status_code, "The config describes it" in page.text) == (status_code, True)

@@ -9,6 +9,7 @@ from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import read_state
 from tests.daemon.deployment import LESSONS
 from tests.encoders import build_encoder
+from tests.pipeline.streams import TAUGHT, novel
 from tests.servers import wait_until
 from tests.servers.web import served
 from tests.web.calls import label_of, refusal, send, status, stored, take
@@ -39,6 +40,11 @@ def test_beside_a_daemon(deployment):
         deployment.process([{"id": "h1", "label": "优惠券"}, {"id": "q3", "forget": True}])
         wait_until(lambda: "h1" in stored(api), "the daemon's label")
         assert "q3" not in [each["id"] for each in take(api, "someone", 10)]
+
+        send(api, TAUGHT)
+        born = {each["label"] for each in send(api, novel(15)).json()} - {None}
+        events = wait_until(lambda: deployment.results(deployment.events), "the announcement")
+        assert [each["label"] for each in events if "label" in each] == list(born)
         deployment.stop_and_compare_digests()
 
     lost = deployment.settings | {"state__prefix": f"{deployment.name}-lost"}

@@ -22,6 +22,7 @@ from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.outage import Outage
+from knnstream_daemon.service.relaying import BirthRelay
 from knnstream_daemon.stores import Store
 
 UPKEEP_SECONDS = 0.2
@@ -56,6 +57,7 @@ class Daemon:
         self._announcer = Announcer(
             self._processor.watch, config.kafka.topics.events, self._producer, metrics.rising
         )
+        self._relay = BirthRelay(store.births, replica, config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._next_upkeep = 0.0
         self._stopping = False
@@ -115,6 +117,7 @@ class Daemon:
             raise IndexMissing
         prepare_encoder(self._replica.model)
         self._announcer.poll()
+        self._relay.poll()
         self._consumer.group.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()

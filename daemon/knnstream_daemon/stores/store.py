@@ -23,6 +23,7 @@ from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.text import Analyzer
+from knnstream_daemon.stores.births import PendingBirths
 from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
 from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
 from knnstream_daemon.stores.recent.messages import RecentMessages
@@ -42,6 +43,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         self.recent = recent
         self.records = records
         self.rising = RisingRecords(records)
+        self.births = PendingBirths(records)
         self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:

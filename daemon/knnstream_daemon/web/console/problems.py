@@ -19,6 +19,9 @@ PHRASES = {
     "label '{label}' is not in model.categories": "“{label}” is not in the list of categories.",
     "there is no category '{label}'": "There is no category “{label}”.",
     "'{label}' exists already: merge": "“{label}” exists already. Merge into it instead.",
+    " has no examples: take it out of the config": (
+        "The config describes it, so messages get its label until it is taken out there."
+    ),
     " cannot be moved into itself": "Choose another name than the one it has.",
     "every member was left out": "Tick at least one message.",
     " have been taught or forgotten": "These messages have been taught or forgotten meanwhile.",

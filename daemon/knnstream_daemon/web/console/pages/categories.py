@@ -6,6 +6,7 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
+from knnstream.labels import is_within
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.search import searching
@@ -22,11 +23,12 @@ _EXAMPLES = 20
 @get("/categories")
 async def categories(visit: NamedDependency[Visit]) -> Response[str]:
     query, survey = visit.fields["q"], await latest_survey(visit.services)
-    every, separator = await visit.services.model.read(
-        lambda model: (model.categories(), model.settings.separator)
+    every, names = await visit.services.model.read(
+        lambda model: (model.categories(), LabelNames.of(model))
     )
     found = [each for each in every if _matches(each, query)]
-    taught = [each for each in found if each.kind == "taught" and each.total]
+    known = {*names.labels, *names.parents}  # A described category may have no example yet.
+    taught = [each for each in found if each.label in known]
     discovered = [each for each in found if each.kind == "discovered"]
     paging = Paging.of(visit.fields["page"], _ROWS, len(taught))
     return visit.page(
@@ -34,7 +36,7 @@ async def categories(visit: NamedDependency[Visit]) -> Response[str]:
         query=query,
         rows=paging.cut(taught),
         paging=paging,
-        separator=separator,
+        separator=names.separator,
         quality=survey.quality if survey else {},
         discovered=sorted(discovered, key=attrgetter("size"), reverse=True),
         most_discovered=_DISCOVERED,
@@ -103,8 +105,14 @@ async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redi
         if model.catalog.discovered(source):
             found = model.category(source)
             return {"is_discovered": True, "label": described(found), "count": found.size}
+        model.delete(source, token="")  # Only a deletion that can be done is asked about.
         sizes = {"count": _size(model, source), "categories": len(model.catalog.taught(source))}
-        return {"is_discovered": False, "label": source, **sizes}
+        labels, separator = (
+            map(model.resolve, model.settings.descriptions),
+            model.settings.separator,
+        )
+        stays = any(is_within(label, source, separator) for label in labels)
+        return {"is_discovered": False, "label": source, "is_described": stays, **sizes}
 
     return visit.page(
         "confirm_delete.html",

@@ -1,0 +1,11 @@
+from knnstream_daemon.stores import births
+from knnstream_daemon.stores.records import ScratchRecords
+
+
+def test_a_birth_is_one_daemons_until_its_claim_runs_out(monkeypatch):
+    pending = births.PendingBirths(ScratchRecords())
+    pending.add(["new-1", "new-2"])
+    assert (pending.claim(), pending.claim()) == (["new-1", "new-2"], [])
+    pending.remove(["new-1"])
+    monkeypatch.setattr(births, "CLAIM_SECONDS", -1)
+    assert pending.claim() == ["new-2"]
