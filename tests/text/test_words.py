@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from knnstream import Classifier, InputError
 from knnstream.engine.features import TITLE_END, extract, new_bag, pack
+from knnstream.engine.numba_internals import FOR_PYTHON
 from knnstream.events import Learn
 from knnstream.labels import clean_label
 from knnstream.settings import ModelSettings
@@ -14,7 +15,7 @@ analyzer = Analyzer(ModelSettings())
 words = analyzer.words
 
 
-@numba.njit
+@numba.njit(**FOR_PYTHON)  # As an entry point, which links all that a kernel calls.
 def count_words(bag, characters):
     return extract(bag, characters, 1, 0)[1]
 
