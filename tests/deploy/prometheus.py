@@ -23,7 +23,8 @@ class Prometheus(Process):
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_bytes())
         config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        [job] = config["scrape_configs"]
+        [job] = [job for job in config["scrape_configs"] if job["job_name"] == "knnstream"]
+        config["scrape_configs"] = [job]
         del job["dns_sd_configs"]
         job["static_configs"] = [{"targets": [self.target]}]
         (self.folder / "config.yml").write_text(yaml.safe_dump(config))
