@@ -16,7 +16,7 @@ from knnstream.errors import SnapshotError
 _HEADER = struct.Struct("<16sQ")
 _NUMBER = struct.Struct("<I")
 _COMPRESSED = 1 << 63  # This bit of the size.
-_COMPRESSED_FROM = 1 << 20  # There is little to gain below it.
+_COMPRESSED_FROM = 1 << 16  # Low, because a section that shrinks below it takes more room.
 _PIECE = 1 << 22
 _LEVEL = 2  # The next takes twice as long, to save 3%.
 

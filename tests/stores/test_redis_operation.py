@@ -79,7 +79,7 @@ def test_a_replica_follows_a_failover(start_redis, join):
     "command",
     [
         ("categories", "delete", "shop", "--yes"),
-        ("state", "prune", "--keep", 250, "--by", "random", "--apply"),
+        ("state", "prune", "--keep", 500, "--by", "random", "--apply"),
     ],
     ids=["delete", "prune"],
 )
@@ -88,7 +88,7 @@ def test_room_can_be_made_in_a_full_redis(start_redis, join, cli, command, tmp_p
     server = start_redis()
     config, client = StateConfig(url=server.url), server.client()
     replica = join(config)
-    feed(replica, labelled(2000))
+    feed(replica, labelled(4000))
     snapshot(replica, config)
     wait_until(lambda: not client.info()["lazyfree_pending_objects"], "the old keys to be freed")
     # Left out: the buffers of clients and of the append-only file, which shrink by themselves.
@@ -97,13 +97,13 @@ def test_room_can_be_made_in_a_full_redis(start_redis, join, cli, command, tmp_p
     data = memory["used_memory"] - memory["mem_not_counted_for_evict"]
     client.config_set("maxmemory", data - 400_000)
     with pytest.raises(TryLater, match=r"is full.*categories delete"):
-        feed(replica, TAUGHT, 2000)
+        feed(replica, TAUGHT, 4000)
 
     done = cli(*command, "--state", server.url)
     assert done.code == 0, done.err
     wait_until(lambda: (info := client.info())["used_memory"] < info["maxmemory"], "room")
-    feed(replica, TAUGHT, 2000)
-    assert len(join(config).model.examples) == 1003
+    feed(replica, TAUGHT, 4000)
+    assert len(join(config).model.examples) == 2003
     rebuild_now(replica.journal, replica)  # as a daemon does, in the background
     assert replica.model.digest() == join(config).model.digest()
 
