@@ -101,7 +101,9 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
         return Phrase("", 0)
     support = holders[max(run, key=lambda word: weights.get(word, 0))] / len(words)
     plain = {at: text.translate(_AS_WRITTEN) for at, text in segmented.items()}
-    whole = _completed(_span(run, plain[source]), list(plain.values()))
+    whole = _completed(_span(run, plain[source]), list(plain.values()), fewest=2)
+    # A forget finds a name by its source, which must therefore hold all of it.
+    source = next((at for at in (source, *plain) if whole in plain[at]), source)
     befores = {at: text.partition(whole)[0] for at, text in plain.items() if whole in text}
     if _HAN.match(whole) and all(before[-1:].isdigit() for before in befores.values()):
         before = befores.get(source, "")  # It begins with a unit, such as 岁.
@@ -114,7 +116,7 @@ def whole_words(words: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
     plain = [normalize(text[:_CHARS]) for text in texts[-_TEXTS:]]
     given: list[str] = []
     for word in words:
-        whole = _completed(word, plain) if _HAN.search(word) else word
+        whole = _completed(word, plain, fewest=3) if _HAN.search(word) else word
         added = whole.replace(word, " ")
         is_phrase = len(word) > 1 and any(len(other) > 1 and other in added for other in words)
         whole = word if is_phrase or len(whole) > _LONGEST_NAME else whole
@@ -158,12 +160,15 @@ def _span(run: Sequence[str], text: str) -> str:
     return " ".join(run)
 
 
-def _completed(part: str, texts: Sequence[str]) -> str:
-    """Add the Han characters that nearly always stand beside it: a segmenter splits new names."""
+def _completed(part: str, texts: Sequence[str], fewest: int) -> str:
+    """Add the Han characters that nearly always stand beside it, while `fewest` texts hold it.
+
+    A segmenter splits new names.
+    """
     for step in (1, -1):
         part = part[::step]
         rests = [text[::step].partition(part)[2] for text in texts if part in text[::step]]
-        while len(rests) > 2 and len(part.encode()) < _MAX_BYTES:
+        while len(rests) >= fewest and len(part.encode()) < _MAX_BYTES:
             [(following, count)] = Counter(rest[:1] for rest in rests).most_common(1)
             needed = max(len(rests), 5) if is_stop_word(following) else _ALWAYS * len(rests)
             if count < needed or not _HAN.match(following) or following in _LINKS:

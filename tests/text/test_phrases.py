@@ -21,6 +21,7 @@ NAME_TEXTS = ["鞠婧祎晒自拍", "网友偶遇鞠婧祎", "鞠婧祎工作室
         (["Wi-Fi drops on the train", "my Wi-Fi drops", "why, Wi-Fi drops"], "Wi-Fi drops"),
         (["Ana Silva: refund missing", "refund missing for Bo"], "refund missing"),
         (["登记不再需要户口簿", "结婚不需要户口簿了", "取消户口簿"], "不需要户口簿"),
+        (["孟子义晒自拍", "网友偶遇孟子义"], "孟子义"),
         (["👍"], "👍"),
         (["", "..."], ""),
         ([], ""),
