@@ -34,6 +34,10 @@ class DraftTopics(Topics):
             self._changes.append(lambda topics: topics.advance(messages, now))
         super().advance(messages, now)
 
+    def wait_anew(self, now: float) -> None:
+        self._changes.append(lambda topics: topics.wait_anew(now))
+        super().wait_anew(now)
+
     def see(self, sighting: Sighting, raised: Sequence[int], now: float) -> None:
         self._changes.append(lambda topics: topics.see(sighting, raised, now))
         super().see(sighting, raised, now)

@@ -92,6 +92,11 @@ class Topics:
             for term in topic.terms:
                 del self.by_term[term]
 
+    def wait_anew(self, now: float) -> None:
+        """Call it when messages may come a second time, the quiet ones before a topic's own."""
+        for topic in self.rising.values():
+            topic.seen_at = now
+
     def drop_expired(self, now: float) -> None:
         for topic in list(self.by_id.values()):
             if topic.ended_at is not None and now - topic.ended_at > KEPT_SECONDS:
@@ -170,7 +175,8 @@ class Topics:
         for topic in self.by_id.values():
             for id in list(filter(is_gone, topic.messages)):
                 topic.drop(id)
-            if topic.named_from and is_gone(topic.named_from):
+            # One that has lost all its texts, and so its name, takes another from the next.
+            if is_gone(topic.named_from) if topic.named_from else topic.messages and not topic.name:
                 left = list(topic.messages.values())
                 topic.name, source, _ = phrase([whole_text(each) for each in left], analyzer)
                 topic.named_from = left[source].id if topic.name else ""

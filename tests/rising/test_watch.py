@@ -7,6 +7,7 @@ import pytest
 from knnstream import Classifier, InputError
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
+from knnstream.results import TopicMessage
 from knnstream.rising import feeding
 from knnstream.rising.sharing import HOURLY_MESSAGES, Sampler
 from knnstream.rising.topic import KEPT_CHARS, KEPT_MESSAGES
@@ -19,7 +20,9 @@ from knnstream.rising.topics import (
     Surge,
     Topics,
 )
+from knnstream.settings import ModelSettings
 from knnstream.state.replica import Replica
+from knnstream.text import Analyzer
 from tests.rising.traffic import (
     LABELS,
     OUTAGE,
@@ -169,6 +172,19 @@ def test_topics_whose_ids_would_meet_get_one_each():
         sightings = [Sighting(None, frozenset([term]))]
         topics.start(Surge(term, False, 0.0, 500, sightings, 0.0, "rise-000000", "name"), now=0)
     assert len(topics.rising) == 2
+
+
+def test_a_topic_that_has_lost_its_name_takes_one_from_its_next_message():
+    topics, analyzer = Topics(), Analyzer(ModelSettings())
+    first, second = (
+        Sighting(TopicMessage(id, f"{id} outage", "", None), frozenset([2])) for id in ("a", "next")
+    )
+    topic = topics.start(Surge(2, False, 0.0, 500, [first], 0.0, "rise-1", "a outage", "a"), now=0)
+    topics.erase("a".__eq__, analyzer)
+    assert topic.name == ""
+    topics.see(second, [2], now=0)
+    topics.erase("a".__eq__, analyzer)
+    assert (topic.name, topic.named_from) == ("next outage", "next")
 
 
 def test_a_forget_reaches_the_messages_and_the_name():

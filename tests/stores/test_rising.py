@@ -70,6 +70,23 @@ def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
     assert behind.take(outage(), sent_at=topic.ended_at - 1) == []
 
 
+def test_messages_that_are_read_again_after_a_crash_end_no_topic(start, monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
+    killed = start(live=True)
+    killed.take(outage(), partition="in:0")
+
+    def long_ago(topics):
+        for topic in topics.rising.values():
+            topic.seen_at -= 7200
+
+    killed.watch.share(long_ago)
+    successor = start(live=True)
+    successor.take(outage()[:1000], partition="in:0")
+    successor.watch.share()
+    killed.watch.share()  # Nor does another replica end it, by the clock that they share.
+    assert [topic.status for topic in successor.stored()] == ["rising"]
+
+
 def test_a_new_process_goes_on_from_the_last_ones_baseline_window_and_topics(start):
     rows, found = outage(), []
     for first, last in ((0, 1000), (1000, 1080), (1080, 1160), (1160, 1240), (1240, 1400)):

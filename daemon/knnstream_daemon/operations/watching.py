@@ -175,6 +175,7 @@ class SharedWatch:
     def _unwatched(self, messages: Sequence[Message], ends: Mapping[str, int]) -> Sequence[int]:
         if not ends.keys() <= self._ends.keys():
             self._watch.doubt_baseline()
+            self.topics.wait_anew(time.time())
         firsts = {key: self._ends.get(key, 0) for key in ends}
         self._ends |= {key: max(end, firsts[key]) for key, end in ends.items()}
         return [
