@@ -19,6 +19,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, or one worker would still be at it when the rest are done."""
+    items.sort(key=lambda item: item.path.name != "test_upgrade.py")
+
+
 @contextmanager
 def needing_programs():
     """Skip with advice when a program is missing. Under CI=true that is a failure."""
