@@ -18,7 +18,8 @@ from knnstream.rising.feeding import new_watch, observe
 from knnstream.state.replica import Replica
 from tests.servers import KafkaServer, RedisServer
 
-EXAMPLES, BACKLOG, TURNS = 20_000, 10_000, 3
+EXAMPLES, BACKLOG, TURNS = 20_000, 10_000, 7
+BUSY = 400_000  # Messages between the two stages: less than a minute of a backlog.
 BATCH = 500
 
 
@@ -37,11 +38,13 @@ def throughput(data: Data) -> None:
         for subject in subjects:
             subject.process.wait_until_ready()
             subject.throughput(0, count=2000)
-        for stage in range(3):
+        for stage, before in ("the first", 0), (f"after {BUSY:,} more", BUSY):
+            for _ in range(before // BACKLOG):
+                subjects[0].throughput(0, BACKLOG)
             rates = [[each.throughput(0, BACKLOG) for each in subjects] for _ in range(TURNS)]
             shares = sorted(100 * watching / plain for watching, plain in rates)
             row(
-                f"up to {(stage + 1) * TURNS * BACKLOG:,}",
+                f"{TURNS * BACKLOG:,}, {stage}",
                 f"{on.metric('rising_watched_share'):.0%}",
                 median(shares),
                 f"{shares[0]:.0f} to {shares[-1]:.0f}",

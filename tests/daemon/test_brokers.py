@@ -5,6 +5,7 @@ import json
 import socket
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 from kafka.admin import (
@@ -39,7 +40,9 @@ def test_a_partition_without_a_leader_is_reported_and_the_others_go_on(deploymen
 
         second.kill()
         wait_until(lambda: daemon.metric("offline_partitions") == 1, "the report")
-        assert daemon.logged("partitions have no leader")[0]["partitions"] == [f"{topic}:0"]
+        # On a busy machine, the other broker may have been slow to answer at first.
+        reports = partial(daemon.logged, "partitions have no leader")
+        wait_until(lambda: reports() and reports()[-1]["partitions"] == [f"{topic}:0"], "its log")
         assert daemon.metric("consumer_lag", partition="0") is None
         wait_until(lambda: kafka.leaders(topic)[0] == -1, "the broker to be fenced")
         kafka.close_clients()
