@@ -17,8 +17,8 @@ from itertools import cycle
 from pathlib import Path
 
 import xlsxwriter
-from support.corpora import Data, header, main, row, texts
 
+from benchmarks.support.corpora import Data, header, main, row, texts
 from knnstream.messages.files.writing import write_rows
 
 COMMAND = [sys.executable, "-m", "knnstream_daemon"]
