@@ -21,7 +21,8 @@ from tests.deploy.extras import JOBS
 from tests.deploy.programs import PROJECT, ROOT, output_of
 from tests.deploy.restricted import log_of_a_short_run, restricted
 
-GIT_URL = f"git+{ROOT.as_uri()}"
+# An older pip takes a URL with extras only if it names a host.
+GIT_URL = "git+" + ROOT.as_uri().replace("file://", "file://localhost", 1)
 EXTRAS = {
     name: requirements
     for name, requirements in PROJECT["optional-dependencies"].items()
