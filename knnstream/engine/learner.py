@@ -89,10 +89,11 @@ class Learner:
         kept = set(wanted)
         self.drop_descriptions(lambda each: each not in kept)
         for each in wanted:
+            if each.id in self._slots.descriptions:
+                continue
             self.flush()
             # It must not overrule an example with the same words.
-            is_said = self._scorer.judge([each], multi_label=False).summaries[0]["copy"] != NO_SLOT
-            if not is_said and each.id not in self._slots.descriptions:
+            if self._scorer.judge([each], multi_label=False).summaries[0]["copy"] == NO_SLOT:
                 self._slots.descriptions[each.id] = each
                 self.enqueue(each, BEFORE_ALL, fair=False)
 
