@@ -20,7 +20,7 @@ _BROKEN_WORD = re.compile(
     f"{WORD_BREAK}(?:(?<=[a-z{_CUT_APART}].)(?=[a-z{_CUT_APART}])|(?=[\u200d\uff01-\uff5e])"
     "|(?<=[\u200d\uff01-\uff5e].)(?![\u3400-\u9fff]))"
 )
-# Each alternative starts with a literal, which lets the search skip ahead quickly.
+# These two start with a choice of characters, which lets the search skip ahead quickly.
 _WORD_PUNCTUATION = re.compile(
     r"""
       \+(?<=[a-z]\+)\+(?![a-z+]) | \+(?<=[a-z0-9]\+)(?![\w+])             # c++, disney+
@@ -33,8 +33,8 @@ _WORD_PUNCTUATION = re.compile(
     re.VERBOSE,
 )
 _FACE = re.compile(
-    r"(?:[:;=](?<![a-z0-9:;=].)['-]?(?:\)+|\(+|[dp/|])|<(?<!\w<)/?3|\^[_.-]?\^|>[_.]<|-_+-)"
-    r"(?![\w/])"
+    r"[-:;=<^>](?:(?<=[:;=])(?<![a-z0-9:;=].)['-]?(?:\)+|\(+|[dp/|])"
+    r"|(?<=<)(?<!\w<)/?3|(?<=\^)[_.-]?\^|(?<=>)[_.]<|(?<=-)_+-)(?![\w/])"
 )
 _HAS_WORD_PUNCTUATION = re.compile(r"[-+#.:;=<>^](?:(?<![.:])|[-'()dp/|]|net)")
 _PUNCTUATION_RUN = re.compile(r"[!-#%-/:-@\[-`{-~]+")

@@ -8,6 +8,7 @@ import opencc
 
 from knnstream.limits import MAX_TEXT_CHARS
 from knnstream.text.characters import SYMBOL_JOINER
+from knnstream.text.stretches import replace_in_ascii
 from knnstream.unicode_ranges import EMOJI_RANGES
 
 # OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
@@ -51,7 +52,9 @@ _LOOSE_JOINER = re.compile(
 _FLAG = re.compile("([\U0001f1e6-\U0001f1ff])([\U0001f1e6-\U0001f1ff])")
 
 _NEGATED = "do|does|did|is|are|was|were|has|have|had|could|should|would|must|need|ca|wo|sha|ai"
-_BARE_NEGATION = re.compile(r"nt(?![a-z])(?:(?<=[odsti]nt)|(?<=[ch]ant)|(?<=[ae]rent|avent))")
+_HAS_CONTRACTION = re.compile(
+    r"'|`|n(?:not|t(?![a-z])(?:(?<=[odsti]nt)|(?<=[ch]ant)|(?<=[ae]rent|avent)))"
+)
 _CONTRACTION = re.compile(
     rf"(?<![a-z])(?:(?P<verb>{_NEGATED})n['`]?t|(?P<can>can)not"
     r"|(?P<subject>i|you|we|they|he|she|it|that|there|here|what|who|where|when|why|how"
@@ -79,8 +82,8 @@ def normalize(text: str) -> str:
         if not _EVERYDAY.fullmatch(text):
             text = _plain_emoji(_simplify(text))
         text = _SPELLING.sub(_usual_spelling, text)
-    if "'" in text or "`" in text or "cannot" in text or _BARE_NEGATION.search(text):
-        text = _CONTRACTION.sub(_written_out, text)
+    if _HAS_CONTRACTION.search(text):
+        text = replace_in_ascii(text, _HAS_CONTRACTION, _CONTRACTION, _written_out)
     return text
 
 

@@ -4,6 +4,8 @@ import hashlib
 import re
 import string
 
+from knnstream.text.stretches import replace_in_ascii
+
 _GONE = "\0"  # Stands where an identifier was, until the words that announce it are gone too.
 
 _URL_PATH = r"(?:[!#-&*-;=?-Z_a-z~|]*[\w/=#&%+-](?<![^!-~])(?:(?<=_)\([A-Za-z_]{1,40}\))?)?"
@@ -73,17 +75,14 @@ def without_identifiers(text: str) -> str:
     def take_number(match: re.Match[str]) -> str:
         return take(match) if _is_identifier(match) else match[0]
 
-    rest = _LINK.sub(take, text) if _HAS_LINK.search(text) else text
-    if _HAS_DIGITS.search(rest):
-        rest = "\n".join(
-            _NUMBER.sub(take_number, line) if _HAS_DIGITS.search(line) else line
-            for line in rest.split("\n")
-        )
+    rest = replace_in_ascii(text, _HAS_LINK, _LINK, take)
+    rest = replace_in_ascii(rest, _HAS_DIGITS, _NUMBER, take_number)
     if not found:
         return text
     for kept in (_without_announcements(rest), rest):
         if _HAS_WORD.search(kept):
-            return _LEFTOVER.sub(_gap, kept)
+            lines = kept.splitlines(keepends=True)
+            return "".join([_LEFTOVER.sub(_gap, each) if _GONE in each else each for each in lines])
     return " ".join(map(_opaque_word, found))
 
 

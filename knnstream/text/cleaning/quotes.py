@@ -58,7 +58,8 @@ def without_quotes(text: str) -> str:
 
 def _before_quotation(text: str) -> str:
     """Cut at the header of a quotation, unless its lines are marked and an answer may follow."""
-    if ("原" in text or "riginal" in text) and (original := _ORIGINAL.search(text)):
+    has_original = "邮件" in text or "郵件" in text or "riginal" in text
+    if has_original and (original := _ORIGINAL.search(text)):
         text = text[: original.start()]
     has_attribution = "wrote:" in text or "写道" in text or "寫道" in text
     if has_attribution and (header := _ATTRIBUTION.search(text)):

@@ -81,6 +81,7 @@ _SIGN_OFF_HINTS = (
     *("\nbr", ",\n", ", \n"),
 )
 _CHINESE_SIGN_OFF_HINTS = (*"谢謝祝颂頌盼", "此致", "辛苦", "麻烦", "麻煩", "期待你", "期待您")
+_SIGN_OFF_HINT = re.compile("|".join(map(re.escape, _SIGN_OFF_HINTS + _CHINESE_SIGN_OFF_HINTS)))
 # In a short text, one search for all the hints is quicker than a search for each.
 _ALL_HINTS = (*_FOOTER_HINTS, *_RULES, *_SIGN_OFF_HINTS, *_CHINESE_SIGN_OFF_HINTS, ", ", "\n\n")
 _ANY_HINT = re.compile("|".join(re.escape(hint.lower()) for hint in _ALL_HINTS))
@@ -119,14 +120,20 @@ def _closing_start(text: str) -> int | None:
     for delimiter in _DELIMITER.finditer(text, start) if _holds(text[start:], _RULES) else ():
         if not delimiter["weak"] or is_only_names(text[delimiter.end() :]):
             return delimiter.start()
-    lowered = text.lower()
-    known = _SIGN_OFF_HINTS if text.isascii() else _SIGN_OFF_HINTS + _CHINESE_SIGN_OFF_HINTS
-    if hints := [lowered.find(hint) for hint in known if hint in lowered]:
-        for sign_off in _SIGN_OFF.finditer(text, max(earliest, min(hints) - _SIGN_OFF_CHARS)):
+    if (hint := _first_sign_off_hint(text.lower())) is not None:
+        for sign_off in _SIGN_OFF.finditer(text, max(earliest, hint - _SIGN_OFF_CHARS)):
             if _ends_message(sign_off):
                 return sign_off.start()
     unlisted = _UNLISTED_CLOSING.search(text, max(earliest, len(text) - _SIGNATURE_CHARS))
     return unlisted.start(1) if unlisted and is_only_names(unlisted["names"]) else None
+
+
+def _first_sign_off_hint(lowered: str) -> int | None:
+    if lowered.isascii():  # The pattern would stop at nearly every letter.
+        found = [lowered.find(hint) for hint in _SIGN_OFF_HINTS if hint in lowered]
+        return min(found, default=None)
+    hint = _SIGN_OFF_HINT.search(lowered)
+    return hint.start() if hint else None
 
 
 def _holds(text: str, pieces: tuple[str, ...]) -> bool:
