@@ -158,7 +158,8 @@ class Compact(_Event, frozen=True):
     """Have the index rebuilt, which gives up the space that removed examples left in it."""
 
 
-Teaching = Learn | Relabel | Forget
+Labelling = Learn | Relabel
+Teaching = Labelling | Forget
 Curation = Move | Adopt | Delete
 Bookkeeping = Import | UndoImport | SpotCheck
 Event = Teaching | Observe | Sample | Curation | Configure | Vectors | Compact | Bookkeeping

@@ -6,7 +6,7 @@ from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import RANKED, Verdicts
 from knnstream.engine.walk import walk
 from knnstream.events import Document
-from knnstream.results import Candidate, Result
+from knnstream.results import Candidate, Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
 
 CANDIDATES = 3
@@ -27,41 +27,52 @@ def answers(
     numbers = verdicts.categories[:size, :width].ravel().tolist() if names else []
     confidences = verdicts.confidences[:size, :width].ravel().tolist()
     candidates = list(map(Candidate, map(names.__getitem__, numbers), confidences))
-    results: list[Result] = []
     summaries = verdicts.summaries[:size].tolist()
-    for row, (document, summary) in enumerate(zip(documents, summaries, strict=True)):
-        ranked, is_novel, is_doubtful, cluster, lead, _, copy, _, _ = summary
+    margin, min_confidence = settings.margin, settings.min_confidence
+    multi_label = settings.multi_label
+    results: list[Result] = []
+    for row, document in enumerate(documents):
+        ranked, is_novel, is_doubtful, number, lead, _, copy, _, _ = summaries[row]
         ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
-        result = Result(document.id, "unknown", None, [], 0.0, ranking[:CANDIDATES], None, version)
-        results.append(result)
-        if is_novel:
-            result.reason = "novel"
-            continue
-        if cluster >= 0:
-            result.cluster = f"c{cluster}"
-        if not ranking:
-            result.reason = "blank"
+        cluster = f"c{number}" if number >= 0 else None
+        if is_novel or not ranking:
+            reason: UnknownReason = "novel" if is_novel else "blank"
+            results.append(_unknown(document, ranking, cluster, version, reason))
             continue
         best = ranking[0]
         label: str | None = best.label
         confidence = best.confidence
         # A sure best category that leads all others survives alone on every level. So does the
         # first of several labels that this very text was given.
-        clear = lead > settings.margin or settings.multi_label or copy != NO_SLOT
-        if not clear or confidence < settings.min_confidence:
+        if confidence < min_confidence or not (lead > margin or multi_label or copy != NO_SLOT):
             label, confidence = _walk(verdicts, row, ranked, names, settings)
-        if is_doubtful and label != best.label:
-            result.reason, result.cluster = "novel", None
+        if label is None or (is_doubtful and label != best.label):
+            reason = "novel" if is_doubtful else "unsure"
+            results.append(_unknown(document, ranking, cluster, version, reason))
             continue
-        if label is None:
-            result.reason = "unsure"
-            continue
-        result.status = "known" if label == best.label else "partial"
-        result.label, result.labels, result.confidence = label, [label], confidence
-        if settings.multi_label and label == best.label:
-            enough = max(_APPLIES, settings.min_confidence)
-            result.labels += [each.label for each in ranking[1:] if each.confidence >= enough]
+        status: Status = "known" if label == best.label else "partial"
+        labels = [label]
+        if multi_label:
+            enough = max(_APPLIES, min_confidence)
+            if status == "known":
+                labels += [each.label for each in ranking[1:] if each.confidence >= enough]
+            del ranking[CANDIDATES:]
+        results.append(
+            Result(document.id, status, label, labels, confidence, ranking, cluster, version)
+        )
     return results
+
+
+def _unknown(
+    document: Document,
+    ranking: list[Candidate],
+    cluster: str | None,
+    version: int,
+    reason: UnknownReason,
+) -> Result:
+    cluster = None if reason == "novel" else cluster
+    candidates = ranking[:CANDIDATES]
+    return Result(document.id, "unknown", None, [], 0.0, candidates, cluster, version, reason)
 
 
 def _walk(

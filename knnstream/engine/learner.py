@@ -1,9 +1,9 @@
 """Put examples into the engine's arrays, and take them out."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.engine.features import Texts
@@ -17,7 +17,7 @@ NOW, BEFORE_ALL = 0, -1  # As the time of a lesson.
 _DESCRIPTION = "\0description of "  # How the id of one starts.
 
 
-class _Queued(NamedTuple):
+class _Queued(Struct, gc=False):
     read: Document | Learn
     categories: list[int]
     taught_at: int
@@ -114,9 +114,10 @@ class Learner:
             return
         rows: list[tuple[int, ...]] = []
         numbers: list[int] = []
-        for _, categories, taught_at, fair, _ in queue.values():
-            rows.append((len(numbers), len(categories), taught_at, fair, NO_SLOT, 0, 0))
-            numbers += categories
+        for each in queue.values():
+            row = len(numbers), len(each.categories), each.taught_at, each.fair, NO_SLOT, 0, 0
+            rows.append(row)
+            numbers += each.categories
         lessons, labels = np.array(rows, learning.LESSON), np.array(numbers)
         texts = self._scorer.pack([each.read for each in queue.values()])
         arrays, done = self._arrays, 0
@@ -126,7 +127,8 @@ class Learner:
             if done == len(lessons):
                 break
             arrays.make_room(examples=arrays.total("examples") + 1)
-        for id, (*_, slot, signature, displaced_at) in zip(queue, lessons.tolist(), strict=True):
+        for id, lesson in zip(queue, lessons.tolist(), strict=True):
+            slot, signature, displaced_at = lesson[-3:]
             self._slots.occupy(slot, id, signature, displaced_at)
             if self._scorer.meaning:
                 self._scorer.meaning.learn(slot, queue[id].vector)

@@ -14,6 +14,7 @@ from knnstream.events import (
     Delete,
     Event,
     Forget,
+    Labelling,
     Learn,
     Move,
     Observe,
@@ -45,16 +46,14 @@ def apply(model: Contents, events: Iterable[Event]) -> list[Placement]:
 
 def check(model: Contents, event: Event, pending: Collection[str] = ()) -> None:
     """Say why the event would be skipped. `pending` holds labels that are yet to be applied."""
-    if isinstance(event, Learn | Relabel):
+    if isinstance(event, Labelling):
         admission.check(model, event, pending)
     elif isinstance(event, Curation):
         curation.check(model, event)
 
 
 def _apply(model: Contents, event: Event) -> None:
-    if isinstance(event, Learn) and not event.imported:  # By far the commonest, so it comes first.
-        admission.check(model, event, ())
-        model.version += 1
+    if isinstance(event, Labelling):  # By far the commonest, so they come first.
         return _teach(model, event)
     if isinstance(event, Configure):
         return _configure(model, event)
@@ -72,11 +71,6 @@ def _apply(model: Contents, event: Event) -> None:
     check(model, event)
     model.version += 1
     match event:
-        case Learn() | Relabel() if event.imported:
-            with model.import_log.importing(event.imported):
-                _teach(model, replace(event, imported=""))
-        case Relabel():
-            _teach(model, event)
         case Forget():
             model.discovery.release(event.id)
             displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
@@ -93,15 +87,21 @@ def _apply(model: Contents, event: Event) -> None:
     return None
 
 
-def _teach(model: Contents, event: Learn | Relabel) -> None:
+def _teach(model: Contents, event: Labelling) -> None:
+    if event.imported:
+        with model.import_log.importing(event.imported):
+            return _teach(model, replace(event, imported=""))
+    admission.check(model, event, ())
+    model.version += 1
     labels = [model.resolve(label) for label in event.labels]
     if isinstance(event, Learn):
         model.store(event, labels, event.keeps_unrelated)
-        return
+        return None
     earlier = model.examples.get(event.id)
     model.store(_stored(model, event), labels)
     if earlier and set(earlier.labels) == set(labels) and event.id in model.examples:
         model.checks.kept[event.id] = None
+    return None
 
 
 def _observe(model: Contents, event: Observe) -> Placement:

@@ -49,6 +49,7 @@ class Contents:
     def __init__(self, record: ModelRecord) -> None:
         self.settings, self.version = restore_settings(record.settings), record.version
         self.taxonomy = Taxonomy(record.examples, record.aliases)
+        self.examples: Mapping[str, Learn] = self.taxonomy.examples
         saved = copy_as(SavedDiscovery, record.discovery)
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
         self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at)
@@ -61,10 +62,6 @@ class Contents:
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
-
-    @property
-    def examples(self) -> Mapping[str, Learn]:
-        return self.taxonomy.examples
 
     @property
     def engine(self) -> Engine:

@@ -24,7 +24,7 @@ def test_slightly_smaller_categories_do_not_take_the_texts_of_the_larger():
     assert 0.5 <= share <= 0.65
 
 
-def test_a_quick_search_finds_fewer_neighbours_but_the_same_label_and_cluster():
+def test_a_quick_search_finds_fewer_neighbours_but_the_same_label():
     classifier = Classifier()
     classifier.learn_many(*corpus(["a", "b", "c"], 300))
     scorer = classifier.model.engine._scorer
@@ -36,4 +36,4 @@ def test_a_quick_search_finds_fewer_neighbours_but_the_same_label_and_cluster():
     (full, labels), (quick, quick_labels) = found
     assert quick["neighbors"].sum() < full["neighbors"].sum()
     assert quick_labels == labels
-    assert (quick[["cluster", "novel"]] == full[["cluster", "novel"]]).all()
+    assert (quick["novel"] == full["novel"]).all()

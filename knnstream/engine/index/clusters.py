@@ -2,7 +2,7 @@
 
 import math
 
-from knnstream.engine.compiling import Array, Record, inlined, kernel, prefetch
+from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import (
     cell_for,
     empty_table,
@@ -12,63 +12,87 @@ from knnstream.engine.index.examples import (
     words_of,
 )
 from knnstream.engine.index.layout import CENTRE_TERMS, NO_CLUSTER, QUERY_TERMS, Index, Search
-from knnstream.engine.index.pool import assign, cells_of, discard, insert, prefetch_row, resize
+from knnstream.engine.index.pool import (
+    assign,
+    cells_of,
+    discard,
+    insert,
+    prefetch_record,
+    prefetch_row,
+    resize,
+)
 from knnstream.engine.index.ranking import accumulate, keep_best, take_best
-from knnstream.engine.index.terms import ABSENT, slot_for
+from knnstream.engine.index.terms import ABSENT, prefetch_term, slot_for
 
 # A word keeps only the clusters in which it weighs most, so no cost grows with the model.
 MAX_POSTINGS = 256
-_LOOK_AHEAD = 8
+_PREFETCHED_WORDS = 32
+_OPENED_IF_QUICK = 5  # Clusters.
+# The nearest clusters are read until they have given this many members for each that is opened,
+# since they fill up as a model grows. The less the vectors count, the more members are read.
+_MEMBERS_EACH = 2.5
+_VERY_NEAR = 0.6  # Such a cluster is read in any case: it may hold a corrected variant of the text.
+
+
+@inlined
+def search(index: Index, scratch: Search, words: Array, is_quick: bool) -> tuple[int, int]:
+    """Fill `scratch.opened` and `scratch.neighbors`, nearest first, and return their sizes."""
+    parameters = index.parameters[0]
+    nearest = scratch.opened[: _OPENED_IF_QUICK if is_quick else len(scratch.opened)]
+    budget = (parameters.postings_budget + 1) // 2 if is_quick else parameters.postings_budget
+    opened = _rank_centres(index, scratch, words, nearest, budget)
+    enough = _MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
+    return opened, _rank_members(index, scratch, words, nearest[:opened], enough)
 
 
 @kernel
-def rank_centres(index: Index, scratch: Search, words: Array, most: int) -> int:
-    """Fill `scratch.opened` with the nearest clusters, up to `most`, and return their number.
-
-    The most selective words go first, until the budget of postings is spent.
-    """
+def _rank_centres(index: Index, scratch: Search, words: Array, nearest: Array, budget: int) -> int:
+    """The most selective words go first, until the `budget` of postings is spent."""
     heaviest = scratch.heaviest[:QUERY_TERMS]
     size = 0
     for word in words:
         if word.slot != ABSENT and index.terms[word.slot].postings.size:
-            prefetch_row(index.pool, index.terms[word.slot].postings, 16)
             size = keep_best(heaviest, size, word.slot, word.weight)
+    used = reached = 0
+    while used < size and reached < budget:
+        row = index.terms[heaviest[used].key].postings
+        prefetch_row(index.pool, row, budget - reached)
+        used, reached = used + 1, reached + row.size
     scale = unit_scale(words)
-    budget = index.parameters[0].postings_budget
     touched = 0
-    for word in heaviest[:size]:
+    for word in heaviest[:used]:
         postings = cells_of(index.pool, index.terms[word.key].postings)[:budget]
         touched = accumulate(scratch, touched, postings, word.value * scale)
         budget -= len(postings)
-    return take_best(scratch, touched, scratch.opened[:most])
+    return take_best(scratch, touched, nearest)
 
 
 @kernel
-def rank_members(index: Index, scratch: Search, words: Array, opened: Array) -> int:
-    """Fill `scratch.neighbors` from the opened clusters and return their number."""
+def _rank_members(index: Index, scratch: Search, words: Array, opened: Array, enough: float) -> int:
     pool = index.pool
     # Four dependent loads lead to a member's words. Each is begun for all before it is needed.
     for cluster in opened:
-        prefetch(index.clusters, cluster.key)
+        prefetch_record(index.clusters, cluster.key)
     query = table_of(scratch.word_table, words)
-    for cluster in opened:
-        prefetch_row(pool, index.clusters[cluster.key].members, 1)
+    used = members = 0
+    while used < len(opened) and (members < enough or opened[used].value >= _VERY_NEAR):
+        row = index.clusters[opened[used].key].members
+        prefetch_row(pool, row, row.size)
+        used, members = used + 1, members + row.size
     members = 0
-    for cluster in opened:
+    for cluster in opened[:used]:
         for member in cells_of(pool, index.clusters[cluster.key].members):
-            prefetch(index.examples, member.key)
+            prefetch_record(index.examples, member.key)
             scratch.touched[members] = member.key
             members += 1
+    for slot in scratch.touched[:members]:
+        example = index.examples[slot]
+        prefetch_row(pool, example.features, min(example.words, _PREFETCHED_WORDS))
     size = 0
-    for position in range(-_LOOK_AHEAD, members):
-        if position + _LOOK_AHEAD < members:
-            later = index.examples[scratch.touched[position + _LOOK_AHEAD]]
-            prefetch_row(pool, later.features, min(later.words + 7, 32))
-        if position < 0:
-            continue
-        slot = scratch.touched[position]
+    for slot in scratch.touched[:members]:
         cosine = similarity(index, index.examples[slot], query)
         if cosine > 0:
+            prefetch_row(pool, index.examples[slot].coefficients, 1)  # For its vote.
             size = keep_best(scratch.neighbors, size, slot, cosine)
     return size
 
@@ -132,6 +156,10 @@ def _new_cluster(index: Index) -> int:
 def _move_centre(index: Index, scratch: Search, number: int) -> None:
     """List the cluster in the postings of the heaviest words of its members' mean, and no more."""
     pool, terms, cluster = index.pool, index.terms, index.clusters[number]
+    for word in cells_of(pool, cluster.centre):
+        prefetch_term(terms, word.key)
+    for word in cells_of(pool, cluster.centre):
+        prefetch_row(pool, terms[slot_for(terms, word.key)].postings, MAX_POSTINGS)
     for word in cells_of(pool, cluster.centre):
         discard(pool, terms[slot_for(terms, word.key)].postings, number)
     size, scale = _centre_of(index, scratch, cells_of(pool, cluster.members))

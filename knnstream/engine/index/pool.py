@@ -32,8 +32,18 @@ def cells_of(pool: Pool, row: Record) -> Array:
 
 @inlined
 def prefetch_row(pool: Pool, row: Record, cells: int) -> None:
-    for offset in range(0, min(row.size, cells), _CELLS_PER_CACHE_LINE):
-        prefetch(pool.cells, row.start + offset)
+    """Start loading the row's first `cells`."""
+    end = row.start + min(row.size, cells)
+    for position in range(row.start, end, _CELLS_PER_CACHE_LINE):
+        prefetch(pool.cells, position)
+    prefetch(pool.cells, end - 1)  # A row starts anywhere within a line.
+
+
+@inlined
+def prefetch_record(records: Array, position: int) -> None:
+    """Start loading a record, which may lie across two cache lines."""
+    prefetch(records, position)
+    prefetch(records, position + 1)
 
 
 @kernel

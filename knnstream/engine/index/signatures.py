@@ -5,7 +5,7 @@ The hash table is chained through the examples' slots. It is not saved: `link_al
 
 import numpy as np
 
-from knnstream.engine.compiling import Array, entry_point, inlined, kernel
+from knnstream.engine.compiling import Array, entry_point, inlined, kernel, prefetch
 from knnstream.engine.index.layout import NO_SLOT, Index
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -21,6 +21,11 @@ def signature_of(words: Array) -> int:
         ) * _MULTIPLIER
         state ^= state >> np.uint64(29)
     return np.int64(state >> np.uint64(1))  # type: ignore[return-value]
+
+
+@inlined
+def prefetch_link(index: Index, signature: int) -> None:
+    prefetch(index.links, signature % len(index.links))
 
 
 @inlined

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel, prefetch
-from knnstream.engine.index.pool import ROW
+from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
+from knnstream.engine.index.pool import ROW, prefetch_record
 
 TERM = np.dtype(
     [("key", "u4"), ("frequency", "i4"), ("postings", ROW), ("weights", ROW), ("dense", "i4")]
@@ -25,6 +25,11 @@ def _next(terms: Array, slot: int) -> int:
 
 
 @inlined
+def prefetch_term(terms: Array, key: int) -> None:
+    prefetch_record(terms, _home(terms, key))
+
+
+@inlined
 def slot_for(terms: Array, key: int) -> int:
     """The slot that holds `key`, or the empty one where it belongs."""
     slot = _home(terms, key)
@@ -40,7 +45,7 @@ def weigh(terms: Array, features: Array, texts: int) -> None:
     Terms never seen count towards the length, or a novel text would look familiar.
     """
     for feature in features:
-        prefetch(terms, _home(terms, feature.term))
+        prefetch_term(terms, feature.term)
     rarest = math.log(texts + 1) + 1
     length = 0.0
     for feature in features:

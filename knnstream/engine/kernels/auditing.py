@@ -15,7 +15,8 @@ from knnstream.engine.scores.categories import first_category, has_label
 
 # While as many examples change as there are, each is audited this often, up to so many audits.
 _AUDITS_EACH, _MOST_AUDITS = 4, 2 * KEPT
-_FITS = 8  # How often the calibration is fitted while all audits are renewed once.
+# The calibration is fitted after one audit for so many examples, but at least this often.
+_EXAMPLES_A_FIT, _MOST_BETWEEN_FITS = 8, KEPT // 2
 _MOST_DRAWS = 16
 _GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
 _MOSTLY_FAIR = 0.9
@@ -83,8 +84,8 @@ def is_for_confidence(state: State, fairly: bool) -> bool:
 @kernel
 def fit_if_due(state: State, scratch: Scratch) -> None:
     calibration = state.calibration[0]
-    wanted = min(calibration.fair_examples, KEPT)
-    if calibration.audits - calibration.fitted_at >= wanted // _FITS:
+    due = min(calibration.fair_examples // _EXAMPLES_A_FIT, _MOST_BETWEEN_FITS)
+    if calibration.audits - calibration.fitted_at >= due:
         calibration.fitted_at = calibration.audits
         vector_weight = state.index.parameters[0].vector_weight
         fair_share = calibration.fair_examples / max(state.index.totals[0].examples, 1)
@@ -94,7 +95,7 @@ def fit_if_due(state: State, scratch: Scratch) -> None:
             state.signs,
             scratch.system,
             vector_weight,
-            wanted,
+            min(calibration.fair_examples, KEPT),
             fair_share,
         )
 

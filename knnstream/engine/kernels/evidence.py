@@ -13,11 +13,11 @@ from knnstream.engine.scores import drift, pinning, scoring, weights
 from knnstream.engine.scores.keys import category_of, is_sum
 from knnstream.text.prior import PRIOR_TEXTS
 
+NO_CATEGORY, ANY_CATEGORY = -1, -2  # As `quick_for`.
 # How much of a left-out example's work others would have done, by how common its terms are and by
 # how much its nearest neighbours overlap it. These make audits as accurate as unseen texts.
 _COMMON_SHARED, _HALF_COMMON = 0.5, 100
 _OVERLAP_SHARED, _OVERLAPPING = 0.2, 10
-_OPENED_IF_QUICK = 5  # Clusters.
 
 
 class Evidence(NamedTuple):
@@ -37,14 +37,15 @@ class Evidence(NamedTuple):
 
 
 @kernel
-def examine(state: State, scratch: Scratch, text: Array, thorough: bool) -> Evidence:
+def examine(state: State, scratch: Scratch, text: Array, quick_for: int) -> Evidence:
     """Leave a text's features, neighbours and scores in the scratch space.
 
-    Unless it must be `thorough`, it seeks fewer neighbours where they cannot change the label.
+    It seeks fewer neighbours if the vectors decide on the category `quick_for`, as those could not
+    change the label.
     """
     parameters = state.index.parameters[0]
     size, words = extract(scratch.bag, text, parameters.title_weight, parameters.ngram_chars)
-    return _gather(state, scratch, size, words, NO_SLOT, True, thorough)
+    return _gather(state, scratch, size, words, NO_SLOT, True, quick_for)
 
 
 @kernel
@@ -57,7 +58,8 @@ def examine_left_out(state: State, scratch: Scratch, slot: int, pins: bool) -> E
     features = scratch.bag.features[: example.features.size]
     examples.load(state.index, example, features)
     _count(state, example, features, -1)
-    found = _gather(state, scratch, len(features), len(features[: example.words]), slot, pins, True)
+    words = len(features[: example.words])
+    found = _gather(state, scratch, len(features), words, slot, pins, NO_CATEGORY)
     _count(state, example, features, 1)
     return found
 
@@ -70,29 +72,31 @@ def _gather(
     word_count: int,
     left_out: int,
     pins: bool,
-    thorough: bool,
+    quick_for: int,
 ) -> Evidence:
     index, categories = state.index, state.categories
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
+    signature = signatures.signature_of(words)
+    signatures.prefetch_link(index, signature)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
     weights.multiply(index, features, products, scratch.fitting.dense_sums)
+    scores = scratch.scores[: index.totals[0].category_slots]
+    decided = scoring.score_vectors(index, categories, products, scores)
+    is_quick = decided != scoring.UNDECIDED and quick_for in (decided, ANY_CATEGORY)
     if index.parameters[0].exact:
         opened, found = 0, exact.search(index, scratch.search, words)
     else:
-        is_quick = not thorough and scoring.is_decided(index, categories, products)
-        most = _OPENED_IF_QUICK if is_quick else len(scratch.search.opened)
-        opened = clusters.rank_centres(index, scratch.search, words, most)
-        found = clusters.rank_members(index, scratch.search, words, scratch.search.opened[:opened])
+        opened, found = clusters.search(index, scratch.search, words, is_quick)
     neighbors, copy = scratch.search.neighbors[:found], NO_SLOT
     if left_out != NO_SLOT:
         neighbors = neighbors[: _drop(neighbors, left_out)]
         _subtract(state, index.examples[left_out], features, neighbors, products)
+        scoring.score_vectors(index, categories, products, scores)
     elif word_count:
-        copy = signatures.find(index, signatures.signature_of(words))
+        copy = signatures.find(index, signature)
 
-    scores = scratch.scores[: index.totals[0].category_slots]
-    scoring.score(index, categories, products, neighbors, scores)
+    scoring.add_votes(index, categories, neighbors, scores)
     decider = pinning.corrected_variant(index, neighbors) if pins and copy == NO_SLOT else copy
     if decider != NO_SLOT:
         bounds = pinning.VARIANT if copy == NO_SLOT else pinning.SAME_TEXT

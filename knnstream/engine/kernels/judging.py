@@ -10,7 +10,13 @@ from knnstream.engine.compiling import Array, entry_point, kernel, unlocked_entr
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
 from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
-from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
+from knnstream.engine.kernels.evidence import (
+    ANY_CATEGORY,
+    NO_CATEGORY,
+    Evidence,
+    examine,
+    examine_left_out,
+)
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import scoring
 
@@ -46,8 +52,9 @@ class Verdicts(Bundle):
 def judge(
     state: State, scratch: Scratch, texts: Texts, multi_label: bool, thorough: bool, out: Verdicts
 ) -> None:
+    quick_for = NO_CATEGORY if thorough else ANY_CATEGORY
     for row in range(len(texts.bounds) - 1):
-        found = examine(state, scratch, text_at(texts, row), thorough)
+        found = examine(state, scratch, text_at(texts, row), quick_for)
         write_verdict(state, scratch, found, multi_label, out, row)
 
 

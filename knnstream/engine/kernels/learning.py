@@ -10,7 +10,7 @@ from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import assign, cells_of, resize
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.capacity import MOST_RIVALS, has_room, has_slots
-from knnstream.engine.kernels.evidence import Evidence, examine
+from knnstream.engine.kernels.evidence import NO_CATEGORY, Evidence, examine
 from knnstream.engine.kernels.rehearsal import rehearse, revisit
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import drift, scoring, vectors, weights
@@ -30,6 +30,9 @@ LESSON = np.dtype(
     ]
 )
 UNJUDGED = -1
+# From this many examples on, one more disturbs the others so little that it gets less care: a quick
+# search if it only confirms the vectors, and a light rehearsal. A run of one category needs all.
+_LARGE_MODEL = 20_000
 
 
 @entry_point
@@ -38,10 +41,12 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
     index = state.index
     for row in range(len(lessons)):
         lesson = lessons[row]
+        is_light = index.totals[0].examples >= _LARGE_MODEL and not state.calibration[0].grouped
+        quick_for = labels[lesson.first_label] if is_light else NO_CATEGORY
         while True:
             if not (has_slots(index) and has_room(index)):
                 return row
-            found = examine(state, scratch, text_at(texts, row), True)
+            found = examine(state, scratch, text_at(texts, row), quick_for)
             if found.copy == NO_SLOT:
                 break
             older = index.examples[found.copy]
@@ -54,7 +59,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         _add(state, scratch, lesson.slot, found)
         lesson.signature = example.signature
         _revisit_rivals(state, scratch, example, found, MOST_RIVALS if example.overrules else 1)
-        rehearse(state, scratch)
+        rehearse(state, scratch, is_light)
         auditing.run_due_audits(
             state, scratch, 1 / index.totals[0].examples, example.fair != 0, audited
         )
@@ -65,7 +70,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
 def maintain(state: State, scratch: Scratch, rounds: int, changed: float, fairly: bool) -> int:
     """Rehearse for `rounds` and audit as after a change. Return the rounds that lacked room."""
     while rounds and has_room(state.index):
-        rehearse(state, scratch)
+        rehearse(state, scratch, False)
         rounds -= 1
     if not rounds:
         auditing.run_due_audits(state, scratch, changed, fairly, rounds != 0)
@@ -168,7 +173,8 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     if index.parameters[0].exact:
         exact.add(index, slot)
     else:
-        opened = scratch.search.opened[: found.opened]
+        # An exception starts a cluster, so that the quickest search for a variant of it finds it.
+        opened = scratch.search.opened[: 0 if example.overrules else found.opened]
         clusters.add(index, scratch.search, slot, features[: found.words], opened)
 
 

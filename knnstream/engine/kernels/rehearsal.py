@@ -8,13 +8,14 @@ from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import vectors, weights
 from knnstream.text.prior import PRIOR_TEXTS
 
+_LIGHT_REVISITS, _LIGHT_EXTRA = 1, 2
 _BADLY_FITTED = 0.3  # A step of this size in one coefficient.
 
 
 @kernel
-def rehearse(state: State, scratch: Scratch) -> None:
+def rehearse(state: State, scratch: Scratch, lightly: bool) -> None:
     """Revisit a few random examples, and a few more while they turn out to be badly fitted."""
-    visits, extra = REVISITS, EXTRA_REVISITS
+    visits, extra = (_LIGHT_REVISITS, _LIGHT_EXTRA) if lightly else (REVISITS, EXTRA_REVISITS)
     while visits > 0 and state.index.totals[0].examples:
         visits -= 1
         if revisit(state, scratch, _random_slot(state.index)) > _BADLY_FITTED and extra > 0:

@@ -9,7 +9,7 @@ from knnstream.engine.calibration.curves import NOVEL_SHARE
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Texts, text_at
 from knnstream.engine.kernels import auditing
-from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
+from knnstream.engine.kernels.evidence import NO_CATEGORY, Evidence, examine, examine_left_out
 from knnstream.engine.kernels.judging import Verdicts, write_verdict
 from knnstream.engine.kernels.rehearsal import next_random
 from knnstream.engine.kernels.state import Scratch, State
@@ -40,7 +40,7 @@ def judge(
 ) -> None:
     blank = head.examples[-1]
     for row in range(len(vectors)):
-        found = examine(joint, scratch, text_at(texts, row), True)
+        found = examine(joint, scratch, text_at(texts, row), NO_CATEGORY)
         scoring.score(head, vectors[row], joint.index.totals[0].category_slots, blank)
         write_verdict(joint, scratch, _join(joint, scratch, head, found), multi_label, out, row)
 

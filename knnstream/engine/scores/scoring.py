@@ -4,11 +4,11 @@ import math
 
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
-from knnstream.engine.index.pool import prefetch_row
 from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.scores.categories import SMALL_CATEGORY, labels_of
 from knnstream.engine.scores.keys import category_of, learned_key, sum_key
 
+UNDECIDED = -1
 _VOTE_WEIGHT = 0.35
 _FAMILIAR, _SAFE_LEAD = 1.0, 1.5 * _VOTE_WEIGHT
 _ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
@@ -24,46 +24,57 @@ _FRAIL_LACK = 2 / 3  # A small category that lacks more of the usual size is spa
 
 
 @kernel
-def score(
-    index: Index, categories: Array, products: Array, neighbors: Array, scores: Array
-) -> None:
-    vector_weight = index.parameters[0].vector_weight
-    for neighbor in neighbors:
-        prefetch_row(index.pool, index.examples[neighbor.key].coefficients, 1)
-    scores[:] = 0
-    turnout = _ABSTAINERS
-    for neighbor in neighbors:
-        example = index.examples[neighbor.key]
-        strongest = 0.0
-        for label in labels_of(index, example):
-            vote = neighbor.value**3
-            if vector_weight:
-                vote *= _FULL_SIZE / min(categories[category_of(label.key)].size, _FULL_SIZE)
-            scores[category_of(label.key)] += vote
-            strongest = max(strongest, vote)
-        turnout += strongest
-    # A vector gives up to 2. Whatever its weight, scores keep the range that confidence expects.
-    scale = (2 + _VOTE_WEIGHT) / (2 * vector_weight + _VOTE_WEIGHT)
-    for_vector, for_vote = scale * vector_weight, scale * _VOTE_WEIGHT / turnout
+def score_vectors(index: Index, categories: Array, products: Array, scores: Array) -> int:
+    """Start the scores from the vectors. Return the category that they *decide* on, or UNDECIDED.
+
+    They decide if they alone make the text familiar, with a lead that no vote could overturn.
+    """
+    weight = index.parameters[0].vector_weight
+    scale = _scale(weight) * weight
+    first = second = 0.0
+    leader = UNDECIDED
     for number in range(len(scores)):
-        vector = vector_score(categories[number], products, number)
-        scores[number] = for_vector * vector + for_vote * scores[number]
+        vector = _vector_score(categories[number], products, number)
+        scores[number] = scale * vector
+        if vector > second:
+            leader = number if vector > first else leader
+            first, second = max(first, vector), min(first, vector)
+    weight = min(weight, 1.0)
+    is_decided = weight * first > _FAMILIAR and weight * (first - second) > _SAFE_LEAD
+    return leader if is_decided else UNDECIDED
 
 
 @kernel
-def is_decided(index: Index, categories: Array, products: Array) -> bool:
-    """Whether the vectors alone make a text familiar, with a lead that no vote could overturn."""
-    first = second = 0.0
-    for number in range(index.totals[0].category_slots):
-        vector = vector_score(categories[number], products, number)
-        if vector > second:
-            first, second = max(first, vector), min(first, vector)
-    weight = min(index.parameters[0].vector_weight, 1.0)
-    return bool(weight * first > _FAMILIAR and weight * (first - second) > _SAFE_LEAD)
+def add_votes(index: Index, categories: Array, neighbors: Array, scores: Array) -> None:
+    turnout = _ABSTAINERS
+    for neighbor in neighbors:
+        strongest = 0.0
+        for label in labels_of(index, index.examples[neighbor.key]):
+            strongest = max(strongest, _vote(index, categories[category_of(label.key)], neighbor))
+        turnout += strongest
+    share = _scale(index.parameters[0].vector_weight) * _VOTE_WEIGHT / turnout
+    for neighbor in neighbors:
+        for label in labels_of(index, index.examples[neighbor.key]):
+            number = category_of(label.key)
+            scores[number] += share * _vote(index, categories[number], neighbor)
 
 
 @inlined
-def vector_score(category: Record, products: Array, number: int) -> float:
+def _vote(index: Index, category: Record, neighbor: Record) -> float:
+    vote = float(neighbor.value) ** 3
+    if index.parameters[0].vector_weight:
+        vote *= _FULL_SIZE / min(category.size, _FULL_SIZE)
+    return vote
+
+
+@inlined
+def _scale(vector_weight: float) -> float:
+    """A vector gives up to 2. At any weight, scores keep the range that confidence expects."""
+    return (2 + _VOTE_WEIGHT) / (2 * vector_weight + _VOTE_WEIGHT)
+
+
+@inlined
+def _vector_score(category: Record, products: Array, number: int) -> float:
     """The learned vector's product, and for a small category the cosine to its centroid."""
     product: float = products[learned_key(number)]
     if category.centroid_weight and category.summed:
@@ -102,10 +113,11 @@ def help_small_categories(index: Index, categories: Array) -> None:
 @kernel
 def rank(categories: Array, scores: Array, best: Array) -> int:
     """Fill `best` with the categories for which there is any evidence."""
-    size = 0
+    size, least = 0, 0.0
     for number in range(len(scores)):
-        if scores[number] > 0 and categories[number].size:
+        if scores[number] > least and categories[number].size:
             size = keep_best(best, size, number, scores[number])
+            least = best[-1].value if size == len(best) else 0.0
     return size
 
 

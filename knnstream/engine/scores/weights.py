@@ -14,6 +14,7 @@ from knnstream.engine.scores.keys import KEYS_PER_CATEGORY, category_of, is_sum,
 DENSE_STEP = 8  # Floats in a vector register.
 _LEAST_DENSE = 16
 _FLOATS_PER_CELL = 2
+_PREFETCHED_CELLS = 200
 
 
 @kernel
@@ -24,7 +25,7 @@ def multiply(index: Index, features: Array, products: Array, dense_sums: Array) 
     dense_sums[: categories + DENSE_STEP] = 0
     for feature in features:
         if feature.slot != ABSENT:
-            prefetch_row(index.pool, index.terms[feature.slot].weights, 24)
+            prefetch_row(index.pool, index.terms[feature.slot].weights, _PREFETCHED_CELLS)
     for feature in features:
         if feature.slot != ABSENT:
             term, weight = index.terms[feature.slot], feature.weight
