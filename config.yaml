@@ -103,7 +103,7 @@ messages:
   explain: false                      # true: add neighbours and shared words to each result
 
 daemon:
-  batch_size: 500                     # at most; a batch never waits to fill
+  batch_size: 1000                    # at most; a batch never waits to fill
   stall_seconds: 120                  # /healthz fails when the loop stands still this long
   dead_letter_alarm: 100              # /readyz fails after this many dead letters in a row
 

@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
 SIZE = 3000
-_ONE_IN = 32  # How many messages pass for each one sampled, once `SIZE` have been.
+_ONE_IN = 64  # How many messages pass for each one sampled, once `SIZE` have been.
 # A clause is boilerplate when this many different messages have it, and this share of all.
 _LEAST_REPEATS, _LEAST_SHARE = 4, 0.01
 

@@ -152,7 +152,7 @@ class MessagesConfig(Section, frozen=True):
 
 
 class DaemonConfig(Section, frozen=True):
-    batch_size: Annotated[int, Meta(ge=1, le=10_000)] = 500
+    batch_size: Annotated[int, Meta(ge=1, le=10_000)] = 1000
     stall_seconds: Seconds = 120
     dead_letter_alarm: Count = 100
 

@@ -1,8 +1,7 @@
 """Kinds of metric that prometheus-client lacks."""
 
-import itertools
 import math
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -21,18 +20,22 @@ class BatchHistogram(Collector):
         self._name = name
         self._documentation = documentation
         self._bounds = [*bounds, math.inf]
-        self._counts = [0] * len(self._bounds)
+        self._counts = [0] * len(self._bounds)  # Each of the values up to its bound.
         self._sum = 0.0
         registry.register(self)
 
     def observe_all(self, values: Sequence[float]) -> None:
-        for value in values:
-            self._counts[bisect_left(self._bounds, value)] += 1
+        ordered = sorted(values)
+        # Replaced whole, since a scrape reads them on another thread.
+        self._counts = [
+            count + bisect_right(ordered, bound)
+            for count, bound in zip(self._counts, self._bounds, strict=True)
+        ]
         self._sum += sum(values)
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         bounds = map(floatToGoString, self._bounds)
-        buckets = list(zip(bounds, itertools.accumulate(self._counts), strict=True))
+        buckets = list(zip(bounds, self._counts, strict=True))
         yield HistogramMetricFamily(self._name, self._documentation, buckets, self._sum)
 
 
@@ -78,7 +81,7 @@ class RollingShare:
 
     def spread(self, true: int, count: int) -> None:
         """Add `count` values, with the true ones at even distances among them."""
-        self.extend(at * true % count < true for at in range(count))
+        self.extend([at * true % count < true for at in range(count)] if true else [False] * count)
 
     def share(self) -> float:
         values = self._values.copy()  # this runs on the server's thread

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
+from operator import attrgetter
 from typing import Any, get_args
 
 import prometheus_client
@@ -23,6 +24,7 @@ from knnstream_daemon.monitoring.rising_metrics import RisingMetrics
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 
+_STATUS_REASON_RULE = attrgetter("status", "reason", "rule")
 WINDOW = 1000
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -152,14 +154,15 @@ class Metrics:
         """`encoded` is how many of the results needed the sentence encoder."""
         self._encoded.inc(encoded)
         self._recently_encoded.spread(encoded, len(results))
-        for status, count in collections.Counter(r.status for r in results).items():
+        answers = collections.Counter(map(_STATUS_REASON_RULE, results))
+        for (status, reason, rule), count in answers.items():
             self._messages[status].inc(count)
-        for label, count in collections.Counter(x for r in results for x in r.labels).items():
+            if reason:
+                self._unknown_reasons[reason].inc(count)
+            if rule:
+                self._rule_series.add(self._rules, rule, count)
+        for label, count in collections.Counter([x for r in results for x in r.labels]).items():
             self._label_series.add(self._labels, label, count)
-        for reason, count in collections.Counter(r.reason for r in results if r.reason).items():
-            self._unknown_reasons[reason].inc(count)
-        for rule, count in collections.Counter(r.rule for r in results if r.rule).items():
-            self._rule_series.add(self._rules, rule, count)
         self._confidence.observe_all([r.candidates[0].confidence for r in results if r.candidates])
         self._unknown.extend([result.status == "unknown" for result in results])
 

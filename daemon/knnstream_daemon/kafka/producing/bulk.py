@@ -15,6 +15,7 @@ from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 from kafka.future import Future
 from kafka.partitioner import murmur2
+from msgspec import Struct
 
 from knnstream_daemon.kafka.producing.records import Outgoing
 
@@ -22,13 +23,11 @@ from knnstream_daemon.kafka.producing.records import Outgoing
 Sent = tuple[Outgoing, Any]
 
 
-class Receipt:
+class Receipt(Struct, eq=False):
     """What became of one record, as the future of its whole batch tells."""
 
-    __slots__ = ("_batch", "_index")
-
-    def __init__(self, batch: Any, index: int) -> None:
-        self._batch, self._index = batch, index
+    _batch: Any
+    _index: int
 
     @property
     def is_done(self) -> bool:

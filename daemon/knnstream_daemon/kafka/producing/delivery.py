@@ -19,7 +19,7 @@ class Delivery:
         self, records: Sequence[Outgoing], on_delivered: Callable[[float], None], timeout: float
     ) -> None:
         self.count = len(records)
-        self.size = sum(len(record.value or b"") for record in records)
+        self.size = sum([len(record.value or b"") for record in records])
         self.on_delivered = on_delivered
         self.pending: deque[tuple[Outgoing, Any]] = deque()
         self.acknowledged_at = time.time()

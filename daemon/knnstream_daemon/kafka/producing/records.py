@@ -1,8 +1,9 @@
 """The records that the daemon produces: results, dead letters and events."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from knnstream.messages.codecs.framing import VALUE_SCHEMA_HEADER
 from knnstream.messages.message import BadMessage
@@ -21,7 +22,7 @@ TRUNCATED = (f"{HEADER_PREFIX}truncated", b"true")
 Headers = list[tuple[str, bytes]]
 
 
-class Outgoing(NamedTuple):
+class Outgoing(msgspec.Struct, frozen=True, gc=False):
     """A record to produce. `source` is the consumed record that it answers, if any.
 
     Only a result has a `result_id`, whichever topic it goes to.
@@ -45,7 +46,7 @@ def reply(topic: str, record: Any, value: bytes | None, result_id: str | None = 
 
     A result is JSON, so it leaves out the header that names the schema of the record's value.
     """
-    headers = [
+    headers = record.headers and [
         (name, content or b"")
         for name, content in record.headers
         if result_id is None or name != VALUE_SCHEMA_HEADER
@@ -69,7 +70,7 @@ def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:
     letter = reply(topic, record, record.value or b"" if record.key is None else record.value)
     headers = _foreign(letter.headers)
     headers += [(HEADER_PREFIX + name, str(note).encode()) for name, note in notes.items()]
-    return truncate(letter._replace(headers=headers), MAX_DEAD_LETTER_BYTES)
+    return truncate(replace(letter, headers=headers), MAX_DEAD_LETTER_BYTES)
 
 
 def copied_size(letter: Outgoing) -> int:
@@ -86,8 +87,11 @@ def truncate(letter: Outgoing, max_bytes: int) -> Outgoing:
     elif size + len(value or b"") <= max_bytes:
         return letter
     notes = [h for h in letter.headers if h[0].startswith(HEADER_PREFIX) and h != TRUNCATED]
-    return letter._replace(
-        value=value and value[: max_bytes - size], key=key, headers=[*foreign, *notes, TRUNCATED]
+    return replace(
+        letter,
+        value=value and value[: max_bytes - size],
+        key=key,
+        headers=[*foreign, *notes, TRUNCATED],
     )
 
 

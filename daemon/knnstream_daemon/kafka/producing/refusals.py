@@ -11,6 +11,7 @@ from kafka.errors import (
     MessageSizeTooLargeError,
     RecordListTooLargeError,
 )
+from msgspec.structs import replace
 
 from knnstream.messages.message import BadMessage
 from knnstream_daemon.config.schema import Topics
@@ -51,7 +52,7 @@ class RefusalPolicy:
             return record
         source = record.source
         key = record.result_id or f"{source.topic}:{source.partition}:{source.offset}"
-        return record._replace(key=key.encode())
+        return replace(record, key=key.encode())
 
     def replacement(self, record: Outgoing, error: Exception) -> Outgoing | None:
         """The record itself if it may yet be accepted, and None if nothing can take its place."""
@@ -76,5 +77,5 @@ def _substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing 
     event = msgspec.json.decode(record.value or b"")
     if event.get("samples"):
         lists: dict[str, list[str]] = {key: [] for key in ("samples", "ids") if key in event}
-        return record._replace(value=msgspec.json.encode(event | lists))
+        return replace(record, value=msgspec.json.encode(event | lists))
     return None
