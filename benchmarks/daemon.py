@@ -32,8 +32,8 @@ PARTITIONS = 6
 BACKLOG = 20_000
 RATE = 1000
 MESSAGES_A_TICK = 4  # one request a message would take the broker a core of its own
-STEADY_SECONDS = 5
-SETTLE_SECONDS = 5  # for the last snapshot, and the digest that an idle daemon logs
+STEADY_SECONDS = 10  # longer than a snapshot takes
+SETTLE_SECONDS = 12  # for the last snapshot, and the digest that an idle daemon logs
 
 BARE, USUAL = "bare loop", "daemon, no labels"
 NO_RISING, AVRO = f"{USUAL}, rising topics off", f"{USUAL}, Avro"

@@ -53,8 +53,11 @@ class Engine:
     def save(self) -> dict[str, Any]:
         """Named runs of bytes. The arrays among them are not copied."""
         parts = {"slots": self._scorer.slots.save(), "traffic": self._traffic.save()}
+        return parts | self.arrays_in_use()
+
+    def arrays_in_use(self) -> dict[str, Any]:
         meaning = self._scorer.meaning
-        return parts | self._scorer.arrays.in_use() | (meaning.save() if meaning else {})
+        return self._scorer.arrays.in_use() | (meaning.save() if meaning else {})
 
     def count_clusters(self) -> int:
         return self._scorer.arrays.total("clusters")

@@ -20,7 +20,6 @@ from knnstream.model.forgotten import ForgottenIds
 from knnstream.model.import_log import ImportLog
 from knnstream.model.recent import Recent
 from knnstream.model.records import (
-    DiscoveryRecord,
     ModelRecord,
     copy_as,
     record_settings,
@@ -232,7 +231,7 @@ class Contents:
             version=self.version,
             examples=list(self.examples.values()),
             aliases=dict(self.taxonomy.aliases),
-            discovery=copy_as(DiscoveryRecord, self.discovery.saved()),
+            discovery=self.discovery.record(),
             forgotten=list(self.forgotten.ids),
             forgotten_at=dict(self.forgotten.times),
             tokens=list(self.tokens),

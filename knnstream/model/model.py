@@ -57,7 +57,7 @@ class Model(Contents):
 
     def saved_size(self) -> int:
         """The bytes of memory that `saved` can use."""
-        return sum(map(len, self._engine.save().values())) if self._engine else 0
+        return sum(map(len, self._engine.arrays_in_use().values())) if self._engine else 0
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""

@@ -1,8 +1,7 @@
 """A copy of a model as plain data: what a snapshot holds."""
 
 import hashlib
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,17 @@ from numpy.typing import NDArray
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.model.records import ModelRecord, restore_settings
 
-_EXAMPLES_AT_ONCE = 4000  # About a millisecond's worth of short ones.
+_EXAMPLES_AT_ONCE = 1000  # A fraction of a millisecond, if they are short.
+_RESERVED_AT_ONCE = 1 << 22
 _ALIGNMENT = 64
 
 Memory = NDArray[np.uint8]
+# Is called between the short steps of long work. A background thread sleeps there.
+Rest = Callable[[], None]
+
+
+def no_rest() -> None:
+    pass
 
 
 class SavedModel(NamedTuple):
@@ -24,9 +30,9 @@ class SavedModel(NamedTuple):
     record: ModelRecord
     engine: Mapping[str, Any]
 
-    def sections(self) -> Iterator[tuple[str, Any]]:
+    def sections(self, rest: Rest = no_rest) -> Iterator[tuple[str, Any]]:
         """The name and bytes of each part."""
-        yield "data", _encode(self.record)
+        yield "data", _encode(self.record, rest)
         yield from self.engine.items()
 
     def copied(self, memory: Memory | None) -> "SavedModel":
@@ -52,9 +58,13 @@ class SavedModel(NamedTuple):
         return total.hexdigest()[:16]
 
 
-def reserve_memory(size: int) -> Memory:
+def reserve_memory(size: int, rest: Rest = no_rest) -> Memory:
     """Memory whose pages are all there. Getting them takes far longer than copying into them."""
-    return np.ones(size, np.uint8)
+    memory = np.empty(size, np.uint8)
+    for start in range(0, size, _RESERVED_AT_ONCE):
+        memory[start : start + _RESERVED_AT_ONCE] = 1
+        rest()
+    return memory
 
 
 def has_usable_engine(record: ModelRecord) -> bool:
@@ -62,7 +72,7 @@ def has_usable_engine(record: ModelRecord) -> bool:
     return record.built_with == fingerprint(restore_settings(record.settings))
 
 
-def _encode(record: ModelRecord) -> bytes:
+def _encode(record: ModelRecord, rest: Rest) -> bytes:
     """As `msgpack.encode`, but that would hold the interpreter lock for all the examples."""
     encode, examples = msgpack.Encoder().encode, record.examples
     fields = structs.asdict(record)
@@ -71,5 +81,5 @@ def _encode(record: ModelRecord) -> bytes:
     pieces = [encode({**fields, "examples": Raw(array_header)})]
     for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
         pieces.append(b"".join(map(encode, examples[start : start + _EXAMPLES_AT_ONCE])))
-        time.sleep(0)
+        rest()
     return b"".join(pieces)

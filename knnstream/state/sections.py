@@ -12,12 +12,13 @@ import numpy as np
 import zstandard
 
 from knnstream.errors import SnapshotError
+from knnstream.model.saved import Rest, no_rest
 
 _HEADER = struct.Struct("<16sQ")
 _NUMBER = struct.Struct("<I")
 _COMPRESSED = 1 << 63  # This bit of the size.
 _COMPRESSED_FROM = 1 << 16  # Low, because a section that shrinks below it takes more room.
-_PIECE = 1 << 22
+_PIECE = 1 << 20
 _LEVEL = 2  # The next takes twice as long, to save 3%.
 
 
@@ -29,7 +30,7 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
-def write_section(file: Writer, name: str, content: Any) -> None:
+def write_section(file: Writer, name: str, content: Any, rest: Rest = no_rest) -> None:
     """Other threads run while it compresses."""
     size = len(content)
     if size < _COMPRESSED_FROM:
@@ -42,6 +43,7 @@ def write_section(file: Writer, name: str, content: Any) -> None:
         frame = compressor.compress(memoryview(content)[start : start + _PIECE])
         _write_checked(file, _NUMBER.pack(len(frame)))
         _write_checked(file, frame)
+        rest()
 
 
 def read_section(file: Reader) -> tuple[str, memoryview]:

@@ -12,7 +12,7 @@ import msgspec
 
 from knnstream.errors import SnapshotError
 from knnstream.model.model import Model
-from knnstream.model.saved import SavedModel, has_usable_engine
+from knnstream.model.saved import Rest, SavedModel, has_usable_engine, no_rest
 from knnstream.state.migrations import FORMAT, RecordDecoder, check_format
 from knnstream.state.sections import Reader, Writer, read_exactly, read_section, write_section
 
@@ -25,10 +25,12 @@ def is_snapshot(file: Reader) -> bool:
     return file.read(len(_MAGIC)) == _MAGIC
 
 
-def write_snapshot(saved: SavedModel, file: Writer, attachment: bytes = b"") -> None:
+def write_snapshot(
+    saved: SavedModel, file: Writer, attachment: bytes = b"", rest: Rest = no_rest
+) -> None:
     file.write(_MAGIC + _VERSION.pack(FORMAT))
-    for name, content in [("attachment", attachment), *saved.sections(), ("end", b"")]:
-        write_section(file, name, content)
+    for name, content in [("attachment", attachment), *saved.sections(rest), ("end", b"")]:
+        write_section(file, name, content, rest)
 
 
 def read_snapshot(file: Reader, records: RecordDecoder | None = None) -> tuple[Model, bytes]:

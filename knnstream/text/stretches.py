@@ -20,7 +20,8 @@ def replace_in_ascii(
     >>> replace_in_ascii("甲 a1 乙 b2", re.compile("2"), re.compile("[a-z].?"), lambda _: "-")
     '甲 a1 乙 -'
     """
-    pieces, copied, searched = [], 0, 0
+    pieces: list[str] = []
+    copied = searched = 0
     while found := hint.search(text, searched):
         start = searched + len(text[searched : found.start()].rstrip(_ASCII))
         rest = _REST_OF_STRETCH.match(text, found.start())

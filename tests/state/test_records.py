@@ -54,8 +54,8 @@ def test_every_field_of_a_novel_cluster_is_stored():
     classifier = starter()
     discover(classifier, "kept")
     classifier.delete(discover(classifier, "deleted"))
-    assert reopened(classifier.model.saved()).discovery.saved() == (
-        classifier.model.discovery.saved()
+    assert reopened(classifier.model.saved()).discovery.record() == (
+        classifier.model.discovery.record()
     )
 
 

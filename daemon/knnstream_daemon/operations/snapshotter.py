@@ -1,7 +1,8 @@
 """Decides when a replica writes a snapshot, and writes it beside the work, on a thread.
 
 The thread first reserves memory. The replica copies its model there between two batches, which is
-all that it waits for. The thread then encodes, compresses and uploads the copy.
+all that it waits for. The thread then encodes, compresses and uploads the copy. It rests
+between short steps, since the loop, the broker and the store may have few cores between them.
 """
 
 import logging
@@ -11,9 +12,10 @@ from collections.abc import Callable
 from functools import partial
 
 from knnstream.errors import KnnstreamError
-from knnstream.model.saved import Memory, reserve_memory
+from knnstream.model.saved import Memory, Rest, no_rest, reserve_memory
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.pacing import Pacer
 from knnstream_daemon.operations.rebuilding import may_write_snapshot
 from knnstream_daemon.stores.store import Store
 
@@ -82,6 +84,7 @@ class Snapshotter:
         self._next_purge = 0.0
         self._thread: threading.Thread | None = None
         self._memory: Memory | None = None
+        self._pacer = Pacer()
         self._not_before = 0.0
         self._written_at = time.time()
         self._dated: tuple[int, int | None] | None = None
@@ -110,11 +113,12 @@ class Snapshotter:
     def save(self) -> None:
         """Finish a snapshot under way, then write one more if the journal holds anything."""
         if self._thread:
-            self._thread.join()
+            with self._pacer.hurrying():
+                self._thread.join()
         memory, self._memory = self._memory, None
         try:
             self._replica.catch_up()
-            if self._may_write() and (upload := self._begin(memory)):
+            if self._may_write() and (upload := self._begin(memory, no_rest)):
                 self._upload(upload)
         except KnnstreamError as error:
             self._fail(error)
@@ -147,25 +151,30 @@ class Snapshotter:
         if memory is None and (size := self._replica.model.saved_size()) >= RESERVE_FROM_BYTES:
             self._not_before = 0.0
             self._start(partial(self._reserve, int(_GROWTH * size)))
-        elif upload := self._begin(memory):
+        elif upload := self._begin(memory, self._pacer.rest):
             self._start(partial(self._upload, upload))
 
     def _start(self, work: Callable[[], None]) -> None:
+        self._pacer.start()
         self._thread = threading.Thread(target=work, name="snapshot", daemon=True)
         self._thread.start()
 
     def _reserve(self, size: int) -> None:
         try:
-            self._memory = reserve_memory(size)
+            self._memory = reserve_memory(size, self._pacer.rest)
         except MemoryError:
             self._fail(KnnstreamError("there is no memory for a copy of the model"))
 
-    def _begin(self, memory: Memory | None) -> Callable[[], bool] | None:
+    def _begin(self, memory: Memory | None, rest: Rest) -> Callable[[], bool] | None:
         replica = self._replica
         if replica.saved is None:
             log.warning("%s has lost its key 'snapshot': writing it again", self._store.name)
         return self._store.begin_save(
-            replica.model, replica.checkpoint(), erases=has_unsaved_erasure(replica), memory=memory
+            replica.model,
+            replica.checkpoint(),
+            erases=has_unsaved_erasure(replica),
+            memory=memory,
+            rest=rest,
         )
 
     def _upload(self, upload: Callable[[], bool]) -> None:

@@ -18,7 +18,7 @@ from knnstream.errors import (
     TryLater,
 )
 from knnstream.model.model import Model
-from knnstream.model.saved import Memory
+from knnstream.model.saved import Memory, Rest, no_rest
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
@@ -137,12 +137,13 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         erases: bool = False,
         token: str = "",
         memory: Memory | None = None,
+        rest: Rest = no_rest,
     ) -> Callable[[], bool] | None:
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
         `erases` says that the store holds text which this model does not. `token` is that of a
-        lease which is held already. `memory` is for the copy.
+        lease which is held already. `memory` is for the copy, and `rest` for the upload.
         """
         token = token or new_token()
         replacing = mode == "replace"
@@ -159,7 +160,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
             try:
                 if erases or replacing:
                     self.rising.erase(model.was_forgotten, Analyzer(model.settings))
-                write_snapshot(saved, chunks, msgspec.json.encode(checkpoint))
+                write_snapshot(saved, chunks, msgspec.json.encode(checkpoint), rest)
                 chunks.finish()
                 built_with = saved.record.built_with
                 manifest = Manifest(token, chunks.count, chunks.size, time.time(), built_with)

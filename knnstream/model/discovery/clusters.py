@@ -13,6 +13,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from knnstream.events import SHARE_SCALE, Observe
+from knnstream.model.records import MemberRecord
 from knnstream.text.prior import PRIOR_TEXTS, common_words
 
 Vector = dict[str, int]
@@ -24,18 +25,10 @@ _MAX_POSTINGS = 100
 _SHORTLIST = 6
 
 
-class Member(Struct, frozen=True, gc=False):
-    id: str
-    text: str
-    title: str
-    parent: str
-    vector: Vector
-
-
 class Cluster(Struct, gc=False):
     number: int
     last_seen: int
-    members: list[Member] = []
+    members: list[MemberRecord] = []
     size: int = 0  # The distinct texts that ever joined. Only the latest are kept.
     name: str = ""  # Set once it is a category.
     parent: str = ""
@@ -118,12 +111,12 @@ class NovelClusters:
         self._centres[cluster.number] = {}
         self._squares[cluster.number] = 0
 
-    def join(self, cluster: Cluster, member: Member) -> None:
+    def join(self, cluster: Cluster, member: MemberRecord) -> None:
         cluster.members.append(member)
         self.by_member[member.id] = cluster
         self._shift(cluster.number, member.vector, 1)
 
-    def leave(self, cluster: Cluster, member: Member) -> None:
+    def leave(self, cluster: Cluster, member: MemberRecord) -> None:
         cluster.members.remove(member)
         del self.by_member[member.id]
         self._shift(cluster.number, member.vector, -1)

@@ -6,8 +6,9 @@ from msgspec import Struct, structs
 
 from knnstream.events import Observe
 from knnstream.labels import is_within, moved
-from knnstream.model.discovery.clusters import Cluster, Member, NovelClusters, Vector
+from knnstream.model.discovery.clusters import Cluster, NovelClusters, Vector
 from knnstream.model.discovery.naming import agreed_parent, description, names
+from knnstream.model.records import ClusterRecord, DiscoveryRecord, MemberRecord
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
@@ -43,9 +44,13 @@ class Discovery:
         self._unnamed = OrderedDict((c.number, c) for c in saved.clusters if not c.name)
         self.named = OrderedDict((c.name, c) for c in saved.clusters if c.name)
 
-    def saved(self) -> SavedDiscovery:
-        clusters = [*self._unnamed.values(), *self.named.values()]
-        return SavedDiscovery(self._clock, clusters, list(self._used_names))
+    def record(self) -> DiscoveryRecord:
+        """A copy that later events leave alone. Members never change, so it shares them."""
+        clusters = [
+            ClusterRecord(c.number, c.last_seen, c.members[:], c.size, c.name, c.parent, c.rejected)
+            for c in [*self._unnamed.values(), *self.named.values()]
+        ]
+        return DiscoveryRecord(self._clock, clusters, list(self._used_names))
 
     def look_up(self, event: Observe) -> Placement:
         if not self.clusters.by_number:
@@ -68,7 +73,9 @@ class Discovery:
         self._touch(cluster)
         born = None
         if not _is_repeat(vector, cluster):
-            self._join(cluster, Member(event.id, event.text, event.title, event.parent, vector))
+            self._join(
+                cluster, MemberRecord(event.id, event.text, event.title, event.parent, vector)
+            )
             cluster.size += 1
             cluster = self._merge_with_twin(cluster)
             if self._is_ripe(cluster, event):
@@ -83,7 +90,7 @@ class Discovery:
         cluster = self.named.get(next(names(event)))
         return self.describe(cluster) if cluster else None
 
-    def member(self, id: str) -> Member:
+    def member(self, id: str) -> MemberRecord:
         return next(each for each in self.clusters.by_member[id].members if each.id == id)
 
     def release(self, id: str) -> None:
@@ -115,7 +122,7 @@ class Discovery:
         if topic:
             cluster.name, cluster.rejected = "", True
             self.clusters.found(cluster)
-            self.clusters.join(cluster, Member(f"\0{cluster.number}", "", "", "", topic))
+            self.clusters.join(cluster, MemberRecord(f"\0{cluster.number}", "", "", "", topic))
             self._touch(cluster)
 
     def drop(self, cluster: Cluster) -> None:
@@ -167,7 +174,7 @@ class Discovery:
         else:
             del self._unnamed[cluster.number]
 
-    def _join(self, cluster: Cluster, member: Member) -> None:
+    def _join(self, cluster: Cluster, member: MemberRecord) -> None:
         self.clusters.join(cluster, member)
         # A cluster that is no category yet must earn it with its latest texts.
         kept = KEPT_MEMBERS if cluster.name else 2 * self.settings.discovery.min_size

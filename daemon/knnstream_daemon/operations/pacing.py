@@ -1,0 +1,34 @@
+"""Keeps a background thread to a share of one core."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_REST_PER_WORK = 3
+_LONGEST_REST_SECONDS = 0.05  # A step that took longer was mostly waiting.
+
+
+class Pacer:
+    """The thread calls `rest` after each short step."""
+
+    def __init__(self) -> None:
+        self._hurry = threading.Event()
+        self.start()
+
+    def start(self) -> None:
+        self._rested_at = time.monotonic()
+
+    def rest(self) -> None:
+        worked = time.monotonic() - self._rested_at
+        self._hurry.wait(min(_REST_PER_WORK * worked, _LONGEST_REST_SECONDS))
+        self.start()
+
+    @contextmanager
+    def hurrying(self) -> Iterator[None]:
+        """There is no rest during this block, in which another thread waits for the work."""
+        self._hurry.set()
+        try:
+            yield
+        finally:
+            self._hurry.clear()
