@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.extending import intrinsic
@@ -25,7 +25,28 @@ LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
 _CHECKSUM_BYTES = 32
 
 
-class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Optimised in one go and without unrolling, which is quicker and gives kernels as fast."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                builder = self._pass_builder(level=1)
+                builder.getFunctionPassManager().run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        builder = self._pass_builder(level=2)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+    def _pass_builder(self, level: int) -> Any:
+        tuning = binding.create_pipeline_tuning_options(speed_level=level)
+        tuning.loop_vectorization = True
+        tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+        return binding.create_pass_builder(self._codegen._tm, tuning)
+
+
+class _Unlinked(_Library):
     """The code of one kernel, which only becomes machine code as part of an entry point.
 
     numba would link, optimise and assemble it with all its callees, again at each level of calls.
@@ -39,7 +60,7 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None)  # There is no loaded code to write into.
 
 
-class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Linked(_Library):
     """An entry point with every kernel that it reaches."""
 
     _linking_libraries: list[Any]
