@@ -9,16 +9,17 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
 import xlsxwriter
 
 from benchmarks.support.corpora import Data, header, main, row, texts
+from benchmarks.support.timing import medians
 from knnstream.messages.files.writing import write_rows
 
 COMMAND = [sys.executable, "-m", "knnstream_daemon"]
@@ -50,16 +51,17 @@ def cores(data: Data) -> None:
     with workplace(data) as (folder, tag):
         source = folder / "in.jsonl"
         write_rows(source, ({"id": id, "text": text} for id, text in headlines(data, 1_000_000)))
-        header("cores", "seconds", "times as fast as one")
-        took = {}
-        for count in (1, 2):
+
+        def run(count: int) -> None:
             os.sched_setaffinity(0, available[:count])
             with (folder / str(count)).open("wb") as output:
-                start = time.perf_counter()
                 subprocess.run([*tag, source], stdout=output, check=True)
-                took[count] = time.perf_counter() - start
-            row(count, took[count], f"{took[1] / took[count]:.2f}")
-        os.sched_setaffinity(0, available)
+            os.sched_setaffinity(0, available)
+
+        took = medians({count: partial(run, int(count)) for count in "12"}, repeats=3)
+        header("cores", "seconds", "times as fast as one")
+        for count, seconds in took.items():
+            row(count, seconds, f"{took['1'] / seconds:.2f}")
         assert filecmp.cmp(folder / "1", folder / "2", shallow=False)
 
 

@@ -1,7 +1,6 @@
 """The library's front door."""
 
 import io
-import logging
 import os
 import threading
 import time
@@ -13,13 +12,13 @@ from typing import Any, Self
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Delete, Event, Forget, Learn, Relabel
+from knnstream.events import Delete, Event, Forget, Relabel
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
-from knnstream.model.reused_ids import is_edit
 from knnstream.pipeline import Outcome, Pipeline
+from knnstream.pipeline.given_examples import checked_examples
 from knnstream.pipeline.importing import as_import
 from knnstream.results import Category, Result, RisingTopic
 from knnstream.review.batch import reviewing
@@ -91,24 +90,7 @@ class Classifier:
         """
         examples = arguments.examples(texts, labels, ids, titles)
         with self._lock:
-            events, pending, taken = [], set[str](), []
-            latest: dict[str, Learn] = {}
-            for document, label in examples:
-                names = arguments.labels_of(label, self.model.settings.separator)
-                events.append(Learn(document.id, document.text, names, document.title))
-                self.model.check(events[-1], pending)
-                pending.update(names)
-                earlier = latest.get(document.id) or self.model.examples.get(document.id)
-                if earlier and not is_edit(earlier, document):
-                    taken.append(document.id)
-                latest[document.id] = events[-1]
-            if taken:
-                logging.getLogger(__name__).warning(
-                    "%d of the ids, such as %r, belong to examples with unrelated texts, which "
-                    "are replaced: to keep both, prefix the ids or omit them",
-                    len(taken),
-                    taken[0],
-                )
+            events = checked_examples(self.model, examples)
             self._apply(events if import_name is None else as_import(events, import_name)[1])
         return [event.id for event in events]
 

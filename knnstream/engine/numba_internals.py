@@ -128,7 +128,7 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         dispatcher._cache = self
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # numba would first load its whole library of functions, which finished code does not need.
         with contextlib.suppress(OSError):
             content = self._file(signature, context.codegen()).read_bytes()
             checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]

@@ -147,3 +147,14 @@ def test_a_sibling_with_words_of_its_own_is_no_move(classifier):
     ]
     classifier.learn_many(texts, ["partial refund"] * 50)
     assert share(classifier, topic_texts("refund", 100, seed=1), "refund") > 0.8
+
+
+def test_a_large_model_learns_lightly_and_still_follows_each_correction():
+    texts, labels = corpus(LABELS, 5500)[:2]
+    classifier = Classifier()
+    ids = classifier.learn_many(texts, labels)
+    assert share(classifier, topic_texts("refund", 200, seed=1), "refund") > 0.98
+    for id, text, label in list(zip(ids, texts, labels, strict=True))[::500]:
+        other = LABELS[LABELS.index(label) - 1]
+        classifier.relabel(id, other)
+        assert classifier.tag_one(f"{text} please").label == other

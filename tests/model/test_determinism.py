@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {7: ("4a05f9666dd56f69", "100c2803d100f7dc")}
+RECORDED = {8: ("544e3bb28440a3a8", "45ca47638e33d502")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -54,9 +54,8 @@ def test_every_field_of_a_novel_cluster_is_stored():
     classifier = starter()
     discover(classifier, "kept")
     classifier.delete(discover(classifier, "deleted"))
-    assert reopened(classifier.model.saved()).discovery.record() == (
-        classifier.model.discovery.record()
-    )
+    clusters = reopened(classifier.model.saved()).discovery.clusters.by_number
+    assert clusters == classifier.model.discovery.clusters.by_number
 
 
 @pytest.fixture

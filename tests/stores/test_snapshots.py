@@ -125,6 +125,20 @@ def test_a_large_model_is_copied_as_it_is_once_memory_is_reserved(join, config, 
     assert (restarted.saved, restarted.model.digest()) == (2, replica.model.digest())
 
 
+def test_an_upload_rests_between_its_steps_unless_a_stop_waits_for_it(join, config, monkeypatch):
+    for name in ("_REST_PER_WORK", "_LONGEST_REST_SECONDS"):
+        monkeypatch.setattr(f"knnstream_daemon.operations.pacing.{name}", 10**6)
+    replica, config = join(config), replace(config, snapshot_events=1)
+    snapshotter = Snapshotter(replica.journal, replica, config)
+    feed(replica, TAUGHT)
+    snapshotter.poll()
+    snapshotter._thread.join(0.5)
+    assert snapshotter.written == 0
+    snapshotter.save()
+    assert snapshotter.written == 1
+    assert join(config).saved == replica.position.sequence
+
+
 def test_batches_go_on_while_a_due_snapshot_is_uploaded(join, config):
     replica, config = join(config), replace(config, snapshot_events=10)
     snapshotter, go_on = Snapshotter(replica.journal, replica, config), threading.Event()

@@ -36,13 +36,13 @@ class Announcer:
     def poll(self) -> None:
         """Call it before each commit: a topic must be stored before its messages are passed."""
         watch = self._watch
-        watch.poll()
         has_work = self._acknowledged or any(map(self._needs_claim, watch.topics.by_id.values()))
         if has_work and not watch.is_failing and watch.share(self._claim):
             self._note_stored()
             for topic in watch.topics.by_id.values():
                 if self._is_ours(topic) and topic.id not in self._sending:
                     self._send(topic, watch.topics.clock)
+        watch.poll()  # A claim has stored the news with it, so mostly there is nothing left to do.
         self._metrics.show(watch.topics, watch.sampler.share if watch.enabled else 0)
 
     def start_over(self) -> None:

@@ -13,6 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Self, TypeVar
 
 from knnstream.errors import KnnstreamError
+from knnstream_daemon.operations.garbage import YOUNG_OBJECTS
 
 Kept = TypeVar("Kept")
 Work = Callable[[bytes], bytes]
@@ -40,6 +41,8 @@ class Workers:
 
     def __enter__(self) -> Self:
         gc.freeze()  # Or each worker's collector would touch, and so copy, the shared pages.
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(YOUNG_OBJECTS)  # Or it would walk the batches under way again and again.
         # Ctrl-C reaches the workers too. They inherit the block, and leave it to this process.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -50,6 +53,7 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        gc.set_threshold(*self._thresholds)
         gc.unfreeze()
 
     def map(self, batches: Iterable[tuple[Kept, bytes]]) -> Iterator[tuple[Kept, bytes]]:
