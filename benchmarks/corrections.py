@@ -7,21 +7,15 @@ id log full; the other remembers none. They take turns at a backlog of unlabelle
 the first gets labels, on a feedback topic, for ids drawn at random from all that it was sent.
 """
 
-import argparse
 import json
 import random
-import tempfile
 import time
-from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 
-from benchmarks.daemon import BACKLOG, PARTITIONS, Subject, launch, store_model
-from benchmarks.support.corpora import Data
+from benchmarks.support.rig import BACKLOG, PARTITIONS, Rig, option_parser
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
 from knnstream_daemon.stores.recent.id_log import NO_PARTITION
-from tests.servers import KafkaServer, RedisServer
 
 FEEDBACK = "remembering.feedback"
 RATE = 100
@@ -65,34 +59,27 @@ class Corrections:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--examples", type=int, help="learn only the last so many")
+    parser = option_parser(__doc__, repeats=9)
     parser.add_argument("--ids", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
-    train, test = Data(options.data, dev=False).split("weibo-hot-stream")
-    train = train[-(options.examples or 0) :]
-    with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
-        folder = Path(name)
-        redis = servers.enter_context(RedisServer(folder / "redis"))
-        store_model(train, redis, ["remembering", "plain"])
-        fill_id_log(redis, options.ids)
-        kafka = servers.enter_context(KafkaServer(folder / "kafka"))
+    with Rig(options.data, options.examples) as rig:
         subjects = []
-        for group, ids in [("remembering", options.ids), ("plain", 0)]:
-            feedback = kafka.create_topic(f"{group}.feedback", PARTITIONS)
-            settings = {"state__recent_ids": ids, "kafka__topics__feedback": feedback}
-            daemon = launch(servers, kafka, redis, folder / group, **settings)
-            daemon.wait_until_ready()
-            subjects.append(Subject(kafka, daemon, test))
+        for name, ids in [("remembering", options.ids), ("plain", 0)]:
+            rig.store_model(name)
+            if ids:
+                fill_id_log(rig.redis, ids)
+            feedback = rig.kafka.create_topic(f"{name}.feedback", PARTITIONS)
+            subjects.append(
+                rig.launch(name, state__recent_ids=ids, kafka__topics__feedback=feedback)
+            )
+            subjects[-1].process.wait_until_ready()
             subjects[-1].throughput(0)  # warms up the broker, and fills the novel clusters
         rates = [[each.throughput(0) for each in subjects] for _ in range(options.repeats)]
-        size = bytes_an_id(redis, options.ids)
+        size = bytes_an_id(rig.redis, options.ids)
 
         ids = range(BACKLOG * (options.repeats + 1))[-options.ids :]
-        labels = sorted({row.labels[0] for row in train})
-        corrections = Corrections(kafka, subjects[0].process, ids, labels)
+        labels = sorted({row.labels[0] for row in rig.train})
+        corrections = Corrections(rig.kafka, subjects[0].process, ids, labels)
         corrections.seconds(1)  # reads the id log
         sending, learning = corrections.seconds(RATE * STEADY_SECONDS, RATE)
         _, burst = corrections.seconds(BURST)

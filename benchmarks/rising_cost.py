@@ -1,22 +1,18 @@
 """What watching for rising topics costs a daemon in throughput and in memory."""
 
 import itertools
-import json
 import random
-import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from benchmarks.daemon import Subject, launch, store_model
 from benchmarks.support.corpora import Data, header, main, row, taught
+from benchmarks.support.rig import Rig
 from knnstream.events import Document
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.rising.feeding import new_watch, observe
 from knnstream.state.replica import Replica
-from tests.servers import KafkaServer, RedisServer
 
 EXAMPLES, BACKLOG, TURNS = 20_000, 10_000, 7
 BUSY = 400_000  # Messages between the two stages: less than a minute of a backlog.
@@ -25,18 +21,10 @@ BATCH = 500
 
 def throughput(data: Data) -> None:
     """Two daemons take turns at backlogs of weibo-hot-stream, through real Kafka and Redis"""
-    train, test = data.split("weibo-hot-stream")
     header("messages", "share watched", "throughput, % of one that does not watch", "range")
-    with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
-        folder = Path(name)
-        redis = servers.enter_context(RedisServer(folder / "redis"))
-        store_model(train[-EXAMPLES:], redis, ["on", "off"])
-        kafka = servers.enter_context(KafkaServer(folder / "kafka"))
-        on = launch(servers, kafka, redis, folder / "on")
-        off = launch(servers, kafka, redis, folder / "off", rising__enabled=json.dumps(False))
-        subjects = [Subject(kafka, process, test) for process in (on, off)]
+    with Rig(data.folder, EXAMPLES) as rig:
+        subjects = [rig.daemon("on"), rig.daemon("off", rising__enabled="false")]
         for subject in subjects:
-            subject.process.wait_until_ready()
             subject.throughput(0, count=2000)
         for stage, before in ("the first", 0), (f"after {BUSY:,} more", BUSY):
             for _ in range(before // BACKLOG):
@@ -45,7 +33,7 @@ def throughput(data: Data) -> None:
             shares = sorted(100 * watching / plain for watching, plain in rates)
             row(
                 f"{TURNS * BACKLOG:,}, {stage}",
-                f"{on.metric('rising_watched_share'):.0%}",
+                f"{subjects[0].process.metric('rising_watched_share'):.0%}",
                 median(shares),
                 f"{shares[0]:.0f} to {shares[-1]:.0f}",
             )
