@@ -1,6 +1,6 @@
 """The daemon's throughput and latency through real Kafka and Redis, beside a bare loop.
 
-    python -m benchmarks.daemon DATA [--examples 20000] [--repeats 7]
+    python -m benchmarks.daemon DATA [--examples 20000] [--repeats 7] [--only throughput]
 
 DATA holds weibo-hot-stream/{train,test}.jsonl.gz. Throughput is the rate at which a backlog's
 results reach the broker. Latency runs from a message's timestamp to its result's arrival at the
@@ -45,7 +45,9 @@ def latency(cases, repeats):
 
 
 def main():
-    options = option_parser(__doc__, repeats=7).parse_args()
+    parser = option_parser(__doc__, repeats=7)
+    parser.add_argument("--only", choices=["throughput", "latency"])
+    options = parser.parse_args()
     with Rig(options.data, options.examples) as rig:
         bare, usual = rig.launch("bare", command=BARE_LOOP), rig.daemon("usual")
         # Each case is a process, and how many of its messages there are to one label.
@@ -57,18 +59,20 @@ def main():
         gc.freeze()  # a collection in this process would show as latency
         for subject in (bare, usual):
             subject.throughput(count=5000)  # joins the group, and warms up the broker
-        throughput(cases, options.repeats)
-        print()
-        saving = rig.daemon("saving", state__snapshot_events=1)
-        saving.throughput(count=5000)
-        cases["daemon, 10% labelled, one snapshot after another"] = saving, 10
-        latency(cases, options.repeats)
-        written = saving.process.metric("snapshots_total", outcome="written")
-    print(
-        f"\n{len(rig.train):,} examples; latency at {RATE:,} messages a second; "
-        f"{written:.0f} snapshots written; "
-        f"{os.cpu_count()} cores shared with the broker, Redis and the sender."
-    )
+        print(f"{len(rig.train):,} examples; {os.cpu_count()} cores for all processes")
+        if options.only != "latency":
+            # The longer the traffic is heavy, the smaller the share watched for rising topics.
+            for stage in ("From the start", "After that"):
+                print(f"\n{stage}\n")
+                throughput(cases, options.repeats)
+        if options.only != "throughput":
+            saving = rig.daemon("saving", state__snapshot_events=1)
+            saving.throughput(count=5000)
+            cases["daemon, 10% labelled, one snapshot after another"] = saving, 10
+            print(f"\nAt {RATE:,} messages a second\n")
+            latency(cases, options.repeats)
+            written = saving.process.metric("snapshots_total", outcome="written")
+            print(f"\n{written:.0f} snapshots were written.")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ BATCH_PEERS: dict[str, Callable[[], peers.Tagger]] = {
     "scikit-learn kNN": peers.NearestNeighbors,
     "River": peers.RiverBayes,
 }
-# Some take a quarter of an hour to train. The variable PEERS picks, as in "fastText;River".
+# With its hundreds of categories, these would take most of the run.
+LEFT_OUT = {"products-zh": ("LinearSVC", "River")}
+# The variable PEERS picks, as in "fastText;River".
 WANTED = os.environ.get("PEERS", ";".join(BATCH_PEERS)).split(";")
 
 
@@ -40,7 +42,8 @@ def _compare(corpus: str, train: list[Learn], test: list[Learn]) -> list[Point]:
     ours = peers.Knnstream()
     online = {"knnstream": ours, "Vowpal Wabbit": peers.VowpalWabbit(train)}
     learning = _learn_in_turns(online, train)
-    others = {name: make() for name, make in BATCH_PEERS.items() if name in WANTED}
+    wanted = set(WANTED).difference(LEFT_OUT.get(corpus, ()))
+    others = {name: make() for name, make in BATCH_PEERS.items() if name in wanted}
     for tagger in others.values():
         tagger.learn(train)
 

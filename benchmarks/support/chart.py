@@ -18,10 +18,13 @@ class Point(NamedTuple):
 def draw(points: dict[str, list[Point]], path: Path) -> None:
     figure = Figure(figsize=(11, 4), layout="constrained")
     panels = figure.subplots(1, len(points))
+    names = list(dict.fromkeys(point.name for taggers in points.values() for point in taggers))
     for panel, (corpus, taggers) in zip(panels, points.items(), strict=True):
-        for marker, (name, microseconds, accuracy) in zip(_MARKERS, taggers, strict=True):
-            size = 260 if name == "knnstream" else 50
-            panel.scatter(microseconds, accuracy, size, marker=marker, label=name)
+        for name, microseconds, accuracy in taggers:
+            size, style = 260 if name == "knnstream" else 50, names.index(name)
+            panel.scatter(
+                microseconds, accuracy, size, c=f"C{style}", marker=_MARKERS[style], label=name
+            )
         panel.set(title=corpus, xscale="log", xlabel="µs a message")
         panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         panel.tick_params(which="minor", labelbottom=False)
