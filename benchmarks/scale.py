@@ -27,11 +27,8 @@ WEIBO = "weibo-hot-stream"
 def examples(data: Data) -> None:
     """From 100,000 to 1,000,000 examples, in µs a message"""
     train, test = data.split(WEIBO)
-    models = {
-        f"{size:,}{suffix}": _fed(Classifier(**settings), derived(train, size))
-        for suffix, settings in (("", {}), (", exact engine", {"index": {"engine": "exact"}}))
-        for size in (100_000, 1_000_000)
-    }
+    sizes = 100_000, 1_000_000
+    models = {f"{size:,}": _fed(Classifier(), derived(train, size)) for size in sizes}
     _compare("examples", models, dict.fromkeys(models, test))
 
 

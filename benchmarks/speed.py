@@ -54,13 +54,14 @@ def _compare(corpus: str, train: list[Learn], test: list[Learn]) -> list[Point]:
     works["tag_one"] = partial(_one_by_one, ours.classifier, texts(samples["tag_one"]))
     times = {name: 1e6 * each / len(samples[name]) for name, each in medians(works).items()}
 
-    header(corpus, "accuracy", "tag", "× knnstream", "learn")
+    header(corpus, "accuracy, ± knnstream", "tag", "× knnstream", "learn")
     points = []
     for name, tagger in taggers.items():
         accuracy = tagger.accuracy(_spread(test, tagger.scored_on))
         points.append(Point(name, times[name], accuracy))
         ratio = f"{times[name] / times['knnstream']:,.2f}"
-        row(name, accuracy, f"{times[name]:,.0f}", ratio, learning.get(name, ""))
+        gain = f"{accuracy - points[0].accuracy:+.1f}"
+        row(name, gain, f"{times[name]:,.0f}", ratio, learning.get(name, ""))
     ratio = f"{times['tag_one'] / times['knnstream']:.2f}"
     row("knnstream, `tag_one`", "", f"{times['tag_one']:,.0f}", ratio, "")
     print()
