@@ -37,3 +37,15 @@ def test_a_quick_search_finds_fewer_neighbours_but_the_same_label():
     assert quick["neighbors"].sum() < full["neighbors"].sum()
     assert quick_labels == labels
     assert (quick["novel"] == full["novel"]).all()
+
+
+def test_only_a_large_model_stops_short_of_reading_every_opened_cluster():
+    def neighbours(each):
+        classifier = Classifier(index={"neighbors": 200})
+        classifier.learn_many(*corpus(["a", "b", "c"], each))
+        documents = [Document("", text) for text in topic_texts("a", 50, seed=1)]
+        return [len(classifier.model.engine.neighbors(document)) for document in documents]
+
+    small, large = neighbours(1000), neighbours(7000)
+    assert sum(small) / len(small) > 80
+    assert 0 < sum(large) / len(large) < 70

@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {8: ("544e3bb28440a3a8", "45ca47638e33d502")}
+RECORDED = {8: ("577d1d1d686d1927", "aa201092ef069372")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -11,7 +11,14 @@ from knnstream.engine.index.examples import (
     unit_scale,
     words_of,
 )
-from knnstream.engine.index.layout import CENTRE_TERMS, NO_CLUSTER, QUERY_TERMS, Index, Search
+from knnstream.engine.index.layout import (
+    CENTRE_TERMS,
+    LARGE_MODEL,
+    NO_CLUSTER,
+    QUERY_TERMS,
+    Index,
+    Search,
+)
 from knnstream.engine.index.pool import (
     assign,
     cells_of,
@@ -28,8 +35,8 @@ from knnstream.engine.index.terms import ABSENT, prefetch_term, slot_for
 MAX_POSTINGS = 256
 _PREFETCHED_WORDS = 32
 _OPENED_IF_QUICK = 5  # Clusters.
-# The nearest clusters are read until they have given this many members for each that is opened,
-# since they fill up as a model grows. The less the vectors count, the more members are read.
+# Clusters fill up as a model grows. So a large model, like a quick search, reads the nearest until
+# they have given this many members for each that is opened, and more if the vectors count less.
 _MEMBERS_EACH = 2.5
 _VERY_NEAR = 0.6  # Such a cluster is read in any case: it may hold a corrected variant of the text.
 
@@ -41,7 +48,9 @@ def search(index: Index, scratch: Search, words: Array, is_quick: bool) -> tuple
     nearest = scratch.opened[: _OPENED_IF_QUICK if is_quick else len(scratch.opened)]
     budget = (parameters.postings_budget + 1) // 2 if is_quick else parameters.postings_budget
     opened = _rank_centres(index, scratch, words, nearest, budget)
-    enough = _MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
+    enough = math.inf
+    if is_quick or index.totals[0].examples >= LARGE_MODEL:
+        enough = _MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
     return opened, _rank_members(index, scratch, words, nearest[:opened], enough)
 
 

@@ -65,6 +65,7 @@ PARAMETERS = np.dtype(
 
 CENTRE_TERMS = 48
 QUERY_TERMS = 64
+LARGE_MODEL = 20_000  # Examples. From here on, less care for each text costs almost no accuracy.
 
 
 @dataclass

@@ -6,7 +6,7 @@ from knnstream.engine.calibration import confidence, fairness, logistic
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import clusters, exact, examples, signatures, terms
-from knnstream.engine.index.layout import NO_SLOT, Index
+from knnstream.engine.index.layout import LARGE_MODEL, NO_SLOT, Index
 from knnstream.engine.index.pool import assign, cells_of, resize
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.capacity import MOST_RIVALS, has_room, has_slots
@@ -30,9 +30,6 @@ LESSON = np.dtype(
     ]
 )
 UNJUDGED = -1
-# From this many examples on, one more disturbs the others so little that it gets less care: a quick
-# search if it only confirms the vectors, and a light rehearsal. A run of one category needs all.
-_LARGE_MODEL = 20_000
 
 
 @entry_point
@@ -41,7 +38,8 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
     index = state.index
     for row in range(len(lessons)):
         lesson = lessons[row]
-        is_light = index.totals[0].examples >= _LARGE_MODEL and not state.calibration[0].grouped
+        # One more example hardly disturbs a large model, unless it is in a run of one category.
+        is_light = index.totals[0].examples >= LARGE_MODEL and not state.calibration[0].grouped
         quick_for = labels[lesson.first_label] if is_light else NO_CATEGORY
         while True:
             if not (has_slots(index) and has_room(index)):
