@@ -4,6 +4,7 @@ Streams longer than a corpus are derived from weibo-hot-stream: each text is the
 headline and the second half of another with the same label.
 """
 
+import logging
 import multiprocessing
 import random
 import re
@@ -148,6 +149,7 @@ def _unlabelled(data: Data) -> Iterator[object]:
 def _churn(data: Data) -> Iterator[object]:
     """50,000 headlines, each replaced or forgotten and learned anew 16 times"""
     classifier, train = Classifier(), data.read(WEIBO, "train")
+    logging.disable(logging.WARNING)  # of each replacement
     for round in range(17):
         for number in range(round % 2, 50_000, 2):
             classifier.forget(f"derived-{number}")
