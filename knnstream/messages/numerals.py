@@ -49,8 +49,7 @@ def is_float_like(text: str) -> bool:
 
 def check_not_rounded(text: str) -> None:
     """Refuse a string such as "1.23457E+17", which is all that is left of many different ids."""
-    if _INTEGER_AS_FLOAT.fullmatch(text):
-        _spell(text)
+    respell(text)
 
 
 def lost_digits(written: str) -> InputError:

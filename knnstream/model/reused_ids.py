@@ -34,7 +34,7 @@ def stem(id: str) -> str:
 
 def displaced_from(id: str) -> str:
     """The stem of the id that a displaced example had. For any other example it is empty."""
-    return id[:-_SUFFIX_CHARS] if "~" in id and _SUFFIX.fullmatch(id[-_SUFFIX_CHARS:]) else ""
+    return id[:-_SUFFIX_CHARS] if _SUFFIX.fullmatch(id[-_SUFFIX_CHARS:]) else ""
 
 
 def is_edit(earlier: Text, later: Text) -> bool:

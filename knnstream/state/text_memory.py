@@ -65,7 +65,7 @@ def places(document: Document) -> int:
 def superseded_ids(model: Model, events: Iterable[Event]) -> Iterator[str]:
     """The ids whose recent messages must not be taught once these events have been applied."""
     for event in events:
-        if isinstance(event, (Learn, Forget)):
+        if isinstance(event, Learn | Forget):
             yield event.id
         elif isinstance(event, Delete):
             with suppress(InputError):  # someone else has deleted it
