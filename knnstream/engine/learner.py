@@ -77,11 +77,23 @@ class Learner:
         return fair
 
     def rename(self, source: str, target: str) -> None:
-        """Give a category a label that no example has."""
+        """Give a category another label. If examples have that one, the two become one."""
         self.flush()
         self.drop_descriptions(lambda each: each.labels[0] in (source, target))
-        if source in self._slots.number_of:
-            self._slots.name(self._slots.number_of[source], target)
+        number_of, arrays = self._slots.number_of, self._arrays
+        if source not in number_of:
+            return
+        kept = number_of[source]
+        if target in number_of:
+            holders = arrays.state.categories["holders"]
+            gone, kept = sorted((kept, number_of[target]), key=holders.__getitem__)
+            size = int(arrays.state.categories["size"][gone])
+            while not learning.merge(arrays.state, arrays.scratch, gone, kept):
+                arrays.make_room()
+            if self._scorer.meaning:
+                self._scorer.meaning.merge(gone, kept)
+            self.practise(size)
+        self._slots.name(kept, target)
 
     def describe(self, descriptions: Iterable[Learn]) -> None:
         """Learn these, each as one more example of its category, in place of those before."""

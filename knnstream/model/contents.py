@@ -124,7 +124,7 @@ class Contents:
                 self._engine.relabel(example)
 
     def rename_label(self, old: str, new: str) -> None:
-        """Give one category a label that no example has."""
+        """Give one category another label. If examples have that one, the two become one."""
         self.taxonomy.rename(old, new)
         if self._engine:
             self._engine.rename(old, new)

@@ -95,7 +95,7 @@ def respell(model: Contents) -> None:
 
     for label in sorted(taxonomy.members):
         if cleaned(label) != label:
-            _move_examples(model, label, cleaned(label))
+            model.rename_label(label, cleaned(label))
     taxonomy.aliases = {cleaned(alias): cleaned(goal) for alias, goal in taxonomy.aliases.items()}
 
 
@@ -112,7 +112,7 @@ def _untaught(model: Contents, event: Adopt) -> list[Document]:
 def _move(model: Contents, event: Move) -> None:
     taxonomy, moves = model.taxonomy, _moves(model, event)
     for old, new in moves.items():
-        _move_examples(model, old, new)
+        model.rename_label(old, new)
     taxonomy.redirect(event.source, event.target, model.settings.separator)
     for old, new in moves.items():
         # The subtree's alias does not reach it if an older one is in the way, or if the
@@ -122,18 +122,6 @@ def _move(model: Contents, event: Move) -> None:
     model.discovery.move_parents(event.source, event.target)
     separator = model.settings.separator
     model.import_log.change_labels(lambda each: moved(each, event.source, event.target, separator))
-
-
-def _move_examples(model: Contents, old: str, new: str) -> None:
-    if new in model.taxonomy.members:
-        model.replace_labels(
-            {
-                id: [new if label == old else label for label in model.examples[id].labels]
-                for id in model.taxonomy.members[old]
-            }
-        )
-    else:
-        model.rename_label(old, new)
 
 
 def _delete(model: Contents, label: str) -> None:

@@ -76,13 +76,15 @@ class Taxonomy:
                 del self.members[label]
 
     def rename(self, source: str, target: str) -> None:
-        """Give one category a label that no example has."""
-        self.members[target] = self.members.pop(source)
-        self._by_size = None
-        for id in self.members[target]:
+        """Give one category another label, which examples may have already."""
+        ids = self.members.pop(source)
+        for id in ids:
             old = self.examples[id]
-            labels = tuple(target if label == source else label for label in old.labels)
-            self.examples[id] = replace(old, labels=labels)
+            labels = dict.fromkeys(target if label == source else label for label in old.labels)
+            self.examples[id] = replace(old, labels=tuple(labels))
+        if others := self.members.get(target):  # Together they must be oldest first.
+            ids = {id: None for id in self.examples if id in ids or id in others}
+        self.members[target], self._by_size = ids, None
 
     def relabel(self, labels_by_id: Mapping[str, Iterable[str]]) -> list[Learn]:
         """Change the labels of examples, which keep their places. Return them."""

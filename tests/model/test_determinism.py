@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {8: ("577d1d1d686d1927", "aa201092ef069372")}
+RECORDED = {9: ("9b5ac1950c926a4b", "5e0c11d8402cd20c")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -7,7 +7,7 @@ from knnstream.engine.compiling import Array, Record, entry_point, inlined, kern
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import clusters, exact, examples, signatures, terms
 from knnstream.engine.index.layout import LARGE_MODEL, NO_SLOT, Index
-from knnstream.engine.index.pool import assign, cells_of, resize
+from knnstream.engine.index.pool import assign, cells_of, position_of, resize
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.capacity import MOST_RIVALS, has_room, has_slots
 from knnstream.engine.kernels.evidence import NO_CATEGORY, Evidence, examine
@@ -16,6 +16,7 @@ from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import drift, scoring, vectors, weights
 from knnstream.engine.scores.categories import first_category, has_label, labels_of
 from knnstream.engine.scores.keys import category_of, learned_key
+from knnstream.text.prior import PRIOR_TEXTS
 
 # One example to learn. The kernel fills in the last three.
 LESSON = np.dtype(
@@ -204,6 +205,44 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     example.next_free, totals.free_example = totals.free_example, slot
     totals.examples -= 1
     scoring.help_small_categories(index, state.categories[: totals.category_slots])
+    return True
+
+
+@entry_point
+def merge(state: State, scratch: Scratch, source: int, target: int) -> bool:
+    """Add one category's vector to another's, which is close to the fit of both as one.
+
+    Return False if the arrays lack room. Another call then does the rest.
+    """
+    index = state.index
+    for example in index.examples[: index.totals[0].example_slots]:
+        old = cells_of(index.pool, example.coefficients)
+        if position_of(old, learned_key(source)) == len(old):
+            continue
+        if not has_room(index):
+            return False
+        features = scratch.bag.features[: example.features.size]
+        examples.load(index, example, features)
+        terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
+        was_source, was_target = (
+            has_label(index, example, source),
+            has_label(index, example, target),
+        )
+        state.categories[source].size -= was_source
+        state.categories[target].size += was_source and not was_target
+        new = vectors.merged(scratch.fitting, old, example.labels, source, target)
+        example.labels -= was_source and was_target
+        vectors.replace(
+            index,
+            state.categories,
+            scratch.fitting,
+            example,
+            features,
+            scratch.fitting.coefficients[:new],
+        )
+        examples.store(index, example, features)
+    drift.dissolve(state.categories, source)
+    scoring.help_small_categories(index, state.categories[: index.totals[0].category_slots])
     return True
 
 

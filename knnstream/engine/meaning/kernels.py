@@ -65,6 +65,29 @@ def forget(head: Head, slot: int) -> None:
 
 
 @entry_point
+def merge(head: Head, source: int, target: int) -> None:
+    for slot in range(len(head.examples)):
+        example = head.examples[slot]
+        is_held = False
+        for place in range(example.size):
+            is_held |= example.categories[place] == source
+        if not is_held:
+            continue
+        fitting.count(head, slot, -1)
+        for place in range(example.size):
+            if example.categories[place] == source:
+                example.categories[place] = target
+        if scoring.holds(example, target) > 1:  # It had both labels: the last takes one's place.
+            place = example.labels - 1
+            while example.categories[place] != target:
+                place -= 1
+            example.labels -= 1
+            example.categories[place] = example.categories[example.labels]
+            example.categories[example.labels] = target
+        fitting.count(head, slot, 1)
+
+
+@entry_point
 def maintain(
     joint: State, scratch: Scratch, head: Head, rounds: int, changed: float, fairly: bool
 ) -> None:

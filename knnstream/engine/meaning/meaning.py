@@ -101,6 +101,11 @@ class Meaning:
         self._named["calibration"][0]["fair_examples"] = fair_examples
         kernels.maintain(self._joint, self._words.scratch, self._head, rounds, changed, fairly)
 
+    def merge(self, source: int, target: int) -> None:
+        """Follow the word model, in which one category has been added to another."""
+        self._keep_up()
+        kernels.merge(self._head, source, target)
+
     def clear_category(self, number: int) -> None:
         """Before a category's number is used again, drop what others have pushed against it."""
         self._keep_up()

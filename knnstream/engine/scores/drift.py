@@ -89,7 +89,7 @@ def note_removal(index: Index, categories: Array, example: Record) -> None:
         _decide(categories, number)
     for label in labels_of(index, example):
         if not categories[category_of(label.key)].size:
-            _dissolve(categories, category_of(label.key))
+            dissolve(categories, category_of(label.key))
 
 
 @kernel
@@ -115,7 +115,7 @@ def _decide(categories: Array, number: int) -> None:
 
 
 @inlined
-def _dissolve(categories: Array, number: int) -> None:
+def dissolve(categories: Array, number: int) -> None:
     for category in categories:
         if category.successor == number:
             category.moved = False

@@ -147,6 +147,24 @@ def replace(
 
 
 @inlined
+def merged(scratch: Fitting, old: Array, labels: int, source: int, target: int) -> int:
+    """Leave in `scratch.coefficients` the old ones with two categories as one. Count them."""
+    new, size = scratch.coefficients, 0
+    for cell in old:
+        key = np.int64(cell.key)
+        if category_of(key) == source:
+            key += learned_key(target) - learned_key(source)
+        place = position_of(new[:size], key)
+        if place == size:
+            assign(new[size], key, cell.value)
+            size += 1
+        elif not is_sum(key):
+            total = new[place].value + cell.value
+            new[place].value = max(total, 0.0) if place < labels else total
+    return size
+
+
+@inlined
 def _descend(coefficient: float, shortfall: float) -> float:
     return max(0.0, (coefficient + shortfall) * (1 / (1 + _DIAGONAL)))
 
