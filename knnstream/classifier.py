@@ -275,6 +275,7 @@ class Classifier:
     def _changing(self) -> Iterator[None]:
         try:
             yield
+            self.model.finish_fitting()
         except KeyboardInterrupt:
             self.model.rebuild()  # It may have struck between an example and its index entries.
             raise

@@ -117,6 +117,7 @@ class Delete(_Event, frozen=True):
 
     token: str
     label: str
+    most: int = 0  # If set, only so many examples go. A large subtree is deleted in such parts.
 
 
 class Import(_Event, frozen=True):
@@ -158,9 +159,14 @@ class Compact(_Event, frozen=True):
     """Have the index rebuilt, which gives up the space that removed examples left in it."""
 
 
+class Refit(_Event, frozen=True):
+    """Do one slice of the fitting that earlier events left unfinished."""
+
+
 Labelling = Learn | Relabel
 Teaching = Labelling | Forget
 Curation = Move | Adopt | Delete
 Bookkeeping = Import | UndoImport | SpotCheck
-Event = Teaching | Observe | Sample | Curation | Configure | Vectors | Compact | Bookkeeping
+Upkeep = Configure | Vectors | Compact | Refit
+Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | UndoImport | Compact  # The store shrinks with the snapshot after one.

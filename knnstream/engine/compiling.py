@@ -23,7 +23,14 @@ _OPTIONS = {"error_model": "numpy", **numba_internals.LEAN}
 _ENTRY_OPTIONS = {**_OPTIONS, **numba_internals.FOR_PYTHON}
 _INNER_OPTIONS = {**_OPTIONS, **numba_internals.NOT_FOR_PYTHON}
 # They hold no kernel, but shape the machine code of some.
-_OTHER_SOURCES = ("bundle.py", "compiling.py", "numba_internals.py", "limits.py", "prior.py")
+_OTHER_SOURCES = (
+    "bundle.py",
+    "compiling.py",
+    "numba_internals.py",
+    "limits.py",
+    "prior.py",
+    "tuning.py",
+)
 
 # Starts loading `array[position]`. A large model is bound by memory latency, not arithmetic.
 prefetch: Callable[[Array, int], None] = numba_internals.prefetch

@@ -11,7 +11,7 @@ from knnstream.engine.learner import NOW, Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
-from knnstream.engine.scores.pinning import VARIANT_SIMILARITY
+from knnstream.engine.scores.scoring import VARIANT_SIMILARITY
 from knnstream.engine.tagging import Encode, Tagged, tag
 from knnstream.engine.traffic import SIZE, Sketch, TrafficSample
 from knnstream.events import Document, Learn, Sample
@@ -44,7 +44,7 @@ class Engine:
         self.neighbors, self.shares, self.is_fair = scorer.neighbors, scorer.shares, scorer.is_fair
         self.holders = scorer.holders
         self.relabel, self.rename = learner.relabel, learner.rename
-        self.practise, self.flush = learner.practise, learner.flush
+        self.flush, self.refit = learner.flush, learner.refit
         self.describe = learner.describe
         if saved and scorer.meaning:
             vectors = [learner.example(id).vector if id else b"" for id in scorer.slots.ids]
@@ -90,16 +90,17 @@ class Engine:
 
     def learn(self, example: Learn) -> None:
         """Learn an example, in place of any other with its id."""
-        fair = self._learner.remove(example.id, refit=False)
+        fair = self._learner.remove(example.id)
         self._chooser.shorten(example)
         self._learner.enqueue(example, NOW, fair)
 
-    def forget(self, id: str, refit: bool = True) -> None:
-        """Drop an example. A copy of its text that it stood in front of comes back.
+    def forget(self, id: str) -> None:
+        """Drop an example. If an older example has the same text, that is indexed again."""
+        self._learner.remove(id)
 
-        The others were fitted around it, so some must be refitted, unless learning does that.
-        """
-        self._learner.remove(id, refit)
+    @property
+    def is_fitted(self) -> bool:
+        return self._learner.is_fitted
 
     def change_encoder(self, dimensions: int) -> None:
         """Start the second head afresh, or drop it. No example has a vector then."""
@@ -115,6 +116,7 @@ class Engine:
         slot = self._scorer.slots.slot_of.get(example.id)
         if slot is not None and self._scorer.meaning:
             self._scorer.meaning.learn(slot, example.vector)
+            self._scorer.meaning.follow(0, 1 / len(self._examples))
 
     def propose_sample(self, document: Document, pending: int) -> Sample | None:
         """The event that samples a message, if it is wanted after `pending` others."""
@@ -133,7 +135,7 @@ class Engine:
             self._note_traffic()
             # One message in place of another changes far less than one more.
             changed = 1 / len(self._traffic) / (8 if is_full else 1)
-            self._learner.maintain(0, changed, fairly=False)
+            self._learner.converge(changed=changed)
 
     def unsample(self, id: str) -> None:
         self.flush()

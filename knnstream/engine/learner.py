@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from knnstream.engine import tuning
 from knnstream.engine.features import Texts
 from knnstream.engine.index.layout import NO_SLOT
-from knnstream.engine.kernels import learning
+from knnstream.engine.kernels import converging, learning
 from knnstream.engine.kernels.learning import UNJUDGED
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document, Learn
@@ -57,10 +58,10 @@ class Learner:
         """Change an example's labels without making it any more recent."""
         self.flush()
         if example.id in self._slots.slot_of:
-            self.enqueue(example, *self._vacate(example.id, refit=False)[1:])
+            self.enqueue(example, *self._vacate(example.id)[1:])
             self.flush()
 
-    def remove(self, id: str, refit: bool) -> int:
+    def remove(self, id: str) -> int:
         """Take an example out, if there is one, and return whether it was fairly drawn."""
         slots = self._slots
         if not (id in slots.slot_of or id in slots.waiting or id in self._queue):
@@ -70,7 +71,7 @@ class Learner:
         if id in slots.waiting:
             slots.stop_waiting(id)
             return UNJUDGED
-        signature, _, fair = self._vacate(id, refit)
+        signature, _, fair = self._vacate(id)
         if signature in slots.older_copies:
             older = next(reversed(slots.older_copies[signature]))
             self.enqueue(self.example(older), slots.stop_waiting(older), fair)
@@ -85,14 +86,14 @@ class Learner:
             return
         kept = number_of[source]
         if target in number_of:
-            holders = arrays.state.categories["holders"]
+            holders = arrays.state.categories.holders
             gone, kept = sorted((kept, number_of[target]), key=holders.__getitem__)
-            size = int(arrays.state.categories["size"][gone])
             while not learning.merge(arrays.state, arrays.scratch, gone, kept):
                 arrays.make_room()
             if self._scorer.meaning:
                 self._scorer.meaning.merge(gone, kept)
-            self.practise(size)
+            changed = arrays.state.categories.sizes[kept] / max(arrays.total("examples"), 1)
+            self.converge(tuning.MOST_VISITS_DUE, changed)
         self._slots.name(kept, target)
 
     def describe(self, descriptions: Iterable[Learn]) -> None:
@@ -111,14 +112,28 @@ class Learner:
 
     def drop_descriptions(self, is_due: Callable[[Learn], bool]) -> None:
         for each in list(filter(is_due, self._slots.descriptions.values())):
-            self.remove(each.id, refit=False)
+            self.remove(each.id)
             del self._slots.descriptions[each.id]
 
-    def practise(self, rounds: int) -> None:
-        """Refit random examples, as much as learning `rounds` more would."""
+    @property
+    def is_fitted(self) -> bool:
+        """Whether no work is due."""
         self.flush()
-        for _ in range(rounds):
-            self.maintain(1, 1 / max(self._arrays.total("examples"), 1), fairly=False)
+        draws_due = self._arrays.state.calibration[0]["draws_due"]
+        return bool(self._arrays.total("visits_due") < 1 and draws_due < 1)
+
+    def refit(self) -> None:
+        """Do one slice of the work that is due."""
+        self.converge(events=tuning.SLICE)
+
+    def converge(self, visits: float = 0, changed: float = 0, events: int = 1) -> None:
+        """Note a change, and do as much of the work that is due as so many events may."""
+        self.flush()
+        arrays, before = self._arrays, self._arrays.total("visits")
+        converging.note_change(arrays.state, float(visits), float(changed), events)
+        self._work()
+        if self._scorer.meaning:
+            self._scorer.meaning.follow(arrays.total("visits") - before, changed)
 
     def flush(self) -> None:
         queue, self._queue = self._queue, {}
@@ -132,27 +147,26 @@ class Learner:
             numbers += each.categories
         lessons, labels = np.array(rows, learning.LESSON), np.array(numbers)
         texts = self._scorer.pack([each.read for each in queue.values()])
-        arrays, done = self._arrays, 0
+        arrays, done, visits = self._arrays, 0, self._arrays.total("visits")
         while True:
             rest = Texts(texts.characters, texts.bounds[done:])
             done += learning.learn(arrays.state, arrays.scratch, rest, lessons[done:], labels)
+            self._work()
             if done == len(lessons):
                 break
             arrays.make_room(examples=arrays.total("examples") + 1)
         for id, lesson in zip(queue, lessons.tolist(), strict=True):
             slot, signature, displaced_at = lesson[-3:]
             self._slots.occupy(slot, id, signature, displaced_at)
-            if self._scorer.meaning:
-                self._scorer.meaning.learn(slot, queue[id].vector)
+            if meaning := self._scorer.meaning:
+                meaning.learn(slot, queue[id].vector)
+                meaning.follow(arrays.total("visits") - visits, 1 / arrays.total("examples"))
 
-    def maintain(self, rounds: int, changed: float, fairly: bool) -> None:
-        arrays, left = self._arrays, rounds
-        while left := learning.maintain(arrays.state, arrays.scratch, left, changed, fairly):
-            arrays.make_room()
-        if self._scorer.meaning:
-            self._scorer.meaning.maintain(rounds, changed, fairly)
+    def _work(self) -> None:
+        while not converging.work(self._arrays.state, self._arrays.scratch):
+            self._arrays.make_room()
 
-    def _vacate(self, id: str, refit: bool) -> tuple[int, int, int]:
+    def _vacate(self, id: str) -> tuple[int, int, int]:
         """Free an example's slot. Return its signature, when it was taught and its fairness."""
         slot = self._slots.vacate(id)
         record = self._arrays.state.index.examples[slot]
@@ -161,14 +175,14 @@ class Learner:
             self._scorer.meaning.forget(slot)
         while not learning.forget(self._arrays.state, self._arrays.scratch, slot):
             self._arrays.make_room()
-        if refit:
-            self.maintain(1, 1 / max(self._arrays.total("examples"), 1), fairly=bool(facts[2]))
+        share = 1 / max(self._arrays.total("examples"), 1)
+        self.converge(tuning.VISITS_PER_CHANGE, share)
         return facts
 
     def _add_category(self, label: str, siblings: tuple[str, ...]) -> None:
         self.flush()
         labels = self._slots.labels
-        unused = np.flatnonzero(self._arrays.state.categories["holders"][: len(labels)] == 0)
+        unused = np.flatnonzero(self._arrays.state.categories.holders[: len(labels)] == 0)
         number = next((int(n) for n in unused if labels[n] not in siblings), len(labels))
         self._slots.name(number, label)
         self._arrays.make_room(categories=len(labels))

@@ -18,6 +18,7 @@ from knnstream.events import (
     Learn,
     Move,
     Observe,
+    Refit,
     Relabel,
     Sample,
     Vectors,
@@ -60,6 +61,8 @@ def _apply(model: Contents, event: Event) -> None:
     if isinstance(event, Compact):
         model.engine_fits = False
         return None
+    if isinstance(event, Refit):
+        return model.engine.refit() if model.has_engine else None
     if isinstance(event, Sample):
         return _sample(model, event)
     if isinstance(event, Bookkeeping):

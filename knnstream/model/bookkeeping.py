@@ -29,7 +29,7 @@ def _restore(model: Contents, example: Learn) -> None:
     """Store it as a new example: as a correction, it would be taken for an exception."""
     was_latest = example.id in model.examples and _latest_copy(model, example.id) == example.id
     was_latest = was_latest and model.examples[example.id].text == example.text
-    model.remove(example.id, refit=False)
+    model.remove(example.id)
     model.store(example, example.labels)
     if was_latest or example.id not in model.examples:
         return

@@ -32,7 +32,6 @@ from knnstream.settings import ModelSettings
 
 _TOKENS = 1000  # How many of the latest curation events are remembered.
 _REBUILD_STEP = 64  # Examples between two reports of progress.
-_MOST_PRACTICE = 20_000
 
 # Is told how many examples have been indexed, and how many there are.
 Progress = Callable[[int, int], None]
@@ -69,6 +68,11 @@ class Contents:
     @property
     def has_engine(self) -> bool:
         return self._engine is not None
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the engine has no work left over for `Refit` events."""
+        return self._engine is None or self._engine.is_fitted
 
     @property
     def catalog(self) -> Catalog:
@@ -115,7 +119,7 @@ class Contents:
         self.taxonomy.add(example)
         if self._engine:
             self._engine.learn(example)
-        self._evict(refit=False)
+        self._evict()
 
     def replace_labels(self, labels_by_id: Mapping[str, Iterable[str]]) -> None:
         """Relabel examples for curation, which must not make one copy of a text the latest."""
@@ -129,13 +133,13 @@ class Contents:
         if self._engine:
             self._engine.rename(old, new)
 
-    def remove(self, id: str, refit: bool = True) -> None:
+    def remove(self, id: str) -> None:
         if id in self.examples:
             self._note_change(id, removing=True)
             self.overruled.pop(id, None)
             self.taxonomy.remove(id)
             if self._engine:
-                self._engine.forget(id, refit)
+                self._engine.forget(id)
 
     def unsample(self, id: str) -> None:
         if self._engine:
@@ -165,7 +169,7 @@ class Contents:
         self.encoding = Encoding(settings.encoder, encoder)
         if index_settings(settings) != index_settings(self._engine_settings):
             self.engine_fits = False
-        self._evict(refit=True)
+        self._evict()
 
     def rebuild(self, progress: Progress | None = None) -> Engine:
         """Derive a new engine from the examples, in their order."""
@@ -177,12 +181,10 @@ class Contents:
                 engine.flush()
                 progress(done, total)
             engine.learn(example)
-        # After one pass in a skewed order, the vectors lean towards its end.
-        for _ in range(min(total, _MOST_PRACTICE) // _REBUILD_STEP):
-            engine.practise(_REBUILD_STEP)
+        while not engine.is_fitted:
+            engine.refit()
             if progress:
                 progress(total - 1, total)
-        engine.flush()
         if progress:
             progress(total, total)
         self._use(engine)
@@ -207,9 +209,9 @@ class Contents:
             for label, text in described(self.settings).items()
         ]
 
-    def _evict(self, refit: bool) -> None:
+    def _evict(self) -> None:
         while self.settings.max_examples and len(self.examples) > self.settings.max_examples:
-            self.remove(self.taxonomy.oldest_of_largest(), refit)
+            self.remove(self.taxonomy.oldest_of_largest())
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection
+from itertools import chain, islice
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
@@ -81,7 +82,7 @@ def apply(model: Contents, event: Curation) -> None:
                 model.unsample(member.id)
             model.discovery.reject(cluster)
         case Delete():
-            _delete(model, event.label)
+            _delete(model, event.label, event.most)
 
 
 def respell(model: Contents) -> None:
@@ -124,16 +125,19 @@ def _move(model: Contents, event: Move) -> None:
     model.import_log.change_labels(lambda each: moved(each, event.source, event.target, separator))
 
 
-def _delete(model: Contents, label: str) -> None:
-    doomed = set(model.catalog.taught(label))
+def _delete(model: Contents, label: str, most: int) -> None:
+    doomed = model.catalog.taught(label)
+    ids = chain.from_iterable(model.taxonomy.members[each] for each in doomed)
     kept = {
-        member.id: [each for each in model.examples[member.id].labels if each not in doomed]
-        for member in model.catalog.members(label)
+        id: [each for each in model.examples[id].labels if each not in doomed]
+        for id in islice(ids, most or None)
     }
     model.replace_labels({id: labels for id, labels in kept.items() if labels})
     for id, labels in kept.items():
         if not labels:
             model.remove(id)
+    if most:
+        return
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
     separator = model.settings.separator

@@ -18,6 +18,7 @@ from knnstream.events import (
     Learn,
     Move,
     Observe,
+    Refit,
     Vectors,
 )
 from knnstream.model import applying, curation
@@ -142,6 +143,11 @@ class Model(Contents):
         """Return a placement for each Observe. Skip events that no longer make sense."""
         return applying.apply(self, events)
 
+    def finish_fitting(self) -> None:
+        """Do all the work that is due, in a model that follows no journal."""
+        while not self.is_fitted:
+            self.apply([Refit()])
+
     def check(self, event: Event, pending: Collection[str] = ()) -> None:
         """Say why the event would be skipped. `pending` holds labels that are yet to be applied."""
         applying.check(self, event, pending)
@@ -170,6 +176,7 @@ class Model(Contents):
         self.apply(self.missing_vectors())
         if not self.engine_fits:
             self.rebuild(progress)
+        self.finish_fitting()
 
     def answer_with(self, own_settings: Mapping[str, Any]) -> None:
         """Let these answer settings win over the stored ones. They are no part of the state."""

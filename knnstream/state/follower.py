@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from knnstream.errors import StateMissing
-from knnstream.events import Erasure, Event, Learn, Observe, Vectors
+from knnstream.events import Erasure, Event, Learn, Observe, Refit, Vectors
 from knnstream.state.journal import Checkpoint, Entry, Journal, Marks, Position, PositionLost, Reply
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Follower:
         self.reloads = 0
         self.saved: int | None = None  # the sequence number of the store's snapshot
         self.journal_seconds = 0.0
+        self.refitted_at = -math.inf  # when any replica's last `Refit` was applied here
         self._reseed = reseed
         self._own_settings: Mapping[str, Any] = {}
         self._load()
@@ -117,6 +119,8 @@ class Follower:
         self.needs_rebuild |= not self.model.engine_fits
         self.unsaved_events += len(entry.events)
         self.unsaved_chars += sum(map(event_chars, entry.events))
+        if entry.events == [Refit()]:
+            self.refitted_at = time.monotonic()
         # A writer that had not seen a forget yet may have journalled the text again.
         if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
             self.last_erasure = self.position.sequence

@@ -14,7 +14,7 @@ from knnstream.model.records import ModelRecord
 from knnstream.state.journal import Entry, Marks
 
 # Covers the types of `model/records.py` and `events.py`, `EntryRecord` and the `Checkpoint`.
-FORMAT = 2
+FORMAT = 3
 
 Plain = dict[str, Any]
 
@@ -83,7 +83,8 @@ class RecordDecoder:
     """Decodes the records of one state. Raises SnapshotError, or msgspec's DecodeError."""
 
     def __init__(self) -> None:
-        self._steps: dict[int, Step] = {1: From1To2()}  # By the format that each one reads.
+        # By the format that each one reads. Format 3 only added to format 2, and needs none.
+        self._steps: dict[int, Step] = {1: From1To2()}
 
     def model(self, encoded: bytes | memoryview, format: int) -> ModelRecord:
         if not (steps := self._steps_from(format)):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
-from knnstream.events import Event, Teaching, UndoImport
+from knnstream.events import Event, Refit, Teaching, UndoImport
 from knnstream.model.pauses import pause
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
@@ -58,6 +59,19 @@ class Replica(Follower):
         """
         for event in self.model.missing_vectors(ids):
             self._append_entry([event])
+
+    def refit(self, rest: float = 0.0) -> bool:
+        """Journal a slice of the fitting that is due. Return whether there was any to do.
+
+        It waits its turn if any replica has done one in the last `rest` seconds.
+        """
+        if not self.model.is_fitted:
+            self.catch_up()
+        if self.model.is_fitted:
+            return False
+        if time.monotonic() - self.refitted_at >= rest:
+            self._append_entry([Refit()])
+        return True
 
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed.

@@ -16,6 +16,15 @@ _ENGLISH = (
     "i if in is it its me my not of on or our please s she so t that the their there they this "
     "to was we were what when where which who why will with would you your"
 )
+# These turn up in a message on any subject, though they may be a part of a name.
+_EVERYDAY_ENGLISH = (
+    "after again all also am another any anything because before being both come day each even "
+    "ever every everyone everything few first get give go going good got here him his into just "
+    "know last let like little look lot made make many may more most much must need never next no "
+    "nothing now off once one only other out over really said same say see should since some "
+    "something still such take tell than them then these thing things think those three time "
+    "today too two up us use very want way well while yet"
+)
 _CHINESE = (
     "的 了 吗 呢 吧 啊 呀 是 在 有 和 也 都 就 还 又 很 不 没 能 要 会 把 被 给 我 你 他 她 它 "
     "这 那 我们 你们 他们 这个 那个 什么 什么时候 怎么 为什么 可以 没有 一个 一下 请问"
@@ -33,7 +42,7 @@ def common_words() -> dict[str, int]:
     """Map each common word to the number of prior texts that hold it, by jieba's IDF table."""
     table = metadata.distribution("jieba").locate_file("jieba/analyse/idf.txt")
     fields = Path(str(table)).read_text(encoding="utf-8").split()
-    counts = dict.fromkeys(_ENGLISH.split(), PRIOR_TEXTS // 5)
+    counts = dict.fromkeys(f"{_ENGLISH} {_EVERYDAY_ENGLISH}".split(), PRIOR_TEXTS // 5)
     for word, idf in zip(fields[::2], map(float, fields[1::2]), strict=True):
         if idf < 6:
             # The table counts long texts and is steep, so it is scaled to reach further down.

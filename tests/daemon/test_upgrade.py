@@ -17,7 +17,7 @@ from tests.servers import wait_until
 from tests.servers.daemon import KNNSTREAM
 from tests.servers.process import find_program
 
-RELEASE = "6de2908"
+RELEASE = "c33f255"
 
 
 class Release:
@@ -99,7 +99,7 @@ def test_a_state_file_and_its_backup(release, present, tmp_path):
     present("tag", "--learn", *state, stdin=json_lines(LESSONS))
     assert holdings(present, *state)["examples"][:-3] == before["examples"]
     refused = release("tag", "--learn", *state, stdin=json_lines(examples(1)))
-    assert (refused.returncode, "has format 2" in refused.stderr) == (1, True)
+    assert (refused.returncode, "has format 3" in refused.stderr) == (1, True)
     assert len(holdings(present, *state)["examples"]) == 43
 
 
@@ -144,7 +144,7 @@ def test_running_daemons_are_replaced_one_at_a_time_and_can_go_back(
     new[0].wait_for(lambda: send_to_both(1) or new[0].ready, "the new one")
     send_to_both(20)
     for daemon in old:
-        wait_until(lambda d=daemon: "has format 2" in d.log and not d.ready, "the old to stop")
+        wait_until(lambda d=daemon: "has format 3" in d.log and not d.ready, "the old to stop")
     assert old[0].terminate() == 0
     new.append(deployment.start())
     send_to_both(20)

@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {9: ("9b5ac1950c926a4b", "5e0c11d8402cd20c")}
+RECORDED = {9: ("3e0c31779c8898a2", "4448db08a03a28b7")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

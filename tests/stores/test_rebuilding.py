@@ -215,11 +215,13 @@ def test_a_command_of_another_version_leaves_the_daemons_alone(join, connect, co
 
 
 @pytest.mark.parametrize("config", ["redis"], indirect=True)
-def test_a_command_does_not_write_under_daemons_of_format_1(join, connect, config, redis_server):
+def test_a_command_does_not_write_under_daemons_of_an_earlier_format(
+    join, connect, config, redis_server
+):
     daemon, stopped = join(config), threading.Event()
     client, head = redis_server.client(), f"{config.prefix}:{{state}}:head"
     manifest = json.loads(client.hget(head, "manifest"))
-    del manifest["fingerprint"]
+    del manifest["format"]
     client.hset(head, "manifest", json.dumps(manifest))
 
     def follow():

@@ -66,6 +66,7 @@ def ensure_index(model: Model) -> None:
     if not model.engine_fits:
         with rebuild_progress(model) as report:
             model.rebuild(report)
+    model.finish_fitting()
 
 
 def open_for_teaching(store: Store, config: Config) -> Replica:

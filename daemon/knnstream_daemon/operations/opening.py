@@ -12,7 +12,7 @@ from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config, StateConfig
 from knnstream_daemon.operations.backup import is_backup, read_backup
-from knnstream_daemon.operations.rebuilding import keep_index_current
+from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
 from knnstream_daemon.stores import Store, open_store
 from knnstream_daemon.stores.sqlite.store import SqliteStore
 
@@ -21,7 +21,10 @@ from knnstream_daemon.stores.sqlite.store import SqliteStore
 def open_state(config: StateConfig, **options: bool) -> Iterator[tuple[Store, Replica]]:
     """The store that a config names, and its state. The options are those of `open_replica`."""
     with open_store(config) as store:
-        yield store, open_replica(store, None, **options)
+        replica = open_replica(store, None, **options)
+        yield store, replica
+        while options.get("write") and not is_left_to_daemons(store, replica) and replica.refit():
+            pass
 
 
 def read_state(config: StateConfig) -> Replica:
@@ -62,7 +65,7 @@ def open_replica(
     if create and not store.exists():
         store.create(Model(create), {})
     replica = Replica(store, reseed=reseed)
-    if write and store.has_format_1_snapshot() and store.is_in_use():
+    if write and store.has_earlier_format() and store.is_in_use():
         raise StateError(
             f"daemons of an earlier knnstream seem to be using {store.name}, and this one's writes "
             "would stop them: upgrade them first, or use their version"

@@ -1,10 +1,11 @@
-"""Keeps a background thread to a share of one core."""
+"""Keeps background work to a share of one core."""
 
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+REFIT_REST_SECONDS = 0.1  # Between two slices of fitting, which stop every replica.
 _REST_PER_WORK = 3
 _LONGEST_REST_SECONDS = 0.05  # A step that took longer was mostly waiting.
 

@@ -17,6 +17,7 @@ from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog, KafkaAlarms
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
+from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
@@ -116,6 +117,7 @@ class Daemon:
         if not self._replica.model.has_engine:
             raise IndexMissing
         prepare_encoder(self._replica.model)
+        self._replica.refit(REFIT_REST_SECONDS)
         self._announcer.poll()
         self._relay.poll()
         self._consumer.group.commit()  # step 6

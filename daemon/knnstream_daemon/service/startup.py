@@ -96,7 +96,7 @@ def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
 
 def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> None:
     """Build it before joining the group, so that the other members go on meanwhile."""
-    with replacing_members(config) if store.has_format_1_snapshot() else nullcontext():
+    with replacing_members(config) if store.has_earlier_format() else nullcontext():
         rebuilder.ensure_index()
 
 

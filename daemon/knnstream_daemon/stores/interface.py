@@ -25,6 +25,7 @@ class Manifest(Struct, frozen=True):
     size: int
     written_at: float
     fingerprint: str | None = None  # Of the index in it. Format 1 names none.
+    format: int = 0  # Formats 1 and 2 do not name it.
 
 
 class StoreInterface(ABC):

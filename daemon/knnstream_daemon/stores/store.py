@@ -55,10 +55,10 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
     def exists(self) -> bool:
         return self.manifest() is not None
 
-    def has_format_1_snapshot(self) -> bool:
+    def has_earlier_format(self) -> bool:
         """If so, daemons of an earlier version may be running, which a write would stop."""
         manifest = self.manifest()
-        return manifest is not None and manifest.fingerprint is None
+        return manifest is not None and manifest.format < FORMAT
 
     def load(self) -> tuple[Model, Checkpoint]:
         while manifest := self.manifest():
@@ -162,8 +162,8 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
                     self.rising.erase(model.was_forgotten, Analyzer(model.settings))
                 write_snapshot(saved, chunks, msgspec.json.encode(checkpoint), rest)
                 chunks.finish()
-                built_with = saved.record.built_with
-                manifest = Manifest(token, chunks.count, chunks.size, time.time(), built_with)
+                built_with, now = saved.record.built_with, time.time()
+                manifest = Manifest(token, chunks.count, chunks.size, now, built_with, FORMAT)
                 return self._commit_snapshot(manifest, checkpoint, mode)
             except _Superseded:
                 return False

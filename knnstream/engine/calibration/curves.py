@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnstream.engine.calibration import logistic, novelty
+from knnstream.engine import tuning
+from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.calibration.confidence import RUNNER_UP_SIGNALS, SIGNALS
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 
@@ -16,7 +17,7 @@ _SIGNS = np.dtype([("top", "f4"), ("nearness", "f4"), ("typicality", "f4"), ("ri
 CALIBRATION = np.dtype(
     [
         # Its `Assumptions`.
-        ("prior", "f8", (2, SIGNALS)),
+        ("prior", "f8", SIGNALS),
         ("first_bar", "f8"),
         ("ample_top", "f8"),
         ("novel_share", "f8"),
@@ -50,13 +51,7 @@ CALIBRATION = np.dtype(
     ]
 )
 
-_FIRMNESS = [400, 4000, 400, 130, 80]  # How firmly each of the first weights is held.
-_RUNNER_UP_PRIOR = np.array([[-5.5, 5.0, 0.0], [20, 20, 20]])
-NOVEL_SHARE = 0.03  # Novel means less familiar than all but this share of right answers.
-_MORE_NOVEL_OF_FEW = 0.014  # Where few categories are taught, more texts are about something else.
-_USUAL_BAR = 1.0
-_FADES_AFTER = 5  # Right audits.
-_TYPICALITY_WEIGHT = 2.5
+_RUNNER_UP_PRIOR = np.array(tuning.FIRST_RUNNER_UP_WEIGHTS)
 
 
 class Assumptions(NamedTuple):
@@ -68,16 +63,16 @@ class Assumptions(NamedTuple):
 
 
 # The first weight is a little high, since leaving out one of few examples understates the model.
-OF_WORDS = Assumptions((1.85, 0.69, 0.72, 1.57, -4.3), 1.0, 1.1)
-OF_JOINT_SCORES = Assumptions((0.9, 0.66, 0.63, 1.72, 0.53), 0.35, 2.6)
+OF_WORDS = Assumptions(tuning.FIRST_WEIGHTS, 1.0, tuning.AMPLE_TOP)
+OF_JOINT_SCORES = Assumptions(tuning.FIRST_JOINT_WEIGHTS, 0.35, 2.6)
 
 
 def new_calibration(assumed: Assumptions) -> Array:
     calibration = np.zeros(1, CALIBRATION)
-    calibration["prior"] = assumed.first_weights, _FIRMNESS
-    calibration[["first_bar", "ample_top", "novel_share"]] = (*assumed[1:], NOVEL_SHARE)
+    calibration["prior"] = assumed.first_weights
+    calibration[["first_bar", "ample_top", "novel_share"]] = (*assumed[1:], tuning.NOVEL_SHARE)
     calibration["weights"] = assumed.first_weights
-    calibration["runner_up_weights"] = _RUNNER_UP_PRIOR[0]
+    calibration["runner_up_weights"] = _RUNNER_UP_PRIOR
     calibration[["top_weight", "doubtful_below", "last_category"]] = (1.0, assumed.first_bar, -1)
     return calibration
 
@@ -90,27 +85,23 @@ def new_signs() -> Array:
 @kernel
 def fit(
     calibration: Record,
-    categories: Array,
+    sizes: Array,
     signs: Array,
     system: Array,
     vector_weight: float,
     audits: int,
-    fair_share: float,
 ) -> None:
-    """Fit everything to that many of the latest audits, or to all that there are.
-
-    Cases are not renewed while labels are picked, so as `fair_share` falls they count for less.
-    """
-    end, cases = calibration.case_count, min(int(audits * fair_share), calibration.case_count)
+    """Fit everything to that many of the latest audits, or to all that there are."""
+    end, cases = calibration.case_count, min(audits, calibration.case_count)
     prior = calibration.prior[:]
-    logistic.fit(calibration.cases[:], end, cases, prior, system, calibration.weights[:])
+    confidence.fit(calibration.cases[:], end, cases, prior, system, calibration.weights[:])
     calibration.mean_confidence = 0.0
     for case in range(end - cases, end):
         calibration.mean_confidence += (
-            logistic.probability(calibration.weights, calibration.cases[case % KEPT]) / cases
+            confidence.probability(calibration.weights, calibration.cases[case % KEPT]) / cases
         )
     end, cases = end * RUNNERS_UP, cases * RUNNERS_UP
-    logistic.fit(
+    confidence.fit(
         calibration.runner_up_cases[:],
         end,
         cases,
@@ -118,36 +109,40 @@ def fit(
         system,
         calibration.runner_up_weights[:],
     )
-    calibration.repeat_chance = _repeat_chance(categories)
+    calibration.repeat_chance = _repeat_chance(sizes)
     calibration.top_weight = min(vector_weight, 1.0)
     _fit_bar(calibration, signs, min(audits, calibration.audits))
 
 
 @inlined
 def _fit_bar(calibration: Record, signs: Array, audits: int) -> None:
-    right = typicality = 0.0
+    right = typicality = likeness = 0.0
     for audit in range(calibration.audits - audits, calibration.audits):
         right += signs[audit % KEPT].right
+        likeness += signs[audit % KEPT].right * (
+            calibration.top_weight * signs[audit % KEPT].top + signs[audit % KEPT].nearness
+        )
         typicality += signs[audit % KEPT].typicality / audits
     # Where the traffic is just like the examples, typicality is about zero, and only noise.
-    calibration.typicality_weight = _TYPICALITY_WEIGHT * _ramp(typicality, 0.02, 0.12)
+    calibration.typicality_weight = tuning.TYPICALITY_WEIGHT * _ramp(
+        typicality, *tuning.TYPICALITY_RAMP
+    )
     few = _ramp(calibration.repeat_chance, 0.1, 0.2)
-    rank = (right + 1) * (calibration.novel_share + few * _MORE_NOVEL_OF_FEW)
-    bar = _bar_at(calibration, signs, audits, max(int(rank), 1))
-    if rank < 1:  # The lowest of a few audits is not as low as texts will get.
-        bar = min(bar, math.sqrt(rank) * min(bar, _USUAL_BAR)) if right else 0.0
-    calibration.novel_below = bar
+    rank = (right + 1) * (calibration.novel_share + few * tuning.MORE_NOVEL_OF_FEW)
+    least = tuning.LEAST_BAR * min(likeness / max(right, 1), 1.5) ** 2
+    bar = _bar_at(calibration, signs, audits, int(rank)) if rank >= 1 else 0.0
+    calibration.novel_below = max(bar, least)
     calibration.doubtful_below = (
         calibration.first_bar
         * (0.3 + 0.7 * calibration.top_weight)
-        * math.exp(-right / _FADES_AFTER)
+        * math.exp(-right / tuning.FADES_AFTER)
     )
 
 
 @inlined
 def _bar_at(calibration: Record, signs: Array, audits: int, rank: int) -> float:
     """The highest bar that fewer than `rank` right answers fall below, found by bisection."""
-    low, high = -_TYPICALITY_WEIGHT, novelty.FAMILIAR
+    low, high = -tuning.TYPICALITY_WEIGHT, novelty.FAMILIAR
     for _ in range(14):
         middle, below = (low + high) / 2, 0.0
         for audit in range(calibration.audits - audits, calibration.audits):
@@ -159,11 +154,11 @@ def _bar_at(calibration: Record, signs: Array, audits: int, rank: int) -> float:
 
 
 @inlined
-def _repeat_chance(categories: Array) -> float:
+def _repeat_chance(sizes: Array) -> float:
     total = squares = 0.0
-    for category in categories:
-        total += category.size
-        squares += float(category.size) ** 2
+    for size in sizes:
+        total += size
+        squares += float(size) ** 2
     return squares / (total * total) if total else 1.0
 
 

@@ -8,6 +8,7 @@ labels before it: its own outcome must not select it.
 
 import math
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Record, inlined, kernel
 
 _THRESHOLD = 8.0  # Labels count as picked above this much evidence. It stops at twice that.
@@ -16,7 +17,6 @@ _MOST_EXPECTED = 0.8
 # The share of labels whose answer was surer than usual: if fair, and if doubts are labelled.
 _SURE_IF_FAIR, _SURE_IF_DOUBTS = 0.35, 0.02
 # Under any habit a category starts with mistakes, and for longer if its examples come in a run.
-_ESTABLISHED, _ESTABLISHED_IN_A_RUN = 3, 20
 _SLACK = 0.05  # Where all answers are about equally sure, none is doubtful.
 _RUN_MEMORY = 10  # Labels.
 
@@ -32,7 +32,9 @@ def note_category(calibration: Record, category: int) -> None:
 @kernel
 def note_answer(calibration: Record, category_size: int, confidence: float, right: bool) -> None:
     """Weigh a label by the answer that its text got just before."""
-    if category_size < (_ESTABLISHED_IN_A_RUN if calibration.in_a_run else _ESTABLISHED):
+    if category_size < (
+        tuning.ESTABLISHED_IN_A_RUN if calibration.in_a_run else tuning.ESTABLISHED
+    ):
         return
     # Noisy labels, or a model that is too sure, must not pass for a habit: it would stay too sure.
     expected = min(confidence, _MOST_EXPECTED, max(calibration.mean_confidence, 0.5))
@@ -44,7 +46,9 @@ def note_answer(calibration: Record, category_size: int, confidence: float, righ
     elif not calibration.in_a_run:  # A hard category is doubtful throughout.
         ratio = (1 - _SURE_IF_DOUBTS) / (1 - _SURE_IF_FAIR)
         calibration.only_doubts = _add(calibration.only_doubts, ratio)
-    calibration.picked = max(calibration.only_mistakes, calibration.only_doubts) > _THRESHOLD
+    calibration.picked = (
+        max(calibration.only_mistakes, calibration.only_doubts * tuning.DOUBT_TEST) > _THRESHOLD
+    )
 
 
 @inlined

@@ -4,6 +4,7 @@ There are three signs: the top score, the `nearness` of the nearest examples, an
 which says whether its terms are commoner among the examples than in the traffic.
 """
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.terms import ABSENT
@@ -13,7 +14,6 @@ TRAFFIC_BUCKETS = 2**19  # The sampled traffic's terms are counted by the low bi
 _NEAREST = 5
 # With `ample_top` it suffices, even where the examples are all near copies or unlike the traffic.
 _AMPLE_NEARNESS = 0.3
-_AMPLE_ALONE = 0.6  # A nearness that suffices with any top score.
 FAMILIAR = 8.0  # Higher than any bar.
 
 
@@ -49,6 +49,6 @@ def familiarity(calibration: Record, top: float, nearness: float, typicality: fl
     likeness: float = calibration.top_weight * top + nearness
     if likeness >= calibration.top_weight * calibration.ample_top + _AMPLE_NEARNESS:
         return FAMILIAR
-    if nearness >= _AMPLE_ALONE:
+    if nearness >= tuning.AMPLE_ALONE:
         return FAMILIAR
     return float(likeness + calibration.typicality_weight * typicality)

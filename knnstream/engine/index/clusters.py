@@ -2,6 +2,7 @@
 
 import math
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import (
     cell_for,
@@ -13,7 +14,6 @@ from knnstream.engine.index.examples import (
 )
 from knnstream.engine.index.layout import (
     CENTRE_TERMS,
-    LARGE_MODEL,
     NO_CLUSTER,
     QUERY_TERMS,
     Index,
@@ -38,7 +38,6 @@ _OPENED_IF_QUICK = 5  # Clusters.
 # Clusters fill up as a model grows. So a large model, like a quick search, reads the nearest until
 # they have given this many members for each that is opened, and more if the vectors count less.
 _MEMBERS_EACH = 2.5
-_VERY_NEAR = 0.6  # Such a cluster is read in any case: it may hold a corrected variant of the text.
 
 
 @inlined
@@ -49,7 +48,7 @@ def search(index: Index, scratch: Search, words: Array, is_quick: bool) -> tuple
     budget = (parameters.postings_budget + 1) // 2 if is_quick else parameters.postings_budget
     opened = _rank_centres(index, scratch, words, nearest, budget)
     enough = math.inf
-    if is_quick or index.totals[0].examples >= LARGE_MODEL:
+    if is_quick or index.totals[0].examples >= tuning.LARGE_MODEL:
         enough = _MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
     return opened, _rank_members(index, scratch, words, nearest[:opened], enough)
 
@@ -84,7 +83,7 @@ def _rank_members(index: Index, scratch: Search, words: Array, opened: Array, en
         prefetch_record(index.clusters, cluster.key)
     query = table_of(scratch.word_table, words)
     used = members = 0
-    while used < len(opened) and (members < enough or opened[used].value >= _VERY_NEAR):
+    while used < len(opened) and (members < enough or opened[used].value >= tuning.VERY_NEAR):
         row = index.clusters[opened[used].key].members
         prefetch_row(pool, row, row.size)
         used, members = used + 1, members + row.size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnstream.engine.bundle import Bundle
-from knnstream.engine.compiling import Array
+from knnstream.engine.compiling import Array, inlined
 from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index.pool import CELL, ROW, Pool
 from knnstream.settings import IndexSettings
@@ -24,8 +24,7 @@ EXAMPLE = np.dtype(
         ("signature", "i8"),
         ("taught_at", "i8"),  # By the clock in TOTALS, which counts labels.
         ("fair", "i2"),  # Whether it was labelled without regard to the answer it got.
-        ("corrects", "i1"),  # Whether the other examples gave it a wrong answer.
-        ("overrules", "i1"),  # Whether it also replaced an earlier label.
+        ("corrects", "i2"),  # Whether the other examples gave it a wrong answer.
         ("next_free", "i4"),
     ]
 )
@@ -43,10 +42,17 @@ TOTALS = np.dtype(
         ("cluster_slots", "i8"),
         ("free_cluster", "i8"),
         ("terms", "i8"),
+        ("categories", "i8"),
         ("category_slots", "i8"),
-        ("random", "i8"),
+        ("features", "i8"),  # Of all examples together.
+        ("moved", "i8"),  # Categories: see scores/drift.py.
         ("clock", "i8"),
         ("sampled", "i8"),  # Messages in the sample of the traffic.
+        # For kernels/converging.py.
+        ("visits_due", "f8"),
+        ("allowance", "i8"),
+        ("visits", "i8"),
+        ("cursor", "i8"),
     ]
 )
 
@@ -65,7 +71,7 @@ PARAMETERS = np.dtype(
 
 CENTRE_TERMS = 48
 QUERY_TERMS = 64
-LARGE_MODEL = 20_000  # Examples. From here on, less care for each text costs almost no accuracy.
+_GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
 
 
 @dataclass
@@ -91,6 +97,13 @@ class Search(Bundle):
     touched: Array
     opened: Array
     neighbors: Array
+
+
+@inlined
+def next_slot(index: Index, cursor: int) -> tuple[int, int]:
+    """Move a cursor on, and give the slot that it points to, which may be free."""
+    cursor = (cursor + _GOLDEN) & 0xFFFFFFFF
+    return cursor, (cursor * index.totals[0].example_slots) >> 32
 
 
 def new_search(settings: IndexSettings, slots: int) -> Search:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from knnstream.engine.compiling import Array, inlined
+from knnstream.engine.compiling import Array, inlined, kernel
 from knnstream.engine.index.layout import Search
 from knnstream.engine.index.pool import assign
+
+_BLOCK = 64
 
 
 @inlined
@@ -20,6 +22,22 @@ def keep_best(best: Array, size: int, key: int, value: float) -> int:
         position -= 1
     assign(best[position], key, value)
     return size + 1
+
+
+@kernel
+def highest(values: Array, least: float, best: Array) -> int:
+    """Fill `best` with the places of the highest values above `least`. Return their number."""
+    size, bar = 0, np.float32(least)
+    for start in range(0, len(values), _BLOCK):
+        # Most blocks have none, which vector instructions find out at once.
+        block, above = values[start : start + _BLOCK], 0
+        for place in range(len(block)):
+            above += block[place] > bar
+        for place in range(len(block) if above else 0):
+            if block[place] > bar:
+                size = keep_best(best, size, start + place, block[place])
+                bar = best[-1].value if size == len(best) else bar
+    return size
 
 
 @inlined

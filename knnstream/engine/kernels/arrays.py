@@ -12,16 +12,17 @@ from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_
 from knnstream.engine.index import layout, signatures
 from knnstream.engine.index.pool import CELL, LEDGER, Pool
 from knnstream.engine.index.terms import TERM, move_terms
-from knnstream.engine.kernels.capacity import cells_needed, lacks_terms
+from knnstream.engine.kernels.converging import cells_needed, lacks_terms
 from knnstream.engine.kernels.judging import RANKED
 from knnstream.engine.kernels.learning import count_prior
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores.categories import CATEGORY
+from knnstream.engine.scores.categories import DRIFT, Categories
 from knnstream.engine.scores.vectors import new_fitting
 from knnstream.settings import ModelSettings
 from knnstream.text.prior import common_words
 
 _SLOTS_PER_TERM = 2.2  # In a term table that has just grown.
+_BY_CATEGORY = ("sizes", "holders", "drift")
 
 
 class Arrays:
@@ -46,7 +47,7 @@ class Arrays:
         grown = {}
         cells = cells_needed(index)
         wanted = {"cells": cells, "examples": examples, "clusters": examples}
-        for name, size in {**wanted, "categories": categories}.items():
+        for name, size in (wanted | dict.fromkeys(_BY_CATEGORY, categories)).items():
             if size > len(named[name]):
                 # Untouched pages of np.zeros cost nothing, so only the part in use is copied.
                 used = self._in_use(name)
@@ -69,8 +70,7 @@ class Arrays:
             "cells": self._named["ledger"][0]["used"],
             "examples": self.total("example_slots"),
             "clusters": self.total("cluster_slots"),
-            "categories": self.total("category_slots"),
-        }
+        } | dict.fromkeys(_BY_CATEGORY, self.total("category_slots"))
         return self._named[name][: sizes.get(name)]
 
     def _assemble(self) -> None:
@@ -87,14 +87,13 @@ class Arrays:
             parameters=self._parameters,
         )
         signatures.link_all(index)
-        self.state = State(
-            index, named["categories"], named["calibration"], named["signs"], self.traffic
-        )
+        categories = Categories(*(named[name] for name in _BY_CATEGORY))
+        self.state = State(index, categories, named["calibration"], named["signs"], self.traffic)
         self.scratch = Scratch(
             bag=self._bag,
             search=layout.new_search(self._settings.index, len(named["examples"])),
-            fitting=new_fitting(len(named["categories"])),
-            scores=np.zeros(len(named["categories"]), np.float32),
+            fitting=new_fitting(len(named["sizes"])),
+            scores=np.zeros(len(named["sizes"]), np.float32),
             best=np.zeros(RANKED, CELL),
             signals=np.zeros(SIGNALS, np.float32),
             system=np.zeros((SIGNALS, SIGNALS + 1)),
@@ -108,7 +107,9 @@ def _empty() -> dict[str, Array]:
         "terms": np.zeros(4 * MAX_FEATURES, TERM),
         "examples": np.zeros(0, layout.EXAMPLE),
         "clusters": np.zeros(0, layout.CLUSTER),
-        "categories": np.zeros(0, CATEGORY),
+        "sizes": np.zeros(0, np.int32),
+        "holders": np.zeros(0, np.int32),
+        "drift": np.zeros(0, DRIFT),
         "totals": np.zeros(1, layout.TOTALS),
         "calibration": new_calibration(OF_WORDS),
         "signs": new_signs(),

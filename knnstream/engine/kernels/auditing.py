@@ -5,11 +5,13 @@ too few audits (a small model, a sorted file, much forgetting), stored examples 
 left out. Either way the calibration follows what is stored, whatever order it came in.
 """
 
+from knnstream.engine import tuning
 from knnstream.engine.calibration import confidence, curves
 from knnstream.engine.calibration.confidence import RUNNER_UP_SIGNALS, SIGNALS
 from knnstream.engine.calibration.curves import KEPT, RUNNERS_UP
 from knnstream.engine.compiling import Record, inlined, kernel
-from knnstream.engine.kernels.evidence import Evidence, examine_left_out
+from knnstream.engine.index.layout import next_slot
+from knnstream.engine.kernels.evidence import Evidence, examine_left_out, read_signals
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores.categories import first_category, has_label
 
@@ -17,48 +19,37 @@ from knnstream.engine.scores.categories import first_category, has_label
 _AUDITS_EACH, _MOST_AUDITS = 4, 2 * KEPT
 # The calibration is fitted after one audit for so many examples, but at least this often.
 _EXAMPLES_A_FIT, _MOST_BETWEEN_FITS = 8, KEPT // 2
-_MOST_DRAWS = 16
-_GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
-_MOSTLY_FAIR = 0.9
-
-
-@kernel
-def run_due_audits(
-    state: State, scratch: Scratch, changed: float, fairly: bool, audited: bool
-) -> None:
-    """Do the audits that are due once the share `changed` of the model has changed.
-
-    `fairly` says that a fair example came or went, and `audited` that it was audited itself.
-    """
-    for _ in range(due_draws(state, changed, audited)):
-        slot = draw(state)
-        if is_auditable(state, slot):
-            found = examine_left_out(state, scratch, slot, True)
-            if found.ranked:
-                example = state.index.examples[slot]
-                record(state, scratch, example, found, is_for_confidence(state, fairly))
-    fit_if_due(state, scratch)
 
 
 @inlined
-def due_draws(state: State, changed: float, audited: bool) -> int:
+def note_change(state: State, changed: float) -> None:
+    """Make audits due for a change to that share of the model."""
     totals, calibration = state.index.totals[0], state.calibration[0]
-    audits_due = max(
-        changed * min(_AUDITS_EACH * calibration.fair_examples, _MOST_AUDITS) - audited, 0.0
+    fair = calibration.fair_examples
+    all_draws = min(_AUDITS_EACH * fair, _MOST_AUDITS) * totals.example_slots / max(fair, 1)
+    calibration.draws_due = min(
+        max(calibration.draws_due + changed * all_draws, 0.0), all_draws / 2
     )
-    calibration.draws_due += min(
-        audits_due * totals.example_slots / max(calibration.fair_examples, 1), _MOST_DRAWS
-    )
-    draws = int(calibration.draws_due)
-    calibration.draws_due -= draws
-    return draws
+
+
+@kernel
+def audit_next(state: State, scratch: Scratch) -> bool:
+    """Draw a slot, and audit its example if it is fit for that. Return whether it was."""
+    slot = draw(state)
+    if not is_auditable(state, slot):
+        return False
+    found = examine_left_out(state, scratch, slot, True)
+    if found.ranked:
+        record(state, scratch, state.index.examples[slot], found, is_for_confidence(state))
+    return True
 
 
 @inlined
 def draw(state: State) -> int:
     calibration = state.calibration[0]
-    calibration.draw = (calibration.draw + _GOLDEN) & 0xFFFFFFFF
-    return int((calibration.draw * state.index.totals[0].example_slots) >> 32)
+    calibration.draws_due -= 1
+    calibration.draw, slot = next_slot(state.index, calibration.draw)
+    return slot
 
 
 @inlined
@@ -66,19 +57,20 @@ def is_auditable(state: State, slot: int) -> bool:
     example = state.index.examples[slot]
     if not (example.fair and example.words):
         return False
-    category = state.categories[first_category(state.index, example)]
-    return bool(category.size > 1 and not category.moved)  # Else no answer could be right.
+    category, categories = first_category(state.index, example), state.categories
+    # Else no answer could be right.
+    return bool(categories.sizes[category] > 1 and not categories.drift[category].moved)
 
 
 @inlined
-def is_for_confidence(state: State, fairly: bool) -> bool:
+def is_for_confidence(state: State) -> bool:
     """Whether an audit that is made now says how sure the model may be.
 
     Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
     opens a hole that no real text meets, which would make confidence too low.
     """
     fair_examples = state.calibration[0].fair_examples
-    return fairly or bool(fair_examples >= _MOSTLY_FAIR * state.index.totals[0].examples)
+    return bool(fair_examples >= tuning.MOSTLY_FAIR * state.index.totals[0].examples)
 
 
 @kernel
@@ -88,15 +80,13 @@ def fit_if_due(state: State, scratch: Scratch) -> None:
     if calibration.audits - calibration.fitted_at >= due:
         calibration.fitted_at = calibration.audits
         vector_weight = state.index.parameters[0].vector_weight
-        fair_share = calibration.fair_examples / max(state.index.totals[0].examples, 1)
         curves.fit(
             calibration,
-            state.categories,
+            state.categories.sizes,
             state.signs,
             scratch.system,
             vector_weight,
             min(calibration.fair_examples, KEPT),
-            fair_share,
         )
 
 
@@ -114,12 +104,11 @@ def record(
         return
     row = calibration.case_count % KEPT
     calibration.case_count += 1
-    scores = scratch.scores[: index.totals[0].category_slots]
-    confidence.read_signals(state.categories, scores, best, found.nearness, calibration.cases[row])
+    read_signals(state, scratch, found, calibration.cases[row])
     calibration.cases[row, SIGNALS] = signs.right
     for place in range(1, RUNNERS_UP + 1):
         case = calibration.runner_up_cases[row * RUNNERS_UP + place - 1]
         case[:] = 0  # Such a row weighs nothing.
         if place < len(best):
-            confidence.read_runner_up_signals(state.categories, best, place, found.top, case)
+            confidence.read_runner_up_signals(state.categories.sizes, best, place, found.top, case)
             case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)

@@ -2,22 +2,21 @@
 
 from typing import NamedTuple
 
-from knnstream.engine.calibration import novelty
+from knnstream.engine import tuning
+from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.features import extract
 from knnstream.engine.index import clusters, exact, examples, signatures, terms
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.index.pool import cells_of, position_of
+from knnstream.engine.index.ranking import highest
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import drift, pinning, scoring, weights
-from knnstream.engine.scores.keys import category_of, is_sum
+from knnstream.engine.scores import drift, scoring, weights
+from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 from knnstream.text.prior import PRIOR_TEXTS
 
-NO_CATEGORY, ANY_CATEGORY = -1, -2  # As `quick_for`.
-# How much of a left-out example's work others would have done, by how common its terms are and by
-# how much its nearest neighbours overlap it. These make audits as accurate as unseen texts.
-_COMMON_SHARED, _HALF_COMMON = 0.5, 100
-_OVERLAP_SHARED, _OVERLAPPING = 0.2, 10
+ANY_CATEGORY = -2  # As `quick_for`.
+_OVERLAPPING = 5
 
 
 class Evidence(NamedTuple):
@@ -80,10 +79,13 @@ def _gather(
     signatures.prefetch_link(index, signature)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
-    weights.multiply(index, features, products, scratch.fitting.dense_sums)
-    scores = scratch.scores[: index.totals[0].category_slots]
-    decided = scoring.score_vectors(index, categories, products, scores)
-    is_quick = decided != scoring.UNDECIDED and quick_for in (decided, ANY_CATEGORY)
+    weights.multiply(index, features, products)
+    scores, is_quick = scratch.scores[: index.totals[0].category_slots], False
+    if left_out == NO_SLOT:
+        scoring.score_vectors(index, categories.sizes, products, scores)
+    if quick_for != NO_CATEGORY:
+        decided = scoring.decided_category(index, scores, scratch.best)
+        is_quick = decided != NO_CATEGORY and quick_for in (decided, ANY_CATEGORY)
     if index.parameters[0].exact:
         opened, found = 0, exact.search(index, scratch.search, words)
     else:
@@ -92,22 +94,22 @@ def _gather(
     if left_out != NO_SLOT:
         neighbors = neighbors[: _drop(neighbors, left_out)]
         _subtract(state, index.examples[left_out], features, neighbors, products)
-        scoring.score_vectors(index, categories, products, scores)
+        scoring.score_vectors(index, categories.sizes, products, scores)
     elif word_count:
         copy = signatures.find(index, signature)
 
-    scoring.add_votes(index, categories, neighbors, scores)
-    decider = pinning.corrected_variant(index, neighbors) if pins and copy == NO_SLOT else copy
+    scoring.add_votes(index, neighbors, scores)
+    decider = scoring.corrected_variant(index, neighbors) if pins and copy == NO_SLOT else copy
     if decider != NO_SLOT:
-        bounds = pinning.VARIANT if copy == NO_SLOT else pinning.SAME_TEXT
-        pinning.pin(index, index.examples[decider], scores, bounds)
-    drift.hand_over(categories, scores)
-    ranked = scoring.rank(categories, scores, scratch.best)
+        bounds = scoring.VARIANT if copy == NO_SLOT else scoring.SAME_TEXT
+        scoring.pin(index, index.examples[decider], scores, bounds)
+    drift.hand_over(index, categories.drift, scores)
+    ranked = highest(scores, 0.0, scratch.best)
 
     top = nearness = typicality = 0.0
     if ranked:
         top = scratch.best[0].value
-        nearness = novelty.nearness(neighbors, categories[scratch.best[0].key].size)
+        nearness = novelty.nearness(neighbors, categories.sizes[scratch.best[0].key])
         typicality = novelty.typicality(index, state.traffic, features)
     pinned = decider != NO_SLOT
     return Evidence(
@@ -115,15 +117,20 @@ def _gather(
     )
 
 
+@inlined
+def read_signals(state: State, scratch: Scratch, found: Evidence, out: Array) -> float:
+    """Write what confidence is read from. Return the odds against the best category."""
+    picked = 1 - state.calibration[0].fair_examples / max(state.index.totals[0].examples, 1)
+    best, sizes = scratch.best[: found.ranked], state.categories.sizes
+    return confidence.read_signals(sizes, best, found.nearness, picked, out)
+
+
 @kernel
 def _count(state: State, example: Record, features: Array, change: int) -> None:
     state.index.totals[0].examples += change
     terms.count(state.index.terms, features, change)
-    coefficients = cells_of(state.index.pool, example.coefficients)
-    for position in range(len(coefficients)):
-        category = state.categories[category_of(coefficients[position].key)]
-        category.size += change * (position < example.labels)
-        category.summed += change * is_sum(coefficients[position].key)
+    for label in labels_of(state.index, example):
+        state.categories.sizes[label.key] += change
 
 
 @inlined
@@ -140,15 +147,11 @@ def _subtract(
 ) -> None:
     """Take out what the example itself adds to its products."""
     stored = examples.features_of(state.index, example)
-    own = common = overlap = 0.0
+    own = overlap = 0.0
     for position in range(len(features)):
-        product = features[position].weight * stored[position].weight / examples.FULL_WEIGHT
-        holders = state.index.terms[features[position].slot].frequency
-        own += product
-        common += product * holders / (holders + _HALF_COMMON)
+        own += features[position].weight * stored[position].weight / examples.FULL_WEIGHT
     for neighbor in neighbors[:_OVERLAPPING]:
         overlap += neighbor.value**2
-    unshared = (1 - _COMMON_SHARED * common / own) / (1 + _OVERLAP_SHARED * overlap)
+    unshared = 1 / (1 + tuning.OVERLAP_SHARED * overlap)
     for coefficient in cells_of(state.index.pool, example.coefficients):
-        share = 1.0 if is_sum(coefficient.key) else unshared
-        products[coefficient.key] -= share * own * coefficient.value
+        products[coefficient.key] -= unshared * own * coefficient.value

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnstream.engine.bundle import Bundle
-from knnstream.engine.calibration import confidence, logistic, novelty
+from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.compiling import Array, entry_point, kernel, unlocked_entry_point
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
 from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
 from knnstream.engine.kernels.evidence import (
     ANY_CATEGORY,
-    NO_CATEGORY,
     Evidence,
     examine,
     examine_left_out,
+    read_signals,
 )
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import scoring
+from knnstream.engine.scores.categories import NO_CATEGORY
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
 VERDICT = np.dtype(
@@ -69,7 +70,6 @@ def write_verdict(
     state: State, scratch: Scratch, found: Evidence, multi_label: bool, out: Verdicts, row: int
 ) -> None:
     calibration, signals = state.calibration[0], scratch.signals
-    scores = scratch.scores[: state.index.totals[0].category_slots]
     summary = out.summaries[row]
     summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
     familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
@@ -83,8 +83,8 @@ def write_verdict(
     best, confidences = scratch.best[: found.ranked], out.confidences[row]
     if not len(best):
         return
-    against = confidence.read_signals(state.categories, scores, best, found.nearness, signals)
-    sure = logistic.probability(calibration.weights, signals)
+    against = read_signals(state, scratch, found, signals)
+    sure = confidence.probability(calibration.weights, signals)
     if found.copy != NO_SLOT:
         sure = max(sure, _SAME_TEXT)
     else:
@@ -94,12 +94,12 @@ def write_verdict(
     confidence.distribute(best, sure, against, confidences)
     if multi_label and not summary.doubtful:
         confidence.multi_label_confidences(
-            calibration, state.categories, best, found.top, signals, confidences
+            calibration, state.categories.sizes, best, found.top, signals, confidences
         )
     for place in range(len(best)):
         confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
         out.categories[row, place] = best[place].key
-        out.scores[row, place] = scoring.relative_score(state.categories, best, place)
+        out.scores[row, place] = scoring.relative_score(state.categories.sizes, best, place)
     summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
 
 

@@ -1,22 +1,20 @@
-"""The kernels that change the model: learn a batch of examples, forget one."""
+"""The kernels that change what the model holds: learn examples, forget one, merge categories."""
 
 import numpy as np
 
-from knnstream.engine.calibration import confidence, fairness, logistic
+from knnstream.engine import tuning
+from knnstream.engine.calibration import confidence, fairness
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import clusters, exact, examples, signatures, terms
-from knnstream.engine.index.layout import LARGE_MODEL, NO_SLOT, Index
+from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import assign, cells_of, position_of, resize
-from knnstream.engine.kernels import auditing
-from knnstream.engine.kernels.capacity import MOST_RIVALS, has_room, has_slots
-from knnstream.engine.kernels.evidence import NO_CATEGORY, Evidence, examine
-from knnstream.engine.kernels.rehearsal import rehearse, revisit
+from knnstream.engine.kernels import auditing, converging
+from knnstream.engine.kernels.converging import has_room
+from knnstream.engine.kernels.evidence import Evidence, examine, read_signals
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import drift, scoring, vectors, weights
-from knnstream.engine.scores.categories import first_category, has_label, labels_of
-from knnstream.engine.scores.keys import category_of, learned_key
-from knnstream.text.prior import PRIOR_TEXTS
+from knnstream.engine.scores import drift, vectors
+from knnstream.engine.scores.categories import NO_CATEGORY, first_category, has_label, labels_of
 
 # One example to learn. The kernel fills in the last three.
 LESSON = np.dtype(
@@ -35,15 +33,14 @@ UNJUDGED = -1
 
 @entry_point
 def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: Array) -> int:
-    """Learn until the arrays lack room for another example. Return how many were learned."""
+    """Learn until the arrays lack room. Return how many were learned; work may still be due."""
     index = state.index
     for row in range(len(lessons)):
         lesson = lessons[row]
-        # One more example hardly disturbs a large model, unless it is in a run of one category.
-        is_light = index.totals[0].examples >= LARGE_MODEL and not state.calibration[0].grouped
-        quick_for = labels[lesson.first_label] if is_light else NO_CATEGORY
+        is_large = index.totals[0].examples >= tuning.LARGE_MODEL
+        quick_for = labels[lesson.first_label] if is_large else NO_CATEGORY
         while True:
-            if not (has_slots(index) and has_room(index)):
+            if not (_has_slots(index) and has_room(index)):
                 return row
             found = examine(state, scratch, text_at(texts, row), quick_for)
             if found.copy == NO_SLOT:
@@ -54,26 +51,27 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         lesson.slot = _take_slot(index)
         example = index.examples[lesson.slot]
         _label(state, example, labels[lesson.first_label :][: lesson.labels])
-        audited = _note_arrival(state, scratch, example, lesson, found)
-        _add(state, scratch, lesson.slot, found)
-        lesson.signature = example.signature
-        _revisit_rivals(state, scratch, example, found, MOST_RIVALS if example.overrules else 1)
-        rehearse(state, scratch, is_light)
-        auditing.run_due_audits(
-            state, scratch, 1 / index.totals[0].examples, example.fair != 0, audited
+        visits = _visits_for(state, first_category(index, example))
+        _note_arrival(state, scratch, example, lesson, found)
+        # A label that overrules an earlier one starts a cluster, where any search will find it.
+        _add(
+            state,
+            scratch,
+            lesson.slot,
+            found,
+            tuning.OWN_CLUSTER and example.corrects and lesson.fair != UNJUDGED,
         )
+        lesson.signature = example.signature
+        most = tuning.RIVAL_VISITS
+        for neighbor in scratch.search.neighbors[: found.neighbors]:
+            other = index.examples[neighbor.key]
+            if most and not has_label(index, example, first_category(index, other)):
+                converging.visit(state, scratch, int(neighbor.key))
+                most -= 1
+        converging.note_change(state, visits, 1 / index.totals[0].examples, 1)
+        if not converging.work(state, scratch):
+            return row + 1
     return len(lessons)
-
-
-@entry_point
-def maintain(state: State, scratch: Scratch, rounds: int, changed: float, fairly: bool) -> int:
-    """Rehearse for `rounds` and audit as after a change. Return the rounds that lacked room."""
-    while rounds and has_room(state.index):
-        rehearse(state, scratch, False)
-        rounds -= 1
-    if not rounds:
-        auditing.run_due_audits(state, scratch, changed, fairly, rounds != 0)
-    return rounds
 
 
 @entry_point
@@ -82,6 +80,12 @@ def count_prior(index: Index, bag: Bag, words: Texts, frequencies: Array) -> Non
     for row in range(len(frequencies)):
         size, _ = extract(bag, text_at(words, row), 1, index.parameters[0].ngram_chars)
         index.totals[0].terms += terms.count(index.terms, bag.features[:size], frequencies[row])
+
+
+@inlined
+def _has_slots(index: Index) -> bool:
+    """Whether one more example fits, and may start a cluster: each can have its own."""
+    return bool(index.totals[0].examples < min(len(index.examples), len(index.clusters)))
 
 
 @inlined
@@ -103,66 +107,53 @@ def _label(state: State, example: Record, labels: Array) -> None:
     resize(state.index.pool, example.coefficients, len(labels))
     cells = cells_of(state.index.pool, example.coefficients)
     for position in range(len(labels)):
-        assign(cells[position], learned_key(labels[position]), 0.0)
-        state.categories[labels[position]].holders += 1
+        assign(cells[position], labels[position], 0.0)
+        state.categories.holders[labels[position]] += 1
 
 
 @kernel
 def _note_arrival(
     state: State, scratch: Scratch, example: Record, lesson: Record, found: Evidence
-) -> bool:
-    """Record when and how it came, by the answer its text just got. Say if that was an audit."""
-    index, curves = state.index, state.calibration[0]
+) -> None:
+    """Record when and how an example came, by the answer that its text just got."""
+    index, calibration = state.index, state.calibration[0]
     best = scratch.best[: found.ranked]
     right = len(best) > 0 and has_label(index, example, best[0].key)
     example.corrects = not right
-    example.overrules = not right and lesson.fair != UNJUDGED
-    example.fair = not curves.picked if lesson.fair == UNJUDGED else lesson.fair
+    example.fair = not calibration.picked if lesson.fair == UNJUDGED else lesson.fair
     example.taught_at = lesson.taught_at
     category = first_category(index, example)
     if not lesson.taught_at:
         index.totals[0].clock += 1
         example.taught_at = index.totals[0].clock
-        fairness.note_category(curves, category)
+        fairness.note_category(calibration, category)
         neighbors = scratch.search.neighbors[: found.neighbors]
-        drift.note_label(index, state.categories, example, neighbors, best, not curves.grouped)
+        drift.note_label(index, state.categories, example, neighbors, best, not calibration.grouped)
     if lesson.fair != UNJUDGED or not len(best):
-        return False
-    size, scores = state.categories[category].size, scratch.scores[: index.totals[0].category_slots]
-    confidence.read_signals(state.categories, scores, best, found.nearness, scratch.signals)
-    fairness.note_answer(curves, size, logistic.probability(curves.weights, scratch.signals), right)
-    is_audit = example.fair != 0 and size > 0 and not curves.grouped
-    if is_audit:
-        auditing.record(state, scratch, example, found, is_audit)
-    return is_audit
-
-
-@inlined
-def _revisit_rivals(
-    state: State, scratch: Scratch, example: Record, found: Evidence, most: int
-) -> None:
-    """Refit the nearest examples of other categories, which the newcomer has disturbed."""
-    index = state.index
-    if state.categories[first_category(index, example)].is_frail:  # They would flatten it.
         return
-    for neighbor in scratch.search.neighbors[: found.neighbors]:
-        other = index.examples[neighbor.key]
-        if most and not has_label(index, example, first_category(index, other)):
-            revisit(state, scratch, int(neighbor.key))
-            most -= 1
+    size = state.categories.sizes[category]
+    read_signals(state, scratch, found, scratch.signals)
+    sure = confidence.probability(calibration.weights, scratch.signals)
+    fairness.note_answer(calibration, size, sure, right)
+    if example.fair and size and not calibration.grouped:
+        auditing.record(state, scratch, example, found, True)
+        calibration.draws_due -= 1
 
 
 @inlined
-def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
+def _visits_for(state: State, category: int) -> float:
+    """A category that grows faster than the rest, as in a run of its labels, disturbs them more."""
+    totals, categories = state.index.totals[0], state.categories
+    since_last = totals.clock + 1 - categories.drift[category].taught_at
+    growth = 1 / ((categories.sizes[category] + tuning.SMALL) * since_last)
+    return max(growth * min(totals.examples, tuning.SEED), tuning.VISITS_PER_CHANGE)
+
+
+@inlined
+def _add(state: State, scratch: Scratch, slot: int, found: Evidence, is_alone: bool) -> None:
     index = state.index
-    example, totals = index.examples[slot], index.totals[0]
-    features = scratch.bag.features[: found.features]
-    totals.examples += 1
-    totals.terms += terms.count(index.terms, features, 1)
-    state.calibration[0].fair_examples += example.fair
-    for label in labels_of(index, example):
-        state.categories[category_of(label.key)].size += 1
-    scoring.help_small_categories(index, state.categories[: totals.category_slots])
+    example, features = index.examples[slot], scratch.bag.features[: found.features]
+    _count(state, example, features, 1)
     example.words = found.words
     example.signature = signatures.signature_of(features[: found.words])
     signatures.link(index, slot)
@@ -172,8 +163,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     if index.parameters[0].exact:
         exact.add(index, slot)
     else:
-        # An exception starts a cluster, so that the quickest search for a variant of it finds it.
-        opened = scratch.search.opened[: 0 if example.overrules else found.opened]
+        opened = scratch.search.opened[: 0 if is_alone else found.opened]
         clusters.add(index, scratch.search, slot, features[: found.words], opened)
 
 
@@ -191,59 +181,62 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     else:
         clusters.remove(index, scratch.search, slot)
     signatures.unlink(index, slot)
-    terms.count(index.terms, features, -1)
-    for label in labels_of(index, example):
-        state.categories[category_of(label.key)].size -= 1
+    _count(state, example, features, -1)
     drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
     for feature in features:
         _drop_if_unused(index, feature.term)
     resize(index.pool, example.features, 0)
-    state.calibration[0].fair_examples -= example.fair
     example.labels = example.words = example.word_scale = example.signature = example.fair = 0
     example.next_free, totals.free_example = totals.free_example, slot
-    totals.examples -= 1
-    scoring.help_small_categories(index, state.categories[: totals.category_slots])
     return True
 
 
 @entry_point
 def merge(state: State, scratch: Scratch, source: int, target: int) -> bool:
-    """Add one category's vector to another's, which is close to the fit of both as one.
+    """Add one category's vector to another's, which is close to the fit of the two as one.
 
     Return False if the arrays lack room. Another call then does the rest.
     """
     index = state.index
-    for example in index.examples[: index.totals[0].example_slots]:
-        old = cells_of(index.pool, example.coefficients)
-        if position_of(old, learned_key(source)) == len(old):
-            continue
-        if not has_room(index):
-            return False
-        features = scratch.bag.features[: example.features.size]
-        examples.load(index, example, features)
-        terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
-        was_source, was_target = (
-            has_label(index, example, source),
-            has_label(index, example, target),
-        )
-        state.categories[source].size -= was_source
-        state.categories[target].size += was_source and not was_target
-        new = vectors.merged(scratch.fitting, old, example.labels, source, target)
-        example.labels -= was_source and was_target
-        vectors.replace(
-            index,
-            state.categories,
-            scratch.fitting,
-            example,
-            features,
-            scratch.fitting.coefficients[:new],
-        )
-        examples.store(index, example, features)
-    drift.dissolve(state.categories, source)
-    scoring.help_small_categories(index, state.categories[: index.totals[0].category_slots])
+    for slot in range(index.totals[0].example_slots):
+        example = index.examples[slot]
+        if (
+            position_of(cells_of(index.pool, example.coefficients), source)
+            < example.coefficients.size
+        ):
+            if not has_room(index):
+                return False
+            if has_label(index, example, source):
+                _resize(state, source, -1)
+                _resize(state, target, int(not has_label(index, example, target)))
+            features = scratch.bag.features[: example.features.size]
+            converging.weigh_again(index, example, features)
+            vectors.merge(
+                index, state.categories, scratch.fitting, example, features, source, target
+            )
+            converging.keep_weights(index, slot, features)
+    drift.dissolve(index, state.categories.drift, source)
     return True
+
+
+@kernel
+def _count(state: State, example: Record, features: Array, change: int) -> None:
+    index, totals = state.index, state.index.totals[0]
+    totals.examples += change
+    totals.features += change * len(features)
+    totals.terms += terms.count(index.terms, features, change)
+    state.calibration[0].fair_examples += change * example.fair
+    for label in labels_of(index, example):
+        _resize(state, label.key, change)
+
+
+@inlined
+def _resize(state: State, category: int, change: int) -> None:
+    before = state.categories.sizes[category]
+    state.categories.sizes[category] += change
+    state.index.totals[0].categories += int(before + change > 0) - int(before > 0)
 
 
 @inlined
@@ -251,6 +244,6 @@ def _drop_if_unused(index: Index, key: int) -> None:
     """Delete a term that no example has, since its hash could reveal a forgotten text."""
     slot = terms.slot_for(index.terms, key)
     if not index.terms[slot].frequency:
-        weights.release(index, index.terms[slot])
+        resize(index.pool, index.terms[slot].weights, 0)  # Only dense zeros can be left in it.
         terms.vacate(index.terms, slot)
         index.totals[0].terms -= 1

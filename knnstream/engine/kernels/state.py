@@ -6,13 +6,14 @@ from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import Bag
 from knnstream.engine.index.layout import Index, Search
+from knnstream.engine.scores.categories import Categories
 from knnstream.engine.scores.vectors import Fitting
 
 
 @dataclass
 class State(Bundle):
     index: Index
-    categories: Array
+    categories: Categories
     calibration: Array
     signs: Array
     traffic: Array

@@ -16,20 +16,20 @@ _LARGEST = 16.0  # A coefficient must fit its field.
 
 
 @kernel
-def step(head: Head, categories: Array, slot: int) -> None:
+def step(head: Head, drift: Array, slot: int) -> None:
     """Refit one example's coefficients."""
     example, vector = head.examples[slot], head.vectors[slot]
     _add_to_learned(head, example, vector, -1)
     spread = scoring.set_query(head, vector, example.factor)
-    own = max(scoring.multiply(head, spread, len(categories)), 0.1)
+    own = max(scoring.multiply(head, spread, len(drift)), 0.1)
     labels, score = example.labels, 0.0
     for place in range(labels):
         score += head.scores[example.categories[place]] / labels
     found = 0
-    for number in range(len(categories)):
+    for number in range(len(drift)):
         shortfall = head.scores[number] + _LEAD - score
         is_rival = head.categories[number].size and not scoring.holds(example, number)
-        if shortfall > 0 and is_rival and not are_allies(categories, number, example.categories[0]):
+        if shortfall > 0 and is_rival and not are_allies(drift, number, example.categories[0]):
             found = keep_best(head.rivals, found, number, shortfall)
 
     # Pushing one rival lifts the example's own labels over all, so the least need no push.

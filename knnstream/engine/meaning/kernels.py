@@ -5,20 +5,19 @@
 
 import math
 
-from knnstream.engine.calibration.curves import NOVEL_SHARE
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Texts, text_at
+from knnstream.engine.index.layout import next_slot
+from knnstream.engine.index.ranking import highest
 from knnstream.engine.kernels import auditing
-from knnstream.engine.kernels.evidence import NO_CATEGORY, Evidence, examine, examine_left_out
+from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
 from knnstream.engine.kernels.judging import Verdicts, write_verdict
-from knnstream.engine.kernels.rehearsal import next_random
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.meaning import fitting, scoring
 from knnstream.engine.meaning.layout import MOST_LABELS, Head
 from knnstream.engine.scores import drift
-from knnstream.engine.scores.categories import labels_of
-from knnstream.engine.scores.keys import category_of
-from knnstream.engine.scores.scoring import rank
+from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 
 _REVISITS = 5
 _SCALE = 0.8  # Brings joint scores into the range of those of the words.
@@ -54,9 +53,9 @@ def learn(joint: State, head: Head, slot: int) -> None:
         labels = labels_of(joint.index, joint.index.examples[slot])[:MOST_LABELS]
         example.labels = example.size = len(labels)
         for place in range(len(labels)):
-            example.categories[place] = category_of(labels[place].key)
+            example.categories[place] = labels[place].key
         fitting.count(head, slot, 1)
-        fitting.step(head, joint.categories[: joint.index.totals[0].category_slots], slot)
+        fitting.step(head, joint.categories.drift[: joint.index.totals[0].category_slots], slot)
 
 
 @entry_point
@@ -88,22 +87,22 @@ def merge(head: Head, source: int, target: int) -> None:
 
 
 @entry_point
-def maintain(
-    joint: State, scratch: Scratch, head: Head, rounds: int, changed: float, fairly: bool
-) -> None:
-    """Refit random examples for `rounds`, and audit as after a change."""
-    totals, slots = head.totals[0], joint.index.totals[0].example_slots
-    for _ in range(rounds * _REVISITS if slots else 0):
-        totals.random = next_random(totals.random)
-        slot = (totals.random * slots) >> 32
+def follow(joint: State, scratch: Scratch, head: Head, visits: int, changed: float) -> None:
+    """After a change, make as many visits as the word model did and a few more, and audit."""
+    totals, index = head.totals[0], joint.index
+    auditing.note_change(joint, changed)
+    for _ in range(visits + _REVISITS if index.totals[0].examples else 0):
+        totals.cursor, slot = next_slot(index, totals.cursor)
         if head.examples[slot].factor:
-            fitting.step(head, joint.categories[: joint.index.totals[0].category_slots], slot)
-    for _ in range(auditing.due_draws(joint, changed, False)):
-        slot = auditing.draw(joint)
-        if head.examples[slot].factor and auditing.is_auditable(joint, slot):
-            _audit(joint, scratch, head, slot, auditing.is_for_confidence(joint, fairly))
+            fitting.step(head, joint.categories.drift[: index.totals[0].category_slots], slot)
+        if joint.calibration[0].draws_due >= 1:
+            slot = auditing.draw(joint)
+            if head.examples[slot].factor and auditing.is_auditable(joint, slot):
+                _audit(joint, scratch, head, slot, auditing.is_for_confidence(joint))
     # Where meaning counts for most, it gains so many answers that some can go to declining more.
-    joint.calibration[0].novel_share = NOVEL_SHARE * (1 + max(totals.trust, 0.0) / _MOST_TRUST)
+    joint.calibration[0].novel_share = tuning.NOVEL_SHARE * (
+        1 + max(totals.trust, 0.0) / _MOST_TRUST
+    )
     auditing.fit_if_due(joint, scratch)
 
 
@@ -113,13 +112,13 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
     scores, share = scratch.scores[: joint.index.totals[0].category_slots], _share(head)
     for number in range(len(scores)):
         scores[number] = _SCALE * ((1 - share) * scores[number] + share * head.scores[number])
-    drift.hand_over(joint.categories, scores)
-    ranked = rank(joint.categories, scores, scratch.best)
+    drift.hand_over(joint.index, joint.categories.drift, scores)
+    ranked = highest(scores, 0.0, scratch.best)
     top = 0.0
     if ranked:
         # While a category knows few of its words, a paraphrase is familiar by its meaning alone.
         best = scratch.best[0]
-        fewness = _FEW / (_FEW + joint.categories[best.key].size)
+        fewness = _FEW / (_FEW + joint.categories.sizes[best.key])
         top = max(best.value, _SCALE * min(2 * share, 1.0) * fewness * head.scores[best.key])
     return Evidence(
         found.features,

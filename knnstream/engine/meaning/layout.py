@@ -29,7 +29,7 @@ CATEGORY = np.dtype([("size", "i8"), ("coefficients", "i8")])  # Both summed ove
 TOTALS = np.dtype(
     [
         ("examples", "i8"),
-        ("random", "i8"),
+        ("cursor", "i8"),
         ("trust", "f8"),  # The log-odds of the share that this head has in a joint score.
     ]
 )

@@ -86,8 +86,6 @@ class Meaning:
         if vector:
             self._vectors[slot] = self._as_rows([vector])[0]
             kernels.learn(self._joint, self._head, slot)
-            is_fair = bool(self._joint.index.examples[slot]["fair"])
-            self.maintain(1, 1 / self._words.total("examples"), is_fair)
 
     def forget(self, slot: int) -> None:
         self._keep_up()
@@ -95,11 +93,11 @@ class Meaning:
             kernels.forget(self._head, slot)
             self._head.examples[slot] = self._vectors[slot] = 0
 
-    def maintain(self, rounds: int, changed: float, fairly: bool) -> None:
+    def follow(self, visits: int, changed: float) -> None:
         self._keep_up()
         fair_examples = self._words.state.calibration[0]["fair_examples"]
         self._named["calibration"][0]["fair_examples"] = fair_examples
-        kernels.maintain(self._joint, self._words.scratch, self._head, rounds, changed, fairly)
+        kernels.follow(self._joint, self._words.scratch, self._head, visits, changed)
 
     def merge(self, source: int, target: int) -> None:
         """Follow the word model, in which one category has been added to another."""
@@ -126,7 +124,7 @@ class Meaning:
     def _assemble(self) -> None:
         state, named = self._words.state, self._named
         # The last record stays blank, and stands for a text that is no example.
-        slots, categories = len(state.index.examples) + 1, len(state.categories)
+        slots, categories = len(state.index.examples) + 1, len(state.categories.sizes)
         named["examples"] = _grown(named["examples"], slots)
         self._vectors = _grown(self._vectors, slots)
         for name in ("categories", "learned", "sums"):

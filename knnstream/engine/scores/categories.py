@@ -1,28 +1,24 @@
 """What the kernels keep about each category, and the labels of a stored example."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, view
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import cells_of, position_of
-from knnstream.engine.scores.keys import category_of, learned_key
 
-CATEGORY = np.dtype(
+# The evidence that a category has moved, which drift.py explains.
+DRIFT = np.dtype(
     [
-        ("size", "i4"),
-        ("summed", "i4"),  # Examples in its plain sum.
-        ("holders", "i4"),  # Coefficients that name it. Its slot is reused only at zero.
-        # What it gets for being small: see `help_small_categories` in scoring.py.
-        ("boost", "f4"),
-        ("centroid_weight", "f4"),
-        ("is_frail", "i8"),
-        # The rest is for drift.py. As a category that may move away:
+        # As a source:
         ("taught_at", "i8"),
         ("in_stream", "i4"),  # Whether its last label came among those of other categories.
         ("closeness", "f4"),  # How similar its examples have been to their nearest fellows.
         ("moved", "i4"),
-        ("successor", "i4"),
-        # As a category that another may move to:
+        ("successor", "i4"),  # The heir whose newcomers show the move.
+        # As an heir:
         ("since", "i8"),
         ("source", "i4"),
         ("taken", "i4"),
@@ -32,7 +28,16 @@ CATEGORY = np.dtype(
         ("expected", "f4"),
     ]
 )
-SMALL_CATEGORY = 20  # Examples. A category with fewer gets help in scoring.py and vectors.py.
+NO_CATEGORY = -1
+
+
+@dataclass
+class Categories(Bundle):
+    """Each array goes by a category's number."""
+
+    sizes: Array
+    holders: Array  # How many coefficients name it. Its number is reused only at zero.
+    drift: Array
 
 
 @view
@@ -43,18 +48,25 @@ def labels_of(index: Index, example: Record) -> Array:
 
 @inlined
 def first_category(index: Index, example: Record) -> int:
-    return category_of(index.pool.cells[example.coefficients.start].key)
-
-
-@inlined
-def are_allies(categories: Array, first: int, second: int) -> bool:
-    """Whether one has moved to the other, so that their examples must not push each other."""
-    one, other = categories[first], categories[second]
-    return bool(one.moved and one.successor == second) or bool(
-        other.moved and other.successor == first
-    )
+    return int(index.pool.cells[example.coefficients.start].key)
 
 
 @inlined
 def has_label(index: Index, example: Record, category: int) -> bool:
-    return bool(position_of(labels_of(index, example), learned_key(category)) < example.labels)
+    return bool(position_of(labels_of(index, example), category) < example.labels)
+
+
+@inlined
+def is_heir(drift: Array, category: int) -> bool:
+    """Whether the category gets texts of a source that has moved."""
+    heir = drift[category]
+    source = drift[heir.source]
+    return bool(heir.taken and source.moved and heir.since > source.taught_at)
+
+
+@inlined
+def are_allies(drift: Array, first: int, second: int) -> bool:
+    """Whether one is an heir of the other, so that their examples must not push each other."""
+    if drift[first].source == second and is_heir(drift, first):
+        return True
+    return drift[second].source == first and is_heir(drift, second)

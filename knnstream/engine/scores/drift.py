@@ -1,127 +1,153 @@
-"""Notice that a category has moved: its texts get another label from some day on.
+"""Notice that a category has moved: its texts get other labels from some day on.
 
-A few new labels cannot outvote all the old examples, so the old category's score is handed to
-its successor instead. That must not happen when a part is split off or a sibling is added. Call
-the successor's examples `since` the old category's last label newcomers. A move needs all of:
+A few new labels cannot outvote all the old examples, so the score of the old category, the
+*source*, is handed to its *heirs* instead. That must not happen when a part is split off or a
+sibling is added. Call an heir's examples `since` the source's last label *newcomers*. A move
+needs one heir of which all this is true:
 
-- The old category was being labelled in a stream, where its silence means something.
-- Most newcomers that no older example of their own explains would get the old category. These are
-  `taken` from that `source`. Each adds two to their `lead`, and any other takes one off.
-- They are about as close to its examples as those are to each other.
+- The source was being labelled in a stream, where its silence means something.
+- Most newcomers that no older example of their own explains would get the source's label. These
+  are `taken` from it. Each adds two to their `lead`, and any other takes one off.
+- They are about as close to the source's examples as those are to each other.
 - They are spread through it: among their neighbours they have `met` each other about as often as
   is `expected` of a random draw from it. A part that is split off keeps to itself.
 """
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import position_of
-from knnstream.engine.scores.categories import first_category, labels_of
-from knnstream.engine.scores.keys import category_of
+from knnstream.engine.scores.categories import (
+    NO_CATEGORY,
+    Categories,
+    first_category,
+    is_heir,
+    labels_of,
+)
 
-_NEIGHBORS, _FELLOWS, _PLACES = 10, 3, 4
-_LEAST_VOTES = 0.4
-_LEAST_SOURCE = 15  # Examples. Plain learning soon outvotes fewer.
-_LEAST_DENSITY = 3.0  # Size times closeness. In a sparser category, who is nearest is chance.
-_LEAST_TAKEN, _LEAST_LEAD, _LEAST_EXPECTED = 6, 0.9, 2.0
-# The least closeness, as a share of the source's own, and the highest odds of a newcomer meeting
-# a newcomer, against those of a random draw. It takes clearer evidence to end a move.
-_TO_START, _TO_GO_ON = (0.9, 2.6), (0.75, 4.0)
-_HANDED_OVER = 1.3  # Until the move was noticed, the newcomers pushed their source down.
+_NEIGHBORS, _FELLOWS = 10, 3
 
 
 @kernel
-def hand_over(categories: Array, scores: Array) -> None:
-    for number in range(len(scores)):
-        if categories[number].moved:
-            heir = number
-            while categories[heir].moved:  # A label ends its category's move, so none is circular.
-                heir = categories[heir].successor
-            scores[heir] = max(scores[heir], 0) + _HANDED_OVER * max(scores[number], 0)
-            scores[number] = 0
+def hand_over(index: Index, drift: Array, scores: Array) -> None:
+    """Share each moved category's score among its heirs, by how many texts each has taken."""
+    # An heir may have moved on in its turn.
+    for _ in range(index.totals[0].moved):
+        is_done = True
+        for source in range(len(scores)):
+            if drift[source].moved and scores[source] > 0:
+                is_done, taken = False, 0
+                for heir in range(len(scores)):
+                    if drift[heir].source == source and is_heir(drift, heir):
+                        taken += drift[heir].taken
+                for heir in range(len(scores)):
+                    if drift[heir].source == source and is_heir(drift, heir):
+                        share = tuning.HANDED_OVER * scores[source] * drift[heir].taken / taken
+                        scores[heir] = max(scores[heir], 0) + share
+                scores[source] = 0
+        if is_done:
+            return
 
 
 @kernel
 def note_label(
-    index: Index, categories: Array, example: Record, neighbors: Array, best: Array, in_stream: bool
+    index: Index,
+    categories: Categories,
+    example: Record,
+    neighbors: Array,
+    best: Array,
+    in_stream: bool,
 ) -> None:
     """Weigh an example that is about to be added as evidence of a move."""
+    drift, number = categories.drift, first_category(index, example)
     for label in labels_of(index, example):
-        category = categories[category_of(label.key)]
-        category.moved, category.in_stream, category.taught_at = False, in_stream, example.taught_at
-    number = first_category(index, example)
-    category = categories[number]
-    closeness = _closeness(index, neighbors, number)
-    category.closeness += (closeness - category.closeness) / min(1 + category.size / 2, 30)
-    if example.labels > 1:
+        own = drift[label.key]
+        own.in_stream, own.taught_at = in_stream, example.taught_at
+        _set_moved(index, own, False)
+    heir, closeness = drift[number], _closeness(index, neighbors, number)
+    heir.closeness += (closeness - heir.closeness) / min(1 + categories.sizes[number] / 2, 30)
+    if example.labels > 1 or not tuning.MOVES:
         return
-    if category.lead <= 0 or categories[category.source].taught_at > category.since:
-        category.taken = category.lead = category.met = category.expected = 0
-        category.since = example.taught_at
-    if _is_explained(index, neighbors, number, category.since):
+    if heir.lead <= 0 or drift[heir.source].taught_at > heir.since:
+        _start_over(index, drift, number)
+        heir.since = example.taught_at
+    if _is_explained(index, neighbors, number, heir.since):
         return
-    old = _old_category(categories, best, number)
-    if old < 0 or (category.taken and old != category.source):
-        category.lead -= 1
+    source = _source(drift, best, number)
+    if source == NO_CATEGORY or (heir.taken and source != heir.source):
+        heir.lead -= 1
         return
-    met, among = _count_newcomers(index, neighbors, number, old, category.since)
-    category.met += met
-    category.expected += among * category.taken / (category.taken + categories[old].size)
-    category.source = old
-    category.taken += 1
-    category.lead += 2
-    closeness = _closeness(index, neighbors, old)
-    category.taken_closeness += (closeness - category.taken_closeness) / category.taken
-    _decide(categories, number)
+    met, among = _count_newcomers(index, neighbors, number, source, heir.since)
+    heir.met += met
+    heir.expected += among * heir.taken / (heir.taken + categories.sizes[source])
+    heir.source, heir.taken, heir.lead = source, heir.taken + 1, heir.lead + 2
+    closeness = _closeness(index, neighbors, source)
+    heir.taken_closeness += (closeness - heir.taken_closeness) / heir.taken
+    _decide(index, categories, number)
 
 
 @kernel
-def note_removal(index: Index, categories: Array, example: Record) -> None:
+def note_removal(index: Index, categories: Categories, example: Record) -> None:
     """Take back an example's share of the evidence, once the sizes are without it."""
     number = first_category(index, example)
-    category = categories[number]
-    if category.taken and example.taught_at >= category.since:
-        left = (category.taken - 1) / category.taken
+    heir = categories.drift[number]
+    if heir.taken and example.taught_at >= heir.since:
         # Each newcomer meets those before it, so both sums grow with the square.
-        category.met *= left * left
-        category.expected *= left * left
-        category.taken -= 1
-        category.lead = min(category.lead, 2 * category.taken)
-        _decide(categories, number)
+        left = ((heir.taken - 1) / heir.taken) ** 2
+        heir.met, heir.expected, heir.taken = heir.met * left, heir.expected * left, heir.taken - 1
+        heir.lead = min(heir.lead, 2 * heir.taken)
+        _decide(index, categories, number)
     for label in labels_of(index, example):
-        if not categories[category_of(label.key)].size:
-            dissolve(categories, category_of(label.key))
+        if not categories.sizes[label.key]:
+            dissolve(index, categories.drift, label.key)
 
 
 @kernel
-def _decide(categories: Array, number: int) -> None:
-    category = categories[number]
-    source = categories[category.source]
-    if source.taught_at > category.since or (source.moved and source.successor != number):
+def dissolve(index: Index, drift: Array, number: int) -> None:
+    """End every move from or to a category."""
+    for heir in range(index.totals[0].category_slots):
+        if heir == number or drift[heir].source == number:
+            _start_over(index, drift, heir)
+
+
+@kernel
+def _decide(index: Index, categories: Categories, number: int) -> None:
+    heir = categories.drift[number]
+    source, size = categories.drift[heir.source], categories.sizes[heir.source]
+    if source.taught_at > heir.since or (source.moved and source.successor != number):
         return
-    least_closeness, most_odds = _TO_GO_ON if source.moved else _TO_START
-    chance = category.taken / (category.taken + max(source.size, 1))
-    is_spread = category.met <= category.expected * most_odds / (1 + (most_odds - 1) * chance)
-    is_close = category.taken_closeness >= least_closeness * source.closeness
-    is_enough = category.taken >= _LEAST_TAKEN and category.expected >= _LEAST_EXPECTED
-    is_amid = category.lead >= _LEAST_LEAD * category.taken
-    is_dense = source.size * source.closeness >= _LEAST_DENSITY
-    can_start = is_amid and is_dense and source.in_stream and source.size >= _LEAST_SOURCE
-    # Relabelling the examples of a category that has moved thins it out, which must not end that.
-    is_settled = source.moved and category.taken > source.size
-    source.successor = number
-    source.moved = is_enough and (
-        is_settled or (is_spread and is_close and (source.moved or can_start))
+    least_closeness, most_odds = tuning.TO_GO_ON if source.moved else tuning.TO_START
+    chance = heir.taken / (heir.taken + max(size, 1))
+    is_spread = heir.met <= heir.expected * most_odds / (1 + (most_odds - 1) * chance)
+    is_close = heir.taken_closeness >= least_closeness * source.closeness
+    is_enough = heir.taken >= tuning.LEAST_TAKEN and (
+        heir.expected >= tuning.LEAST_EXPECTED or 2 * heir.taken > categories.sizes[number]
     )
+    is_amid = heir.lead >= tuning.LEAST_LEAD * heir.taken
+    is_dense = size * source.closeness >= tuning.LEAST_DENSITY
+    can_start = is_amid and is_dense and source.in_stream and size >= tuning.LEAST_SOURCE
+    # Relabelling the examples of a category that has moved thins it out, which must not end that.
+    is_settled = source.moved and heir.taken > size
+    source.successor = number
+    is_shown = is_spread and is_close and (source.moved or can_start)
+    _set_moved(index, source, is_enough and (is_settled or is_shown))
+
+
+@kernel
+def _start_over(index: Index, drift: Array, number: int) -> None:
+    """Drop a category's evidence as an heir, and the move that rested on it."""
+    heir = drift[number]
+    heir.taken = heir.lead = heir.met = heir.expected = 0
+    if drift[heir.source].successor == number:
+        _set_moved(index, drift[heir.source], False)
 
 
 @inlined
-def dissolve(categories: Array, number: int) -> None:
-    for category in categories:
-        if category.successor == number:
-            category.moved = False
-        if category.source == number:
-            category.taken = category.lead = 0
-    categories[number].moved = categories[number].taken = categories[number].lead = 0
+def _set_moved(index: Index, source: Record, moved: bool) -> None:
+    if source.moved != moved:
+        source.moved = moved
+        index.totals[0].moved += 1 if moved else -1
+        index.totals[0].visits_due = tuning.MOST_VISITS_DUE  # The two push each other, or stop.
 
 
 @kernel
@@ -149,34 +175,33 @@ def _is_explained(index: Index, neighbors: Array, number: int, since: int) -> bo
         if voters < _NEIGHBORS and not _is_newcomer(index, example, number, since):
             voters += 1
             votes += first_category(index, example) == number
-    return votes >= _LEAST_VOTES * max(voters, 1)
+    return votes >= tuning.LEAST_VOTES * max(voters, 1)
 
 
 @inlined
-def _old_category(categories: Array, best: Array, number: int) -> int:
-    """The category that the text would have got without this one, or -1."""
-    category = categories[number]
-    source = categories[category.source]
-    if len(best) and best[0].key == number and source.moved and source.successor == number:
-        return int(category.source)  # Its score has been handed over.
+def _source(drift: Array, best: Array, number: int) -> int:
+    """The category that a newcomer's text would have got before there were any."""
+    heir, leaders = drift[number], best[: tuning.PLACES]
     # The newcomers push their source down, so it need not be first among the others.
-    if category.taken and position_of(best[:_PLACES], category.source) < len(best[:_PLACES]):
-        return int(category.source)
+    if heir.taken and position_of(leaders, heir.source) < len(leaders):
+        return int(heir.source)
+    if len(best) and is_heir(drift, best[0].key):  # It has been handed its source's score.
+        return int(drift[best[0].key].source)
     for candidate in best:
         if candidate.key != number:
             return int(candidate.key)
-    return -1
+    return NO_CATEGORY
 
 
 @inlined
 def _count_newcomers(
-    index: Index, neighbors: Array, number: int, old: int, since: int
+    index: Index, neighbors: Array, number: int, source: int, since: int
 ) -> tuple[int, int]:
-    """How many of the nearest examples are newcomers, and how many are those or the old one's."""
+    """How many of the nearest examples are newcomers, and how many are those or the source's."""
     met = among = 0
     for neighbor in neighbors[:_NEIGHBORS]:
         example = index.examples[neighbor.key]
         is_newcomer = _is_newcomer(index, example, number, since)
         met += is_newcomer
-        among += is_newcomer or first_category(index, example) == old
+        among += is_newcomer or first_category(index, example) == source
     return met, among

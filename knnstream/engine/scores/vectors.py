@@ -1,63 +1,47 @@
 """Category vectors: for each category a signed, weighted sum of examples, stored by term.
 
-They are trained by dual coordinate descent on a one-vs-rest squared hinge loss. An example
-remembers its coefficients, and each product is rounded to a step at which float32 adds without
-error, so forgetting it takes back exactly what it gave.
-
-While a category is small, or all are, the plain sum of its examples is kept too.
+They are trained by dual coordinate descent on a one-vs-rest squared hinge loss. An example has a
+positive coefficient for each of its labels, and a negative one, a *push*, for each rival category
+that scores too high on it. It remembers them, and each product is rounded to a step at which
+float32 adds without error, so forgetting it takes back exactly what it gave.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine import tuning
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import features_of, stored_weight
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import CELL, assign, cells_of, position_of, resize
-from knnstream.engine.index.ranking import keep_best
+from knnstream.engine.index.ranking import highest
 from knnstream.engine.scores import weights
-from knnstream.engine.scores.categories import SMALL_CATEGORY, are_allies
-from knnstream.engine.scores.keys import (
-    KEYS_PER_CATEGORY,
-    category_of,
-    is_sum,
-    learned_key,
-    sum_key,
-)
+from knnstream.engine.scores.categories import Categories, are_allies
 from knnstream.limits import MAX_LABELS_PER_EXAMPLE
 
-_CHANGE = np.dtype([("key", "i8"), ("old", "f8"), ("new", "f8")])
+_CHANGE = np.dtype([("category", "i8"), ("old", "f8"), ("new", "f8")])
 
-MAX_RIVALS = 8
-MAX_COEFFICIENTS = KEYS_PER_CATEGORY * MAX_LABELS_PER_EXAMPLE + MAX_RIVALS
+MAX_COEFFICIENTS = MAX_LABELS_PER_EXAMPLE + tuning.MAX_RIVALS
+FULL_SCORE = 2.0  # What an example's own categories should score on it.
 _STEPS_IN_ONE = 65536  # A float32 holds such steps exactly up to 256.
-_DIAGONAL = 0.4  # The regulariser: 1 / 2C of a linear SVM.
-# A label that overrules an earlier one, against the other examples, is an exception. Pinning
-# decides its text, so it need not bend the vectors at its neighbours' cost.
-_MOST_FOR_EXCEPTION = 0.4
-_LEAST_PUSH = 0.03  # Lighter ones would cost memory and change nothing.
 
 
 @dataclass
 class Fitting(Bundle):
     """Scratch space."""
 
-    products: Array  # The query's dot product with the vector of each key.
-    dense_sums: Array
+    products: Array  # The query's dot product with each category's vector.
     spare_row: Array
-    held: Array  # One example's coefficient for each key. Zero between steps.
     coefficients: Array
     changes: Array
 
 
 def new_fitting(categories: int) -> Fitting:
     return Fitting(
-        products=np.zeros(KEYS_PER_CATEGORY * categories, np.float32),
-        dense_sums=np.zeros(categories + weights.DENSE_STEP, np.float32),
-        spare_row=np.zeros(KEYS_PER_CATEGORY * categories, CELL),
-        held=np.zeros(KEYS_PER_CATEGORY * categories, np.float32),
+        products=np.zeros(categories + weights.DENSE_STEP, np.float32),
+        spare_row=np.zeros(categories, CELL),
         coefficients=np.zeros(MAX_COEFFICIENTS, CELL),
         changes=np.zeros(2 * MAX_COEFFICIENTS, _CHANGE),
     )
@@ -65,71 +49,80 @@ def new_fitting(categories: int) -> Fitting:
 
 @kernel
 def step(
-    index: Index, categories: Array, scratch: Fitting, example: Record, features: Array
+    index: Index, categories: Categories, scratch: Fitting, example: Record, features: Array
 ) -> float:
-    """Refit one example's coefficients, given its `products`. Return the largest change."""
+    """Refit one example, using up its `products`. Return the squared length of the step."""
     old, new = cells_of(index.pool, example.coefficients), scratch.coefficients
+    products, size = scratch.products[: index.totals[0].category_slots], np.int64(example.labels)
+    for cell in old:
+        products[cell.key] -= cell.value  # What the other examples make of it.
+    for position in range(size):
+        label = old[position].key
+        shortfall = max(FULL_SCORE - products[label], 0.0)
+        assign(new[position], label, shortfall / (1 + tuning.REGULARISER))
+        products[label] = 0
+    in_use = index.totals[0].categories
+    slack = tuning.SLACK * in_use / (in_use + tuning.SLACK_HALF)
+    rivals = new[size : size + tuning.MAX_RIVALS]
+    for rival in rivals[: highest(products, slack + tuning.LEAST_PUSH, rivals)]:
+        examples = categories.sizes[rival.key]
+        if examples and not are_allies(categories.drift, rival.key, old[0].key):
+            push = (rival.value - slack) / (1 + tuning.REGULARISER + tuning.SPARING / examples)
+            if push >= tuning.LEAST_PUSH:
+                assign(new[size], rival.key, -push)
+                size += 1
+    return replace(index, categories, scratch, example, features, new[:size])
+
+
+@inlined
+def merge(
+    index: Index,
+    categories: Categories,
+    scratch: Fitting,
+    example: Record,
+    features: Array,
+    source: int,
+    target: int,
+) -> None:
+    """Add the example's coefficient for one category to that for another."""
+    old, new, size = cells_of(index.pool, example.coefficients), scratch.coefficients, 0
     labels = example.labels
-    for cell in old:
-        scratch.held[cell.key] = cell.value
-    is_established = categories[category_of(old[0].key)].size >= SMALL_CATEGORY
-    most = _MOST_FOR_EXCEPTION if example.overrules and is_established else np.inf
-    own_product = -np.inf
-    moved = 0.0
-    for position in range(labels):
-        key = old[position].key
-        # Scores start at -1, so a label wants a product of 2 and any other category one of 0.
-        wanted = min(_descend(scratch.held[key], 2 - scratch.products[key]), most)
-        assign(new[position], key, wanted)
-        moved = max(moved, wanted - scratch.held[key])
-        own_product = max(own_product, scratch.products[key])
-
-    rivals = new[labels : labels + MAX_RIVALS]
-    size = 0
-    for number in range(index.totals[0].category_slots):
-        key = learned_key(number)
-        product, push = scratch.products[key], -scratch.held[key]
-        wanted = min(_descend(push, product), most)
-        if wanted < _LEAST_PUSH or not categories[number].size:
-            continue
-        if are_allies(categories, number, category_of(old[0].key)):
-            continue
-        if categories[number].is_frail and product < own_product:
-            wanted = min(wanted, push)  # Many light pushes would wipe a small category out.
-        if wanted > 0 and position_of(old[:labels], key) == labels:
-            size = keep_best(rivals, size, key, wanted)
-            moved = max(moved, wanted - push)
-    for rival in rivals[:size]:
-        rival.value = -rival.value
-
-    size += labels
-    for label in old[:labels]:
-        if categories[category_of(label.key)].centroid_weight:
-            assign(new[size], sum_key(category_of(label.key)), 1.0)
+    for position in range(len(old)):
+        category = target if old[position].key == source else old[position].key
+        place = position_of(new[:size], category)
+        if place == size:
+            assign(new[size], category, 0.0)
             size += 1
-    for cell in old:
-        scratch.held[cell.key] = 0
+        elif position < labels:
+            example.labels -= 1
+        new[place].value += old[position].value
     replace(index, categories, scratch, example, features, new[:size])
-    weights.densify_one(index, features, scratch.spare_row)
-    return moved
 
 
 @kernel
 def replace(
-    index: Index, categories: Array, scratch: Fitting, example: Record, features: Array, new: Array
-) -> None:
-    """Take the example out at its stored weights, and put it in at those of `features`."""
+    index: Index,
+    categories: Categories,
+    scratch: Fitting,
+    example: Record,
+    features: Array,
+    new: Array,
+) -> float:
+    """Take the example out at its stored weights, and put it in at those of `features`.
+
+    Return the squared distance between its old coefficients and the new.
+    """
     changes, size = scratch.changes, 0
     old = cells_of(index.pool, example.coefficients)
     for cell in old:
         kept = position_of(new, cell.key)
         value = new[kept].value if kept < len(new) else 0.0
         size = _note(changes, size, cell.key, cell.value, value)
-        _count(categories, cell.key, -1)
+        categories.holders[cell.key] -= 1
     for cell in new:
         if position_of(old, cell.key) == len(old):
             size = _note(changes, size, cell.key, 0.0, cell.value)
-        _count(categories, cell.key, 1)
+        categories.holders[cell.key] += 1
 
     stored = features_of(index, example)
     for position in range(len(features)):
@@ -138,45 +131,21 @@ def replace(
         for change in changes[:size]:
             steps = np.rint(change.new * after) - np.rint(change.old * before)
             if steps:
-                weights.add(index, term, change.key, steps / _STEPS_IN_ONE)
+                weights.add(index, term, change.category, steps / _STEPS_IN_ONE)
+    weights.densify_one(index, features, scratch.spare_row)
 
     resize(index.pool, example.coefficients, len(new))
     cells = cells_of(index.pool, example.coefficients)
     for position in range(len(new)):
         cells[position] = new[position]
+    distance = 0.0
+    for change in changes[:size]:
+        distance += (change.new - change.old) ** 2
+    return distance
 
 
 @inlined
-def merged(scratch: Fitting, old: Array, labels: int, source: int, target: int) -> int:
-    """Leave in `scratch.coefficients` the old ones with two categories as one. Count them."""
-    new, size = scratch.coefficients, 0
-    for cell in old:
-        key = np.int64(cell.key)
-        if category_of(key) == source:
-            key += learned_key(target) - learned_key(source)
-        place = position_of(new[:size], key)
-        if place == size:
-            assign(new[size], key, cell.value)
-            size += 1
-        elif not is_sum(key):
-            total = new[place].value + cell.value
-            new[place].value = max(total, 0.0) if place < labels else total
-    return size
-
-
-@inlined
-def _descend(coefficient: float, shortfall: float) -> float:
-    return max(0.0, (coefficient + shortfall) * (1 / (1 + _DIAGONAL)))
-
-
-@inlined
-def _note(changes: Array, size: int, key: int, old: float, new: float) -> int:
+def _note(changes: Array, size: int, category: int, old: float, new: float) -> int:
     change = changes[size]
-    change.key, change.old, change.new = key, old, new
+    change.category, change.old, change.new = category, old, new
     return size + (old != 0 or new != 0)
-
-
-@inlined
-def _count(categories: Array, key: int, change: int) -> None:
-    categories[category_of(key)].holders += change
-    categories[category_of(key)].summed += change * is_sum(key)

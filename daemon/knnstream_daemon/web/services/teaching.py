@@ -10,7 +10,8 @@ from knnstream.model.model import Model
 from knnstream.pipeline.plan import with_clustered_text
 from knnstream.review.survey import keep
 from knnstream.state.replica import Replica
-from knnstream_daemon.operations.curation import drop_other_copies
+from knnstream.state.steps import Steps
+from knnstream_daemon.operations.curation import deleting
 from knnstream_daemon.operations.rebuilding import has_own_index
 from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.services.errors import NotFound
@@ -67,14 +68,12 @@ class Teacher:
     async def delete(self, label: str) -> None:
         store = self._model.store
 
-        def change(replica: Replica) -> None:
-            event = replica.model.delete(label, new_token())
-            drop_other_copies(store, replica.model, event.label)
-            replica.append([event])
+        def steps(replica: Replica) -> Steps[None]:
+            yield from deleting(store, replica, replica.model.delete(label, new_token()))
             if store.is_nearly_full() and has_own_index(store, replica):
                 replica.append([Compact()])  # An index keeps freed space for reuse.
 
-        await self._model.write(change)
+        await self._model.write_steps(steps)
 
     async def _curate(self, plan: Callable[[Model], Curation]) -> None:
         await self._model.write(lambda replica: replica.append([plan(replica.model)]))

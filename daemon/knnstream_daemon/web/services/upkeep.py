@@ -11,6 +11,7 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.alarms import DigestLog
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.monitoring.settings_report import SettingsReport
+from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.operations.watching import SharedWatch
@@ -37,6 +38,7 @@ class Upkeep:
 
     def poll(self, replica: Replica) -> None:
         self._rebuilder.poll()
+        replica.refit(REFIT_REST_SECONDS)
         self._settings.update(replica.model)
         self._metrics.show_state(replica, self._snapshotter)
         self._snapshotter.poll()

@@ -1,0 +1,108 @@
+"""The one rule by which the model comes to say what its examples say, whatever their history.
+
+The category vectors are a convex fit, so there is one right answer for a set of examples. To
+*visit* an example is to refit it, and the size of that step shows how far the fit is from done.
+Each change makes a few visits due, and each visit makes more due in proportion to its step. So the
+work ends only when the steps are small. Then come the audits that are due.
+
+Work is counted in visits, never in seconds, so that replicas agree. An event may do only as much
+as its allowance, and what is left waits for `Refit` events.
+"""
+
+from knnstream.engine import tuning
+from knnstream.engine.compiling import Array, entry_point, inlined, kernel
+from knnstream.engine.features import MAX_FEATURES
+from knnstream.engine.index import exact, examples, terms
+from knnstream.engine.index.clusters import MAX_POSTINGS
+from knnstream.engine.index.layout import Index, next_slot
+from knnstream.engine.kernels import auditing
+from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.scores import vectors, weights
+from knnstream.text.prior import PRIOR_TEXTS
+
+_AUDIT_COST = 3  # Visits.
+
+
+@entry_point
+def note_change(state: State, visits: float, changed: float, events: int) -> None:
+    """Make work due for a change to the share `changed` of the model, and allow for `events`."""
+    totals = state.index.totals[0]
+    _owe(state.index, visits)
+    auditing.note_change(state, changed)
+    most = max(tuning.SLICE * totals.examples // max(totals.features, 1), tuning.ALLOWANCE)
+    totals.allowance = min(totals.allowance + events * tuning.ALLOWANCE, most)
+
+
+@entry_point
+def work(state: State, scratch: Scratch) -> bool:
+    """Do as much of the work that is due as is allowed. Return False if the arrays lack room."""
+    index, totals = state.index, state.index.totals[0]
+    while totals.visits_due >= 1 and totals.allowance > 0:
+        if not has_room(index):
+            return False
+        totals.cursor, slot = next_slot(index, totals.cursor)
+        if index.examples[slot].labels:
+            tolerance = tuning.TOLERANCE * (1 + totals.examples / tuning.TOL_SIZE)
+            _owe(index, visit(state, scratch, slot) / tolerance - 1)
+            totals.allowance -= 1
+            totals.visits += 1
+    while state.calibration[0].draws_due >= 1 and totals.allowance > 0:
+        totals.allowance -= _AUDIT_COST * auditing.audit_next(state, scratch)
+    auditing.fit_if_due(state, scratch)
+    return True
+
+
+@kernel
+def visit(state: State, scratch: Scratch, slot: int) -> float:
+    """Weigh an example by today's frequencies and refit it. Return the step's squared length."""
+    index, example = state.index, state.index.examples[slot]
+    features = scratch.bag.features[: example.features.size]
+    weigh_again(index, example, features)
+    step = 0.0
+    if index.parameters[0].vector_weight:
+        weights.multiply(index, features, scratch.fitting.products)
+        step = vectors.step(index, state.categories, scratch.fitting, example, features)
+    keep_weights(index, slot, features)
+    return step
+
+
+@inlined
+def weigh_again(index: Index, example: Array, features: Array) -> None:
+    examples.load(index, example, features)
+    terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
+
+
+@inlined
+def keep_weights(index: Index, slot: int, features: Array) -> None:
+    examples.store(index, index.examples[slot], features)
+    if index.parameters[0].exact:
+        exact.reweigh(index, slot)
+
+
+@inlined
+def _owe(index: Index, visits: float) -> None:
+    totals = index.totals[0]
+    totals.visits_due = min(totals.visits_due + visits, totals.examples, tuning.MOST_VISITS_DUE)
+
+
+@entry_point
+def lacks_terms(index: Index) -> bool:
+    return bool(index.totals[0].terms + MAX_FEATURES > terms.MAX_LOAD * len(index.terms))
+
+
+@entry_point
+def cells_needed(index: Index) -> int:
+    steps = 2 + tuning.RIVAL_VISITS
+    totals, used = index.totals[0], index.pool.ledger[0].used
+    postings = index.parameters[0].exact * totals.examples + MAX_POSTINGS
+    longest_row = totals.category_slots + postings
+    existing = min(steps * MAX_FEATURES * longest_row, used)
+    made_dense = 5 * steps * longest_row
+    return int(
+        used + 2 * existing + made_dense + 5 * steps * MAX_FEATURES * vectors.MAX_COEFFICIENTS
+    )
+
+
+@inlined
+def has_room(index: Index) -> bool:
+    return not lacks_terms(index) and cells_needed(index) <= len(index.pool.cells)
