@@ -68,22 +68,22 @@ def new_cluster_id():
     return uuid.uuid4().hex[:21] + "A"
 
 
-def fetch_jars():
-    """Return the folder of Kafka's jars, which Maven fills on first use."""
-    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+def fetch_jars(pom=POM):
+    """Return the folder of Kafka's jars, or another `pom`'s, which Maven fills on first use."""
+    jars = CACHE / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}"
     CACHE.mkdir(exist_ok=True)
-    with POM.open() as lock:
+    with pom.open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
         if not jars.exists():
-            _download_jars().rename(jars)
+            _download_jars(pom).rename(jars)
     return jars
 
 
-def _download_jars():
+def _download_jars(pom):
     maven = find_program("mvn", "Kafka's jars need Maven and Java 17; run `make tools`")
     folder = Path(tempfile.mkdtemp(dir=CACHE))
     goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
-    done = subprocess.run([maven, "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
+    done = subprocess.run([maven, "-q", "-B", "-f", pom, *goal], capture_output=True, text=True)
     if done.returncode:
         raise MissingProgram(f"Maven could not fetch Kafka's jars: {done.stdout[-500:]}")
     return folder
