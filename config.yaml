@@ -86,7 +86,7 @@ messages:
     timeout_seconds: 10
   schema_file: null                   # an .avsc or .proto file, in place of a registry
   message_type: null                  # which message of a .proto file; null: the first
-  envelope: null                      # debezium or canal: the topic is a database's changes
+  envelope: null                      # debezium, flattened or canal: a database's changes
   table: null                         # the one table to read of a change stream
   id_from_key: false                  # true: the record's key is the id, and a tombstone forgets
   key_format: auto                    # or integer, for keys that are binary numbers

@@ -43,6 +43,8 @@ class Learn(_Event, frozen=True):
     from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
     imported: str = ""  # The id of the `Import` that it is part of.
     vector: bytes = b""  # The text's meaning: see model/encoding.py.
+    row_key: str = ""  # The primary key of its row, where the id is another column.
+    column_sizes: tuple[int, ...] = ()  # In characters, where several columns make the text.
 
 
 class Relabel(_Event, frozen=True):

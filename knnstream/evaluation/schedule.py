@@ -73,7 +73,7 @@ class LabelSchedule:
             if later:
                 waiting.append((number + self.label_delay, replace(message, document=None)))
             if teaching and (later or not arrives):
-                message = replace(message, teaching=None, row_id="")
+                message = replace(message, teaching=None, table_row=None)
             yield ReplayStep(message, teaching, silent, read=number + 1)
             while waiting and waiting[0][0] <= number:
                 yield ReplayStep(waiting.popleft()[1], feedback=self.feedback)

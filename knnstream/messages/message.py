@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Teaching
+from knnstream.events import Document, Forget, Learn, Teaching
 
 MAX_ROWS = 2**20  # of one record
 
@@ -45,15 +45,63 @@ class BadMessage(InputError):
         return type(self), (self.reason, str(self))
 
 
+class TableRow(Struct, gc=False):
+    """What a change stream's record says of a row, besides its label."""
+
+    id: str  # Empty if the record gives only the key.
+    key: str = ""  # The primary key, if the id is not part of it.
+    columns: list[str | None] = []  # Those of the title and the text. None is one that is left out.
+    titles: int = 0  # How many of them make the title.
+    gives_label: bool = False  # The message has the row's present label, or the row has none.
+    is_news: bool = False  # The database has told of this change, which may else be a repeat.
+    # A change of key is two records. The first has the old name, and the second is `is_rekeyed`.
+    earlier_name: str = ""
+    is_rekeyed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key or self.id
+
+    def example(self, labels: tuple[str, ...], sent_at: int, earlier: Learn | None = None) -> Learn:
+        """The row's example. The columns that are left out are those of an `earlier` one."""
+        earlier = earlier or Learn("", "", ())
+        title, text, sizes = earlier.title, earlier.text, earlier.column_sizes
+        known = _split(earlier)
+        if None not in self.columns or len(known) == len(self.columns):
+            columns = [known[n] if new is None else new for n, new in enumerate(self.columns)]
+            title, text = _lines(columns[: self.titles]), _lines(columns[self.titles :])
+            sizes = tuple(map(len, columns)) if len(columns) > 2 else ()
+        return Learn(
+            self.id,
+            text,
+            labels,
+            title,
+            sent_at,
+            from_row=True,
+            row_key=self.key,
+            column_sizes=sizes,
+        )
+
+
+def _lines(columns: list[str]) -> str:
+    return "\n".join(filter(None, columns))
+
+
+def _split(example: Learn) -> list[str]:
+    rest, columns = _lines([example.title, example.text]), []
+    for size in example.column_sizes:
+        columns.append(rest[:size])
+        rest = rest[size + bool(size) :]
+    return columns or [example.title, example.text]
+
+
 class Message(Struct, gc=False):
     """A `document` to tag, an event to teach, or both.
 
     `partition` and `offset` say where in a stream it stood. One from a file has no partition.
     `record` is all that it was decoded to, and `copied` the part that its result repeats.
 
-    `row` says which row it is of a record that holds several. `row_id` is set if it gives the
-    present label of a table's row, or its lack of one, which may be no news to the model.
-    `row_changed` says that the database has told of a change to that label alone.
+    `row` says which row it is of a record that holds several.
     """
 
     document: Document | None
@@ -63,8 +111,7 @@ class Message(Struct, gc=False):
     copied: dict[str, Any] | None = None
     record: dict[str, Any] | None = None
     row: int | None = None
-    row_id: str = ""
-    row_changed: bool = False
+    table_row: TableRow | None = None
 
 
 def withdrawal(id: str) -> Forget:

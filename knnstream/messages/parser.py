@@ -1,5 +1,6 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
+import re
 import time
 from typing import Any, Literal
 
@@ -21,6 +22,11 @@ from knnstream.messages.paths import Paths, Several, find, steps
 TeachingMode = Literal["on", "off", "feedback"]
 
 _TOO_LARGE = f"the message is larger than {MAX_MESSAGE_BYTES} bytes"
+# Databases have many ways to say true and false, and Canal makes a string of each.
+_MARKS = dict.fromkeys(("true", "t", "yes", "y"), True)
+_MARKS |= dict.fromkeys(("false", "f", "no", "n", "", "infinity", "-infinity"), False)
+_NUMBER_OR_DATE = re.compile(r"(?P<year>\d{4})-\d\d-\d\d.*|-?\d+(\.\d*)?")
+_INFINITY = 9e18  # Debezium writes PostgreSQL's as a number above this.
 
 
 class Parser:
@@ -71,10 +77,12 @@ class Parser:
         fields, get = self._fields, self._find
         text, title = get(record, fields.text), get(record, fields.title)
         forget = get(record, fields.forget)
+        if is_column := forget is not None and fields.forget != "forget":
+            forget = is_marked(forget, fields.forget)
         id = id or read_id(get(record, fields.id), fields.id, forgetting=forget is True)
 
         labels: tuple[str, ...] = ()
-        if self._teaching != "off":
+        if self._teaching != "off" and not (is_column and forget):  # A deleted row keeps its label.
             if (label := get(record, fields.label)) is not None:
                 labels = self._add_labels(labels, label, fields.label)
             if (label := get(record, fields.labels)) is not None:
@@ -86,9 +94,9 @@ class Parser:
             return Message(None, self._relabel(id, labels), partition, offset)
 
         if type(text) is not str:
-            text = _joined(text, fields.text)
+            text = joined(text, fields.text)
         if type(title) is not str:
-            title = "" if title is None else _joined(title, fields.title)
+            title = "" if title is None else joined(title, fields.title)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
         learn = Learn(id, text, labels, title) if labels else None
@@ -127,16 +135,35 @@ class Parser:
         return Relabel(id, labels)
 
 
+def no_value() -> BadMessage:
+    return BadMessage("empty", "the record has no value")
+
+
 def checked_value(value: bytes | None) -> bytes:
     """The value of a record that is one message. Raises BadMessage."""
     if not value:
-        raise BadMessage("empty", "the record has no value")
+        raise no_value()
     if len(value) > MAX_MESSAGE_BYTES:
         raise BadMessage("too_large", _TOO_LARGE)
     return value
 
 
-def _joined(value: Any, field: Paths) -> str:
+def is_marked(value: Any, field: str) -> bool:
+    """Whether a column says that its row is deleted: by a flag, or by the time when it was.
+
+    >>> [is_marked(each, "deleted") for each in ("t", 1, "2026-03-01 08:00", "0", "0000-00-00")]
+    [True, True, True, False, False]
+    """
+    text = "" if value is None else as_written(value).lower()
+    if text in _MARKS:
+        return _MARKS[text]
+    if found := _NUMBER_OR_DATE.fullmatch(text):
+        # A column that may not be null says "never" with one of the first or the last years.
+        return "1970" < found["year"] < "9999" if found["year"] else 0 < float(text) < _INFINITY
+    raise BadMessage("bad_field", f"{field!r} must be true or false, a number or a time")
+
+
+def joined(value: Any, field: Paths) -> str:
     """The text of a value that is not one string. Several values become its lines."""
     if value is None:
         return ""

@@ -100,9 +100,15 @@ class Contents:
             taught.title,
             from_row=taught.from_row,
             vector=taught.vector if taught.vector and self.encoding.is_own(taught.vector) else b"",
+            row_key=taught.row_key,
+            column_sizes=taught.column_sizes,
         )
+        if (former := self.taxonomy.by_row_key.get(example.row_key, example.id)) != example.id:
+            self.remove(former)  # The row has got another id.
         if keep_unrelated and self.is_taken(example):
             self._displace(example)
+        if earlier := self.examples.get(example.id):
+            example = _of_the_same_row(example, earlier)
         self._note_change(example.id, removing=False)
         is_new = example.id not in self.examples
         is_clustered = self.is_clustered(example.id)
@@ -242,3 +248,10 @@ class Contents:
             overruled=dict(self.overruled),
         )
         return SavedModel(record, self._engine.save() if self._engine else {})
+
+
+def _of_the_same_row(example: Learn, earlier: Learn) -> Learn:
+    """A correction does not know which row the example came from, so that is carried over."""
+    is_same = (example.title, example.text) == (earlier.title, earlier.text)
+    sizes = example.column_sizes or (earlier.column_sizes if is_same else ())
+    return structs.replace(example, row_key=example.row_key or earlier.row_key, column_sizes=sizes)

@@ -31,11 +31,14 @@ class Taxonomy:
         # The ids of each title and text, oldest first. It too is built when first needed.
         self._by_text: dict[tuple[str, str], dict[str, None]] | None = None
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
+        self.by_row_key: dict[str, str] = {}  # the ids of the examples that have one
         for example in examples:
             self.add(example)
 
     def add(self, example: Learn) -> None:
         self.examples[example.id] = example
+        if example.row_key:
+            self.by_row_key[example.row_key] = example.id
         if self._by_text is not None:
             self._by_text.setdefault((example.title, example.text), {})[example.id] = None
         if former := displaced_from(example.id):
@@ -60,6 +63,7 @@ class Taxonomy:
         return self._by_text[self.examples[id].title, self.examples[id].text]
 
     def remove(self, id: str) -> None:
+        self.by_row_key.pop(self.examples[id].row_key, None)
         if self._by_text is not None:
             key = self.examples[id].title, self.examples[id].text
             del self._by_text[key][id]

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Event, Forget, Learn, Relabel, Teaching
-from knnstream.messages.message import BadMessage, Message
-from knnstream.pipeline.rows import news_of_row
+from knnstream.messages.message import BadMessage, Message, TableRow
+from knnstream.pipeline.rows import example_of_row, news_of_row
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model
@@ -33,16 +33,16 @@ class SubBatch(Struct):
 def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> SubBatch:
     """The longest sub-batch from `start` on. The next is planned once this one has been run."""
     plan = SubBatch(start, len(messages))
-    latest: dict[str, Teaching] = {}  # each id's last event so far
+    latest: dict[str, Teaching] = {}  # the last event so far of each id and row key
     labels: set[str] = set()
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching
-        if row_id := messages[index].row_id:
+        if row := messages[index].table_row:
             # The row is compared with its example, which no earlier event may yet change.
-            if row_id in latest or (latest and _may_be_evicted(model, row_id)):
+            if latest and _may_change(model, row, latest):
                 plan.stop = index
                 break
-            event = news_of_row(model, messages[index])
+            event = news_of_row(model, row, event)
         if event is None:
             if document is not None:
                 plan.unlabelled_ids.add(document.id)
@@ -62,11 +62,16 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
             plan.teaching[index] = latest[event.id] = _as_journalled(model, event)
             if not isinstance(event, Forget):
                 labels.update(event.labels)
+            if isinstance(event, Learn) and event.row_key:
+                latest[event.row_key] = event
     return plan
 
 
-def _may_be_evicted(model: "Model", id: str) -> bool:
-    return model.settings.max_examples is not None and id in model.examples
+def _may_change(model: "Model", row: TableRow, latest: Mapping[str, Teaching]) -> bool:
+    example = example_of_row(model, row)
+    if example and (example.id in latest or model.settings.max_examples is not None):
+        return True
+    return row.id in latest or row.key in latest or row.earlier_name in latest
 
 
 def _must_wait(
@@ -104,6 +109,12 @@ def with_clustered_text(model: "Model", event: Teaching) -> Teaching:
 
 def refusal_of(model: "Model", event: Teaching, pending_labels: Set[str]) -> BadMessage | None:
     """Why the event cannot be taught, if it cannot."""
+    if isinstance(event, Forget) and not event.id:
+        return BadMessage(
+            "missing_id",
+            "a deleted row has only its primary key, which no example or recent record has: "
+            "forget it by id, and make the primary key the id or set REPLICA IDENTITY FULL",
+        )
     try:
         model.check(event, pending_labels)
     except InputError as error:

@@ -6,12 +6,13 @@ import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 
 class SchemaRegistry(ThreadingHTTPServer):
     """`failure` is a status and a body to give for every request, and `authorization` a header
-    that each must have. `requests` lists the paths that were asked for.
+    that each must have. `requests` lists the paths that were asked for. `contexts` holds other
+    registries by name, whose subjects this one serves as `:.name:subject`.
     """
 
     def __init__(self, certificate=None):
@@ -19,6 +20,7 @@ class SchemaRegistry(ThreadingHTTPServer):
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_address[1]}"
         self.schemas, self.subjects, self.requests = [], {}, []
         self.failure = self.authorization = None
+        self.contexts = {}
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)
@@ -33,7 +35,16 @@ class SchemaRegistry(ThreadingHTTPServer):
             versions.append(id)
         return self._version(subject, versions.index(id) + 1)
 
-    def answer(self, path, body):
+    def answer(self, path, body, query):
+        for name, context in self.contexts.items():
+            is_its_id = path.startswith("/schemas/ids") and query.get("subject") in context.subjects
+            if is_its_id or f"/:.{name}:" in unquote(path):
+                found = context.answer(unquote(path).replace(f":.{name}:", ""), body, query)
+                prefix = f":.{name}:" if query.get("referenceFormat") == "qualified" else ""
+                references = found.get("references", [])
+                return found | {
+                    "references": [r | {"subject": prefix + r["subject"]} for r in references]
+                }
         if found := re.fullmatch(r"/subjects/([^/]+)(/versions)?", path):
             return self.register(unquote(found[1]), body)
         if found := re.fullmatch(r"/subjects/([^/]+)/versions/(\w+)", path):
@@ -63,6 +74,7 @@ class SchemaRegistry(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         registry, path = self.server, urlsplit(self.path).path
+        query = dict(parse_qsl(urlsplit(self.path).query))
         registry.requests.append(path)
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         if registry.failure:
@@ -70,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         if registry.authorization not in (None, self.headers["Authorization"]):
             return self._send(401, {"error_code": 401, "message": "Unauthorized"})
         try:
-            if (answer := registry.answer(path, body)) is None:
+            if (answer := registry.answer(path, body, query)) is None:
                 return self._send(404, {"error_code": 404, "message": "HTTP 404 Not Found"})
         except LookupError:
             code = 40403 if path.startswith("/schemas") else 40401

@@ -1,9 +1,8 @@
 from knnstream_daemon.stores import births
-from knnstream_daemon.stores.records import ScratchRecords
 
 
-def test_a_birth_is_one_daemons_until_its_claim_runs_out(monkeypatch):
-    pending = births.PendingBirths(ScratchRecords())
+def test_a_birth_is_one_daemons_until_its_claim_runs_out(monkeypatch, connect, config):
+    pending = births.PendingBirths(connect(config).records)
     pending.add(["new-1", "new-2"])
     assert (pending.claim(), pending.claim()) == (["new-1", "new-2"], [])
     pending.remove(["new-1"])

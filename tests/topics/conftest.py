@@ -11,6 +11,21 @@ def registry():
         yield server
 
 
+@pytest.fixture
+def command(deployment, cli, monkeypatch):  # noqa: F811
+    """Runs a command with the deployment's config and some other keys, and returns its output."""
+
+    def run(settings, *arguments):
+        with monkeypatch.context() as patch:
+            for key, value in (deployment.settings | settings).items():
+                patch.setenv(f"KNNSTREAM_{key.upper()}", str(value))
+            outcome = cli(*arguments)
+        assert outcome.code == 0, outcome.err
+        return outcome.out
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def protos(tmp_path_factory):
     return compile_protos(tmp_path_factory.mktemp("protos"))

@@ -16,7 +16,7 @@ class Record(NamedTuple):
     value: bytes | None
     key: bytes | None = None
     headers: tuple = ()
-    topic: str = "knnstream.input"
+    topic: str = "cdc.shop.tickets"
     partition: int = 0
     offset: int = 41
     timestamp: int = 1_700_000_000_000
@@ -35,9 +35,9 @@ def configured(feedback=None, **messages):
 class Reader:
     """The parser under a config whose `messages` section has these keys."""
 
-    def __init__(self, stored=None, **messages):
+    def __init__(self, **messages):
         self.config = configured(**messages)
-        self.parser = RecordParser(self.config, lambda: "/", stored)
+        self.parser = RecordParser(self.config, lambda: "/")
 
     def all(self, value, key=None, **fields):
         record = Record(encoded(value), encoded(key), **fields)
@@ -53,12 +53,16 @@ class Reader:
         return f"{problem.reason}: {problem}"
 
 
+def stored(model):
+    return {id: (example.text, *example.labels) for id, example in model.examples.items()}
+
+
 def row(id, text, label=None, **others):
     return {"id": id, "text": text, "label": label, **others}
 
 
 def debezium(op, before=None, after=None, table="tickets"):
-    source = {"connector": "postgresql", "ts_ms": 1, "db": "shop", "schema": "public"}
+    source = {"connector": "postgresql", "ts_ms": 1, "db": "main", "schema": "shop"}
     return {"before": before, "after": after, "source": source | {"table": table}, "op": op}
 
 

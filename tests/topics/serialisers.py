@@ -6,7 +6,7 @@ import sys
 from types import SimpleNamespace
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -74,6 +74,12 @@ def as_avro(registry, schema, value, topic="tickets", field="value", references=
         conf={"subject.name.strategy.type": "TOPIC", **options},
     )
     return serialise(value, SerializationContext(topic, field, headers))
+
+
+def from_avro(registry, record):
+    client = SchemaRegistryClient({"url": registry.url})
+    read = AvroDeserializer(client, conf={"subject.name.strategy.type": "TOPIC"})
+    return read(record, SerializationContext("tickets", "value"))
 
 
 def as_protobuf(registry, message, topic="tickets", headers=None, **options):

@@ -21,7 +21,7 @@ from tests.servers import free_port
 from tests.servers.certificates import make_certificate
 from tests.servers.schema_registry import SchemaRegistry
 from tests.topics.records import Reader, Record, row
-from tests.topics.serialisers import CHANGE_KEY, NULLABLE, TICKET, as_avro, avro_record
+from tests.topics.serialisers import CHANGE_KEY, NULLABLE, TICKET, as_avro, avro_record, from_avro
 
 REFUND = row(7, "退款什么时候到账")
 DOCUMENT = Document("7", "退款什么时候到账")
@@ -79,6 +79,46 @@ def test_references_unions_and_logical_types(registry):
     assert (message.record["at"], message.record["due"]) == ("2026-03-01T08:00:00Z", "2026-03-02")
 
 
+def test_a_schema_may_be_a_union_of_references(registry):
+    for name, fields in ("Opened", {"id": "long"}), ("Closed", {"by": "string", "id": "long"}):
+        schema = avro_record(f"shop.{name}", text="string", **fields)
+        registry.register(name, {"schema": json.dumps(schema)})
+    references = [SchemaReference(f"shop.{name}", name, 1) for name in ("Opened", "Closed")]
+    for value in {"id": 7, "text": "退款"}, {"id": 8, "text": "到账", "by": "a"}:
+        record = as_avro(registry, ["shop.Opened", "shop.Closed"], value, references=references)
+        assert reading(registry).one(record).record == from_avro(registry, record) == value
+
+
+@pytest.mark.parametrize(("kind", "default"), [("string", None), ("string", 0), (NULLABLE, [])])
+def test_a_default_that_does_not_fit_its_field_is_of_no_concern(registry, kind, default):
+    schema = avro_record("Ticket", id="long", text=kind)
+    value = b"\0\0\0\0\1" + plain_avro(schema, REFUND)
+    schema["fields"][1]["default"] = default
+    registry.register("tickets-value", {"schema": json.dumps(schema)})
+    assert reading(registry).one(value).document == DOCUMENT
+
+
+def test_the_subject_tells_apart_the_contexts_that_have_the_same_ids(registry):
+    def written(server, topic, *order):
+        post = avro_record("Post", **dict.fromkeys(order, "string"))
+        server.register("post", {"schema": json.dumps(post)})
+        schema, references = avro_record("T", post="Post"), [SchemaReference("Post", "post", 1)]
+        value = {"post": {"text": "退款", "label": "售后"}}
+        return as_avro(server, schema, value, topic, references=references)
+
+    reader = reading(registry, fields={"text": "post.text", "label": "post.label"})
+    with SchemaRegistry() as context:
+        registry.contexts["shop"] = context
+        records = {
+            "a": written(registry, "a", "label", "text"),
+            "b": written(context, "b", "text", "label"),
+        }
+        assert records["a"][:5] == records["b"][:5]
+        for topic, record in records.items():
+            taught = reader.one(record, topic=topic).teaching
+            assert (taught.text, taught.labels) == ("退款", ("售后",))
+
+
 def test_a_time_past_the_calendar_does_not_cost_the_message(registry):
     schema = avro_record(
         "T", text="string", due={"type": "long", "logicalType": "timestamp-micros"}
@@ -128,7 +168,7 @@ def test_a_record_that_cannot_be_decoded_names_the_cause(registry):
     for _ in range(3):
         assert reader.refusal(b"\0\0\0\0\x63\2").startswith("unknown_schema: schema 99: the")
     assert reader.refusal(b"\0\xff\xff\xff\xff\2").startswith("unknown_schema")
-    assert registry.requests == ["/schemas/ids/99"]
+    assert registry.requests == ["/schemas/ids/99"] * 2  # with the subject, and without
 
 
 def test_damaged_bytes_give_a_message_or_a_dead_letter(registry):

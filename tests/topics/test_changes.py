@@ -1,19 +1,27 @@
 """What the changes of a table tag, teach and forget."""
 
 import json
-from functools import partial
 
 import pytest
 
-from knnstream.events import Learn, Relabel
+from knnstream.events import Forget, Learn, Relabel
 from knnstream.messages.changes.change import UNAVAILABLE
 from knnstream.messages.message import BadMessage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream.state.text_memory import RecentTexts
-from knnstream_daemon.stores.records import ScratchRecords
-from tests.topics.records import PARTITION, Reader, Record, canal, debezium, encoded, row, wrapped
+from tests.topics.records import (
+    PARTITION,
+    Reader,
+    Record,
+    canal,
+    debezium,
+    encoded,
+    row,
+    stored,
+    wrapped,
+)
 
 REFUND, LATE = "退款什么时候到账", "快递三天没有更新"
 
@@ -52,7 +60,7 @@ class Table:
 
     @property
     def examples(self):
-        return {id: (each.text, *each.labels) for id, each in self.model.examples.items()}
+        return stored(self.model)
 
     def _report(self, type, event, old=None):
         if self.kind == "canal":
@@ -149,7 +157,7 @@ def test_a_tombstone_or_a_bare_delete_forgets_by_the_key(key, value):
 def test_a_tombstone_does_not_take_another_column_for_the_id():
     reader = Reader(envelope="debezium", fields={"id": "number"})
     assert reader.all(None, {"id": 7}) == []
-    assert reader.refusal(debezium("d", {"id": 7}), {"id": 7}).startswith("missing_id")
+    assert reader.refusal(debezium("d", {"id": 7})).startswith("missing_id")
 
 
 def test_a_table_without_a_column_called_id_uses_its_primary_key():
@@ -172,11 +180,55 @@ def test_a_column_that_an_update_leaves_out_has_become_null():
     assert (table.send(debezium("u", table.row, unlabelled)), table.examples) == (([], 1), {})
 
 
+def test_protobuf_leaves_out_a_label_that_has_become_null(tmp_path):
+    (path := tmp_path / "row.proto").write_text(
+        'syntax = "proto3"; message Row { string id = 1; string text = 2; string label = 3; }'
+    )
+    table = Table("debezium")
+    table.reader = Reader(envelope="flattened", format="protobuf", schema_file=str(path))
+    unlabelled = b"\n\x017\x12\x04late"
+    assert (table.send(unlabelled + b"\x1a\x01a")[1], table.examples) == (1, {"7": ("late", "a")})
+    assert (table.send(unlabelled)[1], table.examples) == (1, {})
+
+
+def test_a_long_text_follows_an_edit_of_its_title():
+    table = Table("toast")
+    table.insert(REFUND, "售后")
+    table.update(title="催办")
+    assert (table.model.examples["7"].title, table.examples) == ("催办", {"7": (REFUND, "售后")})
+
+
 def test_a_column_may_mark_a_row_as_deleted():
     table = Table("canal", fields={"forget": "views"})
     table.insert(REFUND, "售后")
     assert (table.update(views="1"), table.examples) == (([], 1), {})
     assert (table.update(views="0"), list(table.examples)) == ((["7"], 1), ["7"])
+
+
+@pytest.mark.parametrize("envelope", [None, "flattened"])
+def test_a_mark_of_deletion_is_a_flag_or_a_time(envelope):
+    reader = Reader(envelope=envelope, fields={"forget": "gone"})
+
+    def effect(mark):
+        return type(reader.one(row(7, REFUND, "售后", gone=mark)).teaching)
+
+    deleted = [True, 1, 2, "1", "Y", "true", 1772352000000, 1772352000.5, "2026-03-01 08:00:00"]
+    live = [None, False, 0, "0", "", "false", "0000-00-00 00:00:00", "1970-01-01T00:00:00Z"]
+    live += ["infinity", 9223372036825200000]
+    assert (set(map(effect, deleted)), set(map(effect, live))) == ({Forget}, {Learn})
+    assert reader.refusal(row(7, REFUND, gone="soon")).startswith("bad_field: 'gone' must be")
+
+
+@pytest.mark.parametrize("value", [None, b"null", wrapped(None)])
+@pytest.mark.parametrize("settings", [{"envelope": "flattened"}, {"id_from_key": True}])
+def test_a_flattened_delete_forgets_however_the_converter_wrote_it(settings, value):
+    assert Reader(**settings).one(value, wrapped({"id": 7})).teaching.id == "7"
+
+
+def test_a_text_may_speak_of_debeziums_placeholder():
+    text = f"Why do I see {UNAVAILABLE}?"
+    assert Reader().one(row(7, text, "售后")).teaching.text == text
+    assert Reader(format="text").one(text.encode()).document.text == text
 
 
 def test_where_the_input_may_not_teach_a_delete_still_forgets():
@@ -233,30 +285,28 @@ def test_a_bad_row_is_refused_alone_and_the_limit_on_size_is_for_each_row():
 
 
 @pytest.mark.parametrize("kind", ["canal", "debezium"])
-def test_a_second_table_is_refused_also_by_a_replica_that_reads_it_first(kind):
-    stored, comment = ScratchRecords(), row("7", LATE, "物流")
-    Table(kind, stored=stored).insert(REFUND)
-    changes = {
-        "canal": [canal(type, [comment], table="comments") for type in ("INSERT", "DELETE")],
-        "debezium": [debezium("d", {"id": 7}, None, "comments"), debezium("c", None, comment, "a")],
-    }
-    for change in changes[kind]:
-        refusal = Reader(stored, envelope=kind).refusal(change)
-        assert refusal.startswith("other_table") and "tickets and shop." in refusal
-        assert Reader(stored, envelope=kind, table="*").one(change).teaching.id == "7"
+def test_only_the_config_or_the_topics_name_says_which_table_is_read(kind):
+    def read(name, topic, **settings):
+        rows = {"canal": canal("INSERT", [row("7", LATE, "物流")], table=name)}
+        change = rows.get(kind) or debezium("c", None, row("7", LATE, "物流"), name)
+        found = Reader(envelope=kind, **settings).all(change, topic=topic)
+        return [each.reason if isinstance(each, BadMessage) else each.teaching.id for each in found]
 
-
-def test_a_table_without_the_texts_column_is_not_chosen():
-    table = Table("canal")
-    assert "messages.table" in table.reader.refusal(canal("INSERT", [{"id": "7"}], table="orders"))
-    assert table.insert(REFUND, "售后") == (["7"], 1)
+    own = "shop_tickets" if kind == "canal" else "cdc.shop.tickets"
+    assert [read("comments", own), read("tickets", own)] == [["other_table"], ["7"]]
+    for topic in "shop.all", "cdc.shop.old_tickets", "cdc.other.tickets":
+        assert read("comments", topic) == read("tickets", topic) == ["other_table"]
+        assert [read(name, topic, table="tickets") for name in ("comments", "tickets")] == [
+            [],
+            ["7"],
+        ]
 
 
 @pytest.mark.parametrize("table", [None, "tickets"])
 def test_the_tombstone_of_another_tables_row_forgets_nothing(table):
-    reader = partial(Reader, ScratchRecords(), envelope="debezium", table=table)
-    reader().one(debezium("c", after=row(7, REFUND)))
-    assert reader().one(None, {"id": 7}).teaching.id == "7"
-    reader().all(debezium("d", {"id": 7}, table="orders"))
-    assert reader().all(None, {"id": 7}) == []
-    assert reader().one(debezium("d", {"id": 7})).teaching.id == "7"
+    reader = Reader(envelope="debezium", table=table)
+    assert reader.one(None, {"id": 7}).teaching.id == "7"
+    reader.all(debezium("d", {"id": 7}, table="orders"))
+    assert reader.all(None, {"id": 7}) == []
+    assert reader.one(debezium("d", {"id": 7})).teaching.id == "7"
+    assert Reader(envelope="debezium", table="tickets").all(None, {"id": 7}, topic="shop.all") == []

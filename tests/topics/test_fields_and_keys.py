@@ -115,7 +115,7 @@ def test_the_feedback_topic_takes_json_whatever_the_input_is(messages):
         ({}, wrapped(row(1, "t")), "with `payload.`"),
         ({"envelope": "debezium"}, canal("INSERT", []), "set messages.envelope to canal"),
         ({"envelope": "canal"}, debezium("c", after={}), "set messages.envelope to debezium"),
-        ({"envelope": "canal"}, row(1, "t"), "leave messages.envelope empty"),
+        ({"envelope": "canal"}, row(1, "t"), "leave it empty for messages"),
     ],
 )
 def test_a_record_of_another_kind_says_which_key_to_set(messages, value, advice):

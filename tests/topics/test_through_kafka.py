@@ -1,42 +1,23 @@
 """Each format through real Kafka to a result, and through `send`, `replay` and dead letters."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
+from confluent_kafka import Producer
 
 from knnstream.messages.changes.change import UNAVAILABLE
 from knnstream.messages.files.writing import write_rows
 from knnstream.messages.message import MAX_ROWS
 from knnstream.pipeline.marks import ROWS_SUFFIX
 from tests.daemon.deployment import LESSONS, SHORT_SESSION
-from tests.servers import wait_until
+from tests.servers import PATIENCE, wait_until
 from tests.servers.proxy import Proxy
 from tests.servers.web import served
-from tests.topics.records import canal, debezium, encoded, row
+from tests.topics.records import canal, debezium, encoded, row, stored
 from tests.topics.serialisers import CHANGE, CHANGE_KEY, TICKET, as_avro, as_protobuf
 
 REFUND, LATE, LOGIN = ((each["text"], each["label"]) for each in LESSONS)
-
-
-@pytest.fixture
-def command(deployment, cli, monkeypatch):
-    """Runs a command with the deployment's config and some other keys, and returns its output."""
-
-    def run(settings, *arguments):
-        with monkeypatch.context() as patch:
-            for key, value in (deployment.settings | settings).items():
-                patch.setenv(f"KNNSTREAM_{key.upper()}", str(value))
-            outcome = cli(*arguments)
-        assert outcome.code == 0, outcome.err
-        return outcome.out
-
-    return run
-
-
-def stored(deployment):
-    examples = deployment.replica().model.examples
-    return {id: (example.text, *example.labels) for id, example in examples.items()}
 
 
 def answers(deployment):
@@ -92,6 +73,7 @@ def test_debezium_in_avro_from_postgres(deployment, registry, command, tmp_path)
         "messages__format": "avro",
         "messages__registry__url": registry.url,
         "messages__envelope": "debezium",
+        "messages__table": "tickets",
     }
     deployment.start(**settings)
     changes = [
@@ -109,7 +91,7 @@ def test_debezium_in_avro_from_postgres(deployment, registry, command, tmp_path)
         deployment.send([value], key=as_avro(registry, CHANGE_KEY, {"id": id}, field="key"))
     deployment.wait_for_commit(len(changes))
     assert deployment.result_ids() == ["1", "2", "3", "1"]
-    assert stored(deployment) == {"1": REFUND, "2": LATE}
+    assert stored(deployment.replica().model) == {"1": REFUND, "2": LATE}
     assert deployment.replica().model.version == 4
     assert deployment.kafka.read(deployment.dead_letter) == []
 
@@ -143,7 +125,8 @@ def test_a_workbook_that_is_sent_can_be_reviewed(
 
 
 def test_rows_are_learned_from_their_dead_letters(deployment, command):
-    deployment.start(messages__envelope="canal", model__categories=f"[{REFUND[1]}, later]")
+    settings = {"messages__envelope": "canal", "messages__table": "tickets"}
+    deployment.start(**settings, model__categories=f"[{REFUND[1]}, later]")
     inserts = [row("1", *REFUND), row("2", *LATE), row("3", *LOGIN), row("4", LATE[0], "a//b")]
     renamed = [{"id": "5", "body": LOGIN[0], "label": "later"}]
     deployment.process(
@@ -156,7 +139,7 @@ def test_rows_are_learned_from_their_dead_letters(deployment, command):
     letters = [dict(each.headers) for each in deployment.kafka.read(deployment.dead_letter)]
     assert [each["knnstream.row"] for each in letters] == [b"1", b"2", b"3", b"0"]
 
-    settings = {"messages__envelope": "canal", "messages__fields__text": "[text, body]"}
+    settings["messages__fields__text"] = "[text, body]"
     command({}, "state", "configure", "-c", deployment.config_file())
     assert command(settings, "dead-letters", "learn").splitlines() == [
         "Learned from 2 dead letters.",
@@ -164,7 +147,7 @@ def test_rows_are_learned_from_their_dead_letters(deployment, command):
         "Still refused: 1 (bad_label 1)",
     ]
     later = (LOGIN[0], "later")
-    assert stored(deployment) == {"1": REFUND, "2": LATE, "3": later, "5": later}
+    assert stored(deployment.replica().model) == {"1": REFUND, "2": LATE, "3": later, "5": later}
 
 
 def test_a_replica_is_killed_inside_a_record_whose_results_are_routed(deployment, own_redis):
@@ -179,6 +162,7 @@ def test_a_replica_is_killed_inside_a_record_whose_results_are_routed(deployment
     routed = f"{deployment.name}.refunds"
     settings = SHORT_SESSION | {
         "messages__envelope": "canal",
+        "messages__table": "tickets",
         "kafka__topics__routes": f"[{{label: 售后, topic: {routed}}}]",
     }
     with Proxy(own_redis) as proxy:
@@ -188,7 +172,7 @@ def test_a_replica_is_killed_inside_a_record_whose_results_are_routed(deployment
         deployment.wait_for_commit(8)
         with proxy.holding_replies(b"row-0348"):
             deployment.send(records[2:6], partition=0)
-            wait_until(lambda: "row-0348" in stored(deployment), "half of a record")
+            wait_until(lambda: "row-0348" in stored(deployment.replica().model), "half of a record")
             victim.kill()
         marks = deployment.replica().marks
         (mark,) = (mark for key, mark in marks.items() if key.endswith(f":0{ROWS_SUFFIX}"))
@@ -204,6 +188,44 @@ def test_a_replica_is_killed_inside_a_record_whose_results_are_routed(deployment
     refunds = Counter(result["id"] for result in results if result["label"] == REFUND[1])
     assert {result["id"] for result in deployment.results(routed)} == refunds.keys() != set()
     labelled = {id: (each["text"], each["label"]) for id, each in good.items() if each["label"]}
-    assert stored(deployment) == labelled
+    assert stored(deployment.replica().model) == labelled
     assert deployment.replica().model.version == len(labelled)
     assert len({each.value for each in deployment.kafka.read(deployment.dead_letter)}) == 12
+
+
+def produce_with_librdkafka(deployment, messages, **options):
+    producer = Producer({"bootstrap.servers": deployment.kafka.address, **options})
+    for message in messages:
+        producer.produce(deployment.input, encoded(message), message["id"].encode())
+    assert producer.flush(PATIENCE) == 0
+
+
+def partitions_by_id(deployment):
+    found = defaultdict(set)
+    for record in deployment.kafka.read(deployment.input):
+        found[json.loads(record.value)["id"]].add(record.partition)
+    return found
+
+
+def test_a_label_is_sent_to_the_partition_of_its_message(deployment, command, tmp_path):
+    deployment.kafka.create_topic(deployment.input, partitions=6)
+    # The first is librdkafka's default, the second Java's and the third Sarama's.
+    for name in "consistent_random", "murmur2_random", "fnv1a_random":
+        messages = [row(f"{name}-{n}", LATE[0]) for n in range(30)]
+        produce_with_librdkafka(deployment, messages, partitioner=name)
+    before = partitions_by_id(deployment)
+    write_rows(file := tmp_path / "labels.csv", [{"id": id, "label": LATE[1]} for id in before])
+    assert command({}, "send", file).startswith("Sent 90 messages")
+    assert partitions_by_id(deployment) == before
+
+
+def test_a_label_does_not_overtake_its_message_on_another_partition(deployment):
+    deployment.kafka.create_topic(deployment.input, partitions=3)
+    ids = [f"t-{n}" for n in range(30)]
+    produce_with_librdkafka(deployment, [row(id, *LATE) for id in ids])
+    for id in ids:
+        deployment.send([{"id": id, "label": LOGIN[1]}], key=id.encode())
+    assert any(len(numbers) > 1 for numbers in partitions_by_id(deployment).values())
+    deployment.start()
+    deployment.wait_for_commit(60)
+    assert stored(deployment.replica().model) == dict.fromkeys(ids, (LATE[0], LOGIN[1]))

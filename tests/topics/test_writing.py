@@ -4,8 +4,6 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import SerializationContext
 
@@ -13,7 +11,7 @@ from knnstream.errors import InputError
 from knnstream.messages.parser import Parser
 from knnstream_daemon.kafka.record_encoder import RecordEncoder
 from tests.topics.records import Reader, configured, row
-from tests.topics.serialisers import CHANGE, TICKET, as_protobuf, avro_record
+from tests.topics.serialisers import CHANGE, TICKET, as_protobuf, avro_record, from_avro
 
 CONTEXT = SerializationContext("tickets", "value")
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
@@ -22,7 +20,7 @@ LESSON = row("7", "退款", "售后")
 
 def encode(message, others=None, topic="tickets", **messages):
     encoder = RecordEncoder(configured(**messages), topic)
-    return encoder.encode(Parser().parse_fields(message), others or {})
+    return encoder.encode(Parser().parse_fields(message), others or {})[1:]
 
 
 def with_avro(registry, schema):
@@ -38,10 +36,19 @@ def test_avro_is_written_by_the_subjects_last_schema(registry):
     )
     others = {"sum": "1.5", "at": datetime(2026, 3, 1, 8, tzinfo=UTC), "unknown": "x"}
     key, value = encode(LESSON, others, **with_avro(registry, later))
-    read = AvroDeserializer(SchemaRegistryClient({"url": registry.url}), conf=BY_TOPIC)(
-        value, CONTEXT
-    )
+    read = from_avro(registry, value)
     assert (key, read.pop("at").hour, read) == (b"7", 8, row(7, "退款", "售后", sum=1.5, no=0))
+
+
+def test_avro_is_written_by_a_union_and_in_spite_of_a_null_default(registry):
+    ticket = avro_record("Ticket", id="long", text="string", note="string")
+    ticket["fields"][2]["default"] = None
+    registry.register("ticket", {"schema": json.dumps(ticket)})
+    references = [{"name": "Ticket", "subject": "ticket", "version": 1}]
+    registry.register("tickets-value", {"schema": '["null", "Ticket"]', "references": references})
+    settings = {"format": "avro", "registry": {"url": registry.url}}
+    _, value = encode(row("7", "退款"), **settings)
+    assert Reader(**settings).one(value).record == {"id": 7, "text": "退款", "note": ""}
 
 
 def test_protobuf_is_written_with_the_indexes_of_its_message(registry, protos):
@@ -57,12 +64,13 @@ def test_protobuf_is_written_with_the_indexes_of_its_message(registry, protos):
 @pytest.mark.parametrize(
     "fields", [LESSON, {"id": "7", "label": "售后"}, {"id": "7", "forget": True}]
 )
-@pytest.mark.parametrize("kind", ["paths", "canal", "debezium", "debezium in avro"])
+@pytest.mark.parametrize("kind", ["paths", "canal", "flattened", "debezium", "debezium in avro"])
 def test_a_message_is_read_back_as_it_was_sent(registry, kind, fields):
     if kind == "paths":
         settings = {"fields": {"text": ["posts[-1].body", "note"], "label": "tags[*].name"}}
     else:
-        settings = {"envelope": kind.split()[0], "table": "shop.tickets"}
+        settings = {"envelope": kind.split()[0], "fields": {"text": ["text", "note"]}}
+        settings |= {} if kind == "flattened" else {"table": "shop.tickets"}
     if kind == "debezium in avro":
         settings |= with_avro(registry, CHANGE)
     key, value = encode(fields, **settings)

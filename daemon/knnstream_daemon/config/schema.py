@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, field
 
 from knnstream.messages.changes.change import Envelope
+from knnstream.messages.changes.debezium import DELETED
 from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
 from knnstream.messages.output import check_result_field
@@ -137,6 +138,11 @@ class MessagesConfig(Section, frozen=True):
         if self.result_field:
             check_result_field(self.result_field, self.fields)
 
+    @property
+    def stream(self) -> Envelope | None:
+        """The kind of change stream. Only a flattened one has Debezium's mark of deletion."""
+        return self.envelope or ("flattened" if self.fields.forget == DELETED else None)
+
     def _check_format(self) -> None:
         has_schema = self.format in ("avro", "protobuf")
         if has_schema and bool(self.registry.url) == bool(self.schema_file):
@@ -145,7 +151,7 @@ class MessagesConfig(Section, frozen=True):
             raise ValueError("schema_file needs format avro or protobuf")
         if self.message_type and self.format != "protobuf":
             raise ValueError("message_type needs format protobuf")
-        if self.table and not self.envelope:
+        if self.table and self.envelope not in ("debezium", "canal"):
             raise ValueError("table needs envelope debezium or canal")
         if self.envelope and self.format != "json" and (self.envelope == "canal" or not has_schema):
             raise ValueError(f"envelope {self.envelope} cannot be read in format {self.format}")

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.lookup import TextLookup
-from knnstream_daemon.corrections.topics import ConsumedTopics, NotYet, label_by_id
+from knnstream_daemon.corrections.topics import ConsumedTopics, NotYet, needs_lookup
 from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
@@ -37,18 +36,19 @@ class CorrectionResolver:
 
     def resolve(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> Resolved:
         """`parsed` holds the messages of each part of the batch."""
-        ids = {label.id for messages in parsed for _, m in messages if (label := label_by_id(m))}
-        if ids:
+        asking = [m for messages in parsed for _, m in messages if needs_lookup(m)]
+        if asking:
             self._replica.catch_up()  # Marks first: whatever they cover is in the log by then.
         logged = self._remember(batch, parsed)
         were_waiting, self._logged_ahead = bool(self._logged_ahead), {}
-        if not ids:
+        if not asking:
             return Resolved(list(batch), [m for messages in parsed for m in messages], [])
 
         if self._log.limit and not self._log.catch_up():
             self._lookup.drop_backfill()
             if were_waiting:
                 raise Gap("the id log has lost the records that were waiting")
+        ids = {event.id for m in asking if (event := m.teaching)}
         # The batch's own messages do not count against its labels.
         sightings = self._log.find(ids, self._log.limit + logged)
         resolved = Resolved([], [], [])
@@ -92,15 +92,10 @@ class CorrectionResolver:
         """The messages before the first label that has to wait."""
         completed: list[Parsed] = []
         for record, message in messages:
-            if isinstance(message, Message) and (label := label_by_id(message)):
-                found = sightings.get(label.id, [])
+            if needs_lookup(message):
                 try:
-                    event = self._lookup.complete(label, record, part.progress, found)
+                    message = self._lookup.complete(message, record, part.progress, sightings)
                 except NotYet:
                     break
-                if isinstance(event, BadMessage):
-                    message = event
-                else:
-                    message.teaching = event
             completed.append((record, message))
         return completed

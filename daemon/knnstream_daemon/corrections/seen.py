@@ -75,8 +75,8 @@ class SeenMessages:
         found = {}
         for id, seen in sightings.items():
             meant = meant_by(now, seen)
-            if meant and not meant.is_forget and (text := self._topics().fetch(id, meant)):
-                found[id] = text, meant.time
+            if meant and not meant.is_forget and (text := self._topics().fetch_text(id, meant)):
+                found[id] = text[0], meant.time
         return found
 
     def _filled_back(self, marks: Marks) -> Backfill:
@@ -89,7 +89,7 @@ class SeenMessages:
 
     def _topics(self) -> ConsumedTopics:
         if self._connected is None:
-            parse = RecordParser(self._config, self._separator, self._store.records).parse
+            parse = RecordParser(self._config, self._separator).parse
             monitor = ClusterMonitor(self._config.kafka)
             self._connected = monitor, ConsumedTopics(self._config.kafka, monitor, parse)
         return self._connected[1]

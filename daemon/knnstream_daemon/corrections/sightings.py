@@ -1,8 +1,28 @@
-"""Picks the message that a label means, when the id log has several with its id."""
+"""The names under which the id log has a message, and which of several a label means."""
 
 from collections.abc import Sequence
 
+from knnstream.messages.message import TableRow
 from knnstream_daemon.stores.recent.id_log import Sighting
+
+
+def part_name(name: str, part: int | str) -> str:
+    return f"{name}\0{part}"
+
+
+def row_names(row: TableRow, is_deleted: bool) -> list[str]:
+    """A whole row is logged under its name. Any other is logged once for each part that it has."""
+    if row.earlier_name:
+        return [part_name(row.name, "earlier name")]
+    if row.columns and None not in row.columns and not is_deleted:
+        return [row.key] if row.key else []  # Its text is logged under its id.
+    # A row that has a new key answers for its other columns too, by way of its earlier name.
+    parts = [str(n) for n, column in enumerate(row.columns) if column is not None or row.is_rekeyed]
+    if row.key and row.id:
+        parts.append("id")
+    if row.columns and is_deleted:
+        parts.append("marked")
+    return [part_name(row.name, part) for part in parts]
 
 
 def meant_by(label: Sighting, sightings: Sequence[Sighting]) -> Sighting | None:

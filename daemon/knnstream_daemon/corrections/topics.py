@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from kafka import TopicPartition
 
 from knnstream.events import Document, Relabel
 from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.corrections.sightings import row_names
 from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor
@@ -66,18 +67,22 @@ class ConsumedTopics:
     def parse(self, partition: TopicPartition, records: Sequence[Any]) -> list[Parsed]:
         return self._parse(records, self.key(partition))
 
-    def fetch(self, id: str, sighting: Sighting) -> Document | None:
-        """None if its record has expired. Raises NotYet."""
+    def fetch(self, sighting: Sighting) -> list[Message]:
+        """The messages of its record, unless that has expired. Raises NotYet."""
         partition, offset = self.partition(sighting.source), sighting.offset
         if partition is None:
-            return None
+            return []
         if partition in self.leaderless:
             raise NotYet
         records = self.reader.read(partition, range(offset, offset + 1))
-        for _, found in reversed(self.parse(partition, records)):
+        return [found for _, found in self.parse(partition, records) if isinstance(found, Message)]
+
+    def fetch_text(self, id: str, sighting: Sighting) -> tuple[Document, str] | None:
+        """The text and the key of its row, if it is one. Raises NotYet."""
+        for found in reversed(self.fetch(sighting)):
             # In a topic that was created again, the offset holds another message.
-            if isinstance(found, Message) and found.document and found.document.id == id:
-                return found.document
+            if found.document and found.document.id == id:
+                return found.document, found.table_row.key if found.table_row else ""
         return None
 
     def sightings(self, parsed: Sequence[Parsed]) -> list[Seen]:
@@ -93,10 +98,16 @@ class ConsumedTopics:
                 seen.append((message.document.id, source, record.offset, record.timestamp, False))
             elif message.teaching is not None and erases_text(message.teaching):
                 seen.append((message.teaching.id, source, record.offset, record.timestamp, True))
+            if message.table_row is not None:
+                names = row_names(message.table_row, erases_text(message.teaching))
+                seen += [(name, source, record.offset, record.timestamp, False) for name in names]
         return seen
 
 
-def label_by_id(message: Message | BadMessage) -> Relabel | None:
-    if isinstance(message, Message) and isinstance(message.teaching, Relabel):
-        return message.teaching
-    return None
+def needs_lookup(message: Message | BadMessage) -> TypeGuard[Message]:
+    """Whether it is a label by id, a delete without an id, or a row whose key has changed."""
+    if not isinstance(message, Message):
+        return False
+    row = message.table_row
+    is_about_key = row is not None and (row.is_rekeyed or not (row.id or row.earlier_name))
+    return is_about_key or isinstance(message.teaching, Relabel)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
-from knnstream_daemon.corrections.topics import ConsumedTopics, label_by_id
+from knnstream_daemon.corrections.topics import ConsumedTopics, needs_lookup
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.
@@ -30,13 +30,13 @@ class _Extent(NamedTuple):
 class _FirstUnread(NamedTuple):
     """The first record of a partition that the group has not read.
 
-    If it is a label by id, `behind` holds the messages that follow it closely.
+    If it may wait too, as a label by id does, `behind` holds the messages that follow it closely.
     """
 
     mark: int | None
     since: float
     time: int = _UNSEEN
-    is_label_by_id: bool = False
+    may_wait: bool = False
     behind: Sequence[Seen] = ()
 
 
@@ -76,7 +76,7 @@ class Waiting:
             # Of two labels that would wait for each other's partition, the earlier goes first.
             waits_for_us = (
                 own.topic == self._topics.input
-                and head.is_label_by_id
+                and head.may_wait
                 and (head.time, partition) > (label.timestamp, own)
             )
             is_abandoned = time.monotonic() - head.since > PATIENCE_SECONDS
@@ -110,9 +110,9 @@ class Waiting:
             if not (records := self._topics.reader.read(partition, unread)):
                 return None
             head = head._replace(time=records[0].timestamp)
-            if any(label_by_id(message) for _, message in self._topics.parse(partition, records)):
+            if any(needs_lookup(message) for _, message in self._topics.parse(partition, records)):
                 records = self._topics.reader.read(partition, unread, LOOK_AHEAD_RECORDS)
                 behind = self._topics.sightings(self._topics.parse(partition, records))
-                head = head._replace(is_label_by_id=True, behind=behind)
+                head = head._replace(may_wait=True, behind=behind)
         self._heads[partition] = head
         return head

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Forget, Learn, Relabel, Teaching
-from knnstream.messages.message import Message, erases_text, withdrawal
+from knnstream.messages.message import Message, TableRow, erases_text, withdrawal
 from knnstream.model.model import Model
 from knnstream_daemon.dead_letters.letters import Place, order_in_partition, place_of, precedes
 
@@ -20,7 +20,7 @@ class LateLabel:
 
     source: Any
     event: Teaching
-    row_id: str = ""  # as in its message
+    row: TableRow | None = None  # as in its message
     is_superseded: bool = False
 
     def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
@@ -38,8 +38,10 @@ class LateLabel:
                     earlier_text = message.document, record.timestamp
             elif place_of(record) in refused:
                 continue
-            elif message.teaching or message.row_id:  # A row without a label has none any more.
-                later.append(message.teaching or withdrawal(message.row_id))
+            elif message.teaching:
+                later.append(message.teaching)
+            elif message.table_row and message.table_row.gives_label:  # It has none any more.
+                later.append(withdrawal(message.table_row.id))
         if isinstance(self.event, Relabel) and earlier_text:
             text, sent_at = earlier_text
             self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
@@ -61,7 +63,7 @@ def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
         partitions[label.source.topic, label.source.partition].append(label)
     grouped = defaultdict(list)
     for label in heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp):
-        grouped[label.event.id].append(label)
+        grouped[label.row.name if label.row else label.event.id].append(label)
     return dict(grouped)
 
 

@@ -27,7 +27,6 @@ from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import dead_letter
 from knnstream_daemon.kafka.topic_scan import TopicScan
 from knnstream_daemon.kafka.topics import describe_topics
-from knnstream_daemon.stores import Store
 
 BATCH_SIZE = 500
 
@@ -46,13 +45,11 @@ class Summary:
 
 
 class DeadLetterLearning:
-    def __init__(
-        self, config: Config, store: Store, replica: Replica, progress: ProgressBar
-    ) -> None:
+    def __init__(self, config: Config, replica: Replica, progress: ProgressBar) -> None:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, lambda: replica.model.settings.separator, store.records)
+        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
         self._letters: dict[Place, Letter] = {}
         self._refused: dict[Place, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()
@@ -98,7 +95,7 @@ class DeadLetterLearning:
                 elif message.teaching is None:
                     self._summary.unlabelled += 1
                 else:
-                    yield LateLabel(source, message.teaching, message.row_id)
+                    yield LateLabel(source, message.teaching, message.table_row)
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
@@ -108,9 +105,10 @@ class DeadLetterLearning:
             for record in self._with_progress("Reading the input", scan):
                 for source, message in self._parse(record):
                     if isinstance(message, Message):
-                        subject = message.document or message.teaching
-                        if (id := subject.id if subject else message.row_id) in labels:
-                            related[id].append((source, message))
+                        subject, row = message.document or message.teaching, message.table_row
+                        names = {subject.id if subject else "", row.name if row else ""}
+                        for name in names & labels.keys():
+                            related[name].append((source, message))
         for id, messages in related.items():
             for label in labels[id]:
                 label.compare(messages, self._letters)
@@ -135,7 +133,7 @@ class DeadLetterLearning:
                 due += current
         pipeline, unlearned = Pipeline(self._replica), sum(map(len, labels.values()))
         for batch in full_batches(due, BATCH_SIZE):
-            outcome = pipeline.process([Message(None, x.event, row_id=x.row_id) for x in batch])
+            outcome = pipeline.process([Message(None, x.event, table_row=x.row) for x in batch])
             for index, problem in outcome.refused.items():
                 self._refused[place_of(batch[index].source)] = batch[index].source, problem
             self._summary.learned += len(outcome.taught)

@@ -14,7 +14,7 @@ from knnstream.messages.codecs.loading import make_codec
 from knnstream.messages.codecs.schemas import BadSchema, Codec
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.paths import steps
+from knnstream.messages.paths import listed, steps
 from knnstream.messages.writer import with_message
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.consuming.parsing import RecordParser
@@ -29,7 +29,7 @@ class _Draft(NamedTuple):
 
     key: bytes
     value: bytes | None
-    topic: str = ""
+    topic: str
     partition: int = 0
     offset: int = 0
     timestamp: int = 0
@@ -44,24 +44,25 @@ class RecordEncoder:
 
     def __init__(self, config: Config, topic: str) -> None:
         self._config = messages = config.messages
+        self._topic = topic
         is_feedback = topic == config.kafka.topics.feedback
         self._format = "json" if is_feedback else messages.format
-        self._envelope = None if is_feedback else messages.envelope
+        self._envelope = None if is_feedback else messages.stream
         self._schema_id: int | None = None
         self._codec = self._find_codec(topic) if self._format in ("avro", "protobuf") else None
         separator = config.model_settings().separator
         self._parser = RecordParser(config, lambda: separator)
 
-    def encode(self, message: Message, others: dict[str, Any]) -> tuple[bytes, bytes | None]:
-        """The key and the value, which also has the `others` fields. Raises InputError."""
+    def encode(self, message: Message, others: dict[str, Any]) -> tuple[str, bytes, bytes | None]:
+        """The id, the key and the value, which also has the `others` fields. Raises InputError."""
         subject = message.document or message.teaching
         assert subject
         key, value = self._key(subject.id), self._value(message, others)
         if len(value or b"") > MAX_MESSAGE_BYTES:
             raise InputError(f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
         if self._codec or self._envelope or self._format == "text":
-            self._check(message, _Draft(key, value))
-        return key, value
+            self._check(message, _Draft(key, value, self._topic))
+        return subject.id, key, value
 
     def _find_codec(self, topic: str) -> Codec | None:
         config, subject = self._config, f"{topic}-value"
@@ -112,9 +113,12 @@ class RecordEncoder:
             change = Change("delete", row)
         elif isinstance(event, Relabel):
             row = with_message(others, Message(Document(event.id, UNAVAILABLE), event), fields)
+            row |= dict.fromkeys((*listed(fields.title), *listed(fields.text)), UNAVAILABLE)
             change = Change("update", row)
         else:
             change = Change("insert", with_message(others, message, fields))
+        if self._envelope == "flattened":
+            return change.row | {debezium.DELETED: str(change.kind == "delete").lower()}
         change.key_columns = (fields.id,)
         write = canal.write_change if self._envelope == "canal" else debezium.write_change
         return write(change, self._config.table)

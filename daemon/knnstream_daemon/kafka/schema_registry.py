@@ -2,6 +2,7 @@
 
 import base64
 import ssl
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError, URLError
@@ -50,17 +51,23 @@ class SchemaRegistry:
 
     def __init__(self, config: RegistryConfig, format: Format) -> None:
         self._config = config
-        # A descriptor needs no compiling. A registry that does not know of this sends the text.
-        self._query = {"format": "serialized"} if format == "protobuf" else {}
+        self._query = {"referenceFormat": "qualified"}  # with their contexts
+        if format == "protobuf":  # A descriptor needs no compiling. Some registries send the text.
+            self._query["format"] = "serialized"
         self._urls = config.urls
         self._opener = build_opener(HTTPSHandler(context=_tls_context(config)))
         self._secret_headers(None, None)  # A file that cannot be read stops the start.
 
-    def schema(self, id: SchemaId) -> Schema:
+    def schema(self, id: SchemaId, subject: str) -> Schema:
+        """Each of a registry's contexts numbers its schemas anew. The subject says which it is."""
+        if not isinstance(id, int):
+            return self._resolve(self._get(f"schemas/guids/{id}"))
         # A registry may answer such an id as it does a wrong URL, and that would stop the stream.
-        if isinstance(id, int) and not 0 < id < 2**31:
+        if not 0 < id < 2**31:
             raise BadSchema("no registry gives out such an id")
-        return self._resolve(self._get(f"schemas/{'ids' if isinstance(id, int) else 'guids'}/{id}"))
+        with suppress(BadSchema):  # The subject may be named after the record, not the topic.
+            return self._resolve(self._get(f"schemas/ids/{id}", subject=subject))
+        return self._resolve(self._get(f"schemas/ids/{id}"))
 
     def latest(self, subject: str) -> tuple[int, Schema]:
         """The id and the schema of a subject's last version."""
@@ -90,7 +97,7 @@ class SchemaRegistry:
     def _ask(self, url: str, path: str, query: dict[str, str]) -> _Reply:
         parts = urlsplit(url)
         base = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        request = Request(f"{base}/{path}?{urlencode(query | self._query)}".rstrip("?"))
+        request = Request(f"{base}/{path}?{urlencode(query | self._query)}")
         request.add_header("Accept", "application/vnd.schemaregistry.v1+json, application/json")
         try:
             for name, value in self._secret_headers(parts.username, parts.password).items():

@@ -42,7 +42,7 @@ class BatchProcessor:
         alarm: DeadLetterAlarm,
     ) -> None:
         self._config = config
-        parser = RecordParser(config, lambda: replica.model.settings.separator, store.records)
+        parser = RecordParser(config, lambda: replica.model.settings.separator)
         self._parse = parser.parse
         self._replica = replica
         self._pipeline = Pipeline(replica, explain=config.messages.explain)

@@ -16,20 +16,3 @@ class RecordTable(Protocol):
 
     def write(self, name: str, record: Record, replaces: str | None) -> bool:
         """Write it, unless `replaces` is given and is not the present version."""
-
-
-class ScratchRecords:
-    """For a command that changes nothing: it reads the `stored` ones, and writes to memory."""
-
-    def __init__(self, stored: RecordTable | None = None) -> None:
-        self._stored = stored
-        self._written: dict[str, Record] = {}
-
-    def read(self, name: str, known: str) -> Record:
-        if self._stored is None or name in self._written:
-            return self._written.get(name, Record("", b""))
-        return self._stored.read(name, known)
-
-    def write(self, name: str, record: Record, replaces: str | None) -> bool:
-        self._written[name] = record
-        return True

@@ -28,8 +28,7 @@ def split_rows(record: Row, is_read: TableFilter) -> list[Row]:
     is_truncate = kind.upper() == "TRUNCATE"
     is_about_rows = record.get("isDdl") is not True and (kind.upper() in _KINDS or rows)
     table = table_name(record.get("database"), record.get("table"))
-    first_row = rows[0] if rows and isinstance(rows, list) else None
-    if not ((is_truncate or is_about_rows) and is_read(table, first_row)):
+    if not ((is_truncate or is_about_rows) and is_read(table)):
         return []
     if is_truncate:
         raise table_truncated()

@@ -8,10 +8,9 @@ from msgspec import Struct
 from knnstream.messages.codecs.lookalikes import shape_advice, with_advice
 from knnstream.messages.message import BadMessage
 
-Envelope = Literal["debezium", "canal"]
+Envelope = Literal["debezium", "flattened", "canal"]
 Row = dict[str, Any]
-# Given a table's name and perhaps a row of it, says whether its changes are read.
-TableFilter = Callable[[str, Any], bool]
+TableFilter = Callable[[str], bool]  # Given a table's name, says whether its changes are read.
 
 # What Debezium writes for a large value that an update left alone, and the log therefore omits.
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -21,13 +20,20 @@ class Change(Struct, gc=False):
     """`row` is the row as it is now, or as much as is known of one that was deleted.
 
     `before` is the whole row before an update, or None if the database does not tell.
-    `key_columns` names the primary key. Where it is None, the record's key holds that.
+    `key_columns` names the primary key. Where it is None, `key` is the record's, or the reason why
+    that cannot be read. A change of key is a delete with `new_key` and an insert that `is_rekeyed`.
     """
 
-    kind: Literal["insert", "update", "delete", "tombstone"]
+    kind: Literal["insert", "update", "delete"]
     row: Row
     before: Row | None = None
     key_columns: tuple[str, ...] | None = None
+    key: Any = None
+    table: str = ""
+    new_key: Any = None
+    is_rekeyed: bool = False
+    is_tombstone: bool = False
+    omits_nulls: bool = False  # A column that is absent is null, and not missing from the table.
 
 
 def not_a_change(record: Row, envelope: Envelope, detail: str) -> BadMessage:

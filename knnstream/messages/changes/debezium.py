@@ -1,5 +1,6 @@
-"""Debezium's change events: one row a record, in `before` and `after`."""
+"""Debezium's change events: one row a record, in `before` and `after`, or flattened to the row."""
 
+import re
 from typing import Any
 
 from knnstream.messages.changes.change import (
@@ -13,13 +14,28 @@ from knnstream.messages.changes.change import (
 from knnstream.messages.codecs.lookalikes import unwrap
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage
+from knnstream.messages.paths import find
+
+NEW_KEY_HEADER, OLD_KEY_HEADER = "__debezium.newkey", "__debezium.oldkey"
+DELETED = "__deleted"  # the column that ExtractNewRecordState adds in its rewrite mode
+
+_MONGODB_ID = re.compile(r'\{\s*"\$\w+"\s*:.*\}|".*"')
 
 
-def read_change(record: Row | None, is_read: TableFilter) -> Change | None:
+def read_flattened(record: Row | None, key: Any, is_wrapped: bool) -> Change:
+    """It does not say whether a row is new. `is_wrapped` allows for Kafka Connect's wrapper."""
+    row = (unwrap(record) if is_wrapped else record) or {}
+    is_delete = record is None or row.get(DELETED) in ("true", True)
+    return Change("delete" if is_delete else "update", row, key=key, is_tombstone=record is None)
+
+
+def read_change(record: Row | None, key: Any, is_read: TableFilter) -> Change | None:
     """None for a record that is about no row that is read. Raises BadMessage."""
+    if isinstance(key, dict) and key.keys() == {"id"} and _MONGODB_ID.fullmatch(str(key["id"])):
+        key = _plain(decode_record(f'{{"id":{key["id"]}}}'))
+    if record is None:
+        return Change("delete", {}, key=key, is_tombstone=True)
     event = unwrap(record)
-    if record is None or event is None:
-        return Change("tombstone", {})
     if not isinstance(event, dict) or "op" not in event:
         if isinstance(event, dict) and _is_housekeeping(event):
             return None
@@ -28,22 +44,25 @@ def read_change(record: Row | None, is_read: TableFilter) -> Change | None:
     name = source.get("table") or source.get("collection")
     table = table_name(source.get("db"), source.get("schema"), name)
     before, after = _row(event, "before"), _row(event, "after")
-    if event["op"] == "m" or not is_read(table, after or before):
+    if event["op"] == "m" or not is_read(table):
         return None
+    if source.get("collection") and isinstance(key, dict) and "id" in key:
+        key = {"_id": key["id"]}  # as the document calls it
     match event["op"]:
         case "t":
             raise table_truncated()
         case "d":
-            return Change("delete", before or {})
+            return Change("delete", before or {}, key=key, table=table)
         case "c" | "r" | "u" if after is None:
             raise BadMessage("not_change", "the change has no 'after'")
         case "c" | "r" if after is not None:  # "r" is a row that a snapshot has read
-            return Change("insert", after)
+            return Change("insert", after, key=key, table=table)
         case "u" if after is not None:
             is_whole = before is not None and before.keys() >= after.keys()
             # Protobuf and MongoDB leave out a column that has become null.
-            after = after | {name: None for name in before or () if name not in after}
-            return Change("update", after, before if is_whole else None)
+            removed = [*(before or ()), *(find(event, "updateDescription.removedFields") or ())]
+            after = after | {name: None for name in removed if name not in after}
+            return Change("update", after, before if is_whole else None, key=key, table=table)
     raise BadMessage("not_change", f"'op' is {str(event['op'])[:20]!r}, not c, r, u, d, t or m")
 
 
@@ -67,7 +86,18 @@ def _is_housekeeping(event: Row) -> bool:
 def _row(event: Row, name: str) -> Any:
     row = event.get(name)
     if isinstance(row, str):  # as from MongoDB
-        return decode_record(row)
+        return _plain(decode_record(row))
     if not isinstance(row, dict | None):
         raise BadMessage("not_change", f"{name!r} is not a row")
     return row
+
+
+def _plain(value: Any) -> Any:
+    """MongoDB's extended JSON names a value's type, as in `{"$oid": "65f0"}`. This drops it."""
+    if isinstance(value, list):
+        return [*map(_plain, value)]
+    if not isinstance(value, dict):
+        return value
+    plain = {name: _plain(each) for name, each in value.items()}
+    first = next(iter(plain), "")
+    return plain[first] if first.startswith("$") and first != "$ref" else plain

@@ -50,23 +50,23 @@ class Decoder:
         self._registry = registry
         self._id_path = id_path
         self.own_codec = make_codec(schema, message_type, id_path) if schema else None
-        self._codecs: dict[SchemaId, tuple[Format, Codec | None]] = {}
-        self._unusable: dict[SchemaId, tuple[float, str]] = {}  # until when, and why
+        self._codecs: dict[tuple[SchemaId, str], tuple[Format, Codec | None]] = {}
+        self._unusable: dict[tuple[SchemaId, str], tuple[float, str]] = {}  # until when, and why
 
-    def value(self, data: bytes, header: bytes | None = None) -> dict[str, Any]:
+    def value(self, data: bytes, topic: str = "", header: bytes | None = None) -> dict[str, Any]:
         """`header` is the one that may name the value's schema."""
         try:
-            record = self._decode(data, header)
+            record = self._decode(data, f"{topic}-value", header)
         except BadMessage as problem:
             raise with_advice(problem, format_advice(data, self.format)) from None
         if not isinstance(record, dict):
             raise BadMessage("not_object", "the schema is that of a single value, not of a record")
         return record
 
-    def key(self, data: bytes, header: bytes | None = None) -> Any:
+    def key(self, data: bytes, topic: str, header: bytes | None = None) -> Any:
         """A string, or the fields of a key that is a struct. It need not be in `format`."""
         if self._registry and (framed := unframe(data, header)):
-            if codec := self._codec(framed[0])[1]:
+            if codec := self._codec(framed[0], f"{topic}-key")[1]:
                 return codec.decode(framed[1], framed=True)
             data = framed[1]
         if _CONTROL.search(data):
@@ -77,7 +77,7 @@ class Decoder:
         text = decode_utf8(data)
         return unwrap(decode_record(f'{{"":{text}}}')[""]) if _JSON_KEY.match(data) else text
 
-    def _decode(self, data: bytes, header: bytes | None) -> Any:
+    def _decode(self, data: bytes, subject: str, header: bytes | None) -> Any:
         if self.format == "text":
             if data.startswith(b"\0"):
                 raise BadMessage("not_utf8", "the record is not text")
@@ -94,7 +94,7 @@ class Decoder:
                 "the record does not begin with a schema's id "
                 "(for records that were written with no registry, set messages.schema_file)",
             )
-        format, codec = self._codec(framed[0])
+        format, codec = self._codec(framed[0], subject)
         if format != self.format or not codec:
             advice = f": set messages.format to {format}" if codec else ""
             raise BadMessage(self._reason, f"schema {framed[0]} is for {format.title()}{advice}")
@@ -104,23 +104,23 @@ class Decoder:
     def _reason(self) -> Reason:
         return "not_avro" if self.format == "avro" else "not_protobuf"
 
-    def _codec(self, id: SchemaId) -> tuple[Format, Codec | None]:
+    def _codec(self, id: SchemaId, subject: str) -> tuple[Format, Codec | None]:
         """The format of a registry's schema, and its codec unless that is JSON."""
-        if found := self._codecs.get(id):
+        if found := self._codecs.get((id, subject)):
             return found
         if len(self._codecs) + len(self._unusable) >= MAX_CACHED_SCHEMAS:
             self._codecs, self._unusable = {}, {}
-        until, why = self._unusable.get(id, (0.0, ""))
+        until, why = self._unusable.get((id, subject), (0.0, ""))
         if time.monotonic() >= until:
             assert self._registry
             try:
-                schema = self._registry.schema(id)
+                schema = self._registry.schema(id, subject)
                 codec = None if schema.format == "json" else make_codec(schema, None, self._id_path)
             except BadSchema as error:
                 why = f"schema {id}: {error}"
-                self._unusable[id] = time.monotonic() + ASK_AGAIN_SECONDS, why
+                self._unusable[id, subject] = time.monotonic() + ASK_AGAIN_SECONDS, why
             else:
-                return self._codecs.setdefault(id, (schema.format, codec))
+                return self._codecs.setdefault((id, subject), (schema.format, codec))
         raise BadMessage("unknown_schema", why)
 
 

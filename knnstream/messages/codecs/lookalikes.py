@@ -56,7 +56,7 @@ def shape_advice(record: Mapping[str, Any], envelope: str | None) -> str | None:
         advice = f"it looks like a {kind.title()} change event: set messages.envelope to {kind}"
         return None if kind == envelope else advice
     if envelope:
-        return "for records that are no change events, leave messages.envelope empty"
+        return "set messages.envelope to flattened for bare rows, or leave it empty for messages"
     if record.keys() == _WRAPPER:
         return "it has Kafka Connect's wrapper: begin each path of messages.fields with `payload.`"
     return None

@@ -24,7 +24,7 @@ class Schema(Struct, frozen=True):
 
 
 class Registry(Protocol):
-    def schema(self, id: SchemaId) -> Schema:
+    def schema(self, id: SchemaId, subject: str) -> Schema:
         """Raises BadSchema if there is no such schema, and TryLater if that cannot be told."""
 
 

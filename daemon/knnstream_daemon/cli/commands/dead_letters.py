@@ -12,8 +12,8 @@ def learn(config: Config) -> None:
     from knnstream_daemon.dead_letters.learning import DeadLetterLearning
     from knnstream_daemon.operations.opening import open_state
 
-    with open_state(config.state, write=True) as (store, replica):
-        summary = DeadLetterLearning(config, store, replica, progress).run()
+    with open_state(config.state, write=True) as (_, replica):
+        summary = DeadLetterLearning(config, replica, progress).run()
     print(f"Learned from {counted(summary.learned, 'dead letter')}.")
     if summary.superseded:
         print(f"Already learned, or superseded by a later message: {summary.superseded:,}")

@@ -17,10 +17,8 @@ from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
 if TYPE_CHECKING:
+    from knnstream_daemon.kafka.producing.sending import Record
     from knnstream_daemon.kafka.record_encoder import RecordEncoder
-
-# Where a row stood, its key and its value.
-Record = tuple[str, bytes, bytes | None]
 
 
 def send(
@@ -43,8 +41,9 @@ def send(
 
     Files are checked before anything is sent. A pipe is sent as it comes.
     """
-    from knnstream_daemon.kafka.clients import connect_admin, connect_producer
+    from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin, connect_producer
     from knnstream_daemon.kafka.producing.sending import send_all
+    from knnstream_daemon.kafka.recent_messages import recent_partitions
     from knnstream_daemon.kafka.record_encoder import RecordEncoder
     from knnstream_daemon.kafka.topics import ensure_topics
 
@@ -66,8 +65,14 @@ def send(
 
     with closing(connect_admin(config.kafka)) as admin:
         ensure_topics(admin, config.kafka, [topic])
+    try:  # Kafka keeps order only within a partition, so a label has to go where its message went.
+        partitions = {} if no_labels else recent_partitions(config, topic, say)
+    except KafkaUnavailable as error:
+        partitions = {}
+        say(f"warning: {error}. A label may overtake a message that another client produced")
     with closing(connect_producer(config.kafka)) as producer:
-        count = send_all(producer, topic, _records(source, config, encoder, "Sending", all_fields))
+        records = _records(source, config, encoder, "Sending", all_fields)
+        count = send_all(producer, topic, records, partitions)
     print(f"Sent {counted(count, 'message')} to {topic}")
     source.explain_corrections("they only teach, and --no-labels was given")
     bad.finish(" and did not go with the rest", skip=flags.skip_bad_rows)
@@ -75,17 +80,17 @@ def send(
 
 def _records(
     source: FileInput, config: Config, encoder: "RecordEncoder", activity: str, all_fields: bool
-) -> Iterator[Record]:
+) -> Iterator["Record"]:
     separator = config.model_settings().separator
     for batch in source.batches(separator, activity):
         for row, message in batch:
             others = _unread_fields(row) if all_fields else {}
             try:
-                key, value = encoder.encode(message, (row.copied or {}) | others)
+                record = encoder.encode(message, (row.copied or {}) | others)
             except InputError as error:
                 source.bad.add(row.where, str(error))
             else:
-                yield row.where, key, value
+                yield row.where, *record
 
 
 def _unread_fields(row: Row) -> dict[str, Any]:

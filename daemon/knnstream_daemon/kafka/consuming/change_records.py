@@ -1,6 +1,8 @@
 """Reads a record of a change stream, which may give no message or thousands."""
 
+import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -12,49 +14,85 @@ from knnstream.messages.changes.rows import RowParser
 from knnstream.messages.codecs.decoder import Decoder
 from knnstream.messages.codecs.lookalikes import envelope_of
 from knnstream.messages.message import BadMessage
-from knnstream.messages.parser import Parser, TeachingMode, checked_value
+from knnstream.messages.parser import Parser, TeachingMode, no_value
 from knnstream_daemon.config.schema import MessagesConfig
 from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
-from knnstream_daemon.kafka.consuming.table_choice import TableChoice
 from knnstream_daemon.kafka.row_records import RowRecord, row_of, row_record
 
 _encode = msgspec.json.Encoder().encode
+_SEPARATOR = re.compile(r"[\W_]", re.ASCII)
 
 
 class ChangeReader(MessageReader):
-    """A bad row is refused by itself. The limit on a message's size is for each row."""
+    """Reads one topic. A bad row is refused by itself, and the limit on size is for each row."""
 
     def __init__(
-        self,
-        config: MessagesConfig,
-        decoder: Decoder,
-        teaching: TeachingMode,
-        separator: str,
-        tables: TableChoice,
+        self, config: MessagesConfig, decoder: Decoder, teaching: TeachingMode, separator: str
     ) -> None:
         super().__init__(config, decoder, teaching, separator)
         teaches = teaching != "off"
         parser = Parser(config.fields, separator, "on" if teaches else "off", config.copy)
         self._rows = RowParser(parser, config.fields, config.id_from_key, teaches)
-        self._tables = tables
+        self._tables_read: set[bool] = set()  # True for the chosen table, and False for others
 
-    def read(self, record: Any, partition_key: str) -> Sequence[Parsed]:
-        if not record.value and self._config.envelope == "canal":
-            checked_value(record.value)
-        value = self._value(record) if record.value else None
-        if self._is_feedback and value and not envelope_of(value):
-            return super().read(record, partition_key)
-        if value is not None and self._config.envelope == "canal":
-            return self._read_canal(record, value, partition_key)
-        change = debezium.read_change(value, self._tables.is_read)
-        # A tombstone names no table. The delete that came before it does.
-        if change is None or (change.kind == "tombstone" and not self._tables.is_alone()):
+    def read_change(self, record: Any, partition_key: str) -> Sequence[Parsed]:
+        """Without an envelope, only a flattened row that lacks its text is read as a change."""
+        envelope, is_read = self._config.stream, partial(self._is_read, record.topic)
+        value = self._value(record, record.value) if record.value else None
+        is_feedback = self._is_feedback and value and not envelope_of(value)
+        if is_feedback or not (envelope or self._rows.lacks_text(value or {})):
+            return self.read(record, partition_key)
+        if envelope == "canal":
+            if value is None:
+                raise no_value()
+            return self._read_canal(record, canal.split_rows(value, is_read), partition_key)
+        try:
+            key = self._key(record)
+        except BadMessage as problem:  # A row that has its id does without it.
+            key = problem
+        if envelope == "debezium":
+            change = debezium.read_change(value, key, is_read)
+        else:
+            change = debezium.read_flattened(value, key, is_wrapped=bool(envelope))
+        if change is None:
             return ()
-        return self._read_row(record, change, partition_key)
+        headers = dict(record.headers)
+        if new_key := headers.get(debezium.NEW_KEY_HEADER):
+            change.new_key = self._decoder.key(new_key, record.topic)
+        change.is_rekeyed = debezium.OLD_KEY_HEADER in headers
+        change.omits_nulls = self._config.format == "protobuf" or "_id" in change.row  # MongoDB
+        parsed = self._read_row(record, change, partition_key)
+        if change.is_tombstone and envelope == "debezium":
+            # The delete before it has said more. It counts in case compaction has removed that.
+            return [each for each in parsed if self._is_sure_tombstone(*each)]
+        return parsed
 
-    def _read_canal(self, record: Any, value: dict[str, Any], partition_key: str) -> list[Parsed]:
+    def _is_read(self, topic: str, table: str) -> bool:
+        """Two tables may have the same ids, so the config or the topic's name has to choose one."""
+        wanted = self._config.table
+        if wanted:
+            is_chosen = _ends_with(table, wanted)
+        else:  # Debezium names a table's own topic prefix.schema.table, and Canal schema_table.
+            is_chosen = _ends_with(topic, _SEPARATOR.sub("?", ".".join(table.split(".")[-2:])))
+        self._tables_read.add(is_chosen or not table)
+        if is_chosen or wanted or not table:
+            return is_chosen or not table
+        raise BadMessage(
+            "other_table",
+            f"the topic is not named after the table {table}, so it may hold others "
+            "with the same ids: name the one to read in messages.table",
+        )
+
+    def _is_sure_tombstone(self, record: Any, message: Any) -> bool:
+        """It names no table, and its key need not have the id."""
+        is_named = _ends_with(record.topic, self._config.table or "*")
+        is_own_topic = all(self._tables_read) if self._tables_read else is_named
+        if isinstance(message, BadMessage):
+            return is_own_topic and message.reason != "missing_id"
+        return is_own_topic and bool(message.teaching and message.teaching.id)
+
+    def _read_canal(self, record: Any, rows: list[Any], partition_key: str) -> list[Parsed]:
         parsed: list[Parsed] = []
-        rows = canal.split_rows(value, self._tables.is_read)
         # A dead letter's one row keeps the number that it had.
         for number, alone in enumerate(rows, row_of(record) or 0):
             row = row_record(record, record.value if len(rows) == 1 else _encode(alone), number)
@@ -69,7 +107,7 @@ class ChangeReader(MessageReader):
         place = f"{partition_key}:{record.offset}" + ("" if row is None else f":{row}")
         parsed: list[Parsed] = []
         try:
-            for message in self._rows.parse(change, partial(self._key, record), place):
+            for message in self._rows.parse(change, place):
                 message.partition, message.offset, message.row = partition_key, record.offset, row
                 if isinstance(record, RowRecord) and message.document and record.key is None:
                     # Canal sets no key, and a row's results must stay in their order.
@@ -78,3 +116,8 @@ class ChangeReader(MessageReader):
         except BadMessage as problem:
             parsed.append((record, problem))
         return parsed
+
+
+def _ends_with(name: str, pattern: str) -> bool:
+    """Whether the pattern matches the last of a name's dotted parts, or several of them."""
+    return fnmatchcase(f".{name.lower()}", f"*.{pattern.lower()}")

@@ -6,12 +6,12 @@ from typing import Any
 
 from knnstream.messages.codecs.decoder import Decoder
 from knnstream.messages.codecs.framing import KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER
-from knnstream.messages.codecs.lookalikes import shape_advice, with_advice
+from knnstream.messages.codecs.lookalikes import shape_advice, unwrap, with_advice
 from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.ids import id_in_key
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.parser import Parser, TeachingMode, checked_value
+from knnstream.messages.parser import Parser, TeachingMode, checked_value, no_value
 from knnstream_daemon.config.schema import MessagesConfig
 
 # A message or the reason why there is none, after the record or the row that it came from.
@@ -41,11 +41,13 @@ class MessageReader:
                 return ((record, self._parser.parse(record.value, partition_key, record.offset)),)
             except BadMessage:
                 pass  # The longer way reads more, or says better what is wrong.
-        if record.value is None and (id := self._id_from_key(record)):  # a tombstone
-            forget = {self._fields.forget: True}
+        value = self._value(record, checked_value(record.value)) if record.value else None
+        if value is None and record.value != b"" and (id := self._id_from_key(record)):
+            forget = {self._fields.forget: True}  # a tombstone
             return ((record, self._parser.parse_fields(forget, partition_key, record.offset, id)),)
-        checked_value(record.value)
-        return ((record, self._message(record, self._value(record), partition_key)),)
+        if value is None:
+            raise no_value()
+        return ((record, self._message(record, value, partition_key)),)
 
     def _message(self, record: Any, value: dict[str, Any], partition_key: str) -> Message:
         id = self._id_from_key(record)
@@ -54,11 +56,14 @@ class MessageReader:
         except BadMessage as problem:
             raise with_advice(problem, shape_advice(value, None)) from None
 
-    def _value(self, record: Any) -> dict[str, Any]:
-        data = record.value
+    def _value(self, record: Any, data: bytes) -> dict[str, Any] | None:
+        """None for a tombstone that has passed through Kafka Connect's JSON converter."""
+        if data == b"null" and self._config.format == "json":
+            return None
         if self._is_feedback and (self._config.format == "text" or _JSON_OBJECT.fullmatch(data)):
             return decode_record(decode_utf8(data))
-        return self._decoder.value(data, _header(record, VALUE_SCHEMA_HEADER))
+        value = self._decoder.value(data, record.topic, _header(record, VALUE_SCHEMA_HEADER))
+        return None if unwrap(value) is None else value
 
     def _id_from_key(self, record: Any) -> str:
         if not self._config.id_from_key:
@@ -70,7 +75,9 @@ class MessageReader:
             return None
         try:
             if self._config.key_format == "auto":
-                return self._decoder.key(record.key, _header(record, KEY_SCHEMA_HEADER))
+                return self._decoder.key(
+                    record.key, record.topic, _header(record, KEY_SCHEMA_HEADER)
+                )
             if len(record.key) not in (2, 4, 8):
                 raise BadMessage("bad_field", "it is not an integer of 2, 4 or 8 bytes")
         except BadMessage as problem:

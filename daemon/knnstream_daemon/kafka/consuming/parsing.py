@@ -6,34 +6,31 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn
+from knnstream.messages.changes.change import UNAVAILABLE
 from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream.messages.parser import TeachingMode
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.consuming.change_records import ChangeReader
-from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
-from knnstream_daemon.kafka.consuming.table_choice import TableChoice
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
-from knnstream_daemon.stores.records import RecordTable, ScratchRecords
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
+_PLACEHOLDER = UNAVAILABLE.encode()
 
 
 class RecordParser:
     """Reads the records of the input and feedback topics, each with its topic's right to teach.
 
-    `separator` gives the model's, which may change. `stored` holds a change stream's tables.
+    `separator` gives the model's, which may change.
     """
 
-    def __init__(
-        self, config: Config, separator: Callable[[], str], stored: RecordTable | None = None
-    ) -> None:
+    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
         self._separator = separator
-        self._stored = stored or ScratchRecords()
         self._decoder = make_decoder(config.messages)
-        self._readers: dict[tuple[str, TeachingMode, str], MessageReader] = {}
+        self._readers: dict[tuple[str, TeachingMode, str], ChangeReader] = {}
 
     def parse(
         self, records: Sequence[Any], partition_key: str, teaching: TeachingMode | None = None
@@ -45,13 +42,16 @@ class RecordParser:
         if not records:
             return []
         teaching = teaching or self._teaching(records[0].topic)
-        read = self._reader(records[0].topic, teaching).read
+        reader, is_stream = self._reader(records[0].topic, teaching), self._messages.stream
         parsed: list[Parsed] = []
         for record in records:
             try:
                 if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
                     raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                parsed += read(record, partition_key)
+                if is_stream or _PLACEHOLDER in (record.value or b""):
+                    parsed += reader.read_change(record, partition_key)
+                else:
+                    parsed += reader.read(record, partition_key)
             except BadMessage as problem:
                 parsed.append((record, problem))
         for record, message in parsed:
@@ -68,16 +68,10 @@ class RecordParser:
             return "feedback"
         return "on" if self._messages.teach and not self._topics.feedback else "off"
 
-    def _reader(self, topic: str, teaching: TeachingMode) -> MessageReader:
+    def _reader(self, topic: str, teaching: TeachingMode) -> ChangeReader:
         key = topic, teaching, self._separator()
         if key not in self._readers:
-            config = self._messages
-            shared = config, self._decoder, teaching, self._separator()
-            if config.envelope:
-                tables = TableChoice(topic, config.table, config.fields, self._stored)
-                self._readers[key] = ChangeReader(*shared, tables)
-            else:
-                self._readers[key] = MessageReader(*shared)
+            self._readers[key] = ChangeReader(self._messages, self._decoder, *key[1:])
         return self._readers[key]
 
 

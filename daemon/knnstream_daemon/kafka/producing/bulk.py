@@ -78,7 +78,7 @@ def send_many(
 def _by_partition(
     producer: KafkaProducer, records: Iterable[Outgoing]
 ) -> dict[TopicPartition, deque[Outgoing]]:
-    """A key chooses as it does in every Kafka client. Records without one stay together."""
+    """A key chooses as it does in Java's client. Records without one stay together."""
 
     @cache
     def partitions_of(topic: str) -> list[int]:

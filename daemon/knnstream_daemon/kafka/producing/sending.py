@@ -1,7 +1,7 @@
 """Produces many records in order, and checks that each has arrived."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kafka import KafkaProducer
@@ -12,11 +12,14 @@ from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
 # The producer's own buffer has no bound.
 MAX_UNACKNOWLEDGED_BYTES = 4_000_000
 
+# Where a row stood, its id, its key and its value.
+Record = tuple[str, str, bytes, bytes | None]
+
 
 def send_all(
-    producer: KafkaProducer, topic: str, records: Iterable[tuple[str, bytes, bytes | None]]
+    producer: KafkaProducer, topic: str, records: Iterable[Record], partitions: Mapping[str, int]
 ) -> int:
-    """Send (place, key, value) in order and return how many. A failure names its place."""
+    """Send in order and return how many. The key places an id that is not in `partitions`."""
     waiting: deque[tuple[str, int, Any]] = deque()
     acknowledged = waiting_bytes = 0
 
@@ -36,14 +39,15 @@ def send_all(
         acknowledged += 1
         waiting_bytes -= size
 
-    for place, key, value in records:
+    for place, id, key, value in records:
         while waiting and (waiting_bytes > MAX_UNACKNOWLEDGED_BYTES or waiting[0][2].is_done):
             wait_for_oldest()
         size = len(value or key)
         try:
-            waiting.append((place, size, producer.send(topic, value, key=key)))
+            delivery = producer.send(topic, value, key=key, partition=partitions.get(id))
         except KafkaError as error:
             raise failure(place, error) from None
+        waiting.append((place, size, delivery))
         waiting_bytes += size
     while waiting:
         wait_for_oldest()

@@ -136,12 +136,12 @@ class TopicStream:
 
 def _repeats_its_row(message: Message, rows: dict[str, int]) -> bool:
     """Whether a table's row is as it was last seen. Scoring it again would flatter the model."""
-    if not message.row_id:
+    if not ((row := message.table_row) and row.gives_label):
         if message.teaching:
             rows.pop(message.teaching.id, None)
         return False
-    content = hash((message.document, getattr(message.teaching, "labels", ())))
-    is_repeat, rows[message.row_id] = rows.get(message.row_id) == content, content
+    content = hash((message.document, *row.columns, getattr(message.teaching, "labels", ())))
+    is_repeat, rows[row.id] = rows.get(row.id) == content, content
     return is_repeat
 
 
