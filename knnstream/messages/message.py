@@ -49,7 +49,7 @@ class TableRow(Struct, gc=False):
     """What a change stream's record says of a row, besides its label."""
 
     id: str  # Empty if the record gives only the key.
-    key: str = ""  # The primary key, if the id is not part of it.
+    key: str = ""  # Unless the id is part of the primary key: that, as in `shop.tickets{"pk":7}`.
     columns: list[str | None] = []  # Those of the title and the text. None is one that is left out.
     titles: int = 0  # How many of them make the title.
     gives_label: bool = False  # The message has the row's present label, or the row has none.

@@ -25,9 +25,12 @@ def example_of_row(model: "Model", row: TableRow) -> Learn | None:
 def news_of_row(model: "Model", row: TableRow, event: Teaching | None) -> Teaching | None:
     """The event that makes the row's example agree with the row, or None if it does."""
     example = example_of_row(model, row)
+    if example and not (isinstance(event, Labelling) or row.earlier_name):
+        # Keys are in different partitions, so a row can be read after one that took over its id.
+        is_same_table = example.row_key.partition(":")[0] == row.key.partition(":")[0]
+        if is_same_table and example.row_key != row.key:
+            return None
     if isinstance(event, Forget):
-        if example and row.key and example.row_key not in ("", row.key):
-            return None  # Another row has taken the id.
         event = replace(event, id=example.id) if example else event
         return event if row.is_news or model.holds(event.id) else None
     if event is not None and (news := _news_of_label(model, row, event, example)):

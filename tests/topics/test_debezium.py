@@ -81,10 +81,8 @@ def test_whole_rows_need_no_earlier_record(name, id):
     [*((n, id) for n in POSTGRES for id in ("id", "ticket_no")), ("postgres-index", "ticket_no")],
 )
 def test_an_example_follows_its_row_after_the_earlier_records_have_expired(name, id, at_once):
-    follower, steps = (
-        Follower(envelope=envelope_of(name), fields=COLUMNS | {"id": id}),
-        recorded(name),
-    )
+    follower = Follower(envelope=envelope_of(name), fields=COLUMNS | {"id": id})
+    steps = recorded(name)
     steps = steps[: [step.statement for step in steps].index(UNDELETE_LONG) - 1]
     for batch in [steps] if at_once else zip(steps):
         assert follower.read(*batch) == []
@@ -136,10 +134,27 @@ def test_a_flattened_topic_that_is_read_as_messages_forgets_and_keeps_its_texts(
         "'invoices'",
     ]
     steps = [next(step for step in steps if words in step.statement) for words in chosen]
+    for step in steps:  # Older versions of Debezium set no headers.
+        step.records[:] = [(*record[:3], []) for record in step.records]
     assert follower.read(*steps) == []
     expected = steps[-1].labelled("id", ["body"])
     assert stored(follower.model) == {id: expected[id] for id in ["1", "4", *["13"] * (not soft)]}
     assert not any("unavailable" in text for text in follower.tagged)
+
+
+def test_debeziums_headers_tell_that_a_keyed_record_is_a_row():
+    follower = Follower(id_from_key=True, fields=COLUMNS)
+    for step in recorded("postgres-flattened")[:18]:
+        assert follower.read(step) == []
+        assert stored(follower.model) == step.labelled("id"), step.statement
+
+
+def test_a_row_that_is_read_late_leaves_alone_the_one_that_has_its_id_now():
+    follower = Follower(envelope="debezium", fields=COLUMNS | {"id": "ticket_no"})
+    _, insert, _, _, _, rekey, *_ = recorded("postgres")
+    follower.read(rekey._replace(records=rekey.records[2:]), insert)
+    follower.read(rekey._replace(records=rekey.records[:2]))
+    assert stored(follower.model) == {"2": rekey.labelled("ticket_no")["2"]}
 
 
 @pytest.mark.parametrize(("name", "labels"), [("postgres-defaults", 3), ("postgres", 2)])
@@ -206,3 +221,12 @@ def test_a_label_by_id_teaches_a_whole_row_but_no_deleted_one(deployment, comman
     expected = steps[-1].labelled("id")
     assert stored(deployment.replica().model) == expected | {"1": (expected["1"][0], "other")}
     assert len(deployment.kafka.read(deployment.dead_letter)) == 2
+
+
+def test_naming_the_table_recovers_the_rows_from_their_dead_letters(deployment, command):
+    settings, steps = daemon_settings("postgres", "ticket_no"), recorded("postgres")[:18]
+    deployment.start(**{key: value for key, value in settings.items() if "table" not in key})
+    deployment.wait_for_commit(sum(produce(deployment, step) for step in steps))
+    assert stored(deployment.replica().model) == {}
+    assert "refused" not in command(settings, "dead-letters", "learn")
+    assert stored(deployment.replica().model) == steps[-1].labelled("ticket_no")

@@ -21,7 +21,12 @@ class LateLabel:
     source: Any
     event: Teaching
     row: TableRow | None = None  # as in its message
+    has_label: bool = True  # If not, the row decides whether its example is withdrawn or moved.
     is_superseded: bool = False
+
+    @property
+    def message(self) -> Message:
+        return Message(None, self.event if self.has_label else None, table_row=self.row)
 
     def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
         """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
@@ -56,13 +61,17 @@ class LateLabel:
             self.event = replace(self.event, labels=later.labels)
 
 
-def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
-    """Each id's labels in the order in which they were sent."""
+def in_order(labels: Iterable[LateLabel]) -> Iterable[LateLabel]:
+    """The order in which they were sent."""
     partitions = defaultdict(list)
     for label in sorted(labels, key=lambda label: order_in_partition(label.source)):
         partitions[label.source.topic, label.source.partition].append(label)
+    return heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp)
+
+
+def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
     grouped = defaultdict(list)
-    for label in heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp):
+    for label in in_order(labels):
         grouped[label.row.name if label.row else label.event.id].append(label)
     return dict(grouped)
 

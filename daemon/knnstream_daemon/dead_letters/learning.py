@@ -13,11 +13,11 @@ from typing import Any
 
 from knnstream.events import Relabel
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message, withdrawal
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
+from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, in_order, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
 from knnstream_daemon.kafka.consuming.message_records import Parsed
@@ -92,10 +92,12 @@ class DeadLetterLearning:
                     continue
                 if isinstance(message, BadMessage):
                     self._refused[place_of(source)] = source, message
-                elif message.teaching is None:
-                    self._summary.unlabelled += 1
-                else:
+                elif message.teaching:
                     yield LateLabel(source, message.teaching, message.table_row)
+                else:
+                    self._summary.unlabelled += 1
+                    if (row := message.table_row) and (row.gives_label or row.earlier_name):
+                        yield LateLabel(source, withdrawal(row.id), row, has_label=False)
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
@@ -131,13 +133,15 @@ class DeadLetterLearning:
             current = [label for label in group if not label.is_superseded]
             if current and not is_in_effect([x.event for x in current], self._replica.model):
                 due += current
-        pipeline, unlearned = Pipeline(self._replica), sum(map(len, labels.values()))
-        for batch in full_batches(due, BATCH_SIZE):
-            outcome = pipeline.process([Message(None, x.event, table_row=x.row) for x in batch])
+        pipeline = Pipeline(self._replica)
+        unlearned = sum(label.has_label for group in labels.values() for label in group)
+        # A move comes before the forget of its old id, which is of the same record.
+        for batch in full_batches(in_order(sorted(due, key=lambda x: x.has_label)), BATCH_SIZE):
+            outcome = pipeline.process([label.message for label in batch])
             for index, problem in outcome.refused.items():
                 self._refused[place_of(batch[index].source)] = batch[index].source, problem
             self._summary.learned += len(outcome.taught)
-            unlearned -= len(outcome.taught) + len(outcome.refused)
+            unlearned -= sum(batch[at].has_label for at in (*outcome.taught, *outcome.refused))
         self._summary.superseded = unlearned
 
     def _write_refused_again(self) -> None:

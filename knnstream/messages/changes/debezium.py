@@ -31,7 +31,7 @@ def read_flattened(record: Row | None, key: Any, is_wrapped: bool) -> Change:
 
 def read_change(record: Row | None, key: Any, is_read: TableFilter) -> Change | None:
     """None for a record that is about no row that is read. Raises BadMessage."""
-    if isinstance(key, dict) and key.keys() == {"id"} and _MONGODB_ID.fullmatch(str(key["id"])):
+    if isinstance(key, dict) and len(key) == 1 and _MONGODB_ID.fullmatch(str(key.get("id"))):
         key = _plain(decode_record(f'{{"id":{key["id"]}}}'))
     if record is None:
         return Change("delete", {}, key=key, is_tombstone=True)

@@ -18,7 +18,7 @@ from knnstream.messages.files.mapping import list_names
 from knnstream.messages.ids import id_in_key, read_id
 from knnstream.messages.message import BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.parser import Parser, is_marked, joined
-from knnstream.messages.paths import find, listed, starts_in
+from knnstream.messages.paths import Several, find, listed, starts_in
 
 
 class RowParser:
@@ -96,9 +96,8 @@ class RowParser:
         if same_text and labels == old_labels:
             return
         if change.kind == "update" and all(map(_is_blank, text)):  # erased, or never there
-            yield self._forget(
-                replace(state, columns=[]), is_news=before is not None and not same_text
-            )
+            is_news = before is not None and not same_text
+            yield self._forget(replace(state, columns=[]), is_news)
             return
         if all(value is None for value in text):
             raise BadMessage("missing_text", f"the row's {self._fields.text!r} is null")
@@ -150,8 +149,7 @@ class RowParser:
         return id, change.table + msgspec.json.encode(key).decode()
 
     def _columns(self, row: Row) -> list[str | None]:
-        values = {path: find(row, (path,)) for path in self._texts}
-        return [None if _is_unavailable(values[p]) else joined(values[p], p) for p in self._texts]
+        return [_column(find(row, path), path) for path in self._texts]
 
     def _is_marked_deleted(self, row: Row) -> bool:
         return is_marked(find(row, self._fields.forget), self._fields.forget)
@@ -159,6 +157,14 @@ class RowParser:
     @staticmethod
     def _values(row: Row | None, paths: tuple[str, ...]) -> list[Any]:
         return [find(row, path) for path in paths]
+
+
+def _column(value: Any, path: str) -> str | None:
+    if _is_unavailable(value):
+        return None
+    if type(value) is str or value is None:
+        return value or ""
+    return joined(value if isinstance(value, Several) else Several([value]), path)
 
 
 def _is_unavailable(value: Any) -> bool:

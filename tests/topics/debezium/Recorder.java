@@ -66,9 +66,7 @@ public class Recorder {
         for (var header : record.headers()) {
             byte[] content = new SimpleHeaderConverter()
                     .fromConnectHeader(topic, header.key(), header.schema(), header.value());
-            if (!header.key().startsWith("__debezium.context.")) { // the same in every record
-                headers.put(header.key(), text(content));
-            }
+            headers.put(header.key(), text(content));
         }
         var line = new LinkedHashMap<String, Object>();
         line.put("topic", topic);

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 
 from knnstream.messages.changes import canal, debezium
-from knnstream.messages.changes.change import Change
+from knnstream.messages.changes.change import UNAVAILABLE, Change
 from knnstream.messages.changes.rows import RowParser
 from knnstream.messages.codecs.decoder import Decoder
 from knnstream.messages.codecs.lookalikes import envelope_of
@@ -21,6 +21,7 @@ from knnstream_daemon.kafka.row_records import RowRecord, row_of, row_record
 
 _encode = msgspec.json.Encoder().encode
 _SEPARATOR = re.compile(r"[\W_]", re.ASCII)
+_PLACEHOLDER = UNAVAILABLE.encode()
 
 
 class ChangeReader(MessageReader):
@@ -33,15 +34,16 @@ class ChangeReader(MessageReader):
         teaches = teaching != "off"
         parser = Parser(config.fields, separator, "on" if teaches else "off", config.copy)
         self._rows = RowParser(parser, config.fields, config.id_from_key, teaches)
+        self._envelope = config.stream
         self._tables_read: set[bool] = set()  # True for the chosen table, and False for others
 
-    def read_change(self, record: Any, partition_key: str) -> Sequence[Parsed]:
-        """Without an envelope, only a flattened row that lacks its text is read as a change."""
-        envelope, is_read = self._config.stream, partial(self._is_read, record.topic)
+    def read(self, record: Any, partition_key: str) -> Sequence[Parsed]:
+        if not (self._envelope or self._is_flattened(record)):
+            return super().read(record, partition_key)
+        envelope, is_read = self._envelope, partial(self._is_read, record.topic)
         value = self._value(record, record.value) if record.value else None
-        is_feedback = self._is_feedback and value and not envelope_of(value)
-        if is_feedback or not (envelope or self._rows.lacks_text(value or {})):
-            return self.read(record, partition_key)
+        if self._is_feedback and value and not envelope_of(value):
+            return super().read(record, partition_key)
         if envelope == "canal":
             if value is None:
                 raise no_value()
@@ -67,16 +69,26 @@ class ChangeReader(MessageReader):
             return [each for each in parsed if self._is_sure_tombstone(*each)]
         return parsed
 
+    def _is_flattened(self, record: Any) -> bool:
+        """Whether Debezium has left its marks on a record that the config calls a message."""
+        headers = record.headers if self._config.id_from_key else ()
+        if headers and any(name.startswith("__debezium.") for name, _ in headers):
+            return isinstance(self._key(record), dict)  # An outbox's messages have plain keys.
+        if _PLACEHOLDER not in (record.value or b""):
+            return False
+        return self._rows.lacks_text(self._value(record, record.value) or {})
+
     def _is_read(self, topic: str, table: str) -> bool:
         """Two tables may have the same ids, so the config or the topic's name has to choose one."""
-        wanted = self._config.table
-        if wanted:
+        if not table:  # as from `send`
+            return True
+        if wanted := self._config.table:
             is_chosen = _ends_with(table, wanted)
         else:  # Debezium names a table's own topic prefix.schema.table, and Canal schema_table.
             is_chosen = _ends_with(topic, _SEPARATOR.sub("?", ".".join(table.split(".")[-2:])))
-        self._tables_read.add(is_chosen or not table)
-        if is_chosen or wanted or not table:
-            return is_chosen or not table
+        self._tables_read.add(is_chosen)
+        if is_chosen or wanted:
+            return is_chosen
         raise BadMessage(
             "other_table",
             f"the topic is not named after the table {table}, so it may hold others "
@@ -118,6 +130,7 @@ class ChangeReader(MessageReader):
         return parsed
 
 
+@lru_cache(maxsize=1024)
 def _ends_with(name: str, pattern: str) -> bool:
     """Whether the pattern matches the last of a name's dotted parts, or several of them."""
     return fnmatchcase(f".{name.lower()}", f"*.{pattern.lower()}")

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.changes.change import UNAVAILABLE
 from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream.messages.parser import TeachingMode
 from knnstream_daemon.config.schema import Config
@@ -16,7 +15,6 @@ from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
-_PLACEHOLDER = UNAVAILABLE.encode()
 
 
 class RecordParser:
@@ -42,16 +40,13 @@ class RecordParser:
         if not records:
             return []
         teaching = teaching or self._teaching(records[0].topic)
-        reader, is_stream = self._reader(records[0].topic, teaching), self._messages.stream
+        read = self._reader(records[0].topic, teaching).read
         parsed: list[Parsed] = []
         for record in records:
             try:
                 if envelope_size(record) > MAX_KEY_AND_HEADER_BYTES:
                     raise BadMessage("too_large", _ENVELOPE_TOO_LARGE)
-                if is_stream or _PLACEHOLDER in (record.value or b""):
-                    parsed += reader.read_change(record, partition_key)
-                else:
-                    parsed += reader.read(record, partition_key)
+                parsed += read(record, partition_key)
             except BadMessage as problem:
                 parsed.append((record, problem))
         for record, message in parsed:
