@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.events import Forget, Learn, Relabel, Teaching
-from knnstream.messages.message import Message, erases_text, withdrawal
+from knnstream.messages.message import Message, TableRow, erases_text, withdrawal
 from knnstream.model.model import Model
 from knnstream_daemon.dead_letters.letters import Place, order_in_partition, place_of, precedes
 
@@ -20,8 +20,13 @@ class LateLabel:
 
     source: Any
     event: Teaching
-    row_id: str = ""  # as in its message
+    row: TableRow | None = None  # as in its message
+    has_label: bool = True  # If not, the row decides whether its example is withdrawn or moved.
     is_superseded: bool = False
+
+    @property
+    def message(self) -> Message:
+        return Message(None, self.event if self.has_label else None, table_row=self.row)
 
     def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
         """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
@@ -38,8 +43,10 @@ class LateLabel:
                     earlier_text = message.document, record.timestamp
             elif place_of(record) in refused:
                 continue
-            elif message.teaching or message.row_id:  # A row without a label has none any more.
-                later.append(message.teaching or withdrawal(message.row_id))
+            elif message.teaching:
+                later.append(message.teaching)
+            elif message.table_row and message.table_row.gives_label:  # It has none any more.
+                later.append(withdrawal(message.table_row.id))
         if isinstance(self.event, Relabel) and earlier_text:
             text, sent_at = earlier_text
             self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
@@ -54,14 +61,18 @@ class LateLabel:
             self.event = replace(self.event, labels=later.labels)
 
 
-def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
-    """Each id's labels in the order in which they were sent."""
+def in_order(labels: Iterable[LateLabel]) -> Iterable[LateLabel]:
+    """The order in which they were sent."""
     partitions = defaultdict(list)
     for label in sorted(labels, key=lambda label: order_in_partition(label.source)):
         partitions[label.source.topic, label.source.partition].append(label)
+    return heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp)
+
+
+def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
     grouped = defaultdict(list)
-    for label in heapq.merge(*partitions.values(), key=lambda label: label.source.timestamp):
-        grouped[label.event.id].append(label)
+    for label in in_order(labels):
+        grouped[label.row.name if label.row else label.event.id].append(label)
     return dict(grouped)
 
 

@@ -13,11 +13,11 @@ from typing import Any
 
 from knnstream.events import Relabel
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message, withdrawal
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, is_in_effect
+from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, in_order, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
 from knnstream_daemon.kafka.consuming.message_records import Parsed
@@ -27,7 +27,6 @@ from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import dead_letter
 from knnstream_daemon.kafka.topic_scan import TopicScan
 from knnstream_daemon.kafka.topics import describe_topics
-from knnstream_daemon.stores import Store
 
 BATCH_SIZE = 500
 
@@ -46,13 +45,11 @@ class Summary:
 
 
 class DeadLetterLearning:
-    def __init__(
-        self, config: Config, store: Store, replica: Replica, progress: ProgressBar
-    ) -> None:
+    def __init__(self, config: Config, replica: Replica, progress: ProgressBar) -> None:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, lambda: replica.model.settings.separator, store.records)
+        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
         self._letters: dict[Place, Letter] = {}
         self._refused: dict[Place, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()
@@ -95,10 +92,12 @@ class DeadLetterLearning:
                     continue
                 if isinstance(message, BadMessage):
                     self._refused[place_of(source)] = source, message
-                elif message.teaching is None:
-                    self._summary.unlabelled += 1
+                elif message.teaching:
+                    yield LateLabel(source, message.teaching, message.table_row)
                 else:
-                    yield LateLabel(source, message.teaching, message.row_id)
+                    self._summary.unlabelled += 1
+                    if (row := message.table_row) and (row.gives_label or row.earlier_name):
+                        yield LateLabel(source, withdrawal(row.id), row, has_label=False)
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
@@ -108,9 +107,10 @@ class DeadLetterLearning:
             for record in self._with_progress("Reading the input", scan):
                 for source, message in self._parse(record):
                     if isinstance(message, Message):
-                        subject = message.document or message.teaching
-                        if (id := subject.id if subject else message.row_id) in labels:
-                            related[id].append((source, message))
+                        subject, row = message.document or message.teaching, message.table_row
+                        names = {subject.id if subject else "", row.name if row else ""}
+                        for name in names & labels.keys():
+                            related[name].append((source, message))
         for id, messages in related.items():
             for label in labels[id]:
                 label.compare(messages, self._letters)
@@ -133,13 +133,15 @@ class DeadLetterLearning:
             current = [label for label in group if not label.is_superseded]
             if current and not is_in_effect([x.event for x in current], self._replica.model):
                 due += current
-        pipeline, unlearned = Pipeline(self._replica), sum(map(len, labels.values()))
-        for batch in full_batches(due, BATCH_SIZE):
-            outcome = pipeline.process([Message(None, x.event, row_id=x.row_id) for x in batch])
+        pipeline = Pipeline(self._replica)
+        unlearned = sum(label.has_label for group in labels.values() for label in group)
+        # A move comes before the forget of its old id, which is of the same record.
+        for batch in full_batches(in_order(sorted(due, key=lambda x: x.has_label)), BATCH_SIZE):
+            outcome = pipeline.process([label.message for label in batch])
             for index, problem in outcome.refused.items():
                 self._refused[place_of(batch[index].source)] = batch[index].source, problem
             self._summary.learned += len(outcome.taught)
-            unlearned -= len(outcome.taught) + len(outcome.refused)
+            unlearned -= sum(batch[at].has_label for at in (*outcome.taught, *outcome.refused))
         self._summary.superseded = unlearned
 
     def _write_refused_again(self) -> None:

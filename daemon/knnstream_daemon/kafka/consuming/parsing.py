@@ -10,11 +10,9 @@ from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream.messages.parser import TeachingMode
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.consuming.change_records import ChangeReader
-from knnstream_daemon.kafka.consuming.message_records import MessageReader, Parsed
-from knnstream_daemon.kafka.consuming.table_choice import TableChoice
+from knnstream_daemon.kafka.consuming.message_records import Parsed
 from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, envelope_size
-from knnstream_daemon.stores.records import RecordTable, ScratchRecords
 
 _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_BYTES} bytes"
 
@@ -22,18 +20,15 @@ _ENVELOPE_TOO_LARGE = f"the key and headers are larger than {MAX_KEY_AND_HEADER_
 class RecordParser:
     """Reads the records of the input and feedback topics, each with its topic's right to teach.
 
-    `separator` gives the model's, which may change. `stored` holds a change stream's tables.
+    `separator` gives the model's, which may change.
     """
 
-    def __init__(
-        self, config: Config, separator: Callable[[], str], stored: RecordTable | None = None
-    ) -> None:
+    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
         self._separator = separator
-        self._stored = stored or ScratchRecords()
         self._decoder = make_decoder(config.messages)
-        self._readers: dict[tuple[str, TeachingMode, str], MessageReader] = {}
+        self._readers: dict[tuple[str, TeachingMode, str], ChangeReader] = {}
 
     def parse(
         self, records: Sequence[Any], partition_key: str, teaching: TeachingMode | None = None
@@ -68,16 +63,10 @@ class RecordParser:
             return "feedback"
         return "on" if self._messages.teach and not self._topics.feedback else "off"
 
-    def _reader(self, topic: str, teaching: TeachingMode) -> MessageReader:
+    def _reader(self, topic: str, teaching: TeachingMode) -> ChangeReader:
         key = topic, teaching, self._separator()
         if key not in self._readers:
-            config = self._messages
-            shared = config, self._decoder, teaching, self._separator()
-            if config.envelope:
-                tables = TableChoice(topic, config.table, config.fields, self._stored)
-                self._readers[key] = ChangeReader(*shared, tables)
-            else:
-                self._readers[key] = MessageReader(*shared)
+            self._readers[key] = ChangeReader(self._messages, self._decoder, *key[1:])
         return self._readers[key]
 
 
