@@ -7,17 +7,21 @@ Any other word is spelt out, so different texts get different vectors.
 import json
 import os
 import string
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from tests.servers import wait_until
+
 # The tests import ONNX Runtime themselves, too.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 DIMENSIONS = 64
 MAX_TOKENS = 32
+TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
 SYNONYMS = (
     ("refund", "reimbursement", "repayment", "money", "退", "款", "钱"),
     ("delivery", "shipping", "parcel", "courier", "快", "递", "邮"),
@@ -29,8 +33,11 @@ SYNONYMS = (
 WORDS = ("a", "the", "my", "i", "is", "want", "where", "please", "about", "late", "lost", "today")
 
 
-def build_encoder(folder, seed=0, dimensions=DIMENSIONS):
-    """Writes an encoder and returns its name. Another seed gives another identity."""
+def build_encoder(folder, seed=0, dimensions=DIMENSIONS, outputs=("last_hidden_state",)):
+    """Writes an encoder and returns its name. Another seed gives another identity.
+
+    Any output with another name than those of `TOKEN_OUTPUTS` is the first word's vector.
+    """
     folder = Path(folder)
     letters = string.ascii_lowercase + string.digits
     hanzi = map(chr, range(0x4E00, 0x9FA6))
@@ -43,7 +50,7 @@ def build_encoder(folder, seed=0, dimensions=DIMENSIONS):
     for group in SYNONYMS:
         table[[ids[word] for word in group]] += random.standard_normal(dimensions)
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
-    onnx.save(_lookup(table), folder / "onnx/model.onnx")
+    onnx.save(_lookup(table, outputs), folder / "onnx/model.onnx")
     write_json(folder / "tokenizer.json", _tokenizer(ids))
     write_json(folder / "sentence_bert_config.json", {"max_seq_length": MAX_TOKENS})
     modules = [("", "Transformer"), ("1_Pooling", "Pooling")]
@@ -55,19 +62,56 @@ def build_encoder(folder, seed=0, dimensions=DIMENSIONS):
     return str(folder)
 
 
+@contextmanager
+def slow_to_load(folder):
+    """Whoever loads the encoder waits until the block ends, as for a download.
+
+    Yields a function that returns once someone is waiting.
+    """
+    file = Path(folder, "sentence_bert_config.json")
+    content = file.read_bytes()
+    file.unlink()
+    os.mkfifo(file)
+    pipes = []
+
+    def is_awaited():
+        with suppress(OSError):  # A pipe cannot be opened in this way while it has no reader.
+            pipes.append(os.open(file, os.O_WRONLY | os.O_NONBLOCK))
+        return pipes
+
+    try:
+        yield lambda: wait_until(is_awaited, "the encoder to be loaded")
+    finally:
+        file.unlink()
+        file.write_bytes(content)
+        for pipe in pipes:
+            os.write(pipe, content)
+            os.close(pipe)
+
+
 def write_json(file, content):
     file.parent.mkdir(exist_ok=True)
     file.write_text(json.dumps(content))
 
 
-def _lookup(table):
+def _lookup(table, outputs):
     describe = helper.make_tensor_value_info
+    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["tokens"])]
+    described = []
+    for name in outputs:
+        if name in TOKEN_OUTPUTS:
+            nodes.append(helper.make_node("Identity", ["tokens"], [name]))
+            shape = ["batch", "tokens", table.shape[1]]
+        else:
+            nodes.append(helper.make_node("Gather", ["tokens", "zero"], [name], axis=1))
+            shape = ["batch", table.shape[1]]
+        described.append(describe(name, TensorProto.FLOAT, shape))
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
+        nodes,
         "lookup",
         [describe("input_ids", TensorProto.INT64, ["batch", "tokens"])],
-        [describe("last_hidden_state", TensorProto.FLOAT, ["batch", "tokens", table.shape[1]])],
-        [numpy_helper.from_array(table, "table")],
+        described,
+        [numpy_helper.from_array(table, "table"), numpy_helper.from_array(np.array(0), "zero")],
     )
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 

@@ -14,7 +14,7 @@ from knnstream.settings import ModelSettings
 _SURE_OF_A_PART = 0.5  # The confidence from which a part of a text answers for all of it.
 _SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.
 
-Encode = Callable[[Sequence[Document]], list[bytes]]
+Encode = Callable[[Sequence[Document]], list[bytes]] | None  # None answers from the words.
 
 
 class Tagged(NamedTuple):
@@ -43,7 +43,7 @@ def tag(
         verdicts = scorer.judge(some, settings.multi_label, thorough=settings.multi_label)
         results += answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
-        if scorer.meaning and scorer.meaning.is_ready:
+        if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
             verdicts = scorer.judge_with_meaning(some, new := encode(some), settings.multi_label)

@@ -1,6 +1,5 @@
 """Sentence encoders: what turns a text into a vector of its meaning. See docs/meaning.md."""
 
-from knnstream.meaning.encoder import Encoder, is_loading, load_encoder
-from knnstream.meaning.progress import watching_encoding
+from knnstream.meaning.encoder import Encoder, encoding_threads, load_encoder, watching_encoding
 
-__all__ = ["Encoder", "is_loading", "load_encoder", "watching_encoding"]
+__all__ = ["Encoder", "encoding_threads", "load_encoder", "watching_encoding"]

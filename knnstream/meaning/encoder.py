@@ -1,11 +1,15 @@
 """A sentence encoder, run with ONNX Runtime."""
 
+import copy
 import hashlib
 import os
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +18,7 @@ import numpy as np
 
 from knnstream.errors import EncoderError, MissingExtra, needs_extra
 from knnstream.meaning.files import SAFETENSORS, TOKENIZER, choose_network, find_folder, weights_of
-from knnstream.meaning.progress import on_encoded
-from knnstream.meaning.recipe import POOLINGS, Recipe, read_bert_config, read_recipe
+from knnstream.meaning.recipe import POOLINGS, read_bert_config, read_recipe
 
 # A text is cut to this many characters for each token that the model reads, before it is tokenised.
 CHARACTERS_PER_TOKEN = 16
@@ -24,44 +27,69 @@ TEXTS_PER_THREAD = 16
 MAX_THREADS = 8
 
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+# What exports call a text's own vector: sentence_embedding, text_embeds, dense_vecs.
+_SENTENCE_VECTOR = re.compile("(?!.*token).*(embed|sentence|vec)", re.IGNORECASE)
 _loading = threading.Lock()
-_loaded: dict[str, "Encoder"] = {}
+_loaded: dict[tuple[str, str | None], "Encoder"] = {}
+_on_encoded: ContextVar[Callable[[], object]] = ContextVar("on_encoded", default=lambda: None)
 
 
 class Encoder:
     """Turns texts into vectors that are close when the texts mean the same. Thread-safe.
 
     `identity` is a hash of all that decides the vectors, and `dimensions` is their length.
+    A `prompt` goes before each text, in place of the model's default one.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, prompt: str | None = None) -> None:
         _import_libraries(name)
         self.name = name
         folder = find_folder(name)
         network = folder / choose_network(name, folder)
-        with _failing_as(name, "its settings cannot be used"):
-            self._recipe = read_recipe(folder)
+        tokenizer = folder / TOKENIZER
+        if not tokenizer.exists() and network.with_name(TOKENIZER).exists():
+            tokenizer = network.with_name(TOKENIZER)
         # The cache's files are links, and only deleting what they lead to brings a new download.
         with _failing_as(name, f"{network.resolve()} is damaged"):
             self._session = _open_session(network)
-        with _failing_as(name, f"{(folder / TOKENIZER).resolve()} is missing or damaged"):
-            self._tokenizer = _open_tokenizer(folder / TOKENIZER, self._recipe.max_tokens)
+        outputs = self._session.get_outputs()
+        own = [each for each in outputs if _is_sentence_vector(each)]
+        with _failing_as(name, "its settings cannot be used"):
+            self._recipe = read_recipe(folder, tokenizer.parent, prompt, pools_itself=bool(own))
+        with _failing_as(name, f"{tokenizer.resolve()} is missing or damaged"):
+            self._tokenizer = _open_tokenizer(tokenizer, self._recipe.max_tokens)
+            self._file_hashes = b"".join(map(_file_hash, [*weights_of(network), tokenizer]))
         with _failing_as(name, f"{network} is no sentence encoder for this tokenizer"):
             self._inputs = {each.name: _INTEGERS[each.type] for each in self._session.get_inputs()}
-            self._output = self._session.get_outputs()[0].name
-            self.dimensions = len(self._encode_one("a first text"))
-        self.identity = _identity([*weights_of(network), folder / TOKENIZER], self._recipe)
+            # Not BERT's pooler_output, which is trained for another task.
+            token_vectors = [each for each in outputs if len(each.shape) == 3]
+            self._use_output([*own, *token_vectors, *outputs][0].name)
+
+    @cached_property
+    def of_first_output(self) -> "Encoder":
+        """The encoder as version 0.2.0 ran it, for the vectors that it stored."""
+        encoder = copy.copy(self)
+        with _failing_as(self.name, "its first output is no vector"):
+            encoder._use_output(self._session.get_outputs()[0].name)
+        return encoder
+
+    def _use_output(self, output: str) -> None:
+        self._output = output
+        self.dimensions = len(self._encode_one("a first text"))
+        choice = "" if output == self._session.get_outputs()[0].name else output
+        described = msgspec.json.encode(self._recipe) + self._file_hashes + choice.encode()
+        self.identity = hashlib.sha256(described).hexdigest()[:16]
 
     def encode(self, texts: Sequence[str]) -> list[bytes]:
         """For each text `dimensions` int8 values, scaled so that the largest is 127 or -127."""
-        threads = min(len(texts) // TEXTS_PER_THREAD, _cores(), MAX_THREADS)
+        threads = min(len(texts) // TEXTS_PER_THREAD, encoding_threads())
         vectors = []
         pool = ThreadPoolExecutor(max(threads, 1), "encoder")
         try:
             with _failing_as(self.name, "it failed on a text"):
                 for vector in (pool.map if threads > 1 else map)(self._encode_one, texts):
                     vectors.append(vector)
-                    on_encoded.get()()
+                    _on_encoded.get()()
         finally:
             pool.shutdown(cancel_futures=True)
         return vectors
@@ -95,21 +123,33 @@ class Encoder:
         return text.lower() if recipe.lower_case else text
 
 
-def load_encoder(name: str, fresh: bool = False) -> Encoder:
+def load_encoder(name: str, prompt: str | None = None, fresh: bool = False) -> Encoder:
     """The encoder in a folder or on the Hugging Face hub.
 
     It is loaded once in a process, and again if `fresh`, for when its files have been replaced.
     """
-    with _loading:
-        encoder = _loaded.get(name)
-        if encoder is None or fresh:
-            encoder = _loaded[name] = Encoder(name)
-        return encoder
+    key = name, prompt
+    if fresh or key not in _loaded:  # One that is there does not wait for another's download.
+        with _loading:
+            if fresh or key not in _loaded:
+                _loaded[key] = Encoder(name, prompt)
+    return _loaded[key]
 
 
-def is_loading() -> bool:
-    """Whether any thread is loading or downloading an encoder."""
-    return _loading.locked()
+def encoding_threads() -> int:
+    """The most threads that one call uses."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+@contextmanager
+def watching_encoding(note: Callable[[], object]) -> Iterator[None]:
+    """Calls `note` after each text that this thread has encoded within the block."""
+    token = _on_encoded.set(note)
+    try:
+        yield
+    finally:
+        _on_encoded.reset(token)
 
 
 def _import_libraries(name: str) -> None:
@@ -153,16 +193,13 @@ def _open_session(network: Path) -> Any:
     return session
 
 
-def _identity(files: Sequence[Path], recipe: Recipe) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(recipe))
-    for file in files:
-        with file.open("rb") as content:
-            digest.update(hashlib.file_digest(content, "sha256").digest())
-    return digest.hexdigest()[:16]
+def _is_sentence_vector(output: Any) -> bool:
+    return len(output.shape) != 3 and bool(_SENTENCE_VECTOR.match(output.name))
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _file_hash(file: Path) -> bytes:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()
 
 
 @contextmanager

@@ -87,4 +87,4 @@ def _fetch(name: str, cached: bool) -> Path:
         )
 
     network = choose_network(name, fetch(*_SETTINGS), listing)
-    return fetch(TOKENIZER, f"{network}*")
+    return fetch(TOKENIZER if TOKENIZER in listing else "onnx/tokenizer*.json", f"{network}*")

@@ -68,12 +68,18 @@ class _Prompts(msgspec.Struct):
     default_prompt_name: str | None = None
 
 
-def read_recipe(folder: Path) -> Recipe:
-    """Raises ValueError for a damaged file, and for a model that needs steps that we lack."""
+def read_recipe(
+    folder: Path, tokenizer_folder: Path, prompt: str | None, *, pools_itself: bool
+) -> Recipe:
+    """Raises ValueError for a damaged file, and for a model that needs steps that we lack.
+
+    A network that `pools_itself` has those steps in it.
+    """
     transformer = _read(folder, "sentence_bert_config.json", _Transformer) or _Transformer()
-    prompts = _read(folder, "config_sentence_transformers.json", _Prompts) or _Prompts()
-    prompt = prompts.prompts.get(prompts.default_prompt_name or "") or ""
-    tokenizer = _read(folder, "tokenizer_config.json", _Lengths) or _Lengths()
+    if prompt is None:
+        prompts = _read(folder, "config_sentence_transformers.json", _Prompts) or _Prompts()
+        prompt = prompts.prompts.get(prompts.default_prompt_name or "") or ""
+    tokenizer = _read(tokenizer_folder, "tokenizer_config.json", _Lengths) or _Lengths()
     network = _read(folder, "config.json", _Lengths) or _Lengths()
     lengths = [
         transformer.max_seq_length or tokenizer.model_max_length,
@@ -81,7 +87,13 @@ def read_recipe(folder: Path) -> Recipe:
         MAX_TOKENS,
     ]
     max_tokens = int(min(length for length in lengths if length and length > 0))
-    return Recipe(_pooling(folder, prompt), max_tokens, prompt, transformer.do_lower_case)
+    try:
+        pooling = _pooling(folder, prompt)
+    except ValueError:
+        if not pools_itself:
+            raise
+        pooling = "mean"
+    return Recipe(pooling, max_tokens, prompt, transformer.do_lower_case)
 
 
 def read_bert_config(folder: Path) -> BertConfig | None:

@@ -57,7 +57,7 @@ class Contents:
         self.checks = Checks(record.spot_checks, record.kept)
         # What a corrected example's labels were at first. A table's row may still have those.
         self.overruled = dict(record.overruled)
-        self.encoding = Encoding(self.settings.encoder, record.encoder)
+        self.encoding = Encoding(self.settings, record.encoder)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
@@ -162,7 +162,7 @@ class Contents:
                 self.taxonomy.set_vector(id, b"")
             if self._engine:
                 self._engine.change_encoder(encoder.dimensions)
-        self.encoding = Encoding(settings.encoder, encoder)
+        self.encoding = Encoding(settings, encoder)
         if index_settings(settings) != index_settings(self._engine_settings):
             self.engine_fits = False
         self._evict(refit=True)

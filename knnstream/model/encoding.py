@@ -5,9 +5,13 @@ encodes its text, once, and all replicas learn from those very bytes.
 """
 
 import hashlib
+import logging
+import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from contextvars import ContextVar
 
 from msgspec.structs import replace
 
@@ -19,10 +23,15 @@ from knnstream.model.pauses import Pause, pause
 from knnstream.settings import ModelSettings
 from knnstream.text.cleaning import clean
 
+log = logging.getLogger("knnstream")
+
 _REMEMBERED = 4096  # Texts. A labelled message is tagged too, and messages repeat.
 _BULK = 256  # Vectors to an event.
+_OWED_A_POLL = 32
+_RETRY_SECONDS = 2
 
 Text = Document | Learn | Relabel
+Key = tuple[str, str | None, str]  # An encoder's name, prompt and identity.
 
 
 class Encoding:
@@ -31,8 +40,10 @@ class Encoding:
     A vector starts with its encoder's identity, so that it is never taken for another's.
     """
 
-    def __init__(self, name: str | None, record: EncoderRecord) -> None:
-        self.name, self.record = name, record
+    def __init__(self, settings: ModelSettings, record: EncoderRecord) -> None:
+        self.record = record
+        self._name, self._prompt = settings.encoder or "", settings.encoder_prompt
+        self.key = self._name, self._prompt, record.identity
         self._prefix = record.identity.encode()
         self._recent: OrderedDict[bytes, bytes] = OrderedDict()
 
@@ -40,10 +51,10 @@ class Encoding:
     def for_settings(cls, settings: ModelSettings, before: "Encoding | None" = None) -> "Encoding":
         """Load the encoder of these settings, whichever model that is now."""
         if not settings.encoder:
-            return cls(None, EncoderRecord())
-        encoder = load_encoder(settings.encoder)
+            return cls(settings, EncoderRecord())
+        encoder = load_encoder(settings.encoder, settings.encoder_prompt)
         record = EncoderRecord(encoder.identity, encoder.dimensions, {})
-        encoding = cls(settings.encoder, record)
+        encoding = cls(settings, record)
         known = before.record.descriptions if before else {}
         for text in described(settings).values():
             vector = known.get(text, b"")
@@ -58,18 +69,27 @@ class Encoding:
         size = len(self._prefix) + self.record.dimensions
         return len(vector) == size and vector.startswith(self._prefix)
 
+    @property
+    def is_loading(self) -> bool:
+        """Whether this thread is to do without the encoder for now, rather than wait for it."""
+        loader = background_loader.get()
+        return loader is not None and loader.key != self.key
+
     def load(self) -> Encoder:
         """Raises EncoderError unless this very model is to be had."""
-        encoder = load_encoder(self.name or "")
-        if encoder.identity != self.record.identity:  # Its files may have been replaced since.
-            encoder = load_encoder(encoder.name, fresh=True)
-        if encoder.identity != self.record.identity:
-            raise EncoderError(
-                encoder.name,
-                "it is not the model that encoded this state's examples. Put that one back, or "
-                "change to this one with `knnstream state configure`",
-            )
-        return encoder
+        if (loader := background_loader.get()) and loader.error:
+            raise loader.error.with_traceback(None)
+        for fresh in (False, True):  # Its files may have been replaced since they were loaded.
+            encoder = load_encoder(self._name, self._prompt, fresh)
+            if encoder.identity != self.record.identity:
+                encoder = encoder.of_first_output
+            if encoder.identity == self.record.identity:
+                return encoder
+        raise EncoderError(
+            self._name,
+            "it is not the model that encoded this state's examples. Put that one back, or "
+            "change to this one with `knnstream state configure`",
+        )
 
     def vectors(self, texts: Sequence[Text], while_encoding: Pause = nullcontext) -> list[bytes]:
         wordings = [f"{clean(each.title)}\n{clean(each.text)}".strip() for each in texts]
@@ -90,6 +110,8 @@ class Encoding:
         if not self:
             return list(events)
         taught = [text for event in events for text in _texts(event)]
+        if self._put_off(taught):
+            return list(events)
         known = [self._known_vector(text, stored.get(text.id)) for text in taught]
         unknown = [text for text, vector in zip(taught, known, strict=True) if not vector]
         new = iter(self.vectors(unknown, pause))
@@ -104,10 +126,18 @@ class Encoding:
 
     def fill_in(self, examples: Sequence[Learn]) -> Iterator[Vectors]:
         """Encode stored examples, a few to an event."""
+        if self._put_off(examples):
+            return
         for start in range(0, len(examples), _BULK):
             some = examples[start : start + _BULK]
-            pairs = zip(some, self.vectors(some), strict=True)
+            pairs = zip(some, self.vectors(some, pause), strict=True)
             yield Vectors({each.id: (text_checksum(each), vector) for each, vector in pairs})
+
+    def _put_off(self, texts: Sequence[Text]) -> bool:
+        """While the encoder loads, note these as yet to be encoded, and return True."""
+        if self.is_loading and (loader := background_loader.get()):
+            loader.owed += [each.id for each in texts]
+        return self.is_loading
 
     def _known_vector(self, text: Text, stored: Learn | None) -> bytes:
         is_stored = stored and (stored.title, stored.text) == (text.title, text.text)
@@ -116,6 +146,51 @@ class Encoding:
 
     def _encode(self, wordings: Sequence[str]) -> list[bytes]:
         return [self._prefix + values for values in self.load().encode(wordings)]
+
+
+class BackgroundLoader:
+    """Loads a live state's new encoder on a thread, while the process answers from the words.
+
+    It takes effect in the threads whose `background_loader` it is, and only by `poll`, so that
+    nothing changes within a batch.
+    """
+
+    def __init__(self, loaded: Encoding) -> None:
+        self.key = loaded.key  # Of the encoder whose loading has ended, well or with an `error`.
+        self.error: EncoderError | None = None
+        self.owed: list[str] = []  # The ids that were taught meanwhile, and so have no vector.
+        self._thread: threading.Thread | None = None
+        self._ended: tuple[Key, EncoderError | None] = self.key, None
+
+    def poll(self, encoding: Encoding) -> list[str]:
+        """Return some of the ids that can now be encoded. Raises EncoderError while it fails."""
+        if not encoding:
+            return []
+        if not (self._thread and self._thread.is_alive()):
+            if self._ended == (encoding.key, None) != (self.key, self.error):
+                log.info("the encoder is loaded")
+            self.key, self.error = self._ended
+            if self.key != encoding.key or self.error:
+                self._thread = threading.Thread(target=self._load, args=[encoding], daemon=True)
+                self._thread.start()
+        if self.key != encoding.key:
+            return []
+        if self.error:
+            raise self.error.with_traceback(None)
+        due, self.owed = self.owed[:_OWED_A_POLL], self.owed[_OWED_A_POLL:]
+        return due
+
+    def _load(self, encoding: Encoding) -> None:
+        if self.key == encoding.key:
+            time.sleep(_RETRY_SECONDS)
+        try:
+            encoding.load()
+            self._ended = encoding.key, None
+        except EncoderError as error:
+            self._ended = encoding.key, error
+
+
+background_loader: ContextVar[BackgroundLoader | None] = ContextVar("loader", default=None)
 
 
 def text_checksum(example: Learn) -> bytes:

@@ -198,9 +198,8 @@ class Model(Contents):
 
     def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""
-        tagged = self.engine.tag(
-            documents, self.answer_settings, self.version, explain, self.encoding.vectors
-        )
+        encode = None if self.encoding.is_loading else self.encoding.vectors
+        tagged = self.engine.tag(documents, self.answer_settings, self.version, explain, encode)
         if rules and self._rules:
             self._rules.decide(documents, tagged.results, self.resolve)
             tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]

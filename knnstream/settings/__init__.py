@@ -54,6 +54,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     categories: tuple[str, ...] = ()
     descriptions: dict[str, Annotated[str, Meta(max_length=2000)] | None] = {}
     encoder: Annotated[str, Meta(min_length=1)] | None = None
+    encoder_prompt: Annotated[str, Meta(max_length=2000)] | None = None
     max_examples: Count | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()

@@ -2,11 +2,15 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
 
-from tests.encoders import SYNONYMS, build_encoder
+from knnstream.meaning import encoding_threads
+from tests.encoders import SYNONYMS, build_encoder, slow_to_load
+from tests.servers import wait_until
 
 LABELS = ("refund", "delivery", "login")
+LOADED = "the encoder is loaded"
 
 
 def lessons(start, count=30):
@@ -39,11 +43,17 @@ def test_the_encoder_changes_on_a_live_state_and_nothing_is_lost(deployment, cli
         asked = [each for each in deployment.results() if each["id"] in sent[-2:]]
         return {first["label"] for each in asked for first in each["candidates"][:1]}
 
-    first = build_encoder(tmp_path / "first")
-    configure(encoder=first)
+    def wait_for_loads(count):
+        deployment.wait_for_commit(len(sent))
+        wait_until(lambda: all(len(d.logged(LOADED)) == count for d in daemons), LOADED)
+        wait_until(
+            lambda: all(e.vector for e in deployment.replica().model.examples.values()), "vectors"
+        )
+
+    configure(encoder=build_encoder(tmp_path / "first"))
+    wait_for_loads(1)
     assert best("courier") == {"delivery"}
     assert all(daemon.metric("encoded_total") >= 1 for daemon in daemons)
-    assert all(each.vector for each in deployment.replica().model.examples.values())
 
     # A model that only the machine which ran `state configure` has.
     second = Path(build_encoder(tmp_path / "second", seed=1, dimensions=96))
@@ -56,8 +66,8 @@ def test_the_encoder_changes_on_a_live_state_and_nothing_is_lost(deployment, cli
         assert "no such folder" in daemon.logged("not ready")[0]["cause"]
     shutil.move(tmp_path / "away", second)
     configure(encoder=str(second))
+    wait_for_loads(2)
     assert best("repayment") == {"refund"}
-    assert all(each.vector for each in deployment.replica().model.examples.values())
 
     configure()
     assert best("password") == {"login"}
@@ -66,6 +76,37 @@ def test_the_encoder_changes_on_a_live_state_and_nothing_is_lost(deployment, cli
     assert not any(each.vector for each in examples.values())
     assert set(deployment.result_ids()) == set(sent)
     deployment.stop_and_compare_digests()
+
+
+def test_results_and_labels_flow_while_an_encoder_loads(deployment, tmp_path):
+    daemon, encoder = deployment.start(), build_encoder(tmp_path / "encoder")
+    deployment.process(lessons(0))
+    replica = deployment.replica()
+    event = replica.model.configure(replica.model.settings.updated({"encoder": encoder}))
+    with slow_to_load(encoder) as until_awaited:
+        replica.append([event])
+        replica.encode_missing()
+        until_awaited()
+        deployment.process([*lessons(30), {"id": "words", "text": "courier"}])
+        assert (daemon.ready, daemon.metric("encoded_total")) == (True, 0)
+
+    def has_all_vectors():
+        replica.catch_up()
+        return sum(bool(each.vector) for each in replica.model.examples.values()) == 60
+
+    wait_until(has_all_vectors, "the labels that came meanwhile to be encoded")
+    deployment.process([{"id": "meaning", "text": "courier"}])
+    assert deployment.results()[-1]["candidates"][0]["label"] == "delivery"
+    deployment.stop_and_compare_digests()
+
+
+def test_a_backlog_is_answered_in_small_batches(deployment, tmp_path):
+    daemon = deployment.start(model__encoder=build_encoder(tmp_path / "encoder"))
+    daemon.child.send_signal(signal.SIGSTOP)
+    deployment.send([{"id": n, "text": f"courier {n}"} for n in range(1000)])
+    daemon.child.send_signal(signal.SIGCONT)
+    deployment.wait_for_commit(1000)
+    assert daemon.metric("batches_total") >= 1000 / (32 * encoding_threads())
 
 
 def test_a_daemon_without_its_model_creates_no_state_and_no_topic(deployment, tmp_path):

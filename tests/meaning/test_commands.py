@@ -182,6 +182,28 @@ def test_a_replaced_model_is_taken_on_by_configure(project):
     assert project.understands()
 
 
+def test_a_prompt_is_a_setting_whose_change_encodes_the_examples_again(project):
+    project.learn(encoder=project.encoder)
+    before = project.info()["encoder_identity"]
+    outcome = project.configure(encoder=project.encoder, encoder_prompt="about ")
+    assert "encodes 6 examples" in outcome.out
+    assert project.info()["encoder_identity"] != before
+    assert project.understands()
+
+
+def test_vectors_that_were_pooled_from_the_first_output_serve_until_configure(project, monkeypatch):
+    build_encoder(project.encoder, outputs=("last_hidden_state", "sentence_embedding"))
+    with monkeypatch.context() as as_released:
+        as_released.setattr(encoders, "_is_sentence_vector", lambda output: False)
+        project.learn(encoder=project.encoder)
+    before = project.info()["encoder_identity"]
+    assert project.understands()
+    assert project.run("learn", project.asked).code == 0
+    assert (project.info()["encoder_identity"], project.info()["not_yet_encoded"]) == (before, 0)
+    assert "encodes 12 examples" in project.configure(encoder=project.encoder).out
+    assert project.info()["encoder_identity"] != before
+
+
 def test_a_missing_model_creates_and_changes_no_state(project):
     missing = project.config(encoder=str(project.folder / "missing"))
     for command in (("learn",), ("tag", "--learn")):

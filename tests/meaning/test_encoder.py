@@ -11,7 +11,6 @@ import pytest
 
 from knnstream.errors import EncoderError
 from knnstream.meaning import load_encoder, watching_encoding
-from knnstream_daemon.monitoring.health import Health
 from tests.encoders import DIMENSIONS, MAX_TOKENS, build_encoder, write_json
 
 
@@ -81,6 +80,43 @@ def test_the_default_prompt_is_used(folder):
     assert encode(folder, "rain") == prompted
 
 
+def test_a_prompt_that_is_given_takes_the_place_of_the_default(folder):
+    prompted, bare = encode(folder, "about rain", "rain")
+    prompts = {"prompts": {"query": "my "}, "default_prompt_name": "query"}
+    write_json(folder / "config_sentence_transformers.json", prompts)
+    assert load_encoder(str(folder), "about ").encode(["rain"]) == [prompted]
+    assert load_encoder(str(folder), "").encode(["rain"]) == [bare]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        ("last_hidden_state", "sentence_embedding"),
+        ("token_embeddings", "sentence_embedding"),
+        ("last_hidden_state", "pooler_output", "text_embeds"),
+        ("dense_vecs", "last_hidden_state"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("module", ["Normalize", "Dense"])
+def test_a_networks_own_sentence_vector_is_used(tmp_path, folder, outputs, module):
+    own = Path(build_encoder(tmp_path / "own", outputs=outputs))
+    write_json(own / "modules.json", [{"type": f"sentence_transformers.models.{module}"}])
+    assert encode(own, "rain refund") == encode(folder, "rain")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_output_of_berts_pooler_is_no_sentence_vector(tmp_path, folder, order):
+    bert = build_encoder(tmp_path / "bert", outputs=("last_hidden_state", "pooler_output")[::order])
+    assert encode(bert, "rain refund") == encode(folder, "rain refund")
+
+
+def test_the_tokenizer_may_lie_beside_the_network(folder):
+    vectors = encode(folder, "rain refund")
+    shutil.move(folder / "tokenizer.json", folder / "onnx")
+    assert encode(folder, "rain refund") == vectors
+
+
 def test_the_identity_follows_what_decides_the_vectors(folder, tmp_path):
     def identity(folder):
         return load_encoder(str(folder), fresh=True).identity
@@ -104,18 +140,6 @@ def test_replaced_files_are_read_only_by_a_fresh_load(folder):
     build_encoder(folder, seed=1)
     assert load_encoder(str(folder)) is first
     assert load_encoder(str(folder), fresh=True).identity != first.identity
-
-
-def test_a_daemon_that_waits_for_a_model_does_not_count_as_stalled(folder, monkeypatch):
-    health, seen = Health(stall_seconds=-1), []
-
-    def find_slowly(name):
-        seen.append(health.why_not_alive())
-        return folder
-
-    monkeypatch.setattr("knnstream.meaning.encoder.find_folder", find_slowly)
-    load_encoder(str(folder))
-    assert (seen, health.why_not_alive()) == ([[]], ["stalled"])
 
 
 def cut_short(file):

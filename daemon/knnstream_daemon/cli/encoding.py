@@ -21,8 +21,8 @@ def changes_encoder(model: Model, settings: ModelSettings) -> bool:
     """Whether the settings name a model that is not the state's. A copy of that one is not."""
     from knnstream.meaning import load_encoder
 
-    identity = load_encoder(settings.encoder).identity if settings.encoder else ""
-    return identity != model.encoding.record.identity
+    encoder = settings.encoder and load_encoder(settings.encoder, settings.encoder_prompt)
+    return (encoder.identity if encoder else "") != model.encoding.record.identity
 
 
 def count_to_encode(model: Model, settings: ModelSettings) -> int:

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 
-from knnstream.meaning import is_loading
-
 
 class Health:
     def __init__(self, stall_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -25,9 +23,7 @@ class Health:
         return 0.0 if self._advanced_at is None else self._clock() - self._advanced_at
 
     def why_not_alive(self) -> list[str]:
-        # A restart would only begin the download of a new encoder again.
-        is_stalled = self.seconds_since_advance() > self._stall_seconds and not is_loading()
-        return ["stalled"] if is_stalled else []
+        return ["stalled"] if self.seconds_since_advance() > self._stall_seconds else []
 
     def why_not_ready(self) -> list[str]:
         return self.why_not_alive() + sorted(self._problems)

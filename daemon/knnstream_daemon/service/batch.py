@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from knnstream.meaning import encoding_threads
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome, Pipeline, Span
 from knnstream.results import Category
@@ -22,6 +23,9 @@ from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.service.answers import Answers
 from knnstream_daemon.stores import Store
+
+# An article takes an encoder some 25 ms, so a batch of these is answered within about a second.
+_ENCODED_A_THREAD = 32
 
 
 class ProcessedBatch(NamedTuple):
@@ -51,6 +55,14 @@ class BatchProcessor:
         self.watch = SharedWatch(store, replica, config.rising, live=True)
         self._metrics = metrics
         self._alarm = alarm
+
+    @property
+    def batch_size(self) -> int:
+        """The most records to read for the next batch."""
+        size = self._config.daemon.batch_size
+        if self._replica.model.encoding:
+            return min(size, _ENCODED_A_THREAD * encoding_threads())
+        return size
 
     def process(self, batch: Sequence[PartitionBatch]) -> ProcessedBatch:
         started = time.perf_counter()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from knnstream.errors import EncoderError, IndexMissing, KnnstreamError, StateError, TryLater
-from knnstream.model.preparing import prepare_encoder
+from knnstream.model.encoding import BackgroundLoader, background_loader
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
@@ -59,19 +59,21 @@ class Daemon:
         )
         self._relay = BirthRelay(store.births, replica, config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
+        self._loader = BackgroundLoader(replica.model.encoding)
         self._next_upkeep = 0.0
         self._stopping = False
 
     def run(self) -> None:
         """Work until `stop`, through any outage."""
         self._digests.write("started")
+        background_loader.set(self._loader)
         while not self._stopping:
             self._health.advance()
             try:
                 self._producer.wait_for_capacity()
                 if time.monotonic() >= self._next_upkeep:
                     self._upkeep()
-                if batch := self._consumer.read():
+                if batch := self._consumer.read(self._processor.batch_size):
                     self._handle(batch)
             except Gap:
                 self._consumer.rewind()
@@ -115,7 +117,7 @@ class Daemon:
         self._metrics.show_state(self._replica, self._snapshotter)
         if not self._replica.model.has_engine:
             raise IndexMissing
-        prepare_encoder(self._replica.model)
+        self._replica.encode_missing(self._loader.poll(self._replica.model.encoding))
         self._announcer.poll()
         self._relay.poll()
         self._consumer.group.commit()  # step 6

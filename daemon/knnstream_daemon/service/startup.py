@@ -44,8 +44,8 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         open_store(config.state) as store,
     ):
         store.check_keeps_data()
-        if (encoder := config.model_settings().encoder) and not store.exists():
-            load_encoder(encoder)  # so that no topic is created in vain
+        if (wanted := config.model_settings()).encoder and not store.exists():
+            load_encoder(wanted.encoder, wanted.encoder_prompt)  # before any topic is created
         with closing(connect_admin(config.kafka)) as admin:
             if not start_empty:
                 refuse_lost_state(store, admin, config.kafka)

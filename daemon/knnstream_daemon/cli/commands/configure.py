@@ -50,7 +50,7 @@ def configure(
         changes = differences(replica.model.settings, wanted)
         reindexes = index_settings(wanted) != index_settings(replica.model.settings)
         if wanted.encoder:
-            load_encoder(wanted.encoder, fresh=True)  # whichever model is there now
+            load_encoder(wanted.encoder, wanted.encoder_prompt, fresh=True)  # as it is there now
         to_encode = count_to_encode(replica.model, wanted)
         lines = [
             *map(str, changes),
@@ -91,7 +91,8 @@ def _consequences(model: "Model", wanted: ModelSettings, reindexes: bool) -> Ite
 
 
 def _encoding_consequences(model: "Model", wanted: ModelSettings, to_encode: int) -> Iterator[str]:
-    if wanted.encoder == model.settings.encoder and changes_encoder(model, wanted):
+    named = [(each.encoder, each.encoder_prompt) for each in (wanted, model.settings)]
+    if named[0] == named[1] and changes_encoder(model, wanted):
         yield f"model.encoder: {wanted.encoder} is now another model than the state's"
     if to_encode:
         yield f"This encodes {counted(to_encode, 'example')}; until then answers come from words."

@@ -35,7 +35,6 @@ class GroupConsumer:
     ) -> None:
         self.group = Membership(config.kafka, flush, self._start_over)
         self._kafka = config.kafka
-        self._batch_size = config.daemon.batch_size
         self._monitor = monitor
         self._replica = replica
         self._flush = flush
@@ -64,13 +63,13 @@ class GroupConsumer:
         ends, assigned = self._monitor.view.end_offsets, self.group.assigned
         return {p: max(0, ends[p] - at.acknowledged) for p, at in assigned.items() if p in ends}
 
-    def read(self) -> list[PartitionBatch]:
-        """Return the next batch, or nothing after a short wait."""
+    def read(self, size: int) -> list[PartitionBatch]:
+        """Return the next batch of at most `size` records, or nothing after a short wait."""
         self.group.ensure_joined()
         with kafka_errors("read from Kafka"):
             if self.group.is_joined and (self._paused or not self._started):
                 self._start_paused_partitions()
-            batch = self._poll()
+            batch = self._poll(size)
         self._check_not_starved(batch)
         return batch
 
@@ -123,10 +122,10 @@ class GroupConsumer:
         offsets = {partition_name(p): at.read for p, at in sorted(self._reading().items())}
         log.info("reading", extra={"offsets": offsets})
 
-    def _poll(self) -> list[PartitionBatch]:
+    def _poll(self, size: int) -> list[PartitionBatch]:
         client = self.group.client
         try:
-            polled = client.poll(RETRY_MS if self._put_back else POLL_MS, self._batch_size)
+            polled = client.poll(RETRY_MS if self._put_back else POLL_MS, size)
         except OffsetOutOfRangeError:
             self.rewind()
             return []

@@ -40,7 +40,7 @@ class Services:
         self.config = config
         self.metrics = metrics
         self.upkeep = Upkeep(config, store, replica, metrics)
-        self.model = model = SharedModel(store, replica)
+        self.model = model = SharedModel(store, replica, self.upkeep.loader)
         self.jobs = jobs = Jobs()
         self.receipts = Receipts(model)
         self._labels_by_id = by_id = LabelsById(config, model)

@@ -14,6 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from knnstream.errors import StateError, TryLater
 from knnstream.model.contents import Progress
+from knnstream.model.encoding import BackgroundLoader, background_loader
 from knnstream.model.model import Model
 from knnstream.model.pauses import on_pause
 from knnstream.state.replica import Replica
@@ -41,13 +42,13 @@ class SharedModel:
     `problem` says why nothing can be taught, while that is so. `store` is for use inside `write`.
     """
 
-    def __init__(self, store: Store, replica: Replica) -> None:
+    def __init__(self, store: Store, replica: Replica, loader: BackgroundLoader) -> None:
         self.store = store
         self.problem: str | None = None
         self._replica = replica
         self._lock = ModelLock()
-        self._reader = ThreadPoolExecutor(1, "reader")
-        self._writer = ThreadPoolExecutor(1, "writer", on_pause.set, (self._lock.paused,))
+        self._reader = ThreadPoolExecutor(1, "reader", background_loader.set, (loader,))
+        self._writer = ThreadPoolExecutor(1, "writer", self._start_writer, (loader,))
         self._writing_since = math.inf
         self._catching_up: Future[None] | None = None
         self._queued_reads = self._requests = 0
@@ -157,6 +158,10 @@ class SharedModel:
         """Finish the calls under way. The replica is then the caller's own again."""
         self._reader.shutdown(cancel_futures=True)
         self._writer.shutdown(cancel_futures=True)
+
+    def _start_writer(self, loader: BackgroundLoader) -> None:
+        on_pause.set(self._lock.paused)
+        background_loader.set(loader)
 
     async def _in_turns(
         self,

@@ -4,8 +4,7 @@ import logging
 import time
 
 from knnstream.errors import EncoderError
-from knnstream.model.pauses import pause
-from knnstream.model.preparing import prepare_encoder
+from knnstream.model.encoding import BackgroundLoader
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.alarms import DigestLog
@@ -30,7 +29,8 @@ class Upkeep:
         self._settings = SettingsReport(config.model_settings(), metrics)
         self._digests = DigestLog(replica)
         self.watch = SharedWatch(store, replica, config.rising, live=True)
-        self._encoding = replica.model.encoding
+        self.loader = BackgroundLoader(replica.model.encoding)
+        self._encoder_problem = ""
         self._down_since: float | None = None
         metrics.follow(replica, self._snapshotter, self._rebuilder)
         self._digests.write("started")
@@ -41,12 +41,11 @@ class Upkeep:
         self._metrics.show_state(replica, self._snapshotter)
         self._snapshotter.poll()
         self.watch.poll()
-        if replica.model.encoding is not self._encoding:
-            self._encoding = replica.model.encoding
-            try:
-                with pause():  # It may be a download.
-                    prepare_encoder(replica.model)
-            except EncoderError as error:
+        try:
+            replica.encode_missing(self.loader.poll(replica.model.encoding))
+        except EncoderError as error:
+            if str(error) != self._encoder_problem:
+                self._encoder_problem = str(error)
                 log.error("what needs the new encoder will be refused", extra={"cause": str(error)})
 
     def report(self, problem: str | None) -> None:
