@@ -30,6 +30,8 @@ _CHOICES = re.compile(r"""\{\s*['"]choices['"]\s*:\s*(\[.*\])\s*\}""", re.DOTALL
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""")
 _ITEMS = re.compile(rf"\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|\Z))*+")
 _STRUCTURE = re.compile(r"""^\s*['"“‘\[{]|[,，]|[(:=]\s*['"]""")
+# Labels of parts of a text, as printed: [[0, 5, "PER"]], or objects with a start.
+_SPANS = re.compile(r"""\[\s*([\[(]\d+,\s*\d+,|\{[^{}]*['"]start(_offset)?['"])""")
 _LIST_MARK = re.compile("[|;,；，]")
 
 
@@ -45,6 +47,10 @@ def read_labels(
     >>> [read_labels(each) for each in ("退款", 7.0, "['物流' '投诉']", "#N/A", ["#N/A"])]
     [['退款'], ['7'], ['物流', '投诉'], [], ['#N/A']]
     """
+    if _SPANS.match(value if isinstance(value, str) else repr(value)):
+        raise InputError(
+            "these are spans, which mark parts of a text: give labels for the whole text"
+        )
     if isinstance(value, str):
         return _from_string(value, plural, delimiters, nulls)
     if isinstance(value, dict) and list(value) == ["choices"]:  # as Label Studio exports them

@@ -171,7 +171,8 @@ class BackgroundLoader:
                 log.info("the encoder is loaded")
             self.key, self.error = self._ended
             if self.key != encoding.key or self.error:
-                self._thread = threading.Thread(target=self._load, args=[encoding], daemon=True)
+                # The process waits for it at its end: ONNX Runtime aborts if it is cut off.
+                self._thread = threading.Thread(target=self._load, args=[encoding])
                 self._thread.start()
         if self.key != encoding.key:
             return []

@@ -229,7 +229,13 @@ def _has_new_forget(event: Teaching, earlier: Forget | None, model: Model) -> bo
 def _texts_differ(first: Teaching | None, second: Teaching) -> bool:
     if not (isinstance(first, Learn) and isinstance(second, Learn)):
         return False
-    return (first.title.strip(), first.text.strip()) != (second.title.strip(), second.text.strip())
+    pairs = (first.title, second.title), (first.text, second.text)
+    return any(one != other and _lines(one) != _lines(other) for one, other in pairs)
+
+
+def _lines(text: str) -> list[str]:
+    """Without what spreadsheets and editors change unasked: line ends, and spaces before them."""
+    return [line.rstrip() for line in text.strip().splitlines()]
 
 
 def _other_text(example_id: str, place: str) -> str:

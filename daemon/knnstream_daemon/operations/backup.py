@@ -26,7 +26,7 @@ def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
     """As a table if the name says so, and otherwise as JSON Lines."""
     check_target(path, overwrite)
     if path.suffix.lower() in _TABLES:
-        writing.write_examples(path, model.examples.values())
+        writing.write_examples(path, model.examples.values(), model.settings.separator)
         return
     with atomic_write(path) as file:
         write_examples(model, file)
@@ -36,7 +36,7 @@ def write_examples(model: Model, file: IO[bytes]) -> None:
     for example in model.examples.values():
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
-        file.write(msgspec.json.encode(row) + b"\n")
+        file.write(msgspec.json.encode(row | writing.json_marks(example)) + b"\n")
 
 
 def is_backup(path: Path) -> bool:

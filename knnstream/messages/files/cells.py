@@ -7,13 +7,14 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.decoding import decode_record
+from knnstream.messages.files.lines import with_plain_ends
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import Row
 from knnstream.messages.files.tool_columns import split_doccano_labels
 from knnstream.messages.files.values import MAX_EXACT_NUMBER
 from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
-from knnstream.messages.numerals import lost_digits, respell
+from knnstream.messages.numerals import is_float_like, lost_digits, respell
 
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
@@ -22,7 +23,7 @@ _PERHAPS_NULL = re.compile(r"NA|None|(?i:null|nan|#?n/a)|[-–—?？]+|#NV|#N/[
 
 
 def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping) -> Row:
-    options = mapping.options
+    options, exact = mapping.options, mapping.exact_columns(cells)
     record: dict[str, Any] = dict(cells)
     for name, *_ in mapping.text:
         if cells[name] in NULL_MARKS:
@@ -31,7 +32,10 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
         if cells[name] in _NULL_FIELDS or cells[name] in options.null_values:
             record[name] = ""
     for name, *_ in (*mapping.id, *mapping.forget):
-        record[name] = _respell(name, record[name])
+        if name not in exact:
+            record[name] = _respell(name, record[name])
+    for name in exact:  # A tab in front only keeps a spreadsheet from changing the cell.
+        record[name] = cells[name].removeprefix("\t")
     for name, *_ in mapping.forget:
         record[name] = _TRUTH.get(record[name].casefold(), record[name])
     if not options.ignore_labels:
@@ -52,6 +56,15 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
     if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
         del fields["text"]
     return row
+
+
+def trim(cell: str) -> str:
+    return with_plain_ends(cell.strip())
+
+
+def reads_as_written(cell: str) -> bool:
+    """Whether a table's id, title or text is sure to be read as just this."""
+    return cell == trim(cell) and cell not in _NULL_FIELDS and not is_float_like(cell)
 
 
 def check_id_is_exact(record: dict[str, Any], mapping: FieldMapping) -> None:

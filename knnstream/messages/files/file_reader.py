@@ -9,7 +9,7 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.annotations.annotation_rows import one_row_a_task
-from knnstream.messages.files.folders import message_files, read_folder
+from knnstream.messages.files.folders import message_files, read_folder, table_parts
 from knnstream.messages.files.formats import read_file
 from knnstream.messages.files.lines import CannotResume
 from knnstream.messages.files.rows import (
@@ -74,8 +74,11 @@ class FileReader:
             if is_empty and path not in self.empty:
                 self.empty.append(path)
 
-    def _folder(self, folder: Path, options: FileOptions) -> Iterator[Row | BadRow]:
-        for path, row in read_folder(folder, options):
+    def _folder(self, folder: Path, options: FileOptions) -> Iterator[Item]:
+        parts = table_parts(folder)
+        for path, columns in parts.items():
+            yield from self._file(path, replace(options, folder_columns=columns))
+        for path, row in () if parts else read_folder(folder, options):
             self._finished_bytes += path.stat().st_size if path.exists() else 0
             yield row
 

@@ -1,13 +1,18 @@
-"""A folder for each category and a file for each message, as Chinese corpora are laid out."""
+"""A folder for each category and a file for each message, as Chinese corpora are laid out.
+
+Or a folder of the parts of one table, as Spark writes it.
+"""
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from knnstream.errors import InputError
-from knnstream.messages.files.lines import MAX_LINE_CHARS, check_decoded, read_lines
+from knnstream.messages.files.lines import MAX_LINE_CHARS, check_decoded, plain_lines, read_lines
 from knnstream.messages.files.mapping import FieldMapping, list_names
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row, unread
@@ -16,6 +21,24 @@ from knnstream.messages.label_values import is_plain
 _COLUMNS = ("path", "text", "label")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".parquet"}
+_PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
+
+Columns = tuple[tuple[str, str], ...]
+
+
+def table_parts(folder: Path) -> dict[Path, Columns]:
+    """Empty unless the folder is one table. Each part has the columns of its path: label=a/."""
+    parts = {}
+    for path in sorted(_walk(folder)):
+        *levels, name = path.relative_to(folder).parts
+        if not any(each.startswith("_") for each in (*levels, name)):  # such as _SUCCESS
+            if not (_PART.fullmatch(name) and all("=" in level for level in levels)):
+                return {}
+            pairs = (
+                level.replace("__HIVE_DEFAULT_PARTITION__", "").split("=", 1) for level in levels
+            )
+            parts[path] = tuple((unquote(key), unquote(value)) for key, value in pairs)
+    return parts
 
 
 def message_files(folder: Path) -> list[Path]:
@@ -64,7 +87,7 @@ def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:
     pieces = []
     length = 0
     with path.open("rb") as stream:
-        for _, line in read_lines(stream, path.name, options.encoding):
+        for _, line in plain_lines(read_lines(stream, path.name, options.encoding)):
             pieces.append(line)
             length += len(line)
             if length > MAX_LINE_CHARS:

@@ -15,7 +15,14 @@ from knnstream.errors import InputError
 from knnstream.messages.files.annotations import fasttext
 from knnstream.messages.files.header import header_in
 from knnstream.messages.files.json_rows import GOES_ON, OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
-from knnstream.messages.files.lines import Lines, check_decoded, check_length, read_lines
+from knnstream.messages.files.lines import (
+    BOM,
+    Lines,
+    check_decoded,
+    check_length,
+    plain_lines,
+    read_lines,
+)
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Format, Item, unread
@@ -63,19 +70,19 @@ def read_file(
 
 def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
     """The format comes from the option, else from the file's name, else from its first line."""
-    first = next(dropwhile(lambda line: not line[1].strip(), lines), None)
+    first = next(dropwhile(lambda line: not line[1].removeprefix(BOM).strip(), lines), None)
     if first is None:
         return iter(())
-    number, opening = first
+    number, opening = first[0], first[1].removeprefix(BOM)
     if "\0" in opening[:4]:
         raise InputError(
             f"{name}:{number}: not {options.encoding.upper()} text: "
             "name the file's encoding with --encoding (utf-16, ...)"
         )
-    lines = chain([first], lines)
+    lines = chain([(number, opening)], lines)
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     chosen = options.format or _SUFFIXES.get(suffix)
-    if opening.startswith(fasttext.PREFIX) and not (options.format or options.columns):
+    if fasttext.LABELLED.match(opening) and not (options.format or options.columns):
         chosen = Format.FASTTEXT
     if suffix in _BINARY_SUFFIXES and not chosen and not opening.lstrip().startswith(("{", "[")):
         if opening.lstrip().startswith(("<", "MIME-Version")):
@@ -84,19 +91,20 @@ def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
                 "open it in a spreadsheet and save it as .xlsx"
             )
         chosen = Format.CSV
+    plain = plain_lines(lines)
     if chosen in (Format.TEXT, Format.FASTTEXT):
-        return _plain_rows(lines, name, replace(options, format=chosen))
+        return _plain_rows(plain, name, replace(options, format=chosen))
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
         return read_table(lines, name, replace(options, format=chosen))
     is_json = chosen is Format.JSON and (opening.strip() == "[]" or GOES_ON.match(opening))
     if is_json or OPENS_DOCUMENT.match(opening):
-        return JsonRows(name, options).from_document(lines)
+        return JsonRows(name, options).from_document(plain)
     if chosen or OPENS_OBJECT.match(opening):
-        return JsonRows(name, options).from_lines(lines)
+        return JsonRows(name, options).from_lines(plain)
     header = header_in(opening, options)
     if options.text_fields or options.label_fields or (header and len(header.names) > 1):
         return read_table(lines, name, options)
-    return JsonRows(name, options).from_lines(lines, or_text=True)
+    return JsonRows(name, options).from_lines(fasttext.unquoted(plain), or_text=True)
 
 
 def _plain_rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
@@ -104,6 +112,7 @@ def _plain_rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]
     mapping = FieldMapping(["text", "label"] if has_labels else ["text"], options)
     if mapping.missing:
         raise InputError(f"{name}: plain text has no fields to name")
+    lines = fasttext.unquoted(lines) if has_labels else lines
     for number, line in lines:
         try:
             check_length(number, line, lines)

@@ -34,11 +34,15 @@ class JoinedLabels:
         """Raise InputError if the row's label is made of other labels. Lists are not checked."""
         self._see(row)
         label = row.fields.get("label")
-        if not label or label in self._categories:
-            return
+        if label and label not in self._categories and (mark := self.joint(label)):
+            raise InputError(f"label {several_or_one(label, mark)}")
+
+    def joint(self, label: str) -> str | None:
+        """The mark at which the label falls into other labels, if it does."""
         for mark in dict.fromkeys(found[1] or found[0] for found in _MARK.finditer(label[:1000])):
             if mark != self._separator and self._are_labels(label.split(mark)):
-                raise InputError(f"label {several_or_one(label, mark)}")
+                return mark
+        return None
 
     def _are_labels(self, parts: list[str]) -> bool:
         self._read_ahead()

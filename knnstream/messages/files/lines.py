@@ -13,6 +13,9 @@ MAX_LINE_CHARS = 4_000_000
 
 Lines = Iterator[tuple[int, str]]
 
+BOM = "\ufeff"
+_LINE_ENDS = ("\n", "\r")
+
 # The first bytes of files that people take for tables.
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or an archive, not text",
@@ -40,7 +43,7 @@ class CannotResume(Exception):
 
 
 def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
-    """Yield each line with its number, as soon as it is complete. Any line end becomes \\n.
+    """Yield each line with its number, as soon as it is complete, and as it is written.
 
     Bytes that do not fit the encoding are kept as surrogates, so that `check_decoded` can
     refuse the one row that holds them.
@@ -52,18 +55,26 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
     binary = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
     number = 1
     try:
-        text = io.TextIOWrapper(binary, encoding, errors="surrogateescape")
+        text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
     except (LookupError, ValueError):
         raise InputError(f"--encoding: {encoding!r} is not a text encoding") from None
     try:
         while line := text.readline(MAX_LINE_CHARS):
-            # Not only on the first line: files that were joined with cat keep their marks.
-            yield number, line.removeprefix("\ufeff")
-            number += line.endswith("\n")
+            yield number, line.removeprefix(BOM) if number == 1 else line
+            number += line.endswith(_LINE_ENDS)
     except UnicodeError:
         raise InputError(f"{name}:{number}: {_wrong_encoding(encoding)}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{name}:{number}: the gzip data is cut off or damaged") from None
+
+
+def plain_lines(lines: Lines) -> Lines:
+    """Any line end becomes \\n. Files that were joined with cat lose their byte-order marks."""
+    return ((number, with_plain_ends(line.removeprefix(BOM))) for number, line in lines)
+
+
+def with_plain_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def check_decoded(text: str, encoding: str) -> None:
@@ -73,11 +84,11 @@ def check_decoded(text: str, encoding: str) -> None:
 
 def check_length(number: int, line: str, rest: Lines) -> None:
     """Refuse a line that is too long, after skipping its rest unless that is very long too."""
-    if len(line) < MAX_LINE_CHARS - 1 or line.endswith("\n"):
+    if len(line) < MAX_LINE_CHARS - 1 or line.endswith(_LINE_ENDS):
         return
     problem = f"the line is longer than {MAX_LINE_CHARS:,} characters"
     for skipped, (_, piece) in enumerate(rest):
-        if piece.endswith("\n"):
+        if piece.endswith(_LINE_ENDS):
             break
         if skipped == _MAX_SKIPPED_PIECES:
             raise CannotResume(f"{number}: {problem}")

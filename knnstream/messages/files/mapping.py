@@ -3,12 +3,21 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.rows import FileOptions, KeyPath
-from knnstream.messages.files.tool_columns import is_bookkeeping, is_doccano, is_label_studio
+from knnstream.messages.files.tool_columns import (
+    has_intents,
+    is_bookkeeping,
+    is_doccano,
+    is_label_studio,
+)
 from knnstream.messages.paths import listed, steps
+
+# The column in which an export names the cells of a row that are to be taken as they are.
+AS_WRITTEN = "as_written"
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
 _MAX_LISTED_NAMES = 20
@@ -59,6 +68,7 @@ class FieldMapping:
         self.options = options
         self.missing: set[str] = set()
         self._names = names
+        self.as_written = self._find(AS_WRITTEN, repeats=False)
         self.text = self._named(options.text_fields) or self._usual("text", options.text_fields)
         self.title = self._named(options.title_fields) or self._usual("title", options.title_fields)
         self.id = self._named(options.id_fields) or self._usual("id", options.id_fields)
@@ -76,9 +86,18 @@ class FieldMapping:
         self._find_tools_fields()
         self.all_labels = self.labels + [path for level in self.levels for path in level]
         self.used = self.text + self.title + self.id + self.forget + self.all_labels
+        self.used += self.as_written
         self.copied = {
             name: paths[0] for name in options.copy if (paths := self._find(name, repeats=True))
         }
+
+    def exact_columns(self, record: Mapping[str, Any]) -> list[str]:
+        """Those of this record's id, title and text that are neither trimmed nor interpreted."""
+        if not self.as_written:
+            return []
+        marks = str(record[self.as_written[0][0]]).split()
+        fields = {"id": self.id, "title": self.title, "text": self.text}
+        return [name for mark in marks for name, *_ in fields.get(mark, ())]
 
     def _find_tools_fields(self) -> None:
         """Fill in what a labelling tool's export keeps under a name of its own."""
@@ -90,7 +109,7 @@ class FieldMapping:
             self.text = [(plain["data"],)]
         if self.labels or options.label_fields:
             return
-        if "cats" in plain and "entities" in plain:  # doccano's intents, beside their slots
+        if has_intents(plain):
             self.labels = [(plain["cats"],)]
         elif self.annotation_id:
             read = {name for name, *_ in self.text + self.title + self.id + self.forget}
@@ -107,12 +126,18 @@ class FieldMapping:
     def _usual(
         self, field: str, named: Sequence[str] = (), *, repeats: bool = False
     ) -> list[KeyPath]:
-        """A field under its name in the config or its default name, unless an option named it."""
+        """A field under its names in the config or its default name, unless an option named it.
+
+        An export has the default names, of which the config may give some another meaning.
+        """
         if named:
             return []
-        names = listed(getattr(self.options.names, field))
-        found = [path for name in names for path in self._find(name, repeats)]
-        return found or self._find(field, repeats)
+        names = [] if self.as_written else listed(getattr(self.options.names, field))
+        each = [self._find(name, repeats) for name in names]
+        found = [path for paths in each for path in paths]
+        if found and (all(each) or field in names):
+            return found
+        return self._find(field, repeats) or found
 
     def _find(self, wanted: str, repeats: bool) -> list[KeyPath]:
         """With `repeats`, several columns may share the name, as Jira's "Labels" do."""

@@ -83,7 +83,7 @@ class MessageReader:
             self.corrections_left_out += 1
             return row, None
         try:
-            message = parser.parse_fields(row.fields)
+            message = parser.parse_fields(row.fields, id=row.fields.get("id", ""))
             if "" not in options.label_delimiters:
                 joined.check(row)
         except InputError as error:

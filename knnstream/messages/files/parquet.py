@@ -31,20 +31,21 @@ def read_parquet(
     try:
         file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         names = file.schema_arrow.names
+        of_path = {name: cell for name, cell in options.folder_columns if name not in names}
         try:
             _check_size(stream, file.metadata)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         if not is_header(names, options):
             raise no_header(name, names, options)
-        table, classes = Table(name, 1, names, options), _class_names(file.schema_arrow)
+        table, features = Table(name, 1, [*names, *of_path], options), _features(file.schema_arrow)
         yield Heading(table.keys)
         number = 0
         for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-            columns = map(_values, batch.columns, (classes.get(each) for each in names))
+            columns = map(_values, batch.columns, map(features.get, names))
             for values in zip(*columns, strict=True):
                 number += 1
-                yield _row(table, number, dict(zip(table.keys, values, strict=True)))
+                yield _row(table, number, dict(zip(table.keys, values, strict=False)) | of_path)
             advance(number / file.metadata.num_rows)
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
@@ -95,17 +96,15 @@ def _check_size(stream: IO[bytes], metadata: Any) -> None:
     check_expansion(packed, repeated, HARMLESS_REPEATS)
 
 
-def _class_names(schema: Any) -> dict[str, list[str]]:
+def _features(schema: Any) -> dict[str, Any]:
     """Hugging Face's `datasets` stores a label as a number, and the names in the file's notes."""
     try:
-        features = msgspec.json.decode(schema.metadata[b"huggingface"])["info"]["features"]
-        inner = {column: each.get("feature", each) for column, each in features.items()}
-        return {column: each["names"] for column, each in inner.items() if "names" in each}
-    except (msgspec.DecodeError, AttributeError, KeyError, TypeError):
+        return dict(msgspec.json.decode(schema.metadata[b"huggingface"])["info"]["features"])
+    except (ValueError, KeyError, TypeError):
         return {}
 
 
-def _values(column: Any, classes: list[str] | None) -> list[Any]:
+def _values(column: Any, feature: Any) -> list[Any]:
     try:
         if pa.types.is_timestamp(column.type):  # Python has no nanoseconds.
             column = column.cast(pa.timestamp("us", column.type.tz))
@@ -116,12 +115,17 @@ def _values(column: Any, classes: list[str] | None) -> list[Any]:
             values = msgspec.to_builtins(values, enc_hook=str)
     except (ValueError, OverflowError):
         values = column.cast(pa.string()).to_pylist()
-    return [_class_name(value, classes) for value in values] if classes else values
+    return _with_class_names(values, feature) if "names" in str(feature) else values
 
 
-def _class_name(value: Any, classes: list[str]) -> Any:
-    if isinstance(value, list):
-        return [_class_name(each, classes) for each in value]
-    if isinstance(value, int) and value < len(classes):
-        return classes[value] if value >= 0 else None  # -1 is a row without a label.
+def _with_class_names(value: Any, feature: Any) -> Any:
+    match value, feature:
+        case list(), _:
+            return [_with_class_names(each, feature) for each in value]
+        case (_, [inner]) | (_, {"feature": inner}):  # two ways to describe a list
+            return _with_class_names(value, inner)
+        case dict(), dict():
+            return {key: _with_class_names(each, feature.get(key)) for key, each in value.items()}
+        case int(), {"names": list(names)} if value < len(names):
+            return names[value] if value >= 0 else None  # -1 is a row without a label.
     return value

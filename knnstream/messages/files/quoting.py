@@ -10,8 +10,10 @@ from collections import deque
 from collections.abc import Iterator
 
 from knnstream.errors import InputError
+from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages.files.header import NO_DELIMITER, Header, trimmed
 from knnstream.messages.files.lines import (
+    BOM,
     MAX_LINE_CHARS,
     CannotResume,
     Lines,
@@ -20,7 +22,7 @@ from knnstream.messages.files.lines import (
 )
 from knnstream.messages.files.rows import BadRow, FileOptions, Format, unread
 
-MAX_ROW_LINES = 100_000
+MAX_ROW_LINES = MAX_MESSAGE_BYTES // 2  # In a message, a line end takes two bytes.
 
 _DIGITS = re.compile(r"\d+")
 
@@ -40,28 +42,31 @@ class RowSplitter:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]] | BadRow]:
         while first := self._next_line():
-            number, line = first
+            number, line = first[0], first[1].removeprefix(BOM)
             if line.isspace() and self._delimiter not in line:
                 continue
-            taken = [first]
+            taken = [(number, line)]
             try:
                 check_length(number, line, self._lines)
                 is_quoted = '"' in line and self._options.quotes is not False
-                cells = self._quoted(taken) if is_quoted else line.split(self._delimiter)
+                cells = self._quoted(taken) if is_quoted else self._unquoted(line)
                 check_decoded("".join(cells), self._options.encoding)
             except InputError as error:
                 record = unread("".join(line for _, line in taken))
                 yield BadRow(f"{self._file}:{number}", str(error), record)
             else:
-                yield number, [cell.strip() for cell in cells]
+                yield number, cells
 
     def _next_line(self) -> tuple[int, str] | None:
         return self._read_ahead.popleft() if self._read_ahead else next(self._lines, None)
 
+    def _unquoted(self, line: str) -> list[str]:
+        return line.rstrip("\r\n").split(self._delimiter)
+
     def _quoted(self, taken: list[tuple[int, str]]) -> list[str]:
         """The cells of a row that holds a quote. Any further lines of it are added to `taken`."""
         guessing = self._options.quotes is None
-        unquoted = taken[0][1].split(self._delimiter)
+        unquoted = self._unquoted(taken[0][1])
         can_be_unquoted = guessing and self._often_unquoted and self._fits(unquoted)
         cells = None
         try:
@@ -93,11 +98,13 @@ class RowSplitter:
 
     def _feed(self, taken: list[tuple[int, str]]) -> Iterator[str]:
         """The first line, and as many more as the reader asks for, which are added to `taken`."""
-        chars = 0
+        chars = quotes = 0
         while True:
             line = taken[-1][1]
+            quotes += line.count('"')
             # A strict reader takes a space after the closing quote for a mistake.
-            yield line.rstrip(" \n") + "\n"
+            ends_row = not quotes % 2 and (bare := line.rstrip(" \r\n")).endswith('"')
+            yield bare + "\n" if ends_row else line
             if not (following := self._next_line()):
                 return
             taken.append(following)

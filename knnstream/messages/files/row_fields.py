@@ -29,8 +29,9 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         fields["title"] = title
     if forget := _values(record, mapping.forget):
         fields["forget"] = forget[0]
-    if id := _id(record, mapping.id, forgetting=fields.get("forget") is True):
-        fields["id"] = options.id_prefix + id
+    was_stored = fields.get("forget") is True or "id" in mapping.exact_columns(record)
+    if id := _id(record, mapping.id, was_stored):
+        fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
 
@@ -74,8 +75,8 @@ def _joined_text(record: dict[str, Any], paths: list[KeyPath]) -> Any:
     return "\n".join(filter(None, parts)) if parts else None
 
 
-def _id(record: dict[str, Any], paths: list[KeyPath], forgetting: bool) -> str:
-    parts = [read_id(_follow(record, path), ".".join(path), forgetting) for path in paths]
+def _id(record: dict[str, Any], paths: list[KeyPath], was_stored: bool) -> str:
+    parts = [read_id(_follow(record, path), ".".join(path), was_stored) for path in paths]
     return ":".join(parts) if any(parts) else ""
 
 
@@ -87,7 +88,7 @@ def _label_fields(record: dict[str, Any], mapping: FieldMapping) -> dict[str, An
         labels = [label for path in mapping.labels for label in _labels(record, path, mapping)]
     if len(labels) == 1 and is_plain(labels[0]) and labels[0] not in mapping.options.kept_labels:
         values = _values(record, mapping.all_labels)
-        if not any(isinstance(value, list) for value in values):
+        if not any(str(value).startswith("[") for value in values):  # a list, even in a cell
             return {"label": labels[0]}
     return {"labels": labels} if labels else {}
 

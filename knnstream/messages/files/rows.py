@@ -46,6 +46,7 @@ class FileOptions:
     separator: str = "/"
     names: FieldNames = field(default_factory=FieldNames)
     copy: tuple[str, ...] = ()
+    folder_columns: tuple[tuple[str, str], ...] = ()  # from a part's path, such as label=refund/
 
     @property
     def named_fields(self) -> tuple[str, ...]:
@@ -111,5 +112,5 @@ Item = AnyRow | Heading | Note  # what the reader of a format gives
 
 def unread(lines: str) -> dict[str, Any]:
     """The record of lines that could not be split into fields. Undecoded bytes are spelled out."""
-    raw = lines.rstrip("\n").encode(errors="surrogateescape")
+    raw = lines.rstrip("\r\n").encode(errors="surrogateescape")
     return {"unread": raw.decode(errors="backslashreplace")}

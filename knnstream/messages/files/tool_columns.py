@@ -26,6 +26,12 @@ def is_doccano(names: Collection[str]) -> bool:
     return {*names} == {"id", "data", "label"} or {*names} >= {"id", "text", "label", "comments"}
 
 
+def has_intents(names: Collection[str]) -> bool:
+    """doccano keeps them in `cats`, with or without their slots in `entities`."""
+    is_bare = {*names} <= {"id", "text", "cats", "comments"}
+    return "cats" in names and (is_bare or "entities" in names)
+
+
 def split_doccano_labels(cell: str) -> list[str]:
     """Its CSV joins a row's labels with #. It sorts them, so a number that comes last is a name's.
 

@@ -134,6 +134,7 @@ def test_what_only_the_full_export_tells(read):
         ("a.jsonl", '{"id": 1, "text": "t", "label": ["C#", "Java"], "Comments": []}'),
         ("a.json", '[{"id": 1, "data": "t", "label": ["C#", "Java"]}]'),
         ("a.jsonl", '{"id": 1, "text": "t", "cats": ["C#", "Java"], "entities": [[0, 1, "X"]]}'),
+        ("a.jsonl", '{"id": 1, "text": "t", "cats": ["C#", "Java"]}'),
         ("a.csv", "id,text,label,Comments\n1,t,C##Java,\n"),
         ("a.csv", "id,data,label\n1,t,C##Java\n"),
     ],
@@ -142,9 +143,40 @@ def test_doccano(read, name, content):
     assert read(name, content) == ([("1", "t", ["C#", "Java"])], [])
 
 
-def test_doccanos_spans_are_not_labels(read):
-    found, (problem,) = read("a.jsonl", '{"id": 1, "text": "t", "label": [[0, 1, "PER"]]}')
-    assert (found, "must be a string" in problem) == ([], True)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"id": 1, "text": "t", "label": [[0, 1, "PER"]]}'),
+        ("a.jsonl", '{"text": "t", "labels": [{"label": "PER", "start_offset": 0}]}'),
+        ("a.csv", "text,label\nt,\"[(0, 1, 'PER')]\""),
+    ],
+)
+def test_spans_are_refused_as_such(read, name, content):
+    found, (problem,) = read(name, content)
+    assert (found, "these are spans" in problem) == ([], True)
+
+
+@pytest.mark.parametrize("first", range(5))
+def test_doccanos_fasttext_is_quoted_and_has_comments(read, first):
+    rows = [
+        ("slow, and dear", ["a", "b"], ""),
+        ("plain", ["a"], "__comment__ask, first __comment__not __label__c"),
+        ('two\n"lines"', ["b"], ""),
+        ("no label, yet", [], ""),
+        ("nor here", [], "__comment__hm"),
+    ]
+    rows, file = rows[first:] + rows[:first], io.StringIO()
+    for text, labels, comments in rows:
+        csv.writer(file).writerow(
+            [f"{' '.join(f'__label__{x}' for x in labels)} {text} {comments}"]
+        )
+    found, problems = read("all.txt", file.getvalue())
+    assert ([each[1:] for each in found], problems) == ([each[:2] for each in rows], [])
+
+
+def test_a_quote_in_fasttext_takes_no_other_line_with_it(read):
+    lines = '__label__a x\n" open __label__b\n" stray\n__label__c 5" wide\n'
+    assert [labels for *_, labels in read("a.txt", lines)[0]] == [["a"], ["b"], [], ["c"]]
 
 
 @pytest.mark.parametrize("name", ["train.txt", "cooking.train", "train.tsv"])

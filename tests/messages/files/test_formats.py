@@ -169,6 +169,19 @@ def test_folder_for_each_category(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("suffix", "content"), [("csv", table()), ("json", JSONL)])
+def test_folder_of_a_tables_parts(tmp_path, suffix, content):
+    for name in (f"part-00000-c000.{suffix}", f"part-00001-c000.{suffix}"):
+        (tmp_path / name).write_text(content)
+    (tmp_path / "_SUCCESS").touch()
+    assert fields(tmp_path) == MESSAGES * 2
+
+
+def test_spaces_before_a_line_end_stay_inside_a_quoted_text(tmp_path):
+    (tmp_path / "a.csv").write_text('id,text\n1,"a \n""b"" \nc" \n')
+    assert fields(tmp_path / "a.csv") == [{"id": "1", "text": 'a \n"b" \nc'}]
+
+
 def test_array_longer_than_the_line_limit(tmp_path):
     messages = [{"id": str(number), "text": "退款" * 500} for number in range(1500)]
     path = tmp_path / "a.json"

@@ -55,6 +55,30 @@ def test_hugging_face_classes_get_their_names(read):
     assert read(table) == [{"text": "a", "label": "物流"}, {"text": "b"}]
 
 
+@pytest.mark.parametrize("as_list", [lambda x: [x], lambda x: {"feature": x, "_type": "List"}])
+def test_hugging_face_features_may_be_lists_and_structs(read, as_list):
+    classes = {"names": ["售后", "物流"], "_type": "ClassLabel"}
+    features = {"words": as_list({}), "label": classes, "meta": {"tags": as_list(classes)}}
+    columns = {"text": ["a"], "words": [["a"]], "label": [1], "meta": [{"tags": [0, 1]}]}
+    table = pa.table(
+        columns, metadata={"huggingface": json.dumps({"info": {"features": features}})}
+    )
+    assert read(table) == [{"text": "a", "label": "物流"}]
+    assert read(table, label_fields=("meta.tags",)) == [{"text": "a", "labels": ["售后", "物流"]}]
+
+
+@pytest.mark.parametrize("partitions", [None, ["label"]])
+def test_a_folder_of_parts_is_one_table(tmp_path, partitions):
+    rows = [{"text": "a", "label": "售后/退款"}, {"text": "b", "label": "物流"}, {"text": "c"}]
+    for number, row in enumerate(rows):
+        table = pa.Table.from_pylist([row], pa.schema({"text": "string", "label": "string"}))
+        name = f"part-0000{number}-{{i}}.snappy.parquet"
+        pq.write_to_dataset(table, tmp_path, partitions, basename_template=name)
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "._SUCCESS.crc").touch()
+    assert sorted((row.fields for row in read_rows(tmp_path)), key=str) == rows
+
+
 def test_the_columns_are_listed_if_none_is_the_text(read):
     with pytest.raises(InputError, match="no column 'text' among 'id', 'content'"):
         read({"id": [1], "content": ["a"]})

@@ -80,6 +80,12 @@ def test_a_header_of_two_rows(make):
     assert read(path, label_fields=("一级", "二级")) == [{"text": "a", "label": "售后/退款"}]
 
 
+def test_a_first_text_that_is_its_columns_name_is_no_part_of_the_header(make):
+    assert read(make({"a": [HEADER, [1, "text", "x"]]})) == [
+        {"id": "1", "text": "text", "label": "x"}
+    ]
+
+
 @pytest.mark.parametrize(
     ("cell", "id"),
     [

@@ -13,7 +13,7 @@ from msgspec import Raw
 from knnstream.errors import InputError, MissingExtra
 from knnstream.events import Learn
 from knnstream.messages.files.writing import SUFFIXES, workbook_draft, write_examples, write_rows
-from tests.messages.files.reading import read_messages
+from tests.messages.files.reading import read_messages, read_rows
 
 TEXTS = ["=1+1", "+86 退款", "-_-", "@客服", '=HYPERLINK("x")', "'=a", 'a, "b";\nc\td', "<r>😀</r>"]
 TEXTS += ["_x0041_\x01", "http://example.com", "合计", "text"]
@@ -83,12 +83,21 @@ def test_parquet_gives_a_column_the_type_that_all_its_values_share(tmp_path):
     assert (len(table), table["long"][0].as_py()) == (601, str(2**60))
 
 
+def test_a_text_too_long_for_a_cell_goes_on_in_further_columns(tmp_path):
+    records = [{"text": "😀" * 16_384, "n": 1}, {"text": "a" * 32_767, "n": 2}]
+    write_rows(tmp_path / "a.xlsx", records)
+    assert list(openpyxl.load_workbook(tmp_path / "a.xlsx").active.values) == [
+        ("text", "text (continued 1)", "n"),
+        ("😀" * 16_383, "😀", 1),
+        ("a" * 32_767, None, 2),
+    ]
+    assert [row.record for row in read_rows(tmp_path / "a.xlsx")] == records
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
         ([{"a": "x"}] * 10, "more than 9 rows"),
-        ([{"a": "x"}, {"a": "😀" * 16_384}], "'a' of row 2 is longer than 32,767"),
-        ([{"a": ["x" * 32_767]}], "'a' of row 1 is longer"),
         ([dict.fromkeys(map(str, range(16_385)))], "more than 16,384 columns"),
     ],
 )

@@ -18,7 +18,7 @@ from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, print_json, printable
 from knnstream_daemon.config.schema import Config
 
 _EXAMPLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".xlsx", ".parquet")
-_OTHER_FORMATS = (".tsv", ".xls", ".gz", ".zip")
+_OTHER_FORMATS = (".tsv", ".tab", ".xls", ".gz", ".zip")
 
 
 def info(config: Config, as_json: JsonOption = False) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from knnstream_daemon.web.services.shared_model import SharedModel
 
 MAX_EXPORTS = 4
 KEPT_SECONDS = 600
-_ROWS_A_STEP = 100
 
 
 @dataclass
@@ -47,7 +45,14 @@ class Exports:
             erasures = self._model.erasures
             examples = await self._model.read(lambda model: _chosen(model, label))
             path, loop = self._folder / f"{job.id}{suffix}", asyncio.get_running_loop()
-            await asyncio.to_thread(write_examples, path, self._paced(examples, job, loop))
+
+            def pace(done: int) -> None:
+                if job.error:  # The server is stopping.
+                    raise TryLater(job.error)
+                job.advance(done, len(examples))
+                asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
+
+            await asyncio.to_thread(write_examples, path, examples, self._model.separator, pace)
             texts = await asyncio.to_thread(lambda: {e.id: _text_hash(e) for e in examples})
             self._exports[job.id] = _Export(path, texts, erasures)
             await self.drop_erased()
@@ -81,16 +86,6 @@ class Exports:
     def _drop(self, id: str) -> None:
         if export := self._exports.pop(id, None):
             export.path.unlink(missing_ok=True)
-
-    def _paced(
-        self, examples: Sequence[Learn], job: Job, loop: asyncio.AbstractEventLoop
-    ) -> Iterator[Learn]:
-        for start in range(0, len(examples), _ROWS_A_STEP):
-            if job.error:  # The server is stopping.
-                raise TryLater(job.error)
-            job.advance(start, len(examples))
-            asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
-            yield from examples[start : start + _ROWS_A_STEP]
 
 
 def _text_hash(example: Learn | None) -> int:

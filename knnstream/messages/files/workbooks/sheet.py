@@ -28,9 +28,9 @@ class Sheet(NamedTuple):
     merges: Callable[[], list[Merge]]
 
 
-def filled_rows(sheet: Sheet) -> Iterator[SheetRow]:
+def filled_rows(sheet: Sheet, merges: list[Merge]) -> Iterator[SheetRow]:
     """The rows, with the value of cells that are merged downwards repeated in each."""
-    waiting = sorted(sheet.merges(), reverse=True)
+    waiting = sorted(merges, reverse=True)
     open_merges: dict[int, tuple[int, Any]] = {}  # by column: the last row, and the value
     for number, cells in sheet.rows():
         for column, (bottom, value) in list(open_merges.items()):

@@ -6,12 +6,13 @@ from itertools import chain, islice
 from typing import Any
 
 from knnstream.errors import InputError
-from knnstream.messages.files.cells import check_id_is_exact
+from knnstream.messages.files.cells import check_id_is_exact, trim
 from knnstream.messages.files.header import MAX_LINES_ABOVE_HEADER, is_header, no_header
-from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, SpareRow
+from knnstream.messages.files.rows import BadRow, FileOptions, Item, SpareRow
 from knnstream.messages.files.tables import Table
 from knnstream.messages.files.values import cell_text
 from knnstream.messages.files.workbooks.sheet import (
+    Merge,
     Sheet,
     SheetRow,
     Uncalculated,
@@ -30,17 +31,18 @@ def has_header(sheet: Sheet, options: FileOptions) -> bool:
 
 
 def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
-    rows = _within_limits(filled_rows(sheet))
+    merges = sheet.merges()
+    rows = _within_limits(filled_rows(sheet, merges))
     if (first := next(rows, None)) is None:
         return
     if options.columns:
         previous, names = first[0] - 1, dict(enumerate(options.columns, min(first[1])))
         rows = chain([first], rows)
     else:
-        previous, names, rows = _find_header(chain([first], rows), file, options)
+        previous, names, rows = _find_header(chain([first], rows), merges, file, options)
     table = Table(file, previous, list(names.values()), options)
     keys = dict(zip(names, table.keys, strict=True))
-    yield Heading(table.keys)
+    yield table.heading
     for number, cells in rows:
         for _ in range(previous + 1, number):
             yield SpareRow({})
@@ -56,7 +58,7 @@ def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
         record |= {name: str(record[name]) for name in formulas}
         try:
             _check_values(record, formulas, table)
-            yield table.row(number, [_text(cells.get(column)) for column in keys], record)
+            yield table.row(number, [cell_text(cells.get(column)) for column in keys], record)
         except InputError as error:
             yield BadRow(f"{file}:{number}", str(error), record)
 
@@ -76,7 +78,7 @@ def _within_limits(rows: Iterator[SheetRow]) -> Iterator[SheetRow]:
 
 
 def _find_header(
-    rows: Iterator[SheetRow], file: str, options: FileOptions
+    rows: Iterator[SheetRow], merges: list[Merge], file: str, options: FileOptions
 ) -> tuple[int, dict[int, str], Iterator[SheetRow]]:
     """The number of the header's last row, its names by column, and the rows below it."""
     widest: tuple[int, list[str]] = (1, [])
@@ -92,7 +94,8 @@ def _find_header(
     for below, cells in rows:
         lower = _texts(cells)
         repeated = [name for column, name in lower.items() if names.get(column) == name]
-        if below > number + 1 or not is_header(repeated, options):
+        is_merged = any(merge.top <= number < below <= merge.bottom for merge in merges)
+        if not (is_merged and is_header(repeated, options)):
             return number, names, chain([(below, cells)], rows)
         number, names = below, dict(sorted((names | lower).items()))
     return number, names, rows
@@ -118,9 +121,4 @@ def _check_values(record: dict[str, Any], formulas: list[str], table: Table) -> 
 
 
 def _texts(cells: dict[int, Any]) -> dict[int, str]:
-    return {column: text for column in sorted(cells) if (text := _text(cells[column]))}
-
-
-def _text(value: Any) -> str:
-    """As the cell would be read from CSV."""
-    return cell_text(value).strip().replace("\r\n", "\n").replace("\r", "\n")
+    return {column: text for column in sorted(cells) if (text := trim(cell_text(cells[column])))}

@@ -6,9 +6,18 @@ Rows wait in a `Draft` on disk, since a table's columns are known only after its
 from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.files.writing.file_writer import (
     SUFFIXES,
+    json_marks,
     open_output,
     write_examples,
     write_rows,
 )
 
-__all__ = ["SUFFIXES", "Added", "Draft", "open_output", "write_examples", "write_rows"]
+__all__ = [
+    "SUFFIXES",
+    "Added",
+    "Draft",
+    "json_marks",
+    "open_output",
+    "write_examples",
+    "write_rows",
+]

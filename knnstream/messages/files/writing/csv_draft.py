@@ -18,7 +18,7 @@ _WOULD_CHANGE = re.compile(
     )""",
     re.VERBOSE,
 )
-_NEEDS_QUOTES = re.compile('[,;|"\t\r\n]')
+_NEEDS_QUOTES = re.compile('[,;|"\t\r\n]|^[ \ufeff]')
 
 
 class CsvDraft(Draft):
@@ -39,7 +39,7 @@ def _cell(value: Any) -> str:
     if value is None:
         return ""
     text = cell_text(value)
-    if _WOULD_CHANGE.match(text) and not isinstance(value, float):
+    if _WOULD_CHANGE.match(text) and not isinstance(value, float) and text[0] != "\t":
         # A tab keeps a cell text. Unlike an apostrophe it is not seen, and readers strip it.
         text = "\t" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

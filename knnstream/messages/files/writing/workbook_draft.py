@@ -1,10 +1,11 @@
 """An .xlsx workbook of one sheet, in which each value keeps its type and no text is a formula."""
 
 import datetime as dt
+import re
 import tempfile
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import accumulate, chain
 from typing import IO, Any
 
 from msgspec import Raw
@@ -23,6 +24,7 @@ MAX_CELL_CHARS = 32_767
 
 _FIRST_YEAR = 1901  # Excel has no dates before 1900, and counts that year's days wrongly.
 _COLUMN_WIDTH = 20
+_UNSAFE = re.compile(r"_(?=x[0-9A-Fa-f]{4})|[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 _STYLES: dict[type, dict[str, Any]] = {
     str: {"quote_prefix": True},  # It stays text even when someone edits the cell.
     int: {"num_format": "0"},  # The default shows 1.23457E+11.
@@ -35,7 +37,15 @@ _STYLES: dict[type, dict[str, Any]] = {
 
 class WorkbookDraft(Draft):
     def save(self, file: IO[bytes]) -> None:
-        header = self.header
+        widths = [1] * len(self.header)  # how many cells each column's longest value takes
+        for row in chain.from_iterable(self._table()):
+            widths = list(map(max, widths, map(len, map(_cells, row))))
+        header = [
+            f"{name} (continued {number})" if number else name
+            for name, width in zip(self.header, widths, strict=True)
+            for number in range(width)
+        ]
+        starts = [0, *accumulate(widths)]
         _check(len(header), MAX_COLUMNS, "the table has more than {:,} columns")
         with tempfile.TemporaryDirectory(dir=self._folder, prefix=".knnstream-") as scratch:
             options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
@@ -44,15 +54,14 @@ class WorkbookDraft(Draft):
             sheet = book.add_worksheet()
             sheet.freeze_panes(1, 0)
             sheet.set_column(0, max(len(header) - 1, 0), _COLUMN_WIDTH)
-            for number, row in enumerate(chain([header], chain.from_iterable(self._table()))):
-                for column, value in enumerate(row):
-                    if (cell := _as_cell(value)) == "":
-                        continue
-                    if isinstance(cell, str):
-                        _check_length(cell, number, header[column])
-                        sheet.write_string(number, column, cell, styles[str])
-                    else:
-                        sheet.write(number, column, cell, styles.get(type(cell)))
+            sheet._escape_control_characters = _escaped
+            for column, name in enumerate(header):
+                sheet.write_string(0, column, name, styles[str])
+            for number, row in enumerate(chain.from_iterable(self._table()), 1):
+                for start, value in zip(starts, row, strict=False):
+                    for column, cell in enumerate(_cells(value), start):
+                        write = sheet.write_string if isinstance(cell, str) else sheet.write
+                        write(number, column, cell, styles.get(type(cell)))
             try:
                 book.close()
             except xlsxwriter.exceptions.FileCreateError as error:
@@ -61,10 +70,6 @@ class WorkbookDraft(Draft):
     def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
         """Refuse what will not fit now, and not after the last row."""
         _check(self.rows + len(records), MAX_ROWS - 1, "there are more than {:,} rows")
-        for number, record in enumerate(records, self.rows + 1):
-            for name, value in record.items():
-                if isinstance(value, str):
-                    _check_length(value, number, name)
         super()._keep(records, results)
 
 
@@ -83,20 +88,23 @@ def _as_cell(value: Any) -> Any:
     return cell_text(value)
 
 
-def _check_length(text: str, row: int, column: str) -> None:
-    if len(text) > MAX_CELL_CHARS // 2:
-        problem = f"{column[:30]!r} of row {row:,} is longer than {MAX_CELL_CHARS:,} characters"
-        if len(text.encode("utf-16-le")) > 2 * MAX_CELL_CHARS:
-            raise _too_much(problem)
+def _cells(value: Any) -> list[Any]:
+    """None for an empty value, and several for a text that is too long for one."""
+    cell, safe = _as_cell(value), MAX_CELL_CHARS // 2
+    is_long = isinstance(cell, str) and len(cell) > safe
+    if is_long and len(cell.encode("utf-16-le")) > 2 * MAX_CELL_CHARS:
+        return [cell[start : start + safe] for start in range(0, len(cell), safe)]
+    return [] if cell == "" else [cell]
+
+
+def _escaped(value: object) -> str:
+    """XlsxWriter's own escaping misses a text such as _x0041_x0042_, whose two codes overlap."""
+    return _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
 
 
 def _check(size: int, limit: int, problem: str) -> None:
     if size > limit:
-        raise _too_much(problem.format(limit))
-
-
-def _too_much(problem: str) -> InputError:
-    return InputError(
-        f"{problem}, which a workbook cannot hold, so nothing was written: "
-        "write .csv, .parquet or .jsonl"
-    )
+        raise InputError(
+            f"{problem.format(limit)}, which a workbook cannot hold, so nothing was written: "
+            "write .csv, .parquet or .jsonl"
+        )
