@@ -2,23 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import ijson
+import msgspec
+
 from knnstream.errors import InputError
-from knnstream.messages.decoding import decode_record
-from knnstream.messages.files.annotations.fasttext import line_record
-from knnstream.messages.files.annotations.tasks import Tasks, as_task
-from knnstream.messages.files.json_items import item_as_json, read_items
-from knnstream.messages.files.lines import Lines, check_decoded, check_length
+from knnstream.limits import MAX_JSON_DEPTH
+from knnstream.messages.decoding import TOO_DEEP, decode_record
+from knnstream.messages.files.fasttext import line_record
+from knnstream.messages.files.label_studio import Tasks, as_task
+from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_length
 from knnstream.messages.files.mapping import FieldMapping, list_names
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row, unread
+from knnstream.messages.json_errors import explain_json_error
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
 OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
 GOES_ON = re.compile(r"\s*\{\s*\".*[,\[{]\s*$")
 
 _MAX_MAPPINGS = 1000
+# The C backend silently turns half of a surrogate pair into "?", and breaks on a huge integer.
+_BACKEND = ijson.get_backend("python")
+_PIECE_CHARS = 65_536
+_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 class JsonRows:
@@ -76,3 +85,80 @@ class JsonRows:
                 f"{self._file}: no row has the field {list_names(sorted(self._never_seen))}; "
                 f"the fields are {list_names(next(iter(self._mappings)))}"
             )
+
+
+def read_items(lines: Lines, file: str, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Yield each item with the number of its first line, holding little more than one item.
+
+    Unlike JSON Lines, a document has no place to resume after an error, so an error ends it.
+    """
+    builder, depth, first_line, first_char = None, 0, 0, 0
+    in_array = False
+    for number, chars, events in _parse(lines, file, encoding):
+        for event, value in events:
+            if builder is None:
+                if event == ("end_array" if in_array else "start_array"):
+                    in_array = not in_array
+                    continue
+                builder, first_line, first_char = ijson.ObjectBuilder(), number, chars
+            builder.event(event, value)
+            depth += _DEPTH_CHANGE.get(event, 0)
+            if depth > MAX_JSON_DEPTH:
+                raise InputError(f"{file}:{number}: {TOO_DEEP}")
+            if not depth:
+                yield first_line, builder.value
+                builder, first_char = None, chars
+        if chars - first_char > MAX_LINE_CHARS:
+            raise InputError(
+                f"{file}:{first_line if builder else number}: "
+                f"the item is longer than {MAX_LINE_CHARS:,} characters"
+            )
+
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def item_as_json(item: Any) -> str:
+    """The item as a line of JSON Lines would give it, to be decoded as any message is."""
+    try:
+        return _encode(item).decode()
+    except UnicodeEncodeError:
+        raise InputError("a string holds half of a surrogate pair") from None
+
+
+def _parse(lines: Lines, file: str, encoding: str) -> Iterator[tuple[int, int, list[Any]]]:
+    """For each piece of a line: its line number, the characters read so far, and its events."""
+    events = ijson.sendable_list()
+    parser = _BACKEND.basic_parse_coro(events, multiple_values=True)
+    number = chars = 0
+    try:
+        for number, line in lines:
+            for start in range(0, len(line), _PIECE_CHARS):
+                piece = line[start : start + _PIECE_CHARS]
+                chars += len(piece)
+                try:
+                    check_decoded(piece, encoding)
+                    parser.send(piece.encode())
+                except InputError as error:
+                    raise InputError(f"{file}:{number}: {error}") from None
+                except (ijson.JSONError, ValueError) as error:
+                    problem = _explain(str(error), piece, chars - len(piece))
+                    raise InputError(f"{file}:{number}: not valid JSON: {problem}") from None
+                yield number, chars, events
+                events.clear()
+        try:
+            parser.close()
+        except (ijson.JSONError, ValueError):
+            raise InputError(f"{file}:{number}: the JSON is cut off") from None
+    finally:
+        with suppress(ijson.JSONError, ValueError):  # It has been left in the middle of a value.
+            parser.close()
+
+
+def _explain(error: str, piece: str, chars_before: int) -> str:
+    """ijson counts characters from the start of the file, which helps nobody to find the place."""
+    place = re.search(r" at (\d+)$", error)
+    if place is None:
+        return error[:80]
+    rest = piece[max(int(place[1]) - chars_before, 0) :][:20]
+    return explain_json_error(f"unexpected {rest.rstrip()!r}", rest)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from knnstream.errors import InputError
 from knnstream.messages.files.batches import full_batches, ready_batches
-from knnstream.messages.files.cells import doubtful_labels
 from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.files.row_fields import name_of_text
 from knnstream.messages.files.rows import AnyRow, BadRow, FileOptions, Row, SpareRow
+from knnstream.messages.files.tables import doubtful_labels
 from knnstream.messages.message import Message
 from knnstream.messages.parser import Parser
 

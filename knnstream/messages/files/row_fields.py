@@ -4,9 +4,9 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.fields import pick
-from knnstream.messages.files.annotations.choices import chosen_labels
 from knnstream.messages.files.mapping import FieldMapping, list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row
+from knnstream.messages.files.tool_columns import chosen_labels
 from knnstream.messages.ids import read_id
 from knnstream.messages.label_values import NULL_VALUES, is_plain, read_labels
 from knnstream.messages.numerals import Number, as_written

@@ -1,12 +1,23 @@
-"""What the readers of both workbook formats hand on."""
+"""One sheet, as the readers of both formats hand it on, and how it is read as a table."""
 
+import datetime as dt
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
+
+from knnstream.errors import InputError
+from knnstream.messages.files.header import MAX_LINES_ABOVE_HEADER, is_header, no_header
+from knnstream.messages.files.rows import BadRow, FileOptions, Item, SpareRow
+from knnstream.messages.files.tables import Table, check_id_is_exact, trim
+from knnstream.messages.files.values import cell_text
 
 # The number of a row, from 1, and the values of its cells that are not empty, by column from 0.
 SheetRow = tuple[int, dict[int, Any]]
 
 PASSWORD = "the workbook has a password: save a copy without one"
+# Rows times columns, from A1 to the farthest cell with a value.
+MAX_SHEET_CELLS = 200_000_000
+MAX_EMPTY_ROWS = 10_000  # in a run
 
 
 class Uncalculated(str):
@@ -53,3 +64,102 @@ def column_letters(column: int) -> str:
     """
     before, last = divmod(column, 26)
     return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
+
+
+def has_header(sheet: Sheet, options: FileOptions) -> bool:
+    top = islice(sheet.rows(), MAX_LINES_ABOVE_HEADER)
+    return any(is_header(list(_texts(cells).values()), options) for _, cells in top)
+
+
+def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
+    merges = sheet.merges()
+    rows = _within_limits(filled_rows(sheet, merges))
+    if (first := next(rows, None)) is None:
+        return
+    if options.columns:
+        previous, names = first[0] - 1, dict(enumerate(options.columns, min(first[1])))
+        rows = chain([first], rows)
+    else:
+        previous, names, rows = _find_header(chain([first], rows), merges, file, options)
+    table = Table(file, previous, list(names.values()), options)
+    keys = dict(zip(names, table.keys, strict=True))
+    yield table.heading
+    for number, cells in rows:
+        for _ in range(previous + 1, number):
+            yield SpareRow({})
+        previous = number
+        if cells.keys() <= keys.keys():
+            record = {key: cells.get(column) for column, key in keys.items()}
+        else:  # A cell under no heading is kept, but is no part of the message.
+            record = {
+                keys.get(column) or f"column {column_letters(column)}": cells.get(column)
+                for column in sorted(keys.keys() | cells.keys())
+            }
+        formulas = [name for name, value in record.items() if type(value) is Uncalculated]
+        record |= {name: str(record[name]) for name in formulas}
+        try:
+            _check_values(record, formulas, table)
+            yield table.row(number, [cell_text(cells.get(column)) for column in keys], record)
+        except InputError as error:
+            yield BadRow(f"{file}:{number}", str(error), record)
+
+
+def _within_limits(rows: Iterator[SheetRow]) -> Iterator[SheetRow]:
+    previous = width = 0
+    for number, cells in rows:
+        width = max(width, max(cells) + 1)
+        if number * width > MAX_SHEET_CELLS or number - previous > MAX_EMPTY_ROWS + 1:
+            raise InputError(
+                f"the cells reach as far as {column_letters(width - 1)}{number}, past the limit "
+                f"of {MAX_SHEET_CELLS:,} cells or {MAX_EMPTY_ROWS:,} empty rows in a run: "
+                "delete what lies outside the table"
+            )
+        previous = number
+        yield number, cells
+
+
+def _find_header(
+    rows: Iterator[SheetRow], merges: list[Merge], file: str, options: FileOptions
+) -> tuple[int, dict[int, str], Iterator[SheetRow]]:
+    """The number of the header's last row, its names by column, and the rows below it."""
+    widest: tuple[int, list[str]] = (1, [])
+    for number, cells in islice(rows, MAX_LINES_ABOVE_HEADER):
+        names = _texts(cells)
+        if is_header(list(names.values()), options):
+            break
+        if len(names) > len(widest[1]):
+            widest = number, list(names.values())
+    else:
+        raise no_header(f"{file}:{widest[0]}", widest[1], options)
+    # A header of several rows: the cells that are merged over all of them come again.
+    for below, cells in rows:
+        lower = _texts(cells)
+        repeated = [name for column, name in lower.items() if names.get(column) == name]
+        is_merged = any(merge.top <= number < below <= merge.bottom for merge in merges)
+        if not (is_merged and is_header(repeated, options)):
+            return number, names, chain([(below, cells)], rows)
+        number, names = below, dict(sorted((names | lower).items()))
+    return number, names, rows
+
+
+def _check_values(record: dict[str, Any], formulas: list[str], table: Table) -> None:
+    """Refuse a message whose cells do not hold what was typed or is shown."""
+    mapping = table.mapping
+    labels = [] if mapping.options.ignore_labels else mapping.all_labels
+    for name, *_ in (*mapping.text, *mapping.title, *mapping.id, *mapping.forget, *labels):
+        if name in formulas:
+            raise InputError(
+                f"{name!r} is a formula that has not been calculated: "
+                "open the workbook in a spreadsheet and save it"
+            )
+    for name, *_ in (*labels, *(mapping.id if len(mapping.id) == 1 else ())):
+        if isinstance(record[name], dt.date | dt.time | dt.timedelta):
+            raise InputError(
+                f"{name!r} is the date or time {record[name]}, as a spreadsheet makes of 1-2 "
+                "or 3/4: format the column as text and enter it again"
+            )
+    check_id_is_exact(record, mapping)
+
+
+def _texts(cells: dict[int, Any]) -> dict[int, str]:
+    return {column: text for column in sorted(cells) if (text := trim(cell_text(cells[column])))}

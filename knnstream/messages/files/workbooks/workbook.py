@@ -1,4 +1,4 @@
-"""Open a workbook of either format, and read the sheets that are chosen."""
+"""Open a workbook of either format, choose its sheets, and read them."""
 
 import zipfile
 import zlib
@@ -8,11 +8,9 @@ from typing import IO
 from xml.etree.ElementTree import ParseError
 
 from knnstream.errors import InputError
-from knnstream.messages.files.mapping import list_names
+from knnstream.messages.files.mapping import list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, Item, Note
-from knnstream.messages.files.workbooks.choice import choose_sheets
-from knnstream.messages.files.workbooks.sheet import Sheet
-from knnstream.messages.files.workbooks.sheet_table import read_sheet
+from knnstream.messages.files.workbooks.sheet import Sheet, has_header, read_sheet
 from knnstream.messages.files.workbooks.xls import XlsBook
 from knnstream.messages.files.workbooks.xlsx import XlsxBook
 
@@ -28,6 +26,7 @@ _DAMAGE = (
     NotImplementedError,
     ValueError,
 )
+ALL_SHEETS = "*"  # No sheet can have this name.
 
 
 def read_workbook(stream: IO[bytes], name: str, options: FileOptions) -> Iterator[Item]:
@@ -62,3 +61,43 @@ def _sheets(stream: IO[bytes]) -> Sequence[Sheet]:
     is_xls = stream.read(len(XLS_START)) == XLS_START
     stream.seek(0)
     return (XlsBook if is_xls else XlsxBook)(stream).sheets
+
+
+def choose_sheets(sheets: Sequence[Sheet], options: FileOptions) -> tuple[list[Sheet], list[Sheet]]:
+    """The sheets to read, and those with cells that are left out though the user named none.
+
+    Without a name, the sheet is the only visible one that has the columns of a message.
+    """
+    if options.sheets and ALL_SHEETS not in options.sheets:
+        return list(dict.fromkeys(_named(sheets, name) for name in options.sheets)), []
+    used = [sheet for sheet in sheets if next(sheet.rows(), None)]
+    visible = [sheet for sheet in used if not sheet.is_hidden]
+    chosen = visible
+    if len(visible) > 1 and not options.columns:
+        # If none has a header, reading the first will say which column is missing.
+        chosen = [sheet for sheet in visible if has_header(sheet, options)] or visible[:1]
+    if len(chosen) > 1 and not options.sheets:
+        raise InputError(
+            f"the sheets {_names(chosen)} could each be meant: "
+            f"name one with --sheet, or pass --sheet '{ALL_SHEETS}' for all"
+        )
+    if used and not visible:
+        raise InputError(f"only hidden sheets have cells: name one of {_names(used)} with --sheet")
+    return chosen, [sheet for sheet in used if sheet not in chosen]
+
+
+def _named(sheets: Sequence[Sheet], name: str) -> Sheet:
+    """By its name, however that is spelled, or else by its place among the visible sheets."""
+    places = dict(enumerate((sheet for sheet in sheets if not sheet.is_hidden), 1))
+    found = (
+        [sheet for sheet in sheets if sheet.name == name]
+        or [sheet for sheet in sheets if plain_name(sheet.name) == plain_name(name)]
+        or [sheet for place, sheet in places.items() if str(place) == name]
+    )
+    if len(found) != 1:
+        raise InputError(f"no sheet {name!r}; the sheets are {_names(sheets)}")
+    return found[0]
+
+
+def _names(sheets: Sequence[Sheet]) -> str:
+    return list_names(sheet.name for sheet in sheets)

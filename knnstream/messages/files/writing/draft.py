@@ -1,6 +1,8 @@
-"""The rows of an output, kept on disk until all of them, and so all columns, are known."""
+"""The rows of an output, kept on disk until all columns are known, and saved as CSV or JSON."""
 
+import codecs
 import pickle
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +13,24 @@ from typing import IO, Any
 import msgspec
 
 from knnstream.messages.files.mapping import plain_name
+from knnstream.messages.files.values import cell_text, encode_json
 
 Record = Mapping[str, Any]
+# What a spreadsheet would not leave as it is.
+_WOULD_CHANGE = re.compile(
+    r"""\s*(?:
+        (?! -+\Z | -\d{1,11} (?:,\d{3})* (?:\.\d+)? (?:[eE]-\d+|%)? \Z )
+        [=+\-@＝＋－＠]                            # a formula, but not a dash or a negative number
+      | (?: \d{12,} | 0\d+                         # an id that loses digits or zeros
+          | \d+[eE]\d+ | \d\d?[-/]\d\d?            # a code that is taken for a power or a date
+        ) \s*\Z
+    )""",
+    re.VERBOSE,
+)
+_NEEDS_QUOTES = re.compile('[,;|"\t\r\n]|^[ \ufeff]')
+# Stands for the result's key until all rows' keys are known. JSON never holds this byte.
+_KEY = b"\0"
+_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -95,3 +113,50 @@ class Draft(ABC):
                 for row in rows:
                     row[width:width] = later_columns
             yield rows
+
+
+class CsvDraft(Draft):
+    def save(self, file: IO[bytes]) -> None:
+        # Without the mark, Excel reads the system's own encoding.
+        file.write(codecs.BOM_UTF8 + _lines(self._prepared([self.header])))
+        file.writelines(map(_lines, self._table(empty="")))
+
+    def _prepared(self, rows: list[list[Any]]) -> list[list[Any]]:
+        return [list(map(_cell, row)) for row in rows]
+
+
+def _lines(rows: list[list[str]]) -> bytes:
+    return "".join(",".join(row) + "\r\n" for row in rows).encode()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    text = cell_text(value)
+    if _WOULD_CHANGE.match(text) and not isinstance(value, float) and text[0] != "\t":
+        # A tab keeps a cell text. Unlike an apostrophe it is not seen, and readers strip it.
+        text = "\t" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+class JsonDraft(Draft):
+    def save(self, file: IO[bytes]) -> None:
+        key = encode_json(self.added_name) if self._added else b""
+        self._spool.seek(0)
+        while chunk := self._spool.read(_CHUNK_BYTES):
+            file.write(chunk.replace(_KEY, key))
+
+    def name_of(self, field: str) -> str:
+        return f"{self.added_name}.{field}"
+
+    def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
+        return [""]
+
+    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+        if not self._added:
+            self._spool.writelines(encode_json(record) + b"\n" for record in records)
+            return
+        self._spool.writelines(
+            b"%s%s:%s}\n" % (encode_json(record)[:-1] + b"," if record else b"{", _KEY, result)
+            for record, result in zip(records, results, strict=True)
+        )

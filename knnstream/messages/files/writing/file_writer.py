@@ -12,12 +12,10 @@ from knnstream.atomic import atomic_write
 from knnstream.errors import InputError
 from knnstream.events import Learn
 from knnstream.messages.files.batches import full_batches
-from knnstream.messages.files.cells import doubtful_labels, reads_as_written
 from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import AS_WRITTEN
-from knnstream.messages.files.writing.csv_draft import CsvDraft
-from knnstream.messages.files.writing.draft import Added, Draft, Record
-from knnstream.messages.files.writing.json_draft import JsonDraft
+from knnstream.messages.files.tables import doubtful_labels, reads_as_written
+from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, Record
 from knnstream.messages.label_values import is_plain
 from knnstream.messages.numerals import is_float_like
 

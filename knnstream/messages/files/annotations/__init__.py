@@ -1,1 +1,0 @@
-"""The exports of labelling tools, and the lines of fastText."""
