@@ -6,10 +6,10 @@ encodes its text, once, and all replicas learn from those very bytes.
 
 import hashlib
 import logging
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar
 
@@ -27,7 +27,7 @@ log = logging.getLogger("knnstream")
 
 _REMEMBERED = 4096  # Texts. A labelled message is tagged too, and messages repeat.
 _BULK = 256  # Vectors to an event.
-_OWED_A_POLL = 32
+_OWED_A_POLL = 32  # Examples that are encoded between two batches.
 _RETRY_SECONDS = 2
 
 Text = Document | Learn | Relabel
@@ -159,21 +159,18 @@ class BackgroundLoader:
         self.key = loaded.key  # Of the encoder whose loading has ended, well or with an `error`.
         self.error: EncoderError | None = None
         self.owed: list[str] = []  # The ids that were taught meanwhile, and so have no vector.
-        self._thread: threading.Thread | None = None
-        self._ended: tuple[Key, EncoderError | None] = self.key, None
+        # The process waits for this thread at its end. ONNX Runtime aborts if it is cut off.
+        self._thread = ThreadPoolExecutor(1, "loader", background_loader.set, (None,))
+        self._attempt: Future[tuple[Key, EncoderError | None]] | None = None
 
     def poll(self, encoding: Encoding) -> list[str]:
         """Return some of the ids that can now be encoded. Raises EncoderError while it fails."""
-        if not encoding:
-            return []
-        if not (self._thread and self._thread.is_alive()):
-            if self._ended == (encoding.key, None) != (self.key, self.error):
+        if self._attempt and self._attempt.done():
+            (self.key, self.error), self._attempt = self._attempt.result(), None
+            if not self.error:
                 log.info("the encoder is loaded")
-            self.key, self.error = self._ended
-            if self.key != encoding.key or self.error:
-                # The process waits for it at its end: ONNX Runtime aborts if it is cut off.
-                self._thread = threading.Thread(target=self._load, args=[encoding])
-                self._thread.start()
+        if encoding and not self._attempt and (self.key != encoding.key or self.error):
+            self._attempt = self._thread.submit(self._load, encoding)
         if self.key != encoding.key:
             return []
         if self.error:
@@ -181,14 +178,13 @@ class BackgroundLoader:
         due, self.owed = self.owed[:_OWED_A_POLL], self.owed[_OWED_A_POLL:]
         return due
 
-    def _load(self, encoding: Encoding) -> None:
-        if self.key == encoding.key:
-            time.sleep(_RETRY_SECONDS)
+    def _load(self, encoding: Encoding) -> tuple[Key, EncoderError | None]:
+        time.sleep(_RETRY_SECONDS if self.key == encoding.key else 0)
         try:
             encoding.load()
-            self._ended = encoding.key, None
         except EncoderError as error:
-            self._ended = encoding.key, error
+            return encoding.key, error
+        return encoding.key, None
 
 
 background_loader: ContextVar[BackgroundLoader | None] = ContextVar("loader", default=None)

@@ -2,6 +2,7 @@ import csv
 import json
 
 from tests.cli.message_files import from_lines
+from tests.messages.files.reading import read_rows
 from tests.texts import corpus, topic_texts
 
 
@@ -27,6 +28,14 @@ def test_a_round_of_labelling_in_a_table_from_no_state(cli, tmp_path):
     }
     assert items[0].keys() == {"id", "text", "random", "candidates"}
     assert "Of 60 messages, 52 can be labelled" in err
+
+
+def test_the_file_to_fill_in_keeps_each_id_and_text(cli, tmp_path):
+    message = {"id": "1.0", "text": "refund \r\nplease"}
+    pool, table = tmp_path / "pool.jsonl", tmp_path / "next.csv"
+    pool.write_text(json.dumps(message))
+    cli("review", pool, "--state", tmp_path / "state.db", "-o", table)
+    assert [row.fields for row in read_rows(table)] == [message]
 
 
 def test_without_a_file_it_reads_the_latest_records_of_the_input_topic(

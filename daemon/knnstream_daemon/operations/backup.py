@@ -36,7 +36,7 @@ def write_examples(model: Model, file: IO[bytes]) -> None:
     for example in model.examples.values():
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
-        file.write(msgspec.json.encode(row | writing.json_marks(example)) + b"\n")
+        file.write(msgspec.json.encode(writing.exact(row, ".jsonl")) + b"\n")
 
 
 def is_backup(path: Path) -> bool:

@@ -13,22 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from knnstream.errors import InputError
+from knnstream.messages.decoding import decode_record
 from knnstream.messages.files import fasttext
 from knnstream.messages.files.folders import message_files, read_folder, table_parts
 from knnstream.messages.files.header import header_in
 from knnstream.messages.files.json_rows import GOES_ON, OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
 from knnstream.messages.files.label_studio import one_row_a_task
-from knnstream.messages.files.lines import (
-    BOM,
-    CannotResume,
-    Lines,
-    check_decoded,
-    check_length,
-    plain_lines,
-    read_lines,
-)
-from knnstream.messages.files.mapping import FieldMapping
-from knnstream.messages.files.row_fields import to_row
+from knnstream.messages.files.lines import BOM, CannotResume, Lines, plain_lines, read_lines
 from knnstream.messages.files.rows import (
     AnyRow,
     BadRow,
@@ -39,7 +30,6 @@ from knnstream.messages.files.rows import (
     Note,
     Row,
     SpareRow,
-    unread,
 )
 from knnstream.messages.files.tables import read_table
 from knnstream.messages.files.workbooks.workbook import XLS_START, XLSX_START, read_workbook
@@ -199,34 +189,23 @@ def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
                 "open it in a spreadsheet and save it as .xlsx"
             )
         chosen = Format.CSV
-    plain = plain_lines(lines)
-    if chosen in (Format.TEXT, Format.FASTTEXT):
-        return _plain_rows(plain, name, replace(options, format=chosen))
+    rows, plain = JsonRows(name, options), plain_lines(lines)
+    if chosen is Format.TEXT:
+        return rows.from_lines(plain, lambda line: {"text": line.strip()})
+    if chosen is Format.FASTTEXT:
+        return rows.from_lines(fasttext.unquoted(plain), fasttext.line_record)
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
         return read_table(lines, name, replace(options, format=chosen))
     is_json = chosen is Format.JSON and (opening.strip() == "[]" or GOES_ON.match(opening))
     if is_json or OPENS_DOCUMENT.match(opening):
-        return JsonRows(name, options).from_document(plain)
+        return rows.from_document(plain)
     if chosen or OPENS_OBJECT.match(opening):
-        return JsonRows(name, options).from_lines(plain)
+        return rows.from_lines(plain)
     header = header_in(opening, options)
     if options.text_fields or options.label_fields or (header and len(header.names) > 1):
         return read_table(lines, name, options)
-    return JsonRows(name, options).from_lines(fasttext.unquoted(plain), or_text=True)
+    return rows.from_lines(fasttext.unquoted(plain), _object_or_text)
 
 
-def _plain_rows(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
-    has_labels = options.format is Format.FASTTEXT
-    mapping = FieldMapping(["text", "label"] if has_labels else ["text"], options)
-    if mapping.missing:
-        raise InputError(f"{name}: plain text has no fields to name")
-    lines = fasttext.unquoted(lines) if has_labels else lines
-    for number, line in lines:
-        try:
-            check_length(number, line, lines)
-            check_decoded(line, options.encoding)
-            if text := line.strip():
-                record = fasttext.line_record(text) if has_labels else {"text": text}
-                yield to_row(name, number, record, mapping)
-        except InputError as error:
-            yield BadRow(f"{name}:{number}", str(error), unread(line))
+def _object_or_text(line: str) -> dict[str, Any]:
+    return decode_record(line) if OPENS_OBJECT.match(line) else fasttext.line_record(line)

@@ -84,20 +84,17 @@ def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:
         raise InputError("the name is not UTF-8: unpack the archive with its encoding") from None
     if any(options.separator in level for level in levels):
         raise InputError(f"a folder's name holds {options.separator!r}, which separates levels")
-    pieces = []
-    length = 0
+    text = ""
     with path.open("rb") as stream:
         for _, line in plain_lines(read_lines(stream, path.name, options.encoding)):
-            pieces.append(line)
-            length += len(line)
-            if length > MAX_LINE_CHARS:
+            text += line
+            if len(text) > MAX_LINE_CHARS:
                 raise InputError(f"the file is longer than {MAX_LINE_CHARS:,} characters")
-    text = "".join(pieces).strip()
     check_decoded(text, options.encoding)
     label = options.separator.join(levels)
     # A folder is a category even if it is called "null".
     return {
         "path": relative.as_posix(),
-        "text": text,
+        "text": text.strip(),
         "label": label if is_plain(label) else [label],
     }

@@ -1,7 +1,7 @@
-"""JSON Lines, a JSON array, and objects that are spread over several lines."""
+"""Records that are not a table: one a line, in a JSON array, or spread over several lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,6 @@ import msgspec
 from knnstream.errors import InputError
 from knnstream.limits import MAX_JSON_DEPTH
 from knnstream.messages.decoding import TOO_DEEP, decode_record
-from knnstream.messages.files.fasttext import line_record
 from knnstream.messages.files.label_studio import Tasks, as_task
 from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_length
 from knnstream.messages.files.mapping import FieldMapping, list_names
@@ -31,7 +30,7 @@ _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -
 
 
 class JsonRows:
-    """Reads one JSON file. Its objects need not all have the same keys."""
+    """Reads one file. Its records need not all have the same keys."""
 
     def __init__(self, file: str, options: FileOptions) -> None:
         self._file = file
@@ -40,16 +39,16 @@ class JsonRows:
         self._never_seen = set(options.named_fields)
         self._tasks = Tasks(options)
 
-    def from_lines(self, lines: Lines, *, or_text: bool = False) -> Iterator[Row | BadRow]:
-        """Read an object a line. With `or_text`, any other line is a message's text."""
+    def from_lines(
+        self, lines: Lines, to_record: Callable[[str], dict[str, Any]] = decode_record
+    ) -> Iterator[Row | BadRow]:
         for number, line in lines:
             if not line.strip():
                 continue
             try:
                 check_length(number, line, lines)
                 check_decoded(line, self._options.encoding)
-                is_text = or_text and not OPENS_OBJECT.match(line)
-                yield self._row(number, line_record(line) if is_text else decode_record(line))
+                yield self._row(number, to_record(line))
             except InputError as error:
                 yield BadRow(f"{self._file}:{number}", str(error), unread(line))
         self._check_named_fields()

@@ -56,7 +56,7 @@ class Table:
         except InputError as error:
             raise InputError(f"{file}:{line}: {error}") from None
 
-    def is_spare(self, cells: list[str]) -> bool:
+    def is_spare(self, cells: Iterable[str]) -> bool:
         """Whether the row is empty, or the header again."""
         return trimmed([cell.strip() for cell in cells]) in ([], self._names)
 
@@ -162,7 +162,7 @@ def trim(cell: str) -> str:
     return with_plain_ends(cell.strip())
 
 
-def reads_as_written(cell: str) -> bool:
+def is_as_read(cell: str) -> bool:
     """Whether a table's id, title or text is sure to be read as just this."""
     return cell == trim(cell) and cell not in _NULL_FIELDS and not is_float_like(cell)
 

@@ -38,7 +38,7 @@ def review(
 
     They go to standard output as JSON Lines, best first. The state is not changed.
     """
-    from knnstream.messages.files.writing import write_rows
+    from knnstream.messages.files.writing import exact, write_rows
     from knnstream.review.batch import MAX_COMPARED, reviewing
     from knnstream.review.pool import sample_of
 
@@ -63,7 +63,7 @@ def review(
     with progress("Ranking", len(documents), absolute=True) as show:
         items = finish(reviewing(model, documents, limit), lambda done, _total: show(done))
     if output:
-        write_rows(output, map(_row, items))
+        write_rows(output, (exact(_row(item), output.suffix) for item in items))
     else:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(items))
     if len(items) < limit:

@@ -74,6 +74,7 @@ PHRASES = {
     "row of totals: remove it": "This looks like a row of totals.",
     "'{column}' is empty but a level below": "“{column}” is empty, but a level below it is not.",
     " has lost digits, as a spreadsheet": "A spreadsheet has rounded this row's id.",
+    "these are spans": "These labels mark parts of a text. Give labels for the whole text.",
     "not valid JSON": "This is not valid JSON.",
     " is cut off": "The file is cut off or damaged.",
     " is HTML or XML despite its name": "Open the file in a spreadsheet, and save it as .xlsx.",

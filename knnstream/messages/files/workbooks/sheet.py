@@ -14,7 +14,6 @@ from knnstream.messages.files.values import cell_text
 # The number of a row, from 1, and the values of its cells that are not empty, by column from 0.
 SheetRow = tuple[int, dict[int, Any]]
 
-PASSWORD = "the workbook has a password: save a copy without one"
 # Rows times columns, from A1 to the farthest cell with a value.
 MAX_SHEET_CELLS = 200_000_000
 MAX_EMPTY_ROWS = 10_000  # in a run

@@ -11,7 +11,7 @@ from knnstream.errors import InputError
 from knnstream.messages.files.mapping import list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, Item, Note
 from knnstream.messages.files.workbooks.sheet import Sheet, has_header, read_sheet
-from knnstream.messages.files.workbooks.xls import XlsBook
+from knnstream.messages.files.workbooks.xls import xls_sheets
 from knnstream.messages.files.workbooks.xlsx import XlsxBook
 
 XLSX_START = b"PK\x03\x04"
@@ -60,7 +60,7 @@ def sheet_names(stream: IO[bytes]) -> list[str]:
 def _sheets(stream: IO[bytes]) -> Sequence[Sheet]:
     is_xls = stream.read(len(XLS_START)) == XLS_START
     stream.seek(0)
-    return (XlsBook if is_xls else XlsxBook)(stream).sheets
+    return xls_sheets(stream) if is_xls else XlsxBook(stream).sheets
 
 
 def choose_sheets(sheets: Sequence[Sheet], options: FileOptions) -> tuple[list[Sheet], list[Sheet]]:

@@ -25,16 +25,15 @@ from knnstream.messages.files.workbooks.number_formats import (
 from knnstream.messages.files.workbooks.sheet import Merge, Sheet, SheetRow, Uncalculated
 
 MAX_ROWS = 1_048_576
-
-_TRUE = ("1", "true")
-_MERGE = re.compile(rb"""mergeCell\s[^<>]*?ref\s*=\s*["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
-_MERGE_BYTES = 256
-_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 MAX_SHEET_BYTES = 4_000_000_000
 MAX_SHARED_TEXT_BYTES = 1_000_000_000  # These texts are held in memory.
 MAX_ELEMENT_BYTES = 32_000_000  # So are one row, and each small part such as the styles.
 
 _CHUNK_BYTES = 1 << 16
+_TRUE = ("1", "true")
+_MERGE = re.compile(rb"""mergeCell\s[^<>]*?ref\s*=\s*["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
+_MERGE_BYTES = 256
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 
 
 class XlsxBook:
@@ -172,6 +171,8 @@ def _unescaped(text: str) -> str:
 
 
 class Package:
+    """The zip archive, whose XML parts are read piece by piece."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._zip = zipfile.ZipFile(stream)
         self._parts = {
@@ -186,15 +187,11 @@ class Package:
         """For the id of each link from a part: the kind of its target, and the target."""
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
-        return {
-            link.attrib["Id"]: (
-                posixpath.basename(link.attrib["Type"]),
-                posixpath.normpath(posixpath.join(folder, unquote(link.attrib["Target"]))).lstrip(
-                    "/"
-                ),
-            )
-            for link in (self.tree(listing) if listing in self else ())
-        }
+        links = {}
+        for link in self.tree(listing) if listing in self else ():
+            target = posixpath.normpath(posixpath.join(folder, unquote(link.attrib["Target"])))
+            links[link.attrib["Id"]] = posixpath.basename(link.attrib["Type"]), target.lstrip("/")
+        return links
 
     def tree(self, part: str) -> Element:
         return fromstring(b"".join(self.chunks(part, MAX_ELEMENT_BYTES)))

@@ -10,7 +10,8 @@ import msgspec
 
 from knnstream.messages.files import BadRow
 from knnstream.messages.files.message_reader import WholeBatch
-from knnstream.messages.files.writing import Added, Draft, open_output
+from knnstream.messages.files.writing import open_output
+from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.message import BadMessage
 from knnstream.messages.output import encode_output
 from knnstream_daemon.cli.file_input import FileInput
