@@ -41,6 +41,8 @@ def line_record(line: str) -> dict[str, Any]:
     >>> line_record("__label__物流 __label__投诉 快递 太 慢")
     {'text': '快递 太 慢', 'label': ['物流', '投诉']}
     """
+    if line.startswith(f'"{PREFIX}'):
+        raise InputError("a quote is not closed at the end of its text: double those inside it")
     line = _COMMENT.split(line, 1)[0]
     labels = _LABEL.findall(line) if PREFIX in line else None
     if not labels:

@@ -177,6 +177,8 @@ def test_doccanos_fasttext_is_quoted_and_has_comments(read, first):
 def test_a_quote_in_fasttext_takes_no_other_line_with_it(read):
     lines = '__label__a x\n" open __label__b\n" stray\n__label__c 5" wide\n'
     assert [labels for *_, labels in read("a.txt", lines)[0]] == [["a"], ["b"], [], ["c"]]
+    found, (problem,) = read("a.txt", '"__label__a open\n__label__b x\n')
+    assert (found[0][1:], "quote is not closed" in problem) == (("x", ["b"]), True)
 
 
 @pytest.mark.parametrize("name", ["train.txt", "cooking.train", "train.tsv"])

@@ -15,7 +15,9 @@ from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.writing import SUFFIXES, write_examples
 from knnstream.model.model import Model
 from knnstream.state.snapshot import write_snapshot
-from tests.messages.files.reading import read_messages
+from tests.messages.files.reading import read_messages, save
+from tests.servers.web import served
+from tests.web.calls import upload
 
 WORDS = [
     "NULL",
@@ -99,6 +101,18 @@ def test_an_export_changes_nothing_in_its_state_and_fills_an_empty_one(cli, stat
     assert cli("learn", file, "--state", state).out == "0 added, 0 relabelled, 9 unchanged\n"
     assert cli("learn", file, "--state", empty).code == 0
     assert stored(cli, state) == stored(cli, empty) == set(HARD)
+
+
+def test_what_the_server_exports_changes_nothing_in_its_state_and_fills_an_empty_one(cli, state):
+    with served(state) as server:
+        for suffix in SUFFIXES:
+            job = server.api.post("/v1/exports?wait=60", json={"format": suffix[1:]}).json()
+            content = server.api.get(f"/v1/exports/{job['id']}").content
+            job = upload(server.api, "/v1/imports", content, name=f"export{suffix}")
+            assert job["result"]["counts"] == {"unchanged": len(HARD)}
+            empty = state.with_name(f"{suffix[1:]}.db")
+            cli("learn", save(state.parent, f"export{suffix}", content), "--state", empty)
+            assert stored(cli, empty) == set(HARD)
 
 
 def test_an_export_that_a_spreadsheet_saved_again_changes_only_the_edited_row(cli, state):
