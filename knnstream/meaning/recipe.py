@@ -92,7 +92,7 @@ def read_recipe(
     except ValueError:
         if not pools_itself:
             raise
-        pooling = "mean"
+        pooling = "mean"  # never used
     return Recipe(pooling, max_tokens, prompt, transformer.do_lower_case)
 
 

@@ -45,14 +45,17 @@ class Encoding:
         self._name, self._prompt = settings.encoder or "", settings.encoder_prompt
         self.key = self._name, self._prompt, record.identity
         self._prefix = record.identity.encode()
+        self._in_use: Encoder | None = None
         self._recent: OrderedDict[bytes, bytes] = OrderedDict()
 
     @classmethod
     def for_settings(cls, settings: ModelSettings, before: "Encoding | None" = None) -> "Encoding":
-        """Load the encoder of these settings, whichever model that is now."""
+        """Load the encoder of these settings: the one in use, or else whichever that is now."""
         if not settings.encoder:
             return cls(settings, EncoderRecord())
-        encoder = load_encoder(settings.encoder, settings.encoder_prompt)
+        wanted = settings.encoder, settings.encoder_prompt
+        in_use = before._in_use if before and before.key[:2] == wanted else None
+        encoder = in_use or load_encoder(*wanted)
         record = EncoderRecord(encoder.identity, encoder.dimensions, {})
         encoding = cls(settings, record)
         known = before.record.descriptions if before else {}
@@ -84,6 +87,7 @@ class Encoding:
             if encoder.identity != self.record.identity:
                 encoder = encoder.of_first_output
             if encoder.identity == self.record.identity:
+                self._in_use = encoder
                 return encoder
         raise EncoderError(
             self._name,

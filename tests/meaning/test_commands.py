@@ -196,8 +196,9 @@ def test_vectors_that_were_pooled_from_the_first_output_serve_until_configure(pr
     with monkeypatch.context() as as_released:
         as_released.setattr(encoders, "_is_sentence_vector", lambda output: False)
         project.learn(encoder=project.encoder)
+        results = project.run("tag", project.asked).out
     before = project.info()["encoder_identity"]
-    assert project.understands()
+    assert project.run("tag", project.asked).out == results
     assert project.run("learn", project.asked).code == 0
     assert (project.info()["encoder_identity"], project.info()["not_yet_encoded"]) == (before, 0)
     assert "encodes 12 examples" in project.configure(encoder=project.encoder).out

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 from knnstream.errors import EncoderError
 from knnstream.meaning import load_encoder
 from knnstream.meaning.files import find_folder
+from tests.encoders import build_encoder
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -47,6 +49,22 @@ def test_a_model_is_downloaded_once_and_then_needs_no_network(tmp_path, monkeypa
     assert find_folder(MODEL) == find_folder(f"{MODEL}@{folder.name}") == folder
     copy = shutil.copytree(folder, tmp_path / "copy")
     assert load_encoder(str(copy)).identity == encoder.identity
+
+
+def test_a_tokenizer_that_the_hub_has_only_beside_the_network_is_fetched(tmp_path, monkeypatch):
+    hub, cache = Path(build_encoder(tmp_path / "hub")), tmp_path / "cache"
+    shutil.move(hub / "tokenizer.json", hub / "onnx")
+    listing = [str(file.relative_to(hub)) for file in hub.rglob("*.*")]
+
+    def download(repository, allow_patterns, **options):
+        for file in filter_repo_objects(listing, allow_patterns=allow_patterns):
+            (cache / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(hub / file, cache / file)
+        return cache
+
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **options: listing)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert load_encoder("owner/only-onnx").identity == load_encoder(str(hub)).identity
 
 
 def test_a_model_that_cannot_be_downloaded_is_one_error(tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         fields["title"] = title
     if forget := _values(record, mapping.forget):
         fields["forget"] = forget[0]
+    # An id that a state holds already is not refused for looking rounded.
     was_stored = fields.get("forget") is True or "id" in mapping.exact_columns(record)
     if id := _id(record, mapping.id, was_stored):
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)

@@ -24,8 +24,8 @@ from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
 from knnstream.messages.numerals import is_float_like, lost_digits, respell
 
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
-_CONTINUED = re.compile(r"(.*) \(continued \d+\)", re.DOTALL)
 _AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")
+_CONTINUED = re.compile(r"(.*) \(continued \d+\)", re.DOTALL)
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
 # A missing value to R, Python, a person or a localised spreadsheet, or else a category.
@@ -39,7 +39,7 @@ class Table:
         self.file = file
         self.keys = unique_names(names)
         self._names = names
-        # A workbook's cell that is too long goes on in further columns. By each, the first.
+        # A text too long for a workbook's cell goes on in further columns: each, to its first.
         self._continued = {
             key: found[1]
             for key in self.keys

@@ -89,7 +89,7 @@ def _as_cell(value: Any) -> Any:
 
 
 def _cells(value: Any) -> list[Any]:
-    """None for an empty value, and several for a text that is too long for one."""
+    """The cells that hold a value. An empty one takes none, and a very long text several."""
     cell, safe = _as_cell(value), MAX_CELL_CHARS // 2
     is_long = isinstance(cell, str) and len(cell) > safe
     if is_long and len(cell.encode("utf-16-le")) > 2 * MAX_CELL_CHARS:
