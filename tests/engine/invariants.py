@@ -4,10 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from knnstream.engine.scores import keys
 from knnstream.model.model import Model
-
-learned_key, category_of = keys.learned_key.py_func, keys.category_of.py_func
 
 
 def cells(array, row):
@@ -17,7 +14,7 @@ def cells(array, row):
 def weights_of(index, term):
     dense = index.floats[2 * term["weights"]["start"] :][: term["dense"]].tolist()
     sparse = cells(index.pool.cells, term["weights"])[len(dense) // 2 :]
-    return [(learned_key(number), value) for number, value in enumerate(dense) if value] + sparse
+    return [(number, value) for number, value in enumerate(dense) if value] + sparse
 
 
 def assert_index_agrees_with_examples(model):
@@ -34,10 +31,7 @@ def assert_index_agrees_with_examples(model):
     for id, slot in live.items():
         example = index.examples[slot]
         coefficients = cells(index.pool.cells, example["coefficients"])
-        labels = [
-            engine._scorer.slots.labels[category_of(key)]
-            for key, _ in coefficients[: example["labels"]]
-        ]
+        labels = [engine._scorer.slots.labels[key] for key, _ in coefficients[: example["labels"]]]
         assert tuple(labels) == model.examples[id].labels
         assert example["words"] == len(set(model.examples[id].text.split()))
         for term, _, weight in cells(index.stored_features, example["features"]):
@@ -56,7 +50,7 @@ def assert_index_agrees_with_examples(model):
         for key, value in weights_of(index, term)
     }
     assert stored == {key: value for key, value in weights.items() if value}
-    sizes = zip(engine._scorer.slots.labels, state.categories["size"].tolist(), strict=False)
+    sizes = zip(engine._scorer.slots.labels, state.categories.sizes.tolist(), strict=False)
     expected_sizes = Counter(label for id in live for label in model.examples[id].labels)
     assert {label: size for label, size in sizes if size} == expected_sizes
 

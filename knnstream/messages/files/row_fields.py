@@ -4,9 +4,9 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.fields import pick
-from knnstream.messages.files.annotations.choices import chosen_labels
 from knnstream.messages.files.mapping import FieldMapping, list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row
+from knnstream.messages.files.tool_columns import chosen_labels
 from knnstream.messages.ids import read_id
 from knnstream.messages.label_values import NULL_VALUES, is_plain, read_labels
 from knnstream.messages.numerals import Number, as_written
@@ -29,8 +29,10 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         fields["title"] = title
     if forget := _values(record, mapping.forget):
         fields["forget"] = forget[0]
-    if id := _id(record, mapping.id, forgetting=fields.get("forget") is True):
-        fields["id"] = options.id_prefix + id
+    # An id that a state holds already is not refused for looking rounded.
+    was_stored = fields.get("forget") is True or "id" in mapping.exact_columns(record)
+    if id := _id(record, mapping.id, was_stored):
+        fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
 
@@ -74,8 +76,8 @@ def _joined_text(record: dict[str, Any], paths: list[KeyPath]) -> Any:
     return "\n".join(filter(None, parts)) if parts else None
 
 
-def _id(record: dict[str, Any], paths: list[KeyPath], forgetting: bool) -> str:
-    parts = [read_id(_follow(record, path), ".".join(path), forgetting) for path in paths]
+def _id(record: dict[str, Any], paths: list[KeyPath], was_stored: bool) -> str:
+    parts = [read_id(_follow(record, path), ".".join(path), was_stored) for path in paths]
     return ":".join(parts) if any(parts) else ""
 
 
@@ -87,7 +89,7 @@ def _label_fields(record: dict[str, Any], mapping: FieldMapping) -> dict[str, An
         labels = [label for path in mapping.labels for label in _labels(record, path, mapping)]
     if len(labels) == 1 and is_plain(labels[0]) and labels[0] not in mapping.options.kept_labels:
         values = _values(record, mapping.all_labels)
-        if not any(isinstance(value, list) for value in values):
+        if not any(str(value).startswith("[") for value in values):  # a list, even in a cell
             return {"label": labels[0]}
     return {"labels": labels} if labels else {}
 
