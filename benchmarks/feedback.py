@@ -53,9 +53,9 @@ def habits(data: Data) -> None:
         cases = [(2000, name) for name in HABITS] + [(300, "best candidate is wrong")]
         for fair, name in cases:
             classifier = _stream(taught(train[:fair]), train[fair:], HABITS[name])
-            row(corpus, fair, name, *_figures(classifier, test))
+            row(corpus, fair, name, *figures(classifier, test))
         late = _stream(taught(train[:2000]), train[2000:], lambda *_: True, delay=1000)
-        row(corpus, 2000, "always, 1,000 messages late", *_figures(late, test))
+        row(corpus, 2000, "always, 1,000 messages late", *figures(late, test))
 
 
 def order(data: Data) -> None:
@@ -64,15 +64,15 @@ def order(data: Data) -> None:
     train, test = data.split("weibo-hot-stream")
     test, rows = test[:5000], random.Random(0).sample(train[-25_000:], 25_000)
     rows, more = rows[:20_000], rows[20_000:]
-    row("sorted by label", *_figures(taught(sorted(rows, key=lambda each: each.labels)), test))
+    row("sorted by label", *figures(taught(sorted(rows, key=lambda each: each.labels)), test))
     classifier = taught(rows)
-    row("shuffled", *_figures(classifier, test))
+    row("shuffled", *figures(classifier, test))
     teach(classifier, sorted(more, key=lambda each: each.labels))
-    row("then 5,000 more, grouped by label", *_figures(classifier, test))
+    row("then 5,000 more, grouped by label", *figures(classifier, test))
     for each in (rows + more)[::2]:
         classifier.forget(each.id)
-    row("then half are forgotten", *_figures(classifier, test))
-    row("the other half alone, shuffled", *_figures(taught((rows + more)[1::2]), test))
+    row("then half are forgotten", *figures(classifier, test))
+    row("the other half alone, shuffled", *figures(taught((rows + more)[1::2]), test))
 
 
 def shrinking(data: Data) -> None:
@@ -85,14 +85,14 @@ def shrinking(data: Data) -> None:
         for each in surplus(train, pruned.model.settings, keep):
             pruned.forget(each.id)
         pruned.model.rebuild()  # As `state prune` does.
-        row(corpus, f"pruned to {keep:,} a category", *_figures(pruned, test))
+        row(corpus, f"pruned to {keep:,} a category", *figures(pruned, test))
         kept = random.Random(0).sample(list(pruned.model.examples.values()), len(pruned))
-        row(corpus, "the same examples, shuffled", *_figures(taught(kept), test))
+        row(corpus, "the same examples, shuffled", *figures(taught(kept), test))
     train, test = data.split("banking77")
     capped = taught(train, max_examples=1500)
-    row("banking77", "`max_examples: 1500`", *_figures(capped, test))
+    row("banking77", "`max_examples: 1500`", *figures(capped, test))
     capped.model.rebuild()
-    row("banking77", "then rebuilt", *_figures(capped, test))
+    row("banking77", "then rebuilt", *figures(capped, test))
 
 
 def ten_examples(data: Data) -> None:
@@ -103,8 +103,8 @@ def ten_examples(data: Data) -> None:
         draws = [
             first_of_each(10, random.Random(seed).sample(train, len(train))) for seed in range(3)
         ]
-        figures = [_figures(taught(rows), test[:4000]) for rows in draws]
-        given, best, error = np.array(figures, float).mean(axis=0)
+        found = [figures(taught(rows), test[:4000]) for rows in draws]
+        given, best, error = np.array(found, float).mean(axis=0)
         row(corpus, given, best, f"{error:.3f}")
 
 
@@ -115,16 +115,16 @@ def few_categories(data: Data) -> None:
     labels = sorted({each.labels for each in train})
     traffic, test = test[: len(test) // 2], test[len(test) // 2 :]
     for count in (1, 2, 5):
-        figures = []
+        found = []
         for first in range(len(labels)):
             chosen = (labels * 2)[first : first + count]
             own = [each for each in test if each.labels in chosen][:1000]
             others = [each for each in test if each.labels not in chosen][:1000]
             classifier = taught([each for each in train if each.labels in chosen])
-            before = _declined(classifier, others), *_figures(classifier, own)[:2]
+            before = _declined(classifier, others), *figures(classifier, own)[:2]
             classifier.observe_many(texts(traffic))
-            figures.append([*before, _declined(classifier, others), _figures(classifier, own)[0]])
-        row(count, *np.mean(figures, axis=0))
+            found.append([*before, _declined(classifier, others), figures(classifier, own)[0]])
+        row(count, *np.mean(found, axis=0))
 
 
 def imbalance(data: Data) -> None:
@@ -157,7 +157,7 @@ def _declined(classifier: Classifier, rows: Sequence[Learn]) -> float:
     return percent([result.status != "known" for result in classifier.tag_many(texts(rows))])
 
 
-def _figures(classifier: Classifier, rows: Sequence[Learn]) -> tuple[float, float, str]:
+def figures(classifier: Classifier, rows: Sequence[Learn]) -> tuple[float, float, str]:
     results = classifier.tag_many(texts(rows))
     given = [result.label in true.labels for result, true in zip(results, rows, strict=True)]
     best = percent(best_is_right(results, rows))

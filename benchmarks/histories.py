@@ -106,15 +106,15 @@ def _figures(classifier: Classifier, rows: Sequence[Learn]) -> tuple[float, floa
     return percent(right), percent([a and not b for a, b in zip(is_sure, right, strict=True)])
 
 
-def beside_a_fresh_model(data: Data) -> None:
-    """Points above a fresh model: accuracy, and wrong answers at 0.9 or more"""
-    header("corpus", *HISTORIES)
-    for corpus in CORPORA:
+def compare(data: Data, corpora: Sequence[str] = CORPORA) -> None:
+    """Points above a fresh model. "Sure and wrong" is the share of wrong answers at 0.9 or more"""
+    header("corpus", "history", "accuracy", "sure and wrong")
+    for corpus in corpora:
         train, test = data.split(corpus)
         start = Start(train)
-        found = [differences(history(start), test) for history in HISTORIES.values()]
-        row(corpus, *(f"{accuracy:+.1f}, {wrong:+.1f}" for accuracy, wrong in found))
+        for name, history in HISTORIES.items():
+            row(corpus, name, *(f"{each:+.2f}" for each in differences(history(start), test)))
 
 
 if __name__ == "__main__":
-    main(__doc__, [beside_a_fresh_model])
+    main(__doc__, [compare])

@@ -10,6 +10,7 @@ import random
 import re
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -45,6 +46,25 @@ def categories(data: Data) -> None:
     sizes = {"70": 10, "700": 1}
     models = {name: taught(grouped(train, by)) for name, by in sizes.items()}
     _compare("categories", models, {name: grouped(test, by) for name, by in sizes.items()})
+
+
+def many_categories(data: Data) -> None:
+    """From 1,000 to 10,000 categories of one text each: how many times as long a job takes"""
+
+    def jobs(rows: list[Learn]) -> dict[str, Callable[[], object]]:
+        own = [Learn(r.id, r.text, (f"c{number}",)) for number, r in enumerate(rows)]
+        described = {each.labels[0]: each.text for each in own}
+        return {
+            "descriptions": lambda: Classifier(descriptions=described),
+            "one example each": lambda: taught(own),
+            "suspects": taught(own).suspects,
+        }
+
+    header("corpus", *jobs([]))
+    for corpus in ("products-zh", "thucnews-titles", "clinc150"):
+        rows = data.read(corpus, "train")
+        few, many = (medians(jobs(rows[:count]), 3, time.process_time) for count in (1000, 10_000))
+        row(corpus, *(many[job] / few[job] for job in few))
 
 
 def eviction(data: Data) -> None:
@@ -159,4 +179,4 @@ def _churn(data: Data) -> Iterator[object]:
 
 
 if __name__ == "__main__":
-    main(__doc__, [examples, categories, eviction, memory, start])
+    main(__doc__, [examples, categories, many_categories, eviction, memory, start])

@@ -28,26 +28,34 @@ SINGLE_LABEL = (
     "clinc150",
     "banking77",
 )
+_CUT_ROWS, _CUT_CHARACTERS = 25_000, 4_000_000
 
 
 @dataclass(frozen=True)
 class Data:
     folder: Path
     dev: bool
+    is_cut: bool = False  # Whether a large corpus gives only a part, to save time.
 
     def split(self, corpus: str) -> tuple[list[Learn], list[Learn]]:
         """Train and test. For choosing defaults, the last fifth of train stands in for test."""
         train = self.read(corpus, "train")
-        if not self.dev:
-            return train, self.read(corpus, "test")
-        cut = len(train) * 4 // 5
-        return train[:cut], train[cut:]
+        if self.dev:
+            cut = len(train) * 4 // 5
+            train, test = train[:cut], train[cut:]
+        else:
+            test = self.read(corpus, "test")
+        if self.is_cut:
+            length = sum(len(each.text) for each in train) // len(train)
+            most = min(_CUT_ROWS, _CUT_CHARACTERS // length)
+            return train[-most:], test[: min(most, _CUT_ROWS // 5)]
+        return train, test
 
     def read(self, corpus: str, part: str) -> list[Learn]:
         return _read(self.folder / corpus / f"{part}.jsonl.gz")
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def _read(path: Path) -> list[Learn]:
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         rows = map(json.loads, lines)

@@ -1,7 +1,7 @@
 """The one format of saved models, stored snapshots and backups.
 
 After the magic bytes and a format number come named sections, as `sections.py` writes them:
-`attachment` (the store's own data), `data` (the `ModelRecord`, as MessagePack), one section for
+the attachment (the store's own data), `data` (the `ModelRecord`, as MessagePack), one section for
 each saved part of the engine, and an empty `end`.
 """
 
@@ -29,7 +29,8 @@ def write_snapshot(
     saved: SavedModel, file: Writer, attachment: bytes = b"", rest: Rest = no_rest
 ) -> None:
     file.write(_MAGIC + _VERSION.pack(FORMAT))
-    for name, content in [("attachment", attachment), *saved.sections(rest), ("end", b"")]:
+    first = _attachment_name(FORMAT), attachment
+    for name, content in [first, *saved.sections(rest), ("end", b"")]:
         write_section(file, name, content, rest)
 
 
@@ -42,9 +43,14 @@ def read_snapshot(file: Reader, records: RecordDecoder | None = None) -> tuple[M
     sections = iter(lambda: read_section(file), ("end", memoryview(b"")))
     durable = dict(islice(sections, 2))
     try:
-        attachment = bytes(durable["attachment"])
+        attachment = bytes(durable[_attachment_name(format)])
         record = (records or RecordDecoder()).model(durable.pop("data"), format)
         usable = has_usable_engine(record)
     except (KeyError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from None
     return Model.from_saved(SavedModel(record, dict(sections) if usable else {})), attachment
+
+
+def _attachment_name(format: int) -> str:
+    """From format 3 on it repeats the format's number, which a checksum then covers."""
+    return "attachment" if format < 3 else f"attachment{format}"

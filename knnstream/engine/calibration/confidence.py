@@ -6,7 +6,7 @@ from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 
 SIGNALS, RUNNER_UP_SIGNALS = len(tuning.FIRST_WEIGHTS), len(tuning.FIRST_RUNNER_UP_WEIGHTS)
-_NEWTON_STEPS = 7
+_NEWTON_STEPS = 6
 _MODEST_SCORE, _HIGH_SCORE, _SMALL_MODEL = 1.0, 1.6, 100
 
 
@@ -94,9 +94,12 @@ def fit(cases: Array, end: int, count: int, prior: Array, system: Array, weights
             chance = probability(weights, case)
             curvature = chance * (1 - chance)
             for row in range(size):
-                for column in range(size):
+                for column in range(row, size):
                     system[row, column] += curvature * case[row] * case[column]
                 system[row, size] += (case[size] - chance) * case[row]
+        for row in range(size):
+            for column in range(row):
+                system[row, column] = system[column, row]
         _solve(system, size)
         for row in range(size):
             weights[row] += system[row, size] / system[row, row]

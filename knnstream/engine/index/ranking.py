@@ -31,9 +31,9 @@ def highest(values: Array, least: float, best: Array) -> int:
     for start in range(0, len(values), _BLOCK):
         # Most blocks have none, which vector instructions find out at once.
         block, above = values[start : start + _BLOCK], 0
-        for place in range(len(block)):
+        for place in range(len(block) if start else 0):
             above += block[place] > bar
-        for place in range(len(block) if above else 0):
+        for place in range(len(block) if above or not start else 0):
             if block[place] > bar:
                 size = keep_best(best, size, start + place, block[place])
                 bar = best[-1].value if size == len(best) else bar

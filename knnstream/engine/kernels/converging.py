@@ -15,12 +15,14 @@ from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index import exact, examples, terms
 from knnstream.engine.index.clusters import MAX_POSTINGS
 from knnstream.engine.index.layout import Index, next_slot
+from knnstream.engine.index.pool import prefetch_record, prefetch_row
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import vectors, weights
 from knnstream.text.prior import PRIOR_TEXTS
 
 _AUDIT_COST = 3  # Visits.
+_PREFETCHED_CELLS = 64
 
 
 @entry_point
@@ -41,11 +43,15 @@ def work(state: State, scratch: Scratch) -> bool:
         if not has_room(index):
             return False
         totals.cursor, slot = next_slot(index, totals.cursor)
+        prefetch_record(index.examples, next_slot(index, totals.cursor)[1])
         if index.examples[slot].labels:
-            tolerance = tuning.TOLERANCE * (1 + totals.examples / tuning.TOL_SIZE)
-            _owe(index, visit(state, scratch, slot) / tolerance - 1)
+            _owe(index, visit(state, scratch, slot) - 1)
             totals.allowance -= 1
             totals.visits += 1
+    if totals.examples:  # The next visit will most likely come with the next label.
+        following = index.examples[next_slot(index, totals.cursor)[1]]
+        prefetch_row(index.pool, following.features, _PREFETCHED_CELLS)
+        prefetch_row(index.pool, following.coefficients, _PREFETCHED_CELLS)
     while state.calibration[0].draws_due >= 1 and totals.allowance > 0:
         totals.allowance -= _AUDIT_COST * auditing.audit_next(state, scratch)
     auditing.fit_if_due(state, scratch)
@@ -58,25 +64,22 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     index, example = state.index, state.index.examples[slot]
     features = scratch.bag.features[: example.features.size]
     weigh_again(index, example, features)
-    step = 0.0
+    step, tolerance = 0.0, tuning.TOLERANCE * (1 + index.totals[0].examples / tuning.TOL_SIZE)
     if index.parameters[0].vector_weight:
         weights.multiply(index, features, scratch.fitting.products)
-        step = vectors.step(index, state.categories, scratch.fitting, example, features)
-    keep_weights(index, slot, features)
-    return step
+        least = tuning.NEGLIGIBLE * tolerance
+        step = vectors.step(index, state.categories, scratch.fitting, example, features, least)
+    else:
+        examples.store(index, example, features)
+    if index.parameters[0].exact:
+        exact.reweigh(index, slot)
+    return step / tolerance
 
 
 @inlined
 def weigh_again(index: Index, example: Array, features: Array) -> None:
     examples.load(index, example, features)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
-
-
-@inlined
-def keep_weights(index: Index, slot: int, features: Array) -> None:
-    examples.store(index, index.examples[slot], features)
-    if index.parameters[0].exact:
-        exact.reweigh(index, slot)
 
 
 @inlined

@@ -51,7 +51,7 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         lesson.slot = _take_slot(index)
         example = index.examples[lesson.slot]
         _label(state, example, labels[lesson.first_label :][: lesson.labels])
-        visits = _visits_for(state, first_category(index, example))
+        visits = 1.0 if lesson.taught_at else _visits_for(state, first_category(index, example))
         _note_arrival(state, scratch, example, lesson, found)
         # A label that overrules an earlier one starts a cluster, where any search will find it.
         _add(
@@ -159,7 +159,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence, is_alone: b
     signatures.link(index, slot)
     examples.store(index, example, features)
     if index.parameters[0].vector_weight:
-        vectors.step(index, state.categories, scratch.fitting, example, features)
+        vectors.step(index, state.categories, scratch.fitting, example, features, 0.0)
     if index.parameters[0].exact:
         exact.add(index, slot)
     else:
@@ -184,7 +184,7 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     _count(state, example, features, -1)
     drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]
-    vectors.replace(index, state.categories, scratch.fitting, example, features, nothing)
+    vectors.replace(index, state.categories, scratch.fitting, example, features, nothing, 0.0)
     for feature in features:
         _drop_if_unused(index, feature.term)
     resize(index.pool, example.features, 0)
@@ -216,7 +216,8 @@ def merge(state: State, scratch: Scratch, source: int, target: int) -> bool:
             vectors.merge(
                 index, state.categories, scratch.fitting, example, features, source, target
             )
-            converging.keep_weights(index, slot, features)
+            if index.parameters[0].exact:
+                exact.reweigh(index, slot)
     drift.dissolve(index, state.categories.drift, source)
     return True
 

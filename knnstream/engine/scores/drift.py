@@ -16,7 +16,6 @@ needs one heir of which all this is true:
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
-from knnstream.engine.index.pool import position_of
 from knnstream.engine.scores.categories import (
     NO_CATEGORY,
     Categories,
@@ -71,9 +70,12 @@ def note_label(
     if heir.lead <= 0 or drift[heir.source].taught_at > heir.since:
         _start_over(index, drift, number)
         heir.since = example.taught_at
-    if _is_explained(index, neighbors, number, heir.since):
+    if _is_among(index, neighbors, number, number, heir.since):
         return
     source = _source(drift, best, number)
+    # The newcomers push their source down, so the scores may no longer show it.
+    if heir.taken and _is_among(index, neighbors, heir.source, number, heir.since):
+        source = heir.source
     if source == NO_CATEGORY or (heir.taken and source != heir.source):
         heir.lead -= 1
         return
@@ -167,24 +169,20 @@ def _is_newcomer(index: Index, example: Record, number: int, since: int) -> bool
 
 
 @inlined
-def _is_explained(index: Index, neighbors: Array, number: int, since: int) -> bool:
+def _is_among(index: Index, neighbors: Array, category: int, number: int, since: int) -> bool:
     """Whether many of the nearest examples but newcomers are of this category already."""
     votes = voters = 0
     for neighbor in neighbors:
         example = index.examples[neighbor.key]
         if voters < _NEIGHBORS and not _is_newcomer(index, example, number, since):
             voters += 1
-            votes += first_category(index, example) == number
+            votes += first_category(index, example) == category
     return votes >= tuning.LEAST_VOTES * max(voters, 1)
 
 
 @inlined
 def _source(drift: Array, best: Array, number: int) -> int:
     """The category that a newcomer's text would have got before there were any."""
-    heir, leaders = drift[number], best[: tuning.PLACES]
-    # The newcomers push their source down, so it need not be first among the others.
-    if heir.taken and position_of(leaders, heir.source) < len(leaders):
-        return int(heir.source)
     if len(best) and is_heir(drift, best[0].key):  # It has been handed its source's score.
         return int(drift[best[0].key].source)
     for candidate in best:

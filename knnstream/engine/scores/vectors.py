@@ -13,7 +13,8 @@ import numpy as np
 from knnstream.engine import tuning
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, kernel
-from knnstream.engine.index.examples import features_of, stored_weight
+from knnstream.engine.index.examples import features_of, store, stored_weight
+from knnstream.engine.index.terms import ABSENT
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import CELL, assign, cells_of, position_of, resize
 from knnstream.engine.index.ranking import highest
@@ -49,9 +50,17 @@ def new_fitting(categories: int) -> Fitting:
 
 @kernel
 def step(
-    index: Index, categories: Categories, scratch: Fitting, example: Record, features: Array
+    index: Index,
+    categories: Categories,
+    scratch: Fitting,
+    example: Record,
+    features: Array,
+    least: float,
 ) -> float:
-    """Refit one example, using up its `products`. Return the squared length of the step."""
+    """Refit one example, using up its `products`. Return the squared length of the step.
+
+    A step under `least` is not taken, and counts as zero.
+    """
     old, new = cells_of(index.pool, example.coefficients), scratch.coefficients
     products, size = scratch.products[: index.totals[0].category_slots], np.int64(example.labels)
     for cell in old:
@@ -71,7 +80,7 @@ def step(
             if push >= tuning.LEAST_PUSH:
                 assign(new[size], rival.key, -push)
                 size += 1
-    return replace(index, categories, scratch, example, features, new[:size])
+    return replace(index, categories, scratch, example, features, new[:size], least)
 
 
 @inlined
@@ -96,7 +105,7 @@ def merge(
         elif position < labels:
             example.labels -= 1
         new[place].value += old[position].value
-    replace(index, categories, scratch, example, features, new[:size])
+    replace(index, categories, scratch, example, features, new[:size], 0.0)
 
 
 @kernel
@@ -107,40 +116,46 @@ def replace(
     example: Record,
     features: Array,
     new: Array,
+    least: float,
 ) -> float:
     """Take the example out at its stored weights, and put it in at those of `features`.
 
-    Return the squared distance between its old coefficients and the new.
+    Return the squared distance between its old coefficients and the new. If that is under
+    `least`, leave it as it is and return zero.
     """
-    changes, size = scratch.changes, 0
+    changes, size, distance = scratch.changes, 0, 0.0
     old = cells_of(index.pool, example.coefficients)
     for cell in old:
         kept = position_of(new, cell.key)
         value = new[kept].value if kept < len(new) else 0.0
         size = _note(changes, size, cell.key, cell.value, value)
-        categories.holders[cell.key] -= 1
     for cell in new:
         if position_of(old, cell.key) == len(old):
             size = _note(changes, size, cell.key, 0.0, cell.value)
-        categories.holders[cell.key] += 1
+    for change in changes[:size]:
+        distance += (change.new - change.old) ** 2
+    if size and distance < least:
+        return 0.0
 
-    stored = features_of(index, example)
+    stored, crowded = features_of(index, example), ABSENT
     for position in range(len(features)):
         term = index.terms[features[position].slot]
         before, after = stored[position].weight, stored_weight(features[position])
         for change in changes[:size]:
             steps = np.rint(change.new * after) - np.rint(change.old * before)
-            if steps:
-                weights.add(index, term, change.category, steps / _STEPS_IN_ONE)
-    weights.densify_one(index, features, scratch.spare_row)
+            if steps and weights.add(index, term, change.category, steps / _STEPS_IN_ONE):
+                crowded = features[position].slot
+    if crowded != ABSENT:  # Taking one row at a time bounds the room that is needed.
+        weights.densify(index, index.terms[crowded], scratch.spare_row)
+    store(index, example, features)
 
+    for cell in old:
+        categories.holders[cell.key] -= 1
     resize(index.pool, example.coefficients, len(new))
     cells = cells_of(index.pool, example.coefficients)
     for position in range(len(new)):
         cells[position] = new[position]
-    distance = 0.0
-    for change in changes[:size]:
-        distance += (change.new - change.old) ** 2
+        categories.holders[new[position].key] += 1
     return distance
 
 

@@ -34,10 +34,11 @@ def multiply(index: Index, features: Array, products: Array) -> None:
 
 
 @inlined
-def add(index: Index, term: Record, category: int, amount: float) -> None:
+def add(index: Index, term: Record, category: int, amount: float) -> bool:
+    """Return whether the row has become crowded."""
     if category < term.dense:
         _dense_part(index, term)[category] += amount
-        return
+        return False
     cells = _sparse_part(index, term)
     position, span = 0, len(cells)
     while span > 1:
@@ -48,28 +49,24 @@ def add(index: Index, term: Record, category: int, amount: float) -> None:
         position += cells[position].key < category
     if position == len(cells) or cells[position].key != category:
         insert(index.pool, term.weights, _dense_cells(term) + position, category, amount)
-    else:
-        cells[position].value += amount
-        if cells[position].value == 0:
-            remove_at(index.pool, term.weights, _dense_cells(term) + position)
+        return len(cells) >= max(_LEAST_DENSE, (index.totals[0].category_slots - term.dense) // 12)
+    cells[position].value += amount
+    if cells[position].value == 0:
+        remove_at(index.pool, term.weights, _dense_cells(term) + position)
+    return False
 
 
 @kernel
-def densify_one(index: Index, features: Array, spare: Array) -> None:
-    """Widen the dense part of one crowded row. Taking one at a time bounds the room needed."""
-    categories = index.totals[0].category_slots
-    for feature in features:
-        term = index.terms[feature.slot]
-        sparse = _sparse_part(index, term)
-        if len(sparse) >= max(_LEAST_DENSE, (categories - term.dense) // 4):
-            for position in range(len(sparse)):
-                spare[position] = sparse[position]
-            resize(index.pool, term.weights, _dense_cells(term))
-            term.dense = -(-categories // DENSE_STEP) * DENSE_STEP
-            resize(index.pool, term.weights, _dense_cells(term))
-            for cell in spare[: len(sparse)]:
-                _dense_part(index, term)[cell.key] = cell.value
-            return
+def densify(index: Index, term: Record, spare: Array) -> None:
+    """Widen the dense part of a row to all the categories."""
+    sparse = _sparse_part(index, term)
+    for position in range(len(sparse)):
+        spare[position] = sparse[position]
+    resize(index.pool, term.weights, _dense_cells(term))
+    term.dense = -(-index.totals[0].category_slots // DENSE_STEP) * DENSE_STEP
+    resize(index.pool, term.weights, _dense_cells(term))
+    for cell in spare[: len(sparse)]:
+        _dense_part(index, term)[cell.key] = cell.value
 
 
 @inlined

@@ -1,0 +1,92 @@
+"""What each mechanism of the engine is worth: the other benchmarks, run again without it.
+
+Each variant changes constants of `knnstream/engine/tuning.py` and compiles the kernels anew, in a
+process of its own. To keep that to minutes, the larger corpora are cut short.
+"""
+
+import contextlib
+import io
+import math
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from benchmarks import confidence, feedback, histories, relabelling
+from benchmarks.support.corpora import SINGLE_LABEL, Data, header, main, row, taught
+from knnstream.engine import tuning
+
+# The constants that turn each mechanism off. The first changes next to nothing, and shows noise.
+WITHOUT: dict[str, dict[str, object]] = {
+    "(noise)": {"REGULARISER": 1.02 * tuning.REGULARISER},
+}
+WITHOUT |= eval(os.environ.get("EXTRA", "{}"))
+# The variable MECHANISMS picks, as in "vote;boost".
+WANTED = os.environ.get("MECHANISMS", ";".join(WITHOUT)).split(";")
+
+
+def _corpora(data: Data) -> None:
+    header("corpus", "given", "best", "ECE")
+    for corpus in SINGLE_LABEL:
+        train, test = data.split(corpus)
+        row(corpus, *feedback.figures(taught(train), test))
+
+
+GROUPS: dict[str, list[Callable[[Data], None]]] = {
+    "corpora": [_corpora, confidence.multi_label],
+    "habits": [feedback.habits],
+    "few examples": [feedback.ten_examples, feedback.imbalance],
+    "other topics": [feedback.few_categories, confidence.out_of_scope],
+    "histories": [feedback.order, partial(histories.compare, corpora=["banking77"])],
+    "corrections": [relabelling.copies],
+    "moves": [relabelling.moves],
+}
+_LOWER_IS_BETTER = ("ECE", "sure and wrong", "the small one's")
+
+Figures = dict[str, list[float]]  # By group. Higher is better, and all are in points.
+
+
+def mechanisms(data: Data) -> None:
+    """The most points that any figure of a group loses without a mechanism (ECE: hundredths)"""
+    header("without", *GROUPS)
+    variants = [{}, *(WITHOUT[name] for name in WANTED)]
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
+        measured = pool.map(partial(_measure, replace(data, is_cut=True)), variants)
+        usual = next(measured)
+        for name, found in zip(WANTED, measured, strict=True):
+            pairs = (zip(usual[group], found[group], strict=True) for group in GROUPS)
+            row(name, *(max(0.0, *(a - b for a, b in each)) for each in pairs))
+
+
+def _measure(data: Data, constants: dict[str, object]) -> Figures:
+    import numba
+
+    vars(tuning).update(constants)
+    with tempfile.TemporaryDirectory() as numba.config.CACHE_DIR:
+        return {
+            group: [figure for part in parts for figure in _figures(part, data)]
+            for group, parts in GROUPS.items()
+        }
+
+
+def _figures(part: Callable[[Data], None], data: Data) -> list[float]:
+    """The measured cells of the table that a benchmark prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        part(data)
+    columns, _, *rows = (line[2:-2].split(" | ") for line in printed.getvalue().splitlines())
+    return [
+        float(cell)
+        * (100 if column == "ECE" else 1)
+        * (-1 if column.startswith(_LOWER_IS_BETTER) else 1)
+        for cells in rows
+        for column, cell in zip(columns, cells, strict=True)
+        if "." in cell and cell.lstrip("+-").replace(".", "").isdigit()
+    ]
+
+
+if __name__ == "__main__":
+    main(__doc__, [mechanisms])
