@@ -16,7 +16,7 @@ class Assessment(NamedTuple):
 
 
 def assess(scorer: Scorer, chooser: PartChooser, documents: Sequence[Document]) -> list[Assessment]:
-    read, labels, found = chooser.without_boilerplate(documents), scorer.slots.labels, []
+    read, labels, found = chooser.readings(documents), scorer.slots.labels, []
     for start in range(0, len(read), CHUNK):
         part = read[start : start + CHUNK]
         verdicts = scorer.judge(part, multi_label=False)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from knnstream.engine.scorer import Scorer
 from knnstream.events import Document, Learn
 from knnstream.results import Neighbor, Result
+from knnstream.text.characters import PART_END, split_words
 
 _NEIGHBORS, _TERMS = 5, 8
 
@@ -24,13 +25,17 @@ def explain(
         Neighbor(id, examples[id].labels[0], round(min(similarity, 1.0), 4))
         for id, similarity in shown.most_common(_NEIGHBORS)
     ]
-    # The kernel leaves the text's words in the order in which they first occur.
-    words = dict.fromkeys(scorer.analyzer.document_words(document))
+    # The kernel leaves the text's words and codes in the order in which they first occur.
+    words = dict.fromkeys(_words(scorer, document))
     weights = dict(zip(words, scorer.arrays.scratch.bag.features["weight"].tolist(), strict=False))
     supporters = [each for each in nearest if best in each[0].labels] or nearest
     shared: Counter[str] = Counter()
     for example, similarity in supporters[:_NEIGHBORS]:
-        for word in dict.fromkeys(scorer.analyzer.document_words(example)):
+        for word in dict.fromkeys(_words(scorer, example)):
             if word in weights:
                 shared[word] += weights[word] ** 2 * similarity
     result.terms = [word for word, _ in shared.most_common(_TERMS)]
+
+
+def _words(scorer: Scorer, document: Document | Learn) -> list[str]:
+    return split_words(scorer.analyzer.read(document).rsplit(PART_END, 1)[0])

@@ -1,4 +1,7 @@
-"""Hash a segmented text into counted terms: its words, then the n-grams of its opening."""
+"""Hash a segmented text into counted terms: its words, then the n-grams of its opening.
+
+Stems, codes and the words that were set aside go with the words, so neighbours are found by them.
+"""
 
 import itertools
 from collections.abc import Iterable
@@ -9,17 +12,28 @@ import numpy as np
 
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, inlined, kernel, view
-from knnstream.text.characters import BREAK, GAP, HAN, JOINER, LETTER, SYMBOL, character_kinds
+from knnstream.text.characters import (
+    BREAK,
+    GAP,
+    HAN,
+    JOINER,
+    LETTER,
+    PART_END,
+    SYMBOL,
+    TITLE_END,
+    character_kinds,
+)
 
-TITLE_END = "\x1e"
 MAX_FEATURES = 4096
 NGRAM_CHARS = 200  # Further into a text, words alone do as well.
 
 # `weight` and `slot` (the term's place in the term table) are filled in when it is weighed.
 FEATURE = np.dtype([("term", "u4"), ("count", "i4"), ("weight", "f4"), ("slot", "i4")])
+# The `count` of a term that is none of the sender's own words.
+ASIDE, CODE = 0, -1
 
 _WORD_SEED, _HAN_SEED, _PAIR_SEED, _PIECE_SEED = 0x1B873593, 0x2C1B3C6D, 0x297A2D39, 0x3C6EF372
-_TITLE_END, _SPACE = ord(TITLE_END), ord(" ")
+_TITLE_END, _PART_END, _SPACE = ord(TITLE_END), ord(PART_END), ord(" ")
 
 
 class Texts(NamedTuple):
@@ -63,30 +77,41 @@ def extract(bag: Bag, text: Array, title_weight: int, ngram_chars: int) -> tuple
         places *= 2
     bag.mask[0] = places - 1
     bag.positions[:places] = 0
-    body = 0
-    while text[body] != _TITLE_END:
-        body += 1
+    body = _find(text, _TITLE_END, 0)
+    stems = _find(text, _PART_END, body)
+    codes = _find(text, _PART_END, stems + 1)
+    asides = _find(text, _PART_END, codes + 1)
     words = _add_words(bag, 0, text[:body], title_weight)
-    words = _add_words(bag, words, text[body:], 1)
+    words = _add_words(bag, words, text[body:codes], 1)
+    words = _add_words(bag, words, text[codes:asides], CODE)
+    words = _add_words(bag, words, text[asides:], ASIDE)
     size = _add_ngrams(bag, words, text[: min(body, ngram_chars)], title_weight)
-    size = _add_ngrams(bag, size, text[body : body + ngram_chars], 1)
+    size = _add_ngrams(bag, size, text[body : min(stems, body + ngram_chars)], 1)
     return size, words
+
+
+@inlined
+def _find(text: Array, mark: int, position: int) -> int:
+    while position < len(text) and text[position] != mark:
+        position += 1
+    return position
 
 
 @kernel
 def _add_words(bag: Bag, size: int, text: Array, count: int) -> int:
-    start = 0
+    # Codes and asides have terms of their own.
+    start, seed = 0, _WORD_SEED if count > 0 else _mix(_WORD_SEED, 1 - count)
     while start < len(text):
         end = _word_end(bag.kinds, text, start)
         if end > start:
-            size = _add(bag, size, _hash(_WORD_SEED, text[start:end]), count)
+            size = _add(bag, size, _hash(seed, text[start:end]), count)
         start = max(end, start + 1)
     return size
 
 
 @kernel
 def _add_ngrams(bag: Bag, size: int, text: Array, count: int) -> int:
-    """Han 1- and 2-grams; word pairs and character 4-grams of other scripts; runs of symbols."""
+    """1- and 2-grams of syllables; word pairs and 4-grams of other scripts; runs of symbols."""
     last_han = last_word = position = 0
     while position < len(text):
         kind = _kind(bag.kinds, text[position])
@@ -163,7 +188,7 @@ def _add(bag: Bag, size: int, term: int, count: int) -> int:
     while bag.positions[place]:
         feature = bag.features[bag.positions[place] - 1]
         if feature.term == term:
-            feature.count += count
+            feature.count += max(count, 0)
             return size
         place = (place + 1) & mask
     if size == len(bag.features):

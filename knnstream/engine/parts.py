@@ -1,4 +1,8 @@
-"""Choose which part of a text is read: all of it, or less its boilerplate or novel sentences."""
+"""Choose which part of a text counts as the sender's own words.
+
+That may be more than cleaning found, such as a forwarded mail, or less: boilerplate and novel
+sentences. Cleaning goes by the layout, and here the scores decide.
+"""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -9,6 +13,7 @@ from knnstream.engine.scorer import Scorer
 from knnstream.engine.traffic import TrafficSample
 from knnstream.events import Document, Learn
 from knnstream.text import boilerplate
+from knnstream.text.cleaning import DOUBT_HINT, NOTE_CHARS, clean, other_readings, split
 
 _MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
 _MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
@@ -16,6 +21,7 @@ _ALIKE = 0.5  # A similarity.
 # An example keeps its boilerplate only if that adds this much to its score: once one has kept it
 # by chance, all later ones would.
 _CLEARLY = 0.5
+_QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be read.
 
 
 class PartChooser:
@@ -25,9 +31,11 @@ class PartChooser:
         self._scorer, self._learner, self._traffic = scorer, learner, traffic
         self.boilerplate = traffic.boilerplate()
 
-    def without_boilerplate(self, documents: Sequence[Document]) -> Sequence[Document]:
-        """Each document without the clauses that recur in the traffic, if it reads better so."""
-        return [self._best_reading(each) for each in documents] if self.boilerplate else documents
+    def readings(self, documents: Sequence[Document]) -> Sequence[Document]:
+        """Each document as it reads best: with what it quotes, or without its boilerplate."""
+        may_quote = DOUBT_HINT.search  # Asked here, since a call for each headline would show.
+        read = [self._with_quote(x) if may_quote(x.text, 0, NOTE_CHARS) else x for x in documents]
+        return list(map(self._best_reading, read)) if self.boilerplate else read
 
     def familiar_part(self, document: Document) -> Document | None:
         """The document without its novel sentences, if some are and some are not."""
@@ -39,14 +47,42 @@ class PartChooser:
         is_familiar = (verdicts["ranked"] > 0) & (verdicts["novel"] + verdicts["doubtful"] == 0)
         if is_familiar.all() or not is_familiar.any():
             return None
-        return Document(document.id, "".join(compress(sentences, is_familiar)), document.title)
+        text = split(document.text).as_text("".join(compress(sentences, is_familiar)))
+        return Document(document.id, text, document.title)
 
     def shorten(self, example: Learn) -> None:
-        """Note that an example is to be learned without its boilerplate, if that reads better."""
+        """Note how an example is to be read, if not as cleaning has it."""
+        read = Document(example.id, example.text, example.title)
+        if DOUBT_HINT.search(example.text, 0, NOTE_CHARS):
+            read = self._with_quote(read, example.labels)
         if self.boilerplate:
-            rest = self._best_reading(Document(example.id, example.text, example.title), _CLEARLY)
-            if rest.text != example.text and self._stands_alone(rest, example):
-                self._scorer.slots.shortened[example.id] = rest.text
+            rest = self._best_reading(read, _CLEARLY)
+            read = rest if rest != read and self._stands_alone(rest, example) else read
+        if read.text != example.text:
+            self._scorer.slots.shortened[example.id] = read.text
+
+    def _with_quote(self, document: Document, labels: Sequence[str] = ()) -> Document:
+        """With what cleaning was in doubt about, if the rest is only a note that passes it on."""
+        if not (texts := other_readings(document.text)):
+            return document
+        self._learner.flush()
+        both, quote = (Document(document.id, text, document.title) for text in texts)
+        verdicts = self._scorer.judge([both, quote, document], multi_label=False)
+        whole, quoted, own = verdicts.summaries[:3]
+        if own["copy"] != NO_SLOT or whole["copy"] != NO_SLOT:
+            return both if own["copy"] == NO_SLOT else document
+        if own["novel"] and not quoted["novel"]:
+            return both if labels or whole["top"] > quoted["top"] else quote
+        if whole["top"] > _QUOTE_GAIN * own["top"] and not whole["novel"]:
+            return both
+        # The labels show which words are only a note: they do not go with any one category.
+        slots, note = self._scorer.slots, clean(document.text) + "\n"
+        near = [id for id, _ in self._scorer.found_neighbors(own["neighbors"])]
+        noted = [id for id in near if slots.shortened.get(id, "").startswith(note)]
+        if labels:
+            fits = [slots.number_of.get(labels[0]) == row[0] for row in verdicts.categories[1:3]]
+            return both if noted or own["novel"] or fits == [True, False] else document
+        return both if len({self._learner.examples[id].labels for id in noted}) > 1 else document
 
     def _best_reading(self, document: Document, margin: float = 0.0) -> Document:
         if not (rest := boilerplate.without(document.text, self.boilerplate)):

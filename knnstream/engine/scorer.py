@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
-from knnstream.engine.features import TITLE_END, Texts, pack
+from knnstream.engine.features import Texts, pack
 from knnstream.engine.kernels import judging
 from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.meaning.meaning import Meaning
@@ -15,6 +15,7 @@ from knnstream.engine.traffic import Sketch
 from knnstream.events import SHARE_SCALE, Document, Learn
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer, boilerplate
+from knnstream.text.characters import PART_END, TITLE_END
 from knnstream.text.prior import PRIOR_TEXTS
 
 # Texts to a kernel call. Learning holds the interpreter lock, which heartbeats need too.
@@ -32,7 +33,7 @@ class Scorer:
         self.arrays = Arrays(settings, saved)
         self.slots = Slots(saved["slots"] if saved else None)
         self.meaning = Meaning(self.arrays, dimensions, saved) if dimensions else None
-        self.segmented: list[str] = []  # The texts that were packed last.
+        self.segmented: list[str] = []  # The own words of the texts that were packed last.
         self._verdicts = judging.Verdicts(
             summaries=np.zeros(CHUNK, judging.VERDICT),
             categories=np.zeros((CHUNK, judging.RANKED), np.int32),
@@ -98,14 +99,12 @@ class Scorer:
         """What the sample of the traffic keeps of a message."""
         arrays = self.arrays
         size = judging.count_terms(arrays.state.index, arrays.scratch.bag, self.pack([document]))
-        terms = arrays.scratch.bag.features["term"][: min(size, _SKETCHED_TERMS)]
+        features = arrays.scratch.bag.features[:size]
+        terms = features["term"][features["count"] > 0][:_SKETCHED_TERMS]
         buckets = np.unique(terms % TRAFFIC_BUCKETS).astype("<u4")
         return Sketch(buckets.tobytes(), boilerplate.clause_hashes(document.text))
 
     def pack(self, documents: Sequence[Document | Learn]) -> Texts:
-        segment = self.analyzer.segment
-        self.segmented = [
-            f"{each.title and segment(each.title)}{TITLE_END}{segment(each.text)}"
-            for each in documents
-        ]
-        return pack(self.segmented)
+        texts = list(map(self.analyzer.read, documents))
+        self.segmented = [text.partition(PART_END)[0] for text in texts]
+        return pack(texts)

@@ -9,7 +9,7 @@ class SavedSlots(Struct):
     ids: list[str] = []
     labels: list[str] = []
     older_copies: dict[int, dict[str, int]] = {}
-    shortened: dict[str, str] = {}  # By id, the texts that were learned without boilerplate.
+    shortened: dict[str, str] = {}  # By id, the texts as they were learned: see parts.py.
     descriptions: dict[str, Learn] = {}  # The examples that stand for descriptions, by id.
 
 

@@ -33,7 +33,7 @@ def tag(
     version: int,
     encode: Encode,
 ) -> Tagged:
-    read = list(chooser.without_boilerplate(documents))
+    read = list(chooser.readings(documents))
     results: list[Result] = []
     segmented: list[str] = []
     vectors: dict[int, bytes] = {}

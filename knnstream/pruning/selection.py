@@ -46,10 +46,10 @@ def surplus(
 
 def _corrections(examples: Sequence[Learn], settings: ModelSettings) -> set[str]:
     """The ids that overrule an older label of the same words, which would return if they went."""
-    words = Analyzer(settings).document_words
+    wording = Analyzer(settings).wording
     copies = defaultdict(list)
     for example in examples:
-        copies[" ".join(words(example))].append(example)
+        copies[wording(example)].append(example)
     return {
         latest.id
         for *older, latest in copies.values()

@@ -54,7 +54,8 @@ class Pool:
         added = []
         for document in documents:
             words = model.engine.analyzer.document_words(document)
-            key = int.from_bytes(hashlib.blake2b(" ".join(words).encode(), digest_size=8).digest())
+            wording = model.engine.analyzer.wording(document).encode()
+            key = int.from_bytes(hashlib.blake2b(wording, digest_size=8).digest())
             if words and key not in self._entries:
                 distinct = tuple(dict.fromkeys(words))[:_WORDS]
                 added.append(Entry(document, key, distinct, key % RANDOM_ONE_IN == 0))

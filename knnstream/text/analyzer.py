@@ -1,16 +1,25 @@
 """Clean and normalise a text, and mark where its words end."""
 
 import functools
+import hashlib
 import logging
 import re
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from knnstream.text.characters import AS_LETTERS, HAN_RANGES, WORD_BREAK, split_words
-from knnstream.text.cleaning import clean
+from knnstream.text.characters import (
+    AS_LETTERS,
+    HAN_RANGES,
+    PART_END,
+    TITLE_END,
+    WORD_BREAK,
+    split_words,
+)
+from knnstream.text.cleaning import Parts, split
+from knnstream.text.cleaning.identifiers import recurring_parts
 from knnstream.text.normalizing import normalize
 
-_HAS_HAN = re.compile(f"[{HAN_RANGES}]")
+_HAS_HAN = re.compile(f"[{HAN_RANGES}\u30a1-\u30fa]")  # Or katakana.
 _HAS_LETTER = re.compile(r"[^\W_]")
 # The segmenters cut all but Han and ASCII into single characters: accented Latin, Cyrillic, kana,
 # joined emoji, and the punctuation inside a word.
@@ -19,6 +28,13 @@ _HAS_CUT_APART = re.compile(f"[{_CUT_APART}]")
 _BROKEN_WORD = re.compile(
     f"{WORD_BREAK}(?:(?<=[a-z{_CUT_APART}].)(?=[a-z{_CUT_APART}])|(?=[\u200d\uff01-\uff5e])"
     "|(?<=[\u200d\uff01-\uff5e].)(?![\u3400-\u9fff]))"
+)
+# Japanese has no spaces. Loanwords are in katakana, and the particles after them in hiragana.
+_KANA_CHANGE = re.compile("(?<=[ァ-ー])(?=[ぁ-ゖ])|(?<=[ぁ-ゖ])(?=[ァ-ヺ])")
+_STEM_SYLLABLES, _STEM_LETTERS, _STEM_ASCII = 2, 5, 7  # The length of a stem, by its script.
+# Stems would cost English some accuracy. Nor does a text that the segmenter has cut need any.
+_IS_ENGLISH = re.compile(
+    r"\b(?:i|my|me|you|it|the|this|is|are|have|do|can|not|how|what|why|where|and|of|for|please)\b"
 )
 # These two start with a choice of characters, which lets the search skip ahead quickly.
 _WORD_PUNCTUATION = re.compile(
@@ -82,15 +98,48 @@ class Analyzer:
         return re.compile(f"(?<![a-z0-9])(?:{'|'.join(map(re.escape, ordered))})(?![a-z0-9])")
 
     def segment(self, text: str) -> str:
-        """Return the normalised text with `WORD_BREAK` between words that nothing else parts."""
-        text = normalize(clean(text))
+        """The sender's own words, normalised, with `WORD_BREAK` where nothing else parts two."""
+        return self._own_words(split(text))
+
+    def read(self, document: TitledText) -> str:
+        """All that gives features, with the marks by which the feature kernel tells the parts."""
+        parts, title = split(document.text), ""
+        own = self._own_words(parts) if parts.identifiers else self._segment(parts.own)
+        if document.title:
+            more = split(document.title)
+            title = self._own_words(more)
+            parts.identifiers += more.identifiers
+            parts.aside += more.doubtful + more.aside
+        own = f"{title}{TITLE_END}{own}"
+        stems = "" if WORD_BREAK in own or _IS_ENGLISH.search(own) else _stems(own)
+        if not (stems or parts.identifiers or parts.aside or parts.doubtful):
+            return own
+        codes = " ".join([code for each in parts.identifiers for code in recurring_parts(each)])
+        rest = self._segment(" ".join(parts.doubtful + parts.aside + parts.identifiers))
+        return PART_END.join([own, stems, codes.translate(AS_LETTERS), rest])
+
+    def wording(self, document: TitledText) -> str:
+        """Equal for two documents if the model takes them for copies. Empty if it has no words."""
+        return " ".join(split_words(self.read(document)))
+
+    def _own_words(self, parts: Parts) -> str:
+        own = self._segment(parts.own)
+        if parts.identifiers and not split_words(own):
+            # Such a text needs a word. This one it shares with its copies alone.
+            return hashlib.blake2s(" ".join(parts.identifiers).encode(), digest_size=12).hexdigest()
+        return own
+
+    def _segment(self, text: str) -> str:
+        text = normalize(text)
         if self._punctuated_user_word:
             text = self._punctuated_user_word.sub(_as_letters, text)
         if _HAS_WORD_PUNCTUATION.search(text):
             text = _WORD_PUNCTUATION.sub(_as_letters, _FACE.sub(_as_face, text))
         if _HAS_HAN.search(text):
             segmented = WORD_BREAK.join(self._cut(text))
-            return _BROKEN_WORD.sub("", segmented) if _HAS_CUT_APART.search(text) else segmented
+            if not _HAS_CUT_APART.search(text):
+                return segmented
+            return _KANA_CHANGE.sub(WORD_BREAK, _BROKEN_WORD.sub("", segmented))
         if _HAS_LETTER.search(text) or split_words(text) or _BLANK.fullmatch(text):
             return text
         return _PUNCTUATION_RUN.sub(_as_face, text)  # With no word, "@_@" is all that it says.
@@ -100,6 +149,17 @@ class Analyzer:
 
     def document_words(self, document: TitledText) -> list[str]:
         return self.words(document.title) + self.words(document.text)
+
+
+def _stems(text: str) -> str:
+    """How the longer words begin. Korean or Turkish joins particles and endings to them."""
+    stems = []
+    for word in split_words(text):
+        size = _STEM_ASCII if word.isascii() else _STEM_LETTERS
+        size = _STEM_SYLLABLES if "가" <= word[0] <= "힣" else size
+        if len(word) > size and not any(map(str.isdigit, word)):
+            stems.append(word[:size])
+    return " ".join(stems)
 
 
 def _as_letters(match: re.Match[str]) -> str:

@@ -4,8 +4,7 @@ import re
 import zlib
 from collections.abc import Set
 
-from knnstream.limits import MAX_TEXT_CHARS
-from knnstream.text.cleaning import clean
+from knnstream.text.cleaning import clean, split
 
 _CLAUSE = re.compile(r"[^\n,.;!?|，。；！？]+[\s,.;!?|，。；！？]*")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|\.(?=\w))+[\s.!?。！？]*")
@@ -17,18 +16,19 @@ _NOTICEABLE = 0.1  # A smaller share of a text hardly changes its answer.
 
 def clause_hashes(text: str) -> tuple[int, ...]:
     """The hashes of those clauses of a text that could be boilerplate."""
-    clauses = _clauses(text)
+    clauses = _CLAUSE.findall(clean(text))
     return tuple(sorted(set(_hashes(clauses).values()))) if len(clauses) > 1 else ()
 
 
 def without(text: str, boilerplate: Set[int]) -> str | None:
-    """The rest of a text, or None if too little of it is boilerplate, or all of it.
+    """The text with its boilerplate set aside, or None if too little of it is that, or all.
 
     >>> footer = set(clause_hashes("Acme cares. Think before you print."))
-    >>> without("My card is lost. Acme cares. Think before you print!", footer)
-    'My card is lost. '
+    >>> clean(without("My card is lost. Acme cares. Think before you print!", footer))
+    'My card is lost.'
     """
-    clauses = _clauses(text)
+    parts = split(text)
+    clauses = _CLAUSE.findall(parts.own)
     if len(clauses) < 2:
         return None
     dropped = {place for place, key in _hashes(clauses).items() if key in boilerplate}
@@ -37,7 +37,9 @@ def without(text: str, boilerplate: Set[int]) -> str | None:
         return None
     kept = (clause for place, clause in enumerate(clauses) if place not in dropped)
     rest = "".join(_without_ending(clause, boilerplate) for clause in kept)
-    return rest if 0 < len(rest) <= (1 - _NOTICEABLE) * sum(map(len, clauses)) else None
+    if not 0 < len(rest) <= (1 - _NOTICEABLE) * sum(map(len, clauses)):
+        return None
+    return parts.as_text(rest, *(clauses[place] for place in sorted(dropped)))
 
 
 def sentences(text: str) -> list[str]:
@@ -46,11 +48,7 @@ def sentences(text: str) -> list[str]:
     >>> sentences("Well, a quick one. Is 1.5 the fee?")
     ['Well, a quick one. ', 'Is 1.5 the fee?']
     """
-    return _SENTENCE.findall(clean(text[:MAX_TEXT_CHARS]))
-
-
-def _clauses(text: str) -> list[str]:
-    return _CLAUSE.findall(clean(text[:MAX_TEXT_CHARS]))
+    return _SENTENCE.findall(clean(text))
 
 
 def _hashes(clauses: list[str]) -> dict[int, int]:

@@ -17,11 +17,16 @@ GAP, LETTER, HAN, SYMBOL, BREAK, JOINER = range(6)
 WORD_BREAK = "\x1f"
 # Makes one word of the symbols on either side, as in the emoji 👩‍💻.
 SYMBOL_JOINER = "\u200d"
+# The feature kernel reads a title, TITLE_END and a text. PART_END may then bring in its stems,
+# again its codes, and again its asides.
+TITLE_END, PART_END = "\x1e", "\x1d"
 HAN_RANGES = "\u3400-\u9fff\U00020000-\U000323af"
 # Punctuation that belongs to a word, as in c++, is written full width and counts as a letter.
 # Normalising has removed all other full-width forms by then.
 AS_LETTERS = {ord(mark): ord(mark) + 0xFEE0 for mark in string.punctuation}
 
+# Kana and Hangul. A character is a syllable, so like Han they give 1- and 2-grams.
+_SYLLABLES = HAN_RANGES + "\u3041-\u30ff\uac00-\ud7a3"
 _LAST_HAN = 0x323AF
 _DECORATION_RANGES = "\u2500-\u259f\ufffc-\ufffd"  # Box drawing, and marks of lost characters.
 
@@ -37,7 +42,7 @@ def character_kinds() -> NDArray[np.uint8]:
             kinds[point] = LETTER
         elif category in ("So", "Sc") or (category == "Sm" and point > 0x7F):
             kinds[point] = SYMBOL
-    for kind, ranges in ((HAN, HAN_RANGES), (SYMBOL, EMOJI_RANGES), (GAP, _DECORATION_RANGES)):
+    for kind, ranges in ((HAN, _SYLLABLES), (SYMBOL, EMOJI_RANGES), (GAP, _DECORATION_RANGES)):
         for first, last in re.findall("(.)-(.)", ranges):
             span = kinds[ord(first) : ord(last) + 1]
             span[(span == LETTER) | (kind != HAN)] = kind

@@ -12,7 +12,7 @@ from knnstream.text.stretches import replace_in_ascii
 from knnstream.unicode_ranges import EMOJI_RANGES
 
 # OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
-_UNSAFE = re.compile("[\x00\x1e\x1f\ud800-\udfff\U000323b0-\U0010ffff]")
+_UNSAFE = re.compile("[\x00\x1d-\x1f\ud800-\udfff\U000323b0-\U0010ffff]")
 _PIECE = 1000
 _simplify: Callable[[str], str] = opencc.OpenCC("t2s").convert
 # Simplifying is slow, and needless for a text in the characters of GB 2312, but for those that

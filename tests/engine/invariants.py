@@ -39,7 +39,7 @@ def assert_index_agrees_with_examples(model):
             for key, _ in coefficients[: example["labels"]]
         ]
         assert tuple(labels) == model.examples[id].labels
-        assert example["words"] == len(set(model.examples[id].text.split()))
+        assert example["words"] == len(set(engine.analyzer.wording(model.examples[id]).split()))
         for term, _, weight in cells(index.stored_features, example["features"]):
             frequencies[term] += 1
             for key, coefficient in coefficients:

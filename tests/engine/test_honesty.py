@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from knnstream import Classifier
+from knnstream.text.cleaning import clean
 from tests.texts import SHARED, corpus, made_up_words, starter
 
 LABELS = [f"topic{number}" for number in range(8)]
@@ -163,9 +164,7 @@ def test_a_footer_seen_before_the_first_label_is_not_learned():
     classifier.observe_many([text + FOOTER for text in corpus(LABELS, 5, seed=2)[0]])
     texts, labels = corpus(LABELS, 5)
     classifier.learn_many([text + FOOTER for text in texts], labels)
-    assert set(classifier.model.engine._scorer.slots.shortened.values()) == {
-        t + "\n" for t in texts
-    }
+    assert set(map(clean, classifier.model.engine._scorer.slots.shortened.values())) == set(texts)
 
 
 def test_templates_are_clustered_by_their_wording_and_not_by_what_fills_them():

@@ -24,7 +24,7 @@ ENGLISH_PACKAGING = [
     "%s Order #48213",
     "%s (order 4821337790)",
     "%s My order number is ORD-2025-482133.",
-    "Order 48213377: %s",
+    "Order 48213377: Hi, %s",
     "[Ticket #48213377] %s",
     "%s Ref: 3f2b8c1e-9d4a-4f6b-8a2e-7c5d1e0f9b3a",
     "%s Tel: +44 (20) 7946 0958",
@@ -57,6 +57,8 @@ ENGLISH_PACKAGING = [
     "<div>%s</div><blockquote><p>Your PIN</p><blockquote>is</blockquote>set.</blockquote>",
     "---------- Forwarded message ---------\nFrom: A\nDate: Monday\nSubject:\nTo: B\n\n%s",
     "%s\n\n*From:* Support\n*Sent:* Monday\n*Subject:* PIN\n\nYour PIN is set.",
+    "%s\n\nVon meinem iPhone gesendet",
+    "%s\n\n##- Please type your reply above this line -##\n\nYour PIN is set.",
     "<@U024BE7LH> %s",
     "> %s",
 ]
@@ -83,13 +85,13 @@ CHINESE_PACKAGING = [
 
 
 @pytest.mark.parametrize("packaging", ENGLISH_PACKAGING, ids=lambda each: each[:40])
-def test_english_packaging_is_not_read(packaging):
+def test_english_packaging_is_set_aside(packaging):
     message = "My new card has not arrived."
     assert words(packaging.replace("%s", message)) == words(message)
 
 
 @pytest.mark.parametrize("packaging", CHINESE_PACKAGING)
-def test_chinese_packaging_is_not_read(packaging):
+def test_chinese_packaging_is_set_aside(packaging):
     message = "退款还没有到账。"
     assert words(packaging.replace("%s", message)) == words(message)
 
@@ -116,11 +118,14 @@ def test_chinese_packaging_is_not_read(packaging):
         "Sent from my savings account",
         "On Monday I wrote to you",
         "From: London\nTo: Paris\nDate: 5 May",
+        "Note\nFrom: London\nTo: Paris\nDate: 5 May 2025\nClass: first",
+        "Card lost\nPlease,\nHelp Me",
+        "Name: A\n--\nPlease refund the double charge.",
+        "I need the following.\n\nVAT Invoice\nTax Number",
         "I need these:\n- Visa\n- Mastercard",
         "Steps\n---\nopen the app and log in",
         ">100 dollars are missing",
         "I paid 1,250.00 in 2024 for an RX-7750",
-        "Error 0x80070005, then error code 100234",
         "你好李焕英票房破亿",
         "质量不好，谢谢你们的态度让我失望",
         "收到了。谢谢，但是屏幕碎了",
@@ -135,13 +140,11 @@ def test_chinese_packaging_is_not_read(packaging):
         "it came. thanks, still broken",
         "No. Thanks.",
         "I got a mail. This email says it is confidential and wants my PIN",
-        "I get this:\n> disk quota exceeded",
         "Help. On Monday your agent wrote: refund approved. It never came",
         "Why does <!-- break the page?",
         "if x<y && y=z || z>w",
         "<?php echo 1; ?> prints nothing",
         '<error code="E42" message="disk full"/>',
-        "Send 1000000 dollars: status code 500123",
         "尊敬的用户您的账户已冻结，请点击",
         "投诉商家：\n不发货",
         "这个老师好，推荐",
@@ -164,6 +167,9 @@ def test_a_message_itself_stays(text):
         ("Yes.\n\nKind regards,\nTest User", "yes"),
         ("退款没到账谢谢", "退款 没到 账"),
         ("it isn´t", "it is not"),
+        ("I get this:\n> disk quota exceeded", "i get this disk quota exceeded"),
+        ("Name: A\nEmail: a@example.com\nSubject: PIN\nText: lost", "name a subject pin text lost"),
+        ("From: a@example.com\nSubject: Hi\nMessage: PIN\nlost", "message pin lost"),
         ("+1", "+1"),
         ("-1", "-1"),
     ],
@@ -174,15 +180,14 @@ def test_what_is_read(text, read):
 
 def test_lines_sentences_and_postscripts_stay():
     letter = "Hi,\nIt is late. Why?\nOrder 48213377 is lost!\nRegards,\nTest User\nP.S. Call me."
-    assert clean(letter) == "It is late. Why?\nOrder is lost!\n Call me."
+    assert clean(letter) == "It is late. Why?\nOrder is lost!\nP.S. Call me."
 
 
 @pytest.mark.parametrize(
     ("taught", "other"),
     [
-        ("https://example.com/a", "https://example.com/b"),
         ("202505051234567", "202505051234568"),
-        ("<a@example.com>", "<b@example.com>"),
+        ("https://example.com/a", "<b@example.org>"),
         ("Hello there!", "<p></p>"),
     ],
 )
@@ -221,6 +226,14 @@ def test_packaging_forms_no_category():
         "On 1",
         "```a",
         "a:\n",
+        "> ",
+        "--",
+        "On 2025 ",
+        "Thanks,\n",
+        "From: a@b.c\n",
+        "FYI\nFrom: a@b.c\nSubject: x\n",
+        "order 1234567 ",
+        "> a\nHi, b\n",
     ],
 )
 def test_the_largest_text_of_one_repeated_piece_is_cleaned(piece):

@@ -4,12 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnstream import Classifier, InputError
-from knnstream.engine.features import TITLE_END, extract, new_bag, pack
+from knnstream.engine.features import extract, new_bag, pack
 from knnstream.engine.numba_internals import FOR_PYTHON
 from knnstream.events import Learn
 from knnstream.labels import clean_label
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
+from knnstream.text.characters import TITLE_END
 
 analyzer = Analyzer(ModelSettings())
 words = analyzer.words

@@ -34,14 +34,17 @@ def typicality(index: Index, traffic: Array, features: Array) -> float:
         return 0.0
     per_example, per_message = 1 / (totals.examples + PRIOR_TEXTS), 1 / totals.sampled
     smoothing = per_example + per_message
-    total = 0.0
+    total = own = 0.0
     for feature in features:
+        if feature.count <= 0:  # A code or an aside.
+            continue
+        own += 1
         taught = 0 if feature.slot == ABSENT else index.terms[feature.slot].frequency
         in_examples = taught * per_example
         # One is left out, since it may be this very message.
         in_traffic = max(traffic[feature.term % TRAFFIC_BUCKETS] - 1, 0) * per_message
         total += (in_examples - in_traffic) / (in_examples + in_traffic + smoothing)
-    return total / len(features)
+    return total / max(own, 1)
 
 
 @inlined

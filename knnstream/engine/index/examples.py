@@ -29,7 +29,8 @@ def stored_weight(feature: Record) -> int:
 def unit_scale(words: Array) -> float:
     length = 0.0
     for word in words:
-        length += float(word.weight) * float(word.weight)
+        if word.count > 0:
+            length += float(word.weight) * float(word.weight)
     return 1 / math.sqrt(length) if length else 0.0
 
 
@@ -39,7 +40,7 @@ def store(index: Index, example: Record, features: Array) -> None:
     stored = features_of(index, example)
     for position in range(len(features)):
         stored[position].term = features[position].term
-        stored[position].count = min(features[position].count, 65535)
+        stored[position].count = min(features[position].count, 32767)
         stored[position].weight = stored_weight(features[position])
     example.word_scale = unit_scale(words_of(index, example))
 

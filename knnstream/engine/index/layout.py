@@ -11,7 +11,7 @@ from knnstream.engine.index.pool import CELL, ROW, Pool
 from knnstream.settings import IndexSettings
 
 # An example's feature. It takes the place of a CELL in the pool; 65535 is a weight of one.
-STORED_FEATURE = np.dtype([("term", "u4"), ("count", "u2"), ("weight", "u2")])
+STORED_FEATURE = np.dtype([("term", "u4"), ("count", "i2"), ("weight", "u2")])
 
 EXAMPLE = np.dtype(
     [

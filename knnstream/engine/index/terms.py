@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
+from knnstream.engine.features import ASIDE, CODE
 from knnstream.engine.index.pool import ROW, prefetch_record
 
 TERM = np.dtype(
@@ -12,6 +13,9 @@ TERM = np.dtype(
 )
 ABSENT = -1
 MAX_LOAD = 0.7
+_CODE_WEIGHT = 3.0  # It has no n-grams, and so weighs as a word does with its own.
+# The most squared weight of a text's codes, and of its asides, as a share of its own words'.
+_CODE_SHARE, _ASIDE_SHARE = 0.5, 0.1
 
 
 @inlined
@@ -42,23 +46,35 @@ def slot_for(terms: Array, key: int) -> int:
 def weigh(terms: Array, features: Array, texts: int) -> None:
     """Look the features up and give them sublinear TF-IDF weights of unit length.
 
-    Terms never seen count towards the length, or a novel text would look familiar.
+    Terms never seen count towards the length, or a novel text would look familiar. Codes and
+    asides never count, so an order number or a signature takes nothing from the sender's words.
     """
     for feature in features:
         prefetch_term(terms, feature.term)
     rarest = math.log(texts + 1) + 1
-    length = 0.0
+    length = words = codes = asides = 0.0
     for feature in features:
         slot = slot_for(terms, feature.term)
         feature.slot = slot if terms[slot].key else ABSENT
         weight = max(rarest - math.log(terms[slot].frequency + 1), 1.0)
         if feature.count > 1:
             weight *= 1 + math.log(feature.count)
+        elif feature.count == CODE:
+            weight *= _CODE_WEIGHT
         feature.weight = weight
-        length += weight * weight
-    scale = 1 / math.sqrt(length)
+        if feature.count > 0:
+            length += weight * weight
+        else:
+            words = max(length, 1.0)  # They come right after the words.
+            codes += weight * weight * (feature.count == CODE)
+            asides += weight * weight * (feature.count == ASIDE)
+    scale = 1 / math.sqrt(max(length, 1.0))
     for feature in features:
         feature.weight *= scale
+    for feature in features[: len(features) if words else 0]:
+        if feature.count <= 0:
+            share = _CODE_SHARE / codes if feature.count == CODE else _ASIDE_SHARE / asides
+            feature.weight *= math.sqrt(min(share * words, 1.0))
 
 
 @kernel

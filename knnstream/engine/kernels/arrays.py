@@ -8,7 +8,7 @@ from knnstream.engine.calibration.confidence import SIGNALS
 from knnstream.engine.calibration.curves import OF_WORDS, new_calibration, new_signs
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
-from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, TITLE_END, new_bag, pack
+from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, new_bag, pack
 from knnstream.engine.index import layout, signatures
 from knnstream.engine.index.pool import CELL, LEDGER, Pool
 from knnstream.engine.index.terms import TERM, move_terms
@@ -19,6 +19,7 @@ from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores.categories import CATEGORY
 from knnstream.engine.scores.vectors import new_fitting
 from knnstream.settings import ModelSettings
+from knnstream.text.characters import TITLE_END
 from knnstream.text.prior import common_words
 
 _SLOTS_PER_TERM = 2.2  # In a term table that has just grown.

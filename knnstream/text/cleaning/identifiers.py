@@ -1,8 +1,7 @@
-"""Drop links, e-mail addresses and long numbers: they differ from one message to the next."""
+"""Find links, e-mail addresses and long numbers. Most differ from one message to the next."""
 
-import hashlib
 import re
-import string
+from itertools import pairwise
 
 from knnstream.text.stretches import replace_in_ascii
 
@@ -26,14 +25,6 @@ _NUMBER = re.compile(
 )
 _DIGIT_RUN = re.compile(r"[0-9]{6}|#[0-9]{5}")
 _LONG_DIGITS = 8
-# The code of an error recurs, and may be all that tells two categories apart.
-_ERROR_CODE = re.compile(r"0x|CVE-|KB\d", re.IGNORECASE)
-_ERROR_BEFORE = re.compile(
-    r"(?:err(?:or|no)(?:[ _]?code)?|(?:status|exit|return|response)[ _]?code"
-    r"|[错錯][误誤]代?[码碼]?|[报報][错錯]|(?:[状狀][态態]|返回)[码碼])[是为為]?\W{0,3}\Z",
-    re.IGNORECASE,
-)
-_ROUND_AMOUNT = re.compile(r"[1-9][0-9]{1,3}0{4,5}")
 
 _NOUN = (
     "order|ref|reference|ticket|case|invoice|tracking|transaction|account|customer|booking"
@@ -48,68 +39,47 @@ _CHINESE_NOUN = (
 _ANNOUNCEMENT = re.compile(
     r"(?:(?:^|(?<=[\n\0.,;!?(\[|。，；！？（【]))[ \t]{0,3}|[ ](?=[A-Z])|(?<=[^ -~])[ ])"
     rf"(?:(?i:(?:my |the )?(?:{_NOUN})(?: (?:number|no|id|ref|reference))?\.?(?: is)?)"
-    rf"|(?:我的)?(?:{_CHINESE_NOUN})[是为為]?)[ :：#]{{0,4}}\Z"
+    rf"|(?:我的)?(?:{_CHINESE_NOUN})[是为為]?)"
+    r"(?:[ ]?[:：#]+[ ]?|[ ]?(?!\0 ?[a-z\u3400-\u9fff]))(?=\0)"
 )
 _ANNOUNCEMENT_CHARS = 40
-_GOES_ON = re.compile(r" ?[a-z\u3400-\u9fff]")
-_LEFTOVER = re.compile(r"[,，]?[ ]?(?:[(\[<（【]\0+[)\]>）】]|\0+)")
-_HAS_WORD = re.compile(r"[^\W_]|[\u2190-\u2bff\U0001f000-\U0001faff]")
+_LEFTOVER = re.compile(
+    r"(?=[,， (\[<（【\0])[,，]?[ ]?(?:[(\[<（【]\0+[)\]>）】]|\A\0+:|\0+)(?=(\w?))"
+)
+_HOST = re.compile(r"(?:[^/]*(@)|[a-z]+://)?(?:www\.)?([^/?#:.]*\.[^/?#:]*[a-z][^/?#:]*)")
 
 
-def without_identifiers(text: str) -> str:
+def without_identifiers(text: str, found: list[str], announcements: list[str]) -> str:
     """
-    >>> without_identifiers("Where is order 48213377? Details: https://example.com/a?b=1")
-    'Where is order? '
-
-    A text of identifiers alone gets a word for each, so that it matches only its own copies.
-
-    >>> without_identifiers("https://example.com/a") == without_identifiers("https://example.com/b")
-    False
+    >>> without_identifiers("Where is order 48213377? Details: https://example.com/a?b=1", [], [])
+    'Where is order?'
     """
-    found: list[str] = []
 
     def take(match: re.Match[str]) -> str:
+        is_long = _DIGIT_RUN.search(match[0]) or sum(map(str.isdigit, match[0])) >= _LONG_DIGITS
+        if match.re is _NUMBER and not is_long:
+            return match[0]
         found.append(match[0])
         return _GONE
 
-    def take_number(match: re.Match[str]) -> str:
-        return take(match) if _is_identifier(match) else match[0]
-
-    rest = replace_in_ascii(text, _HAS_LINK, _LINK, take)
-    rest = replace_in_ascii(rest, _HAS_DIGITS, _NUMBER, take_number)
-    if not found:
+    text = replace_in_ascii(text, _HAS_LINK, _LINK, take)
+    pieces = replace_in_ascii(text, _HAS_DIGITS, _NUMBER, take).split(_GONE)
+    if len(pieces) == 1:
         return text
-    for kept in (_without_announcements(rest), rest):
-        if _HAS_WORD.search(kept):
-            lines = kept.splitlines(keepends=True)
-            return "".join([_LEFTOVER.sub(_gap, each) if _GONE in each else each for each in lines])
-    return " ".join(map(_opaque_word, found))
-
-
-def _is_identifier(number: re.Match[str]) -> bool:
-    token, start = number[0], number.start()
-    if len(token) < 6 or _ERROR_CODE.match(token) or _ROUND_AMOUNT.fullmatch(token):
-        return False
-    is_long = _DIGIT_RUN.search(token) or sum(map(str.isdigit, token)) >= _LONG_DIGITS
-    return bool(is_long) and not _ERROR_BEFORE.search(number.string, max(0, start - 20), start)
-
-
-def _without_announcements(text: str) -> str:
-    pieces = text.split(_GONE)
-    for place, piece in enumerate(pieces[:-1]):
+    for at, (piece, following) in enumerate(pairwise(pieces)):
         start = max(0, len(piece) - _ANNOUNCEMENT_CHARS)
-        if announcement := _ANNOUNCEMENT.search(piece, start):
-            is_subject = announcement[0].strip().isalpha() and _GOES_ON.match(pieces[place + 1])
-            if not is_subject:
-                pieces[place] = piece[: announcement.start()]
-    return _GONE.join(pieces)
+        if announcement := _ANNOUNCEMENT.search(f"{piece}{_GONE}{following[:2]}", start):
+            announcements.append(announcement[0])
+            pieces[at] = piece[: announcement.start()]
+    return _LEFTOVER.sub(lambda gap: gap[1] and " ", _GONE.join(pieces))
 
 
-def _gap(leftover: re.Match[str]) -> str:
-    following = leftover.string[leftover.end() : leftover.end() + 1]
-    return "" if following and not following.isalnum() else " "
+def recurring_parts(identifier: str) -> list[str]:
+    """What other texts may share: a number as a whole, or the kind of a link and its host.
 
-
-def _opaque_word(identifier: str) -> str:
-    digest = hashlib.blake2s(identifier.encode(errors="replace"), digest_size=12).digest()
-    return "".join(string.ascii_lowercase[byte % 26] for byte in digest)
+    >>> recurring_parts("https://help.example.com/a?b=1")
+    ['http', 'help.example.com', 'example.com']
+    """
+    if not (link := _HOST.match(identifier.lower())):
+        return [identifier.lower().lstrip("#").replace(" ", "")]
+    return ["mailto" if link[1] else "http", link[2], ".".join(link[2].split(".")[-2:])]

@@ -1,4 +1,4 @@
-"""Reduce HTML, XML and BBCode to their text, and drop characters that cannot be seen.
+"""Reduce HTML, XML and BBCode to their text and links, and drop characters that cannot be seen.
 
 An HTML parser would also swallow plain text such as `List<String>` or `a<b`. Here a tag counts
 only if it is closed somewhere, has attributes, or is one of those that HTML leaves open.
@@ -20,6 +20,7 @@ _DECLARATION = re.compile(r"<!\[CDATA\[|\]\]>|<(?:![A-Za-z\[]|\?xml)[^<>]*>|<@!?
 _CODE = re.compile(r"```[^`]*```|`[^`\n]*`|(?:(?<=<code>)|(?<=<pre>))[^<]+")
 _ANGLE_BRACKET = re.compile("[<>]|&[lg]t;")
 _ATTRIBUTE = re.compile(r"""=\s?["']|\A\s+[\w:-]+=[\w#/]|/\Z""")
+_TARGET = re.compile(r"""https?://[^\s"']+""")
 _PAGE = re.compile(r"\s*<(?i:[!?]|(?:html|head|style|body|div|p|br|span|table|img|a)\b)")
 _HAS_WORD = re.compile(r"[^\W_]|[^\0-\xff]")
 _MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]\n]*\]\([^()\[\s]*\)|\[(?:image|cid):[^\[\]\n]*\]")
@@ -94,6 +95,8 @@ def _without_tags(text: str) -> str:
             hidden_by = name
         elif name in _QUOTES and is_closed:
             quotes = max(0, quotes + (-1 if closes else 1))
+        if name in ("a", "url") and not hidden_by and (target := _TARGET.search(attributes)):
+            pieces.append(f" {target[0]} ")
         if not _WITHIN_A_LINE.fullmatch(name):
             pieces.append("\n> " if quotes else "\n")
     return _INDENT.sub("\n", "".join(pieces) + text[position:]) if position else text

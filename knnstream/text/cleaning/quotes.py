@@ -1,77 +1,114 @@
-"""Drop the earlier messages that a reply quotes, and the headers of e-mails."""
+"""Find the earlier messages that a mail quotes. Headers are known by shape, in any language."""
 
 import re
+from itertools import takewhile
 
-# What the sender leads up to, as in "I get this:", is part of the message. A line with an address
-# or a year is rather an attribution in another language.
-_QUOTED_LINES = re.compile(
-    r"^(?P<shown>(?![ \t]*[>＞]|.*(?:@|\d{4})).*[:：][ ]?\n\n?(?:[ \t]*[>＞].*\n?)+)"
-    r"|^[ \t]*[>＞](?![\d=_.<]).*\n?",
-    re.MULTILINE,
-)
-_HAS_QUOTED_LINE = re.compile(r"\n[ \t]*[>＞]")
-_QUOTE_MARKS = re.compile(r"^[ \t>＞]+", re.MULTILINE)
-# "On 5 May, X wrote:". Its date or address tells it from a sentence of the message itself.
-_ATTRIBUTION = re.compile(
-    r"(?:\bOn (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|\d)"
-    r"(?=.{0,40}?(?:\d{3}|[:/.]\d|\d[ \w]{0,10},))"
-    r"(?:(?!\bOn ).){0,150}?\n?.{0,60}?\bwrote:"
+_MARK = re.compile(r"[ \t]*[>＞](?![\d=_.<]) ?")
+_HAS_ADDRESS = re.compile(r"\w@[\w-]+\.\w").search
+_HAS_DATE = re.compile(
+    r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d\W{0,2}[^\W\d]{0,20}\W{0,2}(?:19|20)\d\d|\d{4} ?[年년]"
+).search
+_HAS_WROTE = re.compile(
+    r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|skrev|napisał)\b|[写寫]道"
+).search
+# In a mail that has lost its line ends. A sentence that reports a remark goes on with a quote mark.
+_HEADER_IN_LINE = re.compile(
+    r"(?:(?<!>)(?<!> )\bOn (?=.{0,40}\d{4})(?:(?!\bOn ).){0,150}?\bwrote:"
     r"|[在于於] ?\d{4}[-/年].{0,150}?[写寫]道[:：]"
-    r"|^.{0,80}@.{0,100}?(?:\bwrote:|[写寫]道[:：])"
-    r"|^.{1,60}(?:\bwrote:|[写寫]道[:：])(?=\s{1,4}>))",
-    re.MULTILINE,
+    r"""|(?<!-)--+ ?(?i:original message|原始?[邮郵]件) ?--+)(?! ?["“'「])"""
 )
-_RULE = r"[-_=—]{2,40} ?"
-_ORIGINAL = re.compile(rf"{_RULE}(?i:original message|原始?[邮郵]件|回复的原邮件) ?{_RULE}")
-_FORWARDED = re.compile(
-    rf"(?:{_RULE})?(?:Forwarded [Mm]essage|Begin forwarded message:|转发的?邮件) ?(?:{_RULE}|$)",
-    re.MULTILINE,
-)
-_FIELD = "From|Sent|Date|To|Cc|Reply-To|[发發寄]件[人者]|[发發]送[时時][间間]|日期|收件[人者]|抄送"
-_SUBJECT = "Subject|主[题題旨]"
-# Mail headers name a sender and then a date or a subject, which "From: London / To: Paris" lacks.
-_HEADERS = re.compile(
-    rf"^\*{{0,2}}(?:From|[发發寄]件[人者])[:：].*\n(?:\*{{0,2}}(?:{_FIELD})[:：].*\n){{0,6}}"
-    rf"\*{{0,2}}(?:(?:{_SUBJECT})[:：]|(?:Sent|[发發]送[时時][间間])[:：].*)",
-    re.MULTILINE,
-)
-_HEADER_LINE = re.compile(rf"^\*{{0,2}}(?:(?:{_FIELD})[:：].*|(?:{_SUBJECT})[:：])", re.MULTILINE)
-_HAS_WORD = re.compile(r"[^\W_]")
+_FORWARDED = re.compile(r"\W*(?i:(?:begin )?forwarded message|[转轉][发寄]的?[邮郵]件)\W*")
+_RULED = re.compile(r"[-_=—#]{2,} ?(?P<title>\w[\w ]{0,50}?) ?[-_=—#]{2,}")
+_ORIGINAL = re.compile(r"(?i:original message|.*above this line)|\w*[邮郵]件")
+_FORM = "(?i:e-?mail|message|body|text|comment|description)|[邮郵]箱|[内內]容|正文"  # No header.
+_FIELD = re.compile(rf"\*{{0,2}}(?!{_FORM})(\w[\w -]{{0,20}}?)\*{{0,2}} ?[:：]\*{{0,2}}(.*)")
+_SENDER = re.compile("From|Von|De|Da|Van|Fra|Från|Od|От|[发發寄]件[人者]|差出人|보낸 ?사람")
+_SUBJECT = re.compile("Subject|主[题題旨]")
+_HINTS = (">", "＞", "@", "--", "##", "wrote:", "写道", "寫道", "orwarded", "邮件", "郵件")
+_HAS_SENDER = re.compile(rf"\n\**(?:{_SENDER.pattern})\** ?[:：]").search
+_COLONS = (":", "：")
+_LONGEST_HEADER, _LONGEST_NAME = 250, 60  # Characters.
 
 
-def without_quotes(text: str) -> str:
-    r"""Keep what the sender wrote or forwarded. If that is nothing, keep what was quoted.
+def own_passages(text: str, quoted: list[str], subjects: list[str], aside: list[str]) -> list[str]:
+    r"""What the sender wrote or forwarded. The quoted lines lose one level of their marks.
 
-    >>> without_quotes("Still broken.\nOn 5 May 2025, Support wrote:\n> Try again.").strip()
-    'Still broken.'
+    >>> own_passages("Broken.\nOn 5 May 2025, Help wrote:\n> Try again.\nNo.", [], [], [])
+    ['Broken.', 'No.']
     """
-    own = _before_quotation(text)
-    if (">" in own or "＞" in own) and _HAS_QUOTED_LINE.search(f"\n{own}"):
-        own = _QUOTED_LINES.sub(r"\g<shown>", own)
-    if own != text and not _HAS_WORD.search(own):
-        own = _ORIGINAL.sub("", _ATTRIBUTION.sub("", text))
-        own = _QUOTE_MARKS.sub("", own) if _HAS_WORD.search(own) else own
-    if _has_headers(own):
-        own = _HEADER_LINE.sub("", _FORWARDED.sub("", own))
-    return own
+    if not (any(map(text.__contains__, _HINTS)) or _HAS_SENDER(f"\n{text}")):
+        return [text]
+    if any(hint in text for hint in ("wrote:", "写道", "寫道", "riginal", "原始")):
+        text = _HEADER_IN_LINE.sub("\n\\g<0>\n", text)
+    marked = [_MARK.match(line) for line in text.split("\n")]
+    lines = [x[m.end() :] if m else x for x, m in zip(text.split("\n"), marked, strict=True)]
+    heads = [line[:_LONGEST_HEADER].strip() for line in lines]
+    passages: list[list[str]] = [[]]
+    marked_is_own = has_written = is_forward = False
+    at = 0
+    while at < len(lines):
+        end = _header_end(heads, at)
+        if marked[at] and not marked_is_own:
+            quoted.append(lines[at])
+            passages.append([])
+        elif end:
+            is_forward = is_forward or bool(_FORWARDED.fullmatch(heads[at]))
+            following = [row for row in range(end, len(lines))[:4] if marked[row] or heads[row]]
+            # Unmarked, a quotation has no end. Between marked lines, the sender may answer.
+            if has_written and not is_forward and not (following and marked[following[0]]):
+                quoted += lines[at:]
+                break
+            aside += lines[at:end]
+            subjects += _subjects(heads[at:end])
+            marked_is_own = is_forward
+            passages.append([])
+        else:
+            passages[-1].append(lines[at])
+            if heads[at]:
+                has_written, is_forward = True, False
+                # What the sender leads up to, as in "I get this:", is part of the message.
+                marked_is_own = bool(marked[at]) or lines[at].rstrip().endswith(_COLONS)
+        at = end if end and (marked_is_own or not marked[at]) else at + 1
+    return [passage for each in passages if (passage := "\n".join(each).strip())]
 
 
-def _before_quotation(text: str) -> str:
-    """Cut at the header of a quotation, unless its lines are marked and an answer may follow."""
-    has_original = "邮件" in text or "郵件" in text or "riginal" in text
-    if has_original and (original := _ORIGINAL.search(text)):
-        text = text[: original.start()]
-    has_attribution = "wrote:" in text or "写道" in text or "寫道" in text
-    if has_attribution and (header := _ATTRIBUTION.search(text)):
-        before, after = text[: header.start()], text[header.end() :].lstrip()
-        text = f"{before}\n{_ATTRIBUTION.sub('', after)}" if after.startswith(">") else before
-    if _has_headers(text):
-        for headers in _HEADERS.finditer(text):
-            before = text[: headers.start()]
-            if _HAS_WORD.search(before):
-                return text if _FORWARDED.search(before) else before
-    return text
+def _header_end(lines: list[str], at: int) -> int:
+    """If a header starts at this line, the line after it. Otherwise zero."""
+    if not lines[at]:
+        return 0
+    if _FORWARDED.fullmatch(lines[at]):
+        return at + 1
+    if rule := _RULED.fullmatch(lines[at]):
+        return at + 1 if _ORIGINAL.fullmatch(rule["title"]) else _fields_end(lines, at + 1)
+    return _fields_end(lines, at) or _attribution_end(lines, at)
 
 
-def _has_headers(text: str) -> bool:
-    return ("From:" in text or "件人" in text or "件者" in text) and bool(_HEADERS.search(text))
+def _fields_end(lines: list[str], at: int) -> int:
+    """Lines such as "From: ..." that open with a sender. A journey's "From:" lacks the rest."""
+    fields = [each for each in takewhile(bool, map(_FIELD.match, lines[at : at + 8])) if each]
+    if len(fields) < 2:
+        return 0
+    of_sender = [_SENDER.fullmatch(fields[0][1]), _HAS_ADDRESS(fields[0][2])]
+    is_dated = len(fields) > 2 and _HAS_DATE(fields[1][2])
+    is_mail = is_dated or any(_SUBJECT.fullmatch(each[1]) for each in fields)
+    return at + len(fields) if all(of_sender) or (any(of_sender) and is_mail) else 0
+
+
+def _subjects(header: list[str]) -> list[str]:
+    """In whatever language, the subject is a field after the sender, with no address or date."""
+    values = [field[2] for field in map(_FIELD.match, header[1:]) if field]
+    return [each for each in values if each and not (_HAS_ADDRESS(each) or _HAS_DATE(each))]
+
+
+def _attribution_end(lines: list[str], at: int) -> int:
+    """As "On 5 May 2025, A <a@example.com> wrote:", which a mail program may have wrapped."""
+    for end, line in enumerate(lines[at : at + 3], at + 1):
+        goes_on = end == at + 1 or _HAS_ADDRESS(line) or _HAS_WROTE(line[:10])
+        if not goes_on or (end > at + 1 and (_HAS_DATE(line) or not _HAS_DATE(lines[at]))):
+            break
+        if line.endswith(_COLONS):
+            whole = " ".join(lines[at:end])
+            signs = [sign(whole) for sign in (_HAS_ADDRESS, _HAS_DATE, _HAS_WROTE)]
+            is_a_name = len(whole) < _LONGEST_NAME and "." not in whole and _HAS_WROTE(line[-10:])
+            return end if is_a_name or sum(map(bool, signs)) > 1 else 0
+    return 0
