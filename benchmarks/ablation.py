@@ -6,7 +6,6 @@ process of its own. To keep that to minutes, the larger corpora are cut short.
 
 import contextlib
 import io
-import math
 import multiprocessing
 import os
 import tempfile
@@ -22,8 +21,22 @@ from knnstream.engine import tuning
 # The constants that turn each mechanism off. The first changes next to nothing, and shows noise.
 WITHOUT: dict[str, dict[str, object]] = {
     "(noise)": {"REGULARISER": 1.02 * tuning.REGULARISER},
+    "converging": {"TOLERANCE": 1e9},
+    "slack": {"SLACK": 0.0},
+    "shrinkage": {"SHRINKAGE": 0.0},
+    "the vote": {"VOTE_WEIGHT": 1e-6},
+    "n-grams": {"NGRAM_CHARS": 0},
+    "pinning variants": {"VARIANT_SIMILARITY": 9.0},
+    "moves": {"LEAST_TAKEN": 10**9},
+    "fitting confidence": {"FIRMNESS": 1e9, "RUNNER_UP_FIRMNESS": 1e9},
+    "noticing picked labels": {"PICKED_EVIDENCE": math.inf},
+    "noticing runs": {"RUN_MEMORY": math.inf},
+    "overlap in audits": {"OVERLAP_SHARED": 0.0},
+    "typicality": {"TYPICALITY_WEIGHT": 0.0},
+    "more novelty among few": {"FEW_CATEGORIES": 0},
+    "the least bar": {"LEAST_BAR": 0.0},
+    "modesty of small models": {"UNTRIED_EXAMPLES": 1e-9},
 }
-WITHOUT |= eval(os.environ.get("EXTRA", "{}"))
 # The variable MECHANISMS picks, as in "vote;boost".
 WANTED = os.environ.get("MECHANISMS", ";".join(WITHOUT)).split(";")
 

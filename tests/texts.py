@@ -23,6 +23,7 @@ def made_up_words(seed, count):
 
 
 SHARED = made_up_words("shared", 2000)
+FIELD = made_up_words("field", 60)
 
 
 def topic_texts(topic, count, seed=0, own=5, shared=3):
@@ -36,6 +37,15 @@ def corpus(labels, each, seed=0, **shape):
     pairs = [(text, label) for label in labels for text in topic_texts(label, each, seed, **shape)]
     random.Random(seed).shuffle(pairs)
     return [text for text, _ in pairs], [label for _, label in pairs]
+
+
+def requests(count, seed, labels):
+    """Texts and labels. Topics share their words with others, as one firm's requests do."""
+    rng = random.Random(seed)
+    words = {label: random.Random(label).sample(FIELD, 7) for label in labels}
+    drawn = rng.choices(labels, k=count)
+    texts = [" ".join(rng.sample(words[each], 3) + rng.sample(SHARED[:30], 3)) for each in drawn]
+    return texts, drawn
 
 
 def discover(classifier, topic, count=20):

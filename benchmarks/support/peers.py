@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.support.corpora import percent, teach, texts
 from knnstream import Classifier
-from knnstream.engine.features import NGRAM_CHARS
+from knnstream.engine.tuning import NGRAM_CHARS
 from knnstream.events import Learn
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer

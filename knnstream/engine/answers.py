@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import RANKED, Verdicts
+from knnstream.engine.tuning import EVEN_ODDS
 from knnstream.engine.walk import walk
 from knnstream.events import Document
 from knnstream.results import Candidate, Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
 
 CANDIDATES = 3
-# In multi-label mode, a further label must be this likely to apply.
-_APPLIES = 0.5
 
 
 def answers(
@@ -53,7 +52,7 @@ def answers(
         status: Status = "known" if label == best.label else "partial"
         labels = [label]
         if multi_label:
-            enough = max(_APPLIES, min_confidence)
+            enough = max(EVEN_ODDS, min_confidence)
             if status == "known":
                 labels += [each.label for each in ranking[1:] if each.confidence >= enough]
             del ranking[CANDIDATES:]

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from knnstream.engine.assessing import Assessment, assess
-from knnstream.engine.conflicts import latest_copy
-from knnstream.engine.explain import explain
-from knnstream.engine.held_out import HeldOut, held_out
+from knnstream.engine.inspecting import Assessment, HeldOut, assess, explain, held_out, latest_copy
 from knnstream.engine.learner import NOW, Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
-from knnstream.engine.scores.scoring import VARIANT_SIMILARITY
 from knnstream.engine.tagging import Encode, Tagged, tag
-from knnstream.engine.traffic import SIZE, Sketch, TrafficSample
+from knnstream.engine.traffic import Sketch, TrafficSample
+from knnstream.engine.tuning import SAMPLE_SIZE, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
 
@@ -78,7 +75,7 @@ class Engine:
         return tagged
 
     def assess(self, documents: Sequence[Document]) -> list[Assessment]:
-        return assess(self._scorer, self._chooser, documents)
+        return assess(self._scorer, self._chooser.readings(documents))
 
     def held_out(self, ids: Iterable[str]) -> list[HeldOut | None]:
         """What the other examples say of each of these."""
@@ -130,7 +127,7 @@ class Engine:
 
     def sample(self, event: Sample) -> None:
         self.flush()
-        is_full = len(self._traffic) == SIZE
+        is_full = len(self._traffic) == SAMPLE_SIZE
         if self._traffic.add(event.id, Sketch(event.buckets, event.clauses)):
             self._note_traffic()
             # One message in place of another changes far less than one more.

@@ -25,7 +25,6 @@ from knnstream.text.characters import (
 )
 
 MAX_FEATURES = 4096
-NGRAM_CHARS = 200  # Further into a text, words alone do as well.
 
 # `weight` and `slot` (the term's place in the term table) are filled in when it is weighed.
 FEATURE = np.dtype([("term", "u4"), ("count", "i4"), ("weight", "f4"), ("slot", "i4")])

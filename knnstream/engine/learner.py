@@ -93,7 +93,7 @@ class Learner:
             if self._scorer.meaning:
                 self._scorer.meaning.merge(gone, kept)
             changed = arrays.state.categories.sizes[kept] / max(arrays.total("examples"), 1)
-            self.converge(tuning.MOST_VISITS_DUE, changed)
+            self.converge(arrays.total("examples"), changed)
         self._slots.name(kept, target)
 
     def describe(self, descriptions: Iterable[Learn]) -> None:
@@ -176,7 +176,7 @@ class Learner:
         while not learning.forget(self._arrays.state, self._arrays.scratch, slot):
             self._arrays.make_room()
         share = 1 / max(self._arrays.total("examples"), 1)
-        self.converge(tuning.VISITS_PER_CHANGE, share)
+        self.converge(1, share)
         return facts
 
     def _add_category(self, label: str, siblings: tuple[str, ...]) -> None:

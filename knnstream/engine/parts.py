@@ -7,6 +7,7 @@ sentences. Cleaning goes by the layout, and here the scores decide.
 from collections.abc import Sequence
 from itertools import compress
 
+from knnstream.engine import tuning
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.learner import Learner
 from knnstream.engine.scorer import Scorer
@@ -14,14 +15,6 @@ from knnstream.engine.traffic import TrafficSample
 from knnstream.events import Document, Learn
 from knnstream.text import boilerplate
 from knnstream.text.cleaning import DOUBT_HINT, NOTE_CHARS, clean, other_readings, split
-
-_MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
-_MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
-_ALIKE = 0.5  # A similarity.
-# An example keeps its boilerplate only if that adds this much to its score: once one has kept it
-# by chance, all later ones would.
-_CLEARLY = 0.5
-_QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be read.
 
 
 class PartChooser:
@@ -40,7 +33,7 @@ class PartChooser:
     def familiar_part(self, document: Document) -> Document | None:
         """The document without its novel sentences, if some are and some are not."""
         sentences = boilerplate.sentences(document.text)
-        if not 1 < len(sentences) <= _MOST_SENTENCES:
+        if not 1 < len(sentences) <= tuning.MOST_SENTENCES:
             return None
         pieces = [Document(document.id, each) for each in sentences]
         verdicts = self._scorer.judge(pieces, multi_label=False).summaries[: len(pieces)]
@@ -56,7 +49,7 @@ class PartChooser:
         if DOUBT_HINT.search(example.text, 0, NOTE_CHARS):
             read = self._with_quote(read, example.labels)
         if self.boilerplate:
-            rest = self._best_reading(read, _CLEARLY)
+            rest = self._best_reading(read, tuning.CLEAR_GAIN)
             read = rest if rest != read and self._stands_alone(rest, example) else read
         if read.text != example.text:
             self._scorer.slots.shortened[example.id] = read.text
@@ -73,7 +66,7 @@ class PartChooser:
             return both if own["copy"] == NO_SLOT else document
         if own["novel"] and not quoted["novel"]:
             return both if labels or whole["top"] > quoted["top"] else quote
-        if whole["top"] > _QUOTE_GAIN * own["top"] and not whole["novel"]:
+        if whole["top"] > tuning.QUOTE_GAIN * own["top"] and not whole["novel"]:
             return both
         # The labels show which words are only a note: they do not go with any one category.
         slots, note = self._scorer.slots, clean(document.text) + "\n"
@@ -103,7 +96,7 @@ class PartChooser:
         """
         clauses = boilerplate.clause_hashes(example.text)
         for id, similarity in self._scorer.neighbors(rest)[:1]:
-            if similarity >= _ALIKE:
+            if similarity >= tuning.ALIKE:
                 other = self._learner.examples[id]
                 its_own = self.boilerplate.intersection(boilerplate.clause_hashes(other.text))
                 return its_own.issubset(clauses) or other.labels == example.labels
@@ -113,7 +106,7 @@ class PartChooser:
         return bool(self._scorer.slots.slot_of) or self._has_usual_clause(example.text)
 
     def _is_short(self, text: str) -> bool:
-        return len(self._scorer.analyzer.words(text)) < _MESSAGE_WORDS
+        return len(self._scorer.analyzer.words(text)) < tuning.MESSAGE_WORDS
 
     def _has_usual_clause(self, text: str) -> bool:
         """What most messages say cannot tell them apart."""

@@ -7,12 +7,10 @@ from knnstream.engine.answers import answers
 from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import CHUNK, Scorer
+from knnstream.engine.tuning import EVEN_ODDS, SURE_OF_WORDS
 from knnstream.events import Document
 from knnstream.results import Result
 from knnstream.settings import ModelSettings
-
-_SURE_OF_A_PART = 0.5  # The confidence from which a part of a text answers for all of it.
-_SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.
 
 Encode = Callable[[Sequence[Document]], list[bytes]] | None  # None answers from the words.
 
@@ -55,7 +53,7 @@ def tag(
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
         if part := chooser.familiar_part(read[position]):
             [result] = _answers(scorer, [part], settings, version)
-            if result.status == "known" and result.confidence >= _SURE_OF_A_PART:
+            if result.status == "known" and result.confidence >= EVEN_ODDS:
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
             novel.append(position)
@@ -72,7 +70,7 @@ def _is_settled(result: Result) -> bool:
     if result.status != "known":
         return result.reason == "blank"
     best, *others = (each.confidence for each in result.candidates)
-    return min([best, *(max(each, 1 - each) for each in others)]) >= _SURE_OF_WORDS
+    return min([best, *(max(each, 1 - each) for each in others)]) >= SURE_OF_WORDS
 
 
 def _answers(

@@ -10,10 +10,7 @@ import numpy as np
 from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
-SIZE = 3000
-_ONE_IN = 64  # How many messages pass for each one sampled, once `SIZE` have been.
-# A clause is boilerplate when this many different messages have it, and this share of all.
-_LEAST_REPEATS, _LEAST_SHARE = 4, 0.01
+from knnstream.engine.tuning import BOILERPLATE_SHARE, LEAST_REPEATS, SAMPLE_ONE_IN, SAMPLE_SIZE
 
 
 class Sketch(Struct, array_like=True, gc=False):
@@ -49,7 +46,8 @@ class TrafficSample:
 
     def wants(self, id: str, pending: int) -> bool:
         """Whether to sample a message, after `pending` others that are yet to be added."""
-        return self._saved.offered + pending < SIZE or zlib.crc32(id.encode()) % _ONE_IN == 0
+        has_room = self._saved.offered + pending < SAMPLE_SIZE
+        return has_room or zlib.crc32(id.encode()) % SAMPLE_ONE_IN == 0
 
     def add(self, id: str, sketch: Sketch) -> bool:
         """Return whether it was taken: a repeat of a sampled text says nothing new."""
@@ -57,7 +55,7 @@ class TrafficSample:
         if not sketch.buckets or sketch.buckets in self._distinct:
             return False
         self.discard(id)
-        if len(self) == SIZE:
+        if len(self) == SAMPLE_SIZE:
             self.discard(next(iter(self._saved.sketches)))
         self._saved.sketches[id] = sketch
         self._count(sketch, 1)
@@ -68,7 +66,7 @@ class TrafficSample:
             self._count(sketch, -1)
 
     def boilerplate(self) -> set[int]:
-        least = _LEAST_SHARE * len(self)
+        least = BOILERPLATE_SHARE * len(self)
         return {clause for clause in self._repeated if self._clauses[clause] >= least}
 
     def is_in_most(self, clause: int) -> bool:
@@ -79,7 +77,7 @@ class TrafficSample:
         self._distinct ^= {sketch.buckets}
         for clause in sketch.clauses:
             self._clauses[clause] += change
-            if self._clauses[clause] >= _LEAST_REPEATS:
+            if self._clauses[clause] >= LEAST_REPEATS:
                 self._repeated.add(clause)
             else:
                 self._repeated.discard(clause)

@@ -1,46 +1,107 @@
-VOTE_WEIGHT = 0.3
-ABSTAINERS = 0.05
-BOOST, SMALL = 22.0, 12.0
-SPARING = 30.0
-REGULARISER = 0.4
-SLACK, SLACK_HALF = 0.7, 30
-LEAST_PUSH = 0.05
-MAX_RIVALS = 6
-HALF_TRUSTED = 0
-VISITS_PER_CHANGE = 1.0
-SEED = 2000
-TOLERANCE = 0.0045
-TOL_SIZE = 4000
-MOST_VISITS_DUE = 20000
-ALLOWANCE = 50
-SLICE = 600_000
-RIVAL_VISITS = 1
-LARGE_MODEL = 20_000
-OVERLAP_SHARED = 0.38
-HANDED_OVER = 1.0
-OWN_CLUSTER = True
-MOVES = True
-LEAST_VOTES = 0.3
-NEGLIGIBLE = 0.5
-LEAST_SOURCE = 15
-LEAST_DENSITY = 3.0
-LEAST_TAKEN, LEAST_LEAD, LEAST_EXPECTED = 4, 0.9, 1.2
-TO_START, TO_GO_ON = (0.92, 2.6), (0.8, 3.0)
-SHARPNESS, NONE_SCORE = 5.0, 0.375
+"""The engine's constants that affect answers. docs/classifier.md explains the terms.
+
+They were chosen on splits of train, and `benchmarks.ablation` shows what the mechanisms are worth.
+After changing one, raise `ALGORITHM` in fingerprint.py.
+"""
+
+# Sizes, in examples.
+ESTABLISHED = 3  # With fewer, a category is mostly missed, and its lead may be chance.
+SMALL_CATEGORY = 12  # Around this size a category starts to know its own words.
+SMALL_MODEL = 3000  # Below this, a pass over all examples costs next to nothing.
+LARGE_MODEL = 20_000  # From here on, a shorter search costs almost no accuracy.
+
+# Features.
+NGRAM_CHARS = 200  # Further into a text, words alone do as well.
+CODE_WEIGHT = 3.0  # A code has no n-grams, and so weighs as a word does with its own.
+CODE_SHARE, ASIDE_SHARE = 0.5, 0.1  # Their most squared weight, as a share of the own words'.
+
+# The cluster index. These bound the work of a query.
+HEAVIEST_WORDS = 56  # Of a centre or a query.
+MAX_POSTINGS = 256  # A word leads only to the clusters in which it weighs most.
+OPENED_IF_QUICK = 5  # Clusters.
+MEMBERS_EACH = 2.5  # How many members a bounded search reads for each cluster that it opens.
+NEAREST = 5  # The neighbours that say how near a text is to the examples.
+
+# Category vectors.
+FULL_SCORE = 2.0  # What an example's own categories should score on it.
+REGULARISER = 0.4  # 1 / 2C of a linear SVM.
+# What a rival may score for free. It stands in for a bias, and so grows with the categories:
+# half of it is reached at `SLACK_CATEGORIES`.
+SLACK, SLACK_CATEGORIES = 0.7, 30
+MAX_RIVALS, LEAST_PUSH = 6, 0.05  # More or lighter pushes would cost memory and change nothing.
+# A small category knows few of its words. By this over its size, pushes against it are softened,
+# which leaves its vector nearer to its centroid, and its score is raised.
+SHRINKAGE = 25.0
+
+# Converging.
+TOLERANCE = 0.004  # The mean squared step of a finished fit. It grows past `SMALL_MODEL`.
+ALLOWANCE = 50  # The visits that each event adds to what may be done at once.
+SLICE = 600_000  # The most that may be done at once, in features read: under 0.1 s.
+
+# The vote, and corrections.
+VOTE_WEIGHT = 0.3  # Beside `FULL_SCORE`. Votes alone lose up to ten points to the vectors.
+ABSTAINERS = 0.05  # So that distant neighbours do not share a whole vote between them.
+VARIANT_SIMILARITY = 0.85  # From this cosine on, a text follows a correction.
+AS_NEAR = 0.05  # But an example that is nearer by more than this has the better claim.
+SAME_TEXT_PIN, VARIANT_PIN = 2.5, 1.4  # A pinned label scores this, and others its reciprocal.
+
+# Categories that move.
+MOVE_NEIGHBORS, FELLOWS = 10, 3  # The nearest examples: of all, and of one category.
+LEAST_VOTES = 0.3  # A category with this share of those neighbours explains a text.
+LEAST_TAKEN = 4  # Fewer would be chance.
+LEAST_DENSITY = 5.0  # Size times closeness. In a sparser category, who is nearest is chance.
+LEAST_CLOSENESS = 0.92  # Of the source's own. A new sibling has about two thirds of it.
+MOST_ODDS = 2.6  # Of newcomers meeting each other, against those of a random draw.
+LENIENCY = 0.87  # Those two tests are so much milder once a move has begun, or it would flicker.
+
+# Confidence.
+KEPT_AUDITS = 2048
+AUDITS_EACH = 4  # How often the kept audits are renewed while all examples are.
+MOSTLY_FAIR = 0.9  # With fewer fair examples, leaving one out says nothing of confidence.
+SHARPNESS, NONE_SCORE = 5.0, 0.375  # A softmax over the categories and "none of them".
+# What fitted models of several corpora and sizes together. The signals are in confidence.py.
 FIRST_WEIGHTS = (0.33, 0.33, 0.38, 3.99, -1.85, -0.74, 0.5)
-FIRST_JOINT_WEIGHTS = (0.9, 0.66, 0.63, 1.72, 0.53, 0.0, 0.9)
 FIRST_RUNNER_UP_WEIGHTS = (-5.5, 5.0, 0.0)
-FIRMNESS = 100.0
-MOST_DOUBT = 0.4
-NOVEL_SHARE = 0.03
-MORE_NOVEL_OF_FEW = 0.017
-LEAST_BAR = 0.3
-FADES_AFTER = 5
+FIRMNESS, RUNNER_UP_FIRMNESS = 100.0, 3.0  # How firmly those are held against a few audits.
+RUNNERS_UP = 3  # Audited for multi-label answers.
+OVERLAP_SHARED = 0.38  # How much of a left-out example's work its nearest neighbours would do.
+UNTRIED_EXAMPLES = 100  # With so few, a model cannot tell other topics from its own.
+SAME_TEXT_CONFIDENCE = 0.99
+EVEN_ODDS = 0.5  # From here on a further label applies, and a part of a text answers for it.
+
+# How labels are picked.
+PICKED_EVIDENCE = 8.0  # The log-likelihood ratio from which labels count as picked.
+SPARED_SHARE = 0.1  # Of right or sure answers, the share that someone who picks still labels.
+MOST_EXPECTED = 0.8  # Noisy labels, or a model that is too sure, must not pass for picking.
+SURE_SHARE = 0.35  # Of fair labels, at least these had an answer that was surer than usual.
+RUN_MEMORY = 10  # Labels.
+
+# Novelty.
+NOVEL_SHARE = 0.03  # Novel means less familiar than all but this share of right answers.
+FEW_CATEGORIES, NOVEL_SHARE_OF_FEW = 5, 0.047  # With few, more texts are about something else.
+AMPLE_LIKENESS = 1.4  # Never novel, even where all examples are near copies.
+LEAST_BAR = 0.34  # Times the usual familiarity squared. One lucky audit must not lower the bar.
 TYPICALITY_WEIGHT = 2.5
-TYPICALITY_RAMP = (0.02, 0.12)
-AMPLE_ALONE = 0.6
-AMPLE_TOP = 1.1
-MOSTLY_FAIR = 0.9
-ESTABLISHED, ESTABLISHED_IN_A_RUN = 3, 20
-DOUBT_TEST = True
-VERY_NEAR = 0.6
+FIRST_BAR_FADES = 5  # Until so many audits are right, a text with half a full score is doubtful.
+DOUBTFUL_CONFIDENCE = 0.25  # Under the default `min_confidence`.
+
+# The sample of the traffic, and which part of a text is read.
+SAMPLE_SIZE, SAMPLE_ONE_IN = 3000, 64  # Once it is full, one message in so many is taken.
+LEAST_REPEATS, BOILERPLATE_SHARE = 4, 0.01  # The messages that have a boilerplate clause.
+MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
+MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
+ALIKE = 0.5  # The cosine from which two texts may be of one template.
+CLEAR_GAIN = 0.5  # In score, for an example to keep its boilerplate: all later ones then would.
+QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be read.
+
+# The second head.
+SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.
+ENOUGH_VECTORS = 0.9  # With fewer, the head would favour the categories that it has met.
+HEAD_REGULARISER = 1.0
+HEAD_VISITS = 4  # For each change, besides as many as the word model made.
+LEARNED_WEIGHT, CENTROID_WEIGHT, BASE_SCORE = 0.7, 1.6, 0.2  # What its score is made of.
+HEAD_SHARED_FROM = 60  # Examples. The more there are, the more of a left-out one's work they do.
+FIRST_TRUST, LEAST_TRUST, MOST_TRUST = -0.5, -3.5, 0.7  # The log-odds of its share.
+TRUST_RATE = 0.05
+JOINT_SCALE = 1.3  # Brings joint scores into the range that confidence expects.
+JOINT_FIRST_BAR, JOINT_AMPLE_LIKENESS = 0.55, 4.5  # Most texts mean something like some example.

@@ -49,6 +49,18 @@ def test_a_correction_beats_older_near_copies(classifier):
     assert "overruled" in [each.reason for each in classifier.suspects()]
 
 
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_correction_beats_thousands_of_texts_that_differ_only_in_a_number(classifier, is_stored):
+    texts = [f"{TEXT} {48213377 + 7919 * number}" for number in range(3003)]
+    ids = classifier.learn_many(texts[:3000], ["refund"] * 3000)
+    fix = classifier.learn_one(texts[1500 if is_stored else 3000], "login", ids[1500] + "x")
+    confirmation = classifier.learn_one(texts[3001], "login")
+    assert classifier.tag_one(texts[3002]).label == "login"
+    classifier.forget(fix)
+    classifier.forget(confirmation)
+    assert classifier.tag_one(texts[3002]).label == "refund"
+
+
 def test_forgetting_corrections_undoes_them_in_turn(classifier):
     store_copies(classifier, 3)
     classifier.learn_many([TEXT, TEXT], ["login", "invoice"], ["first", "second"])

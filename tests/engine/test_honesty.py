@@ -7,7 +7,7 @@ import pytest
 
 from knnstream import Classifier
 from knnstream.text.cleaning import clean
-from tests.texts import SHARED, corpus, made_up_words, starter
+from tests.texts import SHARED, corpus, made_up_words, requests, starter
 
 LABELS = [f"topic{number}" for number in range(8)]
 FOOTER = "\nAcme Widgets values your privacy.\nConsider the planet before printing this note."
@@ -85,6 +85,39 @@ def test_with_few_examples_min_confidence_decides_what_is_answered():
         answered.append(np.mean([each.label is not None for each in classifier.tag_many(probes)]))
     assert answered[0] > 0.85
     assert answered[1] < 0.7
+
+
+SUPPORT = {
+    "refund": "refund my order; money back please; charged two times, refund one; my refund;"
+    " refund the double charge; can I get a refund; refund for the broken item; return my payment",
+    "login": "I cannot log in; password rejected; account locked; the login page shows an error;"
+    " I forgot my password; no code arrives; cannot sign in; nothing happens when I log in",
+    "invoice": "send the invoice; I need a VAT invoice; wrong address on the invoice; a receipt;"
+    " download my invoice; add my tax number; invoice for March is missing; change billing details",
+    "thanks": "thanks a lot; that worked; great, thanks; thank you for everything; many thanks;"
+    " all good now; perfect, that solved it; cheers, it works",
+    "delivery": "where is my parcel; my order has not arrived; tracking has not moved; it is late;"
+    " delivered to the wrong house; when will it ship; the courier never came; delivery is slow",
+}
+
+
+def test_a_small_model_does_not_know_a_text_by_an_everyday_word():
+    rows = [(text, label) for label, texts in SUPPORT.items() for text in texts.split("; ")]
+    classifier = Classifier()
+    classifier.learn_many(*zip(*random.Random(0).sample(rows, len(rows)), strict=True))
+    strangers = classifier.tag_many(["Two things.", "One more thing.", "Good morning everyone."])
+    assert [each.status for each in strangers] == ["unknown"] * 3
+    assert classifier.tag_one("parcel lost").label == "delivery"
+
+
+def test_confidence_grows_with_a_model_that_learns_only_from_its_mistakes():
+    labels, classifier = [f"topic{number}" for number in range(60)], Classifier()
+    classifier.learn_many(*requests(200, 0, labels))
+    for text, label in zip(*requests(5000, 1, labels), strict=True):
+        if classifier.tag_one(text).candidates[0].label != label:
+            classifier.learn_one(text, label)
+    _, best, confidence = figures(classifier, *requests(2000, 2, labels))
+    assert confidence == pytest.approx(best, abs=0.12)
 
 
 def test_an_unknown_result_says_why():

@@ -60,12 +60,12 @@ def test_dense_rows_keep_up_with_new_categories_and_are_freed():
 
     model.tag([Document("", f"ubiquitous {texts[0]}")])
     index, scratch = model.engine._scorer.arrays.state.index, model.engine._scorer.arrays.scratch
-    expected = np.zeros(180)
+    expected = np.zeros(90)
     size = model.engine._scorer.arrays.state.index.examples[240]["features"]["size"]
     for feature in scratch.bag.features[:size]:
         for key, value in weights_of(index, index.terms[feature["slot"]]):
             expected[key] += feature["weight"] * value
-    assert scratch.fitting.products[:180] == pytest.approx(expected, abs=1e-4)
+    assert scratch.fitting.products[:90] == pytest.approx(expected, abs=1e-4)
 
     model.apply([Forget(id) for id in list(model.examples)])
     assert not model.engine._scorer.arrays.state.index.terms["weights"]["size"].any()

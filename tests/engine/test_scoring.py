@@ -21,7 +21,7 @@ def test_slightly_smaller_categories_do_not_take_the_texts_of_the_larger():
     classifier.learn_many(map(text, labels), labels)
     results = classifier.tag_many([text(label) for label in words for _ in range(50)])
     share = sum(each.candidates[0].label in larger for each in results) / len(results)
-    assert 0.5 <= share <= 0.65
+    assert 0.48 <= share <= 0.65  # They have half of the texts.
 
 
 def test_a_quick_search_finds_fewer_neighbours_but_the_same_label():

@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
+
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 
-SIGNALS, RUNNER_UP_SIGNALS = len(tuning.FIRST_WEIGHTS), len(tuning.FIRST_RUNNER_UP_WEIGHTS)
-_NEWTON_STEPS = 6
-_MODEST_SCORE, _HIGH_SCORE, _SMALL_MODEL = 1.0, 1.6, 100
+# The weights to expect, and then how firmly they are held.
+_PRIOR = np.array([*tuning.FIRST_WEIGHTS, tuning.FIRMNESS])
+_RUNNER_UP_PRIOR = np.array([*tuning.FIRST_RUNNER_UP_WEIGHTS, tuning.RUNNER_UP_FIRMNESS])
 
 
 @kernel
@@ -38,14 +40,14 @@ def read_runner_up_signals(sizes: Array, best: Array, place: int, top: float, ou
 
 @inlined
 def _smallness(examples: int) -> float:
-    return tuning.SMALL / (examples + tuning.SMALL)
+    return tuning.SMALL_CATEGORY / (examples + tuning.SMALL_CATEGORY)
 
 
 @inlined
 def most_confidence(top: float, examples: int) -> float:
     """A small model cannot tell other topics from its own, so a modest score is never sure."""
-    modesty = 1 - min(max((top - _MODEST_SCORE) / (_HIGH_SCORE - _MODEST_SCORE), 0.0), 1.0)
-    return 1 - tuning.MOST_DOUBT * modesty * _SMALL_MODEL / (_SMALL_MODEL + examples)
+    modesty = max(1 - top / tuning.FULL_SCORE, 0.0) ** 2
+    return 1 - modesty * tuning.UNTRIED_EXAMPLES / (tuning.UNTRIED_EXAMPLES + examples)
 
 
 @inlined
@@ -76,19 +78,33 @@ def probability(weights: Array, signals: Array) -> float:
     return 1 / (1 + math.exp(-total))
 
 
+@inlined
+def fit_curves(calibration: Record, cases: int, system: Array) -> None:
+    """Fit both models to that many of the latest cases."""
+    end, ring = calibration.case_count, calibration.cases
+    _fit(ring[:], end, cases, _PRIOR, system, calibration.weights[:])
+    calibration.mean_confidence = 0.0
+    for case in range(end - cases, end):
+        chance = probability(calibration.weights, ring[case % len(ring)])
+        calibration.mean_confidence += chance / cases
+    end, cases = end * tuning.RUNNERS_UP, cases * tuning.RUNNERS_UP
+    weights = calibration.runner_up_weights[:]
+    _fit(calibration.runner_up_cases[:], end, cases, _RUNNER_UP_PRIOR, system, weights)
+
+
 @kernel
-def fit(cases: Array, end: int, count: int, prior: Array, system: Array, weights: Array) -> None:
+def _fit(cases: Array, end: int, count: int, prior: Array, system: Array, weights: Array) -> None:
     """Fit `weights` to the `count` rows of the ring `cases` before `end`, by Newton's method.
 
     A row is its signals and then its outcome, 0 or 1. `system` is scratch space.
     """
     size = len(weights)
     weights[:] = 0  # From where the curve is flat, Newton's steps would overshoot.
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(6):
         for row in range(size):
             for column in range(size):
-                system[row, column] = tuning.FIRMNESS if row == column else 0.0
-            system[row, size] = tuning.FIRMNESS * (prior[row] - weights[row])
+                system[row, column] = prior[size] if row == column else 0.0
+            system[row, size] = prior[size] * (prior[row] - weights[row])
         for position in range(end - count, end):
             case = cases[position % len(cases)]
             chance = probability(weights, case)

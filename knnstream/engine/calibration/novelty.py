@@ -4,6 +4,8 @@ There are three signs: the top score, the `nearness` of the nearest examples, an
 which says whether its terms are commoner among the examples than in the traffic.
 """
 
+import math
+
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
@@ -11,15 +13,11 @@ from knnstream.engine.index.terms import ABSENT
 from knnstream.text.prior import PRIOR_TEXTS
 
 TRAFFIC_BUCKETS = 2**19  # The sampled traffic's terms are counted by the low bits of their hash.
-_NEAREST = 5
-# With `ample_top` it suffices, even where the examples are all near copies or unlike the traffic.
-_AMPLE_NEARNESS = 0.3
-FAMILIAR = 8.0  # Higher than any bar.
 
 
 @inlined
 def nearness(neighbors: Array, category_size: int) -> float:
-    nearest = min(_NEAREST, category_size)
+    nearest = min(tuning.NEAREST, category_size)
     total = 0.0
     for neighbor in neighbors[:nearest]:
         total += neighbor.value
@@ -48,10 +46,35 @@ def typicality(index: Index, traffic: Array, features: Array) -> float:
 
 
 @inlined
-def familiarity(calibration: Record, top: float, nearness: float, typicality: float) -> float:
-    likeness: float = calibration.top_weight * top + nearness
-    if likeness >= calibration.top_weight * calibration.ample_top + _AMPLE_NEARNESS:
-        return FAMILIAR
-    if nearness >= tuning.AMPLE_ALONE:
-        return FAMILIAR
-    return float(likeness + calibration.typicality_weight * typicality)
+def familiarity(
+    index: Index, calibration: Record, top: float, nearness: float, typicality: float
+) -> float:
+    """The top score says nothing of it if only votes make that."""
+    weight = min(index.parameters[0].vector_weight, 1.0)
+    likeness = (weight * top + nearness) / max(weight, tuning.VOTE_WEIGHT)
+    if likeness >= calibration.ample_likeness:
+        return math.inf
+    return float(likeness + tuning.TYPICALITY_WEIGHT * typicality)
+
+
+@kernel
+def fit_bar(index: Index, calibration: Record, audits: int) -> None:
+    """Set the bars by the familiarity of the right answers among that many of the latest audits."""
+    ring, end = calibration.familiarities, calibration.audits
+    right = total = 0.0
+    for audit in range(end - audits, end):
+        if not math.isnan(ring[audit % len(ring)]):
+            right, total = right + 1, total + min(ring[audit % len(ring)], tuning.FULL_SCORE)
+    has_few = index.totals[0].categories <= tuning.FEW_CATEGORIES
+    share = tuning.NOVEL_SHARE_OF_FEW if has_few else tuning.NOVEL_SHARE
+    rank = int((right + 1) * share * calibration.novel_factor)
+    # By bisection, the highest bar that fewer than `rank` of them fall below.
+    low, high = -tuning.TYPICALITY_WEIGHT, calibration.ample_likeness + tuning.TYPICALITY_WEIGHT
+    for _ in range(14):
+        middle, below = (low + high) / 2, 0
+        for audit in range(end - audits, end):
+            below += ring[audit % len(ring)] < middle
+        low, high = (middle, high) if below < rank else (low, middle)
+    usual = min(total / max(right, 1), tuning.AMPLE_LIKENESS)
+    calibration.novel_below = max(low, tuning.LEAST_BAR * usual * usual)
+    calibration.doubtful_below = calibration.first_bar * math.exp(-right / tuning.FIRST_BAR_FADES)

@@ -12,13 +12,7 @@ from knnstream.engine.index.examples import (
     unit_scale,
     words_of,
 )
-from knnstream.engine.index.layout import (
-    CENTRE_TERMS,
-    NO_CLUSTER,
-    QUERY_TERMS,
-    Index,
-    Search,
-)
+from knnstream.engine.index.layout import NO_CLUSTER, Index, Search
 from knnstream.engine.index.pool import (
     assign,
     cells_of,
@@ -31,32 +25,27 @@ from knnstream.engine.index.pool import (
 from knnstream.engine.index.ranking import accumulate, keep_best, take_best
 from knnstream.engine.index.terms import ABSENT, prefetch_term, slot_for
 
-# A word keeps only the clusters in which it weighs most, so no cost grows with the model.
-MAX_POSTINGS = 256
 _PREFETCHED_WORDS = 32
-_OPENED_IF_QUICK = 5  # Clusters.
-# Clusters fill up as a model grows. So a large model, like a quick search, reads the nearest until
-# they have given this many members for each that is opened, and more if the vectors count less.
-_MEMBERS_EACH = 2.5
 
 
 @inlined
 def search(index: Index, scratch: Search, words: Array, is_quick: bool) -> tuple[int, int]:
     """Fill `scratch.opened` and `scratch.neighbors`, nearest first, and return their sizes."""
     parameters = index.parameters[0]
-    nearest = scratch.opened[: _OPENED_IF_QUICK if is_quick else len(scratch.opened)]
+    nearest = scratch.opened[: tuning.OPENED_IF_QUICK if is_quick else len(scratch.opened)]
     budget = (parameters.postings_budget + 1) // 2 if is_quick else parameters.postings_budget
     opened = _rank_centres(index, scratch, words, nearest, budget)
     enough = math.inf
+    # Clusters fill up as a model grows. It reads more members if the vectors count for less.
     if is_quick or index.totals[0].examples >= tuning.LARGE_MODEL:
-        enough = _MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
+        enough = tuning.MEMBERS_EACH * len(nearest) / min(parameters.vector_weight, 1.0)
     return opened, _rank_members(index, scratch, words, nearest[:opened], enough)
 
 
 @kernel
 def _rank_centres(index: Index, scratch: Search, words: Array, nearest: Array, budget: int) -> int:
     """The most selective words go first, until the `budget` of postings is spent."""
-    heaviest = scratch.heaviest[:QUERY_TERMS]
+    heaviest = scratch.heaviest
     size = 0
     for word in words:
         if word.slot != ABSENT and index.terms[word.slot].postings.size:
@@ -83,7 +72,8 @@ def _rank_members(index: Index, scratch: Search, words: Array, opened: Array, en
         prefetch_record(index.clusters, cluster.key)
     query = table_of(scratch.word_table, words)
     used = members = 0
-    while used < len(opened) and (members < enough or opened[used].value >= tuning.VERY_NEAR):
+    very_near = tuning.VARIANT_SIMILARITY**2  # Such a cluster may hold a corrected variant.
+    while used < len(opened) and (members < enough or opened[used].value >= very_near):
         row = index.clusters[opened[used].key].members
         prefetch_row(pool, row, row.size)
         used, members = used + 1, members + row.size
@@ -167,7 +157,7 @@ def _move_centre(index: Index, scratch: Search, number: int) -> None:
     for word in cells_of(pool, cluster.centre):
         prefetch_term(terms, word.key)
     for word in cells_of(pool, cluster.centre):
-        prefetch_row(pool, terms[slot_for(terms, word.key)].postings, MAX_POSTINGS)
+        prefetch_row(pool, terms[slot_for(terms, word.key)].postings, tuning.MAX_POSTINGS)
     for word in cells_of(pool, cluster.centre):
         discard(pool, terms[slot_for(terms, word.key)].postings, number)
     size, scale = _centre_of(index, scratch, cells_of(pool, cluster.members))
@@ -196,7 +186,7 @@ def _centre_of(index: Index, scratch: Search, members: Array) -> tuple[int, floa
     for cell in table:
         if cell.value > 0:
             length += cell.value * cell.value
-            size = keep_best(scratch.heaviest[:CENTRE_TERMS], size, cell.key, cell.value)
+            size = keep_best(scratch.heaviest, size, cell.key, cell.value)
     return size, 1 / math.sqrt(length)
 
 
@@ -210,6 +200,6 @@ def _post(index: Index, row: Record, number: int, weight: float) -> None:
             position = middle + 1
         else:
             end = middle
-    if position < MAX_POSTINGS:
-        resize(index.pool, row, min(row.size, MAX_POSTINGS - 1))
+    if position < tuning.MAX_POSTINGS:
+        resize(index.pool, row, min(row.size, tuning.MAX_POSTINGS - 1))
         insert(index.pool, row, position, number, weight)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine import tuning
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, inlined
 from knnstream.engine.features import MAX_FEATURES
@@ -30,6 +31,8 @@ EXAMPLE = np.dtype(
 )
 NO_SLOT = -1
 LINK = np.dtype([("first", "i4"), ("next", "i4")])
+# Thousands of examples may differ only in a number, and no search finds the corrected one of them.
+TEMPLATE = np.dtype([("corrected", "i4")])
 CLUSTER = np.dtype([("members", ROW), ("centre", ROW), ("next_free", "i8")])
 NO_CLUSTER = -1
 
@@ -69,8 +72,6 @@ PARAMETERS = np.dtype(
     ]
 )
 
-CENTRE_TERMS = 48
-QUERY_TERMS = 64
 _GOLDEN = 0x9E3779B9  # Steps of this share of 2**32 spread evenly over any number of slots.
 
 
@@ -82,6 +83,7 @@ class Index(Bundle):
     terms: Array
     examples: Array
     links: Array  # From a signature to its example.
+    templates: Array
     clusters: Array
     totals: Array
     parameters: Array
@@ -109,7 +111,7 @@ def next_slot(index: Index, cursor: int) -> tuple[int, int]:
 def new_search(settings: IndexSettings, slots: int) -> Search:
     return Search(
         word_table=np.zeros(8 * MAX_FEATURES, CELL),
-        heaviest=np.zeros(max(CENTRE_TERMS, QUERY_TERMS), CELL),
+        heaviest=np.zeros(tuning.HEAVIEST_WORDS, CELL),
         sums=np.zeros(slots, np.float32),
         touched=np.zeros(slots + 1, np.uint32),
         opened=np.zeros(settings.clusters_opened, CELL),

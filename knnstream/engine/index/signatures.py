@@ -5,22 +5,30 @@ The hash table is chained through the examples' slots. It is not saved: `link_al
 
 import numpy as np
 
-from knnstream.engine.compiling import Array, entry_point, inlined, kernel, prefetch
+from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel, prefetch
 from knnstream.engine.index.layout import NO_SLOT, Index
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def signature_of(words: Array) -> int:
-    """A 63-bit hash of the words and their counts."""
+def signature_of(words: Array, with_codes: bool) -> int:
+    """A 63-bit hash of the words and their counts. The codes and asides come last."""
     state = np.uint64(0)
     for word in words:
+        if word.count <= 0 and not with_codes:
+            break
         state = (
             state ^ np.uint64(word.term) ^ np.uint64(word.count) << np.uint64(32)
         ) * _MULTIPLIER
         state ^= state >> np.uint64(29)
     return np.int64(state >> np.uint64(1))  # type: ignore[return-value]
+
+
+@inlined
+def template_of(index: Index, words: Array) -> Record:
+    """The entry that all texts with these own words share, whatever their codes."""
+    return index.templates[signature_of(words, False) % len(index.templates)]
 
 
 @inlined

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import ASIDE, CODE
 from knnstream.engine.index.pool import ROW, prefetch_record
@@ -13,9 +14,6 @@ TERM = np.dtype(
 )
 ABSENT = -1
 MAX_LOAD = 0.7
-_CODE_WEIGHT = 3.0  # It has no n-grams, and so weighs as a word does with its own.
-# The most squared weight of a text's codes, and of its asides, as a share of its own words'.
-_CODE_SHARE, _ASIDE_SHARE = 0.5, 0.1
 
 
 @inlined
@@ -60,7 +58,7 @@ def weigh(terms: Array, features: Array, texts: int) -> None:
         if feature.count > 1:
             weight *= 1 + math.log(feature.count)
         elif feature.count == CODE:
-            weight *= _CODE_WEIGHT
+            weight *= tuning.CODE_WEIGHT
         feature.weight = weight
         if feature.count > 0:
             length += weight * weight
@@ -73,7 +71,8 @@ def weigh(terms: Array, features: Array, texts: int) -> None:
         feature.weight *= scale
     for feature in features[: len(features) if words else 0]:
         if feature.count <= 0:
-            share = _CODE_SHARE / codes if feature.count == CODE else _ASIDE_SHARE / asides
+            is_code = feature.count == CODE
+            share = tuning.CODE_SHARE / codes if is_code else tuning.ASIDE_SHARE / asides
             feature.weight *= math.sqrt(min(share * words, 1.0))
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from knnstream.engine.calibration.confidence import SIGNALS
-from knnstream.engine.calibration.curves import OF_WORDS, new_calibration, new_signs
+from knnstream.engine import tuning
+from knnstream.engine.calibration.layout import SIGNALS, new_calibration
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
-from knnstream.engine.features import MAX_FEATURES, NGRAM_CHARS, new_bag, pack
+from knnstream.engine.features import MAX_FEATURES, new_bag, pack
 from knnstream.engine.index import layout, signatures
 from knnstream.engine.index.pool import CELL, LEDGER, Pool
 from knnstream.engine.index.terms import TERM, move_terms
@@ -23,6 +23,7 @@ from knnstream.text.characters import TITLE_END
 from knnstream.text.prior import common_words
 
 _SLOTS_PER_TERM = 2.2  # In a term table that has just grown.
+_TEMPLATES = 2**14
 _BY_CATEGORY = ("sizes", "holders", "drift")
 
 
@@ -83,13 +84,14 @@ class Arrays:
             terms=named["terms"],
             examples=named["examples"],
             links=np.full(len(named["examples"]) + 1, layout.NO_SLOT, layout.LINK),
+            templates=named["templates"],
             clusters=named["clusters"],
             totals=named["totals"],
             parameters=self._parameters,
         )
         signatures.link_all(index)
         categories = Categories(*(named[name] for name in _BY_CATEGORY))
-        self.state = State(index, categories, named["calibration"], named["signs"], self.traffic)
+        self.state = State(index, categories, named["calibration"], self.traffic)
         self.scratch = Scratch(
             bag=self._bag,
             search=layout.new_search(self._settings.index, len(named["examples"])),
@@ -107,13 +109,13 @@ def _empty() -> dict[str, Array]:
         "ledger": np.zeros(1, LEDGER),
         "terms": np.zeros(4 * MAX_FEATURES, TERM),
         "examples": np.zeros(0, layout.EXAMPLE),
+        "templates": np.full(_TEMPLATES, layout.NO_SLOT, layout.TEMPLATE),
         "clusters": np.zeros(0, layout.CLUSTER),
         "sizes": np.zeros(0, np.int32),
         "holders": np.zeros(0, np.int32),
         "drift": np.zeros(0, DRIFT),
         "totals": np.zeros(1, layout.TOTALS),
-        "calibration": new_calibration(OF_WORDS),
-        "signs": new_signs(),
+        "calibration": new_calibration(tuning.FULL_SCORE / 2, tuning.AMPLE_LIKENESS),
     }
     named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
     named["totals"]["free_cluster"] = layout.NO_CLUSTER
@@ -136,6 +138,6 @@ def _parameters(settings: ModelSettings) -> Array:
         settings.title_weight,
         settings.vector_weight,
         # Only the category vectors use n-grams.
-        NGRAM_CHARS if settings.vector_weight else 0,
+        tuning.NGRAM_CHARS if settings.vector_weight else 0,
     )
     return np.array([values], layout.PARAMETERS)

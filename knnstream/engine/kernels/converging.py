@@ -10,18 +10,17 @@ as its allowance, and what is left waits for `Refit` events.
 """
 
 from knnstream.engine import tuning
-from knnstream.engine.compiling import Array, entry_point, inlined, kernel
+from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index import exact, examples, terms
-from knnstream.engine.index.clusters import MAX_POSTINGS
-from knnstream.engine.index.layout import Index, next_slot
+from knnstream.engine.index.layout import NO_SLOT, Index, next_slot
 from knnstream.engine.index.pool import prefetch_record, prefetch_row
 from knnstream.engine.kernels import auditing
+from knnstream.engine.kernels.evidence import examine_left_out
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import vectors, weights
 from knnstream.text.prior import PRIOR_TEXTS
 
-_AUDIT_COST = 3  # Visits.
 _PREFETCHED_CELLS = 64
 
 
@@ -53,31 +52,35 @@ def work(state: State, scratch: Scratch) -> bool:
         prefetch_row(index.pool, following.features, _PREFETCHED_CELLS)
         prefetch_row(index.pool, following.coefficients, _PREFETCHED_CELLS)
     while state.calibration[0].draws_due >= 1 and totals.allowance > 0:
-        totals.allowance -= _AUDIT_COST * auditing.audit_next(state, scratch)
+        slot = auditing.draw(state)
+        if slot != NO_SLOT:
+            found = examine_left_out(state, scratch, slot, True)
+            auditing.record(state, scratch, index.examples[slot], found, False)
+            totals.allowance -= 1
     auditing.fit_if_due(state, scratch)
     return True
 
 
 @kernel
 def visit(state: State, scratch: Scratch, slot: int) -> float:
-    """Weigh an example by today's frequencies and refit it. Return the step's squared length."""
+    """Weigh an example by today's frequencies and refit it. Return the step, in tolerances."""
     index, example = state.index, state.index.examples[slot]
     features = scratch.bag.features[: example.features.size]
     weigh_again(index, example, features)
-    step, tolerance = 0.0, tuning.TOLERANCE * (1 + index.totals[0].examples / tuning.TOL_SIZE)
+    step, tolerance = 0.0, tuning.TOLERANCE * (1 + index.totals[0].examples / tuning.SMALL_MODEL)
     if index.parameters[0].vector_weight:
         weights.multiply(index, features, scratch.fitting.products)
-        least = tuning.NEGLIGIBLE * tolerance
+        least = tolerance / 2
         step = vectors.step(index, state.categories, scratch.fitting, example, features, least)
     else:
         examples.store(index, example, features)
     if index.parameters[0].exact:
         exact.reweigh(index, slot)
-    return step / tolerance
+    return float(step / tolerance)
 
 
 @inlined
-def weigh_again(index: Index, example: Array, features: Array) -> None:
+def weigh_again(index: Index, example: Record, features: Array) -> None:
     examples.load(index, example, features)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
 
@@ -85,7 +88,7 @@ def weigh_again(index: Index, example: Array, features: Array) -> None:
 @inlined
 def _owe(index: Index, visits: float) -> None:
     totals = index.totals[0]
-    totals.visits_due = min(totals.visits_due + visits, totals.examples, tuning.MOST_VISITS_DUE)
+    totals.visits_due = min(totals.visits_due + visits, totals.examples, tuning.LARGE_MODEL)
 
 
 @entry_point
@@ -95,15 +98,19 @@ def lacks_terms(index: Index) -> bool:
 
 @entry_point
 def cells_needed(index: Index) -> int:
-    steps = 2 + tuning.RIVAL_VISITS
+    """A pool size that learning an example and visiting its nearest rival cannot exceed.
+
+    A step touches one row a feature, and a row that changes takes new blocks of at most five
+    times its final size. The bound is far off, but pages that are never written cost nothing.
+    """
+    steps = 3  # The third is the example's cluster.
     totals, used = index.totals[0], index.pool.ledger[0].used
-    postings = index.parameters[0].exact * totals.examples + MAX_POSTINGS
+    postings = index.parameters[0].exact * totals.examples + tuning.MAX_POSTINGS
     longest_row = totals.category_slots + postings
     existing = min(steps * MAX_FEATURES * longest_row, used)
     made_dense = 5 * steps * longest_row
-    return int(
-        used + 2 * existing + made_dense + 5 * steps * MAX_FEATURES * vectors.MAX_COEFFICIENTS
-    )
+    new_cells = 5 * steps * MAX_FEATURES * vectors.MAX_COEFFICIENTS
+    return int(used + 2 * existing + made_dense + new_cells)
 
 
 @inlined

@@ -7,16 +7,15 @@ from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.features import extract
 from knnstream.engine.index import clusters, exact, examples, signatures, terms
-from knnstream.engine.index.layout import NO_SLOT
+from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import cells_of, position_of
-from knnstream.engine.index.ranking import highest
+from knnstream.engine.index.ranking import highest, keep_best
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import drift, scoring, weights
 from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 from knnstream.text.prior import PRIOR_TEXTS
 
 ANY_CATEGORY = -2  # As `quick_for`.
-_OVERLAPPING = 5
 
 
 class Evidence(NamedTuple):
@@ -75,7 +74,7 @@ def _gather(
 ) -> Evidence:
     index, categories = state.index, state.categories
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
-    signature = signatures.signature_of(words)
+    signature = signatures.signature_of(words, True)
     signatures.prefetch_link(index, signature)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
@@ -97,12 +96,13 @@ def _gather(
         scoring.score_vectors(index, categories.sizes, products, scores)
     elif word_count:
         copy = signatures.find(index, signature)
+        _add_corrected_template(index, scratch, words, neighbors)
 
     scoring.add_votes(index, neighbors, scores)
     decider = scoring.corrected_variant(index, neighbors) if pins and copy == NO_SLOT else copy
     if decider != NO_SLOT:
-        bounds = scoring.VARIANT if copy == NO_SLOT else scoring.SAME_TEXT
-        scoring.pin(index, index.examples[decider], scores, bounds)
+        least = tuning.VARIANT_PIN if copy == NO_SLOT else tuning.SAME_TEXT_PIN
+        scoring.pin(index, index.examples[decider], scores, least)
     drift.hand_over(index, categories.drift, scores)
     ranked = highest(scores, 0.0, scratch.best)
 
@@ -115,6 +115,12 @@ def _gather(
     return Evidence(
         size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality
     )
+
+
+@inlined
+def familiarity(state: State, found: Evidence) -> float:
+    signs = found.top, found.nearness, found.typicality
+    return novelty.familiarity(state.index, state.calibration[0], *signs)
 
 
 @inlined
@@ -134,6 +140,17 @@ def _count(state: State, example: Record, features: Array, change: int) -> None:
 
 
 @inlined
+def _add_corrected_template(index: Index, scratch: Scratch, words: Array, neighbors: Array) -> None:
+    """Let the latest correction of a text with these own words take the last neighbour's place."""
+    slot = signatures.template_of(index, words).corrected
+    if slot != NO_SLOT and 0 < len(neighbors) == position_of(neighbors, slot):
+        query = examples.table_of(scratch.search.word_table, words)
+        cosine = examples.similarity(index, index.examples[slot], query)
+        if cosine >= tuning.VARIANT_SIMILARITY:
+            keep_best(neighbors, len(neighbors) - 1, slot, cosine)
+
+
+@inlined
 def _drop(neighbors: Array, slot: int) -> int:
     position = position_of(neighbors, slot)
     for later in range(position + 1, len(neighbors)):
@@ -150,7 +167,7 @@ def _subtract(
     own = overlap = 0.0
     for position in range(len(features)):
         own += features[position].weight * stored[position].weight / examples.FULL_WEIGHT
-    for neighbor in neighbors[:_OVERLAPPING]:
+    for neighbor in neighbors[: tuning.NEAREST]:
         overlap += neighbor.value**2
     unshared = 1 / (1 + tuning.OVERLAP_SHARED * overlap)
     for coefficient in cells_of(state.index.pool, example.coefficients):

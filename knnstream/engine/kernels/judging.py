@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knnstream.engine import tuning
 from knnstream.engine.bundle import Bundle
-from knnstream.engine.calibration import confidence, novelty
+from knnstream.engine.calibration import confidence
 from knnstream.engine.compiling import Array, entry_point, kernel, unlocked_entry_point
 from knnstream.engine.features import Bag, Texts, extract, text_at
 from knnstream.engine.index import terms
@@ -15,10 +16,10 @@ from knnstream.engine.kernels.evidence import (
     Evidence,
     examine,
     examine_left_out,
+    familiarity,
     read_signals,
 )
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import scoring
 from knnstream.engine.scores.categories import NO_CATEGORY
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
@@ -35,8 +36,6 @@ VERDICT = np.dtype(
         ("pinned", "i4"),  # Whether the label of that example, or of a variant, decides.
     ]
 )
-_DOUBTFUL = 0.25  # The most confidence in the answer to a doubtful text.
-_SAME_TEXT = 0.99  # The least confidence in the label that this very text was given.
 
 
 @dataclass
@@ -69,15 +68,13 @@ def judge_left_out(state: State, scratch: Scratch, slot: int, out: Verdicts) -> 
 def write_verdict(
     state: State, scratch: Scratch, found: Evidence, multi_label: bool, out: Verdicts, row: int
 ) -> None:
-    calibration, signals = state.calibration[0], scratch.signals
+    calibration, signals, sizes = state.calibration[0], scratch.signals, state.categories.sizes
     summary = out.summaries[row]
     summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
-    familiarity = novelty.familiarity(calibration, found.top, found.nearness, found.typicality)
-    if found.pinned:
-        familiarity = novelty.FAMILIAR
-    is_unlike = not found.ranked or familiarity < calibration.novel_below
+    familiar = np.inf if found.pinned else familiarity(state, found)
+    is_unlike = not found.ranked or familiar < calibration.novel_below
     summary.novel = found.words > 0 and is_unlike
-    summary.doubtful = found.ranked > 0 and 0 < familiarity < calibration.doubtful_below
+    summary.doubtful = found.ranked > 0 and 0 < familiar < calibration.doubtful_below
     summary.top, summary.pinned = found.top, found.pinned
     summary.cluster = scratch.search.opened[0].key if found.opened else NO_CLUSTER
     best, confidences = scratch.best[: found.ranked], out.confidences[row]
@@ -86,20 +83,22 @@ def write_verdict(
     against = read_signals(state, scratch, found, signals)
     sure = confidence.probability(calibration.weights, signals)
     if found.copy != NO_SLOT:
-        sure = max(sure, _SAME_TEXT)
+        sure = max(sure, tuning.SAME_TEXT_CONFIDENCE)
     else:
         sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
     if summary.doubtful:
-        sure = min(sure, _DOUBTFUL * familiarity / calibration.doubtful_below)
+        sure = min(sure, tuning.DOUBTFUL_CONFIDENCE * familiar / calibration.doubtful_below)
     confidence.distribute(best, sure, against, confidences)
     if multi_label and not summary.doubtful:
         confidence.multi_label_confidences(
-            calibration, state.categories.sizes, best, found.top, signals, confidences
+            calibration, sizes, best, found.top, signals, confidences
         )
+    size = sizes[best[0].key]
+    trust = size / (size + tuning.ESTABLISHED)  # A lead that rests on few examples counts for less.
     for place in range(len(best)):
         confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
         out.categories[row, place] = best[place].key
-        out.scores[row, place] = scoring.relative_score(state.categories.sizes, best, place)
+        out.scores[row, place] = 1 - trust * (1 - best[place].value / best[0].value)
     summary.lead = 1 - out.scores[row, 1] if len(best) > 1 else 1.0
 
 

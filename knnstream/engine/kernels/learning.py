@@ -51,23 +51,11 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         lesson.slot = _take_slot(index)
         example = index.examples[lesson.slot]
         _label(state, example, labels[lesson.first_label :][: lesson.labels])
-        visits = 1.0 if lesson.taught_at else _visits_for(state, first_category(index, example))
+        visits = 1.0 if lesson.taught_at else _visits_for(state, labels[lesson.first_label])
         _note_arrival(state, scratch, example, lesson, found)
-        # A label that overrules an earlier one starts a cluster, where any search will find it.
-        _add(
-            state,
-            scratch,
-            lesson.slot,
-            found,
-            tuning.OWN_CLUSTER and example.corrects and lesson.fair != UNJUDGED,
-        )
+        _add(state, scratch, lesson.slot, found)
         lesson.signature = example.signature
-        most = tuning.RIVAL_VISITS
-        for neighbor in scratch.search.neighbors[: found.neighbors]:
-            other = index.examples[neighbor.key]
-            if most and not has_label(index, example, first_category(index, other)):
-                converging.visit(state, scratch, int(neighbor.key))
-                most -= 1
+        _visit_nearest_rival(state, scratch, example, found)
         converging.note_change(state, visits, 1 / index.totals[0].examples, 1)
         if not converging.work(state, scratch):
             return row + 1
@@ -141,21 +129,33 @@ def _note_arrival(
 
 
 @inlined
+def _visit_nearest_rival(state: State, scratch: Scratch, example: Record, found: Evidence) -> None:
+    """Of the examples of other categories, the new one has disturbed the nearest most."""
+    index = state.index
+    for neighbor in scratch.search.neighbors[: found.neighbors]:
+        if not has_label(index, example, first_category(index, index.examples[neighbor.key])):
+            converging.visit(state, scratch, int(neighbor.key))
+            return
+
+
+@inlined
 def _visits_for(state: State, category: int) -> float:
     """A category that grows faster than the rest, as in a run of its labels, disturbs them more."""
     totals, categories = state.index.totals[0], state.categories
     since_last = totals.clock + 1 - categories.drift[category].taught_at
-    growth = 1 / ((categories.sizes[category] + tuning.SMALL) * since_last)
-    return max(growth * min(totals.examples, tuning.SEED), tuning.VISITS_PER_CHANGE)
+    growth = 1 / ((categories.sizes[category] + tuning.SMALL_CATEGORY) * since_last)
+    return max(growth * min(totals.examples, tuning.SMALL_MODEL), 1.0)
 
 
 @inlined
-def _add(state: State, scratch: Scratch, slot: int, found: Evidence, is_alone: bool) -> None:
+def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     index = state.index
     example, features = index.examples[slot], scratch.bag.features[: found.features]
     _count(state, example, features, 1)
     example.words = found.words
-    example.signature = signatures.signature_of(features[: found.words])
+    example.signature = signatures.signature_of(features[: found.words], True)
+    if example.corrects and found.words and features[found.words - 1].count <= 0:
+        signatures.template_of(index, features[: found.words]).corrected = slot
     signatures.link(index, slot)
     examples.store(index, example, features)
     if index.parameters[0].vector_weight:
@@ -163,7 +163,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence, is_alone: b
     if index.parameters[0].exact:
         exact.add(index, slot)
     else:
-        opened = scratch.search.opened[: 0 if is_alone else found.opened]
+        opened = scratch.search.opened[: found.opened]
         clusters.add(index, scratch.search, slot, features[: found.words], opened)
 
 
@@ -181,6 +181,9 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     else:
         clusters.remove(index, scratch.search, slot)
     signatures.unlink(index, slot)
+    template = signatures.template_of(index, features[: example.words])
+    if template.corrected == slot:
+        template.corrected = NO_SLOT
     _count(state, example, features, -1)
     drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]

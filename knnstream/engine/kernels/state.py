@@ -15,7 +15,6 @@ class State(Bundle):
     index: Index
     categories: Categories
     calibration: Array
-    signs: Array
     traffic: Array
 
 

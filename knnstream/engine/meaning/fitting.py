@@ -4,14 +4,13 @@ Sentence vectors of rival categories overlap far more than their words do. So an
 only to lead its rivals, and not, as in the word model, that each of them scores zero.
 """
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.meaning import scoring
 from knnstream.engine.meaning.layout import COEFFICIENT_UNIT, Head
 from knnstream.engine.scores.categories import are_allies
 
-_LEAD = 2.0
-_DIAGONAL = 1.0  # The regulariser: 1 / 2C of a linear SVM.
 _LARGEST = 16.0  # A coefficient must fit its field.
 
 
@@ -27,13 +26,13 @@ def step(head: Head, drift: Array, slot: int) -> None:
         score += head.scores[example.categories[place]] / labels
     found = 0
     for number in range(len(drift)):
-        shortfall = head.scores[number] + _LEAD - score
+        shortfall = head.scores[number] + tuning.FULL_SCORE - score
         is_rival = head.categories[number].size and not scoring.holds(example, number)
         if shortfall > 0 and is_rival and not are_allies(drift, number, example.categories[0]):
             found = keep_best(head.rivals, found, number, shortfall)
 
     # Pushing one rival lifts the example's own labels over all, so the least need no push.
-    stiffness = 1 / labels + _DIAGONAL / own
+    stiffness = 1 / labels + tuning.HEAD_REGULARISER / own
     rivals, total, spared = 0, 0.0, 0.0
     while rivals < found and head.rivals[rivals].value > spared:
         total += head.rivals[rivals].value

@@ -8,7 +8,7 @@ import math
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Texts, text_at
-from knnstream.engine.index.layout import next_slot
+from knnstream.engine.index.layout import NO_SLOT, next_slot
 from knnstream.engine.index.ranking import highest
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
@@ -18,13 +18,6 @@ from knnstream.engine.meaning import fitting, scoring
 from knnstream.engine.meaning.layout import MOST_LABELS, Head
 from knnstream.engine.scores import drift
 from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
-
-_REVISITS = 5
-_SCALE = 0.8  # Brings joint scores into the range of those of the words.
-_FEW = 30  # Examples.
-_LEAST_TRUST, _MOST_TRUST = -3.5, 0.7
-_RATE, _SLOWS_AFTER = 0.05, 2000  # Of the steps of trust.
-_SHARPNESS = 10.0  # So high that only close calls move the trust, and not the size of the scores.
 
 
 @entry_point
@@ -64,45 +57,20 @@ def forget(head: Head, slot: int) -> None:
 
 
 @entry_point
-def merge(head: Head, source: int, target: int) -> None:
-    for slot in range(len(head.examples)):
-        example = head.examples[slot]
-        is_held = False
-        for place in range(example.size):
-            is_held |= example.categories[place] == source
-        if not is_held:
-            continue
-        fitting.count(head, slot, -1)
-        for place in range(example.size):
-            if example.categories[place] == source:
-                example.categories[place] = target
-        if scoring.holds(example, target) > 1:  # It had both labels: the last takes one's place.
-            place = example.labels - 1
-            while example.categories[place] != target:
-                place -= 1
-            example.labels -= 1
-            example.categories[place] = example.categories[example.labels]
-            example.categories[example.labels] = target
-        fitting.count(head, slot, 1)
-
-
-@entry_point
 def follow(joint: State, scratch: Scratch, head: Head, visits: int, changed: float) -> None:
     """After a change, make as many visits as the word model did and a few more, and audit."""
     totals, index = head.totals[0], joint.index
     auditing.note_change(joint, changed)
-    for _ in range(visits + _REVISITS if index.totals[0].examples else 0):
+    for _ in range(visits + tuning.HEAD_VISITS if index.totals[0].examples else 0):
         totals.cursor, slot = next_slot(index, totals.cursor)
         if head.examples[slot].factor:
             fitting.step(head, joint.categories.drift[: index.totals[0].category_slots], slot)
         if joint.calibration[0].draws_due >= 1:
             slot = auditing.draw(joint)
-            if head.examples[slot].factor and auditing.is_auditable(joint, slot):
-                _audit(joint, scratch, head, slot, auditing.is_for_confidence(joint))
+            if slot != NO_SLOT and head.examples[slot].factor:
+                _audit(joint, scratch, head, slot)
     # Where meaning counts for most, it gains so many answers that some can go to declining more.
-    joint.calibration[0].novel_share = tuning.NOVEL_SHARE * (
-        1 + max(totals.trust, 0.0) / _MOST_TRUST
-    )
+    joint.calibration[0].novel_factor = 1 + max(totals.trust, 0.0) / tuning.MOST_TRUST
     auditing.fit_if_due(joint, scratch)
 
 
@@ -111,31 +79,22 @@ def _join(joint: State, scratch: Scratch, head: Head, found: Evidence) -> Eviden
     """Mix the head's scores into those of the words."""
     scores, share = scratch.scores[: joint.index.totals[0].category_slots], _share(head)
     for number in range(len(scores)):
-        scores[number] = _SCALE * ((1 - share) * scores[number] + share * head.scores[number])
+        mixed = (1 - share) * scores[number] + share * head.scores[number]
+        scores[number] = tuning.JOINT_SCALE * mixed
     drift.hand_over(joint.index, joint.categories.drift, scores)
     ranked = highest(scores, 0.0, scratch.best)
     top = 0.0
     if ranked:
         # While a category knows few of its words, a paraphrase is familiar by its meaning alone.
         best = scratch.best[0]
-        fewness = _FEW / (_FEW + joint.categories.sizes[best.key])
-        top = max(best.value, _SCALE * min(2 * share, 1.0) * fewness * head.scores[best.key])
-    return Evidence(
-        found.features,
-        found.words,
-        found.opened,
-        found.neighbors,
-        ranked,
-        found.copy,
-        found.pinned,
-        top,
-        found.nearness,
-        found.typicality,
-    )
+        fewness = 1 / (1 + joint.categories.sizes[best.key] / (2 * tuning.SMALL_CATEGORY))
+        alone = tuning.JOINT_SCALE * min(2 * share, 1.0) * head.scores[best.key]
+        top = max(best.value, fewness * alone)
+    return Evidence(*found[:4], ranked, found.copy, found.pinned, top, *found[-2:])
 
 
 @kernel
-def _audit(joint: State, scratch: Scratch, head: Head, slot: int, for_confidence: bool) -> None:
+def _audit(joint: State, scratch: Scratch, head: Head, slot: int) -> None:
     found = examine_left_out(joint, scratch, slot, True)
     if found.pinned:  # Such a text would not be encoded.
         return
@@ -143,8 +102,7 @@ def _audit(joint: State, scratch: Scratch, head: Head, slot: int, for_confidence
     scoring.score(head, head.vectors[slot], categories, example)
     _adjust_trust(head, scratch.scores[:categories], example)
     found = _join(joint, scratch, head, found)
-    if found.ranked:
-        auditing.record(joint, scratch, joint.index.examples[slot], found, for_confidence)
+    auditing.record(joint, scratch, joint.index.examples[slot], found, False)
 
 
 @inlined
@@ -157,15 +115,15 @@ def _adjust_trust(head: Head, by_words: Array, example: Record) -> None:
     total = slope = own_total = own_slope = 0.0
     for number in range(len(by_words)):
         gain = head.scores[number] - by_words[number]
-        odds = math.exp(_SHARPNESS * min(by_words[number] + share * gain, 8.0))
+        # So sharp that only close calls move the trust, and not the size of the scores.
+        odds = math.exp(2 * tuning.SHARPNESS * (by_words[number] + share * gain))
         odds *= head.categories[number].size > 0
         is_own = scoring.holds(example, number)
         total, slope = total + odds, slope + odds * gain
         own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
     totals = head.totals[0]
-    rate = _RATE / (1 + min(totals.examples / _SLOWS_AFTER, 2.5))
-    step = rate * (own_slope - own_total * slope / total) / total
-    totals.trust = min(max(totals.trust + step, _LEAST_TRUST), _MOST_TRUST)
+    step = tuning.TRUST_RATE * (own_slope - own_total * slope / total) / total
+    totals.trust = min(max(totals.trust + step, tuning.LEAST_TRUST), tuning.MOST_TRUST)
 
 
 @inlined

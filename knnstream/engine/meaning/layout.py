@@ -10,10 +10,11 @@ import numpy as np
 
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array
+from knnstream.engine.tuning import MAX_RIVALS
 
 # What stands for 1 in an example's vector, in a query, and in a coefficient.
 VECTOR_UNIT, QUERY_UNIT, COEFFICIENT_UNIT = 2**20, 2**14, 2**10
-MOST_LABELS, MOST_RIVALS = 8, 8
+MOST_LABELS = 8
 
 EXAMPLE = np.dtype(
     [
@@ -21,8 +22,8 @@ EXAMPLE = np.dtype(
         ("labels", "i2"),
         ("size", "i2"),
         # Its `labels` categories, then rivals up to `size`, and its coefficient for each.
-        ("categories", "i4", MOST_LABELS + MOST_RIVALS),
-        ("coefficients", "i2", MOST_LABELS + MOST_RIVALS),
+        ("categories", "i4", MOST_LABELS + MAX_RIVALS),
+        ("coefficients", "i2", MOST_LABELS + MAX_RIVALS),
     ]
 )
 CATEGORY = np.dtype([("size", "i8"), ("coefficients", "i8")])  # Both summed over the examples.

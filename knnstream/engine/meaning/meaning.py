@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from knnstream.engine.calibration.curves import OF_JOINT_SCORES, new_calibration, new_signs
+from knnstream.engine import tuning
+from knnstream.engine.calibration.layout import new_calibration
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import Texts
 from knnstream.engine.index.pool import CELL
@@ -14,10 +15,6 @@ from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.meaning import kernels, layout
 
-_FIRST_TRUST = -0.5
-# While an encoder is being turned on, the head would favour the categories that it has met.
-_ENOUGH_VECTORS = 0.9
-_NEAREST = 6
 _PREFIX = "m."  # Of the names of its saved parts.
 
 
@@ -35,9 +32,8 @@ class Meaning:
             "learned": np.zeros((0, dimensions), np.int64),
             "sums": np.zeros((0, dimensions), np.int64),
             "total": np.zeros(dimensions, np.int64),
-            "totals": np.array([(0, 0, _FIRST_TRUST)], layout.TOTALS),
-            "calibration": new_calibration(OF_JOINT_SCORES),
-            "signs": new_signs(),
+            "totals": np.array([(0, 0, tuning.FIRST_TRUST)], layout.TOTALS),
+            "calibration": new_calibration(tuning.JOINT_FIRST_BAR, tuning.JOINT_AMPLE_LIKENESS),
         }
         for name, empty in self._named.items() if saved else ():
             flat = np.frombuffer(saved[_PREFIX + name], empty.dtype)  # type: ignore[index]
@@ -48,7 +44,7 @@ class Meaning:
     @property
     def is_ready(self) -> bool:
         examples = self._named["totals"][0]["examples"]
-        return bool(examples and examples >= _ENOUGH_VECTORS * self._words.total("examples"))
+        return bool(examples and examples >= tuning.ENOUGH_VECTORS * self._words.total("examples"))
 
     def save(self) -> dict[str, Array]:
         self._keep_up()
@@ -78,7 +74,10 @@ class Meaning:
         )
         scales = examples["factor"][slots] / (layout.VECTOR_UNIT * (np.linalg.norm(query) or 1))
         cosines = self._vectors[slots].astype(np.float32) @ query * scales
-        return [(int(slots[at]), float(cosines[at])) for at in np.argsort(-cosines)[:_NEAREST]]
+        return [
+            (int(slots[at]), float(cosines[at]))
+            for at in np.argsort(-cosines)[: tuning.NEAREST + 1]
+        ]
 
     def learn(self, slot: int, vector: bytes) -> None:
         """Follow the word model, which has an example with this vector in the slot."""
@@ -102,7 +101,18 @@ class Meaning:
     def merge(self, source: int, target: int) -> None:
         """Follow the word model, in which one category has been added to another."""
         self._keep_up()
-        kernels.merge(self._head, source, target)
+        head, examples = self._head, self._head.examples
+        is_label = np.arange(examples["categories"].shape[1]) < examples["labels"][:, None]
+        of_both = (np.isin(examples["categories"], (source, target)) & is_label).sum(axis=1) > 1
+        vectors = {int(slot): self._vectors[slot].tobytes() for slot in np.flatnonzero(of_both)}
+        for slot in vectors:
+            self.forget(slot)
+        examples["categories"][examples["categories"] == source] = target
+        for sums in (head.learned, head.sums, head.categories.view((np.int64, 2))):
+            sums[target] += sums[source]
+            sums[source] = 0
+        for slot, vector in vectors.items():
+            self.learn(slot, vector)
 
     def clear_category(self, number: int) -> None:
         """Before a category's number is used again, drop what others have pushed against it."""
@@ -130,9 +140,7 @@ class Meaning:
         for name in ("categories", "learned", "sums"):
             named[name] = _grown(named[name], categories)
         self._followed = state
-        self._joint = dataclasses.replace(
-            state, calibration=named["calibration"], signs=named["signs"]
-        )
+        self._joint = dataclasses.replace(state, calibration=named["calibration"])
         self._head = layout.Head(
             examples=named["examples"],
             vectors=self._vectors,
@@ -144,7 +152,7 @@ class Meaning:
             mean=np.zeros(self._dimensions, np.int64),
             query=np.zeros(self._dimensions, np.int64),
             scores=np.zeros(categories),
-            rivals=np.zeros(layout.MOST_RIVALS, CELL),
+            rivals=np.zeros(tuning.MAX_RIVALS, CELL),
         )
 
 

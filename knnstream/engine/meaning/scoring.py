@@ -6,11 +6,10 @@ widely in both, and what all of a team's messages have in common tells no catego
 
 import math
 
+from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.meaning.layout import COEFFICIENT_UNIT, QUERY_UNIT, VECTOR_UNIT, Head
 
-_LEARNED, _CENTROID, _BASE = 0.7, 1.6, 0.2  # What a score is made of.
-_UNSHARED, _MANY = 0.9, 300  # These make audits about as accurate as unseen texts.
 _TO_QUERY_UNIT = 6  # Bits.
 _SHRINKAGE = 2  # The mean is that of so many more examples at the origin, or one would be nothing.
 
@@ -69,15 +68,16 @@ def score(head: Head, vector: Array, categories: int, left_out: Record) -> None:
             product += centroid * head.query[position]
             squares += centroid * centroid
         cosine = product * scale / math.sqrt(max(own * squares * scale, 1e-9))
-        head.scores[number] = _LEARNED * head.scores[number] + _CENTROID * cosine + _BASE
+        learned = tuning.LEARNED_WEIGHT * head.scores[number]
+        head.scores[number] = learned + tuning.CENTROID_WEIGHT * cosine + tuning.BASE_SCORE
         if inside:
             distance = own + (squares - 2 * product) * scale
             unshared = min(unshared, distance * size / (size + 1))
     # Others would have done an example's work, the more so the closer and the more they are.
-    unshared *= _UNSHARED / math.sqrt(math.sqrt(1 + head.totals[0].examples / _MANY))
+    unshared /= math.sqrt(math.sqrt(1 + head.totals[0].examples / tuning.HEAD_SHARED_FROM))
     for place in range(left_out.size):
         coefficient = left_out.coefficients[place] / COEFFICIENT_UNIT
-        head.scores[left_out.categories[place]] -= _LEARNED * unshared * coefficient
+        head.scores[left_out.categories[place]] -= tuning.LEARNED_WEIGHT * unshared * coefficient
 
 
 @inlined

@@ -24,8 +24,6 @@ from knnstream.engine.scores.categories import (
     labels_of,
 )
 
-_NEIGHBORS, _FELLOWS = 10, 3
-
 
 @kernel
 def hand_over(index: Index, drift: Array, scores: Array) -> None:
@@ -41,7 +39,7 @@ def hand_over(index: Index, drift: Array, scores: Array) -> None:
                         taken += drift[heir].taken
                 for heir in range(len(scores)):
                     if drift[heir].source == source and is_heir(drift, heir):
-                        share = tuning.HANDED_OVER * scores[source] * drift[heir].taken / taken
+                        share = scores[source] * drift[heir].taken / taken
                         scores[heir] = max(scores[heir], 0) + share
                 scores[source] = 0
         if is_done:
@@ -64,8 +62,9 @@ def note_label(
         own.in_stream, own.taught_at = in_stream, example.taught_at
         _set_moved(index, own, False)
     heir, closeness = drift[number], _closeness(index, neighbors, number)
-    heir.closeness += (closeness - heir.closeness) / min(1 + categories.sizes[number] / 2, 30)
-    if example.labels > 1 or not tuning.MOVES:
+    memory = min(1 + categories.sizes[number] / 2, 2 * tuning.SMALL_CATEGORY)
+    heir.closeness += (closeness - heir.closeness) / memory
+    if example.labels > 1:
         return
     if heir.lead <= 0 or drift[heir.source].taught_at > heir.since:
         _start_over(index, drift, number)
@@ -118,20 +117,19 @@ def _decide(index: Index, categories: Categories, number: int) -> None:
     source, size = categories.drift[heir.source], categories.sizes[heir.source]
     if source.taught_at > heir.since or (source.moved and source.successor != number):
         return
-    least_closeness, most_odds = tuning.TO_GO_ON if source.moved else tuning.TO_START
-    chance = heir.taken / (heir.taken + max(size, 1))
-    is_spread = heir.met <= heir.expected * most_odds / (1 + (most_odds - 1) * chance)
-    is_close = heir.taken_closeness >= least_closeness * source.closeness
-    is_enough = heir.taken >= tuning.LEAST_TAKEN and (
-        heir.expected >= tuning.LEAST_EXPECTED or 2 * heir.taken > categories.sizes[number]
-    )
-    is_amid = heir.lead >= tuning.LEAST_LEAD * heir.taken
+    strictness = tuning.LENIENCY if source.moved else 1.0
+    odds, chance = tuning.MOST_ODDS / strictness, heir.taken / (heir.taken + max(size, 1))
+    is_spread = heir.met <= heir.expected * odds / (1 + (odds - 1) * chance)
+    is_close = heir.taken_closeness >= strictness * tuning.LEAST_CLOSENESS * source.closeness
+    # A new category has nothing else to explain it, so its first newcomers will do.
+    is_new = 2 * heir.taken > categories.sizes[number]
+    is_enough = heir.taken >= tuning.LEAST_TAKEN and (is_new or heir.expected >= 1)
     is_dense = size * source.closeness >= tuning.LEAST_DENSITY
-    can_start = is_amid and is_dense and source.in_stream and size >= tuning.LEAST_SOURCE
+    can_start = heir.lead >= heir.taken and is_dense and source.in_stream
+    is_shown = is_spread and is_close and (source.moved or can_start)
     # Relabelling the examples of a category that has moved thins it out, which must not end that.
     is_settled = source.moved and heir.taken > size
     source.successor = number
-    is_shown = is_spread and is_close and (source.moved or can_start)
     _set_moved(index, source, is_enough and (is_settled or is_shown))
 
 
@@ -149,7 +147,8 @@ def _set_moved(index: Index, source: Record, moved: bool) -> None:
     if source.moved != moved:
         source.moved = moved
         index.totals[0].moved += 1 if moved else -1
-        index.totals[0].visits_due = tuning.MOST_VISITS_DUE  # The two push each other, or stop.
+        # The two stop pushing each other, or start again.
+        index.totals[0].visits_due = min(index.totals[0].examples, tuning.LARGE_MODEL)
 
 
 @kernel
@@ -157,7 +156,7 @@ def _closeness(index: Index, neighbors: Array, number: int) -> float:
     """The mean similarity of the nearest examples of one category."""
     total, found = 0.0, 0
     for neighbor in neighbors:
-        if found < _FELLOWS and first_category(index, index.examples[neighbor.key]) == number:
+        if found < tuning.FELLOWS and first_category(index, index.examples[neighbor.key]) == number:
             total += neighbor.value
             found += 1
     return total / max(found, 1)
@@ -170,11 +169,11 @@ def _is_newcomer(index: Index, example: Record, number: int, since: int) -> bool
 
 @inlined
 def _is_among(index: Index, neighbors: Array, category: int, number: int, since: int) -> bool:
-    """Whether many of the nearest examples but newcomers are of this category already."""
+    """Whether a category has many of the nearest examples, but for the newcomers of `number`."""
     votes = voters = 0
     for neighbor in neighbors:
         example = index.examples[neighbor.key]
-        if voters < _NEIGHBORS and not _is_newcomer(index, example, number, since):
+        if voters < tuning.MOVE_NEIGHBORS and not _is_newcomer(index, example, number, since):
             voters += 1
             votes += first_category(index, example) == category
     return votes >= tuning.LEAST_VOTES * max(voters, 1)
@@ -197,7 +196,7 @@ def _count_newcomers(
 ) -> tuple[int, int]:
     """How many of the nearest examples are newcomers, and how many are those or the source's."""
     met = among = 0
-    for neighbor in neighbors[:_NEIGHBORS]:
+    for neighbor in neighbors[: tuning.MOVE_NEIGHBORS]:
         example = index.examples[neighbor.key]
         is_newcomer = _is_newcomer(index, example, number, since)
         met += is_newcomer

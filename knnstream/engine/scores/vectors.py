@@ -14,10 +14,10 @@ from knnstream.engine import tuning
 from knnstream.engine.bundle import Bundle
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.examples import features_of, store, stored_weight
-from knnstream.engine.index.terms import ABSENT
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.pool import CELL, assign, cells_of, position_of, resize
 from knnstream.engine.index.ranking import highest
+from knnstream.engine.index.terms import ABSENT
 from knnstream.engine.scores import weights
 from knnstream.engine.scores.categories import Categories, are_allies
 from knnstream.limits import MAX_LABELS_PER_EXAMPLE
@@ -25,7 +25,6 @@ from knnstream.limits import MAX_LABELS_PER_EXAMPLE
 _CHANGE = np.dtype([("category", "i8"), ("old", "f8"), ("new", "f8")])
 
 MAX_COEFFICIENTS = MAX_LABELS_PER_EXAMPLE + tuning.MAX_RIVALS
-FULL_SCORE = 2.0  # What an example's own categories should score on it.
 _STEPS_IN_ONE = 65536  # A float32 holds such steps exactly up to 256.
 
 
@@ -67,16 +66,17 @@ def step(
         products[cell.key] -= cell.value  # What the other examples make of it.
     for position in range(size):
         label = old[position].key
-        shortfall = max(FULL_SCORE - products[label], 0.0)
+        shortfall = max(tuning.FULL_SCORE - products[label], 0.0)
         assign(new[position], label, shortfall / (1 + tuning.REGULARISER))
         products[label] = 0
     in_use = index.totals[0].categories
-    slack = tuning.SLACK * in_use / (in_use + tuning.SLACK_HALF)
+    slack = tuning.SLACK * in_use / (in_use + tuning.SLACK_CATEGORIES)
     rivals = new[size : size + tuning.MAX_RIVALS]
     for rival in rivals[: highest(products, slack + tuning.LEAST_PUSH, rivals)]:
         examples = categories.sizes[rival.key]
         if examples and not are_allies(categories.drift, rival.key, old[0].key):
-            push = (rival.value - slack) / (1 + tuning.REGULARISER + tuning.SPARING / examples)
+            stiffness = 1 + tuning.REGULARISER + tuning.SHRINKAGE / examples
+            push = (rival.value - slack) / stiffness
             if push >= tuning.LEAST_PUSH:
                 assign(new[size], rival.key, -push)
                 size += 1
