@@ -85,7 +85,8 @@ def slow_to_load(folder):
         file.unlink()
         file.write_bytes(content)
         for pipe in pipes:
-            os.write(pipe, content)
+            with suppress(BrokenPipeError):  # The reader has been killed.
+                os.write(pipe, content)
             os.close(pipe)
 
 

@@ -14,7 +14,7 @@ from knnstream.labels import clean_labels
 from knnstream.limits import MAX_CATEGORIES, MAX_ID_CHARS
 from knnstream.messages.ids import id_from_text
 from knnstream.messages.label_values import NULL_VALUES, read_labels
-from knnstream.messages.numerals import check_not_rounded, lost_digits, spell_number
+from knnstream.messages.numerals import lost_digits, respell, spell_number
 
 Id = str | int
 Labels = str | int | Sequence[str | int]
@@ -41,7 +41,7 @@ def storable_documents(
     given = [None] * len(found) if ids is None else one_per_text("ids", ids, found)
     storable = []
     for id, each in zip(map(clean_id, given), found, strict=True):
-        check_not_rounded(id)
+        respell(id)  # It refuses one that has lost digits.
         text, title = _encodable(each.text), _encodable(each.title)
         storable.append(Document(id or id_from_text(text, title), text, title))
     return storable

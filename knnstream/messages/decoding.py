@@ -36,7 +36,8 @@ def decode_record(json: str) -> dict[str, Any]:
         raise BadMessage("too_deep", TOO_DEEP) from None
     if type(record) is not dict:
         raise BadMessage("not_object", "not a JSON object")
-    if json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
+    is_long = len(json) > 2 * MAX_JSON_DEPTH
+    if is_long and json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
         raise BadMessage("too_deep", TOO_DEEP)
     return record
 

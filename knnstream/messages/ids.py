@@ -6,7 +6,7 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.limits import MAX_ID_CHARS
 from knnstream.messages.message import BadMessage
-from knnstream.messages.numerals import Number, check_not_rounded, spell_number
+from knnstream.messages.numerals import Number, respell, spell_number
 from knnstream.messages.paths import find
 
 
@@ -20,7 +20,7 @@ def read_id(value: Any, field: str, forgetting: bool) -> str:
                 raise InputError("an id must be a string or a number")
             value = spell_number(value)
         elif not forgetting:  # Whatever was once stored can be forgotten.
-            check_not_rounded(value)
+            respell(value)  # It refuses "1.23457E+17", which many different ids round to.
     except InputError as error:
         raise BadMessage("bad_field", f"{field!r}: {error}") from None
     if len(value) > MAX_ID_CHARS:
@@ -28,10 +28,10 @@ def read_id(value: Any, field: str, forgetting: bool) -> str:
     return str(value)
 
 
-def id_in_key(key: Any, path: str, or_all_fields: bool) -> str:
+def id_in_key(key: Any, path: str) -> str:
     """The id in a record's decoded key, which is empty if there is none. Raises BadMessage.
 
-    >>> id_in_key({"shop": "a", "no": 7}, "no", True), id_in_key({"shop": "a", "no": 7}, "id", True)
+    >>> id_in_key({"shop": "a", "no": 7}, "no"), id_in_key({"shop": "a", "no": 7}, "id")
     ('7', 'a:7')
     """
     if not isinstance(key, dict):
@@ -39,7 +39,7 @@ def id_in_key(key: Any, path: str, or_all_fields: bool) -> str:
     elif (value := find(key, path)) is not None:
         parts = [value]
     else:
-        parts = list(key.values()) if or_all_fields else []
+        parts = list(key.values())
     ids = [read_id(part, "the key", forgetting=True) for part in parts]
     return read_id(":".join(ids), "the key", forgetting=True) if any(ids) else ""
 

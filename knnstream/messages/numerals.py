@@ -39,17 +39,12 @@ def respell(text: str) -> str:
     >>> [respell(each) for each in ("7.0", "1e+05", "007", "1.10", "12e45")]
     ['7', '100000', '007', '1.10', '12e45']
     """
-    return _spell(text) if is_float_like(text) else text
+    return _spell(text) if _INTEGER_AS_FLOAT.fullmatch(text) else text
 
 
 def is_float_like(text: str) -> bool:
     """Whether the text looks like an integer that a program has written as a float."""
     return bool(_INTEGER_AS_FLOAT.fullmatch(text))
-
-
-def check_not_rounded(text: str) -> None:
-    """Refuse a string such as "1.23457E+17", which is all that is left of many different ids."""
-    respell(text)
 
 
 def lost_digits(written: str) -> InputError:

@@ -159,10 +159,11 @@ class BackgroundLoader:
     nothing changes within a batch.
     """
 
-    def __init__(self, loaded: Encoding) -> None:
+    def __init__(self, loaded: Encoding, examples: Mapping[str, Learn]) -> None:
         self.key = loaded.key  # Of the encoder whose loading has ended, well or with an `error`.
         self.error: EncoderError | None = None
-        self.owed: list[str] = []  # The ids that were taught meanwhile, and so have no vector.
+        # The ids without a vector: those taught meanwhile, or while an earlier process loaded.
+        self.owed = [id for id, example in examples.items() if not example.vector] if loaded else []
         # The process waits for this thread at its end. ONNX Runtime aborts if it is cut off.
         self._thread = ThreadPoolExecutor(1, "loader", background_loader.set, (None,))
         self._attempt: Future[tuple[Key, EncoderError | None]] | None = None

@@ -154,3 +154,13 @@ def test_standard_output_can_hold_whole_rows(tag, monkeypatch):
     monkeypatch.setenv("KNNSTREAM_MESSAGES__RESULT_FIELD", "tags")
     (row,) = from_lines(tag(stdin=f"text,shop\n{REFUND},north\n").out)
     assert (row["shop"], row["tags"]["label"]) == ("north", "售后/退款")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_ids_of_json_are_read_back_from_a_table(tag, tmp_path, monkeypatch, suffix):
+    monkeypatch.setenv("KNNSTREAM_MESSAGES__FIELDS__ID", "no")
+    monkeypatch.setenv("KNNSTREAM_MESSAGES__FIELDS__TEXT", "body")
+    ids = ["1", "1.0", "null", " 2"]
+    source = write(tmp_path / "in.jsonl", [{"no": id, "body": REFUND} for id in ids])
+    assert tag(source, "-o", output := tmp_path / f"out{suffix}").code == 0
+    assert [result["id"] for result in from_lines(tag(output).out)] == ids

@@ -100,6 +100,23 @@ def test_results_and_labels_flow_while_an_encoder_loads(deployment, tmp_path):
     deployment.stop_and_compare_digests()
 
 
+def test_labels_that_a_stopped_daemon_left_without_vectors_are_encoded(deployment, tmp_path):
+    daemon, encoder = deployment.start(), build_encoder(tmp_path / "encoder")
+    replica = deployment.replica()
+    event = replica.model.configure(replica.model.settings.updated({"encoder": encoder}))
+    with slow_to_load(encoder) as until_awaited:
+        replica.append([event])
+        until_awaited()
+        deployment.process(lessons(0))
+        daemon.kill()
+    assert not any(each.vector for each in deployment.replica().model.examples.values())
+    deployment.start()
+    wait_until(
+        lambda: sum(bool(e.vector) for e in deployment.replica().model.examples.values()) == 30,
+        "vectors",
+    )
+
+
 def test_a_backlog_is_answered_in_small_batches(deployment, tmp_path):
     daemon = deployment.start(model__encoder=build_encoder(tmp_path / "encoder"))
     daemon.child.send_signal(signal.SIGSTOP)

@@ -293,7 +293,8 @@ def test_only_the_config_or_the_topics_name_says_which_table_is_read(kind):
         return [each.reason if isinstance(each, BadMessage) else each.teaching.id for each in found]
 
     own = "shop_tickets" if kind == "canal" else "cdc.shop.tickets"
-    assert [read("comments", own), read("tickets", own)] == [["other_table"], ["7"]]
+    for topic in own, "tickets":
+        assert [read("comments", topic), read("tickets", topic)] == [["other_table"], ["7"]]
     for topic in "shop.all", "cdc.shop.old_tickets", "cdc.other.tickets":
         assert read("comments", topic) == read("tickets", topic) == ["other_table"]
         assert [read(name, topic, table="tickets") for name in ("comments", "tickets")] == [

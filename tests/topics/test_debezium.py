@@ -11,7 +11,8 @@ from knnstream.messages.message import BadMessage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
-from tests.topics.records import Reader, stored
+from tests.servers import wait_until
+from tests.topics.records import Reader, debezium, stored
 
 COLUMNS = {"text": ["subject", "body", "notes"], "label": "category", "forget": "deleted_at"}
 POSTGRES = ["postgres", "postgres-flattened", "postgres-rewrite"]
@@ -142,6 +143,31 @@ def test_a_flattened_topic_that_is_read_as_messages_forgets_and_keeps_its_texts(
     assert not any("unavailable" in text for text in follower.tagged)
 
 
+@pytest.mark.parametrize("id", ["id", "views"])
+def test_a_delete_that_has_only_an_index_is_refused_and_spares_the_row_with_id_0(id):
+    follower = Follower(envelope="debezium", fields=COLUMNS | {"id": id})
+    follower.model.apply([Learn("0", "Where is my parcel?", ("delivery",))])
+    for step in recorded("postgres-index"):
+        if deletes := [each for each in step.records if b'"after":{' not in (each[1] or b"")]:
+            (problem,) = follower.read(step._replace(records=deletes))
+            assert problem.reason == "missing_id" and "REPLICA IDENTITY" in str(problem)
+    assert list(follower.model.examples) == ["0"]
+
+
+def test_a_row_whose_primary_key_is_0_can_be_deleted():
+    before = {"id": 0, "body": "", "category": "triage", "at": "1970-01-01T00:00:00.000000Z"}
+    reader = Reader(envelope="debezium", fields=COLUMNS)
+    assert reader.one(debezium("d", before), {"id": 0}).teaching.id == "0"
+
+
+def test_the_keys_of_two_flattened_topics_are_of_different_rows():
+    follower = Follower(envelope="flattened", fields={"id": "number"})
+    for topic, number in ("tickets", "t-1"), ("calls", "c-1"):
+        value = {"pk": 1, "number": number, "text": f"about {topic}", "label": "a"}
+        follower.read(Step("", [(topic, value, {"pk": 1}, [])], []))
+    assert list(follower.model.examples) == ["t-1", "c-1"]
+
+
 def test_debeziums_headers_tell_that_a_keyed_record_is_a_row():
     follower = Follower(id_from_key=True, fields=COLUMNS)
     for step in recorded("postgres-flattened")[:18]:
@@ -225,8 +251,10 @@ def test_a_label_by_id_teaches_a_whole_row_but_no_deleted_one(deployment, comman
 
 def test_naming_the_table_recovers_the_rows_from_their_dead_letters(deployment, command):
     settings, steps = daemon_settings("postgres", "ticket_no"), recorded("postgres")[:18]
-    deployment.start(**{key: value for key, value in settings.items() if "table" not in key})
+    daemon = deployment.start(**{k: value for k, value in settings.items() if "table" not in k})
     deployment.wait_for_commit(sum(produce(deployment, step) for step in steps))
     assert stored(deployment.replica().model) == {}
+    assert daemon.get("/readyz") == (503, "dead letters\n")
+    wait_until(lambda: daemon.logged("nothing but dead letters: check messages.table"), "the alarm")
     assert "refused" not in command(settings, "dead-letters", "learn")
     assert stored(deployment.replica().model) == steps[-1].labelled("ticket_no")

@@ -219,6 +219,15 @@ def test_a_label_is_sent_to_the_partition_of_its_message(deployment, command, tm
     assert partitions_by_id(deployment) == before
 
 
+@pytest.mark.parametrize("content", ["id,text\n1,late\n", "text,label\nlate,delivery\n"])
+def test_the_topic_is_not_read_for_rows_that_follow_no_message(
+    command, tmp_path, monkeypatch, content
+):
+    monkeypatch.delattr("knnstream_daemon.kafka.recent_messages.TopicScan")
+    (file := tmp_path / "rows.csv").write_text(content)
+    assert command({}, "send", file).startswith("Sent 1 message")
+
+
 def test_a_label_does_not_overtake_its_message_on_another_partition(deployment):
     deployment.kafka.create_topic(deployment.input, partitions=3)
     ids = [f"t-{n}" for n in range(30)]

@@ -7,7 +7,7 @@ from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.corrections.lookup import TextLookup
 from knnstream_daemon.corrections.topics import ConsumedTopics, NotYet, needs_lookup
-from knnstream_daemon.kafka.consuming.message_records import Parsed
+from knnstream_daemon.kafka.consuming.parsing import Parsed
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 from knnstream_daemon.stores.recent.messages import RecentMessages

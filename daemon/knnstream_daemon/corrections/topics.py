@@ -10,7 +10,7 @@ from knnstream.events import Document, Relabel
 from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.corrections.sightings import row_names
-from knnstream_daemon.kafka.consuming.message_records import Parsed
+from knnstream_daemon.kafka.consuming.parsing import Parsed
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.record_reader import RecordReader

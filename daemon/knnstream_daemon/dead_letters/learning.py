@@ -20,8 +20,7 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, in_order, is_in_effect
 from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
-from knnstream_daemon.kafka.consuming.message_records import Parsed
-from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.consuming.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.consuming.progress import mark_key
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import dead_letter

@@ -17,8 +17,7 @@ from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.paths import listed, steps
 from knnstream.messages.writer import with_message
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.kafka.consuming.parsing import RecordParser
-from knnstream_daemon.kafka.formats import make_decoder
+from knnstream_daemon.kafka.consuming.parsing import RecordParser, make_decoder
 from knnstream_daemon.kafka.schema_registry import SchemaRegistry
 
 _PARTITION = "(draft)"

@@ -27,20 +27,24 @@ class DeadLetterAlarm:
         self._limit = limit
         self._metrics = metrics
         self._in_a_row = 0
+        self._is_raised = self._any_was_good = False
         self._unreported: Counter[str] = Counter()
         self._reported_at = -math.inf
 
     def count(self, reasons: Sequence[str | None]) -> None:
         """Take a batch in order: a reason for each dead letter, None for each good message."""
-        was_raised = self._in_a_row >= self._limit
         for reason in reasons:
             self._in_a_row = 0 if reason is None else self._in_a_row + 1
             if reason is not None:
                 self._metrics.dead_letters[reason].inc()
                 self._unreported[reason] += 1
-        is_raised = self._in_a_row >= self._limit
+        self._any_was_good = self._any_was_good or None in reasons
+        # A change stream whose table is not known gives nothing else, however slowly it flows.
+        lacks_table = self._is_raised or "other_table" in reasons
+        is_raised = self._in_a_row >= self._limit or (lacks_table and not self._any_was_good)
         self._metrics.dead_letter_run.set(self._in_a_row)
-        if is_raised != was_raised:
+        if is_raised != self._is_raised:
+            self._is_raised = is_raised
             self._metrics.health.set_problem("dead letters", is_raised)
             self._reported_at = -math.inf
 
@@ -48,8 +52,9 @@ class DeadLetterAlarm:
         if not self._unreported or now - self._reported_at < REPEAT_SECONDS:
             return
         fields = {"reasons": dict(self._unreported), "in_a_row": self._in_a_row}
-        if self._in_a_row >= self._limit:
-            log.error("nothing but dead letters: check messages.fields in the config", extra=fields)
+        if self._is_raised:
+            key = "table" if "other_table" in self._unreported else "fields"
+            log.error(f"nothing but dead letters: check messages.{key} in the config", extra=fields)
         else:
             log.warning("dead letters", extra=fields)
         self._unreported.clear()

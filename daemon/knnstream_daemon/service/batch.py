@@ -12,8 +12,7 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections.resolver import CorrectionResolver
 from knnstream_daemon.corrections.topics import ConsumedTopics
-from knnstream_daemon.kafka.consuming.message_records import Parsed
-from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.consuming.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.producing.records import Outgoing

@@ -60,7 +60,7 @@ class Daemon:
         )
         self._relay = BirthRelay(store.births, replica, config.kafka.topics.events, self._producer)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
-        self._loader = BackgroundLoader(replica.model.encoding)
+        self._loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._next_upkeep = 0.0
         self._stopping = False
 

@@ -13,7 +13,7 @@ from knnstream.model.model import warm_up
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
 from knnstream_daemon.kafka.consuming.group_members import replacing_members
-from knnstream_daemon.kafka.formats import make_decoder
+from knnstream_daemon.kafka.consuming.parsing import make_decoder
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
 from knnstream_daemon.kafka.topics import ensure_topics

@@ -1,9 +1,10 @@
 """Canal's flat messages: the rows of one statement in `data`, and their earlier values in `old`."""
 
-from typing import Any, Literal
+from typing import Any
 
 from knnstream.messages.changes.change import (
     Change,
+    Kind,
     Row,
     TableFilter,
     not_a_change,
@@ -12,7 +13,7 @@ from knnstream.messages.changes.change import (
 )
 from knnstream.messages.message import MAX_ROWS, BadMessage
 
-_KINDS: dict[str, Literal["insert", "update", "delete"]] = {
+_KINDS: dict[str, Kind] = {
     "INSERT": "insert",
     "INIT": "insert",  # a row of a first full load
     "UPDATE": "update",

@@ -9,6 +9,7 @@ from knnstream.messages.codecs.lookalikes import shape_advice, with_advice
 from knnstream.messages.message import BadMessage
 
 Envelope = Literal["debezium", "flattened", "canal"]
+Kind = Literal["insert", "update", "delete"]
 Row = dict[str, Any]
 TableFilter = Callable[[str], bool]  # Given a table's name, says whether its changes are read.
 
@@ -24,7 +25,7 @@ class Change(Struct, gc=False):
     that cannot be read. A change of key is a delete with `new_key` and an insert that `is_rekeyed`.
     """
 
-    kind: Literal["insert", "update", "delete"]
+    kind: Kind
     row: Row
     before: Row | None = None
     key_columns: tuple[str, ...] | None = None

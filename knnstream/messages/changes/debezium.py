@@ -5,6 +5,7 @@ from typing import Any
 
 from knnstream.messages.changes.change import (
     Change,
+    Kind,
     Row,
     TableFilter,
     not_a_change,
@@ -22,11 +23,10 @@ DELETED = "__deleted"  # the column that ExtractNewRecordState adds in its rewri
 _MONGODB_ID = re.compile(r'\{\s*"\$\w+"\s*:.*\}|".*"')
 
 
-def read_flattened(record: Row | None, key: Any, is_wrapped: bool) -> Change:
-    """It does not say whether a row is new. `is_wrapped` allows for Kafka Connect's wrapper."""
-    row = (unwrap(record) if is_wrapped else record) or {}
-    is_delete = record is None or row.get(DELETED) in ("true", True)
-    return Change("delete" if is_delete else "update", row, key=key, is_tombstone=record is None)
+def read_flattened(row: Row | None, key: Any, topic: str) -> Change:
+    """Such a record does not say whether its row is new, and only its topic names the table."""
+    kind: Kind = "delete" if row is None or row.get(DELETED) in ("true", True) else "update"
+    return Change(kind, row or {}, key=key, table=topic, is_tombstone=row is None)
 
 
 def read_change(record: Row | None, key: Any, is_read: TableFilter) -> Change | None:

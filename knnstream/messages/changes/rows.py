@@ -4,6 +4,7 @@ It looks at nothing but the change, so a record that is read again gives the sam
 the change leaves out, and whether it is news, is decided later: see `knnstream/pipeline/rows.py`.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,17 +18,26 @@ from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.ids import id_in_key, read_id
 from knnstream.messages.message import BadMessage, Message, TableRow, withdrawal
+from knnstream.messages.numerals import as_written
 from knnstream.messages.parser import Parser, is_marked, joined
 from knnstream.messages.paths import Several, find, listed, starts_in
+
+# That of a number, a UUID or a composite id; of a time; of a decimal in Base64; and of JSON.
+_ZERO = re.compile(r"[-0:.]*|1970-01-01T00:00:00[.0]*Z|AA==|\{\}")
 
 
 class RowParser:
     """With `teaches` false the label's column is ignored. A delete forgets all the same."""
 
     def __init__(
-        self, parser: Parser, fields: FieldNames, id_from_key: bool, teaches: bool
+        self,
+        fields: FieldNames,
+        separator: str,
+        copy: tuple[str, ...],
+        id_from_key: bool,
+        teaches: bool,
     ) -> None:
-        self._parser = parser
+        self._parser = Parser(fields, separator, "on" if teaches else "off", copy)
         self._fields = fields
         self._id_from_key = id_from_key
         self._texts = (*listed(fields.title), *listed(fields.text))
@@ -63,14 +73,21 @@ class RowParser:
         return _is_unavailable(self._values(row, self._texts)) and not self._is_marked_deleted(row)
 
     def _of_delete(self, change: Change, id: str, key: str) -> Iterator[Message]:
-        # Of a deleted row, PostgreSQL gives only the replica identity, which is the primary key
-        # unless it was set to an index or to the whole row. The other columns hold fillers.
+        # Of a deleted row, PostgreSQL gives only the replica identity: the primary key, an index
+        # or the whole row. Debezium puts fillers in the other columns, even in the record's key.
+        is_whole = any(self._columns(change.row))
+        lacks_key = isinstance(change.key, dict) and all(map(is_filler, change.key.values()))
+        if lacks_key and is_filler(id) and not is_whole and self._has_other_values(change.row):
+            raise BadMessage(
+                "missing_id",
+                f"a deleted row has neither {self._fields.id!r} nor its primary key: forget it by "
+                "id, and set the table's REPLICA IDENTITY to DEFAULT or FULL",
+            )
         is_by_index = False
         if key and find(change.row, self._fields.id) is not None:
-            key_values = id_in_key(change.key, "", or_all_fields=True)
-            if is_by_index := _is_filler(key_values) and not _is_filler(id):
+            if is_by_index := lacks_key and not is_filler(id):
                 key = ""
-            elif _is_filler(id) or not any(self._columns(change.row)):
+            elif is_filler(id) or not is_whole:
                 id = ""
         if change.new_key is not None:
             names = self._names(change, dict.fromkeys(change.row), change.new_key)
@@ -78,6 +95,12 @@ class RowParser:
         # A moved example keeps its id until the insert that follows has told the new one.
         if change.new_key is None or (id and not is_by_index):
             yield self._forget(TableRow(id, key))
+
+    def _has_other_values(self, row: Row) -> bool:
+        """The label is left out, since the converter may have given it its column's default."""
+        ignored = (self._fields.label, self._fields.labels, self._fields.forget)
+        others = (value for name, value in row.items() if name not in ignored and name[:2] != "__")
+        return not all(map(is_filler, others))
 
     def _forget(self, state: TableRow, is_news: bool = True) -> Message:
         if not state.name:
@@ -143,7 +166,7 @@ class RowParser:
             has_id = key is None or path == "id" or str(key) == id
         is_keyless = path == "id" and path not in row and not change.is_tombstone
         if not id and (has_id or is_keyless or self._id_from_key):
-            id = id_in_key(key, path, or_all_fields=True)
+            id = id_in_key(key, path)
         if has_id or self._id_from_key or change.key_columns is not None:
             return id, ""
         return id, change.table + msgspec.json.encode(key).decode()
@@ -175,6 +198,6 @@ def _is_blank(value: Any) -> bool:
     return value is None or value == [] or (isinstance(value, str) and not value.strip())
 
 
-def _is_filler(id: str) -> bool:
-    """Empty, zero, or a UUID of zeros."""
-    return not id.strip("0-:")
+def is_filler(value: Any) -> bool:
+    """Whether it is what Debezium writes for a column that it was not told: its type's zero."""
+    return not value or bool(_ZERO.fullmatch(as_written(value)))

@@ -65,6 +65,8 @@ class JsonRows:
         try:
             if ("data" in record or "task" in record) and (task := as_task(record)):
                 record = self._tasks.flatten(task)
+            if columns := self._options.folder_columns:
+                record = dict(columns) | record
             return to_row(self._file, number, record, self._mapping(tuple(record)))
         except InputError as error:
             return BadRow(f"{self._file}:{number}", str(error), record)

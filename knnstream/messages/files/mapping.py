@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from knnstream.errors import InputError
+from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.rows import FileOptions, KeyPath
 from knnstream.messages.files.tool_columns import (
     has_intents,
@@ -69,6 +70,9 @@ class FieldMapping:
         self.missing: set[str] = set()
         self._names = names
         self.as_written = self._find(AS_WRITTEN, repeats=False)
+        # An export has the default names, of which the config may give some another meaning.
+        is_export = self.as_written and {"id", "text", "label"} <= {*names}
+        self._usual_names = FieldNames() if is_export else options.names
         self.text = self._named(options.text_fields) or self._usual("text", options.text_fields)
         self.title = self._named(options.title_fields) or self._usual("title", options.title_fields)
         self.id = self._named(options.id_fields) or self._usual("id", options.id_fields)
@@ -126,13 +130,10 @@ class FieldMapping:
     def _usual(
         self, field: str, named: Sequence[str] = (), *, repeats: bool = False
     ) -> list[KeyPath]:
-        """A field under its names in the config or its default name, unless an option named it.
-
-        An export has the default names, of which the config may give some another meaning.
-        """
+        """A field under its names in the config or its default name, unless an option named it."""
         if named:
             return []
-        names = [] if self.as_written else listed(getattr(self.options.names, field))
+        names = listed(getattr(self._usual_names, field))
         each = [self._find(name, repeats) for name in names]
         found = [path for paths in each for path in paths]
         if found and (all(each) or field in names):

@@ -30,21 +30,21 @@ def read_parquet(
     try:
         file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         names = file.schema_arrow.names
-        of_path = {name: cell for name, cell in options.folder_columns if name not in names}
         try:
             _check_size(stream, file.metadata)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         if not is_header(names, options):
             raise no_header(name, names, options)
-        table, features = Table(name, 1, [*names, *of_path], options), _features(file.schema_arrow)
+        table, features = Table(name, 1, names, options), _features(file.schema_arrow)
         yield Heading(table.keys)
         number = 0
         for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
             columns = map(_values, batch.columns, map(features.get, names))
             for values in zip(*columns, strict=True):
                 number += 1
-                yield _row(table, number, dict(zip(table.keys, values, strict=False)) | of_path)
+                record = dict(zip(table.keys, values, strict=False))
+                yield _row(table, number, record | table.of_path)
             advance(number / file.metadata.num_rows)
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]

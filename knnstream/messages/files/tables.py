@@ -37,8 +37,10 @@ class Table:
 
     def __init__(self, file: str, line: int, names: list[str], options: FileOptions) -> None:
         self.file = file
-        self.keys = unique_names(names)
         self._names = names
+        self.of_path = {name: cell for name, cell in options.folder_columns if name not in names}
+        names = [*names, *self.of_path]
+        self.keys = unique_names(names)
         # A text too long for a workbook's cell goes on in further columns: each, to its first.
         self._continued = {
             key: found[1]
@@ -67,6 +69,7 @@ class Table:
         record = cells if values is None else self._joined(values)
         if self.is_spare(written):
             return self.heading if any(cells.values()) else SpareRow(record)
+        cells |= self.of_path
         cells |= {name: whole[name] for name in self.mapping.exact_columns(cells)}
         row = table_row(self.file, number, cells, self.mapping)
         if self.mapping.id and not any(row.fields.values()):

@@ -188,3 +188,12 @@ def test_array_longer_than_the_line_limit(tmp_path):
     path.write_text(json.dumps(messages))
     assert path.stat().st_size > 8_000_000
     assert fields(path) == messages
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"), [("csv", "text\nlate\n"), ("json", '{"text": "late"}')]
+)
+def test_the_folders_of_a_tables_parts_give_a_column(tmp_path, suffix, content):
+    (tmp_path / "label=delivery").mkdir()
+    (tmp_path / "label=delivery" / f"part-00000-c000.{suffix}").write_text(content)
+    assert fields(tmp_path) == [{"text": "late", "label": "delivery"}]

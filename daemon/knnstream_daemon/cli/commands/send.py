@@ -17,7 +17,7 @@ from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
 if TYPE_CHECKING:
-    from knnstream_daemon.kafka.producing.sending import Record
+    from knnstream_daemon.kafka.producing.sending import EncodedRow
     from knnstream_daemon.kafka.record_encoder import RecordEncoder
 
 
@@ -50,13 +50,14 @@ def send(
     config = load_config(config_file)
     topic = topic or config.kafka.topics.input
     encoder = RecordEncoder(config, topic)
+    may_follow = not no_labels
     if not flags.skip_bad_rows:
         check = FileInput(
             files, flags, config, BadRows(list_all=False, stops=True), ignore_labels=no_labels
         )
         if not check.is_pipe:
-            for _ in _records(check, config, encoder, "Checking", all_fields):
-                pass
+            checked = _records(check, config, encoder, "Checking", all_fields)
+            may_follow = sum(row.may_follow for row in checked) > 0
             check.bad.finish(", so nothing was sent", skip=False)
     bad = BadRows(list_all=flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad, ignore_labels=no_labels)
@@ -66,7 +67,7 @@ def send(
     with closing(connect_admin(config.kafka)) as admin:
         ensure_topics(admin, config.kafka, [topic])
     try:  # Kafka keeps order only within a partition, so a label has to go where its message went.
-        partitions = {} if no_labels else recent_partitions(config, topic, say)
+        partitions = recent_partitions(config, topic, say) if may_follow else {}
     except KafkaUnavailable as error:
         partitions = {}
         say(f"warning: {error}. A label may overtake a message that another client produced")
@@ -80,17 +81,20 @@ def send(
 
 def _records(
     source: FileInput, config: Config, encoder: "RecordEncoder", activity: str, all_fields: bool
-) -> Iterator["Record"]:
+) -> Iterator["EncodedRow"]:
+    from knnstream_daemon.kafka.producing.sending import EncodedRow
+
     separator = config.model_settings().separator
     for batch in source.batches(separator, activity):
         for row, message in batch:
             others = _unread_fields(row) if all_fields else {}
             try:
-                record = encoder.encode(message, (row.copied or {}) | others)
+                id, key, value = encoder.encode(message, (row.copied or {}) | others)
             except InputError as error:
                 source.bad.add(row.where, str(error))
             else:
-                yield row.where, *record
+                may_follow = message.teaching is not None and "id" in row.fields
+                yield EncodedRow(row.where, id, key, value, may_follow)
 
 
 def _unread_fields(row: Row) -> dict[str, Any]:

@@ -36,11 +36,6 @@ class Outgoing(msgspec.Struct, frozen=True, gc=False):
     result_id: str | None = None
 
 
-def envelope_size(record: Any) -> int:
-    """The bytes of a record's key and headers, which its result has to carry too."""
-    return _envelope_size(record.key, record.headers) if record.headers else len(record.key or b"")
-
-
 def reply(topic: str, record: Any, value: bytes | None, result_id: str | None = None) -> Outgoing:
     """A record with the key and headers of another. The client cannot send a null header.
 
@@ -75,13 +70,13 @@ def dead_letter(topic: str, record: Any, problem: BadMessage) -> Outgoing:
 
 def copied_size(letter: Outgoing) -> int:
     """The bytes of a dead letter that came from its source record."""
-    return len(letter.value or b"") + _envelope_size(letter.key, _foreign(letter.headers))
+    return len(letter.value or b"") + key_and_header_size(letter.key, _foreign(letter.headers))
 
 
 def truncate(letter: Outgoing, max_bytes: int) -> Outgoing:
     """Cut what a dead letter has copied to `max_bytes`. Key and headers may take half of that."""
     value, key, foreign = letter.value, letter.key, _foreign(letter.headers)
-    size = _envelope_size(key, foreign)
+    size = key_and_header_size(key, foreign)
     if size > max_bytes // 2:
         value, key, foreign, size = value or b"", None, [], 0
     elif size + len(value or b"") <= max_bytes:
@@ -112,8 +107,9 @@ def _foreign(headers: Headers) -> Headers:
     return [header for header in headers if not header[0].startswith(HEADER_PREFIX)]
 
 
-def _envelope_size(key: bytes | None, headers: Headers) -> int:
-    return len(key or b"") + sum(
-        len(name.encode()) + len(content or b"") + _HEADER_FRAMING_BYTES
-        for name, content in headers
-    )
+def key_and_header_size(key: bytes | None, headers: Headers) -> int:
+    """The bytes of a record that its result or dead letter has to carry too."""
+    size = len(key or b"")
+    for name, content in headers:
+        size += len(name.encode()) + len(content or b"") + _HEADER_FRAMING_BYTES
+    return size

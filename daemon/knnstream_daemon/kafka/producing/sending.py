@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
@@ -12,12 +12,20 @@ from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
 # The producer's own buffer has no bound.
 MAX_UNACKNOWLEDGED_BYTES = 4_000_000
 
-# Where a row stood, its id, its key and its value.
-Record = tuple[str, str, bytes, bytes | None]
+
+class EncodedRow(NamedTuple):
+    where: str
+    id: str
+    key: bytes
+    value: bytes | None
+    may_follow: bool  # It labels or forgets an id that another client may have produced.
 
 
 def send_all(
-    producer: KafkaProducer, topic: str, records: Iterable[Record], partitions: Mapping[str, int]
+    producer: KafkaProducer,
+    topic: str,
+    records: Iterable[EncodedRow],
+    partitions: Mapping[str, int],
 ) -> int:
     """Send in order and return how many. The key places an id that is not in `partitions`."""
     waiting: deque[tuple[str, int, Any]] = deque()
@@ -39,7 +47,7 @@ def send_all(
         acknowledged += 1
         waiting_bytes -= size
 
-    for place, id, key, value in records:
+    for place, id, key, value, _ in records:
         while waiting and (waiting_bytes > MAX_UNACKNOWLEDGED_BYTES or waiting[0][2].is_done):
             wait_for_oldest()
         size = len(value or key)

@@ -30,7 +30,7 @@ class Upkeep:
         self._settings = SettingsReport(config.model_settings(), metrics)
         self._digests = DigestLog(replica)
         self.watch = SharedWatch(store, replica, config.rising, live=True)
-        self.loader = BackgroundLoader(replica.model.encoding)
+        self.loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._encoder_problem = ""
         self._down_since: float | None = None
         metrics.follow(replica, self._snapshotter, self._rebuilder)

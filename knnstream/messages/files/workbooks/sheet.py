@@ -81,7 +81,7 @@ def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
     else:
         previous, names, rows = _find_header(chain([first], rows), merges, file, options)
     table = Table(file, previous, list(names.values()), options)
-    keys = dict(zip(names, table.keys, strict=True))
+    keys = dict(zip(names, table.keys, strict=False))
     yield table.heading
     for number, cells in rows:
         for _ in range(previous + 1, number):

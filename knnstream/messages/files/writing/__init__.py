@@ -16,6 +16,7 @@ from knnstream.events import Learn
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import AS_WRITTEN
+from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
 from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, Record
 from knnstream.messages.label_values import is_plain
@@ -88,6 +89,14 @@ def exact(message: Record, suffix: str) -> Record:
             if isinstance(cell, str) and (looks_numeric or cell.startswith("\t")):
                 row[name] = "\t" + cell
     return row | {AS_WRITTEN: " ".join(marks)} if marks else row
+
+
+def as_copied(row: AnyRow, suffix: str) -> Record:
+    """A row's record, marked if a table would not give its id back, such as JSON's "1.0"."""
+    id = row.fields.get("id", "") if isinstance(row, Row) else ""
+    if suffix.lower() == ".jsonl" or is_as_read(id) or AS_WRITTEN in row.record:
+        return row.record
+    return row.record | {AS_WRITTEN: "id"}
 
 
 def _draft_class(path: Path) -> type[Draft]:

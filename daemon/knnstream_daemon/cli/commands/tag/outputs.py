@@ -10,7 +10,7 @@ import msgspec
 
 from knnstream.messages.files import BadRow
 from knnstream.messages.files.message_reader import WholeBatch
-from knnstream.messages.files.writing import open_output
+from knnstream.messages.files.writing import as_copied, open_output
 from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.message import BadMessage
 from knnstream.messages.output import encode_output
@@ -66,12 +66,12 @@ def to_file(
         () if source.is_pipe else inputs,
     )
     with open_output(path, added) as draft:
-        yield partial(_add, draft)
+        yield partial(_add, draft, path.suffix)
         draft.columns |= source.files.columns
     say(f"Wrote {counted(draft.rows, 'row')} to {path}: see {draft.name_of('label')}.")
 
 
-def _add(draft: Draft, batch: WholeBatch, results: Sequence[bytes]) -> None:
+def _add(draft: Draft, suffix: str, batch: WholeBatch, results: Sequence[bytes]) -> None:
     remaining = iter(results)
     added = [
         msgspec.json.encode({"error": row.problem})
@@ -79,4 +79,4 @@ def _add(draft: Draft, batch: WholeBatch, results: Sequence[bytes]) -> None:
         else (message and next(remaining)) or b"{}"
         for row, message in batch
     ]
-    draft.add([row.record for row, _ in batch], added)
+    draft.add([as_copied(row, suffix) for row, _ in batch], added)
