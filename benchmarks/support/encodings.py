@@ -2,9 +2,8 @@
 
 import json
 
-from knnstream.messages.codecs.framing import frame
-from knnstream.messages.codecs.loading import make_codec
-from knnstream.messages.codecs.schemas import Schema
+from knnstream.messages.codecs.decoder import make_codec
+from knnstream.messages.codecs.schemas import Schema, frame
 
 FIELDS = [
     {"name": "id", "type": "string"},

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
-from knnstream.meaning.recipe import BertConfig
+from knnstream.meaning.files import BertConfig
 
 # Weights have 7 bits, since with 8 their sums overflow on CPUs without VNNI.
 WEIGHT_RANGE, EMBEDDING_RANGE = 63, 127

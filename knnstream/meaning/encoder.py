@@ -17,8 +17,16 @@ import msgspec
 import numpy as np
 
 from knnstream.errors import EncoderError, MissingExtra, needs_extra
-from knnstream.meaning.files import SAFETENSORS, TOKENIZER, choose_network, find_folder, weights_of
-from knnstream.meaning.recipe import POOLINGS, read_bert_config, read_recipe
+from knnstream.meaning.files import (
+    POOLINGS,
+    SAFETENSORS,
+    TOKENIZER,
+    choose_network,
+    find_folder,
+    read_bert_config,
+    read_recipe,
+    weights_of,
+)
 
 # A text is cut to this many characters for each token that the model reads, before it is tokenised.
 CHARACTERS_PER_TOKEN = 16

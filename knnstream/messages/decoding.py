@@ -8,12 +8,21 @@ import msgspec
 from msgspec import Raw
 
 from knnstream.limits import MAX_JSON_DEPTH
-from knnstream.messages.json_errors import explain_json_error
 from knnstream.messages.message import BadMessage
 
 # Fractions stay as they were written, so copying one neither rounds it nor overflows.
 _decode = msgspec.json.Decoder(float_hook=Raw).decode
 TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
+
+# The usual causes of invalid JSON, which a parser reports only as an unexpected character.
+_CAUSES = {
+    r"NaN|-?Infinity": "JSON has no NaN or Infinity: write null",
+    r"None|True|False|'": "this is Python's notation: write it with json.dumps",
+    r"//|/\*|#": "JSON has no comments",
+    r"```": "remove the Markdown fence",
+    r"[“”‘’：，]": "JSON needs plain quotes, colons and commas",
+    r"[\]}]|,\s*$": "look for a comma after the last item",
+}
 
 
 def decode_utf8(data: bytes) -> str:
@@ -52,3 +61,13 @@ def _is_too_deep(record: Mapping[str, Any]) -> bool:
             if isinstance(child, dict | list)
         ]
     return bool(level)
+
+
+def explain_json_error(error: str, rest: str) -> str:
+    """Add the likely cause to a parser's message. `rest` is the JSON from where it stopped.
+
+    >>> explain_json_error("invalid character", 'NaN}')
+    'invalid character; JSON has no NaN or Infinity: write null'
+    """
+    causes = (cause for pattern, cause in _CAUSES.items() if re.match(pattern, rest))
+    return "; ".join([error, *causes])

@@ -7,6 +7,7 @@ Such a string is read as what it was. The strings inside a list are taken as the
 import ast
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -33,6 +34,8 @@ _STRUCTURE = re.compile(r"""^\s*['"“‘\[{]|[,，]|[(:=]\s*['"]""")
 # Labels of parts of a text, as printed: [[0, 5, "PER"]], or objects with a start.
 _SPANS = re.compile(r"""\[\s*([\[(]\d+,\s*\d+,|\{[^{}]*['"]start(_offset)?['"])""")
 _LIST_MARK = re.compile("[|;,；，]")
+_CHOICE_KINDS = ("choices", "taxonomy")
+_CHOICES_AS_JSON = re.compile(r'\[?\s*\{\s*"(choices|taxonomy)"')
 
 
 def read_labels(
@@ -126,3 +129,39 @@ def _read_item(item: str, whole: str) -> Any:
         return ast.literal_eval(item) if item.startswith("'") else Decimal(item)
     except (ValueError, SyntaxError):
         raise InputError(f"{whole[:60]!r} is not a valid list") from None
+
+
+def chosen_labels(value: Any, separator: str) -> list[Any] | None:
+    """The labels in Label Studio's answers, or None for any other value.
+
+    >>> chosen_labels('[{"taxonomy": [["售后", "退款"], ["物流"]]}]', "/")
+    ['售后/退款', '物流']
+    """
+    if isinstance(value, str):
+        if not _CHOICES_AS_JSON.match(value):
+            return None
+        with suppress(msgspec.DecodeError, RecursionError):
+            value = msgspec.json.decode(value)
+    answers = value if isinstance(value, list) else [value]
+    if not answers or not all(map(is_choice, answers)):
+        return None
+    chosen = [each for answer in answers for kind in _CHOICE_KINDS for each in answer.get(kind, ())]
+    return [_joined(each, separator) if isinstance(each, list) else each for each in chosen]
+
+
+def is_choice(value: Any) -> bool:
+    """Whether this is a choice for a whole text. One with a `start` is for a span of it."""
+    if not isinstance(value, dict) or "start" in value:
+        return False
+    kinds = [value[kind] for kind in _CHOICE_KINDS if kind in value]
+    return bool(kinds) and all(isinstance(each, list) for each in kinds)
+
+
+def _joined(levels: list[Any], separator: str) -> str:
+    for level in map(str, levels):
+        if separator in level:
+            raise InputError(
+                f"{level[:60]!r} holds {separator!r}, which separates levels: "
+                "set model.separator to something else"
+            )
+    return separator.join(map(str, levels))

@@ -49,11 +49,11 @@ class TableRow(Struct, gc=False):
     """What a change stream's record says of a row, besides its label."""
 
     id: str  # Empty if the record gives only the key.
-    key: str = ""  # Unless the id is part of the primary key: that, as in `shop.tickets{"pk":7}`.
+    key: str = ""  # As in `shop.tickets{"pk":7}`. Empty if the id is part of the primary key.
     columns: list[str | None] = []  # Those of the title and the text. None is one that is left out.
     titles: int = 0  # How many of them make the title.
     gives_label: bool = False  # The message has the row's present label, or the row has none.
-    is_news: bool = False  # The database has told of this change, which may else be a repeat.
+    is_news: bool = False  # The record shows that the row changed. Otherwise it may be a repeat.
     # A change of key is two records. The first has the old name, and the second is `is_rekeyed`.
     earlier_name: str = ""
     is_rekeyed: bool = False

@@ -7,7 +7,7 @@ from kafka.errors import MessageSizeTooLargeError
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_producer
 from knnstream_daemon.kafka.producing.bulk import send_many
-from knnstream_daemon.kafka.producing.delivery import Delivery
+from knnstream_daemon.kafka.producing.producer import Delivery
 from knnstream_daemon.kafka.producing.records import Outgoing
 
 

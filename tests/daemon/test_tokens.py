@@ -12,8 +12,7 @@ from knnstream.errors import MissingExtra, SettingsError
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
 from knnstream_daemon.kafka.options import admin_options
-from knnstream_daemon.kafka.sasl.sources import Token, TokenUnavailable
-from knnstream_daemon.kafka.sasl.tokens import TokenProvider
+from knnstream_daemon.kafka.sasl import Token, TokenProvider, TokenUnavailable
 from tests.daemon.deployment import LESSONS, questions
 from tests.servers import wait_until
 from tests.servers.token_server import CLIENT_ID, CLIENT_SECRET, TokenServer, unsigned_token

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 from confluent_kafka import Producer
 
-from knnstream.messages.changes.change import UNAVAILABLE
+from knnstream.messages.changes.envelopes import UNAVAILABLE
 from knnstream.messages.files.writing import write_rows
 from knnstream.messages.message import MAX_ROWS
 from knnstream.pipeline.marks import ROWS_SUFFIX

@@ -9,7 +9,7 @@ from confluent_kafka.serialization import SerializationContext
 
 from knnstream.errors import InputError
 from knnstream.messages.parser import Parser
-from knnstream_daemon.kafka.record_encoder import RecordEncoder
+from knnstream_daemon.kafka.sending import RecordEncoder
 from tests.topics.records import Reader, configured, row
 from tests.topics.serialisers import CHANGE, TICKET, as_protobuf, avro_record, from_avro
 

@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
-from knnstream.messages.changes.change import Envelope
-from knnstream.messages.changes.debezium import DELETED
+from knnstream.messages.changes.envelopes import DELETED, Envelope
 from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
 from knnstream.messages.output import check_result_field

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from knnstream_daemon.kafka.producing.records import HEADER_PREFIX, TRUNCATED
-from knnstream_daemon.kafka.row_records import row_of, row_record
+from knnstream_daemon.kafka.producing.records import HEADER_PREFIX, TRUNCATED, row_of, row_record
 
 Place = tuple[str, int, int, int | None]  # topic, partition, offset and row
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence, Set
 from kafka import TopicPartition
 
 from knnstream.state.replica import Replica
-from knnstream_daemon.kafka.consuming.commits import Committer
+from knnstream_daemon.kafka.consuming.membership import Committer
 from knnstream_daemon.kafka.topics import partition_name
 from knnstream_daemon.monitoring.metrics import Metrics
 

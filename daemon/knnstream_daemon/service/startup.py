@@ -12,7 +12,7 @@ from knnstream.meaning import load_encoder
 from knnstream.model.model import warm_up
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
-from knnstream_daemon.kafka.consuming.group_members import replacing_members
+from knnstream_daemon.kafka.consuming.membership import replacing_members
 from knnstream_daemon.kafka.consuming.parsing import make_decoder
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options

@@ -1,5 +1,4 @@
 """Change streams: the inserts, updates and deletes of a database's table.
 
-`debezium.py` and `canal.py` each take their envelope off a record, and `rows.py` decides what a
-change tags, teaches or forgets.
+`envelopes.py` reads a record's change, and `rows.py` decides what it tags, teaches or forgets.
 """

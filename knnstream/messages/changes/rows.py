@@ -13,14 +13,15 @@ import msgspec
 from msgspec.structs import replace
 
 from knnstream.events import Forget, Learn, Relabel
-from knnstream.messages.changes.change import UNAVAILABLE, Change, Row
+from knnstream.messages.changes.envelopes import UNAVAILABLE, Change, Columns
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.mapping import list_names
+from knnstream.messages.files.row_fields import text_of
 from knnstream.messages.ids import id_in_key, read_id
 from knnstream.messages.message import BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.numerals import as_written
-from knnstream.messages.parser import Parser, is_marked, joined
-from knnstream.messages.paths import Several, find, listed, starts_in
+from knnstream.messages.parser import Parser, is_marked
+from knnstream.messages.paths import find, listed, starts_in
 
 # That of a number, a UUID or a composite id; of a time; of a decimal in Base64; and of JSON.
 _ZERO = re.compile(r"[-0:.]*|1970-01-01T00:00:00[.0]*Z|AA==|\{\}")
@@ -60,6 +61,7 @@ class RowParser:
         if self._is_marked_deleted(row):
             yield self._forget(replace(state, id=id))
             return
+        # A row that has a new id, or is no longer marked as deleted, counts as inserted.
         if before is not None and (old_id := self._names(change, before, change.key)[0]) != id:
             if old_id:
                 yield self._forget(TableRow(old_id))
@@ -68,7 +70,7 @@ class RowParser:
             before = None
         yield from self._of_row(state, change, before)
 
-    def lacks_text(self, row: Row) -> bool:
+    def lacks_text(self, row: Columns) -> bool:
         """Whether a row that is not deleted has Debezium's placeholder in a column of the text."""
         return _is_unavailable(self._values(row, self._texts)) and not self._is_marked_deleted(row)
 
@@ -89,14 +91,14 @@ class RowParser:
                 key = ""
             elif is_filler(id) or not is_whole:
                 id = ""
-        if change.new_key is not None:
+        if change.new_key is not None:  # Not a real delete: the example moves to the new key.
             names = self._names(change, dict.fromkeys(change.row), change.new_key)
             yield Message(None, table_row=TableRow(*names, earlier_name=key or id))
-        # A moved example keeps its id until the insert that follows has told the new one.
+        # After a change of key whose record lacks the id, the insert that follows gives the id.
         if change.new_key is None or (id and not is_by_index):
             yield self._forget(TableRow(id, key))
 
-    def _has_other_values(self, row: Row) -> bool:
+    def _has_other_values(self, row: Columns) -> bool:
         """The label is left out, since the converter may have given it its column's default."""
         ignored = (self._fields.label, self._fields.labels, self._fields.forget)
         others = (value for name, value in row.items() if name not in ignored and name[:2] != "__")
@@ -108,7 +110,7 @@ class RowParser:
         state.is_news = is_news
         return Message(None, Forget(state.id, time.time_ns() // 1_000_000), table_row=state)
 
-    def _of_row(self, state: TableRow, change: Change, before: Row | None) -> Iterator[Message]:
+    def _of_row(self, state: TableRow, change: Change, before: Columns | None) -> Iterator[Message]:
         row = change.row
         if before is not None:
             row = {k: (before[k] or v) if _is_unavailable(v) else v for k, v in row.items()}
@@ -138,7 +140,7 @@ class RowParser:
         message.table_row = state
         yield message
 
-    def _read(self, id: str, row: Row, hidden: tuple[str, ...]) -> Message:
+    def _read(self, id: str, row: Columns, hidden: tuple[str, ...]) -> Message:
         """Parse the row as if it had nothing at the `hidden` paths, nor a mark of deletion."""
         hidden += (self._fields.forget,)
         blanks = {path: None for path in hidden if find(row, path) is not None}
@@ -146,7 +148,7 @@ class RowParser:
         message.record = row
         return message
 
-    def _names(self, change: Change, row: Row, key: Any) -> tuple[str, str]:
+    def _names(self, change: Change, row: Columns, key: Any) -> tuple[str, str]:
         """The row's id, and its primary key unless that gives the id. Either may be empty.
 
         The id is its column, or the primary key if the row has none that is called `id`.
@@ -171,23 +173,21 @@ class RowParser:
             return id, ""
         return id, change.table + msgspec.json.encode(key).decode()
 
-    def _columns(self, row: Row) -> list[str | None]:
+    def _columns(self, row: Columns) -> list[str | None]:
         return [_column(find(row, path), path) for path in self._texts]
 
-    def _is_marked_deleted(self, row: Row) -> bool:
+    def _is_marked_deleted(self, row: Columns) -> bool:
         return is_marked(find(row, self._fields.forget), self._fields.forget)
 
     @staticmethod
-    def _values(row: Row | None, paths: tuple[str, ...]) -> list[Any]:
+    def _values(row: Columns | None, paths: tuple[str, ...]) -> list[Any]:
         return [find(row, path) for path in paths]
 
 
 def _column(value: Any, path: str) -> str | None:
     if _is_unavailable(value):
         return None
-    if type(value) is str or value is None:
-        return value or ""
-    return joined(value if isinstance(value, Several) else Several([value]), path)
+    return "" if value is None else text_of(value, (path,))
 
 
 def _is_unavailable(value: Any) -> bool:

@@ -4,10 +4,10 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from knnstream.messages.codecs.framing import unframe
-from knnstream.messages.codecs.loading import check_installed, make_codec
+from knnstream.errors import needs_extra
 from knnstream.messages.codecs.lookalikes import format_advice, unwrap, with_advice
 from knnstream.messages.codecs.schemas import (
     BadSchema,
@@ -16,6 +16,7 @@ from knnstream.messages.codecs.schemas import (
     Registry,
     Schema,
     SchemaId,
+    unframe,
 )
 from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.message import BadMessage, Reason
@@ -45,7 +46,8 @@ class Decoder:
         message_type: str | None = None,
         id_path: Sequence[str] = ("id",),
     ) -> None:
-        check_installed(format)
+        if format in ("avro", "protobuf"):
+            _codec_class(format)  # A missing extra stops the start.
         self.format = format
         self._registry = registry
         self._id_path = id_path
@@ -133,3 +135,34 @@ def _decode_either_way(codec: Codec, data: bytes, after_id: bytes | None) -> Any
             if after_id is not None:
                 return codec.decode(after_id, framed=True)
         raise
+
+
+def make_codec(schema: Schema, message_type: str | None, id_path: Sequence[str]) -> Codec:
+    """Only Protobuf has use for the last two: see its codec. Raises BadSchema."""
+    options = (message_type, id_path) if schema.format == "protobuf" else ()
+    codec: Codec = _codec_class(schema.format)(schema, *options)
+    return codec
+
+
+def read_schema_file(path: Path, format: Format) -> Schema:
+    """Read an .avsc file, or a .proto file with those that it imports. Raises BadSchema."""
+    try:
+        if format == "protobuf":
+            with needs_extra("protobuf", "Reading Protobuf"):
+                from knnstream.messages.codecs.protobuf import read_proto_file
+            return read_proto_file(path)
+        return Schema(format, path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadSchema(str(error.strerror)) from None
+    except UnicodeDecodeError:
+        raise BadSchema("it is not text in UTF-8: name an .avsc or a .proto file") from None
+
+
+def _codec_class(format: Format) -> Any:
+    if format == "avro":
+        with needs_extra("avro", "Reading Avro"):
+            from knnstream.messages.codecs.avro import AvroCodec
+        return AvroCodec
+    with needs_extra("protobuf", "Reading Protobuf"):
+        from knnstream.messages.codecs.protobuf import ProtobufCodec
+    return ProtobufCodec

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from knnstream.messages.codecs.framing import unframe
-from knnstream.messages.codecs.schemas import Format
+from knnstream.messages.codecs.schemas import Format, unframe
 from knnstream.messages.message import BadMessage
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")

@@ -1,4 +1,8 @@
-"""A schema, where one comes from, and what a codec does with it."""
+"""A schema, where one comes from, and how a record names its own.
+
+In Confluent's wire format the value begins with a zero byte and four bytes of the schema's id.
+Newer producers may instead put a one and the schema's GUID in a header.
+"""
 
 from typing import Any, Literal, Protocol
 from uuid import UUID
@@ -9,6 +13,11 @@ from knnstream.errors import InputError
 
 Format = Literal["json", "text", "avro", "protobuf"]
 SchemaId = int | UUID
+
+KEY_SCHEMA_HEADER = "__key_schema_id"
+VALUE_SCHEMA_HEADER = "__value_schema_id"
+
+_ID_END, _GUID_END = 5, 17
 
 
 class BadSchema(InputError):
@@ -36,3 +45,20 @@ class Codec(Protocol):
 
     def encode(self, record: dict[str, Any], framed: bool) -> bytes:
         """Fields that the schema lacks are left out. Raises InputError."""
+
+
+def unframe(data: bytes, header: bytes | None = None) -> tuple[SchemaId, bytes] | None:
+    r"""The schema's id and the bytes that follow it, or None if the record names no schema.
+
+    >>> unframe(b"\0\0\0\0\x07rest"), unframe(b"{}")
+    ((7, b'rest'), None)
+    """
+    if header and header[0] == 1 and len(header) >= _GUID_END:
+        return UUID(bytes=header[1:_GUID_END]), header[_GUID_END:] + data
+    if len(data) >= _ID_END and data[0] == 0:
+        return int.from_bytes(data[1:_ID_END]), data[_ID_END:]
+    return None
+
+
+def frame(schema_id: int, data: bytes) -> bytes:
+    return schema_id.to_bytes(_ID_END) + data

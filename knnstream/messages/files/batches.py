@@ -6,24 +6,24 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 _IDLE_SECONDS = 1.0
 
 
-def full_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def full_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Batches of `size` items, and a smaller last one."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def ready_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def ready_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """For a pipe: each batch holds what has arrived, be it a single item.
 
     While nothing arrives, an empty batch each second lets the caller do what is due.
     """
-    arrived: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(maxsize=size)
+    arrived: queue.Queue[tuple[T] | Exception | None] = queue.Queue(maxsize=size)
 
     def read() -> None:
         try:
@@ -35,7 +35,7 @@ def ready_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
             arrived.put(None)
 
     threading.Thread(target=read, name="pipe reader", daemon=True).start()
-    batch: list[Item] = []
+    batch: list[T] = []
     while True:
         try:
             entry = arrived.get(timeout=_IDLE_SECONDS)

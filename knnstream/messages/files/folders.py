@@ -23,10 +23,8 @@ _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".parquet"}
 _PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
 
-Columns = tuple[tuple[str, str], ...]
 
-
-def table_parts(folder: Path) -> dict[Path, Columns]:
+def table_parts(folder: Path) -> dict[Path, tuple[tuple[str, str], ...]]:
     """Empty unless the folder is one table. Each part has the columns of its path: label=a/."""
     parts = {}
     for path in sorted(_walk(folder)):

@@ -13,15 +13,15 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.messages.files.mapping import FieldMapping, plain_name
 from knnstream.messages.files.rows import BadRow, FileOptions, Item, Row, SpareRow
-from knnstream.messages.files.tool_columns import chosen_labels, is_choice
+from knnstream.messages.label_values import chosen_labels, is_choice
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 # `completions` is the name before version 1. Predictions are a model's, and are never read.
 _LISTS = ("annotations", "completions", "predictions")
 
 
-def as_task(record: Record) -> Record | None:
+def as_task(record: JsonObject) -> JsonObject | None:
     """None unless this is a task, or an annotation with its task as cloud storage gets it."""
     if isinstance(record.get("data"), dict):
         return record if any(isinstance(record.get(key), list) for key in _LISTS) else None
@@ -39,7 +39,7 @@ class Tasks:
         self._options = options
         self._controls: set[str] = set()  # the names of those that have given labels
 
-    def flatten(self, task: Record) -> Record:
+    def flatten(self, task: JsonObject) -> JsonObject:
         """The task with its data's fields, each control's labels by its name, and `label`."""
         data = task["data"]
         # A label among the data was imported with the text, and is not what people chose.
@@ -53,7 +53,7 @@ class Tasks:
                 raise
             return flat | task
 
-    def _labels(self, task: Record) -> Record:
+    def _labels(self, task: JsonObject) -> JsonObject:
         annotations = [
             each
             for each in _objects(task.get("annotations", task.get("completions")))
@@ -70,7 +70,7 @@ class Tasks:
             self._controls.update(controls)
         return {"label": _decide(answers, controls[0]) if controls else []}
 
-    def _answers(self, annotation: Record) -> dict[str, list[str]]:
+    def _answers(self, annotation: JsonObject) -> dict[str, list[str]]:
         answers: dict[str, list[str]] = {}
         for part in _objects(annotation.get("result")):
             if is_choice(part.get("value")):
@@ -84,7 +84,7 @@ def _decide(answers: list[dict[str, list[str]]], control: str) -> list[str]:
     return votes[majority(votes)]
 
 
-def _objects(items: Any) -> list[Record]:
+def _objects(items: Any) -> list[JsonObject]:
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
 
 

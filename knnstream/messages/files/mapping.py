@@ -9,12 +9,6 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.rows import FileOptions, KeyPath
-from knnstream.messages.files.tool_columns import (
-    has_intents,
-    is_bookkeeping,
-    is_doccano,
-    is_label_studio,
-)
 from knnstream.messages.paths import listed, steps
 
 # The column in which an export names the cells of a row that are to be taken as they are.
@@ -22,6 +16,14 @@ AS_WRITTEN = "as_written"
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
 _MAX_LISTED_NAMES = 20
+
+# What Label Studio adds to a task's data, and what `tag -o` does.
+_BOOKKEEPING = re.compile(
+    r"id|annotator|annotationid|(cre|upd)atedat|leadtime|agreement|history|result\d*"
+    r"(labels?|confidence|status|reason|candidates|cluster|rule|error|terms|neighbors)?|"
+)
+_DOCCANO_COLUMNS = ("id", "text", "comments")
+_DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=[^#\s])")
 
 
 def plain_name(name: str) -> str:
@@ -106,20 +108,24 @@ class FieldMapping:
     def _find_tools_fields(self) -> None:
         """Fill in what a labelling tool's export keeps under a name of its own."""
         options, plain = self.options, {plain_name(name): name for name in self._names}
-        self.is_doccano = is_doccano(plain)
-        self.annotation_id = [(plain["annotationid"],)] if is_label_studio(plain) else []
+        # doccano's older versions call the text `data`, and newer ones add `Comments`.
+        keys = plain.keys()
+        self.is_doccano = keys == {"id", "data", "label"} or keys >= {*_DOCCANO_COLUMNS, "label"}
+        # Label Studio's CSV and JSON-MIN have a row for each annotation.
+        is_label_studio = keys >= {"annotationid", "annotator"}
+        self.annotation_id = [(plain["annotationid"],)] if is_label_studio else []
         self.answers: list[str] = []
         if self.is_doccano and not (self.text or options.text_fields):
             self.text = [(plain["data"],)]
         if self.labels or options.label_fields:
             return
-        if has_intents(plain):
+        # doccano keeps intents in `cats`, with or without their slots in `entities`.
+        if "cats" in keys and ("entities" in keys or keys <= {*_DOCCANO_COLUMNS, "cats"}):
             self.labels = [(plain["cats"],)]
         elif self.annotation_id:
             read = {name for name, *_ in self.text + self.title + self.id + self.forget}
-            self.answers = [
-                name for key, name in plain.items() if not (name in read or is_bookkeeping(key))
-            ]
+            others = (plain[key] for key in keys if not _BOOKKEEPING.fullmatch(key))
+            self.answers = [name for name in others if name not in read]
             self.labels = [(self.answers[0],)] if len(self.answers) == 1 else []
 
     def _named(self, names: Sequence[str], *, repeats: bool = False) -> list[KeyPath]:
@@ -157,3 +163,13 @@ class FieldMapping:
             return [(name,) for name in matches]
         outer, *inner = steps(wanted)
         return [(outer, *inner)] if inner and outer in self._names else []
+
+
+def split_doccano_labels(cell: str) -> list[str]:
+    """doccano's CSV joins sorted labels with #, so a number at the end is part of a name.
+
+    >>> [split_doccano_labels(cell) for cell in ("C##Java", "物流#投诉", "C# basics", "shop#1")]
+    [['C#', 'Java'], ['物流', '投诉'], ['C# basics'], ['shop#1']]
+    """
+    labels = _DOCCANO_JOINT.split(cell)
+    return [cell] if labels[-1].isdigit() and labels != sorted(labels) else labels

@@ -6,11 +6,16 @@ from typing import IO, Any
 import msgspec
 
 from knnstream.errors import InputError, needs_extra
-from knnstream.messages.files.expansion import HARMLESS_REPEATS, check_expansion
 from knnstream.messages.files.header import is_header, no_header
 from knnstream.messages.files.lines import MAX_LINE_CHARS
 from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, SpareRow
-from knnstream.messages.files.tables import Table, check_id_is_exact, table_row
+from knnstream.messages.files.tables import (
+    HARMLESS_REPEATS,
+    Table,
+    check_expansion,
+    check_id_is_exact,
+    table_row,
+)
 from knnstream.messages.files.values import cell_text
 
 with needs_extra("parquet", "reading Parquet"):

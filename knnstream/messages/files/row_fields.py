@@ -6,10 +6,9 @@ from knnstream.errors import InputError
 from knnstream.messages.fields import pick
 from knnstream.messages.files.mapping import FieldMapping, list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row
-from knnstream.messages.files.tool_columns import chosen_labels
 from knnstream.messages.ids import read_id
-from knnstream.messages.label_values import NULL_VALUES, is_plain, read_labels
-from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.label_values import NULL_VALUES, chosen_labels, is_plain, read_labels
+from knnstream.messages.parser import joined
 from knnstream.messages.paths import Several, find, listed
 
 # A row with one of these and no text is not a correction: its text has another name.
@@ -63,17 +62,15 @@ def _has_unread_text(record: dict[str, Any], mapping: FieldMapping) -> bool:
 
 def _joined_text(record: dict[str, Any], paths: list[KeyPath]) -> Any:
     """Several fields become the lines of one text. None means that none of them is there."""
-    parts = []
-    for path in paths:
-        found = _follow(record, path)
-        for value in found if isinstance(found, Several) else (found,):
-            if isinstance(value, str):
-                parts.append(value)
-            elif isinstance(value, Number) and not isinstance(value, bool):
-                parts.append(as_written(value))
-            elif value is not None:
-                raise InputError(f"{'.'.join(path)!r} must be a string")
+    parts = [text_of(value, path) for path in paths if (value := _follow(record, path)) is not None]
     return "\n".join(filter(None, parts)) if parts else None
+
+
+def text_of(value: Any, path: KeyPath) -> str:
+    """Unlike a message's text, a row's may be a number. Raises BadMessage."""
+    if type(value) is str:
+        return value
+    return joined(value if isinstance(value, Several) else Several([value]), ".".join(path))
 
 
 def _id(record: dict[str, Any], paths: list[KeyPath], was_stored: bool) -> str:

@@ -14,11 +14,15 @@ from knnstream.errors import InputError
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.files.header import find_header, given_header, trimmed
 from knnstream.messages.files.lines import Lines, with_plain_ends
-from knnstream.messages.files.mapping import FieldMapping, list_names, unique_names
+from knnstream.messages.files.mapping import (
+    FieldMapping,
+    list_names,
+    split_doccano_labels,
+    unique_names,
+)
 from knnstream.messages.files.quoting import RowSplitter
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, Row, SpareRow
-from knnstream.messages.files.tool_columns import split_doccano_labels
 from knnstream.messages.files.values import MAX_EXACT_NUMBER, cell_text
 from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
 from knnstream.messages.numerals import is_float_like, lost_digits, respell
@@ -30,6 +34,12 @@ _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 _NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
 # A missing value to R, Python, a person or a localised spreadsheet, or else a category.
 _PERHAPS_NULL = re.compile(r"NA|None|(?i:null|nan|#?n/a)|[-–—?？]+|#NV|#N/[A-Z]|#[A-Z/0]+[!?]")
+
+# Real tables expand 5 to 50 times. Below the size, any ratio is harmless.
+MAX_EXPANSION = 200
+HARMLESS_BYTES = 100_000_000
+# A value that many rows point to takes no more memory than once, so only time is at stake.
+HARMLESS_REPEATS = 2_000_000_000
 
 
 class Table:
@@ -202,3 +212,12 @@ def _respell(column: str, cell: str) -> str:
         return respell(cell)
     except InputError as error:
         raise InputError(f"{column!r}: {error}") from None
+
+
+def check_expansion(packed: int, unpacked: int, harmless: int = HARMLESS_BYTES) -> None:
+    """Limit how far a compressed part of a workbook or a Parquet file may expand."""
+    if unpacked > max(harmless, MAX_EXPANSION * packed):
+        raise InputError(
+            f"{packed:,} bytes expand to {unpacked:,}, which is more than the limit of "
+            f"{MAX_EXPANSION} times: if that is real data, save it as CSV"
+        )

@@ -17,8 +17,7 @@ from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
 if TYPE_CHECKING:
-    from knnstream_daemon.kafka.producing.sending import EncodedRow
-    from knnstream_daemon.kafka.record_encoder import RecordEncoder
+    from knnstream_daemon.kafka.sending import EncodedRow, RecordEncoder
 
 
 def send(
@@ -42,9 +41,8 @@ def send(
     Files are checked before anything is sent. A pipe is sent as it comes.
     """
     from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin, connect_producer
-    from knnstream_daemon.kafka.producing.sending import send_all
     from knnstream_daemon.kafka.recent_messages import recent_partitions
-    from knnstream_daemon.kafka.record_encoder import RecordEncoder
+    from knnstream_daemon.kafka.sending import RecordEncoder, send_all
     from knnstream_daemon.kafka.topics import ensure_topics
 
     config = load_config(config_file)
@@ -57,7 +55,7 @@ def send(
         )
         if not check.is_pipe:
             checked = _records(check, config, encoder, "Checking", all_fields)
-            may_follow = sum(row.may_follow for row in checked) > 0
+            may_follow = True in {row.may_follow for row in checked}  # `any` would stop early.
             check.bad.finish(", so nothing was sent", skip=False)
     bad = BadRows(list_all=flags.skip_bad_rows)
     source = FileInput(files, flags, config, bad, ignore_labels=no_labels)
@@ -82,7 +80,7 @@ def send(
 def _records(
     source: FileInput, config: Config, encoder: "RecordEncoder", activity: str, all_fields: bool
 ) -> Iterator["EncodedRow"]:
-    from knnstream_daemon.kafka.producing.sending import EncodedRow
+    from knnstream_daemon.kafka.sending import EncodedRow
 
     separator = config.model_settings().separator
     for batch in source.batches(separator, activity):

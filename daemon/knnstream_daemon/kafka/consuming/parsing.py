@@ -12,14 +12,12 @@ from msgspec.structs import replace
 
 from knnstream.errors import SettingsError
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.changes import canal, debezium
-from knnstream.messages.changes.change import UNAVAILABLE, Change, Row
+from knnstream.messages.changes import envelopes
+from knnstream.messages.changes.envelopes import UNAVAILABLE, Change, Columns
 from knnstream.messages.changes.rows import RowParser, is_filler
-from knnstream.messages.codecs.decoder import Decoder
-from knnstream.messages.codecs.framing import KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER
-from knnstream.messages.codecs.loading import read_schema_file
+from knnstream.messages.codecs.decoder import Decoder, read_schema_file
 from knnstream.messages.codecs.lookalikes import envelope_of, shape_advice, unwrap, with_advice
-from knnstream.messages.codecs.schemas import BadSchema
+from knnstream.messages.codecs.schemas import KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER, BadSchema
 from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.ids import id_in_key
@@ -27,8 +25,13 @@ from knnstream.messages.message import BadMessage, Message, erases_text
 from knnstream.messages.parser import Parser, TeachingMode, checked_value, no_value
 from knnstream.messages.paths import steps
 from knnstream_daemon.config.schema import Config, MessagesConfig
-from knnstream_daemon.kafka.producing.records import MAX_KEY_AND_HEADER_BYTES, key_and_header_size
-from knnstream_daemon.kafka.row_records import RowRecord, row_of, row_record
+from knnstream_daemon.kafka.producing.records import (
+    MAX_KEY_AND_HEADER_BYTES,
+    RowRecord,
+    key_and_header_size,
+    row_of,
+    row_record,
+)
 from knnstream_daemon.kafka.schema_registry import SchemaRegistry
 
 # A message or the reason why there is none, after the record or the row that it came from.
@@ -142,40 +145,44 @@ class _TopicParser:
         except BadMessage as problem:
             raise with_advice(problem, shape_advice(value, None)) from None
 
-    def _parse_change(self, record: Any, value: Row | None, partition_key: str) -> Sequence[Parsed]:
+    def _parse_change(
+        self, record: Any, value: Columns | None, partition_key: str
+    ) -> Sequence[Parsed]:
         """Without an envelope in the config, the record has turned out to be a flattened row."""
         if self._envelope == "canal":
             if value is None:
                 raise no_value()
-            return self._parse_canal(record, canal.split_rows(value, self._is_read), partition_key)
+            return self._parse_canal(
+                record, envelopes.split_canal(value, self._is_read), partition_key
+            )
         try:
             key = self._key(record)
         except BadMessage as problem:  # A row that has its id does without it.
             key = problem
         if self._envelope == "debezium":
-            change = debezium.read_change(value, key, self._is_read)
+            change = envelopes.read_debezium(value, key, self._is_read)
         else:
             row = unwrap(value) if self._envelope else value
-            change = debezium.read_flattened(row, key, self._topic)
+            change = envelopes.read_flattened(row, key, self._topic)
         if change is None:
             return ()
-        if new_key := _header(record, debezium.NEW_KEY_HEADER):
+        if new_key := _header(record, envelopes.NEW_KEY_HEADER):
             change.new_key = self._decoder.key(new_key, self._topic)
-        change.is_rekeyed = _header(record, debezium.OLD_KEY_HEADER) is not None
+        change.is_rekeyed = _header(record, envelopes.OLD_KEY_HEADER) is not None
         change.omits_nulls = self._config.format == "protobuf" or "_id" in change.row  # MongoDB
         parsed = self._parse_row(record, change, partition_key)
         if change.is_tombstone and self._envelope == "debezium":
             return [each for each in parsed if self._tombstone_counts(each[1])]
         return parsed
 
-    def _parse_canal(self, record: Any, rows: list[Row], partition_key: str) -> list[Parsed]:
+    def _parse_canal(self, record: Any, rows: list[Columns], partition_key: str) -> list[Parsed]:
         parsed: list[Parsed] = []
         # A dead letter's one row keeps the number that it had.
         for number, alone in enumerate(rows, row_of(record) or 0):
             value = record.value if len(rows) == 1 else msgspec.json.encode(alone)
             row = row_record(record, value, number)
             try:
-                parsed += self._parse_row(row, canal.read_change(alone), partition_key)
+                parsed += self._parse_row(row, envelopes.read_canal(alone), partition_key)
             except BadMessage as problem:
                 parsed.append((row, problem))
         return parsed
@@ -230,7 +237,7 @@ class _TopicParser:
             return message.reason != "missing_id"
         return bool(message.teaching and not is_filler(message.teaching.id))
 
-    def _value(self, record: Any, data: bytes) -> Row | None:
+    def _value(self, record: Any, data: bytes) -> Columns | None:
         """None for a tombstone that has passed through Kafka Connect's JSON converter."""
         if data == b"null" and self._config.format == "json":
             return None

@@ -6,18 +6,21 @@ delivered, oldest first, once all its records are acknowledged.
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
 
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.client_internals import close_producer, may_produce
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer, explain, kafka_errors
 from knnstream_daemon.kafka.producing.bulk import Sent, send_many
-from knnstream_daemon.kafka.producing.delivery import Delivery
-from knnstream_daemon.kafka.producing.records import Outgoing
-from knnstream_daemon.kafka.producing.refusals import RefusalPolicy, is_refusal
+from knnstream_daemon.kafka.producing.records import Outgoing, RefusalPolicy, is_refusal
 
 log = logging.getLogger("knnstream")
 
@@ -28,6 +31,44 @@ BYTES_IN_FLIGHT = 32 * 1024 * 1024
 # When one record is refused, an idempotent client fails all the others with the same error.
 # With these options it says which record is meant, and still keeps their order.
 _NOT_IDEMPOTENT = {"enable_idempotence": False, "max_in_flight_requests_per_connection": 1}
+
+
+class Delivery:
+    """`pending` pairs each record that is not known to have arrived with the client's future."""
+
+    def __init__(
+        self, records: Sequence[Outgoing], on_delivered: Callable[[float], None], timeout: float
+    ) -> None:
+        self.count = len(records)
+        self.size = sum([len(record.value or b"") for record in records])
+        self.on_delivered = on_delivered
+        self.pending: deque[tuple[Outgoing, Any]] = deque()
+        self.acknowledged_at = time.time()
+        self._timeout = timeout
+        self.restart_clock()
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def restart_clock(self) -> None:
+        self._deadline = time.monotonic() + self._timeout
+
+    def note_acknowledgement(self, _: object) -> None:
+        self.acknowledged_at = time.time()
+
+    def drop_acknowledged(self) -> None:
+        """Afterwards the first of `pending`, if any, has failed or is still on its way."""
+        while self.pending and self.pending[0][1].succeeded():
+            self.pending.popleft()
+
+    def wait(self, count: int | None = None) -> None:
+        """Block until the first `count` of `pending`, or all, have an answer or are overdue."""
+        # Not the client's `flush`, which raises if a batch that was too large is split.
+        for _, future in islice(self.pending, count):
+            with suppress(KafkaError):
+                if not future.is_done:
+                    future.get(max(0.0, self._deadline - time.monotonic()))
 
 
 class Producer:

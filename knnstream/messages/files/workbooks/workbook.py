@@ -1,17 +1,25 @@
 """Open a workbook of either format, choose its sheets, and read them."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO
+from functools import partial
+from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.mapping import list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, Item, Note
-from knnstream.messages.files.workbooks.sheet import Sheet, has_header, read_sheet
-from knnstream.messages.files.workbooks.xls import xls_sheets
+from knnstream.messages.files.workbooks.sheet import (
+    Merge,
+    Sheet,
+    SheetRow,
+    has_header,
+    number_reader,
+    read_sheet,
+)
 from knnstream.messages.files.workbooks.xlsx import XlsxBook
 
 XLSX_START = b"PK\x03\x04"
@@ -27,6 +35,12 @@ _DAMAGE = (
     ValueError,
 )
 ALL_SHEETS = "*"  # No sheet can have this name.
+
+MAX_XLS_BYTES = 200_000_000  # It is read whole.
+
+_PASSWORD = "the workbook has a password: save a copy without one"
+# An .xlsx workbook with a password is a container like that of .xls, with this stream in it.
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 
 
 def read_workbook(stream: IO[bytes], name: str, options: FileOptions) -> Iterator[Item]:
@@ -101,3 +115,46 @@ def _named(sheets: Sequence[Sheet], name: str) -> Sheet:
 
 def _names(sheets: Sequence[Sheet]) -> str:
     return list_names(sheet.name for sheet in sheets)
+
+
+def xls_sheets(stream: IO[bytes]) -> list[Sheet]:
+    """Those of Excel 97 to 2003, which hold at most 65,536 rows of 256 cells."""
+    content = stream.read(MAX_XLS_BYTES + 1)
+    if len(content) > MAX_XLS_BYTES:
+        raise InputError(f"it is larger than {MAX_XLS_BYTES:,} bytes: save it as .xlsx")
+    if _ENCRYPTED in content:
+        raise InputError(_PASSWORD)
+    with needs_extra("excel", "reading an .xls workbook"):
+        import xlrd
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+        )
+    except Exception as error:  # xlrd meets damage with errors of any kind.
+        raise InputError(_PASSWORD) if "encrypted" in str(error) else ValueError(error) from None
+    codes = {id: each.format_str for id, each in book.format_map.items()}
+    number_readers = [
+        number_reader(style.format_key, codes.get(style.format_key), book.datemode == 1)
+        for style in book.xf_list
+    ]
+
+    def value(cell: Any) -> Any:
+        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            return number_readers[cell.xf_index](cell.value)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    def rows(sheet: Any) -> Iterator[SheetRow]:
+        for number, row in enumerate(sheet.get_rows(), 1):
+            if cells := {at: value(cell) for at, cell in enumerate(row) if cell.value != ""}:
+                yield number, cells
+
+    return [
+        Sheet(each.name, each.visibility > 0, partial(rows, each), partial(_merges, each))
+        for each in book.sheets()
+    ]
+
+
+def _merges(sheet: Any) -> list[Merge]:
+    return [Merge(top + 1, end, column) for top, end, column, _ in sheet.merged_cells]

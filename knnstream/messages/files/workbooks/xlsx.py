@@ -16,13 +16,16 @@ from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.files.expansion import HARMLESS_REPEATS, check_expansion
-from knnstream.messages.files.workbooks.number_formats import (
+from knnstream.messages.files.tables import HARMLESS_REPEATS, check_expansion
+from knnstream.messages.files.workbooks.sheet import (
+    Merge,
     NumberReader,
+    Sheet,
+    SheetRow,
+    Uncalculated,
     number_reader,
     plain_number,
 )
-from knnstream.messages.files.workbooks.sheet import Merge, Sheet, SheetRow, Uncalculated
 
 MAX_ROWS = 1_048_576
 MAX_SHEET_BYTES = 4_000_000_000

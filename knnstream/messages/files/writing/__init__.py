@@ -18,7 +18,7 @@ from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import AS_WRITTEN
 from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
-from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, Record
+from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, OutputRow
 from knnstream.messages.label_values import is_plain
 from knnstream.messages.numerals import is_float_like
 
@@ -44,7 +44,7 @@ def open_output(path: Path, added: Added | None = None) -> Iterator[Draft]:
             draft.save(file)
 
 
-def write_rows(path: Path, records: Iterable[Record]) -> None:
+def write_rows(path: Path, records: Iterable[OutputRow]) -> None:
     with open_output(path) as draft:
         for batch in full_batches(records, _BATCH_SIZE):
             draft.add(batch)
@@ -63,7 +63,7 @@ def write_examples(
     listed = {label for label in labels if is_float_like(label) or joined.joint(label)}
     listed.update(doubtful_labels(labels))
 
-    def record(example: Learn) -> Record:
+    def record(example: Learn) -> OutputRow:
         first, *others = example.labels
         label = example.labels if others or first in listed or not is_plain(first) else first
         cells = {"id": example.id, "title": example.title, "text": example.text, "label": label}
@@ -76,7 +76,7 @@ def write_examples(
             draft.add(list(map(record, batch)))
 
 
-def exact(message: Record, suffix: str) -> Record:
+def exact(message: OutputRow, suffix: str) -> OutputRow:
     """The row from which a file with this suffix gives back just this id, title and text."""
     row = dict(message)
     if suffix.lower() == ".jsonl":  # Only an id such as 1.23457e+18 would be doubted.
@@ -91,7 +91,7 @@ def exact(message: Record, suffix: str) -> Record:
     return row | {AS_WRITTEN: " ".join(marks)} if marks else row
 
 
-def as_copied(row: AnyRow, suffix: str) -> Record:
+def as_copied(row: AnyRow, suffix: str) -> OutputRow:
     """A row's record, marked if a table would not give its id back, such as JSON's "1.0"."""
     id = row.fields.get("id", "") if isinstance(row, Row) else ""
     if suffix.lower() == ".jsonl" or is_as_read(id) or AS_WRITTEN in row.record:

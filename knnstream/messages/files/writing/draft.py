@@ -15,7 +15,7 @@ import msgspec
 from knnstream.messages.files.mapping import plain_name
 from knnstream.messages.files.values import cell_text, encode_json
 
-Record = Mapping[str, Any]
+OutputRow = Mapping[str, Any]
 # What a spreadsheet would not leave as it is.
 _WOULD_CHANGE = re.compile(
     r"""\s*(?:
@@ -57,7 +57,7 @@ class Draft(ABC):
         self._added = added
         self._batches = 0
 
-    def add(self, records: Sequence[Record], results: Sequence[bytes] = ()) -> None:
+    def add(self, records: Sequence[OutputRow], results: Sequence[bytes] = ()) -> None:
         """Add rows, and for each one the JSON object that is `Added` to it."""
         self.columns |= dict.fromkeys(chain.from_iterable(records))
         self._keep(records, results)
@@ -92,7 +92,7 @@ class Draft(ABC):
     def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
         return list(fields)
 
-    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+    def _keep(self, records: Sequence[OutputRow], results: Sequence[bytes]) -> None:
         rows = [list(map(record.get, self.columns)) for record in records]
         if self._added:
             for row, result in zip(rows, results, strict=True):
@@ -152,7 +152,7 @@ class JsonDraft(Draft):
     def _added_keys(self, fields: Mapping[str, type]) -> list[str]:
         return [""]
 
-    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+    def _keep(self, records: Sequence[OutputRow], results: Sequence[bytes]) -> None:
         if not self._added:
             self._spool.writelines(encode_json(record) + b"\n" for record in records)
             return

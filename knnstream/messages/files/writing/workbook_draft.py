@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.values import MAX_EXACT_NUMBER, as_number, cell_text
-from knnstream.messages.files.writing.draft import Draft, Record
+from knnstream.messages.files.writing.draft import Draft, OutputRow
 
 with needs_extra("excel", "writing a workbook"):
     import xlsxwriter
@@ -67,7 +67,7 @@ class WorkbookDraft(Draft):
             except xlsxwriter.exceptions.FileCreateError as error:
                 raise error.args[0] from None  # the OSError
 
-    def _keep(self, records: Sequence[Record], results: Sequence[bytes]) -> None:
+    def _keep(self, records: Sequence[OutputRow], results: Sequence[bytes]) -> None:
         """Refuse what will not fit now, and not after the last row."""
         _check(self.rows + len(records), MAX_ROWS - 1, "there are more than {:,} rows")
         super()._keep(records, results)

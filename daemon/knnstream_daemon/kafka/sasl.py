@@ -1,25 +1,42 @@
-"""Where a bearer token comes from: an OAuth endpoint, a file, or AWS's signer."""
+"""kafka-python's options for each SASL mechanism, and the bearer tokens that some need.
+
+A token comes from an OAuth endpoint, a file or AWS's signer. All of a process's clients share it.
+"""
 
 import base64
+import functools
+import logging
+import os
 import re
 import ssl
+import threading
 import time
+from collections.abc import Callable, Mapping
 from http.client import HTTPException
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, urlencode
 from urllib.request import HTTPSHandler, Request, build_opener
 
 import msgspec
 from kafka.errors import KafkaConnectionError
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from knnstream.errors import SettingsError, needs_extra
 from knnstream_daemon.config.credentials import read_secret
-from knnstream_daemon.config.kafka_security import OAuthConfig
+from knnstream_daemon.config.kafka_security import KafkaSecurity, KerberosConfig, OAuthConfig
 
 # A token is fetched on the client's I/O thread, whose heartbeats wait meanwhile.
 TIMEOUT_SECONDS = 4
 MAX_REPLY_BYTES = 1024 * 1024
+
+log = logging.getLogger("knnstream")
+
+# A client authenticates again after 85% of its session, and must then get a newer token.
+RENEW_AFTER_SHARE = 0.5
+RETRY_SECONDS = 1.0
+_BEARER = re.compile("[!-~]+")
 
 
 class TokenUnavailable(KafkaConnectionError):  # type: ignore[misc]
@@ -81,14 +98,9 @@ class EndpointTokens:
         return request
 
 
-class FileTokens:
+def _token_in_file(path: str) -> Token:
     """The file is read for each authentication, since something else renews it."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-
-    def __call__(self) -> Token:
-        return Token(read_secret("token_file", self._path).strip(), 0)
+    return Token(read_secret("token_file", path).strip(), 0)
 
 
 class MskTokens:
@@ -119,3 +131,87 @@ def _error_code(error: HTTPError) -> str:
     except (msgspec.DecodeError, OSError, HTTPException):
         return ""
     return code if re.fullmatch("[a-z]+(_[a-z]+){1,3}", code) else ""
+
+
+class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """While its source fails, it goes on with the last token for as long as that is valid."""
+
+    def __init__(
+        self,
+        source: Callable[[], Token],
+        extensions: Mapping[str, str],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._source, self._extensions, self._clock = source, extensions, clock
+        self._lock = threading.Lock()
+        self._token = self._problem = ""
+        self._renew_at = self._expires_at = clock()
+
+    def token(self) -> str:
+        """Raises TokenUnavailable."""
+        with self._lock:
+            if self._clock() >= self._renew_at:
+                self._renew()
+            if self._problem and self._clock() >= self._expires_at:
+                raise TokenUnavailable(self._problem)
+            return self._token
+
+    def extensions(self) -> Mapping[str, str]:
+        return self._extensions
+
+    def _renew(self) -> None:
+        asked_at = self._clock()
+        try:
+            token = self._source()
+            if not _BEARER.fullmatch(token.value):
+                raise TokenUnavailable("it is empty, or has spaces or other characters in it")
+        except (TokenUnavailable, SettingsError) as error:
+            if self._token and error.args[0] != self._problem:
+                log.warning("cannot renew the token for Kafka", extra={"cause": error.args[0]})
+            self._problem, self._renew_at = error.args[0], self._clock() + RETRY_SECONDS
+            return
+        self._token, self._problem = token.value, ""
+        self._renew_at = asked_at + RENEW_AFTER_SHARE * token.seconds
+        self._expires_at = asked_at + token.seconds
+
+
+@functools.cache
+def _shared_provider(settings: bytes) -> TokenProvider:
+    """Equal settings share a provider."""
+    security = msgspec.json.decode(settings, type=KafkaSecurity)
+    oauth = security.oauth
+    if security.aws_region:
+        return TokenProvider(MskTokens(security.aws_region), {})
+    if oauth.token_file:
+        return TokenProvider(functools.partial(_token_in_file, oauth.token_file), oauth.extensions)
+    return TokenProvider(EndpointTokens(oauth), oauth.extensions)
+
+
+def sasl_options(security: KafkaSecurity) -> dict[str, Any]:
+    match security.sasl_mechanism:
+        # AWS's own way to IAM from Python is OAUTHBEARER, with a signed request as the token.
+        case "OAUTHBEARER" | "AWS_MSK_IAM":
+            provider = _shared_provider(msgspec.json.encode(security))
+            return {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": provider}
+        case "GSSAPI":
+            _prepare_kerberos(security.kerberos)
+            service = security.kerberos.service_name
+            return {"sasl_mechanism": "GSSAPI", "sasl_kerberos_service_name": service}
+    return {
+        "sasl_mechanism": security.sasl_mechanism,
+        "sasl_plain_username": security.username,
+        "sasl_plain_password": security.read_password(),
+    }
+
+
+def _prepare_kerberos(config: KerberosConfig) -> None:
+    with needs_extra("kerberos", "GSSAPI"):
+        import gssapi  # noqa: F401
+    if config.keytab is None:
+        return
+    if not Path(config.keytab).is_file():
+        raise SettingsError(f"kafka.security.kerberos.keytab: there is no file {config.keytab}")
+    # The client takes the process's default credentials. With these, MIT Kerberos gets and renews
+    # them from the keytab, and neither reads nor overwrites the user's own tickets.
+    os.environ["KRB5_CLIENT_KTNAME"] = config.keytab
+    os.environ["KRB5CCNAME"] = "MEMORY:knnstream"

@@ -1,38 +1,33 @@
-"""Writes a message as a record, which the same config reads back as that message."""
+"""For `send`: writes messages as records that the same config reads back, and produces them."""
 
+from collections import deque
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Relabel
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.changes import canal, debezium
-from knnstream.messages.changes.change import UNAVAILABLE, Change
-from knnstream.messages.codecs.framing import frame
-from knnstream.messages.codecs.loading import make_codec
-from knnstream.messages.codecs.schemas import BadSchema, Codec
+from knnstream.messages.changes import envelopes
+from knnstream.messages.changes.envelopes import UNAVAILABLE, Change
+from knnstream.messages.codecs.decoder import make_codec
+from knnstream.messages.codecs.schemas import BadSchema, Codec, frame
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.paths import listed, steps
 from knnstream.messages.writer import with_message
 from knnstream_daemon.config.schema import Config
+from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
 from knnstream_daemon.kafka.consuming.parsing import RecordParser, make_decoder
+from knnstream_daemon.kafka.producing.records import RowRecord
 from knnstream_daemon.kafka.schema_registry import SchemaRegistry
 
 _PARTITION = "(draft)"
-
-
-class _Draft(NamedTuple):
-    """A record that is yet to be produced, with what the parser reads of a consumed one."""
-
-    key: bytes
-    value: bytes | None
-    topic: str
-    partition: int = 0
-    offset: int = 0
-    timestamp: int = 0
-    headers: tuple[()] = ()
+# The producer's own buffer has no bound.
+MAX_UNACKNOWLEDGED_BYTES = 4_000_000
 
 
 class RecordEncoder:
@@ -60,7 +55,7 @@ class RecordEncoder:
         if len(value or b"") > MAX_MESSAGE_BYTES:
             raise InputError(f"the row is larger than {MAX_MESSAGE_BYTES} bytes")
         if self._codec or self._envelope or self._format == "text":
-            self._check(message, _Draft(key, value, self._topic))
+            self._check(message, key, value)
         return subject.id, key, value
 
     def _find_codec(self, topic: str) -> Codec | None:
@@ -117,14 +112,15 @@ class RecordEncoder:
         else:
             change = Change("insert", with_message(others, message, fields))
         if self._envelope == "flattened":
-            return change.row | {debezium.DELETED: str(change.kind == "delete").lower()}
+            return change.row | {envelopes.DELETED: str(change.kind == "delete").lower()}
         change.key_columns = (fields.id,)
-        write = canal.write_change if self._envelope == "canal" else debezium.write_change
+        write = envelopes.write_canal if self._envelope == "canal" else envelopes.write_debezium
         return write(change, self._config.table)
 
-    def _check(self, message: Message, draft: _Draft) -> None:
+    def _check(self, message: Message, key: bytes, value: bytes | None) -> None:
         """A schema that has no field for the label, say, would drop it without a word."""
-        parsed = self._parser.parse([draft], _PARTITION, "on")
+        record = RowRecord(self._topic, 0, 0, 0, key, [], value, row=0)
+        parsed = self._parser.parse([record], _PARTITION, "on")
         read = parsed[0][1] if parsed else Message(None)
         if isinstance(read, BadMessage):
             raise InputError(f"written as {self._format}, it would be refused: {read}")
@@ -146,3 +142,52 @@ def _contents(message: Message) -> dict[str, Any]:
         "labels": getattr(event, "labels", ()),
         "forget": isinstance(event, Forget),
     }
+
+
+class EncodedRow(NamedTuple):
+    where: str
+    id: str
+    key: bytes
+    value: bytes | None
+    may_follow: bool  # It labels or forgets an id that another client may have produced.
+
+
+def send_all(
+    producer: KafkaProducer,
+    topic: str,
+    rows: Iterable[EncodedRow],
+    partitions: Mapping[str, int],
+) -> int:
+    """Send in order and return how many. The key places an id that is not in `partitions`."""
+    waiting: deque[tuple[str, int, Any]] = deque()
+    acknowledged = waiting_bytes = 0
+
+    def failure(place: str, error: KafkaError) -> KafkaUnavailable:
+        return KafkaUnavailable(
+            f"{place} did not reach {topic} ({explain(error)}); the first {acknowledged:,} "
+            "messages did, and later ones may have"
+        )
+
+    def wait_for_oldest() -> None:
+        nonlocal acknowledged, waiting_bytes
+        place, size, delivery = waiting.popleft()
+        try:
+            delivery.get()
+        except KafkaError as error:
+            raise failure(place, error) from None
+        acknowledged += 1
+        waiting_bytes -= size
+
+    for place, id, key, value, _ in rows:
+        while waiting and (waiting_bytes > MAX_UNACKNOWLEDGED_BYTES or waiting[0][2].is_done):
+            wait_for_oldest()
+        size = len(value or key)
+        try:
+            delivery = producer.send(topic, value, key=key, partition=partitions.get(id))
+        except KafkaError as error:
+            raise failure(place, error) from None
+        waiting.append((place, size, delivery))
+        waiting_bytes += size
+    while waiting:
+        wait_for_oldest()
+    return acknowledged
