@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from knnstream.errors import InputError, MissingExtra
-from knnstream.messages.files import FileOptions, FileReader, expansion
+from knnstream.messages.files import FileOptions, FileReader, tables
 from tests.messages.files.reading import read_rows, save
 from tests.messages.files.workbooks import (
     Shown,
@@ -246,7 +246,7 @@ def test_limits_and_damage(book, old, new, cause):
 
 
 def test_a_part_that_expands_hugely_is_refused_unread(book):
-    edit_part(book, "xl/sharedStrings.xml", lambda _: bytes(expansion.HARMLESS_BYTES + 1))
+    edit_part(book, "xl/sharedStrings.xml", lambda _: bytes(tables.HARMLESS_BYTES + 1))
     with pytest.raises(InputError, match="limit of 200 times"):
         read(book)
 

@@ -65,7 +65,8 @@ class RecordParser:
         """
         if not records:
             return []
-        key = records[0].topic, teaching or self._teaching(records[0].topic), self._separator()
+        teaching = teaching or self._teaching(records[0].topic)
+        key = records[0].topic, teaching, self._separator()
         if key not in self._parsers:
             self._parsers[key] = _TopicParser(self._messages, self._decoder, *key)
         parse = self._parsers[key].parse
@@ -81,7 +82,7 @@ class RecordParser:
             if isinstance(message, Message) and (event := message.teaching) is not None:
                 if isinstance(event, Learn) or (isinstance(event, Forget) and erases_text(event)):
                     message.teaching = _dated(event, record.timestamp)
-                if key[1] == "feedback" and isinstance(event, Learn):
+                if teaching == "feedback" and isinstance(event, Learn):
                     # Tagged only to measure accuracy: its result is not sent.
                     message.document = Document(event.id, event.text, event.title)
         return parsed
