@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from knnstream.messages.codecs.lookalikes import shape_advice, unwrap, with_advice
+from knnstream.messages.codecs.decoder import shape_advice, unwrap, with_advice
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import MAX_ROWS, BadMessage
 from knnstream.messages.paths import find

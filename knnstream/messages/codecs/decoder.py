@@ -1,14 +1,16 @@
-"""Decodes the values and keys of a stream's records, whatever their format."""
+"""Decodes the values and keys of a stream's records, whatever their format.
+
+For a refused record it says what that looks like, and which key of the config would have it read.
+"""
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from knnstream.errors import needs_extra
-from knnstream.messages.codecs.lookalikes import format_advice, unwrap, with_advice
 from knnstream.messages.codecs.schemas import (
     BadSchema,
     Codec,
@@ -25,8 +27,11 @@ from knnstream.messages.message import BadMessage, Reason
 ASK_AGAIN_SECONDS = 10
 MAX_CACHED_SCHEMAS = 1000
 
-_CONTROL = re.compile(rb"[\x00-\x08]")
+_BINARY_KEY = re.compile(rb"[\x00-\x08]")
 _JSON_KEY = re.compile(rb'\{\s*"|".*"\Z', re.DOTALL)
+
+_BINARY_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_WRAPPER = {"schema", "payload"}
 
 
 class Decoder:
@@ -60,7 +65,7 @@ class Decoder:
         try:
             record = self._decode(data, f"{topic}-value", header)
         except BadMessage as problem:
-            raise with_advice(problem, format_advice(data, self.format)) from None
+            raise with_advice(problem, _format_advice(data, self.format)) from None
         if not isinstance(record, dict):
             raise BadMessage("not_object", "the schema is that of a single value, not of a record")
         return record
@@ -71,7 +76,7 @@ class Decoder:
             if codec := self._codec(framed[0], f"{topic}-key")[1]:
                 return codec.decode(framed[1], framed=True)
             data = framed[1]
-        if _CONTROL.search(data):
+        if _BINARY_KEY.search(data):
             raise BadMessage(
                 "bad_field",
                 "it is binary: set messages.registry.url, or messages.key_format to integer",
@@ -166,3 +171,62 @@ def _codec_class(format: Format) -> Any:
     with needs_extra("protobuf", "Reading Protobuf"):
         from knnstream.messages.codecs.protobuf import ProtobufCodec
     return ProtobufCodec
+
+
+def with_advice(problem: BadMessage, advice: str | None) -> BadMessage:
+    return BadMessage(problem.reason, f"{problem}; {advice}") if advice else problem
+
+
+def _format_advice(value: bytes, expected: Format) -> str | None:
+    """For a value that is not in the `expected` format.
+
+    >>> _format_advice("退款什么时候到账".encode(), "json")
+    'it looks like plain text: set messages.format to text'
+    """
+    has_schema = expected in ("avro", "protobuf")
+    if value.startswith(b"Obj\x01"):
+        return "it looks like a whole Avro file: produce each of its records by itself"
+    if framed := unframe(value):
+        if framed[1].startswith(b'{"'):
+            return _advice("json", expected, "JSON from a schema registry's serialiser")
+        return None if has_schema else (
+            "it looks like Avro or Protobuf from a schema registry: "
+            "set messages.format to avro or protobuf, and messages.registry.url"
+        )  # fmt: skip
+    text = value.decode(errors="replace").removeprefix("\ufeff")
+    if _BINARY_TEXT.search(text):
+        return None if has_schema else (
+            "it looks binary: for Avro or Protobuf, set messages.format and messages.schema_file"
+        )  # fmt: skip
+    if text.lstrip().startswith(("{", '["', "[{")):
+        return _advice("json", expected, "JSON")
+    return None if "\ufffd" in text else _advice("text", expected, "plain text")
+
+
+def envelope_of(record: Mapping[str, Any]) -> str | None:
+    """The kind of change event that a decoded record looks like, if any."""
+    keys = inner.keys() if isinstance(inner := unwrap(record), dict) else set()
+    if "op" in keys and keys & {"before", "after", "source"}:
+        return "debezium"
+    return "canal" if "isDdl" in keys or keys >= {"data", "table", "type"} else None
+
+
+def shape_advice(record: Mapping[str, Any], envelope: str | None) -> str | None:
+    """For a decoded record that was refused under this `envelope`."""
+    if kind := envelope_of(record):
+        advice = f"it looks like a {kind.title()} change event: set messages.envelope to {kind}"
+        return None if kind == envelope else advice
+    if envelope:
+        return "set messages.envelope to flattened for bare rows, or leave it empty for messages"
+    if record.keys() == _WRAPPER:
+        return "it has Kafka Connect's wrapper: begin each path of messages.fields with `payload.`"
+    return None
+
+
+def unwrap(value: Any) -> Any:
+    """Take off the wrapper in which Kafka Connect's JSON converter sends the schema along."""
+    return value["payload"] if isinstance(value, dict) and value.keys() == _WRAPPER else value
+
+
+def _advice(found: Format, expected: Format, name: str) -> str | None:
+    return None if found == expected else f"it looks like {name}: set messages.format to {found}"

@@ -15,8 +15,14 @@ from knnstream.events import Document, Forget, Learn
 from knnstream.messages.changes import envelopes
 from knnstream.messages.changes.envelopes import UNAVAILABLE, Change, Columns
 from knnstream.messages.changes.rows import RowParser, is_filler
-from knnstream.messages.codecs.decoder import Decoder, read_schema_file
-from knnstream.messages.codecs.lookalikes import envelope_of, shape_advice, unwrap, with_advice
+from knnstream.messages.codecs.decoder import (
+    Decoder,
+    envelope_of,
+    read_schema_file,
+    shape_advice,
+    unwrap,
+    with_advice,
+)
 from knnstream.messages.codecs.schemas import KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER, BadSchema
 from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.fields import FieldNames

@@ -59,7 +59,7 @@ def read_workbook(stream: IO[bytes], name: str, options: FileOptions) -> Iterato
     except _DAMAGE:
         raise InputError(f"{place}: the file is cut off or damaged, or is no workbook") from None
     if left_out:
-        names = list_names(sheet.name for sheet in left_out)
+        names = _names(left_out)
         yield Note(f"{name}: left out {names}, as hidden or without a text column: see --sheet.")
 
 
