@@ -8,12 +8,21 @@ import msgspec
 from msgspec import Raw
 
 from knnstream.limits import MAX_JSON_DEPTH
-from knnstream.messages.json_errors import explain_json_error
 from knnstream.messages.message import BadMessage
 
 # Fractions stay as they were written, so copying one neither rounds it nor overflows.
 _decode = msgspec.json.Decoder(float_hook=Raw).decode
 TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
+
+# The usual causes of invalid JSON, which a parser reports only as an unexpected character.
+_CAUSES = {
+    r"NaN|-?Infinity": "JSON has no NaN or Infinity: write null",
+    r"None|True|False|'": "this is Python's notation: write it with json.dumps",
+    r"//|/\*|#": "JSON has no comments",
+    r"```": "remove the Markdown fence",
+    r"[“”‘’：，]": "JSON needs plain quotes, colons and commas",
+    r"[\]}]|,\s*$": "look for a comma after the last item",
+}
 
 
 def decode_utf8(data: bytes) -> str:
@@ -36,7 +45,8 @@ def decode_record(json: str) -> dict[str, Any]:
         raise BadMessage("too_deep", TOO_DEEP) from None
     if type(record) is not dict:
         raise BadMessage("not_object", "not a JSON object")
-    if json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
+    is_long = len(json) > 2 * MAX_JSON_DEPTH
+    if is_long and json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
         raise BadMessage("too_deep", TOO_DEEP)
     return record
 
@@ -51,3 +61,13 @@ def _is_too_deep(record: Mapping[str, Any]) -> bool:
             if isinstance(child, dict | list)
         ]
     return bool(level)
+
+
+def explain_json_error(error: str, rest: str) -> str:
+    """Add the likely cause to a parser's message. `rest` is the JSON from where it stopped.
+
+    >>> explain_json_error("invalid character", 'NaN}')
+    'invalid character; JSON has no NaN or Infinity: write null'
+    """
+    causes = (cause for pattern, cause in _CAUSES.items() if re.match(pattern, rest))
+    return "; ".join([error, *causes])
