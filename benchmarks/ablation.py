@@ -6,6 +6,7 @@ process of its own. To keep that to minutes, the larger corpora are cut short.
 
 import contextlib
 import io
+import math
 import multiprocessing
 import os
 import tempfile
@@ -28,7 +29,7 @@ WITHOUT: dict[str, dict[str, object]] = {
     "n-grams": {"NGRAM_CHARS": 0},
     "pinning variants": {"VARIANT_SIMILARITY": 9.0},
     "moves": {"LEAST_TAKEN": 10**9},
-    "fitting confidence": {"FIRMNESS": 1e9, "RUNNER_UP_FIRMNESS": 1e9},
+    "the first weights": {"FIRMNESS": 0.0},
     "noticing picked labels": {"PICKED_EVIDENCE": math.inf},
     "noticing runs": {"RUN_MEMORY": math.inf},
     "overlap in audits": {"OVERLAP_SHARED": 0.0},

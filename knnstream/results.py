@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+CANDIDATES = 3  # In a result.
+
 Status = Literal["known", "partial", "discovered", "unknown"]
 # Why a result is `unknown`: its text has no words, is unlike all examples, or is a close call.
 UnknownReason = Literal["blank", "novel", "unsure"]

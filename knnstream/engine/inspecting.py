@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from knnstream.engine.answers import CANDIDATES
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document, Learn
-from knnstream.results import Neighbor, Result
+from knnstream.results import CANDIDATES, Neighbor, Result
 from knnstream.text.characters import PART_END, split_words
 
 _SHOWN_NEIGHBORS, _SHOWN_TERMS = 5, 8

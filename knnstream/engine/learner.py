@@ -175,8 +175,7 @@ class Learner:
             self._scorer.meaning.forget(slot)
         while not learning.forget(self._arrays.state, self._arrays.scratch, slot):
             self._arrays.make_room()
-        share = 1 / max(self._arrays.total("examples"), 1)
-        self.converge(1, share)
+        self.converge(visits=1, changed=1 / max(self._arrays.total("examples"), 1))
         return facts
 
     def _add_category(self, label: str, siblings: tuple[str, ...]) -> None:

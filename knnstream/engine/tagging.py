@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from knnstream.engine.answers import answers
-from knnstream.engine.kernels.judging import Verdicts
+from knnstream.engine.index.layout import NO_SLOT
+from knnstream.engine.kernels.judging import RANKED, Verdicts
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.engine.tuning import EVEN_ODDS, SURE_OF_WORDS
+from knnstream.engine.walk import walk
 from knnstream.events import Document
-from knnstream.results import Result
+from knnstream.results import CANDIDATES, Candidate, Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
 
 Encode = Callable[[Sequence[Document]], list[bytes]] | None  # None answers from the words.
@@ -39,20 +40,21 @@ def tag(
         some = read[start : start + CHUNK]
         # A vote may well decide a further label.
         verdicts = scorer.judge(some, settings.multi_label, thorough=settings.multi_label)
-        results += answers(some, verdicts, scorer.slots.labels, settings, version)
+        results += _answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
         if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
             verdicts = scorer.judge_with_meaning(some, new := encode(some), settings.multi_label)
-            better = answers(some, verdicts, scorer.slots.labels, settings, version)
+            better = _answers(some, verdicts, scorer.slots.labels, settings, version)
             for position, result, vector in zip(doubtful, better, new, strict=True):
                 results[position], vectors[position] = result, vector
     novel = []
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
         if part := chooser.familiar_part(read[position]):
-            [result] = _answers(scorer, [part], settings, version)
+            verdicts = scorer.judge([part], settings.multi_label)
+            [result] = _answers([part], verdicts, scorer.slots.labels, settings, version)
             if result.status == "known" and result.confidence >= EVEN_ODDS:
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
@@ -74,7 +76,75 @@ def _is_settled(result: Result) -> bool:
 
 
 def _answers(
-    scorer: Scorer, documents: Sequence[Document], settings: ModelSettings, version: int
+    documents: Sequence[Document],
+    verdicts: Verdicts,
+    names: Sequence[str],
+    settings: ModelSettings,
+    version: int,
 ) -> list[Result]:
-    verdicts = scorer.judge(documents, settings.multi_label)
-    return answers(documents, verdicts, scorer.slots.labels, settings, version)
+    size = len(documents)
+    width = RANKED if settings.multi_label else CANDIDATES
+    # All at once is much faster than row by row. Places past a row's `ranked` are left out below.
+    numbers = verdicts.categories[:size, :width].ravel().tolist() if names else []
+    confidences = verdicts.confidences[:size, :width].ravel().tolist()
+    candidates = list(map(Candidate, map(names.__getitem__, numbers), confidences))
+    summaries = verdicts.summaries[:size].tolist()
+    margin, min_confidence = settings.margin, settings.min_confidence
+    multi_label = settings.multi_label
+    results: list[Result] = []
+    for row, document in enumerate(documents):
+        ranked, is_novel, is_doubtful, number, lead, _, copy, _, _ = summaries[row]
+        ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
+        cluster = f"c{number}" if number >= 0 else None
+        if is_novel or not ranking:
+            reason: UnknownReason = "novel" if is_novel else "blank"
+            results.append(_unknown(document, ranking, cluster, version, reason))
+            continue
+        best = ranking[0]
+        label: str | None = best.label
+        confidence = best.confidence
+        # A sure best category that leads all others survives alone on every level. So does the
+        # first of several labels that this very text was given.
+        if confidence < min_confidence or not (lead > margin or multi_label or copy != NO_SLOT):
+            label, confidence = _walk(verdicts, row, ranked, names, settings)
+        if label is None or (is_doubtful and label != best.label):
+            reason = "novel" if is_doubtful else "unsure"
+            results.append(_unknown(document, ranking, cluster, version, reason))
+            continue
+        status: Status = "known" if label == best.label else "partial"
+        labels = [label]
+        if multi_label:
+            enough = max(EVEN_ODDS, min_confidence)
+            if status == "known":
+                labels += [each.label for each in ranking[1:] if each.confidence >= enough]
+            del ranking[CANDIDATES:]
+        results.append(
+            Result(document.id, status, label, labels, confidence, ranking, cluster, version)
+        )
+    return results
+
+
+def _unknown(
+    document: Document,
+    ranking: list[Candidate],
+    cluster: str | None,
+    version: int,
+    reason: UnknownReason,
+) -> Result:
+    cluster = None if reason == "novel" else cluster
+    candidates = ranking[:CANDIDATES]
+    return Result(document.id, "unknown", None, [], 0.0, candidates, cluster, version, reason)
+
+
+def _walk(
+    verdicts: Verdicts, row: int, ranked: int, names: Sequence[str], settings: ModelSettings
+) -> tuple[str | None, float]:
+    labels = [names[number] for number in verdicts.categories[row, :ranked].tolist()]
+    confidences = verdicts.confidences[row, :ranked].tolist()
+    if settings.multi_label:
+        # These labels do not exclude each other: count each only where none before it applies.
+        none_yet = 1.0
+        for place, confidence in enumerate(confidences):
+            confidences[place] = none_yet * confidence
+            none_yet *= 1 - confidence
+    return walk(labels, verdicts.scores[row, :ranked].tolist(), confidences, settings)

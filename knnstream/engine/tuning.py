@@ -35,6 +35,7 @@ SHRINKAGE = 25.0
 
 # Converging.
 TOLERANCE = 0.004  # The mean squared step of a finished fit. It grows past `SMALL_MODEL`.
+MOST_PASSES = 50  # After one change. Far more than any fit has needed, but it makes the end sure.
 ALLOWANCE = 50  # The visits that each event adds to what may be done at once.
 SLICE = 600_000  # The most that may be done at once, in features read: under 0.1 s.
 
@@ -50,9 +51,9 @@ MOVE_NEIGHBORS, FELLOWS = 10, 3  # The nearest examples: of all, and of one cate
 LEAST_VOTES = 0.3  # A category with this share of those neighbours explains a text.
 LEAST_TAKEN = 4  # Fewer would be chance.
 LEAST_DENSITY = 5.0  # Size times closeness. In a sparser category, who is nearest is chance.
-LEAST_CLOSENESS = 0.92  # Of the source's own. A new sibling has about two thirds of it.
+LEAST_CLOSENESS = 0.9  # Of the source's own. A new sibling has about two thirds of it.
 MOST_ODDS = 2.6  # Of newcomers meeting each other, against those of a random draw.
-LENIENCY = 0.87  # Those two tests are so much milder once a move has begun, or it would flicker.
+LENIENCY = 0.8  # Those two tests are so much milder once a move has begun, or it would flicker.
 
 # Confidence.
 KEPT_AUDITS = 2048
@@ -60,11 +61,11 @@ AUDITS_EACH = 4  # How often the kept audits are renewed while all examples are.
 MOSTLY_FAIR = 0.9  # With fewer fair examples, leaving one out says nothing of confidence.
 SHARPNESS, NONE_SCORE = 5.0, 0.375  # A softmax over the categories and "none of them".
 # What fitted models of several corpora and sizes together. The signals are in confidence.py.
-FIRST_WEIGHTS = (0.33, 0.33, 0.38, 3.99, -1.85, -0.74, 0.5)
+FIRST_WEIGHTS = (0.4, 0.33, 0.38, 3.99, -1.85, -0.74, 0.5)
 FIRST_RUNNER_UP_WEIGHTS = (-5.5, 5.0, 0.0)
-FIRMNESS, RUNNER_UP_FIRMNESS = 100.0, 3.0  # How firmly those are held against a few audits.
+FIRMNESS = 100.0  # How firmly those are held at first. A few audits of a small model are far off.
 RUNNERS_UP = 3  # Audited for multi-label answers.
-OVERLAP_SHARED = 0.38  # How much of a left-out example's work its nearest neighbours would do.
+OVERLAP_SHARED = 0.32  # How much of a left-out example's work its nearest neighbours would do.
 UNTRIED_EXAMPLES = 100  # With so few, a model cannot tell other topics from its own.
 SAME_TEXT_CONFIDENCE = 0.99
 EVEN_ODDS = 0.5  # From here on a further label applies, and a part of a text answers for it.
@@ -77,9 +78,9 @@ SURE_SHARE = 0.35  # Of fair labels, at least these had an answer that was surer
 RUN_MEMORY = 10  # Labels.
 
 # Novelty.
-NOVEL_SHARE = 0.03  # Novel means less familiar than all but this share of right answers.
+NOVEL_SHARE = 0.026  # Novel means less familiar than all but this share of right answers.
 FEW_CATEGORIES, NOVEL_SHARE_OF_FEW = 5, 0.047  # With few, more texts are about something else.
-AMPLE_LIKENESS = 1.4  # Never novel, even where all examples are near copies.
+AMPLE_LIKENESS = 1.4  # With the slack, never novel, even if all examples are near copies.
 LEAST_BAR = 0.34  # Times the usual familiarity squared. One lucky audit must not lower the bar.
 TYPICALITY_WEIGHT = 2.5
 FIRST_BAR_FADES = 5  # Until so many audits are right, a text with half a full score is doubtful.

@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {9: ("490aa3bd78e76c64", "0fa02f0e95dd0238")}
+RECORDED = {9: ("7ef2982dc5a10ec9", "7d870f1553decab2")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

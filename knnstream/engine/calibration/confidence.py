@@ -7,9 +7,7 @@ import numpy as np
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 
-# The weights to expect, and then how firmly they are held.
-_PRIOR = np.array([*tuning.FIRST_WEIGHTS, tuning.FIRMNESS])
-_RUNNER_UP_PRIOR = np.array([*tuning.FIRST_RUNNER_UP_WEIGHTS, tuning.RUNNER_UP_FIRMNESS])
+_PRIOR, _RUNNER_UP_PRIOR = np.array(tuning.FIRST_WEIGHTS), np.array(tuning.FIRST_RUNNER_UP_WEIGHTS)
 
 
 @kernel
@@ -98,13 +96,13 @@ def _fit(cases: Array, end: int, count: int, prior: Array, system: Array, weight
 
     A row is its signals and then its outcome, 0 or 1. `system` is scratch space.
     """
-    size = len(weights)
+    size, firmness = len(weights), 1 + tuning.FIRMNESS * (1 - count / len(cases)) ** 4
     weights[:] = 0  # From where the curve is flat, Newton's steps would overshoot.
     for _ in range(6):
         for row in range(size):
             for column in range(size):
-                system[row, column] = prior[size] if row == column else 0.0
-            system[row, size] = prior[size] * (prior[row] - weights[row])
+                system[row, column] = firmness if row == column else 0.0
+            system[row, size] = firmness * (prior[row] - weights[row])
         for position in range(end - count, end):
             case = cases[position % len(cases)]
             chance = probability(weights, case)

@@ -10,6 +10,7 @@ from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import Index
 from knnstream.engine.index.terms import ABSENT
+from knnstream.engine.scores.vectors import slack_of
 from knnstream.text.prior import PRIOR_TEXTS
 
 TRAFFIC_BUCKETS = 2**19  # The sampled traffic's terms are counted by the low bits of their hash.
@@ -52,7 +53,7 @@ def familiarity(
     """The top score says nothing of it if only votes make that."""
     weight = min(index.parameters[0].vector_weight, 1.0)
     likeness = (weight * top + nearness) / max(weight, tuning.VOTE_WEIGHT)
-    if likeness >= calibration.ample_likeness:
+    if likeness >= calibration.ample_likeness + slack_of(index):
         return math.inf
     return float(likeness + tuning.TYPICALITY_WEIGHT * typicality)
 
@@ -69,7 +70,7 @@ def fit_bar(index: Index, calibration: Record, audits: int) -> None:
     share = tuning.NOVEL_SHARE_OF_FEW if has_few else tuning.NOVEL_SHARE
     rank = int((right + 1) * share * calibration.novel_factor)
     # By bisection, the highest bar that fewer than `rank` of them fall below.
-    low, high = -tuning.TYPICALITY_WEIGHT, calibration.ample_likeness + tuning.TYPICALITY_WEIGHT
+    low, high = -tuning.TYPICALITY_WEIGHT, calibration.ample_likeness + 2 * tuning.TYPICALITY_WEIGHT
     for _ in range(14):
         middle, below = (low + high) / 2, 0
         for audit in range(end - audits, end):

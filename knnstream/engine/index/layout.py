@@ -55,6 +55,7 @@ TOTALS = np.dtype(
         ("visits_due", "f8"),
         ("allowance", "i8"),
         ("visits", "i8"),
+        ("last_visit", "i8"),  # The count of visits at which it gives up.
         ("cursor", "i8"),
     ]
 )

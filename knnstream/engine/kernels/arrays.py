@@ -9,7 +9,7 @@ from knnstream.engine.calibration.layout import SIGNALS, new_calibration
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import MAX_FEATURES, new_bag, pack
-from knnstream.engine.index import layout, signatures
+from knnstream.engine.index import examples, layout
 from knnstream.engine.index.pool import CELL, LEDGER, Pool
 from knnstream.engine.index.terms import TERM, move_terms
 from knnstream.engine.kernels.converging import cells_needed, lacks_terms
@@ -89,7 +89,7 @@ class Arrays:
             totals=named["totals"],
             parameters=self._parameters,
         )
-        signatures.link_all(index)
+        examples.link_all(index)
         categories = Categories(*(named[name] for name in _BY_CATEGORY))
         self.state = State(index, categories, named["calibration"], self.traffic)
         self.scratch = Scratch(
@@ -118,6 +118,7 @@ def _empty() -> dict[str, Array]:
         "calibration": new_calibration(tuning.FULL_SCORE / 2, tuning.AMPLE_LIKENESS),
     }
     named["ledger"]["used"] = 1  # A start of zero ends a chain of free blocks.
+    named["totals"]["allowance"] = tuning.SLICE
     named["totals"]["free_cluster"] = layout.NO_CLUSTER
     named["totals"]["free_example"] = layout.NO_SLOT
     return named

@@ -14,14 +14,12 @@ from knnstream.engine.compiling import Array, Record, entry_point, inlined, kern
 from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index import exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index, next_slot
-from knnstream.engine.index.pool import prefetch_record, prefetch_row
+from knnstream.engine.index.pool import prefetch_record
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.evidence import examine_left_out
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import vectors, weights
 from knnstream.text.prior import PRIOR_TEXTS
-
-_PREFETCHED_CELLS = 64
 
 
 @entry_point
@@ -29,8 +27,10 @@ def note_change(state: State, visits: float, changed: float, events: int) -> Non
     """Make work due for a change to the share `changed` of the model, and allow for `events`."""
     totals = state.index.totals[0]
     _owe(state.index, visits)
+    if visits:
+        totals.last_visit = totals.visits + tuning.MOST_PASSES * totals.examples
     auditing.note_change(state, changed)
-    most = max(tuning.SLICE * totals.examples // max(totals.features, 1), tuning.ALLOWANCE)
+    most = tuning.SLICE * (totals.examples + 1) // (totals.features + 1)
     totals.allowance = min(totals.allowance + events * tuning.ALLOWANCE, most)
 
 
@@ -47,10 +47,8 @@ def work(state: State, scratch: Scratch) -> bool:
             _owe(index, visit(state, scratch, slot) - 1)
             totals.allowance -= 1
             totals.visits += 1
-    if totals.examples:  # The next visit will most likely come with the next label.
-        following = index.examples[next_slot(index, totals.cursor)[1]]
-        prefetch_row(index.pool, following.features, _PREFETCHED_CELLS)
-        prefetch_row(index.pool, following.coefficients, _PREFETCHED_CELLS)
+        if totals.visits > totals.last_visit:
+            totals.visits_due = 0
     while state.calibration[0].draws_due >= 1 and totals.allowance > 0:
         slot = auditing.draw(state)
         if slot != NO_SLOT:

@@ -6,7 +6,7 @@ from knnstream.engine import tuning
 from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.features import extract
-from knnstream.engine.index import clusters, exact, examples, signatures, terms
+from knnstream.engine.index import clusters, exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import cells_of, position_of
 from knnstream.engine.index.ranking import highest, keep_best
@@ -74,8 +74,8 @@ def _gather(
 ) -> Evidence:
     index, categories = state.index, state.categories
     features, words = scratch.bag.features[:size], scratch.bag.features[:word_count]
-    signature = signatures.signature_of(words, True)
-    signatures.prefetch_link(index, signature)
+    signature = examples.signature_of(words, True)
+    examples.prefetch_link(index, signature)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
     weights.multiply(index, features, products)
@@ -95,7 +95,7 @@ def _gather(
         _subtract(state, index.examples[left_out], features, neighbors, products)
         scoring.score_vectors(index, categories.sizes, products, scores)
     elif word_count:
-        copy = signatures.find(index, signature)
+        copy = examples.find_copy(index, signature)
         _add_corrected_template(index, scratch, words, neighbors)
 
     scoring.add_votes(index, neighbors, scores)
@@ -142,7 +142,7 @@ def _count(state: State, example: Record, features: Array, change: int) -> None:
 @inlined
 def _add_corrected_template(index: Index, scratch: Scratch, words: Array, neighbors: Array) -> None:
     """Let the latest correction of a text with these own words take the last neighbour's place."""
-    slot = signatures.template_of(index, words).corrected
+    slot = examples.template_of(index, words).corrected
     if slot != NO_SLOT and 0 < len(neighbors) == position_of(neighbors, slot):
         query = examples.table_of(scratch.search.word_table, words)
         cosine = examples.similarity(index, index.examples[slot], query)

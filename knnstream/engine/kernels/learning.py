@@ -6,7 +6,7 @@ from knnstream.engine import tuning
 from knnstream.engine.calibration import confidence, fairness
 from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
 from knnstream.engine.features import Bag, Texts, extract, text_at
-from knnstream.engine.index import clusters, exact, examples, signatures, terms
+from knnstream.engine.index import clusters, exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import assign, cells_of, position_of, resize
 from knnstream.engine.kernels import auditing, converging
@@ -144,7 +144,7 @@ def _visits_for(state: State, category: int) -> float:
     totals, categories = state.index.totals[0], state.categories
     since_last = totals.clock + 1 - categories.drift[category].taught_at
     growth = 1 / ((categories.sizes[category] + tuning.SMALL_CATEGORY) * since_last)
-    return max(growth * min(totals.examples, tuning.SMALL_MODEL), 1.0)
+    return max(growth * min(totals.examples, tuning.SMALL_MODEL) / 2, 1.0)
 
 
 @inlined
@@ -153,10 +153,10 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     example, features = index.examples[slot], scratch.bag.features[: found.features]
     _count(state, example, features, 1)
     example.words = found.words
-    example.signature = signatures.signature_of(features[: found.words], True)
+    example.signature = examples.signature_of(features[: found.words], True)
     if example.corrects and found.words and features[found.words - 1].count <= 0:
-        signatures.template_of(index, features[: found.words]).corrected = slot
-    signatures.link(index, slot)
+        examples.template_of(index, features[: found.words]).corrected = slot
+    examples.link(index, slot)
     examples.store(index, example, features)
     if index.parameters[0].vector_weight:
         vectors.step(index, state.categories, scratch.fitting, example, features, 0.0)
@@ -180,8 +180,8 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
         exact.remove(index, slot)
     else:
         clusters.remove(index, scratch.search, slot)
-    signatures.unlink(index, slot)
-    template = signatures.template_of(index, features[: example.words])
+    examples.unlink(index, slot)
+    template = examples.template_of(index, features[: example.words])
     if template.corrected == slot:
         template.corrected = NO_SLOT
     _count(state, example, features, -1)

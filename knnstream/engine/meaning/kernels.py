@@ -14,8 +14,7 @@ from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
 from knnstream.engine.kernels.judging import Verdicts, write_verdict
 from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.meaning import fitting, scoring
-from knnstream.engine.meaning.layout import MOST_LABELS, Head
+from knnstream.engine.meaning.head import MOST_LABELS, Head, count, factor_of, holds, score, step
 from knnstream.engine.scores import drift
 from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 
@@ -33,7 +32,7 @@ def judge(
     blank = head.examples[-1]
     for row in range(len(vectors)):
         found = examine(joint, scratch, text_at(texts, row), NO_CATEGORY)
-        scoring.score(head, vectors[row], joint.index.totals[0].category_slots, blank)
+        score(head, vectors[row], joint.index.totals[0].category_slots, blank)
         write_verdict(joint, scratch, _join(joint, scratch, head, found), multi_label, out, row)
 
 
@@ -41,19 +40,19 @@ def judge(
 def learn(joint: State, head: Head, slot: int) -> None:
     """Learn the vector that has been put in the slot, with the labels that the words have there."""
     example = head.examples[slot]
-    example.factor = scoring.factor_of(head.vectors[slot])
+    example.factor = factor_of(head.vectors[slot])
     if example.factor:
         labels = labels_of(joint.index, joint.index.examples[slot])[:MOST_LABELS]
         example.labels = example.size = len(labels)
         for place in range(len(labels)):
             example.categories[place] = labels[place].key
-        fitting.count(head, slot, 1)
-        fitting.step(head, joint.categories.drift[: joint.index.totals[0].category_slots], slot)
+        count(head, slot, 1)
+        step(head, joint.categories.drift[: joint.index.totals[0].category_slots], slot)
 
 
 @entry_point
 def forget(head: Head, slot: int) -> None:
-    fitting.count(head, slot, -1)
+    count(head, slot, -1)
 
 
 @entry_point
@@ -64,7 +63,7 @@ def follow(joint: State, scratch: Scratch, head: Head, visits: int, changed: flo
     for _ in range(visits + tuning.HEAD_VISITS if index.totals[0].examples else 0):
         totals.cursor, slot = next_slot(index, totals.cursor)
         if head.examples[slot].factor:
-            fitting.step(head, joint.categories.drift[: index.totals[0].category_slots], slot)
+            step(head, joint.categories.drift[: index.totals[0].category_slots], slot)
         if joint.calibration[0].draws_due >= 1:
             slot = auditing.draw(joint)
             if slot != NO_SLOT and head.examples[slot].factor:
@@ -99,7 +98,7 @@ def _audit(joint: State, scratch: Scratch, head: Head, slot: int) -> None:
     if found.pinned:  # Such a text would not be encoded.
         return
     example, categories = head.examples[slot], joint.index.totals[0].category_slots
-    scoring.score(head, head.vectors[slot], categories, example)
+    score(head, head.vectors[slot], categories, example)
     _adjust_trust(head, scratch.scores[:categories], example)
     found = _join(joint, scratch, head, found)
     auditing.record(joint, scratch, joint.index.examples[slot], found, False)
@@ -118,12 +117,12 @@ def _adjust_trust(head: Head, by_words: Array, example: Record) -> None:
         # So sharp that only close calls move the trust, and not the size of the scores.
         odds = math.exp(2 * tuning.SHARPNESS * (by_words[number] + share * gain))
         odds *= head.categories[number].size > 0
-        is_own = scoring.holds(example, number)
+        is_own = holds(example, number)
         total, slope = total + odds, slope + odds * gain
         own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
     totals = head.totals[0]
-    step = tuning.TRUST_RATE * (own_slope - own_total * slope / total) / total
-    totals.trust = min(max(totals.trust + step, tuning.LEAST_TRUST), tuning.MOST_TRUST)
+    change = tuning.TRUST_RATE * (own_slope - own_total * slope / total) / total
+    totals.trust = min(max(totals.trust + change, tuning.LEAST_TRUST), tuning.MOST_TRUST)
 
 
 @inlined

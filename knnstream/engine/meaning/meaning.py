@@ -13,7 +13,8 @@ from knnstream.engine.features import Texts
 from knnstream.engine.index.pool import CELL
 from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.kernels.judging import Verdicts
-from knnstream.engine.meaning import kernels, layout
+from knnstream.engine.meaning import kernels
+from knnstream.engine.meaning.head import CATEGORY, EXAMPLE, TOTALS, VECTOR_UNIT, Head
 
 _PREFIX = "m."  # Of the names of its saved parts.
 
@@ -27,12 +28,12 @@ class Meaning:
     def __init__(self, words: Arrays, dimensions: int, saved: Mapping[str, Any] | None) -> None:
         self._words, self._dimensions = words, dimensions
         self._named = {
-            "examples": np.zeros(0, layout.EXAMPLE),
-            "categories": np.zeros(0, layout.CATEGORY),
+            "examples": np.zeros(0, EXAMPLE),
+            "categories": np.zeros(0, CATEGORY),
             "learned": np.zeros((0, dimensions), np.int64),
             "sums": np.zeros((0, dimensions), np.int64),
             "total": np.zeros(dimensions, np.int64),
-            "totals": np.array([(0, 0, tuning.FIRST_TRUST)], layout.TOTALS),
+            "totals": np.array([(0, 0, tuning.FIRST_TRUST)], TOTALS),
             "calibration": new_calibration(tuning.JOINT_FIRST_BAR, tuning.JOINT_AMPLE_LIKENESS),
         }
         for name, empty in self._named.items() if saved else ():
@@ -72,7 +73,7 @@ class Meaning:
         slots = np.flatnonzero(
             (examples["categories"][:, 0] == category) & (examples["factor"] > 0)
         )
-        scales = examples["factor"][slots] / (layout.VECTOR_UNIT * (np.linalg.norm(query) or 1))
+        scales = examples["factor"][slots] / (VECTOR_UNIT * (np.linalg.norm(query) or 1))
         cosines = self._vectors[slots].astype(np.float32) @ query * scales
         return [
             (int(slots[at]), float(cosines[at]))
@@ -141,7 +142,7 @@ class Meaning:
             named[name] = _grown(named[name], categories)
         self._followed = state
         self._joint = dataclasses.replace(state, calibration=named["calibration"])
-        self._head = layout.Head(
+        self._head = Head(
             examples=named["examples"],
             vectors=self._vectors,
             categories=named["categories"],

@@ -47,6 +47,13 @@ def new_fitting(categories: int) -> Fitting:
     )
 
 
+@inlined
+def slack_of(index: Index) -> float:
+    """What a category may score on the examples of others without being pushed."""
+    categories = index.totals[0].categories
+    return float(tuning.SLACK * categories / (categories + tuning.SLACK_CATEGORIES))
+
+
 @kernel
 def step(
     index: Index,
@@ -69,8 +76,7 @@ def step(
         shortfall = max(tuning.FULL_SCORE - products[label], 0.0)
         assign(new[position], label, shortfall / (1 + tuning.REGULARISER))
         products[label] = 0
-    in_use = index.totals[0].categories
-    slack = tuning.SLACK * in_use / (in_use + tuning.SLACK_CATEGORIES)
+    slack = slack_of(index)
     rivals = new[size : size + tuning.MAX_RIVALS]
     for rival in rivals[: highest(products, slack + tuning.LEAST_PUSH, rivals)]:
         examples = categories.sizes[rival.key]
