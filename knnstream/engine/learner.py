@@ -130,7 +130,7 @@ class Learner:
         """Note a change, and do as much of the work that is due as so many events may."""
         self.flush()
         arrays, before = self._arrays, self._arrays.total("visits")
-        converging.note_change(arrays.state, float(visits), float(changed), events)
+        converging.note_change(arrays.state, float(visits), float(changed), False, events)
         self._work()
         if self._scorer.meaning:
             self._scorer.meaning.follow(arrays.total("visits") - before, changed)

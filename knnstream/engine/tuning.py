@@ -7,7 +7,7 @@ After changing one, raise `ALGORITHM` in fingerprint.py.
 # Sizes, in examples.
 ESTABLISHED = 3  # With fewer, a category is mostly missed, and its lead may be chance.
 SMALL_CATEGORY = 12  # Around this size a category starts to know its own words.
-SMALL_MODEL = 3000  # Below this, a pass over all examples costs next to nothing.
+SMALL_MODEL = 4000  # Below this, a pass over all examples costs next to nothing.
 LARGE_MODEL = 20_000  # From here on, a shorter search costs almost no accuracy.
 
 # Features.
@@ -34,7 +34,7 @@ MAX_RIVALS, LEAST_PUSH = 6, 0.05  # More or lighter pushes would cost memory and
 SHRINKAGE = 25.0
 
 # Converging.
-TOLERANCE = 0.004  # The mean squared step of a finished fit. It grows past `SMALL_MODEL`.
+TOLERANCE = 0.006  # The mean squared step of a finished fit. It grows past `LARGE_MODEL`.
 MOST_PASSES = 50  # After one change. Far more than any fit has needed, but it makes the end sure.
 ALLOWANCE = 50  # The visits that each event adds to what may be done at once.
 SLICE = 600_000  # The most that may be done at once, in features read: under 0.1 s.

@@ -53,6 +53,7 @@ TOTALS = np.dtype(
         ("sampled", "i8"),  # Messages in the sample of the traffic.
         # For kernels/converging.py.
         ("visits_due", "f8"),
+        ("skew", "f8"),  # The share of the model that has changed otherwise than by a mixed stream.
         ("allowance", "i8"),
         ("visits", "i8"),
         ("last_visit", "i8"),  # The count of visits at which it gives up.

@@ -23,11 +23,15 @@ from knnstream.text.prior import PRIOR_TEXTS
 
 
 @entry_point
-def note_change(state: State, visits: float, changed: float, events: int) -> None:
-    """Make work due for a change to the share `changed` of the model, and allow for `events`."""
+def note_change(state: State, visits: float, changed: float, is_mixed: bool, events: int) -> None:
+    """Make work due for a change to the share `changed` of the model, and allow for `events`.
+
+    `is_mixed` says that the change is a label among those of other categories.
+    """
     totals = state.index.totals[0]
     _owe(state.index, visits)
     if visits:
+        totals.skew = min(max(totals.skew + (-changed if is_mixed else changed), 0.0), 1.0)
         totals.last_visit = totals.visits + tuning.MOST_PASSES * totals.examples
     auditing.note_change(state, changed)
     most = tuning.SLICE * (totals.examples + 1) // (totals.features + 1)
@@ -65,7 +69,7 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     index, example = state.index, state.index.examples[slot]
     features = scratch.bag.features[: example.features.size]
     weigh_again(index, example, features)
-    step, tolerance = 0.0, tuning.TOLERANCE * (1 + index.totals[0].examples / tuning.SMALL_MODEL)
+    step, tolerance = 0.0, _tolerance(index.totals[0])
     if index.parameters[0].vector_weight:
         weights.multiply(index, features, scratch.fitting.products)
         least = tolerance / 2
@@ -75,6 +79,13 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     if index.parameters[0].exact:
         exact.reweigh(index, slot)
     return float(step / tolerance)
+
+
+@inlined
+def _tolerance(totals: Record) -> float:
+    """In a large model the errors that a mixed stream leaves cancel out. A skew's add up."""
+    size = max(totals.examples - tuning.LARGE_MODEL, 0) / tuning.SMALL_MODEL
+    return float(tuning.TOLERANCE * (1 + size / max(size * totals.skew, 1.0)))
 
 
 @inlined

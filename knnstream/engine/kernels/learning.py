@@ -56,7 +56,8 @@ def learn(state: State, scratch: Scratch, texts: Texts, lessons: Array, labels: 
         _add(state, scratch, lesson.slot, found)
         lesson.signature = example.signature
         _visit_nearest_rival(state, scratch, example, found)
-        converging.note_change(state, visits, 1 / index.totals[0].examples, 1)
+        is_mixed = not state.calibration[0].grouped
+        converging.note_change(state, visits, 1 / index.totals[0].examples, is_mixed, 1)
         if not converging.work(state, scratch):
             return row + 1
     return len(lessons)
@@ -107,9 +108,8 @@ def _note_arrival(
     index, calibration = state.index, state.calibration[0]
     best = scratch.best[: found.ranked]
     right = len(best) > 0 and has_label(index, example, best[0].key)
-    example.corrects = not right
     example.fair = not calibration.picked if lesson.fair == UNJUDGED else lesson.fair
-    example.taught_at = lesson.taught_at
+    example.corrects, example.taught_at = not right, lesson.taught_at
     category = first_category(index, example)
     if not lesson.taught_at:
         index.totals[0].clock += 1
