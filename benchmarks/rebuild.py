@@ -1,11 +1,13 @@
-"""The longest gap in the results while two replicas get a new index.
+"""The longest gap in the results while two replicas get a new index, or a large change.
 
     python -m benchmarks.rebuild DATA [--examples 200000] [--earlier CHECKOUT]
 
 The examples are derived from weibo-hot-stream, as in `scale.py`. Messages arrive at a steady rate
 on six partitions, a tenth of them labelled. A gap is the time between two results of one
 partition, by the broker's clock. With --earlier, the replicas first run that checkout of another
-version and are replaced one at a time. Then `state configure` changes the index.
+version and are replaced one at a time. Then `state configure` changes the index. Last, an import
+that relabels a tenth is undone, the second and third largest categories are merged, and the largest
+is deleted.
 """
 
 import argparse
@@ -16,9 +18,12 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from benchmarks.scale import WEIBO, derived
 from benchmarks.support.corpora import Data, header, row
@@ -47,13 +52,13 @@ class Fleet:
         servers.callback(self._stopped.set)
 
     def command(self, *arguments, environment=None):
-        subprocess.run(
+        return subprocess.run(
             [*KNNSTREAM, *arguments, "--state", self._url],
             env=os.environ | (environment or {}),
             cwd=self._folder,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             check=True,
-        )
+        ).stdout
 
     def launch(self, environment=None):
         daemon = Daemon(
@@ -90,13 +95,11 @@ def wait_for(condition):
     wait_until(lambda: time.sleep(0.2) or condition(), "the replicas", PATIENCE_SECONDS)
 
 
-def upgrade(fleet, old):
-    new = []
-    for daemon in old:
-        new.append(fleet.launch())
-        wait_for(lambda: new[-1].ready)
-        daemon.terminate()
-    return new
+def upgrade(fleet, daemons):
+    for place, old in enumerate(daemons):
+        daemons[place] = new = fleet.launch()
+        wait_for(lambda new=new: new.ready)
+        old.terminate()
 
 
 def change_index(fleet, daemons, folder):
@@ -105,6 +108,23 @@ def change_index(fleet, daemons, folder):
     fleet.command("state", "configure", "-c", folder / "config.yaml")
     pairs = list(zip(daemons, switches, strict=True))
     wait_for(lambda: all(len(each.logged("switched")) > before for each, before in pairs))
+
+
+def fit_again(fleet, daemons, *command):
+    """Run a command. Return when it ended or, if later, when the fit last caught up."""
+    fleet.command(*command)
+    ended, count = time.time(), len(daemons[0].logged("the fit"))
+    while time.time() < ended + SETTLE_SECONDS:
+        time.sleep(0.2)
+        if count != (count := len(daemons[0].logged("the fit"))):
+            ended = time.time()
+    return ended
+
+
+def write(path, rows):
+    lines = (json.dumps({"id": r.id, "text": r.text, "labels": r.labels}) + "\n" for r in rows)
+    path.write_text("".join(lines))
+    return path
 
 
 def rebuilds(daemons):
@@ -131,31 +151,39 @@ def main():
 
     with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
         folder = Path(name)
-        with (folder / "examples.jsonl").open("w") as file:
-            for each in derived(train, options.examples):
-                print(
-                    json.dumps({"id": each.id, "text": each.text, "labels": each.labels}), file=file
-                )
+        examples = list(derived(train, options.examples))
         fleet = Fleet(servers, folder)
-        fleet.command("learn", folder / "examples.jsonl", environment=first)
+        fleet.command("learn", write(folder / "examples.jsonl", examples), environment=first)
         daemons = [fleet.launch(first) for _ in range(REPLICAS)]
         wait_for(lambda: all(each.ready for each in daemons))
         threading.Thread(target=fleet.send_steadily, args=[test], daemon=True).start()
         time.sleep(SETTLE_SECONDS)
 
         phases = {}
-        for phase in ("nothing", *["an upgrade"] * bool(first), "`state configure`"):
+
+        def measure(phase, change):
             start, before = time.time(), rebuilds(daemons)
-            if phase == "an upgrade":
-                daemons = upgrade(fleet, daemons)
-            elif phase != "nothing":
-                change_index(fleet, daemons, folder)
-            seconds = time.time() - start
+            ended = change() or time.time()
             time.sleep(SETTLE_SECONDS)
-            phases[phase] = start, time.time(), seconds, rebuilds(daemons) - before
+            phases[phase] = start, time.time(), ended - start, rebuilds(daemons) - before
+
+        measure("nothing", lambda: None)
+        if first:
+            measure("an upgrade", partial(upgrade, fleet, daemons))
+        measure("`state configure`", partial(change_index, fleet, daemons, folder))
+        pairs = zip(examples[::10], examples[1::10], strict=False)
+        wrong = write(folder / "wrong.jsonl", (replace(a, labels=b.labels) for a, b in pairs))
+        command = partial(partial, fit_again, fleet, daemons)
+        measure("an import", command("learn", wrong))
+        latest = json.loads(fleet.command("imports", "list", "--json"))[0]["id"]
+        measure("its undo", command("imports", "undo", latest))
+        sizes = Counter(each.labels[0] for each in examples).most_common(3)
+        largest, second, third = (label for label, _ in sizes)
+        measure("a merge", command("categories", "merge", second, third, "-y"))
+        measure("a delete", command("categories", "delete", largest, "-y"))
         arrivals = fleet.arrivals()
 
-    header("what changes", "longest gap, s", "until all have switched, s", "rebuilds")
+    header("what changes", "longest gap, s", "until it is done, s", "rebuilds")
     for phase, (start, end, seconds, count) in phases.items():
         row(phase, longest_gap(arrivals, start, end), seconds, count)
     print(f"\n{options.examples:,} examples, {RATE} messages a second, {os.cpu_count()} cores.")

@@ -9,7 +9,7 @@ from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.tagging import Encode, Tagged, tag
-from knnstream.engine.traffic import Sketch, TrafficSample
+from knnstream.engine.traffic import TrafficSample
 from knnstream.engine.tuning import SAMPLE_SIZE, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
@@ -117,10 +117,7 @@ class Engine:
 
     def propose_sample(self, document: Document, pending: int) -> Sample | None:
         """The event that samples a message, if it is wanted after `pending` others."""
-        if not self._traffic.wants(document.id, pending):
-            return None
-        sketch = self._scorer.sketch(document)
-        return Sample(document.id, sketch.buckets, sketch.clauses)
+        return self._scorer.sketch(document) if self._traffic.wants(document.id, pending) else None
 
     def is_sampled(self, id: str) -> bool:
         return id in self._traffic
@@ -128,7 +125,7 @@ class Engine:
     def sample(self, event: Sample) -> None:
         self.flush()
         is_full = len(self._traffic) == SAMPLE_SIZE
-        if self._traffic.add(event.id, Sketch(event.buckets, event.clauses)):
+        if self._traffic.add(event):
             self._note_traffic()
             # One message in place of another changes far less than one more.
             changed = 1 / len(self._traffic) / (8 if is_full else 1)

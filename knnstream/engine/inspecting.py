@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from knnstream.engine.index.layout import NO_SLOT
+from knnstream.engine.kernels import judging
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.events import Document, Learn
 from knnstream.results import CANDIDATES, Neighbor, Result
@@ -50,7 +51,7 @@ def held_out(scorer: Scorer, example: Learn) -> HeldOut | None:
     slot = slots.slot_of.get(example.id)
     if slot is None or not scorer.arrays.state.index.examples[slot]["words"]:
         return None
-    verdicts = scorer.judge_left_out(slot)
+    judging.judge_left_out(scorer.arrays.state, scratch, slot, verdicts := scorer.verdicts)
     summary = verdicts.summaries[0]
     best = scratch.best[: min(summary["ranked"], CANDIDATES)].tolist()
     return HeldOut(

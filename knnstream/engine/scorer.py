@@ -11,8 +11,7 @@ from knnstream.engine.kernels import judging
 from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.slots import Slots
-from knnstream.engine.traffic import Sketch
-from knnstream.events import SHARE_SCALE, Document, Learn
+from knnstream.events import SHARE_SCALE, Document, Learn, Sample
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer, boilerplate
 from knnstream.text.characters import PART_END, TITLE_END
@@ -34,7 +33,7 @@ class Scorer:
         self.slots = Slots(saved["slots"] if saved else None)
         self.meaning = Meaning(self.arrays, dimensions, saved) if dimensions else None
         self.segmented: list[str] = []  # The own words of the texts that were packed last.
-        self._verdicts = judging.Verdicts(
+        self.verdicts = judging.Verdicts(
             summaries=np.zeros(CHUNK, judging.VERDICT),
             categories=np.zeros((CHUNK, judging.RANKED), np.int32),
             scores=np.zeros((CHUNK, judging.RANKED)),
@@ -47,19 +46,8 @@ class Scorer:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
         arrays = self.arrays
         texts = self.pack(documents)
-        judging.judge(arrays.state, arrays.scratch, texts, multi_label, thorough, self._verdicts)
-        return self._verdicts
-
-    def judge_with_meaning(
-        self, documents: Sequence[Document], vectors: Sequence[bytes], multi_label: bool
-    ) -> judging.Verdicts:
-        assert self.meaning
-        self.meaning.judge(self.pack(documents), vectors, multi_label, self._verdicts)
-        return self._verdicts
-
-    def judge_left_out(self, slot: int) -> judging.Verdicts:
-        judging.judge_left_out(self.arrays.state, self.arrays.scratch, slot, self._verdicts)
-        return self._verdicts
+        judging.judge(arrays.state, arrays.scratch, texts, multi_label, thorough, self.verdicts)
+        return self.verdicts
 
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
         """The ids and similarities of the nearest examples, nearest first."""
@@ -95,14 +83,14 @@ class Scorer:
         is_unfair = slot is not None and not state.index.examples[slot]["fair"]
         return not is_unfair and not state.calibration[0]["picked"]
 
-    def sketch(self, document: Document) -> Sketch:
+    def sketch(self, document: Document) -> Sample:
         """What the sample of the traffic keeps of a message."""
         arrays = self.arrays
         size = judging.count_terms(arrays.state.index, arrays.scratch.bag, self.pack([document]))
         features = arrays.scratch.bag.features[:size]
         terms = features["term"][features["count"] > 0][:_SKETCHED_TERMS]
         buckets = np.unique(terms % TRAFFIC_BUCKETS).astype("<u4")
-        return Sketch(buckets.tobytes(), boilerplate.clause_hashes(document.text))
+        return Sample(document.id, buckets.tobytes(), boilerplate.clause_hashes(document.text))
 
     def pack(self, documents: Sequence[Document | Learn]) -> Texts:
         texts = list(map(self.analyzer.read, documents))

@@ -45,7 +45,8 @@ def tag(
         if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
-            verdicts = scorer.judge_with_meaning(some, new := encode(some), settings.multi_label)
+            new = encode(some)
+            scorer.meaning.judge(scorer.pack(some), new, settings.multi_label, verdicts)
             better = _answers(some, verdicts, scorer.slots.labels, settings, version)
             for position, result, vector in zip(doubtful, better, new, strict=True):
                 results[position], vectors[position] = result, vector

@@ -11,16 +11,12 @@ from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
 from knnstream.engine.tuning import BOILERPLATE_SHARE, LEAST_REPEATS, SAMPLE_ONE_IN, SAMPLE_SIZE
-
-
-class Sketch(Struct, array_like=True, gc=False):
-    buckets: bytes  # Where its terms are counted, as sorted little-endian 32-bit numbers.
-    clauses: tuple[int, ...]
+from knnstream.events import Sample
 
 
 class _Saved(Struct):
     offered: int = 0
-    sketches: dict[str, Sketch] = {}  # By id, oldest first.
+    sketches: dict[str, Sample] = {}  # By id, oldest first.
 
 
 class TrafficSample:
@@ -49,15 +45,15 @@ class TrafficSample:
         has_room = self._saved.offered + pending < SAMPLE_SIZE
         return has_room or zlib.crc32(id.encode()) % SAMPLE_ONE_IN == 0
 
-    def add(self, id: str, sketch: Sketch) -> bool:
+    def add(self, sketch: Sample) -> bool:
         """Return whether it was taken: a repeat of a sampled text says nothing new."""
         self._saved.offered += 1
         if not sketch.buckets or sketch.buckets in self._distinct:
             return False
-        self.discard(id)
+        self.discard(sketch.id)
         if len(self) == SAMPLE_SIZE:
             self.discard(next(iter(self._saved.sketches)))
-        self._saved.sketches[id] = sketch
+        self._saved.sketches[sketch.id] = sketch
         self._count(sketch, 1)
         return True
 
@@ -72,7 +68,7 @@ class TrafficSample:
     def is_in_most(self, clause: int) -> bool:
         return 2 * self._clauses[clause] > len(self)
 
-    def _count(self, sketch: Sketch, change: int) -> None:
+    def _count(self, sketch: Sample, change: int) -> None:
         self._counts[np.frombuffer(sketch.buckets, "<u4")] += change
         self._distinct ^= {sketch.buckets}
         for clause in sketch.clauses:

@@ -121,6 +121,8 @@ class Follower:
         self.unsaved_chars += sum(map(event_chars, entry.events))
         if entry.events == [Refit()]:
             self.refitted_at = time.monotonic()
+            if self.model.is_fitted:
+                log.info("the fit has caught up with the latest changes")
         # A writer that had not seen a forget yet may have journalled the text again.
         if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
             self.last_erasure = self.position.sequence

@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {9: ("4f47ae3ad9fea9a9", "d56fff9fed49bd45")}
+RECORDED = {9: ("4f47ae3ad9fea9a9", "2bffa592550708a5")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -13,9 +13,9 @@ from knnstream.engine.index import examples, layout
 from knnstream.engine.index.pool import CELL, LEDGER, Pool
 from knnstream.engine.index.terms import TERM, move_terms
 from knnstream.engine.kernels.converging import cells_needed, lacks_terms
+from knnstream.engine.kernels.evidence import Scratch, State
 from knnstream.engine.kernels.judging import RANKED
 from knnstream.engine.kernels.learning import count_prior
-from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores.categories import DRIFT, Categories
 from knnstream.engine.scores.vectors import new_fitting
 from knnstream.settings import ModelSettings

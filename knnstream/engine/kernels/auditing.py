@@ -12,8 +12,7 @@ from knnstream.engine.calibration import confidence, fairness, novelty
 from knnstream.engine.calibration.layout import RUNNER_UP_SIGNALS, SIGNALS
 from knnstream.engine.compiling import Record, inlined, kernel
 from knnstream.engine.index.layout import NO_SLOT, next_slot
-from knnstream.engine.kernels.evidence import Evidence, familiarity, read_signals
-from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.kernels.evidence import Evidence, Scratch, State, familiarity, read_signals
 from knnstream.engine.scores.categories import first_category, has_label
 from knnstream.engine.tuning import KEPT_AUDITS, RUNNERS_UP
 

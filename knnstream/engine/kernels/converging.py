@@ -16,9 +16,8 @@ from knnstream.engine.index import exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index, next_slot
 from knnstream.engine.index.pool import prefetch_record
 from knnstream.engine.kernels import auditing
-from knnstream.engine.kernels.evidence import examine_left_out
-from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import vectors, weights
+from knnstream.engine.kernels.evidence import Scratch, State, examine_left_out
+from knnstream.engine.scores import vectors
 from knnstream.text.prior import PRIOR_TEXTS
 
 
@@ -71,7 +70,7 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     weigh_again(index, example, features)
     step, tolerance = 0.0, _tolerance(index.totals[0])
     if index.parameters[0].vector_weight:
-        weights.multiply(index, features, scratch.fitting.products)
+        vectors.multiply(index, features, scratch.fitting.products)
         least = tolerance / 2
         step = vectors.step(index, state.categories, scratch.fitting, example, features, least)
     else:

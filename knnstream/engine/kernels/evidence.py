@@ -1,21 +1,41 @@
-"""Gather what the model knows about one text: its neighbours, scores and familiarity."""
+"""What every kernel is given, and what it gathers about a text: neighbours, scores, familiarity."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from knnstream.engine import tuning
+from knnstream.engine.bundle import Bundle
 from knnstream.engine.calibration import confidence, novelty
 from knnstream.engine.compiling import Array, Record, inlined, kernel
-from knnstream.engine.features import extract
+from knnstream.engine.features import Bag, extract
 from knnstream.engine.index import clusters, exact, examples, terms
-from knnstream.engine.index.layout import NO_SLOT, Index
+from knnstream.engine.index.layout import NO_SLOT, Index, Search
 from knnstream.engine.index.pool import cells_of, position_of
 from knnstream.engine.index.ranking import highest, keep_best
-from knnstream.engine.kernels.state import Scratch, State
-from knnstream.engine.scores import drift, scoring, weights
-from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
+from knnstream.engine.scores import drift, scoring, vectors
+from knnstream.engine.scores.categories import NO_CATEGORY, Categories, labels_of
 from knnstream.text.prior import PRIOR_TEXTS
 
 ANY_CATEGORY = -2  # As `quick_for`.
+
+
+@dataclass
+class State(Bundle):
+    index: Index
+    categories: Categories
+    calibration: Array
+    traffic: Array
+
+
+@dataclass
+class Scratch(Bundle):
+    bag: Bag
+    search: Search
+    fitting: vectors.Fitting
+    scores: Array
+    best: Array
+    signals: Array
+    system: Array
 
 
 class Evidence(NamedTuple):
@@ -78,7 +98,7 @@ def _gather(
     examples.prefetch_link(index, signature)
     terms.weigh(index.terms, features, index.totals[0].examples + PRIOR_TEXTS)
     products = scratch.fitting.products
-    weights.multiply(index, features, products)
+    vectors.multiply(index, features, products)
     scores, is_quick = scratch.scores[: index.totals[0].category_slots], False
     if left_out == NO_SLOT:
         scoring.score_vectors(index, categories.sizes, products, scores)

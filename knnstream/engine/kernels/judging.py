@@ -14,12 +14,13 @@ from knnstream.engine.index.layout import NO_CLUSTER, NO_SLOT, Index
 from knnstream.engine.kernels.evidence import (
     ANY_CATEGORY,
     Evidence,
+    Scratch,
+    State,
     examine,
     examine_left_out,
     familiarity,
     read_signals,
 )
-from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores.categories import NO_CATEGORY
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.

@@ -11,8 +11,7 @@ from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.pool import assign, cells_of, position_of, resize
 from knnstream.engine.kernels import auditing, converging
 from knnstream.engine.kernels.converging import has_room
-from knnstream.engine.kernels.evidence import Evidence, examine, read_signals
-from knnstream.engine.kernels.state import Scratch, State
+from knnstream.engine.kernels.evidence import Evidence, Scratch, State, examine, read_signals
 from knnstream.engine.scores import drift, vectors
 from knnstream.engine.scores.categories import NO_CATEGORY, first_category, has_label, labels_of
 

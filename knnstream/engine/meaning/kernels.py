@@ -11,9 +11,8 @@ from knnstream.engine.features import Texts, text_at
 from knnstream.engine.index.layout import NO_SLOT, next_slot
 from knnstream.engine.index.ranking import highest
 from knnstream.engine.kernels import auditing
-from knnstream.engine.kernels.evidence import Evidence, examine, examine_left_out
+from knnstream.engine.kernels.evidence import Evidence, Scratch, State, examine, examine_left_out
 from knnstream.engine.kernels.judging import Verdicts, write_verdict
-from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.meaning.head import MOST_LABELS, Head, count, factor_of, holds, score, step
 from knnstream.engine.scores import drift
 from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
