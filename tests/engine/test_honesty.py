@@ -112,12 +112,17 @@ def test_a_small_model_does_not_know_a_text_by_an_everyday_word():
 
 def test_confidence_grows_with_a_model_that_learns_only_from_its_mistakes():
     labels, classifier = [f"topic{number}" for number in range(60)], Classifier()
-    classifier.learn_many(*requests(200, 0, labels))
-    for text, label in zip(*requests(5000, 1, labels), strict=True):
+
+    def with_slips(count, seed):  # As in real data, some labels are wrong.
+        (texts, true), rng = requests(count, seed, labels), random.Random(seed)
+        return texts, [rng.choice(labels) if rng.random() < 0.06 else each for each in true]
+
+    classifier.learn_many(*with_slips(200, 0))
+    for text, label in zip(*with_slips(5000, 1), strict=True):
         if classifier.tag_one(text).candidates[0].label != label:
             classifier.learn_one(text, label)
-    _, best, confidence = figures(classifier, *requests(2000, 2, labels))
-    assert confidence == pytest.approx(best, abs=0.12)
+    _, best, confidence = figures(classifier, *with_slips(2000, 2))
+    assert confidence == pytest.approx(best, abs=0.08)
 
 
 def test_an_unknown_result_says_why():
