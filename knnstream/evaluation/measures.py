@@ -6,12 +6,16 @@ from typing import Any, NamedTuple, get_args
 from msgspec.structs import asdict
 
 from knnstream.errors import InputError
-from knnstream.evaluation.encoder_advice import suggest_encoder
 from knnstream.evaluation.report import Changes, Interval, Report, Run
 from knnstream.results import Status, UnknownReason
 from knnstream.translation import Translator
 
 MISSING = "–"
+
+# Up to this many examples a category, an encoder gains several points.
+FEW_EXAMPLES = 50
+GOOD_ENOUGH = 0.97
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def span(interval: Interval, form: str = "{:.1%}") -> str:
@@ -191,3 +195,19 @@ class Gate(NamedTuple):
         if value < self.floor:
             return f"{run.name}: {self.measure.gate} is {value:.4f}, under {self.floor:g}"
         return None
+
+
+def suggest_encoder(report: Report, _: Translator) -> Iterator[str]:
+    runs = [run for run in report.runs if run.growth]  # A published method has no growth.
+    if not runs or any(run.settings.get("encoder") for run in runs):
+        return
+    scores, size = runs[0].scores, runs[0].growth[-1]
+    is_small = size.categories > 1 and size.examples <= FEW_EXAMPLES * size.categories
+    if is_small and scores and scores.accuracy < GOOD_ENOUGH:
+        yield _(
+            "With about {count} examples a category, a sentence encoder (model.encoder, "
+            "docs/meaning.md) will probably help. To compare, install the extra 'meaning' and "
+            "add --encoder {model}",
+            count=max(round(size.examples / size.categories), 1),
+            model=MULTILINGUAL,
+        )

@@ -1,14 +1,247 @@
 """Run one stream past several taggers, in a single pass."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from itertools import islice
+from typing import Literal, get_args
+
+import msgspec
+import numpy as np
 
 from knnstream.evaluation.changes import ChangeLog
-from knnstream.evaluation.evaluator import Evaluator, Listener
-from knnstream.evaluation.report import Run
-from knnstream.evaluation.schedule import LabelSchedule
-from knnstream.evaluation.taggers import Tagger
+from knnstream.evaluation.clustering import score_discovery
+from knnstream.evaluation.report import (
+    DiscoveryScores,
+    Growth,
+    Percentiles,
+    Rise,
+    RuleScore,
+    Run,
+    Speed,
+)
+from knnstream.evaluation.result_log import ResultLog, Truth
+from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
+from knnstream.evaluation.scores import score, score_rules
+from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
+from knnstream.events import Forget, Learn
 from knnstream.messages.message import Message
+from knnstream.model.model import Model
+from knnstream.pipeline import Outcome
+from knnstream.results import Status, UnknownReason
+from knnstream.rising.feeding import new_watch, observe
+
+Activity = Literal["training", "batch", "one message"]
+
+SAMPLES = 5
+
+MAX_GROWTH_POINTS = 200
+
+# Is told what became of each batch, under the name of its tagger.
+Listener = Callable[[str, Sequence[ReplayStep], Outcome], None]
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._seconds: dict[Activity, list[float]] = defaultdict(list)
+        self._messages: dict[Activity, list[int]] = defaultdict(list)
+
+    @contextmanager
+    def timing(self, activity: Activity, messages: int = 1) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._seconds[activity].append(time.perf_counter() - started)
+        self._messages[activity].append(messages)
+
+    def speed(self, tagged: int, comparisons: int, encoded: int | None) -> Speed:
+        seconds = sum(self._seconds["batch"])
+        return Speed(
+            seconds=seconds,
+            train_seconds=sum(self._seconds["training"]) or None,
+            messages_per_second=tagged / seconds if tagged else None,
+            latency_ms=self._percentiles("one message"),
+            batch_latency_ms=self._percentiles("batch"),
+            comparisons_per_message=comparisons / tagged if comparisons and tagged else None,
+            encoded_share=encoded / tagged if encoded is not None and tagged else None,
+        )
+
+    def _percentiles(self, activity: Activity) -> Percentiles | None:
+        seconds, weights = self._seconds[activity], self._messages[activity]
+        if not seconds:
+            return None
+        points = np.percentile(seconds, [50, 90, 99, 100], weights=weights, method="inverted_cdf")
+        return Percentiles(*(points * 1000).tolist())
+
+
+class RiseLog:
+    """Make it once the model is trained. A replay has no clock, so every message is watched."""
+
+    def __init__(self, model: Model, min_messages: int) -> None:
+        self.rises: list[Rise] = []
+        self._watch = new_watch(model, min_messages)
+
+    def note(self, steps: Sequence[ReplayStep], outcome: Outcome) -> None:
+        messages = [step.message for step in steps]
+        traffic = [position for position, step in enumerate(steps) if not step.silent]
+        for position, topic in observe(self._watch, messages, outcome, 0.0, traffic):
+            rise = Rise(
+                at=steps[position].read,
+                id=topic.id,
+                name=topic.name,
+                repeats=topic.repeats,
+                rate=topic.rate,
+                usual_rate=topic.usual_rate,
+                labels=topic.labels,
+                ids=[message.id for message in topic.messages],
+                samples=[message.text or message.title for message in topic.messages[-SAMPLES:]],
+            )
+            self.rises.append(rise)
+
+
+class Evaluator:
+    def __init__(self, tagger: Tagger, listener: Listener) -> None:
+        self._tagger, self._listener = tagger, listener
+        self._model = tagger.model if isinstance(tagger, PipelineTagger) else None
+        self.log, self._stopwatch = ResultLog(), Stopwatch()
+        self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
+        self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
+        self._refused = self._births = self._taught = self._encoded = 0
+        self._first_examples: dict[str, Learn] = {}
+        self._growth: list[Growth] = []
+        self._answered: dict[int, int] = {}
+        self._rises: RiseLog | None = None
+        # Nothing is renamed during a replay, so a label always leads to the same category.
+        self._resolve = cache(self._resolved)
+
+    def train(self, messages: Sequence[Message]) -> None:
+        with self._stopwatch.timing("training"):
+            outcome = self._tagger.train(messages)
+        self._refused += len(outcome.refused)
+        self._listener(self._tagger.name, [ReplayStep(message) for message in messages], outcome)
+
+    def end_training(self) -> None:
+        if isinstance(self._tagger, MethodTagger) and self._tagger.examples:
+            with self._stopwatch.timing("training"):
+                self._tagger.fit()
+        if isinstance(self._tagger, PipelineTagger) and self._tagger.rising_from:
+            self._rises = RiseLog(self._tagger.model, self._tagger.rising_from)
+        self._first_examples = dict(self._tagger.examples)
+        self._note_growth()
+
+    def feed(self, steps: Sequence[ReplayStep]) -> dict[int, int]:
+        """Return the position in `log` of each step that got a result, by its `read`."""
+        self._answered = {}
+        if first := next((step.message.document for step in steps if step.message.document), None):
+            with self._stopwatch.timing("one message"):
+                self._tagger.tag_alone(first)
+        batch: list[ReplayStep] = []
+        for step in steps:
+            if step.feedback != "all":  # It depends on a result, which may be in this batch.
+                self._process(batch)
+                batch = []
+            if step.feedback == "all" or self._gets_label(step):
+                batch.append(step)
+        self._process(batch)
+        self._note_growth()
+        return self._answered
+
+    def finish(self) -> Run:
+        tagger, log, tagged = self._tagger, self.log, self._statuses.total()
+        settings, comparisons = msgspec.to_builtins(tagger.settings), 0
+        if isinstance(tagger, MethodTagger):
+            settings, comparisons = tagger.method.get_params(), tagger.comparisons
+        separator, calibrated = tagger.settings.separator, self._model is not None
+        encoded = self._encoded if self._model and self._model.encoding else None
+        return Run(
+            name=tagger.name,
+            settings=settings,
+            tagged=tagged,
+            scored=sum(map(bool, log.truths)),
+            taught=self._taught,
+            refused=self._refused,
+            taught_before=len(log.taught_before),
+            statuses=dict(self._statuses),
+            unknown_reasons=dict(self._reasons),
+            scores=score(log, separator, multi_label=tagger.multi_label, calibrated=calibrated),
+            discovery=self._discovery(),
+            rules=self._rule_scores(),
+            rising=self._rises.rises if self._rises else [],
+            growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
+            speed=self._stopwatch.speed(tagged, comparisons, encoded),
+        )
+
+    def _gets_label(self, step: ReplayStep) -> bool:
+        """Whether someone who gives this kind of feedback would send the step's label."""
+        event = step.message.teaching
+        # A label that was taught must be open to correction, whatever its result was.
+        if event is None or isinstance(event, Forget) or event.id in self._tagger.examples:
+            return True
+        if (position := self.log.positions.get(event.id)) is None:
+            return True
+        answer, truth = self.log.answers[position], set(self._resolve(event.labels))
+        if answer.status != "known":
+            return step.feedback == "unsure" or set(answer.labels) != truth
+        if step.feedback == "unsure":
+            is_ruled = position in self.log.rules
+            return not is_ruled and self.log.confidences[position] < UNSURE_BELOW
+        if self._tagger.multi_label:
+            return set(answer.labels) != truth
+        return answer.labels[0] not in truth
+
+    def _process(self, steps: Sequence[ReplayStep]) -> None:
+        if not steps:
+            return
+        with self._stopwatch.timing("batch", len(steps)):
+            outcome = self._tagger.process([step.message for step in steps])
+        self._births += len(outcome.births)
+        self._encoded += outcome.encoded
+        if self._rises:
+            self._rises.note(steps, outcome)
+        self._refused += len(outcome.refused)
+        for index in range(len(steps)):
+            self._note(steps[index], outcome, index)
+        self._listener(self._tagger.name, steps, outcome)
+
+    def _note(self, step: ReplayStep, outcome: Outcome, index: int) -> None:
+        event, document, teaching = step.truth, step.message.document, step.message.teaching
+        result, refusal = outcome.results[index], outcome.refused.get(index)
+        truth = () if event is None or isinstance(event, Forget) else self._resolve(event.labels)
+        self._taught += not (teaching is None or isinstance(teaching, Forget) or refusal)
+        if result and document:
+            example = self._first_examples.get(document.id)
+            known = example is not None and example.text == document.text
+            if not step.silent:
+                self._answered[step.read] = len(self.log.answers)
+            self.log.add(result, truth, document.text or document.title, taught_before=known)
+            self._statuses[result.status] += not step.silent
+            if result.reason:
+                self._reasons[result.reason] += not step.silent
+        # A label that came without its text teaches nothing, but it is still true.
+        elif event and truth and (refusal is None or refusal.reason == "unknown_id"):
+            self.log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+
+    def _resolved(self, labels: Truth) -> Truth:
+        return tuple(dict.fromkeys(map(self._model.resolve, labels))) if self._model else labels
+
+    def _note_growth(self) -> None:
+        if self._model:
+            now, seen = self._model.counts(), len(self.log.answers)
+            point = Growth(seen, now.examples, now.clusters, now.categories, now.discovered)
+            self._growth.append(point)
+
+    def _rule_scores(self) -> list[RuleScore]:
+        if (model := self._model) is None:
+            return []
+        labels = {rule.name: model.resolve(rule.label) for rule in model.answer_settings.rules}
+        return score_rules(self.log, labels, model.settings.separator)
+
+    def _discovery(self) -> DiscoveryScores | None:
+        if self._model is None or self._model.settings.discovery.mode == "off":
+            return None
+        found = [category for category in self._model.categories() if category.kind == "discovered"]
+        return score_discovery(self.log, found, self._births)
 
 
 class Replay:

@@ -1,7 +1,8 @@
 """Score the logged results against their true labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,18 @@ from msgspec.structs import asdict
 
 from knnstream.evaluation import calibration
 from knnstream.evaluation.intervals import Flags, jackknife, wilson
-from knnstream.evaluation.label_sets import (
-    LabelSets,
-    category_intervals,
-    label_quality,
-    multi_label_scores,
+from knnstream.evaluation.report import (
+    CategoryScore,
+    Confusion,
+    Interval,
+    LabelCount,
+    LevelScore,
+    MultiLabelScores,
+    Quality,
+    RuleScore,
+    Scores,
+    Window,
 )
-from knnstream.evaluation.report import Confusion, LevelScore, Scores, Window
 from knnstream.evaluation.result_log import Answer, ResultLog, Truth
 from knnstream.labels import is_within, lineage
 
@@ -24,6 +30,11 @@ WINDOWS, MIN_WINDOW = 60, 20
 
 # How many messages had each true label and answer.
 Tally = Mapping[tuple[Truth, Answer], int]
+
+# The true labels, the predicted ones, and how many messages had that pair.
+LabelSets = Sequence[tuple[set[str], set[str], int]]
+
+LABELS_LISTED = 3
 
 
 def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool) -> Scores | None:
@@ -136,3 +147,73 @@ def _over_time(positions: Sequence[int], right: Flags, exact: Flags) -> list[Win
         Window(positions[rows[-1]] + 1, float(right[rows].mean()), float(exact[rows].mean()))
         for rows in np.array_split(np.arange(len(right)), count)
     ]
+
+
+def label_quality(label_sets: LabelSets) -> tuple[list[CategoryScore], Quality, Quality]:
+    """Return each category's scores, their plain mean (macro) and the pooled ones (micro)."""
+    support, predicted, hits = Counter[str](), Counter[str](), Counter[str]()
+    for truth, guess, count in label_sets:
+        for counter, labels in ((support, truth), (predicted, guess), (hits, truth & guess)):
+            for label in labels:
+                counter[label] += count
+    counts = {x: (hits[x], predicted[x], support[x]) for x in sorted(support | predicted)}
+    rows = [CategoryScore(*_quality(*n), label, n[2], n[1]) for label, n in counts.items()]
+    macro = Quality(*(fmean(getattr(row, x) for row in rows) for x in Quality.__struct_fields__))
+    return rows, macro, Quality(*_quality(hits.total(), predicted.total(), support.total()))
+
+
+def category_intervals(row: CategoryScore) -> dict[str, Interval]:
+    hits = round(row.recall * row.support)
+    # F1 is 2J / (1 + J), where J is the hits' share of the messages that involve the category.
+    low, high = (2 * j / (1 + j) for j in wilson(hits, row.predicted + row.support - hits))
+    precision, recall = wilson(hits, row.predicted), wilson(hits, row.support)
+    return {"precision": precision, "recall": recall, "f1": (low, high)}
+
+
+def multi_label_scores(label_sets: LabelSets) -> MultiLabelScores:
+    categories, macro, micro = label_quality(label_sets)
+    total = sum(count for _, _, count in label_sets)
+    wrong = sum(len(truth ^ guess) * count for truth, guess, count in label_sets)
+    return MultiLabelScores(
+        micro=micro,
+        macro=macro,
+        subset_accuracy=sum(count for truth, guess, count in label_sets if truth == guess) / total,
+        jaccard=sum(len(t & g) / len(t | g) * count for t, g, count in label_sets) / total,
+        hamming_loss=wrong / (total * len(categories)),
+    )
+
+
+def _quality(hits: int, predicted: int, support: int) -> tuple[float, float, float]:
+    return hits / max(predicted, 1), hits / max(support, 1), 2 * hits / (predicted + support)
+
+
+def score_rules(log: ResultLog, labels: Mapping[str, str], separator: str) -> list[RuleScore]:
+    """`labels` has each rule's label by its name. One that never fired is listed too."""
+    decided = defaultdict(list)
+    for position, name in log.rules.items():
+        decided[name].append(position)
+    return [_score(name, label, decided[name], log, separator) for name, label in labels.items()]
+
+
+def _score(name: str, label: str, fired: list[int], log: ResultLog, separator: str) -> RuleScore:
+    scored = [(log.truths[at], log.answers[at].best) for at in fired if log.truths[at]]
+    missed = [t for t, _ in scored if not any(is_within(each, label, separator) for each in t)]
+    right, model_right = len(scored) - len(missed), sum(best in truth for truth, best in scored)
+    hits = {"accuracy": right, "model_accuracy": model_right} if scored else {}
+    return RuleScore(
+        name=name,
+        label=label,
+        fired=len(fired),
+        scored=len(scored),
+        right=right,
+        model_right=model_right,
+        accuracy=right / len(scored) if scored else None,
+        model_accuracy=model_right / len(scored) if scored else None,
+        intervals={figure: wilson(count, len(scored)) for figure, count in hits.items()},
+        model_said=_commonest(Counter(log.answers[at].best for at in fired)),
+        true_when_wrong=_commonest(Counter(truth[0] for truth in missed)),
+    )
+
+
+def _commonest(counts: Counter[str | None]) -> list[LabelCount]:
+    return [LabelCount(*each) for each in counts.most_common(LABELS_LISTED)]

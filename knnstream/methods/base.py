@@ -1,4 +1,4 @@
-"""What all methods share: parameters, `fit` and `predict`, and the way from texts to vectors."""
+"""What all methods share, from texts to vectors, and `knn`: the baseline of every paper."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document
+from knnstream.methods.search import InvertedIndex, vote
 from knnstream.methods.selection import Selection, select_words
-from knnstream.methods.training_set import Floats, Labels, TrainingSet, first_classes
-from knnstream.methods.vectors import TfIdf, Vocabulary
+from knnstream.methods.vectors import Floats, Labels, TfIdf, TrainingSet, Vocabulary, first_classes
 from knnstream.results import Candidate, Result, Status
 from knnstream.settings import ModelSettings
 
@@ -147,3 +147,18 @@ class Method(ABC):
 
     @abstractmethod
     def _score(self, queries: csr_array) -> Floats: ...
+
+
+@dataclass(kw_only=True, eq=False)
+class KNN(Method):
+    """Compare a text with every example, and let the `k` nearest vote with their similarity."""
+
+    k: Count = 30
+
+    def _fit(self, examples: TrainingSet) -> None:
+        self._index = InvertedIndex(examples.vectors)
+        self._membership = examples.membership
+
+    def _score(self, queries: csr_array) -> Floats:
+        self.comparisons += queries.shape[0] * self._index.size
+        return vote(self._index.nearest(queries, self.k), self._membership)

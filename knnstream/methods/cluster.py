@@ -12,8 +12,7 @@ from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Method
 from knnstream.methods.search import InvertedIndex, keep_best, vote
-from knnstream.methods.training_set import Floats, Integers, TrainingSet, one_hot
-from knnstream.methods.vectors import unit_rows
+from knnstream.methods.vectors import Floats, Integers, TrainingSet, one_hot, unit_rows
 
 Threshold = Annotated[float, Meta(gt=0, le=1)]
 

@@ -11,8 +11,7 @@ from knnstream.engine.walk import before_first_gap
 from knnstream.labels import lineage
 from knnstream.methods.base import Count, Method
 from knnstream.methods.search import GroupedIndex, vote
-from knnstream.methods.training_set import Flags, Floats, Integers, TrainingSet, one_hot
-from knnstream.methods.vectors import unit_rows
+from knnstream.methods.vectors import Flags, Floats, Integers, TrainingSet, one_hot, unit_rows
 from knnstream.settings import Share
 
 

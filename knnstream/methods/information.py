@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnstream.methods.base import Count, Seed
-from knnstream.methods.knn import KNN
+from knnstream.methods.base import KNN, Count, Seed
 from knnstream.methods.partition import means, partition
 from knnstream.methods.search import InvertedIndex
 from knnstream.methods.selection import chi_square, class_tables, information_gain
-from knnstream.methods.training_set import Flags, Floats, Integers, TrainingSet, rank_within
+from knnstream.methods.vectors import Flags, Floats, Integers, TrainingSet, rank_within
 
 
 @dataclass(kw_only=True, eq=False)

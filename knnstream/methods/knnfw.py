@@ -7,10 +7,9 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 
 from knnstream.methods.base import Count, Method, Seed
-from knnstream.methods.relieff import relieff
-from knnstream.methods.search import BLOCK_PAIRS, shares
+from knnstream.methods.search import BLOCK_PAIRS, InvertedIndex, shares
 from knnstream.methods.selection import Selection
-from knnstream.methods.training_set import Floats, Integers, TrainingSet
+from knnstream.methods.vectors import Floats, Integers, TrainingSet, rank_within
 
 
 @dataclass(kw_only=True, eq=False)
@@ -91,3 +90,36 @@ class FeatureSearch:
         rows, columns = taken.nonzero()
         entries = (taken[rows, columns] / sizes[rows, columns], (rows, places[rows, columns]))
         return csr_array(entries, shape=(len(points), len(self._points)))
+
+
+def relieff(vectors: csr_array, classes: Integers, neighbors: int, probes: Integers) -> Floats:
+    """Return each feature's weight, from -1 to 1, judged at the examples numbered in `probes`.
+
+    Each probe is compared with its nearest `neighbors` of every class. The mean difference from
+    its own class counts against a feature, and that from the others for it, by their sizes.
+    """
+    sizes = np.bincount(classes)
+    index = InvertedIndex(vectors)
+    weights = np.zeros(vectors.shape[1])
+    for probe in probes:
+        vector = vectors[[probe]]
+        similarities = index.similarities(vector).toarray()[0]
+        similarities[probe] = -np.inf
+        near = np.flatnonzero(rank_within(classes, -similarities) < neighbors)
+        near = near[near != probe]
+        own = classes[probe]
+        class_weights = sizes / max(len(classes) - sizes[own], 1)
+        class_weights[own] = -1
+        shares = class_weights[classes[near]] / np.bincount(classes[near])[classes[near]]
+        weights += _summed_differences(vectors[near], vector.toarray()[0], shares)
+    spread = vectors.max(axis=0).toarray() - vectors.min(axis=0).toarray()
+    scaled: Floats = weights / np.where(spread > 0, spread, 1) / len(probes)
+    return scaled
+
+
+def _summed_differences(rows: csr_array, vector: Floats, shares: Floats) -> Floats:
+    """Return the sum of share * |row - vector| over the rows, without making them dense."""
+    excess = rows.copy()
+    excess.data = np.abs(rows.data - vector[rows.indices]) - vector[rows.indices]
+    total: Floats = shares.sum() * vector + shares @ excess
+    return total

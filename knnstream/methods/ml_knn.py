@@ -1,4 +1,7 @@
-"""`ml-knn`: a Bayes rule for each label, on how many neighbours carry it."""
+"""`ml-knn`: a Bayes rule for each label, on how many neighbours carry it.
+
+In `weighted-ml-knn` a neighbour counts by how typical its distance is.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -10,7 +13,7 @@ from scipy.sparse import csr_array
 from knnstream.methods.base import Method
 from knnstream.methods.search import InvertedIndex, keep_best
 from knnstream.methods.selection import Selection
-from knnstream.methods.training_set import Floats, Integers, TrainingSet
+from knnstream.methods.vectors import Floats, Integers, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,3 +73,31 @@ class MLKNN(Method):
         counts = self._count(neighbors)
         below = counts.astype(int).clip(max=self.k - 1)
         return [(below, below + 1 - counts), (below + 1, counts - below)]
+
+
+@dataclass(kw_only=True, eq=False)
+class WeightedMLKNN(MLKNN):
+    """For each label, weigh a neighbour by 1 - |its distance - the label's mean inner distance|.
+
+    The label's count becomes the weight of the neighbours that carry it, over that of all of them,
+    with it or without, times their number. Distance is 1 - cosine.
+    """
+
+    def _fit(self, examples: TrainingSet) -> None:
+        sizes = examples.membership.sum(axis=0)
+        # The squared length of a sum of unit vectors is their number plus all their cosines.
+        cosines = (examples.membership.T @ examples.vectors).power(2).sum(axis=1) - sizes
+        self._inner_similarity = cosines / np.maximum(sizes * (sizes - 1), 1)
+        super()._fit(examples)
+
+    def _count(self, neighbors: csr_array) -> Floats:
+        weights = 1 - abs(neighbors.data[:, None] - self._inner_similarity)
+        carries = self._membership[neighbors.indices]
+        pairs = np.arange(neighbors.nnz)
+        shape = (neighbors.shape[0], neighbors.nnz)
+        pairs_of_text = csr_array((np.ones(neighbors.nnz), pairs, neighbors.indptr), shape=shape)
+        carried = (pairs_of_text @ carries.multiply(weights)).toarray()
+        totals = pairs_of_text @ weights
+        found = np.diff(neighbors.indptr)[:, None]
+        counts: Floats = found * carried / np.where(totals > 0, totals, 1)
+        return counts

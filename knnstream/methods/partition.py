@@ -6,8 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.search import InvertedIndex
-from knnstream.methods.training_set import Integers, one_hot, rank_within
-from knnstream.methods.vectors import unit_rows
+from knnstream.methods.vectors import Integers, one_hot, rank_within, unit_rows
 
 MAX_ROUNDS = 30
 

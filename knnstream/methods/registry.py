@@ -4,17 +4,14 @@ from dataclasses import fields
 from typing import Any
 
 from knnstream.errors import SettingsError
-from knnstream.methods.base import Method
+from knnstream.methods.balls import DomainKNN, KMeansKNN, KMedoidsKNN
+from knnstream.methods.base import KNN, Method
 from knnstream.methods.cluster import ClusterKNN
 from knnstream.methods.dm_knn import DMKNN
-from knnstream.methods.domain import DomainKNN
 from knnstream.methods.information import InformationKNN, RandomSampleKNN
-from knnstream.methods.k_medoids import KMeansKNN, KMedoidsKNN
-from knnstream.methods.knn import KNN
 from knnstream.methods.knnfw import KNNFW
-from knnstream.methods.ml_knn import MLKNN
+from knnstream.methods.ml_knn import MLKNN, WeightedMLKNN
 from knnstream.methods.representatives import Representatives
-from knnstream.methods.weighted_ml_knn import WeightedMLKNN
 from knnstream.settings import ModelSettings
 
 METHODS: dict[str, type[Method]] = {

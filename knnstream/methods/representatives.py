@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from knnstream.methods.base import Method
 from knnstream.methods.search import InvertedIndex
-from knnstream.methods.training_set import Floats, Integers, TrainingSet
+from knnstream.methods.vectors import Floats, Integers, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from knnstream.methods.training_set import Flags, Floats, Integers
+from knnstream.methods.vectors import Flags, Floats, Integers
 
 # No more pairs than this are held at once.
 BLOCK_PAIRS = 4_000_000

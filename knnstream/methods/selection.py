@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from knnstream.errors import InputError
-from knnstream.methods.training_set import Floats, Integers, one_hot
-from knnstream.methods.vectors import document_frequency
+from knnstream.methods.vectors import Floats, Integers, document_frequency, one_hot
 
 Selection = Literal["frequency", "gain", "chi-square", "quota"]
 

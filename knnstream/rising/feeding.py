@@ -9,8 +9,7 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.topics import Topics
-from knnstream.rising.watch import Announcement, Watch
-from knnstream.rising.window import Seen
+from knnstream.rising.watch import Announcement, Seen, Watch
 from knnstream.text import Analyzer
 
 _SURE = 0.9  # Below this confidence, the model is in doubt.

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ _RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_SUSPECT
 _LEARNING = _RULES._replace(window=1, alarming=math.inf)
 _COMMON_TERMS = 200
 _NOISES = 3  # Standard deviations.
+
+_TOLL = 2.0  # Of surprise, for each earlier window: adding up gives chance more ways to succeed.
+
+_MESSAGES = 1500  # It lasts this long, or until the traffic outweighs the baseline.
+_ENOUGH = 30  # Messages to judge by.
+_MISFIT = 2.5  # A mean of squared z-scores, which is 1 for a fair sample.
 
 
 class Hit(NamedTuple):
@@ -158,3 +165,49 @@ class TermRates:
         """How many of these messages hold each term."""
         held = np.sort(self._counts.terms[np.array(positions) % ROWS] % surges.BUCKETS, axis=None)
         return np.searchsorted(held, terms, "right") - np.searchsorted(held, terms)
+
+
+class LastingLabels:
+    """A small category that comes five times as often is not yet alarming within one window."""
+
+    def __init__(self) -> None:
+        self._hits: deque[Hit] = deque()  # Those that share messages with the present window.
+        self._earlier: dict[int, Hit] = {}  # Each label's latest hit before those.
+
+    def strengthened(self, hit: Hit) -> Hit:
+        """Give it every hit of a label, in order."""
+        while self._hits and self._hits[0].position <= hit.position - WINDOW:
+            passed = self._hits.popleft()
+            self._earlier[passed.term] = passed
+        if earlier := self._earlier.get(hit.term):
+            if earlier.position > hit.position - 1.5 * WINDOW:
+                hit = hit._replace(surprise=hit.surprise + earlier.surprise - _TOLL)
+            else:
+                del self._earlier[hit.term]
+        self._hits.append(hit)
+        return hit
+
+
+class Probation:
+    """Examples need not be like the traffic, nor one partition like another.
+
+    If they are not, every second word seems to rise. So before a topic is announced, the messages
+    outside it must hold the common words about as often as the baseline says.
+    """
+
+    def __init__(self, rates: TermRates) -> None:
+        self._size = rates.usual_messages
+        self.span = range(rates.window.stop, rates.window.stop + int(min(_MESSAGES, self._size)))
+        self._rates = rates
+        self._terms, self._shares = rates.commonest()
+
+    def is_failed_by(self, positions: Sequence[int]) -> bool:
+        positions = [each for each in positions if each in self.span]
+        judged = self._shares * len(positions) >= 2
+        if len(positions) < _ENOUGH or not judged.any():
+            return False
+        shares = self._shares[judged]
+        errors = self._rates.occurrences(self._terms[judged], positions) - shares * len(positions)
+        variances = len(positions) * shares * (1.01 - shares) * (1 + len(positions) / self._size)
+        squares = errors**2 / variances
+        return bool(np.minimum(squares, 9).mean() > _MISFIT)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from knnstream.rising.topic import Topic
-from knnstream.rising.topics import SavedTopics, Sighting, Surge, Topics
+from knnstream.rising.topics import SavedTopics, Sighting, Surge, Topic, Topics
 
 HOURLY_MESSAGES = 30_000
 

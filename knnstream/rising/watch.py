@@ -1,21 +1,31 @@
 """Watch the messages that a pipeline has tagged, and tell the topics what surges among them."""
 
-from collections.abc import Callable, Container, Sequence
+import hashlib
+import math
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from knnstream.results import RisingTopic
+from knnstream.events import Document
+from knnstream.results import RisingTopic, TopicMessage
 from knnstream.rising import MIN_MESSAGES
-from knnstream.rising.lasting import LastingLabels
-from knnstream.rising.naming import name_surge
-from knnstream.rising.probation import Probation
-from knnstream.rising.rates import ALARMING, ROWS, WINDOW, Baseline, Hit, TermRates
+from knnstream.rising.rates import (
+    ALARMING,
+    ROWS,
+    WINDOW,
+    Baseline,
+    Hit,
+    LastingLabels,
+    Probation,
+    TermRates,
+)
 from knnstream.rising.topics import Sighting, Surge, Topics
-from knnstream.rising.window import Seen, Window
 from knnstream.text import Analyzer
+from knnstream.text.phrases import phrase, whole_text
 
 _WORD_LIFT = 3  # Less is no news for a word, though it is for a whole category.
 _FIRST_MESSAGES = 400  # Fewer do not show what is usual.
@@ -24,6 +34,49 @@ _FIRST_MESSAGES = 400  # Fewer do not show what is usual.
 _OWN_BASELINE, _ALSO_RISEN = 10_000, 10.5
 _LITTLE_TRAFFIC, _LARGE = 1500, 9  # or, while there is little of that, be in this many messages.
 _LOOK_AGAIN = 50  # Messages, before a surge that started no topic is looked at again.
+
+_TYPICAL = 0.4  # A phrase must stand for this share of a label's messages to name them.
+_OTHERS, _OTHERS_CHARS = 150, 200  # What is read of the messages outside the surge.
+
+
+class Seen(Struct, gc=False):
+    """A tagged message. `best` is its best candidate, which an `unknown` one has too."""
+
+    document: Document
+    segmented: str
+    best: str
+    in_doubt: bool
+    label: str | None
+
+
+_ERASED = Seen(Document("", ""), "", "", False, None)
+
+
+class Window:
+    """A ring. `is_gone` says whether an id has been forgotten."""
+
+    def __init__(self, is_gone: Callable[[str], bool]) -> None:
+        self._is_gone = is_gone
+        self._rows = [_ERASED] * ROWS
+
+    def put(self, position: int, batch: Sequence[Seen]) -> None:
+        row = position % ROWS
+        fitting = min(len(batch), ROWS - row)
+        self._rows[row : row + fitting] = batch[:fitting]
+        self._rows[: len(batch) - fitting] = batch[fitting:]
+
+    def at(self, positions: Iterable[int]) -> list[Seen]:
+        """Those that have not been erased."""
+        return [seen for each in positions if (seen := self._rows[each % ROWS]) is not _ERASED]
+
+    def message(self, position: int) -> TopicMessage | None:
+        seen = self._rows[position % ROWS]
+        if seen is _ERASED or self._is_gone(seen.document.id):
+            return None
+        return TopicMessage(seen.document.id, seen.document.text, seen.document.title, seen.label)
+
+    def erase(self, is_gone: Callable[[str], bool]) -> None:
+        self._rows = [_ERASED if is_gone(seen.document.id) else seen for seen in self._rows]
 
 
 class Announcement(NamedTuple):
@@ -227,3 +280,25 @@ class Watch:
     def _sighting(self, position: int, latest: int, with_terms: bool = True) -> Sighting:
         terms = self._rates.terms(position) if with_terms else frozenset()
         return Sighting(self._window.message(position), terms, latest - position)
+
+
+def name_surge(
+    surge: Surge, own: Sequence[Seen], others: Sequence[Seen], analyzer: Analyzer, clock: int
+) -> None:
+    """Fill in its id and name. It gets no name if all its texts have been forgotten."""
+    if not (messages := [each.message for each in surge.sightings if each.message]):
+        return
+    around = " ".join([seen.segmented[:_OTHERS_CHARS] for seen in others[-_OTHERS:]])
+
+    def weigh(holders: Mapping[str, int]) -> dict[str, float]:
+        """By how many of its messages hold a word, and how few of the others."""
+        return {w: count * math.log(1 + 20 / (1 + around.count(w))) for w, count in holders.items()}
+
+    name, source, support = phrase([whole_text(each) for each in messages], analyzer, weigh)
+    is_sure = 2 * sum(seen.in_doubt for seen in own) < len(own)
+    if surge.is_label and own[-1].best and (is_sure or support < _TYPICAL):
+        surge.name = own[-1].best  # It is the category itself that rises.
+    else:
+        surge.name, surge.named_from = name, messages[source].id
+    digest = hashlib.sha256(f"{messages[-1].id}\n{surge.term}\n{clock}".encode())
+    surge.id = f"rise-{digest.hexdigest()[:6]}"

@@ -1,6 +1,7 @@
 """The model's settings: the `model` section of the config. They are stored with the model."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,14 +10,18 @@ import msgspec
 from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, SettingsError
-from knnstream.labels import clean_label
-from knnstream.settings.descriptions import checked_descriptions
+from knnstream.labels import clean_label, discovered_name, lineage
+from knnstream.limits import MAX_CATEGORIES
 from knnstream.settings.error_messages import settings_error
 from knnstream.settings.rules import Rule, checked_rules
-from knnstream.settings.user_dictionary import read_words
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
+
+# A word, which may hold spaces, then its count and its part of speech. Both are optional.
+_ENTRY = re.compile(r"(?P<word>.+?)(?: (?P<count>\d+)(?: [A-Za-z]+)?| [a-z]+)?")
+# A space beside a Chinese character means a second word or a remark.
+_NOT_IN_A_WORD = re.compile(r'[,，、;；"\x00-\x1f\x7f]|[\u4e00-\u9fff] | [\u4e00-\u9fff]')
 
 
 class IndexSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,3 +108,47 @@ def _plain(value: Any) -> Any:
     if isinstance(value, PathLike):
         return fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def checked_descriptions(
+    descriptions: Mapping[str, str | None], separator: str, categories: Sequence[str]
+) -> dict[str, str | None]:
+    """Each description under its clean label. It is empty where the name alone was given."""
+    checked: dict[str, str | None] = {}
+    try:
+        if len(descriptions) > MAX_CATEGORIES:
+            raise InputError(f"at most {MAX_CATEGORIES:,} categories are allowed")
+        for name, description in descriptions.items():
+            label = clean_label(name, separator)
+            if label in checked:
+                raise InputError(f"label {label!r} is described twice")
+            if any(discovered_name(node, separator) for node in lineage(label, separator)):
+                raise InputError(f"label {label!r} is reserved for a discovered category")
+            if categories and label not in categories:
+                raise InputError(f"label {label!r} is not in model.categories")
+            checked[label] = (description or "").strip()
+    except InputError as error:
+        raise SettingsError(f"model.descriptions: {error}") from None
+    return checked
+
+
+def read_words(path: Path) -> list[str]:
+    """A count of 0 marks a line that is no word. Other counts, and the tags, are ignored."""
+    try:
+        lines = path.expanduser().read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise SettingsError(f"model.user_dictionary: {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"model.user_dictionary: {path} is not UTF-8") from None
+    words = []
+    for number, line in enumerate(lines, 1):
+        entry = _ENTRY.fullmatch(" ".join(line.split()))
+        if entry is None or line.startswith("# ") or entry["count"] == "0":
+            continue
+        if stray := _NOT_IN_A_WORD.search(entry["word"]):
+            raise SettingsError(
+                f"model.user_dictionary: {path}, line {number}: a word cannot hold {stray[0]!r}; "
+                "write one word a line, with a space before its count"
+            )
+        words.append(entry["word"])
+    return words

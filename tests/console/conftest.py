@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.operations.opening import read_state
-from knnstream_daemon.web.sample import teach_part_of_sample
+from knnstream_daemon.web.server import teach_part_of_sample
 from tests.conftest import needing_programs
 from tests.servers.process import PATIENCE, find_program
 from tests.servers.web import served

@@ -6,14 +6,12 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from knnstream.rising.topic import Topic
-from knnstream.rising.topics import SavedTopics, Topics
+from knnstream.rising.topics import SavedTopics, Topic, Topics
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.health import Health
-from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.monitoring.web_metrics import WebMetrics
+from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 
 ROOT = Path(__file__).parents[2]
 

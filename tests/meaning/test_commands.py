@@ -111,7 +111,7 @@ def test_an_interrupted_encoding_is_finished_by_running_it_again(project, monkey
         patch.setattr(encoders.Encoder, "encode", interrupt)
         assert project.configure(encoder=project.encoder).code != 0
     assert project.info()["not_yet_encoded"] == 6
-    monkeypatch.setattr("knnstream_daemon.cli.encoding.LINE_SECONDS", 0)
+    monkeypatch.setattr("knnstream_daemon.cli.models.LINE_SECONDS", 0)
     assert "Encoded 6 of 6 examples" in project.configure(encoder=project.encoder).err
     assert project.understands()
 

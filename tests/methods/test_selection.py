@@ -4,7 +4,7 @@ from pytest import approx
 from scipy.sparse import csr_array
 from sklearn.feature_selection import chi2, mutual_info_classif
 
-from knnstream.methods.relieff import relieff
+from knnstream.methods.knnfw import relieff
 from knnstream.methods.selection import chi_square, class_tables, information_gain, select_words
 from tests.methods.samples import random_counts, random_vectors
 

@@ -8,7 +8,7 @@ from knnstream import Classifier
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.pruning.removal import remove
+from knnstream.pruning import remove
 from knnstream.state.replica import Replica
 from tests.texts import starter, topic_texts
 

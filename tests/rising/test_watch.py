@@ -10,8 +10,9 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import TopicMessage
 from knnstream.rising import feeding
 from knnstream.rising.sharing import HOURLY_MESSAGES, Sampler
-from knnstream.rising.topic import KEPT_CHARS, KEPT_MESSAGES
 from knnstream.rising.topics import (
+    KEPT_CHARS,
+    KEPT_MESSAGES,
     KEPT_SECONDS,
     MAX_KEPT,
     MAX_RISING,

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import httpx
 
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.web.sample import teach_part_of_sample
-from knnstream_daemon.web.server import open_server
+from knnstream_daemon.web.server import open_server, teach_part_of_sample
 from tests.servers.process import PATIENCE
 
 TOKEN, TAG_TOKEN = "the-token-for-everything", "the-token-for-tags"

@@ -17,8 +17,8 @@ from knnstream_daemon.operations import rebuilding
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.operations.rebuilding import Rebuilder, keep_index_current
 from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.stores import sqlite as sqlite_store
 from knnstream_daemon.stores.interface import LEASE_SECONDS
-from knnstream_daemon.stores.sqlite import store as sqlite_store
 from tests.pipeline.streams import TAUGHT, feed, labelled, mixed
 from tests.servers import wait_until
 

@@ -15,7 +15,7 @@ from tests.stores.faults import remember, snapshot, stored_bytes
 
 @pytest.fixture(autouse=True)
 def _many_chunks(monkeypatch):
-    monkeypatch.setattr("knnstream_daemon.stores.chunks.CHUNK_BYTES", 4096)
+    monkeypatch.setattr("knnstream_daemon.stores.store.CHUNK_BYTES", 4096)
 
 
 def begin(replica):

@@ -1,12 +1,18 @@
 """The options of every command that reads files."""
 
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from knnstream.errors import InputError
 from knnstream.messages.files import FileOptions, Format
+from knnstream.messages.files.file_reader import STANDARD_INPUT
 from knnstream_daemon.config.schema import Config
 
 _FILES = (
@@ -81,3 +87,14 @@ class FileFlags:
             names=config.messages.fields,
             copy=config.messages.copy,
         )
+
+
+def check_spares_inputs(path: Path, inputs: Sequence[Path], config: Config) -> None:
+    """Refuse to write over an input or the state, even through a link or as standard input."""
+    for each in [*inputs, Path(config.state.url)]:
+        with suppress(OSError):
+            status = os.fstat(sys.stdin.fileno()) if each == STANDARD_INPUT else each.stat()
+            if os.path.samestat(status, path.stat()):
+                raise InputError(f"-o {path} would replace what is being read: choose another name")
+        if each.resolve() in path.resolve().parents:
+            raise InputError(f"-o {path} is inside {each}, which is being read: put it elsewhere")

@@ -1,19 +1,36 @@
 """Reads the config: a YAML file, then KNNSTREAM_<SECTION>__<KEY> from the environment."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
 from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
 from knnstream.settings.error_messages import settings_error
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.config.yaml_parser import mistyped_line, parse_yaml
 
 ENVIRONMENT_PREFIX = "KNNSTREAM_"
+
+# What chat tools, web pages and input methods make of a line's indent and colon.
+_MISTYPED_LINES = {
+    r" *\t": "a tab indents it: use spaces",
+    r" *([\w.]+: *)?[\xa0\u2000-\u200b\u3000]": "it has an unusual space: type an ordinary one",
+    r" *[a-z_]+：": "it has a full-width colon: type `: `",
+    r" *[a-z_]+:[^\s/]": "a space must follow the colon",
+    r" *[a-z_]+ *=": "write `key: value`, not `key = value`",
+    r"```": "it is a Markdown fence: delete it",
+}
+# Valid YAML that hardly ever means what it says. Quoting a value has it taken as written.
+_SUSPECT_VALUES = {
+    r"[“”‘’].*[“”‘’]": "has curly quotes: use straight ones",
+    r"[\s\u200b].*|.*[\s\u200b]": "begins or ends with an unusual space: delete it",
+    r"\$\{\w+(:?-.*)?\}": "names a variable, but none is expanded: set KNNSTREAM_<SECTION>__<KEY>",
+}
 
 
 def load_config(
@@ -89,3 +106,71 @@ def _without_nulls(values: dict[str, Any], defaults: msgspec.Struct) -> dict[str
         elif value is not None or not is_known:
             kept[key] = value
     return kept
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text, for each key's own type to read.
+
+    YAML's guesses would make `off` false, and the password 0123 the number 83.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise _refusal(key, f"{key.value} is set twice")
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        for item in node.value if node.flow_style else ():
+            if _is_unquoted(item) and "，" in item.value:
+                raise _refusal(item, "a list has a full-width comma: type `,`, or quote the item")
+        return super().construct_sequence(node, deep)
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        for pattern, problem in _SUSPECT_VALUES.items():
+            if _is_unquoted(node) and re.fullmatch(pattern, node.value):
+                raise _refusal(node, f"a key or value {problem}")
+        return super().construct_scalar(node)
+
+
+def parse_yaml(source: str | bytes, origin: str) -> Any:
+    """Bytes are UTF-8, or UTF-16 with a byte order mark."""
+    try:
+        return yaml.load(source, _TextLoader)
+    except SettingsError as error:
+        raise SettingsError(f"{origin}, {error}") from None
+    except yaml.reader.ReaderError as error:
+        cause = "has a control character" if error.encoding == "unicode" else "is not UTF-8"
+        raise SettingsError(f"{origin} {cause}, at position {error.position}") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        # PyYAML quotes what it found, which may be part of a password.
+        cause = re.sub(r"""(['"])(?!<).{3,}\1""", "...", f"{error.context or ''} {error.problem}")
+        raise SettingsError(f"{origin}{place}: not valid YAML: {cause.strip()}") from None
+    except RecursionError:
+        raise SettingsError(f"{origin} is nested too deeply") from None
+
+
+def mistyped_line(source: bytes) -> str | None:
+    """A likely cause, for a file that has been refused: such a slip often fails somewhere else."""
+    for number, line in enumerate(source.decode("utf-8-sig", "replace").splitlines(), 1):
+        for pattern, problem in _MISTYPED_LINES.items():
+            if re.match(pattern, line):
+                return f"line {number}: {problem}"
+    return None
+
+
+def _is_unquoted(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and node.style is None
+
+
+def _refusal(node: yaml.Node, problem: str) -> SettingsError:
+    return SettingsError(f"line {node.start_mark.line + 1}: {problem}")

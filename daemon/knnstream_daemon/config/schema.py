@@ -1,6 +1,7 @@
 """Every key of config.yaml, with its type and default."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
@@ -10,21 +11,74 @@ from knnstream.messages.changes.debezium import DELETED
 from knnstream.messages.codecs.schemas import Format
 from knnstream.messages.fields import FieldNames, check_copied
 from knnstream.messages.output import check_result_field
+from knnstream.results import Status
 from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
-from knnstream_daemon.config.credentials import Credentials, Login, read_secret
+from knnstream_daemon.config.credentials import Credentials, Login, Secrets, read_secret
 from knnstream_daemon.config.kafka_security import KafkaSecurity
-from knnstream_daemon.config.routes import Route, Topic
-from knnstream_daemon.config.serve import ServeConfig
+
+TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
+Topic = Annotated[str, Meta(pattern=TOPIC_NAME)]
+
+T = TypeVar("T", bound=str)
 
 Name = Annotated[str, Meta(min_length=1)]
+Port = Annotated[int, Meta(ge=0, le=65_535)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
+
+
+class Route(Section, frozen=True):
+    """A `label` stands for its whole subtree. With both keys, a result must fit both."""
+
+    topic: Topic
+    label: str | tuple[str, ...] = ()
+    status: Status | tuple[Status, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.labels and not self.statuses:
+            raise ValueError("a route needs a label or a status")
+        if any(label.endswith("*") for label in self.labels):
+            raise ValueError("a label stands for all below it too: leave out the *")
+        if self.labels and "unknown" in self.statuses:
+            raise ValueError("an unknown result has no label: give `unknown` a route of its own")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return _listed(self.label)
+
+    @property
+    def statuses(self) -> tuple[str, ...]:
+        return _listed(self.status)
+
+
+def _listed(value: T | tuple[T, ...]) -> tuple[T, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+class ServeConfig(Secrets, frozen=True):
+    host: Name = "127.0.0.1"
+    port: Port = 8400
+    token: Name | None = None
+    tag_token: Name | None = None
+    allowed_hosts: tuple[Name, ...] = ()
+    metrics_port: Port | None = None
+
+    def __post_init__(self) -> None:
+        for key, token in (("token", self.token), ("tag_token", self.tag_token)):
+            if token is not None and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", token):
+                raise ValueError(
+                    f"{key} must fit in an HTTP header: ASCII, with no white space around it"
+                )
+        if self.token is not None and self.token == self.tag_token:
+            raise ValueError("tag_token must differ from token, or it could do everything")
+        if any(re.search(r"[/*\s]", host) for host in self.allowed_hosts):
+            raise ValueError("allowed_hosts takes plain names, such as labels.example.com")
 
 
 class Topics(Section, frozen=True):
@@ -170,7 +224,7 @@ class RisingConfig(Section, frozen=True):
 
 class MetricsConfig(Section, frozen=True):
     host: Name = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65_535)] = 9464
+    port: Port = 9464
     max_labels: Annotated[int, Meta(ge=0)] = 200
 
 

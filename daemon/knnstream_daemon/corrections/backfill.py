@@ -8,8 +8,7 @@ from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.topics import ConsumedTopics
-from knnstream_daemon.stores.recent.id_index import IdIndex
-from knnstream_daemon.stores.recent.id_log import IdLog, Sighting, encode, look_up
+from knnstream_daemon.stores.recent.id_log import IdIndex, IdLog, Sighting, encode, look_up
 
 RECORDS_A_STEP = 2000  # a step holds up the loop
 

@@ -17,8 +17,7 @@ from kafka.errors import (
 )
 
 from knnstream.errors import InputError
-from knnstream_daemon.config.routes import TOPIC_NAME
-from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.config.schema import TOPIC_NAME, KafkaConfig
 from knnstream_daemon.kafka.client_internals import forget_controller
 from knnstream_daemon.kafka.clients import KafkaUnavailable, kafka_errors, with_retries
 

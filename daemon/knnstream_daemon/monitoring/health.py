@@ -1,7 +1,19 @@
-"""The liveness and readiness probes: alive while the loop runs, ready while it has no problem."""
+"""The liveness and readiness probes, and the server of /healthz, /readyz and /metrics."""
 
+import socket
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import choose_encoder
+
+from knnstream.errors import SettingsError
+from knnstream_daemon.config.schema import MetricsConfig
 
 
 class Health:
@@ -27,3 +39,60 @@ class Health:
 
     def why_not_ready(self) -> list[str]:
         return self.why_not_alive() + sorted(self._problems)
+
+
+@contextmanager
+def serving(config: MetricsConfig, registry: CollectorRegistry, health: Health) -> Iterator[int]:
+    """Serve on a thread. Yields the port, which the system picks if the config says 0."""
+    try:
+        server = _Server(config, registry, health)
+    except OSError as error:
+        raise SettingsError(
+            f"cannot serve metrics on {config.host}:{config.port}: {error.strerror}; "
+            "change metrics.host or metrics.port"
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, config: MetricsConfig, registry: CollectorRegistry, health: Health) -> None:
+        self.address_family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+        self.registry = registry
+        self.probes = {"/healthz": health.why_not_alive, "/readyz": health.why_not_ready}
+        super().__init__((config.host, config.port), _Handler)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # a prober that hangs up is not worth a traceback
+            super().handle()
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
+            self._answer(HTTPStatus.OK, encode(self.server.registry), content_type)
+        elif path not in self.server.probes:
+            self._answer(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
+        elif problems := self.server.probes[path]():
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{', '.join(problems)}\n".encode())
+        else:
+            self._answer(HTTPStatus.OK, b"ok\n")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not logged."""
+
+    def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)

@@ -14,13 +14,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from knnstream.messages.message import Reason
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.results import Result, Status, UnknownReason
+from knnstream.rising.topics import Topics
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import ANSWER_SETTINGS, flattened, spelled
 from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
-from knnstream_daemon.monitoring.rising_metrics import RisingMetrics
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 
@@ -29,6 +29,9 @@ WINDOW = 1000
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+TOPICS_SHOWN = 10
+EVENTS = ("topic_rising", "topic_ended")
 
 
 class Metrics:
@@ -217,3 +220,67 @@ def _brief(setting: Any) -> str:
 def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any]:
     """Every series exists from the start, so that `rate` sees its first increase."""
     return {value: metric.labels(value) for value in values}
+
+
+class RisingMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"knnstream_rising_{name}", text, labels, registry=registry)
+
+        self._topics = gauge("topics", "Topics that are rising, in the whole group.", "repeats")
+        self._rate = gauge("topic_rate", "A topic's share of the latest messages.", "topic")
+        self._usual = gauge("topic_usual_rate", "Its share before it rose.", "topic")
+        self._watched = gauge("watched_share", "The share of messages that this replica watches.")
+        events = Counter(
+            "knnstream_rising_events_total",
+            "Events that this replica has announced.",
+            ["event"],
+            registry=registry,
+        )
+        self.events = {event: events.labels(event) for event in EVENTS}
+        self._shown: set[str] = set()
+        self.show(Topics(), watched_share=0)
+
+    def show(self, topics: Topics, watched_share: float) -> None:
+        rising = topics.rising
+        repeats = sum(topic.is_repeats for topic in rising.values())
+        self._topics.labels("true").set(repeats)
+        self._topics.labels("false").set(len(rising) - repeats)
+        self._watched.set(watched_share)
+        rates = {id: topic.recent_rate(topics.clock) for id, topic in rising.items()}
+        largest = set(sorted(rates, key=rates.__getitem__, reverse=True)[:TOPICS_SHOWN])
+        for id in self._shown - largest:
+            self._rate.remove(id)
+            self._usual.remove(id)
+        for id in largest:
+            self._rate.labels(id).set(rates[id])
+            self._usual.labels(id).set(rising[id].usual_rate)
+        self._shown = largest
+
+
+class WebMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def gauge(name: str, text: str) -> Gauge:
+            return Gauge(f"knnstream_{name}", text, registry=registry)
+
+        self._requests = Counter(
+            "knnstream_http_requests_total",
+            "Requests answered, by route and status.",
+            ["route", "status"],
+            registry=registry,
+        )
+        self._seconds = Histogram(
+            "knnstream_http_request_seconds",
+            "From a request's headers to the end of its answer.",
+            ["route"],
+            buckets=LATENCIES,
+            registry=registry,
+        )
+        self.requests_under_way = gauge("http_requests_under_way", "Requests not answered yet.")
+        self.can_teach = gauge("can_teach", "1 while the store is available.")
+        self.jobs = gauge("jobs_running", "Imports, exports and surveys under way.")
+        self.review_queue = gauge("review_queue", "Messages that wait for review.")
+
+    def count(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)

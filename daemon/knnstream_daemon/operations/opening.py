@@ -14,7 +14,7 @@ from knnstream_daemon.config.schema import Config, StateConfig
 from knnstream_daemon.operations.backup import is_backup, read_backup
 from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
 from knnstream_daemon.stores import Store, open_store
-from knnstream_daemon.stores.sqlite.store import SqliteStore
+from knnstream_daemon.stores.sqlite import SqliteStore
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""Keeps background work to a share of one core."""
+"""Keeps background work and Python's garbage collector from delaying answers."""
 
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -8,6 +9,9 @@ from contextlib import contextmanager
 REFIT_REST_SECONDS = 0.1  # Between two slices of fitting, which stop every replica.
 _REST_PER_WORK = 3
 _LONGEST_REST_SECONDS = 0.05  # A step that took longer was mostly waiting.
+
+# More than the batches or requests in flight hold, so their objects are gone before a collection.
+YOUNG_OBJECTS = 30_000
 
 
 class Pacer:
@@ -33,3 +37,10 @@ class Pacer:
             yield
         finally:
             self._hurry.clear()
+
+
+def collect_seldom() -> None:
+    """Call it after start-up: a full collection would otherwise walk all that has been loaded."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)

@@ -17,8 +17,7 @@ from knnstream.rising.feeding import observe, opening, shortened, start_from_exa
 from knnstream.rising.rates import Baseline
 from knnstream.rising.sharing import DraftTopics, Sampler
 from knnstream.rising.topics import SavedTopics, Topics
-from knnstream.rising.watch import Watch
-from knnstream.rising.window import Seen
+from knnstream.rising.watch import Seen, Watch
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
 from knnstream_daemon.config.schema import RisingConfig

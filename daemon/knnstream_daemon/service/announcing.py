@@ -10,11 +10,10 @@ import time
 import msgspec
 
 from knnstream.results import RisingTopic
-from knnstream.rising.topic import Status, Topic
-from knnstream.rising.topics import Topics
+from knnstream.rising.topics import Status, Topic, Topics
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import Outgoing
-from knnstream_daemon.monitoring.rising_metrics import RisingMetrics
+from knnstream_daemon.monitoring.metrics import RisingMetrics
 from knnstream_daemon.operations.watching import SharedWatch
 
 CLAIM_SECONDS = 15.0

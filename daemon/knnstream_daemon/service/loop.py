@@ -14,9 +14,13 @@ from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.producing.event_publisher import EventPublisher
 from knnstream_daemon.kafka.producing.producer import Producer
-from knnstream_daemon.monitoring.alarms import DeadLetterAlarm, DigestLog, KafkaAlarms
+from knnstream_daemon.monitoring.alarms import (
+    DeadLetterAlarm,
+    DigestLog,
+    KafkaAlarms,
+    SettingsReport,
+)
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter

@@ -7,8 +7,7 @@ from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label, discovered_name, is_within
 from knnstream.model.model import Model
 from knnstream.results import Result
-from knnstream_daemon.config.routes import Route
-from knnstream_daemon.config.schema import Topics
+from knnstream_daemon.config.schema import Route, Topics
 
 log = logging.getLogger("knnstream")
 

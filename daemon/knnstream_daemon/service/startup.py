@@ -17,11 +17,10 @@ from knnstream_daemon.kafka.formats import make_decoder
 from knnstream_daemon.kafka.monitor import ClusterMonitor
 from knnstream_daemon.kafka.options import consumer_options, producer_options
 from knnstream_daemon.kafka.topics import ensure_topics
-from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.health import Health, serving
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.monitoring.server import serving
-from knnstream_daemon.operations.garbage import collect_seldom
 from knnstream_daemon.operations.opening import open_or_create
+from knnstream_daemon.operations.pacing import collect_seldom
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon

@@ -1,13 +1,13 @@
-"""Where a state lives. Each kind of store is a subclass of `Store` in a folder of its own."""
+"""Where a state lives. Each kind of store is a subclass of `Store` in a module of its own."""
 
 import re
 from pathlib import Path
 
 from knnstream.errors import SettingsError
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.redis.sentinel import SCHEMES as SENTINEL_SCHEMES
+from knnstream_daemon.stores.redis.client import SENTINEL_SCHEMES
 from knnstream_daemon.stores.redis.store import RedisStore
-from knnstream_daemon.stores.sqlite.store import SqliteStore
+from knnstream_daemon.stores.sqlite import SqliteStore
 from knnstream_daemon.stores.store import Store
 
 __all__ = ["Store", "open_store"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from msgspec import msgpack
 
-from knnstream_daemon.stores.records import Record, RecordTable
+from knnstream_daemon.stores.interface import RecordTable, Versioned
 
 CLAIM_SECONDS = 15.0
 _NAME = "births"
@@ -41,5 +41,7 @@ class PendingBirths:
             old = msgpack.decode(body, type=_Claims) if body else {}
             if (new := changed(old)) == old:
                 return old
-            if self._table.write(_NAME, Record(secrets.token_hex(8), msgpack.encode(new)), version):
+            if self._table.write(
+                _NAME, Versioned(secrets.token_hex(8), msgpack.encode(new)), version
+            ):
                 return old

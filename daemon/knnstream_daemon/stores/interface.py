@@ -1,11 +1,20 @@
-"""The steps that a kind of store must provide, each of them atomic. `Store` adds the rest."""
+"""What a kind of store must provide: the steps of a state, and two sets of small tables.
+
+Each step is atomic. `Store` builds the rest on them.
+"""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position, Reply
+
+# A block of the id log is a random token, followed by one record for each of a batch's messages.
+TOKEN_BYTES = 4
+RECORD_BYTES = 24
+PAGE_BYTES = 1 << 20
 
 # Each chunk renews the lease, so this is only how long a dead writer holds up the next.
 LEASE_SECONDS = 15
@@ -15,6 +24,65 @@ REPLY_BYTES = 8 << 20
 # When a new snapshot may take effect: "advance" if the journal leads on from its position,
 # "seed" if the store is empty, "replace" always. The last two start a new journal.
 SaveMode = Literal["advance", "seed", "replace"]
+
+
+class Versioned(NamedTuple):
+    version: str  # Empty if there is no record.
+    body: bytes
+
+
+class RecordTable(Protocol):
+    """Each method is one atomic step, and may be repeated after a lost reply."""
+
+    def read(self, name: str, known: str) -> Versioned:
+        """The body may be left out if the version is the `known` one."""
+
+    def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
+        """Write it, unless `replaces` is given and is not the present version."""
+
+
+class Bookmark(NamedTuple):
+    """The last block that a reader has. Its token shows if the store lost and rewrote it."""
+
+    number: int
+    token: bytes
+
+
+class Page(NamedTuple):
+    """Blocks in order, up to block `last`. Unless it `continues`, it starts at the oldest.
+
+    `held` is the number of records in the whole log.
+    """
+
+    blocks: list[bytes]
+    last: int
+    continues: bool
+    held: int
+
+
+class TextRow(NamedTuple):
+    id: str
+    places: int  # how many of the limit's units it takes: a long text takes several
+    body: bytes
+
+
+class RecentTables(Protocol):
+    """Each method is one atomic step, and may be repeated after a lost reply."""
+
+    def append_block(self, block: bytes, limit: int | None) -> None:
+        """Also drop the old blocks that hold none of the last `limit` records."""
+
+    def read_blocks(self, after: Bookmark | None) -> Page:
+        """The blocks after the bookmark, or if that is gone from the oldest, up to PAGE_BYTES."""
+
+    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
+        """Add or replace these, then drop the texts that lie before the last `limit` places."""
+
+    def text_ids(self) -> list[str]: ...
+
+    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]: ...
+
+    def delete_texts(self, ids: Sequence[str]) -> None: ...
 
 
 class Manifest(Struct, frozen=True):

@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from knnstream.rising.topics import SavedTopics, Topics
 from knnstream.text import Analyzer
-from knnstream_daemon.stores.records import Record, RecordTable
+from knnstream_daemon.stores.interface import RecordTable, Versioned
 
 TOPICS, BASELINE = "topics", "baseline"
 
@@ -30,7 +30,7 @@ class RisingRecords:
 
     def write_topics(self, topics: SavedTopics, replaces: str) -> str | None:
         """Return the new version, or None if another process has written since `replaces`."""
-        record = Record(secrets.token_hex(8), msgpack.encode(topics))
+        record = Versioned(secrets.token_hex(8), msgpack.encode(topics))
         return record.version if self._table.write(TOPICS, record, replaces) else None
 
     def change_topics(self, change: Callable[[Topics], None]) -> None:
@@ -56,4 +56,4 @@ class RisingRecords:
         return self._table.read(BASELINE, known="").body
 
     def write_baseline(self, body: bytes) -> None:
-        self._table.write(BASELINE, Record(secrets.token_hex(8), body), replaces=None)
+        self._table.write(BASELINE, Versioned(secrets.token_hex(8), body), replaces=None)

@@ -9,7 +9,7 @@ from litestar import Request, Response
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from litestar.utils import normalize_path
 
-from knnstream_daemon.monitoring.web_metrics import WebMetrics
+from knnstream_daemon.monitoring.metrics import WebMetrics
 from knnstream_daemon.web import limits
 from knnstream_daemon.web.guard import Guard, with_security_headers
 from knnstream_daemon.web.problems import Refusal

@@ -5,31 +5,43 @@ import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import uvicorn
+from litestar import Litestar, Response
+from litestar.di import Provide
 
 from knnstream.errors import SettingsError
-from knnstream.events import Document
+from knnstream.events import Document, Learn
+from knnstream.messages.parser import Parser
 from knnstream.model.model import warm_up
+from knnstream.pipeline import Pipeline
 from knnstream.review.search import search
-from knnstream_daemon.config.schema import Config, MetricsConfig
-from knnstream_daemon.config.serve import ServeConfig
+from knnstream.sample import SAMPLE_STREAM
+from knnstream_daemon.config.schema import Config, MetricsConfig, ServeConfig
 from knnstream_daemon.kafka.clients import connect_admin
-from knnstream_daemon.monitoring.health import Health
-from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.monitoring.server import serving
+from knnstream_daemon.monitoring.health import Health, serving
+from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service.startup import refuse_lost_state
 from knnstream_daemon.stores import open_store
-from knnstream_daemon.web.app import create_app
+from knnstream_daemon.web import api, console
+from knnstream_daemon.web.api.document import openapi_config
+from knnstream_daemon.web.gate import Gate
+from knnstream_daemon.web.guard import Guard
+from knnstream_daemon.web.limits import MAX_BODY_BYTES
+from knnstream_daemon.web.problems import is_for_programs, refusal_of
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.topics import names_kafka
-from knnstream_daemon.web.sessions import Sessions
+from knnstream_daemon.web.sessions import AnyRequest, Sessions
 
 FINISH_SECONDS = 10  # How long the requests under way may take, once it is told to stop.
 KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's 60, so that the proxy closes first.
+
+_LEFT_ONE_IN = 3
 
 
 class Server:
@@ -117,3 +129,45 @@ def _bind(config: ServeConfig) -> socket.socket:
 def _url(host: str, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def create_app(services: Services, sessions: Sessions) -> Gate:
+    """A handler gets `services` and `sessions` by naming them as parameters."""
+    app = Litestar(
+        [*api.ROUTES, console.router()],
+        dependencies={
+            "services": Provide(lambda: services, sync_to_thread=False),
+            "sessions": Provide(lambda: sessions, sync_to_thread=False),
+        },
+        exception_handlers={Exception: _answer_failure},
+        request_max_body_size=MAX_BODY_BYTES,
+        openapi_config=openapi_config(version("knnstream")),
+        logging_config=None,
+        debug=False,
+    )
+    metrics = WebMetrics(services.metrics.registry)
+    metrics.can_teach.set_function(lambda: services.model.problem is None)
+    metrics.jobs.set_function(lambda: services.jobs.running)
+    metrics.review_queue.set_function(lambda: len(services.review))
+    return Gate(app, Guard(sessions, services.config.serve), metrics, _answer_failure)
+
+
+def _answer_failure(request: AnyRequest, error: Exception) -> Response[Any]:
+    refusal = refusal_of(error)
+    is_browser = "text/html" in request.headers.get("accept", "")
+    if is_browser and not is_for_programs(request.scope["path"]):
+        return console.problem_page(request, refusal)
+    return refusal.as_json()
+
+
+def teach_part_of_sample(config: Config) -> list[Document]:
+    """Stream the sample, but for a third of its labelled messages. Return what awaits a label."""
+    messages = [Parser().parse(line) for line in SAMPLE_STREAM.read_bytes().splitlines()]
+    corrected = {m.teaching.id for m in messages if m.teaching and not m.document}
+    left = [m.teaching.id for m in messages if isinstance(m.teaching, Learn)][::_LEFT_ONE_IN]
+    streamed = [m for m in messages if not (m.teaching and m.teaching.id in {*left} - corrected)]
+    with open_store(config.state) as store:
+        replica = open_or_create(store, config, write=True)
+        Pipeline(replica).process(streamed)
+    model = replica.model
+    return [m.document for m in messages if m.document and m.document.id not in model.examples]

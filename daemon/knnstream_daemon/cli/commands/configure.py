@@ -8,8 +8,14 @@ import typer
 
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences
-from knnstream_daemon.cli.encoding import changes_encoder, count_to_encode, encoding_progress
-from knnstream_daemon.cli.models import describes_categories, open_for_teaching, rebuild_progress
+from knnstream_daemon.cli.models import (
+    changes_encoder,
+    count_to_encode,
+    describes_categories,
+    encoding_progress,
+    open_for_teaching,
+    rebuild_progress,
+)
 from knnstream_daemon.cli.options import StateOption
 from knnstream_daemon.cli.terminal import counted, printable, say
 from knnstream_daemon.config.loader import load_config

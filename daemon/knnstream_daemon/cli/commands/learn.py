@@ -12,10 +12,14 @@ from knnstream.pipeline.importing import Change, ImportPlan, teaching
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.state.replica import ENTRY_EVENTS
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.encoding import encoding_progress
 from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput, messages_of
 from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
-from knnstream_daemon.cli.models import empty_model, open_for_teaching, report_unused_settings
+from knnstream_daemon.cli.models import (
+    empty_model,
+    encoding_progress,
+    open_for_teaching,
+    report_unused_settings,
+)
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config
 

@@ -13,8 +13,7 @@ from knnstream.events import Document
 from knnstream.review.items import ReviewItem
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
-from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
-from knnstream_daemon.cli.file_output import check_spares_inputs
+from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles, check_spares_inputs
 from knnstream_daemon.cli.models import empty_model, read_model
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config

@@ -19,7 +19,7 @@ from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.monitoring.logs import start_logging
-from knnstream_daemon.operations.garbage import collect_seldom
+from knnstream_daemon.operations.pacing import collect_seldom
 
 # A request needs the interpreter several times, and a job keeps it for this long each time.
 _SWITCH_SECONDS = 0.0005
@@ -55,8 +55,7 @@ def serve(
 
 def _run(config: Config, open_browser: bool, sample: bool, start_empty: bool) -> None:
     with needs_extra("serve", "knnstream serve"):
-        from knnstream_daemon.web.sample import teach_part_of_sample
-        from knnstream_daemon.web.server import open_server
+        from knnstream_daemon.web.server import open_server, teach_part_of_sample
 
     # Until it listens there is no request to finish, so SIGTERM just exits.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -12,8 +12,8 @@ from knnstream.events import Document
 from knnstream.messages.files.batches import full_batches
 from knnstream.state.text_memory import TextChanges, places
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.stores.interface import RecentTables, TextRow
 from knnstream_daemon.stores.recent.id_log import IdLog
-from knnstream_daemon.stores.recent.tables import RecentTables, TextRow
 
 _READ_AT_ONCE = 500
 

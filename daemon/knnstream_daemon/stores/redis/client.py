@@ -1,24 +1,42 @@
-"""Connecting to Redis, and turning its failures into ours without giving away a password."""
+"""Connects to Redis, checks how it keeps data, and turns its failures into ours.
+
+No error gives away a password.
+"""
 
 import inspect
+import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, get_args
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple, get_args
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.exceptions import NoPermissionError, ResponseError
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from knnstream.errors import SettingsError, StateError, TryLater
 from knnstream.model.pauses import pause
 from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.redis.sentinel import SCHEMES, Sentinels, SentinelUrl
+
+SENTINEL_SCHEMES = ("redis+sentinel://", "rediss+sentinel://")
+DEFAULT_PORT = 26379
+# A hung sentinel must leave time to ask the next.
+MAX_WAIT_SECONDS = 2.0
+WATCH_SECONDS = 1.0
+
+_BAD_SENTINEL_URL = (
+    "state.url is not a valid Sentinel URL, such as redis+sentinel://host1:26379,host2/mymaster/0; "
+    "percent-encode a password, or set state.password"
+)
 
 _PASSING = (
     exceptions.ConnectionError,
@@ -35,10 +53,109 @@ _FULL = (
 _RESERVED = ("decode_responses", "retry")
 _BAD_URL = "state.url is not a valid Redis URL; percent-encode a password, or set state.password"
 
+log = logging.getLogger("knnstream")
+
+_NEARLY_FULL = 0.75  # Of maxmemory.
+
+
+class SentinelUrl(NamedTuple):
+    sentinels: list[tuple[str, int]]
+    primary: str  # The name under which the sentinels monitor it.
+    options: dict[str, Any]  # For the connection to the primary.
+    address: str  # The URL without its credentials and options.
+
+    @classmethod
+    def parse(cls, url: str) -> "SentinelUrl":
+        """Read `redis+sentinel://[user:password@]host[:port],.../name[/database][?options]`."""
+        scheme, _, rest = url.partition("://")
+        authority, _, rest = rest.partition("/")
+        path, _, query = rest.partition("?")
+        login, at, hosts = authority.rpartition("@")
+        name, _, database = path.rstrip("/").partition("/")
+        database = database or "0"
+        try:
+            parts = [urlsplit(f"//{host.strip()}") for host in hosts.split(",")]
+            sentinels = [(part.hostname or "", part.port or DEFAULT_PORT) for part in parts]
+            options = parse_url(f"redis://{login}{at}primary/{database}?{query}")  # type: ignore[no-untyped-call]
+        except ValueError:
+            raise SettingsError(_BAD_SENTINEL_URL) from None
+        # An unescaped / ? or # in a password would make part of it the host or the name.
+        is_cut = "@" in rest or options.pop("host", None) != "primary"
+        if is_cut or not name or not database.isdigit() or not all(h for h, _ in sentinels):
+            raise SettingsError(_BAD_SENTINEL_URL)
+        options["ssl"] = scheme.lower().startswith("rediss")
+        return cls(sentinels, unquote(name), options, f"{scheme}://{hosts}/{name}/{database}")
+
+
+class Sentinels:
+    """Stands in for redis-py's `Sentinel`, whose errors hide the cause.
+
+    That one raises the same error for a wrong password, a misspelt name and a failover, with a
+    thousand characters of connection options for each sentinel. Nor is it safe for threads.
+    The primary's TLS and socket `options` hold for the sentinels too.
+    """
+
+    def __init__(self, url: SentinelUrl, login: Login, options: dict[str, Any]) -> None:
+        options = options | url.options
+        shared = {k: v for k, v in options.items() if k.startswith(("ssl", "socket_", "retry"))}
+        for key in ("socket_timeout", "socket_connect_timeout"):
+            shared[key] = min(shared[key] or MAX_WAIT_SECONDS, MAX_WAIT_SECONDS)
+        shared |= {"username": login.username, "password": login.read_password(), "protocol": 2}
+        self._url = url
+        self._clients: Sequence[Any] = [redis.Redis(*each, **shared) for each in url.sentinels]
+        self.pool: Any = SentinelConnectionPool(url.primary, self, **options)  # type: ignore[no-untyped-call]
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="sentinel", daemon=True).start()
+
+    def discover_master(self, name: str) -> tuple[str, int]:
+        """The primary's address, from the first sentinel that holds it to be up."""
+        causes, is_passing, clients = [], False, self._clients
+        for client in clients:
+            try:
+                state = client.sentinel_masters().get(name)
+            except (exceptions.AuthenticationError, exceptions.NoPermissionError):
+                causes.append("refused the username and password of state.sentinel, or needs them")
+            except exceptions.ResponseError:
+                causes.append("is no Sentinel, or does not allow SENTINEL MASTERS")
+            except exceptions.RedisError as error:
+                causes.append(f"is unavailable: {error}")
+                is_passing = True
+            else:
+                if state and not state["is_sdown"] and not state["is_odown"]:
+                    self._clients = [client, *(each for each in clients if each is not client)]
+                    return state["ip"], state["port"]
+                causes.append("sees the primary down" if state else f"monitors no {name!r}")
+                is_passing = is_passing or bool(state)
+        told = "; ".join(
+            "{host}:{port} ".format_map(client.get_connection_kwargs()) + cause
+            for client, cause in zip(clients, causes, strict=True)
+        )
+        if is_passing:
+            raise MasterNotFoundError(told)
+        raise StateError(f"no primary for {self._url.address}: {told}")
+
+    def close(self) -> None:
+        self._closed.set()
+        for client in self._clients:
+            client.close()
+
+    def _watch(self) -> None:
+        """A replaced primary takes writes, and loses them, until Sentinel reaches and demotes it.
+
+        So no error says that it is time to move. Asking drops the connections to an old address.
+        """
+        while not self._closed.wait(WATCH_SECONDS):
+            with suppress(Exception):  # The next command reports it; this thread must live on.
+                self.pool.get_master_address()
+
 
 class RedisClient:
     def __init__(self, config: StateConfig) -> None:
-        url = SentinelUrl.parse(config.url) if config.url.lower().startswith(SCHEMES) else None
+        url = (
+            SentinelUrl.parse(config.url)
+            if config.url.lower().startswith(SENTINEL_SCHEMES)
+            else None
+        )
         if url is None and config.sentinel != Login():
             raise SettingsError("state.sentinel needs a redis+sentinel:// URL")
         self.address = url.address if url else _address(config.url)
@@ -139,3 +256,58 @@ def _typed(key: str, value: Any) -> Any:
         return msgspec.convert(value, kind, strict=False) if kind and value is not None else value
     except msgspec.ValidationError as error:
         raise SettingsError(f"state.client_options.{key}: {error}") from None
+
+
+class RedisPersistence:
+    def __init__(self, client: RedisClient, accept_loss: bool) -> None:
+        self._client = client
+        self._accept_loss = accept_loss
+        self._denied: set[str] = set()
+
+    def check(self) -> None:
+        """Raise StateError if Redis is set up to throw data away."""
+        # The volatile policies only evict keys that expire, and a state's keys do not.
+        if (policy := self._info("memory").get("maxmemory_policy", "")).startswith("allkeys"):
+            raise StateError(
+                f"Redis at {self._client.address} may evict the state "
+                f"(maxmemory-policy is {policy}): set it to noeviction"
+            )
+        if self._info("persistence").get("aof_enabled") == 0 and not self._accept_loss:
+            raise StateError(
+                f"Redis at {self._client.address} has `appendonly no`, so its restart would lose "
+                "imports and curation: set `appendonly yes` in its config, "
+                "or accept that with state.accept_loss: true"
+            )
+
+    def is_nearly_full(self) -> bool:
+        memory = self._info("memory")
+        return bool(0 < _NEARLY_FULL * memory.get("maxmemory", 0) <= memory.get("used_memory", 0))
+
+    def rewrite_files(self) -> bool:
+        """Have Redis write its files afresh. False if it is at that already, from older data."""
+        info = self._info("persistence")
+        if info.get("aof_rewrite_in_progress") or info.get("rdb_bgsave_in_progress"):
+            return False
+        consequence = "erased text stays in its files until it rewrites them"
+        # Each command would create its file where Redis keeps none.
+        if info.get("aof_enabled", not self._accept_loss):
+            self._ask(consequence, "BGREWRITEAOF")
+        if info.get("rdb_saves") or info.get("rdb_last_bgsave_time_sec", -1) >= 0:
+            self._ask(consequence, "BGSAVE", "SCHEDULE")
+        return True
+
+    def _info(self, section: str) -> dict[str, Any]:
+        return self._ask("its persistence and eviction are not checked", "INFO", section) or {}
+
+    def _ask(self, consequence: str, command: str, *arguments: str) -> Any:
+        """Run a command that an ACL may deny, or the server's config may have renamed."""
+        with self._client.failures():
+            try:
+                return self._client.redis.execute_command(command, *arguments)  # type: ignore[no-untyped-call]
+            except ResponseError as error:
+                if not isinstance(error, NoPermissionError) and "unknown command" not in str(error):
+                    raise
+        if command not in self._denied:
+            self._denied.add(command)
+            log.warning("Redis at %s denies %s, so %s", self._client.address, command, consequence)
+        return None

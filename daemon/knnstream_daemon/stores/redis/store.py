@@ -14,10 +14,8 @@ from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import Manifest, SaveMode
 from knnstream_daemon.stores.recent.messages import RecentMessages
 from knnstream_daemon.stores.redis import scripts
-from knnstream_daemon.stores.redis.client import RedisClient
-from knnstream_daemon.stores.redis.persistence import RedisPersistence
-from knnstream_daemon.stores.redis.recent import RedisRecentTables
-from knnstream_daemon.stores.redis.records import RedisRecordTable
+from knnstream_daemon.stores.redis.client import RedisClient, RedisPersistence
+from knnstream_daemon.stores.redis.tables import RedisRecentTables, RedisRecordTable
 from knnstream_daemon.stores.store import Store, new_token
 
 # A daemon reads the state several times a second, and Redis counts idle time in whole seconds.

@@ -3,7 +3,7 @@
 from litestar import Router
 
 from knnstream_daemon.web.api import categories, examples, files, messages, probes, review
-from knnstream_daemon.web.api.strictness import check_request
+from knnstream_daemon.web.api.shapes import check_request
 
 _SUBJECTS = (messages, examples, categories, files, review)
 

@@ -1,10 +1,22 @@
 """The OpenAPI document, which Litestar derives from the handlers, and what all routes share."""
 
+from dataclasses import dataclass
+
 from litestar import MediaType
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
-from litestar.openapi.spec import Components, SecurityScheme
+from litestar.openapi.spec import (
+    Components,
+    OpenAPIFormat,
+    OpenAPIMediaType,
+    OpenAPIType,
+    Operation,
+    RequestBody,
+    Schema,
+    SecurityScheme,
+)
 
+from knnstream_daemon.web.limits import MAX_MESSAGES
 from knnstream_daemon.web.problems import Problem
 
 _MEANINGS = {
@@ -22,6 +34,27 @@ PROBLEMS = {
     for status, meaning in _MEANINGS.items()
 }
 
+_TEXT = Schema(type=OpenAPIType.STRING)
+_MESSAGE = Schema(
+    title="Message",
+    description="The fields have these names unless messages.fields gives them others.",
+    type=OpenAPIType.OBJECT,
+    properties={
+        "id": Schema(type=[OpenAPIType.STRING, OpenAPIType.INTEGER]),
+        "title": _TEXT,
+        "text": _TEXT,
+        "label": _TEXT,
+        "labels": Schema(type=OpenAPIType.ARRAY, items=_TEXT),
+        "forget": Schema(type=OpenAPIType.BOOLEAN),
+    },
+    examples=[{"id": "t-1", "text": "退款什么时候到账", "label": "售后/退款"}],
+)
+_ARRAY = Schema(type=OpenAPIType.ARRAY, items=_MESSAGE, max_items=MAX_MESSAGES)
+_BYTES = Schema(type=OpenAPIType.STRING, format=OpenAPIFormat.BINARY)
+
+MESSAGES = {"application/json": OpenAPIMediaType(Schema(one_of=[_MESSAGE, _ARRAY]))}
+FILE = {"application/octet-stream": OpenAPIMediaType(_BYTES)}
+
 
 def openapi_config(version: str) -> OpenAPIConfig:
     return OpenAPIConfig(
@@ -36,3 +69,14 @@ def openapi_config(version: str) -> OpenAPIConfig:
         # No page that renders it: those load their scripts from elsewhere.
         render_plugins=[JsonRenderPlugin(path="/", media_type=MediaType.JSON)],
     )
+
+
+def takes(content: dict[str, OpenAPIMediaType]) -> type[Operation]:
+    """The `operation_class` of a handler with such a body."""
+
+    @dataclass
+    class OperationWithBody(Operation):
+        def __post_init__(self) -> None:
+            self.request_body = RequestBody(content, required=True)
+
+    return OperationWithBody

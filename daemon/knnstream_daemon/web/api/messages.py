@@ -8,8 +8,7 @@ from litestar.params import QueryParameter
 
 from knnstream.messages.parser import Parser, TeachingMode
 from knnstream.results import Result
-from knnstream_daemon.web.api.bodies import MESSAGES, takes
-from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.document import MESSAGES, PROBLEMS, takes
 from knnstream_daemon.web.api.keys import KeyHeader, key_of
 from knnstream_daemon.web.api.message_bodies import Done, MessageBody
 from knnstream_daemon.web.api.shapes import Injected

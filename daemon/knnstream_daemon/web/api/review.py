@@ -11,9 +11,9 @@ from knnstream.messages.files import FileOptions
 from knnstream.review.items import ReviewItem
 from knnstream.review.queue import MAX_TAKEN
 from knnstream_daemon.web.api.document import PROBLEMS
+from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import Body, Id, Injected, Labels, Wait
-from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 

@@ -8,11 +8,15 @@ from litestar import Response
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
+from knnstream.review.survey import Survey
 from knnstream_daemon.web.console.rendering import render, translator
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, safe_path, who
 
 _VISITORS = 200
+
+_PATIENCE_SECONDS = 0.1
+_QUICK_EXAMPLES = 2000
 
 
 @dataclass
@@ -90,3 +94,12 @@ async def begin_visit(
 ) -> Visit:
     fields = await request.form() if request.method == "POST" else request.query_params
     return Visit(request, services, visitors, Form(list(fields.multi_items())))
+
+
+async def latest_survey(services: Services) -> Survey | None:
+    """A small model is surveyed at once. Of a large one, this is the last finished survey."""
+    survey, job = services.surveys.current()
+    if job is None or job.total > _QUICK_EXAMPLES:
+        return survey
+    await services.jobs.wait(job, _PATIENCE_SECONDS)
+    return services.surveys.current()[0]

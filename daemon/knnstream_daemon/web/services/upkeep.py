@@ -7,9 +7,8 @@ from knnstream.errors import EncoderError
 from knnstream.model.encoding import BackgroundLoader
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.monitoring.alarms import DigestLog
+from knnstream_daemon.monitoring.alarms import DigestLog, SettingsReport
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.monitoring.settings_report import SettingsReport
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter

@@ -15,7 +15,7 @@ from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.message import BadMessage
 from knnstream.messages.output import encode_output
 from knnstream_daemon.cli.file_input import FileInput
-from knnstream_daemon.cli.file_output import check_spares_inputs
+from knnstream_daemon.cli.file_options import check_spares_inputs
 from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.schema import Config
 

@@ -13,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Self, TypeVar
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.operations.garbage import YOUNG_OBJECTS
+from knnstream_daemon.operations.pacing import YOUNG_OBJECTS
 
 Kept = TypeVar("Kept")
 Work = Callable[[bytes], bytes]

@@ -12,8 +12,7 @@ from knnstream.results import Category
 from knnstream.review.search import searching
 from knnstream_daemon.web.console.lists import LabelNames, Paging
 from knnstream_daemon.web.console.rendering import described, url
-from knnstream_daemon.web.console.surveys import latest_survey
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import Visit, latest_survey
 
 _ROWS = 200
 _DISCOVERED = 8

@@ -7,8 +7,7 @@ from litestar.response import Redirect
 from knnstream.events import Learn
 from knnstream.review.search import Page, searching, show, stored_example
 from knnstream_daemon.web.console.lists import LabelNames, Paging
-from knnstream_daemon.web.console.surveys import latest_survey
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import Visit, latest_survey
 
 _ROWS = 50
 _SUSPECTS = 20

@@ -11,8 +11,7 @@ from knnstream.review.quality import Quality
 from knnstream.review.survey import Survey
 from knnstream_daemon.web.console.pages.topics import current_topics
 from knnstream_daemon.web.console.rendering import WEAK
-from knnstream_daemon.web.console.surveys import latest_survey
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import Visit, latest_survey
 
 _SMALL = 10  # examples
 _TOPICS, _WEAKEST = 6, 4

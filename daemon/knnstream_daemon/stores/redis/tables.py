@@ -1,22 +1,24 @@
-"""Recent messages in Redis. Every step is one script.
+"""Recent messages and named records in Redis. Every step is one script.
 
 ids         a list of the id log's blocks
 ids-head    a hash: how many blocks have been dropped from the list, and how many records it holds
 texts       a hash of texts by id
-text-order  a sorted set of those ids, scored by the places taken so far
+text-order  a sorted set of those ids, scored by the room taken so far
+records     a hash with two fields for each named record: its body and its version
 """
 
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from knnstream_daemon.stores.recent.tables import (
+from knnstream_daemon.stores.interface import (
     PAGE_BYTES,
     RECORD_BYTES,
     TOKEN_BYTES,
     Bookmark,
     Page,
     TextRow,
+    Versioned,
 )
 from knnstream_daemon.stores.redis.client import RedisClient
 
@@ -92,6 +94,22 @@ if redis.call('EXISTS', TEXTS) == 0 then return end
 for _, id in ipairs(ARGV) do delete_text(id) end
 """
 
+_READ = """
+local name, known = ARGV[1], ARGV[2]
+local version = redis.call('HGET', KEYS[1], name .. '-version') or ''
+return {version, version ~= known and redis.call('HGET', KEYS[1], name) or ''}
+"""
+
+_WRITE = """
+local name, version, body, replaces = unpack(ARGV)
+local present = redis.call('HGET', KEYS[1], name .. '-version') or ''
+if replaces and present ~= replaces and present ~= version then return 0 end
+-- A full Redis checks only a script's first write, and must not refuse to erase a text.
+if #body < redis.call('HSTRLEN', KEYS[1], name) then redis.call('HDEL', KEYS[1], '') end
+redis.call('HSET', KEYS[1], name, body, name .. '-version', version)
+return 1
+"""
+
 
 class RedisRecentTables:
     def __init__(self, client: RedisClient, prefix: str) -> None:
@@ -127,3 +145,20 @@ class RedisRecentTables:
             self._scripts[source] = self._client.redis.register_script(_PRELUDE + source)
         with self._client.failures():
             return self._scripts[source](self._keys, arguments)
+
+
+class RedisRecordTable:
+    def __init__(self, client: RedisClient, prefix: str) -> None:
+        self._client = client
+        self._keys = [f"{prefix}:{{state}}:records"]
+        self._read, self._write = map(client.redis.register_script, (_READ, _WRITE))
+
+    def read(self, name: str, known: str) -> Versioned:
+        with self._client.failures():
+            reply: Any = self._read(self._keys, [name, known])
+        return Versioned(reply[0].decode(), reply[1])
+
+    def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
+        condition = [] if replaces is None else [replaces]
+        with self._client.failures():
+            return bool(self._write(self._keys, [name, *record, *condition]))

@@ -1,21 +1,34 @@
-"""Choose the examples that pruning removes."""
+"""Shrink a model to a number of examples a category.
+
+>>> from knnstream.events import Learn
+>>> from knnstream.settings import ModelSettings
+>>> texts = ["refund please", "refund my order please", "my order", "parcel is late"]
+>>> examples = [Learn(text, text, ("late" if "late" in text else "refund",)) for text in texts]
+>>> [example.id for example in surplus(examples, ModelSettings(), keep=1)]
+['refund please', 'my order']
+"""
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Learn
+from knnstream.events import Document, Forget, Learn
 from knnstream.methods import InformationKNN, TfIdf, Vocabulary
+from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
+from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.text import Analyzer
 
 # Given the rows of one category, yields them in the order in which they deserve to stay.
 Ranking = Callable[[list[int]], Iterator[int]]
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = 5000
 
 
 def surplus(
@@ -92,3 +105,46 @@ def _random(texts: list[Document], labels: list[str], settings: ModelSettings) -
 
 
 STRATEGIES = {"herding": _herding, "information": _information, "random": _random}
+
+
+class Holdout:
+    """Splits examples into `test` and `train`, and scores models of what is left of `train`."""
+
+    def __init__(self, examples: Sequence[Learn], settings: ModelSettings) -> None:
+        size = min(int(HELD_OUT_SHARE * len(examples)), MAX_HELD_OUT)
+        self.test = random.Random(0).sample(examples, size)
+        held_out = {example.id for example in self.test}
+        self.train = [example for example in examples if example.id not in held_out]
+        self._settings = settings
+
+    def accuracy(self, without: Iterable[Learn] = ()) -> float:
+        """How often the best candidate is right on `test` once these examples are pruned."""
+        gone, model = {example.id for example in without}, Model(self._settings)
+        model.apply(example for example in self.train if example.id not in gone)
+        results = model.tag([Document(each.id, each.text, each.title) for each in self.test])
+        pairs = zip(self.test, results, strict=True)
+        right = [best.label in each.labels for each, got in pairs for best in got.candidates[:1]]
+        return sum(right) / len(self.test)
+
+
+def remove(
+    replica: Replica, examples: Sequence[Learn], advance: Callable[[int], None] = lambda _: None
+) -> int:
+    """Forget the examples through the journal, and return how many went.
+
+    One that has been corrected since it was chosen stays. `advance` is told of the progress.
+    """
+    removed = 0
+    for start in range(0, len(examples), ENTRY_EVENTS):
+        batch = examples[start : start + ENTRY_EVENTS]
+        replica.catch_up()
+        stored = replica.model.examples
+        events = [
+            Forget(example.id, keeps_displaced=True)
+            for example in batch
+            if stored.get(example.id) == example
+        ]
+        replica.append(events)
+        removed += len(events)
+        advance(len(batch))
+    return removed

@@ -1,1 +1,0 @@
-"""The state in a SQLite file, for work with no servers."""
