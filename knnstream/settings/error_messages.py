@@ -34,6 +34,8 @@ def settings_error(
             problem += "; write true or false"
         case inspect.FloatType() if "got `str`" in problem:
             problem += "; write a bare number such as 0.5"
+        case inspect.StructType():
+            problem += "; write each of its keys on an indented line, as `key: value`"
         case inspect.VarTupleType():
             problem += "; write a list such as [a, b]"
     return SettingsError(f"{key or 'config'}: {problem}")

@@ -16,15 +16,6 @@ from knnstream_daemon.config.schema import Config
 
 ENVIRONMENT_PREFIX = "KNNSTREAM_"
 
-# What chat tools, web pages and input methods make of a line's indent and colon.
-_MISTYPED_LINES = {
-    r" *\t": "a tab indents it: use spaces",
-    r" *([\w.]+: *)?[\xa0\u2000-\u200b\u3000]": "it has an unusual space: type an ordinary one",
-    r" *[a-z_]+：": "it has a full-width colon: type `: `",
-    r" *[a-z_]+:[^\s/]": "a space must follow the colon",
-    r" *[a-z_]+ *=": "write `key: value`, not `key = value`",
-    r"```": "it is a Markdown fence: delete it",
-}
 # Valid YAML that hardly ever means what it says. Quoting a value has it taken as written.
 _SUSPECT_VALUES = {
     r"[“”‘’].*[“”‘’]": "has curly quotes: use straight ones",
@@ -41,15 +32,10 @@ def load_config(
         source = path.read_bytes() if path else b""
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
-    try:
-        values = parse_yaml(source, str(path))
-        if not isinstance(values, dict | None):
-            raise SettingsError(f"{path} must hold sections such as `kafka:` and `state:`")
-        return _checked(_overridden(values or {}, environment, state))
-    except SettingsError as error:
-        if slip := mistyped_line(source):
-            raise SettingsError(f"{error}. See {slip}") from None
-        raise
+    values = parse_yaml(source, str(path))
+    if not isinstance(values, dict | None):
+        raise SettingsError(f"{path} must hold sections such as `kafka:` and `state:`")
+    return _checked(_overridden(values or {}, environment, state))
 
 
 def _overridden(
@@ -157,15 +143,6 @@ def parse_yaml(source: str | bytes, origin: str) -> Any:
         raise SettingsError(f"{origin}{place}: not valid YAML: {cause.strip()}") from None
     except RecursionError:
         raise SettingsError(f"{origin} is nested too deeply") from None
-
-
-def mistyped_line(source: bytes) -> str | None:
-    """A likely cause, for a file that has been refused: such a slip often fails somewhere else."""
-    for number, line in enumerate(source.decode("utf-8-sig", "replace").splitlines(), 1):
-        for pattern, problem in _MISTYPED_LINES.items():
-            if re.match(pattern, line):
-                return f"line {number}: {problem}"
-    return None
 
 
 def _is_unquoted(node: yaml.Node) -> bool:
