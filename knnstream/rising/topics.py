@@ -51,8 +51,6 @@ class Topic(Struct):
     ended_at: float | None = None
     adopted_as: str | None = None
     announced: Status | None = None  # The last event that Kafka has acknowledged.
-    announcer: str = ""  # The replica that is sending the next, and since when.
-    announcer_at: float = 0.0
 
     @property
     def status(self) -> Status:

@@ -5,9 +5,8 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from knnstream.errors import TryLater
-from knnstream.results import Candidate, Category, Result
+from knnstream.results import Candidate, Result
 from knnstream_daemon.kafka.consuming.progress import PartitionProgress
-from knnstream_daemon.kafka.producing.event_publisher import EventPublisher
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.service.outage import Outage
@@ -86,21 +85,3 @@ def test_a_partition_repeats_nothing_unless_the_groups_offset_was_moved(committe
     progress = PartitionProgress("topic", "topic:0", read=25, acknowledged=20, committed=10)
     progress.restart(committed, fallback=3)
     assert progress.read == expected
-
-
-def test_a_birth_is_announced_until_it_is_acknowledged():
-    sent = []
-
-    class Producer:
-        def send(self, records, delivered):
-            sent.append(([record.key for record in records], delivered))
-
-    publisher = EventPublisher("events", Producer())
-    for label in "ab":
-        publisher.publish([Category(label, "discovered", 10, 10, [], [])])
-    _, acknowledge_first = sent[0]
-    acknowledge_first(0.0)
-    publisher.start_over()
-    publisher.publish([])
-    publisher.publish([])
-    assert [keys for keys, _ in sent] == [[b"a"], [b"b"], [b"b"]]

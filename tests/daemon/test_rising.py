@@ -53,7 +53,7 @@ def test_a_topic_that_a_killed_replica_could_not_announce_is_announced_by_the_ne
     # Committed first: read again, these would be enough quiet messages to end the topic.
     deployment.process(unlabelled(usual(600)))
     deployment.send(unlabelled(about(OUTAGE, 15)))
-    wait_until(lambda: any(t.announcer for t in store.rising.read_topics()[1].topics), "its claim")
+    wait_until(lambda: b"rise-" in store.records.read("births", known="").body, "the outbox")
     first.kill()
 
     events = f"{deployment.events}-that-works"

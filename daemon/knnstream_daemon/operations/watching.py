@@ -16,7 +16,7 @@ from knnstream.results import RisingTopic
 from knnstream.rising.feeding import observe, opening, shortened, start_from_examples
 from knnstream.rising.rates import Baseline
 from knnstream.rising.sharing import DraftTopics, Sampler
-from knnstream.rising.topics import SavedTopics, Topics
+from knnstream.rising.topics import SavedTopics
 from knnstream.rising.watch import Seen, Watch
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
@@ -103,12 +103,12 @@ class SharedWatch:
             self.share()
             self._save_baseline()
 
-    def share(self, amend: Callable[[Topics], None] = lambda _: None) -> bool:
-        """Join our changes, and `amend`, with those in the store. Return whether that worked."""
+    def share(self) -> bool:
+        """Merge this process's changes with those in the store. Return whether that worked."""
         self._next_share = time.monotonic() + SHARE_SECONDS
-        return self._attempt(lambda: self._share(amend))
+        return self._attempt(self._share)
 
-    def _share(self, amend: Callable[[Topics], None]) -> None:
+    def _share(self) -> None:
         while True:
             version, saved = self._store.rising.read_topics(self._version)
             if not version:  # If the store has lost them, ours are the best there are.
@@ -120,7 +120,6 @@ class SharedWatch:
             self.topics.advance(0, time.time())
             self.topics.drop_expired(time.time())
             self._watch.erase()
-            amend(self.topics)
             saved = self.topics.saved()
             if (content := _content(saved)) == self._stored:
                 break

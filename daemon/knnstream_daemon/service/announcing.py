@@ -1,110 +1,141 @@
-"""Announces each rising topic, and its end, once for the whole group.
+"""Announces discovered categories and rising topics on the events topic, through the outbox.
 
-A replica claims the event in the store, produces it, and notes there that Kafka has it. The claim
-of a replica that dies runs out, and another one takes over.
+1. Whoever finds something adds its key to the outbox, before its messages' offsets are committed.
+2. One daemon claims the key, and makes the events from the state as it is then.
+3. Once Kafka has acknowledged them, it removes the key. If it dies first, its claim runs out and
+   another daemon sends them.
 """
 
-import secrets
-import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 
-from knnstream.results import RisingTopic
-from knnstream.rising.topics import Status, Topic, Topics
+from knnstream.errors import KnnstreamError, TryLater
+from knnstream.rising import is_topic_id
+from knnstream.rising.topics import Topics
+from knnstream.state.replica import Replica
+from knnstream.text import Analyzer
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import Outgoing
 from knnstream_daemon.monitoring.metrics import RisingMetrics
 from knnstream_daemon.operations.watching import SharedWatch
+from knnstream_daemon.stores import Store
 
-CLAIM_SECONDS = 15.0
 SAMPLES = 5
+_CATEGORY_FIELDS = ("label", "name", "size", "keywords", "samples")
+_TOPIC_FIELDS = ("id", "name", "repeats", "size", "rate", "usual_rate", "labels", "started_at")
+
+Event = dict[str, Any]
 
 
 class Announcer:
     def __init__(
-        self, watch: SharedWatch, events_topic: str, producer: Producer, metrics: RisingMetrics
+        self,
+        store: Store,
+        replica: Replica,
+        watch: SharedWatch,
+        events_topic: str,
+        producer: Producer,
+        metrics: RisingMetrics,
     ) -> None:
+        self._store = store
+        self._replica = replica
         self._watch = watch
         self._events_topic = events_topic
         self._producer = producer
         self._metrics = metrics
-        self._name = secrets.token_hex(8)
-        self._sending: set[str] = set()
-        self._acknowledged: dict[str, Status] = {}  # and not yet noted in the store
+        self._sent: set[str] = set()  # Keys that were produced, and are still in the outbox.
+        self._acknowledged: dict[str, list[Event]] = {}  # Those of them that Kafka has.
+
+    def announce(self, labels: Collection[str]) -> None:
+        """Send the events of the categories that a batch has discovered, ahead of its results."""
+        if labels:
+            self._send(self._store.outbox.claim(take=labels))
 
     def poll(self) -> None:
-        """Call it before each commit: a topic must be stored before its messages are passed."""
-        watch = self._watch
-        has_work = self._acknowledged or any(map(self._needs_claim, watch.topics.by_id.values()))
-        if has_work and not watch.is_failing and watch.share(self._claim):
-            self._note_stored()
-            for topic in watch.topics.by_id.values():
-                if self._is_ours(topic) and topic.id not in self._sending:
-                    self._send(topic, watch.topics.clock)
-        watch.poll()  # A claim has stored the news with it, so mostly there is nothing left to do.
+        """Call it before each commit: a topic must be stored before its messages are committed."""
+        watch, outbox = self._watch, self._store.outbox
+        watch.poll()
+        with suppress(TryLater):  # A full store must not keep the loop from the next forget.
+            self._remove_acknowledged()
+            if self._unannounced_topics() and not watch.is_failing and watch.share():
+                outbox.add(self._unannounced_topics())
+            self._send(outbox.claim())
         self._metrics.show(watch.topics, watch.sampler.share if watch.enabled else 0)
 
     def start_over(self) -> None:
         """Call it when the producer has given up its records."""
-        self._sending.clear()
+        self._sent = set(self._acknowledged)
 
     def close(self) -> None:
         """Call it once the producer has finished."""
-        if self._acknowledged:
-            self._watch.share(self._note_acknowledged)
+        with suppress(KnnstreamError):  # Another daemon then repeats the events.
+            self._remove_acknowledged()
         self._watch.close()
 
-    def _is_ours(self, topic: Topic) -> bool:
-        return topic.announced != topic.status and topic.announcer == self._name
+    def _unannounced_topics(self) -> list[str]:
+        topics = self._watch.topics.by_id
+        return [id for id, topic in topics.items() if topic.announced != topic.status]
 
-    def _needs_claim(self, topic: Topic) -> bool:
-        age = time.time() - topic.announcer_at
-        if self._is_ours(topic):
-            return topic.id not in self._sending or age > CLAIM_SECONDS / 3
-        return topic.announced != topic.status and age > CLAIM_SECONDS
-
-    def _claim(self, topics: Topics) -> None:
-        self._note_acknowledged(topics)
-        for topic in filter(self._needs_claim, topics.by_id.values()):
-            topic.announcer, topic.announcer_at = self._name, time.time()
-
-    def _note_acknowledged(self, topics: Topics) -> None:
-        for id, status in self._acknowledged.items():
-            if (topic := topics.by_id.get(id)) and topic.announced != "ended":
-                topic.announced, topic.announcer, topic.announcer_at = status, "", 0.0
-
-    def _note_stored(self) -> None:
-        self._sending -= self._acknowledged.keys()
-        self._acknowledged.clear()
-
-    def _send(self, topic: Topic, clock: int) -> None:
-        view = topic.view(clock)
-        events = ["topic_rising"] if topic.announced is None else []
-        events += ["topic_ended"] if view.status == "ended" else []
+    def _send(self, keys: list[str]) -> None:
+        if not (keys := [key for key in keys if key not in self._sent]):
+            return
+        self._replica.catch_up()
+        events = {
+            key: self._topic_events(key) if is_topic_id(key) else self._category_events(key)
+            for key in keys
+        }
 
         def on_delivered(_: float) -> None:
-            self._acknowledged[view.id] = view.status
-            for event in events:
-                self._metrics.events[event].inc()
+            self._acknowledged |= events
+            for key in filter(is_topic_id, events):
+                for event in events[key]:
+                    self._metrics.events[event["event"]].inc()
 
-        self._producer.send([self._record(event, view) for event in events], on_delivered)
-        self._sending.add(view.id)
+        records = [
+            Outgoing(self._events_topic, msgspec.json.encode(event), key.encode(), [])
+            for key in keys
+            for event in events[key]
+        ]
+        self._producer.send(records, on_delivered)
+        self._sent.update(keys)
 
-    def _record(self, event: str, topic: RisingTopic) -> Outgoing:
-        latest = topic.messages[-SAMPLES:]
-        fields = {
-            "event": event,
-            "id": topic.id,
-            "name": topic.name,
-            "repeats": topic.repeats,
-            "size": topic.size,
-            "rate": topic.rate,
-            "usual_rate": topic.usual_rate,
-            "labels": topic.labels,
-            "samples": [message.text or message.title for message in latest],
-            "ids": [message.id for message in topic.messages],
-            "started_at": topic.started_at,
-        }
-        if event == "topic_ended":
-            fields["ended_at"] = topic.ended_at
-        return Outgoing(self._events_topic, msgspec.json.encode(fields), topic.id.encode(), [])
+    def _remove_acknowledged(self) -> None:
+        """A topic notes its event first, so that no daemon finds it unannounced afterwards."""
+
+        def note(topics: Topics) -> None:
+            for key, events in self._acknowledged.items():
+                if events and (topic := topics.by_id.get(key)) and topic.announced != "ended":
+                    topic.announced = events[-1]["event"].removeprefix("topic_")
+
+        if self._acknowledged:
+            self._store.rising.change_topics(note)
+            self._store.outbox.remove(self._acknowledged)
+            self._sent -= self._acknowledged.keys()
+            self._acknowledged.clear()
+
+    def _category_events(self, label: str) -> list[Event]:
+        """None for a category that has been named or rejected meanwhile."""
+        model = self._replica.model
+        if not model.catalog.discovered(label):
+            return []
+        category = model.category(label)
+        fields = {name: getattr(category, name) for name in _CATEGORY_FIELDS}
+        return [{"event": "category_discovered", **fields}]
+
+    def _topic_events(self, id: str) -> list[Event]:
+        """Those of its start and its end that have not been announced yet."""
+        model, topics = self._replica.model, Topics(self._store.rising.read_topics()[1])
+        if (topic := topics.by_id.get(id)) is None or topic.announced == topic.status:
+            return []
+        topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be behind.
+        view = topic.view(topics.clock)
+        fields = {name: getattr(view, name) for name in _TOPIC_FIELDS}
+        fields["samples"] = [each.text or each.title for each in view.messages[-SAMPLES:]]
+        fields["ids"] = [each.id for each in view.messages]
+        events = [{"event": "topic_rising", **fields}] if topic.announced is None else []
+        if topic.status == "ended":
+            events.append({"event": "topic_ended", **fields, "ended_at": topic.ended_at})
+        return events

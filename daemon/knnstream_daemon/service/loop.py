@@ -12,7 +12,6 @@ from knnstream_daemon.kafka.clients import KafkaUnavailable
 from knnstream_daemon.kafka.consuming.consumer import GroupConsumer
 from knnstream_daemon.kafka.consuming.progress import PartitionBatch
 from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.producing.event_publisher import EventPublisher
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.monitoring.alarms import (
     DeadLetterAlarm,
@@ -27,7 +26,6 @@ from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.outage import Outage
-from knnstream_daemon.service.relaying import BirthRelay
 from knnstream_daemon.stores import Store
 
 UPKEEP_SECONDS = 0.2
@@ -58,11 +56,8 @@ class Daemon:
         self._outage = Outage(metrics, metrics.health)
         self._processor = BatchProcessor(config, store, replica, monitor, metrics, self._alarm)
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
-        self._events = EventPublisher(config.kafka.topics.events, self._producer)
-        self._announcer = Announcer(
-            self._processor.watch, config.kafka.topics.events, self._producer, metrics.rising
-        )
-        self._relay = BirthRelay(store.births, replica, config.kafka.topics.events, self._producer)
+        watch, events = self._processor.watch, config.kafka.topics.events
+        self._announcer = Announcer(store, replica, watch, events, self._producer, metrics.rising)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._loader = BackgroundLoader(replica.model.encoding)
         self._next_upkeep = 0.0
@@ -105,7 +100,7 @@ class Daemon:
             self._metrics.time_delivery(stamps, produced, at)
 
         started = time.time()
-        self._events.publish(births)
+        self._announcer.announce([category.label for category in births])
         self._producer.send(outgoing, delivered)  # step 5
         produced = time.time()
         self._metrics.time_stages({"produce": produced - started})
@@ -125,7 +120,6 @@ class Daemon:
         self._replica.encode_missing(self._loader.poll(self._replica.model.encoding))
         self._replica.refit(REFIT_REST_SECONDS)
         self._announcer.poll()
-        self._relay.poll()
         self._consumer.group.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
@@ -143,7 +137,6 @@ class Daemon:
         self._processor.corrections.disconnect()
         if isinstance(failure, KafkaUnavailable):
             self._producer.abandon()
-            self._events.start_over()
             self._announcer.start_over()
         if self._outage.should_leave_group(failure, now):
             self._producer.finish()

@@ -24,7 +24,6 @@ from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.text import Analyzer
-from knnstream_daemon.stores.births import PendingBirths
 from knnstream_daemon.stores.interface import (
     LEASE_SECONDS,
     Manifest,
@@ -32,6 +31,7 @@ from knnstream_daemon.stores.interface import (
     SaveMode,
     StoreInterface,
 )
+from knnstream_daemon.stores.outbox import Outbox
 from knnstream_daemon.stores.recent.messages import RecentMessages
 from knnstream_daemon.stores.rising import RisingRecords
 
@@ -96,7 +96,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         self.recent = recent
         self.records = records
         self.rising = RisingRecords(records)
-        self.births = PendingBirths(records)
+        self.outbox = Outbox(records)
         self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:

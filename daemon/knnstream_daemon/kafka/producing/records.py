@@ -1,4 +1,4 @@
-"""The records that the daemon produces: results, dead letters and events."""
+"""The records that the daemon produces: results and dead letters."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from knnstream.messages.codecs.framing import VALUE_SCHEMA_HEADER
 from knnstream.messages.message import BadMessage
-from knnstream.results import Category
 from knnstream_daemon.kafka.row_records import row_of
 
 # Both leave room within the 1 MiB that a topic accepts by default.
@@ -93,18 +92,6 @@ def truncate(letter: Outgoing, max_bytes: int) -> Outgoing:
         key=key,
         headers=[*foreign, *notes, TRUNCATED],
     )
-
-
-def discovery_event(topic: str, category: Category) -> Outgoing:
-    event = {
-        "event": "category_discovered",
-        "label": category.label,
-        "name": category.name,
-        "size": category.size,
-        "keywords": category.keywords,
-        "samples": category.samples,
-    }
-    return Outgoing(topic, msgspec.json.encode(event), category.label.encode(), [])
 
 
 def _foreign(headers: Headers) -> Headers:

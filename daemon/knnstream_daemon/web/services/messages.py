@@ -177,7 +177,7 @@ class Messages:
         pipeline = Pipeline(replica, explain=explain, memory=self._model.store.recent)
         outcome = pipeline.process(messages)
         if outcome.births:
-            self._model.store.births.add([each.label for each in outcome.births])
+            self._model.store.outbox.add([each.label for each in outcome.births])
         self._watch.observe(messages, outcome)
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
