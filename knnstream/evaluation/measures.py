@@ -138,18 +138,19 @@ def warnings(report: Report, _: Translator) -> Iterator[str]:
             )
     if repeats := max(run.taught_before for run in report.runs):
         yield _(
-            "Already taught before the replay, so the scores are too good: {count} messages.",
+            "Not scored, as they were taught before the replay: {count} messages.",
             count=repeats,
         )
     first = report.runs[0]
-    if not any(run.scores for run in report.runs):
+    new = first.tagged - first.taught_before
+    if (new > 0 or not repeats) and not any(run.scores for run in report.runs):
         yield _("No tagged message has a label, so there is no accuracy to report.")
-    elif first.scored < first.tagged / 2:
+    elif first.scored < new / 2:
         yield _(
             "Only {scored} of {tagged} messages have a label. "
             "If people labelled mainly mistakes, the scores are too low.",
             scored=first.scored,
-            tagged=first.tagged,
+            tagged=new,
         )
     yield from suggest_encoder(report, _)
 

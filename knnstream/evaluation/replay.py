@@ -26,7 +26,8 @@ from knnstream.evaluation.result_log import ResultLog, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
 from knnstream.evaluation.scores import score, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
-from knnstream.events import Forget, Learn
+from knnstream.events import Document, Forget, Learn
+from knnstream.messages.ids import id_from_text
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
@@ -109,6 +110,7 @@ class Evaluator:
         self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
         self._refused = self._births = self._taught = self._encoded = 0
         self._first_examples: dict[str, Learn] = {}
+        self._first_texts: set[str] = set()
         self._growth: list[Growth] = []
         self._answered: dict[int, int] = {}
         self._rises: RiseLog | None = None
@@ -128,6 +130,7 @@ class Evaluator:
         if isinstance(self._tagger, PipelineTagger) and self._tagger.rising_from:
             self._rises = RiseLog(self._tagger.model, self._tagger.rising_from)
         self._first_examples = dict(self._tagger.examples)
+        self._first_texts = {example.text for example in self._first_examples.values()}
         self._note_growth()
 
     def feed(self, steps: Sequence[ReplayStep]) -> dict[int, int]:
@@ -210,8 +213,7 @@ class Evaluator:
         truth = () if event is None or isinstance(event, Forget) else self._resolve(event.labels)
         self._taught += not (teaching is None or isinstance(teaching, Forget) or refusal)
         if result and document:
-            example = self._first_examples.get(document.id)
-            known = example is not None and example.text == document.text
+            known = self._was_taught_before(document)
             if not step.silent:
                 self._answered[step.read] = len(self.log.answers)
             self.log.add(result, truth, document.text or document.title, taught_before=known)
@@ -221,6 +223,14 @@ class Evaluator:
         # A label that came without its text teaches nothing, but it is still true.
         elif event and truth and (refusal is None or refusal.reason == "unknown_id"):
             self.log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+
+    def _was_taught_before(self, document: Document) -> bool:
+        """Whether it was an example at the start. Where either has no id, the text decides."""
+        if document.text not in self._first_texts:
+            return False
+        examples, from_text = self._first_examples, id_from_text(document.text, document.title)
+        example = examples.get(document.id) or examples.get(from_text)
+        return document.id == from_text or (example is not None and example.text == document.text)
 
     def _resolved(self, labels: Truth) -> Truth:
         return tuple(dict.fromkeys(map(self._model.resolve, labels))) if self._model else labels

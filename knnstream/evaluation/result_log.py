@@ -23,7 +23,8 @@ class ResultLog:
     """One entry for each result, in the stream's order.
 
     A message's truth may come after its result, from feedback or as a correction. `positions`
-    has each id's latest entry, and `taught_before` those that were examples from the start.
+    has each id's latest entry, and `taught_before` those that were examples from the start. The
+    model answers these from memory, so they get no truth and are not scored.
     """
 
     def __init__(self) -> None:
@@ -33,7 +34,7 @@ class ResultLog:
         self.novel_clusters: dict[int, str] = {}
         self.rules: dict[int, str] = {}  # the name of the rule that decided, by position
         self.positions: dict[str, int] = {}
-        self.taught_before: list[int] = []
+        self.taught_before: set[int] = set()
         # Equal answers and truths share one object.
         self._answers: dict[tuple[object, ...], Answer] = {}
         self._truths: dict[Truth, Truth] = {}
@@ -43,7 +44,8 @@ class ResultLog:
     def add(self, result: Result, truth: Truth, text: str, taught_before: bool = False) -> None:
         position = self.positions[result.id] = len(self.answers)
         if taught_before:
-            self.taught_before.append(position)
+            self.taught_before.add(position)
+            truth = ()
         best = result.candidates[0] if result.candidates else None
         key = (result.status, best.label if best else None, tuple(result.labels))
         answer = self._answers.get(key) or self._answers.setdefault(key, Answer(*key))
@@ -60,7 +62,9 @@ class ResultLog:
     def correct(self, message_id: str, truth: Truth, text: str) -> None:
         """Make this the truth of the latest result with this id, if there is one."""
         position = self.positions.get(message_id)
-        if position is not None and self.truths[position] != truth:
+        if position is None or position in self.taught_before:
+            return
+        if self.truths[position] != truth:
             self.truths[position] = self._truths.setdefault(truth, truth)
             if self.answers[position].best not in truth:
                 self._sample(position, text)

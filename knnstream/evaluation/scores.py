@@ -52,11 +52,10 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     exact = np.array([bool(a.labels) and a.labels[0] in truth for truth, a in tally])[places]
     fitting = np.array([_fits(answer, truth, separator) for truth, answer in tally])[places]
     has_candidate = np.array([answer.best is not None for _, answer in tally])[places]
-    unseen = ~np.isin(positions, log.taught_before)
     shares = {
         "accuracy": right,
         "label_accuracy": exact,
-        "unseen_accuracy": right[:0] if unseen.all() else right[unseen],
+        "unseen_accuracy": right if log.taught_before else right[:0],
         "coverage": answered,
         "answer_accuracy": fitting[answered],
         "known_coverage": known,

@@ -70,8 +70,8 @@ def test_a_state_is_copied_and_known_messages_are_flagged(cli, replay, split, tm
     truths = {message["id"]: message["label"] for message in SAMPLE if "label" in message}
     unseen = truths.keys() - {message["id"] for message in LABELLED[:150]}
     expected = sum(best.get(id) == truths[id] for id in unseen) / len(unseen)
-    assert report["runs"][0]["scores"]["unseen_accuracy"] == pytest.approx(expected)
-    assert "scores are too good" in cli("replay", train, "--state", state).err
+    assert report["runs"][0]["scores"]["accuracy"] == pytest.approx(expected)
+    assert report["runs"][0]["scored"] == len(unseen)
 
 
 def test_the_configs_state_is_not_used_unasked(replay, tmp_path, monkeypatch):

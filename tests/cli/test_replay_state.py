@@ -68,3 +68,21 @@ def test_a_backup_is_described_but_never_changed(cli, state, tmp_path):
         code, _, err = cli(*command.split(), "--state", "backup.knn")
         assert (code, "knnstream state import" in err) == (1, True)
     assert (tmp_path / "backup.knn").read_bytes() == before
+
+
+@pytest.mark.parametrize("start", ["--state", "--train"])
+@pytest.mark.parametrize("without_ids", ["", "taught", "replayed"])
+def test_messages_that_were_taught_before_are_not_scored(cli, tmp_path, start, without_ids):
+    def file(name, more=()):
+        rows = [row | {"id": None} if name == without_ids else row for row in LABELLED[:60]]
+        return write(tmp_path / f"{name}.jsonl", [*rows, *more])
+
+    source = file("taught")
+    if start == "--state":
+        cli("learn", source, "--state", source := tmp_path / "state.db")
+    late_label = [] if without_ids else [{"id": LABELLED[0]["id"], "label": LABELLED[1]["label"]}]
+    _, out, err = cli("replay", file("replayed", late_label), start, source, "--json", "-")
+    [run] = json.loads(out)["runs"]
+    assert (run["taught_before"], run["scored"], run["scores"]) == (60, 0, None)
+    assert "Not scored" in err
+    assert "has a label" not in err
