@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import ExitStack
 
 from tests.servers import wait_until
 from tests.servers.daemon import KNNSTREAM
@@ -43,3 +44,31 @@ def test_without_the_extra(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     outcome = cli("serve", "--state", tmp_path / "new.db")
     assert (outcome.code, '".[serve]"' in outcome.err) == (1, True)
+
+
+def test_what_a_killed_server_left_goes_at_the_next_start(tmp_path, compiled_kernels, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setenv("KNNSTREAM_SERVE__TOKEN", "token")
+
+    def start(name):
+        (tmp_path / name).mkdir()
+        process = Process(tmp_path / name)
+        servers.callback(process.kill)
+        process.spawn([*KNNSTREAM, "serve", "--state", tmp_path / "state.db", "--port", 0])
+        process.wait_for(lambda: "Console and API: " in process.log, "the address")
+        return process
+
+    def copies():
+        return sum(b"secret words" in path.read_bytes() for path in temporary.rglob("*.jsonl"))
+
+    with ExitStack() as servers:
+        first = start("first")
+        with client(re.findall(r"Console and API: (\S+)", first.log)[0], "token") as api:
+            send(api, {"id": "secret", "text": "secret words", "label": "a"})
+            api.post("/v1/exports", json={}, params={"wait": 60})
+        start("beside")
+        assert copies() == 1
+        first.kill()
+        start("after")
+        assert copies() == 0

@@ -4,6 +4,7 @@ Command modules import the model, Kafka and Redis inside their functions, so tha
 """
 
 import io
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -71,6 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 1 after an expected failure, 2 after wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A GBK terminal has no emoji.
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) == signal.SIG_DFL:  # That would leave temporary files behind.
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="knnstream")
     except KnnstreamError as error:

@@ -6,14 +6,13 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
 from litestar import Litestar, Response
 from litestar.di import Provide
 
+from knnstream.atomic import scratch_folder
 from knnstream.errors import SettingsError
 from knnstream.events import Document, Learn
 from knnstream.messages.parser import Parser
@@ -92,6 +91,7 @@ def open_server(config: Config, start_empty: bool = False) -> Iterator[Server]:
     health = Health(config.daemon.stall_seconds)
     metrics = Metrics(health, config.metrics.max_labels)
     with ExitStack() as stack:
+        folder = stack.enter_context(scratch_folder())  # for uploads and exports
         listener = stack.enter_context(_bind(config.serve))
         if (port := config.serve.metrics_port) is not None:
             where = MetricsConfig(config.metrics.host, port)
@@ -103,7 +103,6 @@ def open_server(config: Config, start_empty: bool = False) -> Iterator[Server]:
                 refuse_lost_state(store, admin, config.kafka)
         warm_up()
         replica = open_or_create(store, config, write=True, reseed=True)
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="knnstream-")))
         services = Services(config, store, replica, metrics, folder)
         stack.callback(services.upkeep.finish)
         search(replica.model, "a", limit=0)  # The first builds a table.

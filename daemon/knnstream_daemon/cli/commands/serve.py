@@ -6,13 +6,12 @@ import sys
 import threading
 import webbrowser
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
+from knnstream.atomic import scratch_folder
 from knnstream.errors import needs_extra
 from knnstream_daemon.cli.commands.run import StartEmpty
 from knnstream_daemon.cli.options import ConfigOption, StateOption
@@ -44,7 +43,7 @@ def serve(
         raise typer.BadParameter("--sample has a state of its own: leave out --state")
     with ExitStack() as stack:
         if sample:
-            state = str(Path(stack.enter_context(TemporaryDirectory()), "sample.db"))
+            state = str(stack.enter_context(scratch_folder()) / "sample.db")
         config = load_config(config_file, state)
         if sample:  # It has nothing to do with the config's topics.
             config = replace(config, kafka=KafkaConfig())

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import re
-import tempfile
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate, chain
@@ -10,6 +9,7 @@ from typing import IO, Any
 
 from msgspec import Raw
 
+from knnstream.atomic import scratch_folder
 from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.values import MAX_EXACT_NUMBER, as_number, cell_text
 from knnstream.messages.files.writing.draft import Draft, Record
@@ -47,7 +47,7 @@ class WorkbookDraft(Draft):
         ]
         starts = [0, *accumulate(widths)]
         _check(len(header), MAX_COLUMNS, "the table has more than {:,} columns")
-        with tempfile.TemporaryDirectory(dir=self._folder, prefix=".knnstream-") as scratch:
+        with scratch_folder(self._folder) as scratch:
             options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
             book = xlsxwriter.Workbook(file, options)
             styles = {kind: book.add_format(style) for kind, style in _STYLES.items()}

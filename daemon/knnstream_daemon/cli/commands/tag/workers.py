@@ -84,6 +84,7 @@ def _start_worker(work: Work) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A broken pool ends its workers with it.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
