@@ -12,7 +12,7 @@ from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.rising.feeding import new_watch, observe
 from knnstream.rising.topics import Topics
-from knnstream.rising.watch import Announcement, Watch
+from knnstream.rising.watch import StartedTopic, Watch
 from knnstream.state.replica import Replica
 
 CATEGORIES, WITHIN, SHARE = 30, 30, 0.05
@@ -31,7 +31,7 @@ class Tagged:
         self._outcome = Pipeline(Replica.scratch(self._model)).process(self._messages)
         self._positions = {each.id: position for position, each in enumerate(rows)}
 
-    def watch(self, stream: Sequence[Learn]) -> list[Announcement]:
+    def watch(self, stream: Sequence[Learn]) -> list[StartedTopic]:
         """What a watch announces that knows only the model's examples."""
         order = [self._positions[each.id] for each in stream]
         outcome = Outcome([self._outcome.results[at] for at in order])
@@ -156,7 +156,7 @@ def _mixed(usual: list[Learn], before: int, own: list[Learn], share: float) -> I
         yield each
 
 
-def _delays(topics: list[Announcement], stream: Sequence[Learn], own: list[Learn]) -> list[int]:
+def _delays(topics: list[StartedTopic], stream: Sequence[Learn], own: list[Learn]) -> list[int]:
     """For each announcement that is at least half about these rows, how many of them had come."""
     ids = {each.id for each in own}
     return [

@@ -25,7 +25,7 @@ from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.text import Analyzer
 
 # Given the rows of one category, yields them in the order in which they deserve to stay.
-Ranking = Callable[[list[int]], Iterator[int]]
+RowOrder = Callable[[list[int]], Iterator[int]]
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT = 5000
@@ -58,7 +58,7 @@ def surplus(
 
 
 def _corrections(examples: Sequence[Learn], settings: ModelSettings) -> set[str]:
-    """The ids that overrule an older label of the same words, which would return if they went."""
+    """The ids that correct an older example of the same words. Pruning one would undo that."""
     words = Analyzer(settings).document_words
     copies = defaultdict(list)
     for example in examples:
@@ -70,7 +70,7 @@ def _corrections(examples: Sequence[Learn], settings: ModelSettings) -> set[str]
     }
 
 
-def _herding(texts: list[Document], labels: list[str], settings: ModelSettings) -> Ranking:
+def _herding(texts: list[Document], labels: list[str], settings: ModelSettings) -> RowOrder:
     """Kernel herding: each pick brings the mean of those kept nearest to the category's mean."""
     counts = Vocabulary(settings).learn(texts)
     all_vectors = TfIdf(counts).vectors(counts)
@@ -91,7 +91,7 @@ def _herding(texts: list[Document], labels: list[str], settings: ModelSettings) 
     return ranking
 
 
-def _information(texts: list[Document], labels: list[str], settings: ModelSettings) -> Ranking:
+def _information(texts: list[Document], labels: list[str], settings: ModelSettings) -> RowOrder:
     try:
         ranks = InformationKNN(settings=settings).fit(texts, labels).ranks_
     except InputError:  # No word tells these texts apart, so each is as good as any other.
@@ -99,7 +99,7 @@ def _information(texts: list[Document], labels: list[str], settings: ModelSettin
     return lambda rows: iter(sorted(rows, key=ranks.__getitem__))
 
 
-def _random(texts: list[Document], labels: list[str], settings: ModelSettings) -> Ranking:
+def _random(texts: list[Document], labels: list[str], settings: ModelSettings) -> RowOrder:
     draw = random.Random(0)
     return lambda rows: iter(draw.sample(rows, len(rows)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from knnstream.evaluation.report import AnswerChange, Changes
-from knnstream.evaluation.result_log import SAMPLE_CHARS, Answer, ResultLog, Truth
+from knnstream.evaluation.result_log import SAMPLE_CHARS, LoggedAnswer, ResultLog, Truth
 from knnstream.evaluation.schedule import ReplayStep
 from knnstream.events import Document
 
@@ -17,8 +17,8 @@ Effect = Literal["better", "worse"] | None
 
 class ChangedMessage(NamedTuple):
     document: Document
-    before: Answer
-    after: Answer
+    before: LoggedAnswer
+    after: LoggedAnswer
     truth: Truth
 
     @property
@@ -39,7 +39,7 @@ class ChangeLog:
     def note(
         self, steps: Iterable[ReplayStep], before: Mapping[int, int], after: Mapping[int, int]
     ) -> None:
-        """`before` and `after` lead from a step's `read` to its position in each log."""
+        """`before` and `after` map a step's `read` to its position in each run's log."""
         for step in steps:
             if (document := step.message.document) and step.read in before and step.read in after:
                 old, new = before[step.read], after[step.read]
@@ -68,25 +68,25 @@ class ChangeLog:
         return Changes(baseline_name, self._compared, effects.total(), better, worse, commonest)
 
 
-def wording(answer: Answer) -> str:
+def wording(answer: LoggedAnswer) -> str:
     """Its labels, with its status unless that is `known`.
 
-    >>> wording(Answer("partial", "a/b", ("a",))), wording(Answer("unknown", "a/b", ()))
+    >>> wording(LoggedAnswer("partial", "a/b", ("a",))), wording(LoggedAnswer("unknown", "a/b", ()))
     ('a (partial)', '(unknown)')
     """
     labels = "" if answer.status == "discovered" else ", ".join(sorted(answer.labels))
     return labels if answer.status == "known" else f"{labels} ({answer.status})".lstrip()
 
 
-def _differ(before: Answer, after: Answer) -> bool:
+def _differ(before: LoggedAnswer, after: LoggedAnswer) -> bool:
     """Each run names the categories that it discovers anew, so those all count as one answer."""
     if before.status != after.status:
         return True
     return before.status != "discovered" and set(before.labels) != set(after.labels)
 
 
-def _merit(answer: Answer, truth: Truth) -> int:
-    """Its right labels less its wrong ones, so that no answer is better than a wrong one."""
+def _merit(answer: LoggedAnswer, truth: Truth) -> int:
+    """Its right labels less its wrong ones, so that abstaining beats a wrong answer."""
     if answer.status != "known" or not truth:
         return 0
     return sum(1 if label in truth else -1 for label in answer.labels)

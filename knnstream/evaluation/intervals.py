@@ -16,7 +16,7 @@ _Z = 1.959964
 
 
 def wilson(hits: float, total: int) -> Interval:
-    """Wilson's interval for a share. Of nothing, nothing is known.
+    """Wilson's interval for a share. With no observations it is 0 to 1.
 
     >>> [round(end, 3) for end in wilson(10, 10)]
     [0.722, 1.0]

@@ -164,17 +164,17 @@ def changes_sentence(name: str, changes: Changes, _: Translator) -> str:
     )
 
 
-class Gate(NamedTuple):
+class FailUnder(NamedTuple):
     """The least that a measure may be for `--fail-under` to pass."""
 
     measure: Measure
     floor: float
 
     @classmethod
-    def parse(cls, text: str) -> "Gate":
+    def parse(cls, text: str) -> "FailUnder":
         """Read `0.85`, `85%` or `macro_f1=0.8`. A number above 1 is a percentage.
 
-        >>> Gate.parse("85").floor, Gate.parse("macro_f1=0.8").measure.title
+        >>> FailUnder.parse("85").floor, FailUnder.parse("macro_f1=0.8").measure.title
         (0.85, 'Macro F1')
         """
         name, _, number = text.rpartition("=")

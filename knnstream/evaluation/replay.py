@@ -40,7 +40,7 @@ SAMPLES = 5
 
 MAX_GROWTH_POINTS = 200
 
-# Is told what became of each batch, under the name of its tagger.
+# Called after each batch, with the tagger's name, the steps and their outcome.
 Listener = Callable[[str, Sequence[ReplayStep], Outcome], None]
 
 
@@ -77,7 +77,7 @@ class Stopwatch:
 
 
 class RiseLog:
-    """Make it once the model is trained. A replay has no clock, so every message is watched."""
+    """The topics that a daemon would have announced. Create it once the model is trained."""
 
     def __init__(self, model: Model, min_messages: int) -> None:
         self.rises: list[Rise] = []
@@ -102,6 +102,8 @@ class RiseLog:
 
 
 class Evaluator:
+    """Feeds one tagger the stream, times it, and logs what it answers."""
+
     def __init__(self, tagger: Tagger, listener: Listener) -> None:
         self._tagger, self._listener = tagger, listener
         self._model = tagger.model if isinstance(tagger, PipelineTagger) else None

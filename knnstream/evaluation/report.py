@@ -11,13 +11,13 @@ from msgspec import Struct
 Interval = tuple[float, float]
 
 
-class Quality(Struct):
+class LabelScores(Struct):
     precision: float
     recall: float
     f1: float
 
 
-class CategoryScore(Quality):
+class CategoryScore(LabelScores):
     label: str
     support: int
     predicted: int
@@ -38,8 +38,8 @@ class Confusion(Struct):
 
 
 class MultiLabelScores(Struct):
-    micro: Quality
-    macro: Quality
+    micro: LabelScores
+    macro: LabelScores
     subset_accuracy: float
     jaccard: float
     hamming_loss: float
@@ -67,7 +67,7 @@ class Advice(Struct):
     cutoff: Cutoff | None
 
 
-class Window(Struct):
+class TimePoint(Struct):
     messages: int
     accuracy: float
     label_accuracy: float
@@ -83,8 +83,8 @@ class Scores(Struct):
     answer_accuracy: float | None
     known_coverage: float
     known_accuracy: float | None
-    macro: Quality
-    micro: Quality
+    macro: LabelScores
+    micro: LabelScores
     calibration_error: float | None
     multi_label: MultiLabelScores | None
     levels: list[LevelScore]
@@ -94,7 +94,7 @@ class Scores(Struct):
     advice: list[Advice]
     cutoffs: list[Cutoff]
     reliability: list[Bin]
-    over_time: list[Window]
+    over_time: list[TimePoint]
 
     def weakest(self, count: int) -> list[CategoryScore]:
         """The categories that lose the most messages to others."""

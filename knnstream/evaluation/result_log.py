@@ -13,7 +13,7 @@ MAX_SAMPLED_CONFUSIONS = 1000
 Truth = tuple[str, ...]
 
 
-class Answer(NamedTuple):
+class LoggedAnswer(NamedTuple):
     status: Status
     best: str | None
     labels: tuple[str, ...]
@@ -28,7 +28,7 @@ class ResultLog:
     """
 
     def __init__(self) -> None:
-        self.answers: list[Answer] = []
+        self.answers: list[LoggedAnswer] = []
         self.truths: list[Truth] = []
         self.confidences = array("d")
         self.novel_clusters: dict[int, str] = {}
@@ -36,7 +36,7 @@ class ResultLog:
         self.positions: dict[str, int] = {}
         self.taught_before: set[int] = set()
         # Equal answers and truths share one object.
-        self._answers: dict[tuple[object, ...], Answer] = {}
+        self._answers: dict[tuple[object, ...], LoggedAnswer] = {}
         self._truths: dict[Truth, Truth] = {}
         self._confused: Counter[tuple[str, str]] = Counter()
         self._samples: dict[tuple[str, str], list[tuple[int, str]]] = {}
@@ -48,7 +48,7 @@ class ResultLog:
             truth = ()
         best = result.candidates[0] if result.candidates else None
         key = (result.status, best.label if best else None, tuple(result.labels))
-        answer = self._answers.get(key) or self._answers.setdefault(key, Answer(*key))
+        answer = self._answers.get(key) or self._answers.setdefault(key, LoggedAnswer(*key))
         self.answers.append(answer)
         self.truths.append(self._truths.setdefault(truth, truth))
         self.confidences.append(best.confidence if best else 0.0)

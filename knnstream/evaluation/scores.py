@@ -15,21 +15,21 @@ from knnstream.evaluation.report import (
     Confusion,
     Interval,
     LabelCount,
+    LabelScores,
     LevelScore,
     MultiLabelScores,
-    Quality,
     RuleScore,
     Scores,
-    Window,
+    TimePoint,
 )
-from knnstream.evaluation.result_log import Answer, ResultLog, Truth
+from knnstream.evaluation.result_log import LoggedAnswer, ResultLog, Truth
 from knnstream.labels import is_within, lineage
 
 MAX_CONFUSIONS = 20
 WINDOWS, MIN_WINDOW = 60, 20
 
 # How many messages had each true label and answer.
-Tally = Mapping[tuple[Truth, Answer], int]
+PairCounts = Mapping[tuple[Truth, LoggedAnswer], int]
 
 # The true labels, the predicted ones, and how many messages had that pair.
 LabelSets = Sequence[tuple[set[str], set[str], int]]
@@ -43,15 +43,15 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
         return None
     pairs = [(log.truths[position], log.answers[position]) for position in positions]
     tally = Counter(pairs)
-    # Each message's place in the tally, so that any subset can be tallied quickly.
-    places = np.array(list(map({pair: n for n, pair in enumerate(tally)}.get, pairs)))
+    # Each message's index in the tally, so that any subset can be tallied quickly.
+    pair_numbers = np.array(list(map({pair: n for n, pair in enumerate(tally)}.get, pairs)))
     confidences = np.array(log.confidences)[positions]
-    right = np.array([answer.best in truth for truth, answer in tally])[places]
-    known = np.array([answer.status == "known" for _, answer in tally])[places]
-    answered = known | np.array([answer.status == "partial" for _, answer in tally])[places]
-    exact = np.array([bool(a.labels) and a.labels[0] in truth for truth, a in tally])[places]
-    fitting = np.array([_fits(answer, truth, separator) for truth, answer in tally])[places]
-    has_candidate = np.array([answer.best is not None for _, answer in tally])[places]
+    right = np.array([answer.best in truth for truth, answer in tally])[pair_numbers]
+    known = np.array([answer.status == "known" for _, answer in tally])[pair_numbers]
+    answered = known | np.array([answer.status == "partial" for _, answer in tally])[pair_numbers]
+    exact = np.array([bool(a.labels) and a.labels[0] in truth for truth, a in tally])[pair_numbers]
+    fitting = np.array([_fits(answer, truth, separator) for truth, answer in tally])[pair_numbers]
+    has_candidate = np.array([answer.best is not None for _, answer in tally])[pair_numbers]
     shares = {
         "accuracy": right,
         "label_accuracy": exact,
@@ -68,7 +68,7 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     several = multi_label or any(len(truth) > 1 for truth, _ in tally)
 
     def counted(sets: Sequence[tuple[set[str], set[str]]], kept: Flags | slice) -> LabelSets:
-        counts = np.bincount(places[kept], minlength=len(sets)).tolist()
+        counts = np.bincount(pair_numbers[kept], minlength=len(sets)).tolist()
         return [(*pair, count) for pair, count in zip(sets, counts, strict=True) if count]
 
     def averages(kept: Flags) -> dict[str, float]:
@@ -111,14 +111,14 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     )
 
 
-def _fits(answer: Answer, truth: Truth, separator: str) -> bool:
+def _fits(answer: LoggedAnswer, truth: Truth, separator: str) -> bool:
     """Whether the label given is true or, in a partial answer, lies above a true one."""
     if answer.status == "partial":
         return any(is_within(label, answer.labels[0], separator) for label in truth)
     return answer.status == "known" and answer.labels[0] in truth
 
 
-def _levels(tally: Tally, separator: str) -> list[LevelScore]:
+def _levels(tally: PairCounts, separator: str) -> list[LevelScore]:
     """How often the best candidate is right down to each level that the truth has."""
     support, hits = Counter[int](), Counter[int]()
     for (truth, answer), count in tally.items():
@@ -131,7 +131,7 @@ def _levels(tally: Tally, separator: str) -> list[LevelScore]:
     return [LevelScore(level, n, hits[level] / n) for level, n in sorted(support.items())]
 
 
-def _confusions(tally: Tally, log: ResultLog) -> list[Confusion]:
+def _confusions(tally: PairCounts, log: ResultLog) -> list[Confusion]:
     pairs: Counter[tuple[str, str]] = Counter()
     for (truth, answer), count in tally.items():
         if answer.best and answer.best not in truth:
@@ -140,15 +140,15 @@ def _confusions(tally: Tally, log: ResultLog) -> list[Confusion]:
     return [Confusion(*pair, count, log.samples(*pair)) for pair, count in common]
 
 
-def _over_time(positions: Sequence[int], right: Flags, exact: Flags) -> list[Window]:
+def _over_time(positions: Sequence[int], right: Flags, exact: Flags) -> list[TimePoint]:
     count = min(WINDOWS, max(1, len(right) // MIN_WINDOW))
     return [
-        Window(positions[rows[-1]] + 1, float(right[rows].mean()), float(exact[rows].mean()))
+        TimePoint(positions[rows[-1]] + 1, float(right[rows].mean()), float(exact[rows].mean()))
         for rows in np.array_split(np.arange(len(right)), count)
     ]
 
 
-def label_quality(label_sets: LabelSets) -> tuple[list[CategoryScore], Quality, Quality]:
+def label_quality(label_sets: LabelSets) -> tuple[list[CategoryScore], LabelScores, LabelScores]:
     """Return each category's scores, their plain mean (macro) and the pooled ones (micro)."""
     support, predicted, hits = Counter[str](), Counter[str](), Counter[str]()
     for truth, guess, count in label_sets:
@@ -157,8 +157,10 @@ def label_quality(label_sets: LabelSets) -> tuple[list[CategoryScore], Quality, 
                 counter[label] += count
     counts = {x: (hits[x], predicted[x], support[x]) for x in sorted(support | predicted)}
     rows = [CategoryScore(*_quality(*n), label, n[2], n[1]) for label, n in counts.items()]
-    macro = Quality(*(fmean(getattr(row, x) for row in rows) for x in Quality.__struct_fields__))
-    return rows, macro, Quality(*_quality(hits.total(), predicted.total(), support.total()))
+    macro = LabelScores(
+        *(fmean(getattr(row, x) for row in rows) for x in LabelScores.__struct_fields__)
+    )
+    return rows, macro, LabelScores(*_quality(hits.total(), predicted.total(), support.total()))
 
 
 def category_intervals(row: CategoryScore) -> dict[str, Interval]:

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import Count, Method, Seed
-from knnstream.methods.partition import means, medoids, partition
-from knnstream.methods.search import GroupedIndex, InvertedIndex, vote
+from knnstream.methods.search import GroupedIndex, InvertedIndex, means, medoids, partition, vote
 from knnstream.methods.selection import Selection
 from knnstream.methods.vectors import (
     Floats,

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.methods.base import KNN, Count, Seed
-from knnstream.methods.partition import means, partition
-from knnstream.methods.search import InvertedIndex
+from knnstream.methods.search import InvertedIndex, means, partition
 from knnstream.methods.selection import chi_square, class_tables, information_gain
 from knnstream.methods.vectors import Flags, Floats, Integers, TrainingSet, rank_within
 

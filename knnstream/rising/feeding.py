@@ -9,12 +9,12 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.rising import MIN_MESSAGES
 from knnstream.rising.topics import Topics
-from knnstream.rising.watch import Announcement, Seen, Watch
+from knnstream.rising.watch import StartedTopic, TaggedMessage, Watch
 from knnstream.text import Analyzer
 
 _SURE = 0.9  # Below this confidence, the model is in doubt.
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 300, 10_000
-_OPENING_CHARS = 250  # More than the words that are counted.
+_OPENING_CHARS = 250  # Enough to hold all the words of a message that are counted.
 
 
 def new_watch(model: Model, min_messages: int = MIN_MESSAGES) -> Watch:
@@ -50,10 +50,10 @@ def observe(
     now: float,
     only: Iterable[int] | None = None,
     sent_at: float | None = None,
-) -> list[Announcement]:
+) -> list[StartedTopic]:
     """Watch a batch's tagged messages, or `only` those at these positions.
 
-    Each announcement has the position in the batch of the message that started its topic.
+    Each new topic comes with the position in the batch of the message that started its topic.
     """
     positions, batch = [], []
     for position in outcome.segmented if only is None else only:
@@ -65,9 +65,9 @@ def observe(
             best, in_doubt = result.candidates[0].label, result.candidates[0].confidence < _SURE
         label = message.teaching.labels[0] if type(message.teaching) is Learn else result.label
         words = outcome.segmented[position][: 2 * _OPENING_CHARS]
-        batch.append(Seen(shortened(message.document), words, best, in_doubt, label))
+        batch.append(TaggedMessage(shortened(message.document), words, best, in_doubt, label))
         positions.append(position)
     found = watch.add(batch, now, now if sent_at is None else sent_at)
     if any(erases_text(messages[position].teaching) for position in outcome.taught):
         watch.erase()
-    return [Announcement(positions[each.position], each.topic) for each in found]
+    return [StartedTopic(positions[each.position], each.topic) for each in found]

@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from knnstream.engine import surges
 
 WINDOW = 500
-ROWS = 1024  # Of the ring. It holds the window of each message that is added in one go.
+ROWS = 1024  # The ring buffer's size: a window, and the largest batch that is added at once.
 MIN_LIFT = 2.5
-# A surprise is -ln of a chance. A term starts a topic at the first, and keeps it up at the second.
+# Surprise is -ln p. A term starts a topic at ALARMING, and keeps one going while it is RAISED.
 ALARMING, RAISED = -math.log(2e-7), -math.log(1e-2)
 
-_SUSPECT = -math.log(1e-4)  # From here on, a term's messages hardly count as usual.
-_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_SUSPECT, settling=50_000.0)
+_UNUSUAL = -math.log(1e-4)  # Above this surprise, a term hardly adds to its own baseline.
+_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_UNUSUAL, settling=50_000.0)
 _LEARNING = _RULES._replace(window=1, alarming=math.inf)
 _COMMON_TERMS = 200
-_NOISES = 3  # Standard deviations.
+_DEVIATIONS = 3  # Standard deviations.
 
-_TOLL = 2.0  # Of surprise, for each earlier window: adding up gives chance more ways to succeed.
+_PENALTY = 2.0  # Taken off the surprise for each window added, to allow for multiple testing.
 
-_MESSAGES = 1500  # It lasts this long, or until the traffic outweighs the baseline.
-_ENOUGH = 30  # Messages to judge by.
+_CHECKED_MESSAGES = 1500  # At most. A smaller baseline is checked for as many as it holds.
+_MIN_SAMPLE = 30  # The fewest messages that a baseline is checked against.
 _MISFIT = 2.5  # A mean of squared z-scores, which is 1 for a fair sample.
 
 
@@ -53,7 +53,7 @@ class Baseline(Struct):
     counts: bytes
     messages: float
     answered: float
-    traffic: "Baseline | None" = None  # While examples are counted in: the traffic's alone.
+    traffic: "Baseline | None" = None  # If `counts` includes examples: the counts without them.
 
 
 class TermRates:
@@ -81,7 +81,7 @@ class TermRates:
         return Baseline(counts, float(totals["texts"]), float(totals["answers"]))
 
     def take_as_usual(self, segmented: Sequence[str]) -> None:
-        """Start from texts that are not the traffic, and so say nothing of the answers."""
+        """Seed the baseline with examples. They count for words, but not for labels."""
         labels = np.zeros((len(segmented), surges.LABEL_COLUMNS), np.int32)
         surges.count(self._counts, _LEARNING, segmented, labels)
         self._counts.totals["answers"] = 0
@@ -97,7 +97,7 @@ class TermRates:
         return range(start, start + len(labels))
 
     def hits(self, positions: range, followed: Iterable[int]) -> list[Hit]:
-        """In order, those of labels, of the `followed` terms and of any that is alarming here."""
+        """These messages' raised labels, raised `followed` terms and alarming terms, in order."""
         counts, rows = self._counts, np.arange(positions.start, positions.stop) % ROWS
         offsets = np.flatnonzero(counts.peak[rows] >= RAISED)
         if not len(offsets):
@@ -121,7 +121,7 @@ class TermRates:
         return frozenset(row[row.nonzero()].tolist())
 
     def latest_surprise(self, term: int, age: int) -> float:
-        """How the term stood with the message that came `age` messages before the last."""
+        """The term's surprise at the message that came `age` messages before the last."""
         row = (self.window.stop - 1 - age) % ROWS
         return float(self._counts.surprise[row][self._counts.terms[row] == term].sum())
 
@@ -152,7 +152,7 @@ class TermRates:
         # The slope of each word's excess against its holders here: 1 if all of these are new.
         weights = holders[shared] / (expected + 1)
         excess, noise = weights @ (recent - expected), math.sqrt(weights**2 @ expected)
-        return bool(excess > max(0.5 * (weights @ holders[shared]), _NOISES * noise))
+        return bool(excess > max(0.5 * (weights @ holders[shared]), _DEVIATIONS * noise))
 
     def commonest(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The usually commonest words and pairs, and the share of messages that hold each."""
@@ -168,43 +168,44 @@ class TermRates:
 
 
 class LastingLabels:
-    """A small category that comes five times as often is not yet alarming within one window."""
+    """Adds up a label's surprise over windows: one alone is too short for a small category."""
 
     def __init__(self) -> None:
         self._hits: deque[Hit] = deque()  # Those that share messages with the present window.
         self._earlier: dict[int, Hit] = {}  # Each label's latest hit before those.
 
     def strengthened(self, hit: Hit) -> Hit:
-        """Give it every hit of a label, in order."""
+        """The hit with its label's earlier surprise added. Call it for every hit, in order."""
         while self._hits and self._hits[0].position <= hit.position - WINDOW:
             passed = self._hits.popleft()
             self._earlier[passed.term] = passed
         if earlier := self._earlier.get(hit.term):
             if earlier.position > hit.position - 1.5 * WINDOW:
-                hit = hit._replace(surprise=hit.surprise + earlier.surprise - _TOLL)
+                hit = hit._replace(surprise=hit.surprise + earlier.surprise - _PENALTY)
             else:
                 del self._earlier[hit.term]
         self._hits.append(hit)
         return hit
 
 
-class Probation:
-    """Examples need not be like the traffic, nor one partition like another.
+class BaselineCheck:
+    """Tests whether a baseline from examples, or from other partitions, fits the traffic.
 
-    If they are not, every second word seems to rise. So before a topic is announced, the messages
+    If it does not, every second word seems to rise. So before a topic is announced, the messages
     outside it must hold the common words about as often as the baseline says.
     """
 
     def __init__(self, rates: TermRates) -> None:
         self._size = rates.usual_messages
-        self.span = range(rates.window.stop, rates.window.stop + int(min(_MESSAGES, self._size)))
+        start = rates.window.stop
+        self.span = range(start, start + int(min(_CHECKED_MESSAGES, self._size)))
         self._rates = rates
         self._terms, self._shares = rates.commonest()
 
     def is_failed_by(self, positions: Sequence[int]) -> bool:
         positions = [each for each in positions if each in self.span]
         judged = self._shares * len(positions) >= 2
-        if len(positions) < _ENOUGH or not judged.any():
+        if len(positions) < _MIN_SAMPLE or not judged.any():
             return False
         shares = self._shares[judged]
         errors = self._rates.occurrences(self._terms[judged], positions) - shares * len(positions)

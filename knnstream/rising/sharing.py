@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from knnstream.rising.topics import SavedTopics, Sighting, Surge, Topic, Topics
+from knnstream.rising.topics import Occurrence, SavedTopics, Surge, Topic, Topics
 
 HOURLY_MESSAGES = 30_000
 
@@ -15,31 +15,31 @@ class DraftTopics(Topics):
 
     def __init__(self, saved: SavedTopics, patience: float) -> None:
         super().__init__(saved, patience)
-        self.has_news = False  # A topic has started since `forget_changes`.
+        self.has_new_topic = False  # A topic has started since `mark_stored`.
         self._changes: list[Callable[[Topics], object]] = []
 
-    def redone_on(self, saved: SavedTopics) -> "DraftTopics":
+    def rebased_on(self, saved: SavedTopics) -> "DraftTopics":
         newer = DraftTopics(saved, self._patience)
         for change in self._changes:
             change(newer)
         return newer
 
-    def forget_changes(self) -> None:
-        """Call it once they have been stored."""
-        self.has_news, self._changes = False, []
+    def mark_stored(self) -> None:
+        """Drop the pending changes, once the store has them."""
+        self.has_new_topic, self._changes = False, []
 
     def advance(self, messages: int, now: float) -> None:
         if messages:
             self._changes.append(lambda topics: topics.advance(messages, now))
         super().advance(messages, now)
 
-    def wait_anew(self, now: float) -> None:
-        self._changes.append(lambda topics: topics.wait_anew(now))
-        super().wait_anew(now)
+    def restart_quiet_time(self, now: float) -> None:
+        self._changes.append(lambda topics: topics.restart_quiet_time(now))
+        super().restart_quiet_time(now)
 
-    def see(self, sighting: Sighting, raised: Sequence[int], now: float) -> None:
-        self._changes.append(lambda topics: topics.see(sighting, raised, now))
-        super().see(sighting, raised, now)
+    def see(self, occurrence: Occurrence, raised: Sequence[int], now: float) -> None:
+        self._changes.append(lambda topics: topics.see(occurrence, raised, now))
+        super().see(occurrence, raised, now)
 
     def absorb(self, surge: Surge, now: float) -> bool:
         if absorbed := super().absorb(surge, now):
@@ -49,7 +49,7 @@ class DraftTopics(Topics):
     def start(self, surge: Surge, now: float) -> Topic | None:
         # Another process may have started the same topic meanwhile.
         self._changes.append(lambda topics: topics.absorb(surge, now) or topics.start(surge, now))
-        self.has_news = True
+        self.has_new_topic = True
         return super().start(surge, now)
 
 
@@ -61,7 +61,7 @@ class Sampler:
     """
 
     def __init__(self, load: float = 0.0, at: float = 0.0) -> None:
-        self.load, self.at = load, at  # The messages of about the hour before that time.
+        self.load, self.at = load, at  # A count of messages that decays over an hour, as of `at`.
         self._random = np.random.default_rng()
 
     @property

@@ -14,12 +14,12 @@ from knnstream.text import Analyzer
 from knnstream.text.phrases import phrase, whole_text
 
 KEPT_MESSAGES, KEPT_CHARS = 100, 20_000
-SERIES_STEP = 100  # Messages to a point, at first.
+SERIES_STEP = 100  # Messages per point of the series. It doubles as the series grows.
 _SERIES_POINTS = 40
-_RATE_OVER = 500  # Messages.
+_RATE_OVER = 500  # A topic's rate is its share of this many messages.
 _COPY_OVERLAP, _MOSTLY_COPIES = 0.6, 0.7
 
-Status = Literal["rising", "ended"]
+TopicStatus = Literal["rising", "ended"]
 
 MAX_RISING, MAX_KEPT = 30, 60
 QUIET_MESSAGES = 500  # A topic ends after this many that are not about it,
@@ -36,7 +36,7 @@ class Topic(Struct):
     name: str
     named_from: str  # The id of the message that the name was cut from.
     terms: list[int]  # The first is the one that started it.
-    is_category: bool  # One of them is a label.
+    is_category: bool  # One of the terms is a label.
     pattern: frozenset[int]  # If it began as copies of one text, that text's terms.
     usual_rate: float
     started_at: float
@@ -50,10 +50,10 @@ class Topic(Struct):
     seen_at: float = 0.0
     ended_at: float | None = None
     adopted_as: str | None = None
-    announced: Status | None = None  # The last event that Kafka has acknowledged.
+    announced: TopicStatus | None = None  # The last event that Kafka has acknowledged.
 
     @property
-    def status(self) -> Status:
+    def status(self) -> TopicStatus:
         return "rising" if self.ended_at is None else "ended"
 
     @property
@@ -125,7 +125,7 @@ def is_copy(terms: frozenset[int], pattern: frozenset[int]) -> bool:
     return bool(pattern) and len(terms & pattern) >= _COPY_OVERLAP * max(len(terms), len(pattern))
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     """A message with its terms, `age` messages ago. It is None if it has been forgotten."""
 
     message: TopicMessage | None
@@ -140,15 +140,15 @@ class Surge(Struct):
     is_label: bool
     expected: float
     window: int
-    sightings: list[Sighting]
+    occurrences: list[Occurrence]
     sent_at: float  # When the latest of them was produced.
-    id: str = ""  # These three are filled in if it is to start a topic.
+    id: str = ""  # `name_surge` fills in these three before it starts a topic.
     name: str = ""
     named_from: str = ""
 
     @property
     def lift(self) -> float:
-        return len(self.sightings) / max(self.expected, 0.1)
+        return len(self.occurrences) / max(self.expected, 0.1)
 
 
 class SavedTopics(Struct):
@@ -159,7 +159,8 @@ class SavedTopics(Struct):
 class Topics:
     """The rising topics and those that ended lately. `clock` counts the messages watched.
 
-    No topic ends within `patience` seconds of its latest message: others may have seen more.
+    No topic ends within `patience` seconds of its latest message, since other processes may not
+    have stored theirs yet.
     """
 
     def __init__(self, saved: SavedTopics | None = None, patience: float = 0) -> None:
@@ -167,7 +168,7 @@ class Topics:
         self.clock = saved.clock
         self.by_id = {topic.id: topic for topic in saved.topics}
         self._patience = patience
-        # The one that has been quiet longest is in front.
+        # Ordered by latest message, so that `advance` need only look at the first.
         by_quiet = sorted(saved.topics, key=lambda topic: topic.seen)
         self.rising = {topic.id: topic for topic in by_quiet if topic.ended_at is None}
         self.by_term = {term: topic for topic in self.rising.values() for term in topic.terms}
@@ -195,8 +196,8 @@ class Topics:
             for term in topic.terms:
                 del self.by_term[term]
 
-    def wait_anew(self, now: float) -> None:
-        """Call it when messages may come a second time, the quiet ones before a topic's own."""
+    def restart_quiet_time(self, now: float) -> None:
+        """Keep topics from ending while redelivered messages, from before them, are read."""
         for topic in self.rising.values():
             topic.seen_at = now
 
@@ -205,32 +206,32 @@ class Topics:
             if topic.ended_at is not None and now - topic.ended_at > KEPT_SECONDS:
                 del self.by_id[topic.id]
 
-    def see(self, sighting: Sighting, raised: Sequence[int], now: float) -> None:
+    def see(self, occurrence: Occurrence, raised: Sequence[int], now: float) -> None:
         """Give a message to the topics of those of its terms that are `raised`."""
         for id in dict.fromkeys(self.by_term[term].id for term in raised if term in self.by_term):
-            self._add(self.rising[id], [sighting], now)
+            self._add(self.rising[id], [occurrence], now)
 
     def absorb(self, surge: Surge, now: float) -> bool:
-        """Whether known topics account for a surge. If one does alone, it may take its term."""
+        """Whether known topics explain a surge. The closest one may add the surge's term."""
         if owner := self.by_term.get(surge.term):  # Another process has found it too.
             self._add(owner, _missing_from(owner, surge), now)
             return True
-        shares: dict[str, list[Sighting]] = {}
+        shares: dict[str, list[Occurrence]] = {}
         for topic in self.by_id.values():
             # A replica that lags behind the others comes upon their topic after it has ended.
             if topic.ended_at is None or surge.sent_at < topic.ended_at:
                 inside = [
-                    each for each in surge.sightings if not each.terms.isdisjoint(topic.terms)
+                    each for each in surge.occurrences if not each.terms.isdisjoint(topic.terms)
                 ]
                 if inside and not self._stands_out(surge, topic):
                     shares[topic.id] = inside
         covered = {each.age for inside in shares.values() for each in inside}
-        if not covered or 2 * len(covered) < len(surge.sightings) - surge.expected:
+        if not covered or 2 * len(covered) < len(surge.occurrences) - surge.expected:
             return False
         topic = self.by_id[max(shares, key=lambda id: len(shares[id]))]
         # Only the first term counts here, or a topic would creep from one subject to the next.
-        with_first = sum(topic.terms[0] in each.terms for each in surge.sightings)
-        is_alike = 2 * with_first >= len(surge.sightings) and surge.lift >= _SHARP_LIFT
+        with_first = sum(topic.terms[0] in each.terms for each in surge.occurrences)
+        is_alike = 2 * with_first >= len(surge.occurrences) and surge.lift >= _SHARP_LIFT
         # The first word to be noticed may have risen only because its whole category has.
         is_whole = surge.is_label and topic.id in self.rising and not topic.is_category
         is_whole = is_whole and topic.recent_rate(self.clock) < 2 * surge.lift * topic.usual_rate
@@ -250,7 +251,7 @@ class Topics:
             ended = [each for each in self.by_id.values() if each.ended_at is not None]
             del self.by_id[min(ended, key=lambda each: each.announced != "ended").id]
         id = surge.id
-        while id in self.by_id:  # Six digits do meet, in some thousands of topics.
+        while id in self.by_id:  # Six hex digits collide within some thousands of topics.
             id = f"rise-{hashlib.sha256(id.encode()).hexdigest()[:6]}"
         topic = Topic(
             id=id,
@@ -258,13 +259,13 @@ class Topics:
             named_from=surge.named_from,
             terms=[surge.term],
             is_category=surge.is_label,
-            pattern=_repeated_terms(surge.sightings),
+            pattern=_repeated_terms(surge.occurrences),
             usual_rate=surge.expected / surge.window,
             started_at=now,
             origin=self.clock - -(-surge.window // SERIES_STEP) * SERIES_STEP,
         )
         self.by_id[topic.id] = self.rising[topic.id] = self.by_term[surge.term] = topic
-        self._add(topic, surge.sightings, now)
+        self._add(topic, surge.occurrences, now)
         return topic
 
     def note_adoption(self, id: str, examples: Sequence[Learn]) -> None:
@@ -273,20 +274,21 @@ class Topics:
             for taught in {example.id for example in examples} & topic.messages.keys():
                 topic.messages[taught] = structs.replace(topic.messages[taught], label=label)
 
-    def erase(self, is_gone: Callable[[str], bool], analyzer: Analyzer) -> None:
+    def erase(self, is_forgotten: Callable[[str], bool], analyzer: Analyzer) -> None:
         """Drop these messages, and any name that was cut from one."""
         for topic in self.by_id.values():
-            for id in list(filter(is_gone, topic.messages)):
+            for id in list(filter(is_forgotten, topic.messages)):
                 topic.drop(id)
-            # One that has lost all its texts, and so its name, takes another from the next.
-            if is_gone(topic.named_from) if topic.named_from else topic.messages and not topic.name:
+            # Rename it if its name's source is forgotten, or if it has no name but has texts.
+            is_nameless = topic.messages and not topic.name
+            if is_forgotten(topic.named_from) if topic.named_from else is_nameless:
                 left = list(topic.messages.values())
                 topic.name, source, _ = phrase([whole_text(each) for each in left], analyzer)
                 topic.named_from = left[source].id if topic.name else ""
                 topic.pattern = topic.pattern if left else frozenset()
 
-    def _add(self, topic: Topic, sightings: Iterable[Sighting], now: float) -> None:
-        for message, terms, age in sightings:
+    def _add(self, topic: Topic, occurrences: Iterable[Occurrence], now: float) -> None:
+        for message, terms, age in occurrences:
             topic.add(message, terms, self.clock - age)
         topic.seen, topic.seen_at = self.clock, now
         self.rising[topic.id] = self.rising.pop(topic.id)
@@ -297,16 +299,16 @@ class Topics:
             return False
         rate = topic.recent_rate(self.clock)
         is_sharp = surge.lift * topic.usual_rate > 3 * rate
-        return is_sharp and 4 * len(surge.sightings) < rate * surge.window
+        return is_sharp and 4 * len(surge.occurrences) < rate * surge.window
 
 
-def _missing_from(topic: Topic, surge: Surge) -> list[Sighting]:
-    return [x for x in surge.sightings if x.message and x.message.id not in topic.messages]
+def _missing_from(topic: Topic, surge: Surge) -> list[Occurrence]:
+    return [x for x in surge.occurrences if x.message and x.message.id not in topic.messages]
 
 
-def _repeated_terms(sightings: list[Sighting]) -> frozenset[int]:
+def _repeated_terms(occurrences: list[Occurrence]) -> frozenset[int]:
     """The terms of the text that most of the messages are copies of, if there is one."""
-    holders = Counter(chain.from_iterable(each.terms for each in sightings))
-    pattern = frozenset(term for term, count in holders.items() if 2 * count > len(sightings))
-    copies = sum(is_copy(each.terms, pattern) for each in sightings)
-    return pattern if 2 * copies > len(sightings) else frozenset()
+    holders = Counter(chain.from_iterable(each.terms for each in occurrences))
+    pattern = frozenset(term for term, count in holders.items() if 2 * count > len(occurrences))
+    copies = sum(is_copy(each.terms, pattern) for each in occurrences)
+    return pattern if 2 * copies > len(occurrences) else frozenset()

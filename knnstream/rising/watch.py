@@ -18,28 +18,30 @@ from knnstream.rising.rates import (
     ROWS,
     WINDOW,
     Baseline,
+    BaselineCheck,
     Hit,
     LastingLabels,
-    Probation,
     TermRates,
 )
-from knnstream.rising.topics import Sighting, Surge, Topics
+from knnstream.rising.topics import Occurrence, Surge, Topics
 from knnstream.text import Analyzer
 from knnstream.text.phrases import phrase, whole_text
 
-_WORD_LIFT = 3  # Less is no news for a word, though it is for a whole category.
-_FIRST_MESSAGES = 400  # Fewer do not show what is usual.
-# Examples are older than the traffic, and lack its everyday names. So they are dropped after this
-# many messages, and until then a word must be this surprising against the traffic alone too,
-_OWN_BASELINE, _ALSO_RISEN = 10_000, 10.5
-_LITTLE_TRAFFIC, _LARGE = 1500, 9  # or, while there is little of that, be in this many messages.
-_LOOK_AGAIN = 50  # Messages, before a surge that started no topic is looked at again.
+_WORD_LIFT = 3  # A word must be this many times as frequent as usual. A label needs less.
+_FIRST_MESSAGES = 400  # No topic starts until the baseline has this many messages.
+# Examples lack the traffic's everyday names, so they leave the baseline after this many messages.
+_OWN_BASELINE = 10_000
+# Until then a word must also reach this surprise against the traffic alone.
+_ALSO_RISEN = 10.5
+# In the first _LITTLE_TRAFFIC messages it is enough that _LARGE of the window hold the word.
+_LITTLE_TRAFFIC, _LARGE = 1500, 9
+_LOOK_AGAIN = 50  # A surge that started no topic is tested again after this many messages.
 
 _TYPICAL = 0.4  # A phrase must stand for this share of a label's messages to name them.
-_OTHERS, _OTHERS_CHARS = 150, 200  # What is read of the messages outside the surge.
+_OTHERS, _OTHERS_CHARS = 150, 200  # The sample of other messages that a name is set against.
 
 
-class Seen(Struct, gc=False):
+class TaggedMessage(Struct, gc=False):
     """A tagged message. `best` is its best candidate, which an `unknown` one has too."""
 
     document: Document
@@ -49,37 +51,37 @@ class Seen(Struct, gc=False):
     label: str | None
 
 
-_ERASED = Seen(Document("", ""), "", "", False, None)
+_ERASED = TaggedMessage(Document("", ""), "", "", False, None)
 
 
 class Window:
-    """A ring. `is_gone` says whether an id has been forgotten."""
+    """A ring buffer of the latest messages, by their positions in the stream."""
 
-    def __init__(self, is_gone: Callable[[str], bool]) -> None:
-        self._is_gone = is_gone
+    def __init__(self, is_forgotten: Callable[[str], bool]) -> None:
+        self._is_forgotten = is_forgotten
         self._rows = [_ERASED] * ROWS
 
-    def put(self, position: int, batch: Sequence[Seen]) -> None:
+    def put(self, position: int, batch: Sequence[TaggedMessage]) -> None:
         row = position % ROWS
         fitting = min(len(batch), ROWS - row)
         self._rows[row : row + fitting] = batch[:fitting]
         self._rows[: len(batch) - fitting] = batch[fitting:]
 
-    def at(self, positions: Iterable[int]) -> list[Seen]:
+    def at(self, positions: Iterable[int]) -> list[TaggedMessage]:
         """Those that have not been erased."""
         return [seen for each in positions if (seen := self._rows[each % ROWS]) is not _ERASED]
 
     def message(self, position: int) -> TopicMessage | None:
         seen = self._rows[position % ROWS]
-        if seen is _ERASED or self._is_gone(seen.document.id):
+        if seen is _ERASED or self._is_forgotten(seen.document.id):
             return None
         return TopicMessage(seen.document.id, seen.document.text, seen.document.title, seen.label)
 
-    def erase(self, is_gone: Callable[[str], bool]) -> None:
-        self._rows = [_ERASED if is_gone(seen.document.id) else seen for seen in self._rows]
+    def erase(self, is_forgotten: Callable[[str], bool]) -> None:
+        self._rows = [_ERASED if is_forgotten(seen.document.id) else seen for seen in self._rows]
 
 
-class Announcement(NamedTuple):
+class StartedTopic(NamedTuple):
     position: int  # Of the message that started the topic, among those given.
     topic: RisingTopic
 
@@ -87,57 +89,57 @@ class Announcement(NamedTuple):
 class Watch:
     """How messages are divided between calls of `add` changes nothing that it finds.
 
-    `is_gone` says whether an id has been forgotten. Its message counts, but the text is dropped.
+    A message whose id `is_forgotten` still counts, but its text is dropped.
     """
 
     def __init__(
         self,
         analyzer: Analyzer,
         topics: Topics,
-        is_gone: Callable[[str], bool],
+        is_forgotten: Callable[[str], bool],
         min_messages: int = MIN_MESSAGES,
     ) -> None:
-        self._is_gone = is_gone
+        self._is_forgotten = is_forgotten
         self.topics = topics
         self.analyzer = analyzer
         self._min_messages = min_messages
         self._start(TermRates())
 
-    def start_from(self, baseline: Baseline, window: Sequence[Seen]) -> None:
-        """Go on where another watch was."""
+    def start_from(self, baseline: Baseline, window: Sequence[TaggedMessage]) -> None:
+        """Resume from a stored baseline and window."""
         self._start(TermRates(baseline), int(baseline.messages))
         if baseline.traffic:
             self._count_traffic_too(TermRates(baseline.traffic))
         self._count(window)
-        self.doubt_baseline()
+        self.check_baseline()
 
     def start_from_texts(self, segmented: Sequence[str]) -> None:
-        """Take these for the usual traffic, until there is enough of the real."""
+        """Use these texts as the baseline, until there is enough real traffic."""
         self._start(TermRates(), _FIRST_MESSAGES)
         self._rates.take_as_usual(segmented)
         self._count_traffic_too(TermRates())
-        self.doubt_baseline()
+        self.check_baseline()
 
-    def doubt_baseline(self) -> None:
-        """Call it when the messages to come may be of another kind than those so far."""
-        self._probation: Probation | None = Probation(self._rates)
+    def check_baseline(self) -> None:
+        """Test the baseline against the next messages, which may be of another kind."""
+        self._baseline_check: BaselineCheck | None = BaselineCheck(self._rates)
 
     def baseline(self) -> Baseline:
         return replace(self._rates.baseline(), traffic=self._traffic and self._traffic.baseline())
 
-    def window(self) -> list[Seen]:
+    def window(self) -> list[TaggedMessage]:
         return self._window.at(self._rates.window)
 
     def erase(self, ids: Container[str] = ()) -> None:
-        """Drop the texts that are gone, and those with these ids."""
+        """Drop the forgotten texts, and those with these ids."""
 
-        def is_gone(id: str) -> bool:
-            return id in ids or self._is_gone(id)
+        def is_forgotten(id: str) -> bool:
+            return id in ids or self._is_forgotten(id)
 
-        self._window.erase(is_gone)
-        self.topics.erase(is_gone, self.analyzer)
+        self._window.erase(is_forgotten)
+        self.topics.erase(is_forgotten, self.analyzer)
 
-    def add(self, batch: Sequence[Seen], now: float, sent_at: float) -> list[Announcement]:
+    def add(self, batch: Sequence[TaggedMessage], now: float, sent_at: float) -> list[StartedTopic]:
         """Return the topics that these messages start, each as it was at its start."""
         found, done = [], 0
         while done < len(batch):
@@ -156,8 +158,8 @@ class Watch:
                 taken = position + 1 - first
                 rates = self._rates
                 if topic := self._follow(position, notable, now, sent_at):
-                    found.append(Announcement(done + taken - 1, topic))
-                if self._rates is not rates:  # The rest was counted against a baseline now gone.
+                    found.append(StartedTopic(done + taken - 1, topic))
+                if self._rates is not rates:  # The baseline was reset: count the rest again.
                     part = part[:taken]
                     break
             self.topics.advance(len(part) - taken, now)
@@ -166,8 +168,8 @@ class Watch:
 
     def _start(self, rates: TermRates, counted: int = 0) -> None:
         self._ready_at = _FIRST_MESSAGES - counted
-        self._rates, self._window = rates, Window(self._is_gone)
-        self._probation = None
+        self._rates, self._window = rates, Window(self._is_forgotten)
+        self._baseline_check = None
         self._traffic: TermRates | None = None
         self._lasting = LastingLabels()
         self._looked_at: dict[int, int] = {}
@@ -182,7 +184,7 @@ class Watch:
             self._start(TermRates(baseline), _FIRST_MESSAGES)
             self._count(window)
 
-    def _count(self, batch: Sequence[Seen]) -> range:
+    def _count(self, batch: Sequence[TaggedMessage]) -> range:
         self._window.put(self._rates.window.stop, batch)
         texts, labels = [seen.segmented for seen in batch], [seen.best for seen in batch]
         doubts = [seen.in_doubt for seen in batch]
@@ -222,7 +224,7 @@ class Watch:
         if known := [hit.term for hit in hits if hit.term in topics.by_term]:
             # Only a repeated text is compared with each message.
             with_terms = any(topics.by_term[term].pattern for term in known)
-            topics.see(self._sighting(position, position, with_terms), known, now)
+            topics.see(self._occurrence(position, position, with_terms), known, now)
             if not all(topics.by_term[term].is_category for term in known):
                 return None
         surging = [hit for hit in hits if hit.term not in known and self._is_surge(hit)]
@@ -232,7 +234,7 @@ class Watch:
                 continue
             if topics.absorb(surge, now):
                 return None
-            holders = [position - each.age for each in surge.sightings]
+            holders = [position - each.age for each in surge.occurrences]
             if hit.is_of_answer and not self._rates.words_rose(holders):
                 continue
             others = sorted(set(self._rates.window_at(position)).difference(holders))
@@ -249,10 +251,10 @@ class Watch:
             return None
         self._note_look(hit)
         holders, window = self._rates.holders(hit), self._rates.window_at(hit.position)
-        if len(holders) < 0.8 * hit.recent:  # Another term has the same place in the table.
+        if len(holders) < 0.8 * hit.recent:  # A hash collision with another term.
             return None
-        sightings = [self._sighting(each, hit.position) for each in holders]
-        return Surge(hit.term, hit.is_label, hit.expected, len(window), sightings, sent_at)
+        occurrences = [self._occurrence(each, hit.position) for each in holders]
+        return Surge(hit.term, hit.is_label, hit.expected, len(window), occurrences, sent_at)
 
     def _note_look(self, hit: Hit) -> None:
         if len(self._looked_at) > ROWS:
@@ -261,37 +263,41 @@ class Watch:
         self._looked_at[hit.term] = hit.position
 
     def _drops_baseline(self, position: int, others: list[int]) -> bool:
-        """If it is on probation and does not fit these messages, start again from the latest."""
-        if self._probation is None or position not in self._probation.span:
+        """If the baseline is being checked and fails, start a new one from the window."""
+        if self._baseline_check is None or position not in self._baseline_check.span:
             return False
         # One topic may well take over the traffic, as an outage does. Several hardly at once.
         rising, clock = self.topics.rising.values(), self.topics.clock
         largest = max(rising, key=lambda topic: topic.recent_rate(clock), default=None)
         terms = largest.terms if largest else []
         outside = [each for each in others if self._rates.terms(each).isdisjoint(terms)]
-        if not self._probation.is_failed_by(outside):
+        if not self._baseline_check.is_failed_by(outside):
             return False
-        first = max(self._rates.window_at(position).start, self._probation.span.start)
+        first = max(self._rates.window_at(position).start, self._baseline_check.span.start)
         latest = self._window.at(range(first, position + 1))
         self._start(TermRates())
         self._count(latest)
         return True
 
-    def _sighting(self, position: int, latest: int, with_terms: bool = True) -> Sighting:
+    def _occurrence(self, position: int, latest: int, with_terms: bool = True) -> Occurrence:
         terms = self._rates.terms(position) if with_terms else frozenset()
-        return Sighting(self._window.message(position), terms, latest - position)
+        return Occurrence(self._window.message(position), terms, latest - position)
 
 
 def name_surge(
-    surge: Surge, own: Sequence[Seen], others: Sequence[Seen], analyzer: Analyzer, clock: int
+    surge: Surge,
+    own: Sequence[TaggedMessage],
+    others: Sequence[TaggedMessage],
+    analyzer: Analyzer,
+    clock: int,
 ) -> None:
-    """Fill in its id and name. It gets no name if all its texts have been forgotten."""
-    if not (messages := [each.message for each in surge.sightings if each.message]):
+    """Fill in the surge's id and name. It gets no name if all its texts have been forgotten."""
+    if not (messages := [each.message for each in surge.occurrences if each.message]):
         return
     around = " ".join([seen.segmented[:_OTHERS_CHARS] for seen in others[-_OTHERS:]])
 
     def weigh(holders: Mapping[str, int]) -> dict[str, float]:
-        """By how many of its messages hold a word, and how few of the others."""
+        """TF-IDF: a word weighs more if the surge's messages hold it and others do not."""
         return {w: count * math.log(1 + 20 / (1 + around.count(w))) for w, count in holders.items()}
 
     name, source, support = phrase([whole_text(each) for each in messages], analyzer, weigh)

@@ -8,8 +8,8 @@ from sklearn.preprocessing import normalize
 
 from knnstream.methods import create_method, search
 from knnstream.methods.cluster import single_pass
-from knnstream.methods.partition import means, medoids, partition
 from knnstream.methods.representatives import Cover
+from knnstream.methods.search import means, medoids, partition
 from tests.methods.samples import names, random_counts, random_vectors
 
 pytestmark = pytest.mark.parametrize("seed", range(3))

@@ -17,7 +17,7 @@ from knnstream.rising.topics import (
     MAX_KEPT,
     MAX_RISING,
     QUIET_SECONDS,
-    Sighting,
+    Occurrence,
     Surge,
     Topics,
 )
@@ -170,15 +170,16 @@ def test_topics_and_their_texts_are_bounded_and_expire():
 def test_topics_whose_ids_would_meet_get_one_each():
     topics = Topics()
     for term in (2, 4):
-        sightings = [Sighting(None, frozenset([term]))]
-        topics.start(Surge(term, False, 0.0, 500, sightings, 0.0, "rise-000000", "name"), now=0)
+        occurrences = [Occurrence(None, frozenset([term]))]
+        topics.start(Surge(term, False, 0.0, 500, occurrences, 0.0, "rise-000000", "name"), now=0)
     assert len(topics.rising) == 2
 
 
 def test_a_topic_that_has_lost_its_name_takes_one_from_its_next_message():
     topics, analyzer = Topics(), Analyzer(ModelSettings())
     first, second = (
-        Sighting(TopicMessage(id, f"{id} outage", "", None), frozenset([2])) for id in ("a", "next")
+        Occurrence(TopicMessage(id, f"{id} outage", "", None), frozenset([2]))
+        for id in ("a", "next")
     )
     topic = topics.start(Surge(2, False, 0.0, 500, [first], 0.0, "rise-1", "a outage", "a"), now=0)
     topics.erase("a".__eq__, analyzer)

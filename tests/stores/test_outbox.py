@@ -5,11 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 from msgspec import msgpack
-from prometheus_client import CollectorRegistry
 
 from knnstream.events import Forget
 from knnstream_daemon.config.schema import RisingConfig
-from knnstream_daemon.monitoring.metrics import RisingMetrics
+from knnstream_daemon.monitoring.metrics import Registry, RisingMetrics
 from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.stores import outbox
@@ -51,7 +50,7 @@ def daemon(join, config):
     """An announcer, on a state that has discovered a category."""
     replica, producer = join(config), Producer()
     [born] = feed(replica, TAUGHT + novel(15)).births
-    store, metrics = replica.journal, RisingMetrics(CollectorRegistry())
+    store, metrics = replica.journal, RisingMetrics(Registry())
     watch = SharedWatch(store, replica, RisingConfig(enabled=False), live=True)
     announcer = Announcer(store, replica, watch, "events", producer, metrics)
     return announcer, producer, store, born

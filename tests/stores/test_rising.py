@@ -70,7 +70,9 @@ def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
     assert behind.take(outage(), sent_at=topic.ended_at - 1) == []
 
 
-def test_messages_that_are_read_again_after_a_crash_end_no_topic(start, monkeypatch):
+def test_messages_that_are_read_again_after_a_crash_end_no_topic(
+    start, monkeypatch, connect, config
+):
     monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
     killed = start(live=True)
     killed.take(outage(), partition="in:0")
@@ -79,7 +81,8 @@ def test_messages_that_are_read_again_after_a_crash_end_no_topic(start, monkeypa
         for topic in topics.rising.values():
             topic.seen_at -= 7200
 
-    killed.watch.share(long_ago)
+    killed.watch.share()
+    connect(config).rising.change_topics(long_ago)
     successor = start(live=True)
     successor.take(outage()[:1000], partition="in:0")
     successor.watch.share()

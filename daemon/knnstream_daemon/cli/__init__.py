@@ -18,9 +18,8 @@ from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
 from knnstream_daemon.cli.commands.review import review
-from knnstream_daemon.cli.commands.run import run
+from knnstream_daemon.cli.commands.run import run, serve
 from knnstream_daemon.cli.commands.send import send
-from knnstream_daemon.cli.commands.serve import serve
 from knnstream_daemon.cli.commands.tag import tag
 from knnstream_daemon.cli.options import with_option_groups
 from knnstream_daemon.cli.terminal import say

@@ -21,7 +21,7 @@ MAX_COUNTED = 1000
 class BadRows:
     """Names bad rows on standard error: all of them if they will be left out, else the first.
 
-    Where one bad row `stops` the command anyway, it does not read on past a thousand.
+    With `stops`, one bad row fails the command anyway, so reading ends at the thousandth.
     """
 
     def __init__(self, *, list_all: bool, stops: bool = False) -> None:

@@ -58,7 +58,7 @@ def empty_model(config: Config) -> Model:
 def adopt_settings(model: Model, settings: ModelSettings) -> None:
     """Give these settings, and an index that fits them, to this copy alone."""
     if model.encoding and settings.encoder == model.settings.encoder:
-        model.encoding.load()  # Or another model under its name would be taken on unasked.
+        model.encoding.load()  # Fails if the encoder's files are no longer those of the state.
     with encoding_progress(count_to_encode(model, settings)):
         model.apply(filter(None, [model.configure(settings)]))
         model.apply(model.missing_vectors())

@@ -19,7 +19,7 @@ from knnstream_daemon.config.credentials import Credentials, Login, Secrets, rea
 from knnstream_daemon.config.kafka_security import KafkaSecurity
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
-Topic = Annotated[str, Meta(pattern=TOPIC_NAME)]
+TopicName = Annotated[str, Meta(pattern=TOPIC_NAME)]
 
 T = TypeVar("T", bound=str)
 
@@ -36,7 +36,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class Route(Section, frozen=True):
     """A `label` stands for its whole subtree. With both keys, a result must fit both."""
 
-    topic: Topic
+    topic: TopicName
     label: str | tuple[str, ...] = ()
     status: Status | tuple[Status, ...] = ()
 
@@ -82,11 +82,11 @@ class ServeConfig(Secrets, frozen=True):
 
 
 class Topics(Section, frozen=True):
-    input: Topic = "knnstream.input"
-    output: Topic = "knnstream.output"
-    feedback: Topic | None = None
-    dead_letter: Topic = "knnstream.dead-letter"
-    events: Topic = "knnstream.events"
+    input: TopicName = "knnstream.input"
+    output: TopicName = "knnstream.output"
+    feedback: TopicName | None = None
+    dead_letter: TopicName = "knnstream.dead-letter"
+    events: TopicName = "knnstream.events"
     routes: tuple[Route, ...] = ()
     routed_to_output: bool = True
 

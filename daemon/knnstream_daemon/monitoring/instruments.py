@@ -20,7 +20,7 @@ class BatchHistogram(Collector):
         self._name = name
         self._documentation = documentation
         self._bounds = [*bounds, math.inf]
-        self._counts = [0] * len(self._bounds)  # Each of the values up to its bound.
+        self._counts = [0] * len(self._bounds)  # Cumulative, as Prometheus has them.
         self._sum = 0.0
         registry.register(self)
 

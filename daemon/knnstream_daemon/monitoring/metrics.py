@@ -29,23 +29,29 @@ WINDOW = 1000
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-
 TOPICS_SHOWN = 10
-EVENTS = ("topic_rising", "topic_ended")
+
+
+class Registry(CollectorRegistry):
+    """Makes and holds metrics whose names begin with `knnstream_`."""
+
+    def gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"knnstream_{name}", text, labels, registry=self)
+
+    def counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"knnstream_{name}", text, labels, registry=self)
+
+    def histogram(self, name: str, text: str, bounds: Sequence[float], *labels: str) -> Histogram:
+        return Histogram(f"knnstream_{name}", text, labels, buckets=bounds, registry=self)
 
 
 class Metrics:
     def __init__(self, health: Health, max_labels: int) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.health = health
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = Registry()
         ProcessCollector(registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"knnstream_{name}", text, labels, registry=registry)
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"knnstream_{name}", text, labels, registry=registry)
+        gauge, counter = registry.gauge, registry.counter
 
         # The process
         gauge("build_info", "Always 1.", "version").labels(version("knnstream")).set(1)
@@ -78,12 +84,8 @@ class Metrics:
             LATENCIES,
             registry,
         )
-        stages = Histogram(
-            "knnstream_stage_seconds",
-            "The time that a batch spends in each stage.",
-            ["stage"],
-            buckets=STAGE_TIMES,
-            registry=registry,
+        stages = registry.histogram(
+            "stage_seconds", "The time that a batch spends in each stage.", STAGE_TIMES, "stage"
         )
         self._stages = _series(stages, ("parse", *STAGES, "produce", "acknowledge"))
 
@@ -223,21 +225,16 @@ def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any
 
 
 class RisingMetrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"knnstream_rising_{name}", text, labels, registry=registry)
+    """A topic is known by its id here, since its name is users' text."""
 
-        self._topics = gauge("topics", "Topics that are rising, in the whole group.", "repeats")
-        self._rate = gauge("topic_rate", "A topic's share of the latest messages.", "topic")
-        self._usual = gauge("topic_usual_rate", "Its share before it rose.", "topic")
-        self._watched = gauge("watched_share", "The share of messages that this replica watches.")
-        events = Counter(
-            "knnstream_rising_events_total",
-            "Events that this replica has announced.",
-            ["event"],
-            registry=registry,
-        )
-        self.events = {event: events.labels(event) for event in EVENTS}
+    def __init__(self, registry: Registry) -> None:
+        gauge, counter = registry.gauge, registry.counter
+        self._topics = gauge("rising_topics", "Rising topics, in the whole group.", "repeats")
+        self._rate = gauge("rising_topic_rate", "A topic's share of the latest messages.", "topic")
+        self._usual = gauge("rising_topic_usual_rate", "Its share before it rose.", "topic")
+        self._watched = gauge("rising_watched_share", "The share that this replica watches.")
+        events = counter("rising_events_total", "Events that this replica has announced.", "event")
+        self.events = _series(events, ("topic_rising", "topic_ended"))
         self._shown: set[str] = set()
         self.show(Topics(), watched_share=0)
 
@@ -259,22 +256,13 @@ class RisingMetrics:
 
 
 class WebMetrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        def gauge(name: str, text: str) -> Gauge:
-            return Gauge(f"knnstream_{name}", text, registry=registry)
+    """Those that only `serve` has."""
 
-        self._requests = Counter(
-            "knnstream_http_requests_total",
-            "Requests answered, by route and status.",
-            ["route", "status"],
-            registry=registry,
-        )
-        self._seconds = Histogram(
-            "knnstream_http_request_seconds",
-            "From a request's headers to the end of its answer.",
-            ["route"],
-            buckets=LATENCIES,
-            registry=registry,
+    def __init__(self, registry: Registry) -> None:
+        gauge, counter, histogram = registry.gauge, registry.counter, registry.histogram
+        self._requests = counter("http_requests_total", "Requests answered.", "route", "status")
+        self._seconds = histogram(
+            "http_request_seconds", "From the headers to the end of the answer.", LATENCIES, "route"
         )
         self.requests_under_way = gauge("http_requests_under_way", "Requests not answered yet.")
         self.can_teach = gauge("can_teach", "1 while the store is available.")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-REFIT_REST_SECONDS = 0.1  # Between two slices of fitting, which stop every replica.
+REFIT_REST_SECONDS = 0.1  # Between slices of refitting, each of which blocks all replicas.
 _REST_PER_WORK = 3
 _LONGEST_REST_SECONDS = 0.05  # A step that took longer was mostly waiting.
 
@@ -15,7 +15,7 @@ YOUNG_OBJECTS = 30_000
 
 
 class Pacer:
-    """The thread calls `rest` after each short step."""
+    """Holds a background thread to a quarter of a core. It calls `rest` after each short step."""
 
     def __init__(self) -> None:
         self._hurry = threading.Event()
@@ -31,7 +31,7 @@ class Pacer:
 
     @contextmanager
     def hurrying(self) -> Iterator[None]:
-        """There is no rest during this block, in which another thread waits for the work."""
+        """Skip the rests during this block, because another thread is waiting for the work."""
         self._hurry.set()
         try:
             yield

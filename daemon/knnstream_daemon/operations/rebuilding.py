@@ -79,7 +79,7 @@ def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
     A snapshot of another version is left to that version's replicas, until it is `patience`
     seconds old: they may be gone.
     """
-    if replica.saved is None:  # Any snapshot is better than none.
+    if replica.saved is None:  # The store has lost its snapshot, and any is better than none.
         return True
     if replica.needs_rebuild or (manifest := store.manifest()) is None:
         return False
@@ -175,7 +175,7 @@ class Rebuilder:
             raise _Cancelled
 
     def _check_stored_index(self) -> None:
-        """Notice another version's index in the store. Once ours is back there, load that anew."""
+        """Warn if another version has rebuilt the stored index; reload once ours is back."""
         if (manifest := self._store.manifest()) is None:
             return
         other_version = not _is_own(manifest, self._replica)

@@ -28,7 +28,7 @@ PURGE_RETRY_SECONDS = 30.0
 JOURNAL_CHARS = 50_000_000
 # A smaller model is copied in a moment, even to fresh memory.
 RESERVE_FROM_BYTES = 16_000_000
-_GROWTH = 1.05  # of the model, between the reserving and the copying
+_GROWTH = 1.05  # Room for the model to grow between reserving the memory and copying into it.
 
 
 class SnapshotPolicy:
@@ -87,7 +87,7 @@ class Snapshotter:
         self._pacer = Pacer()
         self._not_before = 0.0
         self._written_at = time.time()
-        self._dated: tuple[int, int | None] | None = None
+        self._timed_snapshot: tuple[int, int | None] | None = None
 
     def age(self) -> float:
         """Seconds since any replica wrote the store's snapshot."""
@@ -104,7 +104,7 @@ class Snapshotter:
         try:
             if self._is_due(now):
                 self._not_before = now + RETRY_SECONDS
-                self._replica.catch_up()  # It may not have heard of the latest snapshot.
+                self._replica.catch_up()  # Another replica may have just written one.
                 if self._is_due(now) and self._may_write():
                     self._take_next_step(memory)
         except KnnstreamError as error:
@@ -123,7 +123,7 @@ class Snapshotter:
         except KnnstreamError as error:
             self._fail(error)
         else:
-            self._purge(min_interval=0)  # There may be nobody left to do it later.
+            self._purge(min_interval=0)  # This may be the last process to use the store.
 
     def _is_due(self, now: float) -> bool:
         self._read_written_at()
@@ -139,8 +139,8 @@ class Snapshotter:
 
     def _read_written_at(self) -> None:
         snapshot = (self._replica.reloads, self._replica.saved)
-        if snapshot != self._dated and (manifest := self._store.manifest()):
-            self._dated, self._written_at = snapshot, manifest.written_at
+        if snapshot != self._timed_snapshot and (manifest := self._store.manifest()):
+            self._timed_snapshot, self._written_at = snapshot, manifest.written_at
 
     def _may_write(self) -> bool:
         replica = self._replica

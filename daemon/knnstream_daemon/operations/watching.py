@@ -17,7 +17,7 @@ from knnstream.rising.feeding import observe, opening, shortened, start_from_exa
 from knnstream.rising.rates import Baseline
 from knnstream.rising.sharing import DraftTopics, Sampler
 from knnstream.rising.topics import SavedTopics
-from knnstream.rising.watch import Seen, Watch
+from knnstream.rising.watch import TaggedMessage, Watch
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
 from knnstream_daemon.config.schema import RisingConfig
@@ -27,15 +27,15 @@ log = logging.getLogger("knnstream")
 
 SHARE_SECONDS = 1.0
 BASELINE_SECONDS = 60.0
-PATIENCE_SECONDS = 5.0  # Ample for the other processes to have shared what they saw.
+PATIENCE_SECONDS = 5.0  # A topic ends only after the other processes have had time to share.
 
 
 class _SavedWatch(Struct):
-    """Of the window it has no text: that is found again among the examples and recent texts."""
+    """The window is stored as ids. Its texts are found among the examples and recent texts."""
 
     fingerprint: str
     baseline: Baseline
-    window: list[tuple[str, str, bool, str | None]]  # An id, and the rest of a `Seen`.
+    window: list[tuple[str, str, bool, str | None]]  # An id, and the rest of a `TaggedMessage`.
     load: float
     load_at: float
 
@@ -57,7 +57,7 @@ class SharedWatch:
         self._ends: dict[str, int] = {}  # How far each partition has been watched.
         self._settings, self._fingerprint = replica.model.settings, ""
         self._next_share = self._next_baseline = 0.0
-        self._watched = self._saved_at = 0  # Messages, and those when the baseline was saved.
+        self._watched = self._saved_at = 0  # Messages watched: now, and at the last save.
         if self.enabled:
             self._begin()
             self.share()
@@ -90,9 +90,9 @@ class SharedWatch:
             return
         now, settings = time.monotonic(), self._replica.model.settings
         if settings is not self._settings and fingerprint(settings) != self._fingerprint:
-            self._begin()  # Words that are cut otherwise would all seem new.
+            self._begin()  # With another segmentation, every word would seem new.
         self._settings = settings
-        if now >= self._next_share or (self.topics.has_news and not self.is_failing):
+        if now >= self._next_share or (self.topics.has_new_topic and not self.is_failing):
             self.share()
         has_doubled = self._watched > 2 * self._saved_at + 100 and not self.is_failing
         if now >= self._next_baseline or has_doubled:
@@ -111,11 +111,11 @@ class SharedWatch:
     def _share(self) -> None:
         while True:
             version, saved = self._store.rising.read_topics(self._version)
-            if not version:  # If the store has lost them, ours are the best there are.
+            if not version:  # The store has none, so this process's topics are written.
                 self._stored = _content(saved)
             elif version != self._version:
                 self._stored = _content(saved)
-                self.topics = self._watch.topics = self.topics.redone_on(saved)
+                self.topics = self._watch.topics = self.topics.rebased_on(saved)
             self._version = version
             self.topics.advance(0, time.time())
             self.topics.drop_expired(time.time())
@@ -126,7 +126,7 @@ class SharedWatch:
             if written := self._store.rising.write_topics(saved, replaces=version):
                 self._version, self._stored = written, content
                 break
-        self.topics.forget_changes()
+        self.topics.mark_stored()
 
     def _begin(self) -> None:
         replica = self._replica
@@ -156,7 +156,7 @@ class SharedWatch:
             if text := recent.get(id) or examples.get(id):
                 document = shortened(text)
                 segmented = opening(document, self._watch.analyzer)
-                window.append(Seen(document, segmented, best, in_doubt, label))
+                window.append(TaggedMessage(document, segmented, best, in_doubt, label))
         self._watch.start_from(saved.baseline, window)
         self.sampler, self._is_restored = Sampler(saved.load, saved.load_at), True
 
@@ -172,8 +172,8 @@ class SharedWatch:
 
     def _unwatched(self, messages: Sequence[Message], ends: Mapping[str, int]) -> Sequence[int]:
         if not ends.keys() <= self._ends.keys():
-            self._watch.doubt_baseline()
-            self.topics.wait_anew(time.time())
+            self._watch.check_baseline()
+            self.topics.restart_quiet_time(time.time())
         firsts = {key: self._ends.get(key, 0) for key in ends}
         self._ends |= {key: max(end, firsts[key]) for key, end in ends.items()}
         return [
@@ -195,6 +195,6 @@ class SharedWatch:
 
 
 def _content(saved: SavedTopics) -> bytes:
-    """What is worth a write. The clock alone is not, while no topic is rising."""
+    """What is compared to skip a write. The clock counts only while a topic is rising."""
     is_rising = any(topic.ended_at is None for topic in saved.topics)
     return msgpack.encode(saved if is_rising else saved.topics)

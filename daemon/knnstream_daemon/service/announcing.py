@@ -27,7 +27,7 @@ SAMPLES = 5
 _CATEGORY_FIELDS = ("label", "name", "size", "keywords", "samples")
 _TOPIC_FIELDS = ("id", "name", "repeats", "size", "rate", "usual_rate", "labels", "started_at")
 
-Event = dict[str, Any]
+EventBody = dict[str, Any]
 
 
 class Announcer:
@@ -47,7 +47,7 @@ class Announcer:
         self._producer = producer
         self._metrics = metrics
         self._sent: set[str] = set()  # Keys that were produced, and are still in the outbox.
-        self._acknowledged: dict[str, list[Event]] = {}  # Those of them that Kafka has.
+        self._acknowledged: dict[str, list[EventBody]] = {}  # Those of them that Kafka has.
 
     def announce(self, labels: Collection[str]) -> None:
         """Send the events of the categories that a batch has discovered, ahead of its results."""
@@ -116,7 +116,7 @@ class Announcer:
             self._sent -= self._acknowledged.keys()
             self._acknowledged.clear()
 
-    def _category_events(self, label: str) -> list[Event]:
+    def _category_events(self, label: str) -> list[EventBody]:
         """None for a category that has been named or rejected meanwhile."""
         model = self._replica.model
         if not model.catalog.discovered(label):
@@ -125,7 +125,7 @@ class Announcer:
         fields = {name: getattr(category, name) for name in _CATEGORY_FIELDS}
         return [{"event": "category_discovered", **fields}]
 
-    def _topic_events(self, id: str) -> list[Event]:
+    def _topic_events(self, id: str) -> list[EventBody]:
         """Those of its start and its end that have not been announced yet."""
         model, topics = self._replica.model, Topics(self._store.rising.read_topics()[1])
         if (topic := topics.by_id.get(id)) is None or topic.announced == topic.status:

@@ -1,4 +1,4 @@
-"""What a kind of store must provide: the steps of a state, and two sets of small tables.
+"""What a kind of store must provide: the steps of a state, and a few small tables.
 
 Each step is atomic. `Store` builds the rest on them.
 """
@@ -16,12 +16,12 @@ TOKEN_BYTES = 4
 RECORD_BYTES = 24
 PAGE_BYTES = 1 << 20
 
-# Each chunk renews the lease, so this is only how long a dead writer holds up the next.
+# Each chunk renews the lease, so this only bounds how long a dead writer blocks the next one.
 LEASE_SECONDS = 15
-# A reply stops growing past this size.
+# `exchange` returns no more journal entries once its reply has this size.
 REPLY_BYTES = 8 << 20
 
-# When a new snapshot may take effect: "advance" if the journal leads on from its position,
+# When a new snapshot may take effect: "advance" if the journal continues from its position,
 # "seed" if the store is empty, "replace" always. The last two start a new journal.
 SaveMode = Literal["advance", "seed", "replace"]
 
@@ -31,16 +31,6 @@ class Versioned(NamedTuple):
     body: bytes
 
 
-class RecordTable(Protocol):
-    """Each method is one atomic step, and may be repeated after a lost reply."""
-
-    def read(self, name: str, known: str) -> Versioned:
-        """The body may be left out if the version is the `known` one."""
-
-    def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
-        """Write it, unless `replaces` is given and is not the present version."""
-
-
 class Bookmark(NamedTuple):
     """The last block that a reader has. Its token shows if the store lost and rewrote it."""
 
@@ -48,7 +38,7 @@ class Bookmark(NamedTuple):
     token: bytes
 
 
-class Page(NamedTuple):
+class BlockPage(NamedTuple):
     """Blocks in order, up to block `last`. Unless it `continues`, it starts at the oldest.
 
     `held` is the number of records in the whole log.
@@ -62,21 +52,30 @@ class Page(NamedTuple):
 
 class TextRow(NamedTuple):
     id: str
-    places: int  # how many of the limit's units it takes: a long text takes several
+    room: int  # How much of `state.recent_texts` it takes up: a long text counts as several.
     body: bytes
 
 
-class RecentTables(Protocol):
-    """Each method is one atomic step, and may be repeated after a lost reply."""
+class Tables(Protocol):
+    """What a store keeps beside its journal: named records, the id log, and recent texts.
+
+    Each method is one atomic step, and may be repeated after a lost reply.
+    """
+
+    def read(self, name: str, known: str) -> Versioned:
+        """A named record. The body may be left out if the version is the `known` one."""
+
+    def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
+        """Write a named record, unless `replaces` is given and is not the present version."""
 
     def append_block(self, block: bytes, limit: int | None) -> None:
         """Also drop the old blocks that hold none of the last `limit` records."""
 
-    def read_blocks(self, after: Bookmark | None) -> Page:
+    def read_blocks(self, after: Bookmark | None) -> BlockPage:
         """The blocks after the bookmark, or if that is gone from the oldest, up to PAGE_BYTES."""
 
     def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
-        """Add or replace these, then drop the texts that lie before the last `limit` places."""
+        """Add or replace these, then drop the oldest texts until the rest take `limit` room."""
 
     def text_ids(self) -> list[str]: ...
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 
 from msgspec import msgpack
 
-from knnstream_daemon.stores.interface import RecordTable, Versioned
+from knnstream_daemon.stores.interface import Tables, Versioned
 
 CLAIM_SECONDS = 15.0
 _RECORD_NAME = "births"  # Format 2 kept only discovered categories in it.
@@ -23,7 +23,7 @@ _Claims = dict[str, float]
 class Outbox:
     """Any process adds keys. A daemon claims them, and removes them once Kafka has their events."""
 
-    def __init__(self, table: RecordTable) -> None:
+    def __init__(self, table: Tables) -> None:
         self._table = table
         self._ours: _Claims = {}  # A claim is still ours while the store has this time for it.
 

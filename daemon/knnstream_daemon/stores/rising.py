@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from knnstream.rising.topics import SavedTopics, Topics
 from knnstream.text import Analyzer
-from knnstream_daemon.stores.interface import RecordTable, Versioned
+from knnstream_daemon.stores.interface import Tables, Versioned
 
 TOPICS, BASELINE = "topics", "baseline"
 
@@ -17,15 +17,15 @@ TOPICS, BASELINE = "topics", "baseline"
 class RisingRecords:
     """The topics, which all processes change in turn, and the baseline that one wrote last."""
 
-    def __init__(self, table: RecordTable) -> None:
+    def __init__(self, table: Tables) -> None:
         self._table = table
 
     def read_topics(self, known: str = "") -> tuple[str, SavedTopics]:
-        """The version and the topics. There are none if it is the `known` version."""
+        """The version and the topics. These are left out if the version is the `known` one."""
         version, body = self._table.read(TOPICS, known)
         try:
             return version, msgpack.decode(body, type=SavedTopics)
-        except msgspec.DecodeError:  # None, or another release's: they are found again.
+        except msgspec.DecodeError:  # Missing, or of another release. Watching finds them again.
             return version, SavedTopics()
 
     def write_topics(self, topics: SavedTopics, replaces: str) -> str | None:
@@ -43,12 +43,12 @@ class RisingRecords:
             ):
                 return
 
-    def erase(self, is_gone: Callable[[str], bool], analyzer: Analyzer) -> None:
+    def erase(self, is_forgotten: Callable[[str], bool], analyzer: Analyzer) -> None:
         """Drop the texts of these ids, and any that have expired."""
 
         def change(topics: Topics) -> None:
             topics.drop_expired(time.time())
-            topics.erase(is_gone, analyzer)
+            topics.erase(is_forgotten, analyzer)
 
         self.change_topics(change)
 

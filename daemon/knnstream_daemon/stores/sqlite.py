@@ -23,14 +23,13 @@ from knnstream_daemon.stores.interface import (
     RECORD_BYTES,
     REPLY_BYTES,
     TOKEN_BYTES,
+    BlockPage,
     Bookmark,
     Manifest,
-    Page,
     SaveMode,
     TextRow,
     Versioned,
 )
-from knnstream_daemon.stores.recent.messages import RecentMessages
 from knnstream_daemon.stores.store import Store, new_token
 
 APPLICATION_ID = int.from_bytes(b"knns")
@@ -41,12 +40,14 @@ _TABLES = (
     "chunks (snapshot, number, data, PRIMARY KEY (snapshot, number))",
     "lease (token, expires)",
 )
-_PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
+_TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
 
-# `number` counts the records, or the places, up to the end of its row.
-_RECENT_TABLES = (
+# These are made by their first write. `number` is a running total, up to and including its row, of
+# the id records or of the room that the texts take.
+_SIDE_TABLES = (
     "recent_ids (number INTEGER PRIMARY KEY, block)",
     "recent_texts (number INTEGER PRIMARY KEY, id UNIQUE, body)",
+    "records (name PRIMARY KEY, version, body)",
 )
 
 _encode = msgspec.json.Encoder().encode
@@ -56,7 +57,7 @@ class SqliteFile:
     def __init__(self, path: Path, timeout_seconds: float) -> None:
         self._path = path
         self._timeout_seconds = timeout_seconds
-        self._connection: sqlite3.Connection | None = None
+        self._connection: Connection | None = None
         self._lock = threading.RLock()
 
     def has_tables(self) -> bool:
@@ -86,7 +87,7 @@ class SqliteFile:
             database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
         with self._connected() as database, database:
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield database
@@ -104,24 +105,24 @@ class SqliteFile:
                 self._connection = None
 
     @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
+    def _connected(self) -> Iterator[Connection]:
         with pause(), self._lock:
             try:
                 self._connection = self._connection or self._connect()
                 yield self._connection
             except sqlite3.Error as error:
-                if error.sqlite_errorname.startswith(_PASSING):
+                if error.sqlite_errorname.startswith(_TRANSIENT):
                     raise TryLater(f"{self._path}: {error}") from None
                 if error.sqlite_errorname == "SQLITE_NOTADB":
                     raise self._foreign() from None
                 damaged = error.sqlite_errorname.startswith("SQLITE_CORRUPT")
                 raise (StateDamaged if damaged else StateError)(f"{self._path}: {error}") from None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> Connection:
         path = self._path.resolve()
         if path.is_dir():
             raise StateError(f"{self._path} is a folder, not a state file")
-        # Even a reader makes side files. Where it cannot, it has to take the file as unchanging.
+        # Even a reader creates -wal and -shm files, so a read-only folder needs `immutable`.
         sealed = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         connection = sqlite3.connect(
             path.as_uri() + ("?immutable=1" if sealed else ""),
@@ -143,7 +144,7 @@ class SqliteFile:
         )
 
 
-class SqliteRecentTables:
+class SqliteTables:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
 
@@ -154,11 +155,11 @@ class SqliteRecentTables:
             if limit:
                 database.execute("DELETE FROM recent_ids WHERE number <= ?", [number - limit])
 
-    def read_blocks(self, after: Bookmark | None) -> Page:
+    def read_blocks(self, after: Bookmark | None) -> BlockPage:
         blocks, size = [], 0
         with self._file.transaction(write=False) as database:
-            if not _has_tables(database):
-                return Page([], 0, continues=False, held=0)
+            if not _has_table(database, "recent_ids"):
+                return BlockPage([], 0, continues=False, held=0)
             last, token = after or (0, b"")
             query = f"SELECT substr(block, 1, {TOKEN_BYTES}) FROM recent_ids WHERE number = ?"
             continues = database.execute(query, [last]).fetchone() == (token,)
@@ -170,24 +171,26 @@ class SqliteRecentTables:
                     break
             query = f"SELECT number - length(block) / {RECORD_BYTES} FROM recent_ids"
             (dropped,) = database.execute(f"{query} ORDER BY number LIMIT 1").fetchone() or (0,)
-            return Page(blocks, last, continues, _last_number(database, "recent_ids") - dropped)
+            return BlockPage(
+                blocks, last, continues, _last_number(database, "recent_ids") - dropped
+            )
 
     def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
         with self._writing() as database:
             number = _last_number(database, "recent_texts")
-            numbered = [(number := number + row.places, row.id, row.body) for row in rows]
+            numbered = [(number := number + row.room, row.id, row.body) for row in rows]
             database.executemany("REPLACE INTO recent_texts VALUES (?, ?, ?)", numbered)
             database.execute("DELETE FROM recent_texts WHERE number <= ?", [number - limit])
 
     def text_ids(self) -> list[str]:
         with self._file.transaction(write=False) as database:
-            if not _has_tables(database):
+            if not _has_table(database, "recent_ids"):
                 return []
             return [id for (id,) in database.execute("SELECT id FROM recent_texts")]
 
     def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
         with self._file.transaction(write=False) as database:
-            if not _has_tables(database):
+            if not _has_table(database, "recent_ids"):
                 return {}
             query = "SELECT id, body FROM recent_texts WHERE id = ?"
             return dict(row for id in ids for row in database.execute(query, [id]))
@@ -196,44 +199,36 @@ class SqliteRecentTables:
         with self._writing() as database:
             database.executemany("DELETE FROM recent_texts WHERE id = ?", zip(ids))
 
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        with self._file.transaction(write=True) as database:
-            for table in _RECENT_TABLES:
-                database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-            yield database
-
-
-def _has_tables(database: Connection) -> bool:
-    query = "SELECT 1 FROM sqlite_master WHERE name = 'recent_ids'"
-    return database.execute(query).fetchone() is not None
-
-
-def _last_number(database: Connection, table: str) -> int:
-    return int(database.execute(f"SELECT max(number) FROM {table}").fetchone()[0] or 0)
-
-
-class SqliteRecordTable:
-    def __init__(self, file: SqliteFile) -> None:
-        self._file = file
-
     def read(self, name: str, known: str) -> Versioned:
         with self._file.transaction(write=False) as database:
-            query = "SELECT 1 FROM sqlite_master WHERE name = 'records'"
-            if not database.execute(query).fetchone():
+            if not _has_table(database, "records"):
                 return Versioned("", b"")
             query = "SELECT version, iif(version = ?, x'', body) FROM records WHERE name = ?"
             return Versioned(*database.execute(query, (known, name)).fetchone() or ("", b""))
 
     def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
-        with self._file.transaction(write=True) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS records (name PRIMARY KEY, version, body)")
+        with self._writing() as database:
             query = "SELECT version FROM records WHERE name = ?"
             (present,) = database.execute(query, [name]).fetchone() or ("",)
             if replaces is not None and present not in (replaces, record.version):
                 return False
             database.execute("REPLACE INTO records VALUES (?, ?, ?)", (name, *record))
         return True
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        with self._file.transaction(write=True) as database:
+            for table in _SIDE_TABLES:
+                database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            yield database
+
+
+def _has_table(database: Connection, name: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
+
+
+def _last_number(database: Connection, table: str) -> int:
+    return int(database.execute(f"SELECT max(number) FROM {table}").fetchone()[0] or 0)
 
 
 class _Head(NamedTuple):
@@ -248,8 +243,7 @@ class SqliteStore(Store):
     def __init__(self, path: Path, config: StateConfig) -> None:
         self._file = SqliteFile(path, config.timeout_seconds)
         self._log_is_clean = True
-        recent = RecentMessages(SqliteRecentTables(self._file), config)
-        super().__init__(str(path), recent, SqliteRecordTable(self._file))
+        super().__init__(str(path), SqliteTables(self._file), config)
 
     def manifest(self) -> Manifest | None:
         if not self._file.has_tables():
@@ -264,7 +258,7 @@ class SqliteStore(Store):
         with self._file.transaction(write=entry is not None) as database:
             if (head := self._head(database)) is None:
                 raise self._missing()
-            if not self._leads_on_from(database, head, position):
+            if not self._continues_from(database, head, position):
                 raise PositionLost
             entries = self._entries_after(database, position, head.last.sequence)
             sequence, marks = head.last.sequence, head.marks
@@ -334,7 +328,7 @@ class SqliteStore(Store):
                 return False
             if mode == "advance":
                 head = self._head(database)
-                if not (head and self._leads_on_from(database, head, checkpoint.position)):
+                if not (head and self._continues_from(database, head, checkpoint.position)):
                     return False
                 database.execute("DELETE FROM journal WHERE sequence <= ?", [sequence])
                 update = "UPDATE head SET format = ?, saved = ?, manifest = ?"
@@ -374,7 +368,7 @@ class SqliteStore(Store):
             msgspec.json.decode(manifest, type=Manifest),
         )
 
-    def _leads_on_from(self, database: Connection, head: _Head, position: Position) -> bool:
+    def _continues_from(self, database: Connection, head: _Head, position: Position) -> bool:
         if not head.saved <= position.sequence < head.last.sequence:
             return position == head.last
         query = "SELECT previous FROM journal WHERE sequence = ?"

@@ -24,12 +24,13 @@ from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.text import Analyzer
+from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import (
     LEASE_SECONDS,
     Manifest,
-    RecordTable,
     SaveMode,
     StoreInterface,
+    Tables,
 )
 from knnstream_daemon.stores.outbox import Outbox
 from knnstream_daemon.stores.recent.messages import RecentMessages
@@ -91,12 +92,12 @@ class _Superseded(Exception):
 class Store(StoreInterface, AbstractContextManager["Store"]):
     """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
-    def __init__(self, name: str, recent: RecentMessages, records: RecordTable) -> None:
+    def __init__(self, name: str, tables: Tables, config: StateConfig) -> None:
         self.name = name
-        self.recent = recent
-        self.records = records
-        self.rising = RisingRecords(records)
-        self.outbox = Outbox(records)
+        self.records = tables
+        self.recent = RecentMessages(tables, config)
+        self.rising = RisingRecords(tables)
+        self.outbox = Outbox(tables)
         self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:
@@ -109,7 +110,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         return self.manifest() is not None
 
     def has_earlier_format(self) -> bool:
-        """If so, daemons of an earlier version may be running, which a write would stop."""
+        """Whether an earlier version wrote the snapshot. A write would stop its daemons."""
         manifest = self.manifest()
         return manifest is not None and manifest.format < FORMAT
 
@@ -154,7 +155,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
 
     @contextmanager
     def lease(self) -> Iterator[str | None]:
-        """Keep others from writing a snapshot. Yields a token, or None if one of them is at it."""
+        """Keep others from writing a snapshot. Yields a token, or None if another has it."""
         token = new_token()
         if not self._take_lease(token, steal=False, erases=False):
             yield None
@@ -195,8 +196,8 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
-        `erases` says that the store holds text which this model does not. `token` is that of a
-        lease which is held already. `memory` is for the copy, and `rest` for the upload.
+        `erases` says that the old snapshot or journal holds forgotten text. `token` reuses a lease.
+        `memory` is reserved space for the copy, and `rest` is called between the upload's steps.
         """
         token = token or new_token()
         replacing = mode == "replace"
@@ -226,7 +227,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         return upload
 
     def _give_up_lease(self, token: str) -> None:
-        with suppress(TryLater):  # it expires by itself
+        with suppress(TryLater):  # The lease expires by itself.
             self._release_lease(token)
 
     def _chunk(self, manifest: Manifest, number: int) -> bytes:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from litestar import Request, Response
+from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from litestar.utils import normalize_path
 
@@ -16,6 +18,12 @@ from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import AnyRequest
 
 PROBES = ("/healthz", "/readyz")
+
+
+def handlers_in(*modules: ModuleType) -> list[HTTPRouteHandler]:
+    """The functions of these modules that have a decorator such as `@get`."""
+    values = (value for module in modules for value in vars(module).values())
+    return [value for value in values if isinstance(value, HTTPRouteHandler)]
 
 
 class Gate:
@@ -69,7 +77,7 @@ class Gate:
         self._requests += is_known
         self._bytes += size
         try:
-            await self._app(scope, _impatient(receive), send)
+            await self._app(scope, _with_timeout(receive), send)
         finally:
             self._requests -= is_known
             self._bytes -= size
@@ -88,8 +96,8 @@ class Gate:
         return size
 
 
-def _impatient(receive: Receive) -> Receive:
-    """Gives up on a body that stops coming."""
+def _with_timeout(receive: Receive) -> Receive:
+    """Wrap `receive`, to refuse a request whose body stalls or is cut off."""
     is_complete = False
 
     async def receiving() -> Any:

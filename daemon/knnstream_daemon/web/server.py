@@ -28,7 +28,7 @@ from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service.startup import refuse_lost_state
 from knnstream_daemon.stores import open_store
 from knnstream_daemon.web import api, console
-from knnstream_daemon.web.api.document import openapi_config
+from knnstream_daemon.web.api.shapes import openapi_config
 from knnstream_daemon.web.gate import Gate
 from knnstream_daemon.web.guard import Guard
 from knnstream_daemon.web.limits import MAX_BODY_BYTES
@@ -105,7 +105,7 @@ def open_server(config: Config, start_empty: bool = False) -> Iterator[Server]:
         replica = open_or_create(store, config, write=True, reseed=True)
         services = Services(config, store, replica, metrics, folder)
         stack.callback(services.upkeep.finish)
-        search(replica.model, "a", limit=0)  # The first builds a table.
+        search(replica.model, "a", limit=0)  # The first search is slow: it builds a look-up table.
         yield Server(services, listener)
 
 

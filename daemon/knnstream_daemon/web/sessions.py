@@ -98,5 +98,5 @@ def safe_path(back: str) -> str:
 
 
 def _digest(secret: str) -> bytes:
-    """Of one length, so that the time of a comparison tells nothing."""
+    """Hashes have one length, so the time that a comparison takes reveals nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -1,24 +1,232 @@
-"""`knnstream state`: look at a state, back it up and restore it."""
+"""`knnstream state`: look at a state, configure, prune, back up and restore it."""
 
 import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import typer
+from rich.table import Column, Table
 
 from knnstream.errors import InputError
+from knnstream.events import Learn
 from knnstream.pipeline.marks import ROWS_SUFFIX
-from knnstream_daemon.cli.commands.configure import configure
-from knnstream_daemon.cli.commands.prune import prune
-from knnstream_daemon.cli.models import ensure_index
-from knnstream_daemon.cli.options import JsonOption
-from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, print_json, printable, say
+from knnstream.settings import ModelSettings
+from knnstream.settings.differences import differences
+from knnstream.state.replica import Replica
+from knnstream_daemon.cli.models import (
+    changes_encoder,
+    count_to_encode,
+    describes_categories,
+    encoding_progress,
+    ensure_index,
+    open_for_teaching,
+    rebuild_progress,
+)
+from knnstream_daemon.cli.options import JsonOption, StateOption
+from knnstream_daemon.cli.terminal import (
+    STANDARD_OUTPUT,
+    console,
+    counted,
+    print_json,
+    printable,
+    progress,
+    say,
+)
+from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+
+CATEGORIES_SHOWN = 30
 
 _EXAMPLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".xlsx", ".parquet")
 _OTHER_FORMATS = (".tsv", ".tab", ".xls", ".gz", ".zip")
+
+
+def configure(
+    config_file: Annotated[
+        Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML config to apply.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the differences, but change nothing.")
+    ] = False,
+    state: StateOption = None,
+) -> None:
+    """Make a config's model section the state's, for every replica.
+
+    A key that the config leaves out goes back to its default.
+    """
+    from knnstream.engine.fingerprint import index_settings
+    from knnstream.meaning import load_encoder
+    from knnstream_daemon.operations import rebuilding
+    from knnstream_daemon.operations.opening import open_state
+    from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.stores import open_store
+
+    config = load_config(config_file, state)
+    wanted = config.model_settings()
+    if describes_categories(config) and not dry_run:
+        with open_store(config.state) as store:
+            # Only `run` creates a daemons' state, as it can tell a new one from a lost one.
+            if not (store.serves_daemons or store.exists()):
+                open_for_teaching(store, config)
+                return
+    with open_state(config.state, write=not dry_run, rebuild=False) as (store, replica):
+        changes = differences(replica.model.settings, wanted)
+        reindexes = index_settings(wanted) != index_settings(replica.model.settings)
+        if wanted.encoder:
+            load_encoder(wanted.encoder, wanted.encoder_prompt, fresh=True)  # as it is there now
+        to_encode = count_to_encode(replica.model, wanted)
+        lines = [
+            *map(str, changes),
+            *_consequences(replica.model, wanted, reindexes),
+            *_encoding_consequences(replica.model, wanted, to_encode),
+        ]
+        for line in lines:
+            print(printable(line), flush=True)
+        if not lines:
+            print("The state has these settings already.")
+        if dry_run:
+            say("Dry run: nothing was changed.")
+            return
+        with encoding_progress(to_encode):
+            if replica.configure(wanted):
+                say(f"Changed {counted(len(changes) or 1, 'setting')} in {store.name}.")
+        if replica.needs_rebuild and rebuilding.is_left_to_daemons(store, replica):
+            if reindexes:
+                say("A daemon rebuilds the index in the background; until then the old one serves.")
+            return
+        with rebuild_progress(replica.model) as report:
+            rebuilding.rebuild_now(store, replica, report)
+        Snapshotter(store, replica, config.state).save()  # so that evicted texts leave the store
+
+
+def _consequences(model: "Model", wanted: ModelSettings, reindexes: bool) -> Iterator[str]:
+    kept = min(len(model.examples), wanted.max_examples or len(model.examples))
+    if evicted := len(model.examples) - kept:
+        yield f"This deletes {counted(evicted, 'example')}; only a backup can bring them back."
+    unlisted = sorted(model.taxonomy.members.keys() - {*wanted.categories})
+    if unlisted and wanted.categories not in ((), model.settings.categories):
+        yield (
+            f"The list leaves out {counted(len(unlisted), 'taught label')}, such as "
+            f"{unlisted[0]}: the examples stay, but new ones are refused."
+        )
+    if reindexes:
+        yield f"This rebuilds the index from {counted(kept, 'example')}."
+
+
+def _encoding_consequences(model: "Model", wanted: ModelSettings, to_encode: int) -> Iterator[str]:
+    named = [(each.encoder, each.encoder_prompt) for each in (wanted, model.settings)]
+    if named[0] == named[1] and changes_encoder(model, wanted):
+        yield f"model.encoder: {wanted.encoder} is now another model than the state's"
+    if to_encode:
+        yield f"This encodes {counted(to_encode, 'example')}; until then answers come from words."
+
+
+def prune(
+    *,
+    keep: Annotated[int, typer.Option(min=1, metavar="N", help="Examples to keep a category.")],
+    by: Annotated[
+        Literal["herding", "information", "random"],
+        typer.Option(help="How to choose those that stay."),
+    ] = "herding",
+    apply: Annotated[bool, typer.Option("--apply", help="Write a backup, then prune.")] = False,
+    backup: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: before-prune-TIME.knn in this folder."),
+    ] = None,
+    list_ids: Annotated[
+        bool, typer.Option("--ids", help="Print only the ids that would go, one a line.")
+    ] = False,
+    config: Config,
+) -> None:
+    """Shrink the model to N examples a category. Without --apply, only show what that would do."""
+    from knnstream.pruning import surplus
+    from knnstream_daemon.operations.backup import check_target
+    from knnstream_daemon.operations.erasing import finish_erasing
+    from knnstream_daemon.operations.opening import open_state
+
+    if backup and not apply:
+        raise InputError("--backup is written only with --apply")
+    backup = backup or Path(time.strftime("before-prune-%Y%m%d-%H%M%S.knn"))
+    if apply:
+        if backup.exists():
+            raise InputError(f"{backup} exists already: name another file with --backup")
+        check_target(backup, overwrite=False)
+    with open_state(config.state, write=apply) as (store, replica):
+        if replica.model.encoding and not list_ids:
+            replica.model.encoding.load()  # to measure the accuracy
+        examples, settings = list(replica.model.examples.values()), replica.model.settings
+        with progress("Ranking the examples"):
+            unwanted = surplus(examples, settings, keep, by)
+        if not unwanted:
+            say(f"Nothing to prune: every example is among the best {keep} of a category.")
+            return
+        if list_ids:
+            print(*(printable(example.id) for example in unwanted), sep="\n")
+        else:
+            _show_losses(examples, unwanted)
+            _show_accuracy(examples, settings, keep, by)
+        if apply:
+            _apply(replica, unwanted, backup)
+            # Categories lose unequal shares at once, faster than the vectors can be refitted.
+            finish_erasing(store, replica, config.state, rebuild=True)
+        else:
+            say("Nothing was changed. --apply writes a backup and prunes.")
+
+
+def _show_losses(examples: list[Learn], unwanted: list[Learn]) -> None:
+    sizes = Counter(label for example in examples for label in example.labels)
+    losses = Counter(label for example in unwanted for label in example.labels)
+    samples = {label: example.text for example in unwanted for label in example.labels}
+    numbers = [Column(name, justify="right") for name in ("now", "after")]
+    name = Column("category", overflow="fold")
+    sample = Column("one that goes", no_wrap=True, max_width=20)
+    table = Table(name, *numbers, sample, box=None, pad_edge=False)
+    for label, lost in losses.most_common(CATEGORIES_SHOWN):
+        text = printable(" ".join(samples[label].split())[:40])
+        table.add_row(printable(label), f"{sizes[label]:,}", f"{sizes[label] - lost:,}", text)
+    console().print(table)
+    if len(losses) > CATEGORIES_SHOWN:
+        print(f"and {len(losses) - CATEGORIES_SHOWN:,} more categories")
+    print(f"\n{len(unwanted):,} of {len(examples):,} examples go.")
+
+
+def _show_accuracy(examples: list[Learn], settings: ModelSettings, keep: int, by: str) -> None:
+    from knnstream.evaluation.intervals import wilson
+    from knnstream.pruning import STRATEGIES, Holdout, surplus
+
+    with progress("Measuring accuracy"):
+        holdout = Holdout(examples, settings)
+        if not holdout.test:
+            print("There are too few examples to hold any out and measure accuracy.")
+            return
+        accuracies = {"without pruning": holdout.accuracy()}
+        for name in STRATEGIES:
+            title = f"--by {name}{' (chosen)' if name == by else ''}"
+            accuracies[title] = holdout.accuracy(surplus(holdout.train, settings, keep, name))
+    print(f"Accuracy on {len(holdout.test):,} held-out examples (95% confidence interval):")
+    for title, accuracy in accuracies.items():
+        low, high = wilson(accuracy * len(holdout.test), len(holdout.test))
+        print(f"  {accuracy:6.1%}  {title:<26}({100 * low:.1f}–{high:.1%})")
+
+
+def _apply(replica: Replica, unwanted: list[Learn], backup: Path) -> None:
+    from knnstream.pruning import remove
+    from knnstream_daemon.operations.backup import export_state
+
+    replica.catch_up()
+    export_state(replica, backup)
+    say(f"Wrote the backup {backup}")
+    with progress("Pruning", len(unwanted)) as advance:
+        pruned = remove(replica, unwanted, advance)
+    say(f"Pruned {pruned:,} examples.")
 
 
 def info(config: Config, as_json: JsonOption = False) -> None:

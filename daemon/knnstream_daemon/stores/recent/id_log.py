@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knnstream_daemon.stores.interface import RECORD_BYTES, TOKEN_BYTES, Bookmark, RecentTables
+from knnstream_daemon.stores.interface import RECORD_BYTES, TOKEN_BYTES, Bookmark, Tables
 
 RUN_RECORDS = 32_768  # sorting this many takes a few ms
-# An id that every message shares would otherwise cost a label as much as the whole log.
+# Bounds a look-up when a producer gives all its messages the same id.
 MAX_MATCHES_A_RUN = 50
 
 _RECORD = np.dtype([("hash", "<u8"), ("rest", f"V{RECORD_BYTES - 8}")])
@@ -61,7 +61,7 @@ class IdIndex:
             self._runs.popleft()
 
     def find(self, hashes: bytes, last: int) -> bytes:
-        """Those of the `last` so many records that begin with any of these hashes, in order."""
+        """Of the `last` records, those that begin with one of these hashes, in order."""
         wanted = np.frombuffer(hashes, "<u8")
 
         def take(records: NDArray[np.void], first: int, rows: NDArray[np.integer]) -> bytes:
@@ -94,7 +94,7 @@ Seen = tuple[str, int, int, int, bool]
 class IdLog:
     """Keeps the last `limit` sightings. `held` and lookups are as of the last `catch_up`."""
 
-    def __init__(self, tables: RecentTables, limit: int) -> None:
+    def __init__(self, tables: Tables, limit: int) -> None:
         self.limit = limit
         self.held = 0
         self._tables = tables

@@ -12,7 +12,7 @@ from knnstream.events import Document
 from knnstream.messages.files.batches import full_batches
 from knnstream.state.text_memory import TextChanges, places
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.interface import RecentTables, TextRow
+from knnstream_daemon.stores.interface import Tables, TextRow
 from knnstream_daemon.stores.recent.id_log import IdLog
 
 _READ_AT_ONCE = 500
@@ -21,7 +21,7 @@ _READ_AT_ONCE = 500
 class RecentMessages:
     """The id log, and a `TextMemory` that lasts from one run to the next."""
 
-    def __init__(self, tables: RecentTables, config: StateConfig) -> None:
+    def __init__(self, tables: Tables, config: StateConfig) -> None:
         self.ids = IdLog(tables, config.recent_ids)
         self._tables = tables
         self._text_limit = config.recent_texts
@@ -50,7 +50,7 @@ class RecentMessages:
         self._tables.write_texts(rows, self._text_limit)
 
     def drop(self, ids: Collection[str]) -> None:
-        """Make sure that no label by id teaches the messages that these ids have had so far."""
+        """Forget these ids' messages, so that a later label with only the id finds no text."""
         if ids:
             self.drop_texts(ids)
             self.ids.drop(ids)

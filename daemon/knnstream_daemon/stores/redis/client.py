@@ -7,8 +7,9 @@ import inspect
 import logging
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 from urllib.parse import unquote, urlsplit
@@ -38,14 +39,14 @@ _BAD_SENTINEL_URL = (
     "percent-encode a password, or set state.password"
 )
 
-_PASSING = (
+_TRANSIENT = (
     exceptions.ConnectionError,
     exceptions.TimeoutError,
     exceptions.ReadOnlyError,
     exceptions.MasterDownError,
 )
 # Before Redis 7, the code of a command that fails in a script stands inside a general error.
-_PASSING_CODE = re.compile(r"\b(BUSY|MISCONF|NOREPLICAS|READONLY|MASTERDOWN)\b")
+_TRANSIENT_CODE = re.compile(r"\b(BUSY|MISCONF|NOREPLICAS|READONLY|MASTERDOWN)\b")
 _FULL = (
     "is full: raise its maxmemory, "
     "or make room with `knnstream categories delete` or `knnstream state prune`"
@@ -109,7 +110,7 @@ class Sentinels:
 
     def discover_master(self, name: str) -> tuple[str, int]:
         """The primary's address, from the first sentinel that holds it to be up."""
-        causes, is_passing, clients = [], False, self._clients
+        causes, is_transient, clients = [], False, self._clients
         for client in clients:
             try:
                 state = client.sentinel_masters().get(name)
@@ -119,18 +120,18 @@ class Sentinels:
                 causes.append("is no Sentinel, or does not allow SENTINEL MASTERS")
             except exceptions.RedisError as error:
                 causes.append(f"is unavailable: {error}")
-                is_passing = True
+                is_transient = True
             else:
                 if state and not state["is_sdown"] and not state["is_odown"]:
                     self._clients = [client, *(each for each in clients if each is not client)]
                     return state["ip"], state["port"]
                 causes.append("sees the primary down" if state else f"monitors no {name!r}")
-                is_passing = is_passing or bool(state)
+                is_transient = is_transient or bool(state)
         told = "; ".join(
             "{host}:{port} ".format_map(client.get_connection_kwargs()) + cause
             for client, cause in zip(clients, causes, strict=True)
         )
-        if is_passing:
+        if is_transient:
             raise MasterNotFoundError(told)
         raise StateError(f"no primary for {self._url.address}: {told}")
 
@@ -142,7 +143,7 @@ class Sentinels:
     def _watch(self) -> None:
         """A replaced primary takes writes, and loses them, until Sentinel reaches and demotes it.
 
-        So no error says that it is time to move. Asking drops the connections to an old address.
+        No error reveals that, so the address is polled. A new one drops the old connections.
         """
         while not self._closed.wait(WATCH_SECONDS):
             with suppress(Exception):  # The next command reports it; this thread must live on.
@@ -176,6 +177,17 @@ class RedisClient:
         except (TypeError, exceptions.RedisError) as error:
             raise SettingsError(f"state.client_options: {error}") from None
         self._password = pool.connection_kwargs.get("password")
+        self._prefix = config.prefix
+        self._registered = cache(self.redis.register_script)
+
+    def run(self, script: str, key_names: Iterable[str], *arguments: Any) -> Any:
+        """Run a Lua script on these keys of the state."""
+        keys = [self.key(name) for name in key_names]
+        with self.failures():
+            return self._registered(script)(keys, arguments)
+
+    def key(self, name: str) -> str:
+        return f"{self._prefix}:{{state}}:{name}"
 
     def close(self) -> None:
         if self._sentinels:
@@ -184,7 +196,7 @@ class RedisClient:
 
     @contextmanager
     def failures(self) -> Iterator[None]:
-        """Raise TryLater for what may pass, and StateError for what someone must mend."""
+        """Raise TryLater for a transient failure, and StateError for one that needs a person."""
         try:
             with pause():
                 yield
@@ -198,7 +210,7 @@ class RedisClient:
             if isinstance(error, exceptions.OutOfMemoryError) or "-OOM " in str(error):
                 raise TryLater(f"Redis at {self.address} {_FULL}") from None
             cause = str(error).replace(self._password, "***") if self._password else str(error)
-            if isinstance(error, _PASSING) or _PASSING_CODE.search(cause):
+            if isinstance(error, _TRANSIENT) or _TRANSIENT_CODE.search(cause):
                 raise TryLater(f"Redis at {self.address} is unavailable: {cause}") from None
             raise StateError(f"Redis at {self.address} refused a command: {cause}") from None
 
@@ -284,7 +296,7 @@ class RedisPersistence:
         return bool(0 < _NEARLY_FULL * memory.get("maxmemory", 0) <= memory.get("used_memory", 0))
 
     def rewrite_files(self) -> bool:
-        """Have Redis write its files afresh. False if it is at that already, from older data."""
+        """Have Redis write its files afresh. False if a rewrite of older data is running."""
         info = self._info("persistence")
         if info.get("aof_rewrite_in_progress") or info.get("rdb_bgsave_in_progress"):
             return False

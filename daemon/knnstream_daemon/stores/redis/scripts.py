@@ -48,7 +48,7 @@ local function is_erasing(token)
   return redis.call('HGET', HEAD, 'erasing') == token
 end
 
-local function leads_on_from(sequence, id)
+local function continues_from(sequence, id)
   if sequence == head then return id == head_id end
   return sequence >= saved and sequence < head
     and redis.call('LINDEX', JOURNAL, sequence - saved):match('^%S+') == id
@@ -69,9 +69,9 @@ EXCHANGE = (
 local sequence, id, entry_id, body, moves, only_erases = tonumber(ARGV[1]), unpack(ARGV, 2)
 local failure = fault()
 if failure then return failure end
-if not leads_on_from(sequence, id) then return {'lost'} end
+if not continues_from(sequence, id) then return {'lost'} end
 
--- Marks must not pass messages whose ids were in a block that Redis has lost since.
+-- If a failover lost the batch's block of the id log, refuse it, so that it is read again.
 local block_number, block_token = ARGV[7], ARGV[8]
 if block_number then
   local index = block_number - (redis.call('HGET', IDS_HEAD, 'dropped') or 0)
@@ -176,7 +176,7 @@ local when, sequence, id, new_marks, new_manifest = ARGV[1], tonumber(ARGV[2]), 
 if manifest == new_manifest then return {'ok', 1} end
 local upload, failure = cjson.decode(new_manifest), fault()
 if redis.call('GET', LEASE) ~= upload.id or redis.call('LLEN', UPLOAD) ~= upload.chunks
-  or when == 'advance' and (failure or not leads_on_from(sequence, id))
+  or when == 'advance' and (failure or not continues_from(sequence, id))
   or when == 'seed' and not (failure and failure[1] == 'empty') then
   return {'ok', 0}
 end

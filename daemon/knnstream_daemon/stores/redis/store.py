@@ -12,10 +12,9 @@ from knnstream.state.journal import Checkpoint, Entry, Mark, Marks, Position, Po
 from knnstream.state.migrations import encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import Manifest, SaveMode
-from knnstream_daemon.stores.recent.messages import RecentMessages
 from knnstream_daemon.stores.redis import scripts
 from knnstream_daemon.stores.redis.client import RedisClient, RedisPersistence
-from knnstream_daemon.stores.redis.tables import RedisRecentTables, RedisRecordTable
+from knnstream_daemon.stores.redis.tables import RedisTables
 from knnstream_daemon.stores.store import Store, new_token
 
 # A daemon reads the state several times a second, and Redis counts idle time in whole seconds.
@@ -31,12 +30,8 @@ class RedisStore(Store):
     def __init__(self, config: StateConfig) -> None:
         self._client = RedisClient(config)
         self._persistence = RedisPersistence(self._client, config.accept_loss)
-        self._keys = [f"{config.prefix}:{{state}}:{key}" for key in scripts.KEYS]
-        self._scripts: dict[str, Any] = {}
-        self._recent_tables = RedisRecentTables(self._client, config.prefix)
-        recent = RecentMessages(self._recent_tables, config)
-        records = RedisRecordTable(self._client, config.prefix)
-        super().__init__(f"{self._client.address} (prefix {config.prefix})", recent, records)
+        self._tables = RedisTables(self._client)
+        super().__init__(f"{self._client.address} (prefix {config.prefix})", self._tables, config)
 
     def manifest(self) -> Manifest | None:
         try:
@@ -55,10 +50,10 @@ class RedisStore(Store):
             only_erases = body and all(isinstance(each, Erasure) for each in entry.events)
             write = (entry.id, body, _encode(moves), 1 if only_erases else 0)
             if entry.marks:
-                write += self._recent_tables.last_appended or ()
+                write += self._tables.last_appended or ()
         accepted, marks, head, saved, epoch, bodies = self._run(scripts.EXCHANGE, *position, *write)
         entries = self._decode_entries(body for body in bodies if body)
-        if entry and bodies and not bodies[-1]:  # what was appended just now is not sent back
+        if entry and bodies and not bodies[-1]:  # The new entry's body is not sent back.
             entries.append(entry)
         return Reply(bool(accepted), entries, _decode_marks(marks), head, saved, epoch.decode())
 
@@ -72,7 +67,7 @@ class RedisStore(Store):
         time.sleep(QUIET_SECONDS + 0.2)
         with self._client.failures():
             try:
-                idle: Any = self._client.redis.object("idletime", self._keys[0])
+                idle: Any = self._client.redis.object("idletime", self._client.key("head"))
             except ResponseError:  # This Redis keeps no idle times, or does not tell them.
                 return True
         return idle is not None and idle < QUIET_SECONDS
@@ -108,17 +103,14 @@ class RedisStore(Store):
         chunk: bytes | None = self._run(scripts.GET_CHUNK, manifest.id, number)[0]
         return chunk
 
-    def _run(self, source: str, *arguments: Any) -> list[Any]:
-        if source not in self._scripts:
-            self._scripts[source] = self._client.redis.register_script(source)
-        with self._client.failures():
-            reply: list[Any] = self._scripts[source](self._keys, arguments)
+    def _run(self, script: str, *arguments: Any) -> list[Any]:
+        reply: list[Any] = self._client.run(script, scripts.KEYS, *arguments)
         status, *values = reply
         match status:
             case b"lost":
                 raise PositionLost
             case b"lost ids":
-                self._recent_tables.last_appended = None
+                self._tables.last_appended = None
                 raise TryLater(f"Redis at {self._client.address} has lost its last writes")
             case b"empty":
                 raise self._missing()

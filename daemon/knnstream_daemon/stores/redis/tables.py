@@ -15,17 +15,17 @@ from knnstream_daemon.stores.interface import (
     PAGE_BYTES,
     RECORD_BYTES,
     TOKEN_BYTES,
+    BlockPage,
     Bookmark,
-    Page,
     TextRow,
     Versioned,
 )
 from knnstream_daemon.stores.redis.client import RedisClient
 
-KEYS = ("ids", "ids-head", "texts", "text-order")
+KEYS = ("ids", "ids-head", "texts", "text-order", "records")
 
 _PRELUDE = f"""
-local IDS, HEAD, TEXTS, ORDER = unpack(KEYS)
+local IDS, HEAD, TEXTS, ORDER, RECORDS = unpack(KEYS)
 local TOKEN_BYTES, RECORD_BYTES, PAGE_BYTES = {TOKEN_BYTES}, {RECORD_BYTES}, {PAGE_BYTES}
 local function head(field) return tonumber(redis.call('HGET', HEAD, field)) or 0 end
 local function records(block) return (#block - TOKEN_BYTES) / RECORD_BYTES end
@@ -94,37 +94,35 @@ if redis.call('EXISTS', TEXTS) == 0 then return end
 for _, id in ipairs(ARGV) do delete_text(id) end
 """
 
-_READ = """
+_READ_RECORD = """
 local name, known = ARGV[1], ARGV[2]
-local version = redis.call('HGET', KEYS[1], name .. '-version') or ''
-return {version, version ~= known and redis.call('HGET', KEYS[1], name) or ''}
+local version = redis.call('HGET', RECORDS, name .. '-version') or ''
+return {version, version ~= known and redis.call('HGET', RECORDS, name) or ''}
 """
 
-_WRITE = """
+_WRITE_RECORD = """
 local name, version, body, replaces = unpack(ARGV)
-local present = redis.call('HGET', KEYS[1], name .. '-version') or ''
+local present = redis.call('HGET', RECORDS, name .. '-version') or ''
 if replaces and present ~= replaces and present ~= version then return 0 end
 -- A full Redis checks only a script's first write, and must not refuse to erase a text.
-if #body < redis.call('HSTRLEN', KEYS[1], name) then redis.call('HDEL', KEYS[1], '') end
-redis.call('HSET', KEYS[1], name, body, name .. '-version', version)
+if #body < redis.call('HSTRLEN', RECORDS, name) then redis.call('HDEL', RECORDS, '') end
+redis.call('HSET', RECORDS, name, body, name .. '-version', version)
 return 1
 """
 
 
-class RedisRecentTables:
-    def __init__(self, client: RedisClient, prefix: str) -> None:
+class RedisTables:
+    def __init__(self, client: RedisClient) -> None:
         self.last_appended: Bookmark | None = None
         self._client = client
-        self._keys = [f"{prefix}:{{state}}:{key}" for key in KEYS]
-        self._scripts: dict[str, Any] = {}
 
     def append_block(self, block: bytes, limit: int | None) -> None:
         number = self._run(_APPEND_BLOCK, block, limit or "")
         self.last_appended = Bookmark(number, block[:TOKEN_BYTES])
 
-    def read_blocks(self, after: Bookmark | None) -> Page:
+    def read_blocks(self, after: Bookmark | None) -> BlockPage:
         blocks, last, continues, held = self._run(_READ_BLOCKS, *(after or (-1, b"")))
-        return Page(blocks, last, bool(continues), held)
+        return BlockPage(blocks, last, bool(continues), held)
 
     def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
         self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows))
@@ -140,25 +138,13 @@ class RedisRecentTables:
     def delete_texts(self, ids: Sequence[str]) -> None:
         self._run(_DELETE_TEXTS, *ids)
 
-    def _run(self, source: str, *arguments: Any) -> Any:
-        if source not in self._scripts:
-            self._scripts[source] = self._client.redis.register_script(_PRELUDE + source)
-        with self._client.failures():
-            return self._scripts[source](self._keys, arguments)
-
-
-class RedisRecordTable:
-    def __init__(self, client: RedisClient, prefix: str) -> None:
-        self._client = client
-        self._keys = [f"{prefix}:{{state}}:records"]
-        self._read, self._write = map(client.redis.register_script, (_READ, _WRITE))
-
     def read(self, name: str, known: str) -> Versioned:
-        with self._client.failures():
-            reply: Any = self._read(self._keys, [name, known])
-        return Versioned(reply[0].decode(), reply[1])
+        version, body = self._run(_READ_RECORD, name, known)
+        return Versioned(version.decode(), body)
 
     def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
         condition = [] if replaces is None else [replaces]
-        with self._client.failures():
-            return bool(self._write(self._keys, [name, *record, *condition]))
+        return bool(self._run(_WRITE_RECORD, name, *record, *condition))
+
+    def _run(self, script: str, *arguments: Any) -> Any:
+        return self._client.run(_PRELUDE + script, KEYS, *arguments)

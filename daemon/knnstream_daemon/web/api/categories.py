@@ -8,9 +8,9 @@ from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.quality import Quality
-from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
+    PROBLEMS,
     PROBLEMS_OR_JOB,
     Body,
     Injected,
@@ -92,13 +92,3 @@ async def delete_category(
 ) -> None:
     """Delete a category with its subtree and their examples, or reject a discovered one."""
     await once(services, request, key, lambda: services.teaching.delete(data.label))
-
-
-ROUTES = [
-    list_categories,
-    show_category,
-    list_quality,
-    rename_category,
-    merge_category,
-    delete_category,
-]

@@ -7,9 +7,9 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from knnstream.review.search import ExampleDetail, Page, searching, show
 from knnstream.review.survey import Suspect
-from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
+    PROBLEMS,
     PROBLEMS_OR_JOB,
     ById,
     Injected,
@@ -80,13 +80,3 @@ async def forget_example(
 ) -> None:
     """Erase the text with this id, wherever it is kept. An unknown id is no error."""
     await once(services, request, key, lambda: services.teaching.forget(data.id))
-
-
-ROUTES = [
-    search_examples,
-    show_example,
-    list_suspects,
-    relabel_example,
-    keep_example,
-    forget_example,
-]

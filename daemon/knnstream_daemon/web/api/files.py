@@ -9,9 +9,8 @@ from litestar.response import File
 
 from knnstream.messages.files import FileOptions, Format
 from knnstream.review.imports import ImportSummary, list_imports
-from knnstream_daemon.web.api.document import FILE, PROBLEMS, takes
 from knnstream_daemon.web.api.keys import KeyHeader
-from knnstream_daemon.web.api.shapes import Body, ById, Injected, Wait
+from knnstream_daemon.web.api.shapes import FILE, PROBLEMS, Body, ById, Injected, Wait, takes
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.services import Services
@@ -137,6 +136,3 @@ async def download_export(services: Injected, id: FromPath[str]) -> File:
 async def show_job(services: Injected, id: FromPath[str], wait: Wait = 0) -> Job:
     """How far a job is, and in the end its result or its error."""
     return await services.jobs.wait(services.jobs.get(id), wait)
-
-
-ROUTES = [import_file, latest_imports, undo_import, export_examples, download_export, show_job]

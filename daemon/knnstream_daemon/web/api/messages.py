@@ -8,10 +8,9 @@ from litestar.params import QueryParameter
 
 from knnstream.messages.parser import Parser, TeachingMode
 from knnstream.results import Result
-from knnstream_daemon.web.api.document import MESSAGES, PROBLEMS, takes
 from knnstream_daemon.web.api.keys import KeyHeader, key_of
 from knnstream_daemon.web.api.message_bodies import Done, MessageBody
-from knnstream_daemon.web.api.shapes import Injected
+from knnstream_daemon.web.api.shapes import MESSAGES, PROBLEMS, Injected, takes
 from knnstream_daemon.web.problems import Problem, Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest
@@ -75,6 +74,3 @@ async def _read(
 
 def _json(encoded: bytes) -> Response[Any]:
     return Response(encoded, media_type="application/json")
-
-
-ROUTES = [tag, messages]

@@ -7,8 +7,7 @@ from prometheus_client.exposition import choose_encoder
 from knnstream.model.model import Model
 from knnstream.results import Counts
 from knnstream.review.accuracy import Accuracy, accuracy
-from knnstream_daemon.web.api.document import PROBLEMS
-from knnstream_daemon.web.api.shapes import Injected
+from knnstream_daemon.web.api.shapes import PROBLEMS, Injected
 from knnstream_daemon.web.sessions import AnyRequest
 
 
@@ -55,6 +54,3 @@ async def status(services: Injected) -> Status:
 def _probe(problems: list[str], otherwise: str) -> Response[str]:
     words = ", ".join(problems) or otherwise
     return Response(f"{words}\n", status_code=503 if problems else 200, media_type="text/plain")
-
-
-ROUTES = [healthz, readyz, metrics, status]

@@ -10,10 +10,9 @@ from msgspec import Meta
 from knnstream.messages.files import FileOptions
 from knnstream.review.items import ReviewItem
 from knnstream.review.queue import MAX_TAKEN
-from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.keys import KeyHeader, once
-from knnstream_daemon.web.api.shapes import Body, Id, Injected, Labels, Wait
+from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Id, Injected, Labels, Wait
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -82,13 +81,3 @@ async def add_file_to_review(
 async def clear_review(services: Injected) -> None:
     """Empty the queue."""
     await services.review.clear()
-
-
-ROUTES = [
-    take_for_review,
-    label_in_review,
-    skip_in_review,
-    undo_in_review,
-    add_file_to_review,
-    clear_review,
-]

@@ -1,10 +1,23 @@
-"""The parameters, checks and answers that several routes share."""
+"""What the routes share: parameters, checks, answers, and their OpenAPI document."""
 
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
+from litestar import MediaType
 from litestar.di import NamedDependency
-from litestar.openapi import ResponseSpec
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import (
+    Components,
+    OpenAPIFormat,
+    OpenAPIMediaType,
+    OpenAPIType,
+    Operation,
+    RequestBody,
+    Schema,
+    SecurityScheme,
+)
 from litestar.params import QueryParameter
 from msgspec import Meta, Struct
 
@@ -13,13 +26,48 @@ from knnstream.limits import MAX_ID_CHARS, MAX_LABELS_PER_EXAMPLE
 from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage
 from knnstream.review.survey import Survey
-from knnstream_daemon.web.api.document import PROBLEMS
-from knnstream_daemon.web.limits import MAX_PAGE
-from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.limits import MAX_MESSAGES, MAX_PAGE
+from knnstream_daemon.web.problems import Problem, Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
+
+_MEANINGS = {
+    400: "The request is malformed.",
+    401: "The token is missing or wrong.",
+    403: "The token may only tag, or another site sent the request.",
+    404: "There is no such thing.",
+    413: "The request is past a limit on its size.",
+    422: "The request is well formed, but cannot be carried out.",
+    429: "A queue is full. Try again.",
+    503: "The store or Kafka is unavailable. Try again.",
+}
+PROBLEMS = {
+    status: ResponseSpec(Problem, description=meaning, generate_examples=False)
+    for status, meaning in _MEANINGS.items()
+}
+
+_TEXT = Schema(type=OpenAPIType.STRING)
+_MESSAGE = Schema(
+    title="Message",
+    description="The fields have these names unless messages.fields gives them others.",
+    type=OpenAPIType.OBJECT,
+    properties={
+        "id": Schema(type=[OpenAPIType.STRING, OpenAPIType.INTEGER]),
+        "title": _TEXT,
+        "text": _TEXT,
+        "label": _TEXT,
+        "labels": Schema(type=OpenAPIType.ARRAY, items=_TEXT),
+        "forget": Schema(type=OpenAPIType.BOOLEAN),
+    },
+    examples=[{"id": "t-1", "text": "退款什么时候到账", "label": "售后/退款"}],
+)
+_ARRAY = Schema(type=OpenAPIType.ARRAY, items=_MESSAGE, max_items=MAX_MESSAGES)
+_BYTES = Schema(type=OpenAPIType.STRING, format=OpenAPIFormat.BINARY)
+
+MESSAGES = {"application/json": OpenAPIMediaType(Schema(one_of=[_MESSAGE, _ARRAY]))}
+FILE = {"application/octet-stream": OpenAPIMediaType(_BYTES)}
 
 T = TypeVar("T")
 
@@ -35,6 +83,32 @@ Wait = Annotated[
 PROBLEMS_OR_JOB = PROBLEMS | {
     202: ResponseSpec(Job, False, "The examples are being surveyed. Ask again after this job.")
 }
+
+
+def openapi_config(version: str) -> OpenAPIConfig:
+    return OpenAPIConfig(
+        "knnstream",
+        version,
+        description="Tag texts, and teach a model that every replica follows at once.",
+        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+        security=[{"token": []}],
+        use_handler_docstrings=True,
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+        path="/openapi.json",
+        # No page that renders it: those load their scripts from elsewhere.
+        render_plugins=[JsonRenderPlugin(path="/", media_type=MediaType.JSON)],
+    )
+
+
+def takes(content: dict[str, OpenAPIMediaType]) -> type[Operation]:
+    """The `operation_class` of a handler with such a body."""
+
+    @dataclass
+    class OperationWithBody(Operation):
+        def __post_init__(self) -> None:
+            self.request_body = RequestBody(content, required=True)
+
+    return OperationWithBody
 
 
 class Body(Struct, forbid_unknown_fields=True):

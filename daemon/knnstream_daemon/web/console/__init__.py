@@ -22,6 +22,7 @@ from knnstream_daemon.web.console.pages import (
 )
 from knnstream_daemon.web.console.rendering import STATIC_FOLDER, problem_page, static_path
 from knnstream_daemon.web.console.visit import Visitors, begin_visit
+from knnstream_daemon.web.gate import handlers_in
 
 __all__ = ["problem_page", "router"]
 
@@ -36,7 +37,7 @@ def router() -> Router:
     )
     return Router(
         "/",
-        route_handlers=[static, *(handler for page in _PAGES for handler in page.HANDLERS)],
+        route_handlers=[static, *handlers_in(*_PAGES)],
         dependencies={
             "visitors": Provide(lambda: visitors, sync_to_thread=False),
             "visit": Provide(begin_visit),

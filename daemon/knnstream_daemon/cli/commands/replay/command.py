@@ -11,7 +11,7 @@ import msgspec
 import typer
 
 from knnstream.errors import InputError
-from knnstream.evaluation.measures import Gate
+from knnstream.evaluation.measures import FailUnder
 from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
@@ -99,7 +99,7 @@ def replay(
 
     if files and topic != TopicFlags():
         raise InputError("--topic, --feedback-topic, --from and --to do not go with files")
-    gates = [Gate.parse(text) for text in output.fail_under or ()]
+    gates = [FailUnder.parse(text) for text in output.fail_under or ()]
     config_files: Sequence[Path | None] = run.config_files or []
     configs = [(path, load_config(path, run.state)) for path in config_files or [None]]
     config = configs[0][1]

@@ -10,9 +10,8 @@ from knnstream.labels import is_within
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.search import searching
-from knnstream_daemon.web.console.lists import LabelNames, Paging
 from knnstream_daemon.web.console.rendering import described, url
-from knnstream_daemon.web.console.visit import Visit, latest_survey
+from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit, latest_survey
 
 _ROWS = 200
 _DISCOVERED = 8
@@ -142,6 +141,3 @@ def _discovered(model: Model, label: str) -> dict[str, object] | None:
 def _size(model: Model, label: str) -> int:
     members = model.taxonomy.members
     return len(set[str]().union(*(members[each] for each in model.catalog.taught(label))))
-
-
-HANDLERS = [categories, category, move_category, adopt_category, delete_category]

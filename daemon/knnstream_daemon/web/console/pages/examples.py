@@ -6,8 +6,7 @@ from litestar.response import Redirect
 
 from knnstream.events import Learn
 from knnstream.review.search import Page, searching, show, stored_example
-from knnstream_daemon.web.console.lists import LabelNames, Paging
-from knnstream_daemon.web.console.visit import Visit, latest_survey
+from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit, latest_survey
 
 _ROWS = 50
 _SUSPECTS = 20
@@ -94,14 +93,3 @@ async def keep_label(visit: NamedDependency[Visit]) -> Redirect:
 async def _chosen(visit: Visit) -> list[Learn]:
     ids = visit.fields.all("id")
     return await visit.services.model.read(lambda model: [stored_example(model, id) for id in ids])
-
-
-HANDLERS = [
-    examples,
-    example,
-    relabel_examples,
-    restore_labels,
-    forget_examples,
-    suspects,
-    keep_label,
-]

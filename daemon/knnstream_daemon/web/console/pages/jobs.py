@@ -66,6 +66,3 @@ async def export(visit: NamedDependency[Visit]) -> Redirect:
 async def download(visit: NamedDependency[Visit]) -> File:
     path = await visit.services.exports.file(visit.fields["job"])
     return File(path, filename=f"examples{path.suffix}", media_type="application/octet-stream")
-
-
-HANDLERS = [job_page, imports, undo_import, export, download]

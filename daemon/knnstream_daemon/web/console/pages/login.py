@@ -38,6 +38,3 @@ def _log_in(
     if cookie := sessions.log_in(secret, visit.request):
         return Redirect(visit.back, status_code=303, cookies=[cookie])
     return render(visit.request, "login.html", 403, back=visit.back, problem=problem)
-
-
-HANDLERS = [login_page, log_in, log_out]

@@ -48,6 +48,3 @@ def _weakest(model: Model, survey: Survey) -> list[tuple[str, Quality]]:
         if quality.recall is not None and quality.recall < WEAK
     ]
     return [(label, survey.quality[label]) for _, label in sorted(weak)[:_WEAKEST]]
-
-
-HANDLERS = [overview]

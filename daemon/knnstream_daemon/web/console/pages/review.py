@@ -7,8 +7,7 @@ from litestar.response import Redirect
 from knnstream.model.model import Model
 from knnstream.review.accuracy import accuracy
 from knnstream.review.items import ReviewItem
-from knnstream_daemon.web.console.lists import LabelNames
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import LabelNames, Visit
 
 _KEYS = 9
 _RECENT = 3  # More would push the search off a small screen.
@@ -75,6 +74,3 @@ def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Ch
     for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
-
-
-HANDLERS = [review, label_message, skip_message, undo_label, clear_queue]

@@ -8,9 +8,8 @@ from knnstream.errors import InputError, TryLater
 from knnstream.results import RisingTopic
 from knnstream.state.replica import Replica
 from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
-from knnstream_daemon.web.console.lists import LabelNames
 from knnstream_daemon.web.console.rendering import url
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import LabelNames, Visit
 from knnstream_daemon.web.services import Services
 
 
@@ -52,6 +51,3 @@ def _topic(visit: Visit, replica: Replica) -> RisingTopic:
     if (found := find_topic(visit.services.model.store, replica.model, id)) is None:
         raise InputError(f"there is no rising topic {id!r}")
     return found
-
-
-HANDLERS = [topic, adopt_topic]

@@ -7,8 +7,7 @@ from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Result
 from knnstream.review.items import SimilarExample
-from knnstream_daemon.web.console.lists import LabelNames
-from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.console.visit import LabelNames, Visit
 
 
 @get("/try")
@@ -47,6 +46,3 @@ def _neighbors(model: Model, result: Result) -> list[SimilarExample]:
         for each in result.neighbors or ()
         if each.id in model.examples
     ]
-
-
-HANDLERS = [try_page, try_text, teach_text]

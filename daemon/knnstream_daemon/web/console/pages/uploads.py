@@ -89,6 +89,3 @@ def _options(visit: Visit) -> FileOptions:
 
 def _listed(typed: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, typed.replace("，", ",").split(","))))
-
-
-HANDLERS = [upload_file, preview_file, read_file]
