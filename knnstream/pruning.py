@@ -59,10 +59,10 @@ def surplus(
 
 def _corrections(examples: Sequence[Learn], settings: ModelSettings) -> set[str]:
     """The ids that correct an older example of the same words. Pruning one would undo that."""
-    words = Analyzer(settings).document_words
+    wording = Analyzer(settings).wording
     copies = defaultdict(list)
     for example in examples:
-        copies[" ".join(words(example))].append(example)
+        copies[wording(example)].append(example)
     return {
         latest.id
         for *older, latest in copies.values()
