@@ -1,11 +1,46 @@
 """The errors that knnstream raises on purpose. Each message is one line that names the cause."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
+
+
+class Detail(str):
+    """An error's line, which also has the `code` and `fields` that it can be translated from."""
+
+    code: str
+    fields: dict[str, object]
+
+    def __new__(cls, line: str, code: str = "", /, **fields: object) -> Self:
+        detail = super().__new__(cls, line)
+        detail.code, detail.fields = code, fields
+        return detail
+
+
+def reworded(old: str, new: str) -> Detail:
+    """The `new` line, with any code and fields that the `old` one has."""
+    return Detail(new, old.code, **old.fields) if isinstance(old, Detail) else Detail(new)
 
 
 class KnnstreamError(Exception):
-    """Base of every expected failure."""
+    """Base of every expected failure. One that the console can show has a code, in its `detail`.
+
+    An error that quotes the one being handled, to add a file's name say, keeps that one's code.
+
+    >>> detail = InputError("there is no category 'a'", "no_category", label="a").detail
+    >>> detail, detail.code, detail.fields
+    ("there is no category 'a'", 'no_category', {'label': 'a'})
+    """
+
+    detail: Detail
+
+    def __init__(self, line: str = "", code: str = "", /, **fields: object) -> None:
+        super().__init__(str(line))
+        source = line
+        if isinstance(handled := sys.exception(), KnnstreamError) and handled.detail in line:
+            source = handled.detail
+        self.detail = Detail(line, code, **fields) if code else reworded(source, line)
 
 
 class InputError(KnnstreamError, ValueError):
@@ -67,5 +102,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtra(
             f"{purpose} needs the extra {extra!r} (there is no module {error.name}): "
-            f'in the knnstream folder, run pip install ".[{extra}]"'
+            f'in the knnstream folder, run pip install ".[{extra}]"',
+            "missing_extra",
+            extra=extra,
         ) from None

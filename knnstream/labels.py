@@ -38,18 +38,26 @@ def visible(label: str) -> str:
 def trim_label(label: str, separator: str) -> str:
     """Like `clean_label`, but keep invisible characters, which a stored label may hold."""
     if len(label) > MAX_LABEL_CHARS:
-        raise InputError(f"label is longer than {MAX_LABEL_CHARS} characters")
+        raise InputError(
+            f"label is longer than {MAX_LABEL_CHARS} characters",
+            "label_too_long",
+            most=MAX_LABEL_CHARS,
+        )
     levels = [
         _SPACES.sub(" ", level).strip()
         for level in unicodedata.normalize("NFC", label).split(separator)
     ]
     if len(levels) > MAX_LABEL_DEPTH:
-        raise InputError(f"label {label!r} has more than {MAX_LABEL_DEPTH} levels")
+        raise InputError(
+            f"label {label!r} has more than {MAX_LABEL_DEPTH} levels",
+            "label_too_deep",
+            most=MAX_LABEL_DEPTH,
+        )
     for level in levels:
         if not level:
-            raise InputError(f"label {label!r} has an empty level")
+            raise InputError(f"label {label!r} has an empty level", "empty_level", label=label)
         if _UNPRINTABLE.search(level):
-            raise InputError(f"label {label!r} holds a control character")
+            raise InputError(f"label {label!r} holds a control character", "control_character")
     return separator.join(levels)
 
 
@@ -57,7 +65,11 @@ def clean_labels(labels: Iterable[str], separator: str) -> tuple[str, ...]:
     """Clean each label of one example and drop repeats."""
     cleaned = tuple(dict.fromkeys(clean_label(label, separator) for label in labels))
     if len(cleaned) > MAX_LABELS_PER_EXAMPLE:
-        raise InputError(f"labels holds more than {MAX_LABELS_PER_EXAMPLE} labels")
+        raise InputError(
+            f"labels holds more than {MAX_LABELS_PER_EXAMPLE} labels",
+            "too_many_labels",
+            most=MAX_LABELS_PER_EXAMPLE,
+        )
     return cleaned
 
 

@@ -49,7 +49,7 @@ def read_labels(
     """
     if _SPANS.match(value if isinstance(value, str) else repr(value)):
         raise InputError(
-            "these are spans, which mark parts of a text: give labels for the whole text"
+            "these are spans, which mark parts of a text: give labels for the whole text", "spans"
         )
     if isinstance(value, str):
         return _from_string(value, plural, delimiters, nulls)
@@ -66,7 +66,8 @@ def is_plain(label: str) -> bool:
 def several_or_one(value: str, mark: str) -> InputError:
     return InputError(
         f"{value[:60]!r} may be one label or several: write a list, or for a file pass "
-        f"--label-delimiter {mark!r}, or --label-delimiter '' if it is one"
+        f"--label-delimiter {mark!r}, or --label-delimiter '' if it is one",
+        "one_or_several",
     )
 
 
@@ -109,7 +110,8 @@ def _from_string(
         elif _STRUCTURE.search(inside):
             raise InputError(
                 f"{text[:60]!r} is neither a label nor a list of quoted labels: write it as "
-                """["a", "b"], or for a file's [a, b] pass --label-delimiter ','"""
+                """["a", "b"], or for a file's [a, b] pass --label-delimiter ','""",
+                "no_delimiter",
             )
     if any(delimiters):
         parts = re.split("|".join(map(re.escape, filter(None, delimiters))), text)

@@ -55,7 +55,8 @@ def check_not_rounded(text: str) -> None:
 def lost_digits(written: str) -> InputError:
     return InputError(
         f"{written[:40]} has lost digits, as a spreadsheet or a float has rounded it: "
-        "export it as text"
+        "export it as text",
+        "rounded_id",
     )
 
 

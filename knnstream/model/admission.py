@@ -15,11 +15,12 @@ def check(model: Contents, event: Learn | Relabel, pending: Collection[str]) -> 
         raise InputError("id is empty")
     if isinstance(event, Learn):
         if not (event.text.strip() or event.title.strip()):
-            raise InputError("text is blank, so there is nothing to learn")
+            raise InputError("text is blank, so there is nothing to learn", "blank_text")
     elif not _has_text(model, event):
         raise InputError(
             f"id {event.id!r} is neither an example nor a recent message "
-            "(it is too old, was forgotten or was never seen): send the text too"
+            "(it is too old, was forgotten or was never seen): send the text too",
+            "no_example",
         )
     check_labels(model, [model.resolve(label) for label in event.labels], pending)
 
@@ -31,7 +32,7 @@ def _has_text(model: Contents, event: Relabel) -> bool:
 
 def check_labels(model: Contents, labels: Sequence[str], pending: Collection[str] = ()) -> None:
     if not 0 < len(labels) <= MAX_LABELS_PER_EXAMPLE:
-        raise InputError(f"an example needs from 1 to {MAX_LABELS_PER_EXAMPLE} labels")
+        raise InputError(f"an example needs from 1 to {MAX_LABELS_PER_EXAMPLE} labels", "no_label")
     existing = model.taxonomy.members
     for label in labels:
         if label in existing:
@@ -40,7 +41,11 @@ def check_labels(model: Contents, labels: Sequence[str], pending: Collection[str
         check_name(model.settings, label)
         near_limit = len(existing) + len(pending) + len(labels) > MAX_CATEGORIES
         if near_limit and len({*existing, *pending, *labels}) > MAX_CATEGORIES:
-            raise InputError(f"label {label!r} is past the {MAX_CATEGORIES} categories allowed")
+            raise InputError(
+                f"label {label!r} is past the {MAX_CATEGORIES} categories allowed",
+                "too_many_categories",
+                most=MAX_CATEGORIES,
+            )
 
 
 def check_name(settings: ModelSettings, label: str) -> None:
@@ -48,7 +53,9 @@ def check_name(settings: ModelSettings, label: str) -> None:
     trim_label(label, separator)  # A rename may have made it too long or too deep.
     if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(
-            f"label {label!r} is reserved for discovered categories: use a name of your own"
+            f"label {label!r} is reserved for discovered categories: use a name of your own",
+            "reserved_label",
+            label=label,
         )
     _check_listed(settings, label)
 
@@ -56,4 +63,6 @@ def check_name(settings: ModelSettings, label: str) -> None:
 def _check_listed(settings: ModelSettings, label: str) -> None:
     listed = settings.categories
     if listed and label not in listed and visible(label) not in map(visible, listed):
-        raise InputError(f"label {label!r} is not in model.categories")
+        raise InputError(
+            f"label {label!r} is not in model.categories", "unlisted_label", label=label
+        )

@@ -35,7 +35,7 @@ class Catalog:
     def taught(self, label: str) -> list[str]:
         """The labels at or below a category that have examples."""
         if not self.has(label):
-            raise InputError(f"there is no category {label!r}")
+            raise InputError(f"there is no category {label!r}", "no_category", label=label)
         return self._taxonomy.labels_within(label, self._separator)
 
     def has(self, label: str) -> bool:

@@ -21,9 +21,13 @@ def plan(
     exists = catalog.discovered(target) or catalog.has(target)
     cluster = catalog.discovered(source)
     if merging and not exists:
-        raise InputError(f"there is no category {target!r} to merge into")
+        raise InputError(
+            f"there is no category {target!r} to merge into", "no_category", label=target
+        )
     if exists and not merging and not cluster and source != target:
-        raise InputError(f"{target!r} exists already: merge into it instead")
+        raise InputError(
+            f"{target!r} exists already: merge into it instead", "category_exists", label=target
+        )
     event: Move | Adopt = Move(token, source, target)
     if cluster and not (merging and catalog.discovered(target)):
         ids = [member.id for member in cluster.members]
@@ -41,20 +45,27 @@ def check(model: Contents, event: Curation) -> None:
     catalog = model.catalog
     if isinstance(event, Delete):
         if not catalog.discovered(event.label) and not catalog.taught(event.label):
-            raise InputError(f"{event.label!r} has no examples: take it out of the config instead")
+            raise InputError(
+                f"{event.label!r} has no examples: take it out of the config instead",
+                "only_described",
+            )
         return
     cluster = catalog.discovered(event.source)
     if isinstance(event, Adopt):
         if not event.members:
-            raise InputError("every member was left out: delete the category instead")
+            raise InputError(
+                "every member was left out: delete the category instead", "none_chosen"
+            )
         if not _untaught(model, event):
-            raise InputError(f"the members of {event.source!r} have been taught or forgotten")
+            raise InputError(
+                f"the members of {event.source!r} have been taught or forgotten", "members_gone"
+            )
         check_labels(model, [event.target])
     elif cluster:
         if catalog.discovered(event.target) in (None, cluster):
             raise InputError(f"{event.target!r} is not another discovered category")
     elif event.target == event.source:
-        raise InputError(f"{event.source!r} cannot be moved into itself")
+        raise InputError(f"{event.source!r} cannot be moved into itself", "same_category")
     else:
         for target in _moves(model, event).values():
             check_name(model.settings, target)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from knnstream.errors import InputError
+from knnstream.errors import Detail, InputError
 from knnstream.events import Event, Forget, Import, Learn, Relabel, Teaching
 from knnstream.messages.message import Message
 from knnstream.model.pauses import pause
@@ -117,7 +117,7 @@ class ImportPlan:
                         pending.update(labels)
                         latest = labels
                 except InputError as error:
-                    self._on_refusal(source, str(error))
+                    self._on_refusal(source, error.detail)
                 else:
                     counts[change] += 1
         return events, counts
@@ -239,9 +239,10 @@ def _lines(text: str) -> list[str]:
 
 
 def _other_text(example_id: str, place: str) -> str:
-    return (
+    return Detail(
         f"id {example_id!r} {place} another text: keep the two apart with --id-prefix '{{file}}-', "
-        "or let `learn --replace` take the new one"
+        "or let `learn --replace` take the new one",
+        "id_taken",
     )
 
 

@@ -39,7 +39,9 @@ def undoing(replica: Replica, id: str, step: int = _STEP) -> Steps[ImportSummary
     """Undo an import, and return what that did. If it is cut short, it can be taken up again."""
     replica.catch_up()
     if (record := replica.model.import_log.imports.get(id)) is None:
-        raise InputError(f"there is no import {id!r} to undo: it is too old, or has been undone")
+        raise InputError(
+            f"there is no import {id!r} to undo: it is too old, or has been undone", "no_import"
+        )
     summary, before = _summary(replica.model, record), record.before
     # Removals come first: they make room under `max_examples`.
     ids = [id for id, kept in before.items() if not kept]

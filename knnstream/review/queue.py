@@ -135,11 +135,14 @@ class ReviewQueue:
         self._drop_forgotten()
         model, person = self._replica.model, self._person(who)
         if not person.actions:
-            raise InputError("there is nothing to undo")
+            raise InputError("there is nothing to undo", "nothing_to_undo")
         entry, taught = person.actions[-1]
         if self._was_overtaken(person.actions[-1]):
             person.actions.pop()
-            raise InputError(f"message {entry.document.id!r} has been dealt with by someone else")
+            raise InputError(
+                f"message {entry.document.id!r} has been dealt with by someone else",
+                "changed_since",
+            )
         if taught:
             self._replica.append([Forget(taught.id, keeps_displaced=True)])
         person.actions.pop()
@@ -172,7 +175,7 @@ class ReviewQueue:
         self._drop_forgotten()
         person = self._person(who)
         if id not in person.held:
-            raise InputError(f"message {id!r} is no longer waiting for your label")
+            raise InputError(f"message {id!r} is no longer waiting for your label", "not_waiting")
         return person, person.held[id]
 
     def _leased(self) -> list[Entry]:

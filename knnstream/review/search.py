@@ -46,7 +46,11 @@ def searching(
 ) -> Steps[Page]:
     """`search`, in steps."""
     if len(query) > MAX_QUERY_CHARS and query not in model.examples:
-        raise InputError(f"the query is longer than {MAX_QUERY_CHARS} characters")
+        raise InputError(
+            f"the query is longer than {MAX_QUERY_CHARS} characters",
+            "query_too_long",
+            most=MAX_QUERY_CHARS,
+        )
     if offset < 0 or limit < 0:
         raise InputError("offset and limit must not be negative")
     labels = _labels_within(model, label) if label else None
@@ -66,7 +70,7 @@ def searching(
 
 def stored_example(model: Model, id: str) -> Learn:
     if id not in model.examples:
-        raise InputError(f"there is no example with the id {id!r}")
+        raise InputError(f"there is no example with the id {id!r}", "no_example")
     return model.examples[id]
 
 

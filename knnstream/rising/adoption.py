@@ -25,7 +25,9 @@ def adoption(
     """
     label = model.resolve(clean_label(target, model.settings.separator))
     if merging and not model.taxonomy.labels_within(label, model.settings.separator):
-        raise InputError(f"there is no category {label!r} to merge into")
+        raise InputError(
+            f"there is no category {label!r} to merge into", "no_category", label=label
+        )
     ids = {message.id for message in topic.messages}
     if strangers := [id for id in leave_out if id not in ids]:
         raise InputError(f"{strangers[0]!r} is not a message of {topic.id}")
@@ -39,5 +41,5 @@ def adoption(
         events.append(Learn(whole.id, whole.text, (label,), whole.title, keeps_unrelated=True))
         model.check(events[-1])
     if not events:
-        raise InputError(f"no message of {topic.id} is left to teach")
+        raise InputError(f"no message of {topic.id} is left to teach", "none_chosen")
     return events

@@ -16,6 +16,8 @@ from knnstream_daemon.web import console
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
 
+CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "NoHeader", "CannotResume")
+
 
 def modules(*packages):
     files = (path for each in packages for path in Path(each.__file__).parent.rglob("*.py"))
@@ -56,10 +58,11 @@ def test_each_phrase_has_its_chinese_and_none_is_spare():
     assert sorted(translated - used) == []
 
 
-def test_a_translation_has_the_fields_of_its_phrase():
-    def fields(phrase):
-        return {name for _, name, _, _ in string.Formatter().parse(phrase) if name}
+def fields(phrase):
+    return {name for _, name, _, _ in string.Formatter().parse(phrase) if name}
 
+
+def test_a_translation_has_the_fields_of_its_phrase():
     assert [en for en, zh in phrases("zh").items() if fields(en) != fields(zh)] == []
 
 
@@ -72,16 +75,16 @@ def test_templates_have_no_english_outside_a_phrase():
     assert words == {"knnstream", "Shift", "Enter", "Esc"}
 
 
-def test_each_error_that_is_reworded_is_still_raised():
-    literals = "\n".join(
-        node.value
-        for path, tree in modules(knnstream, knnstream_daemon).items()
-        if path.parent.name != "console"
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    )
-    parts = [part for error in PHRASES for part in re.split(r"'?\{\w+\}'?", error)]
-    assert [part for part in parts if part not in literals] == ["Not Found"]  # Litestar's own
+def test_each_code_has_a_phrase_with_its_fields_and_no_phrase_is_spare():
+    raised = set()
+    for tree in modules(knnstream, knnstream_daemon).values():
+        for call in ast.walk(tree):
+            name = ast.unparse(call.func) if isinstance(call, ast.Call) else ""
+            if name in CODED and call.args[1:] and isinstance(call.args[1], ast.Constant):
+                raised.add(code := call.args[1].value)
+                assert {each.arg for each in call.keywords} == fields(PHRASES[code]), code
+    reasons = {"not_found", "too_large", "other_site", "cannot_teach", "busy", "bug"}
+    assert PHRASES.keys() - raised == reasons
 
 
 @pytest.mark.parametrize(

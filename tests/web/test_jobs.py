@@ -4,8 +4,6 @@ import tempfile
 
 import pytest
 
-from knnstream.translation import Translator
-from knnstream_daemon.web.console.problems import sentence
 from tests.servers import wait_until
 from tests.web.calls import label_of, refusal, send, stored, upload
 
@@ -16,7 +14,7 @@ ROWS = "id,text,label\na,会员怎么续费,会员\nlate,快递三天没有更�
 def files_of_server(tmp_path, monkeypatch):
     (folder := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    return lambda: [path for path in folder.rglob("*") if path.is_file()]
+    return lambda: [path for path in folder.rglob("*") if path.is_file() and path.name != "locked"]
 
 
 def test_an_import_and_its_undoing(api, files_of_server):
@@ -94,4 +92,4 @@ def test_an_error_names_no_option_of_the_command_line(api, content, parameter, o
     job = upload(api, "/v1/imports", content, name="t.csv")
     error = job["result"]["problems"][0][1] if job["result"] else job["error"]
     assert parameter in error and "--" not in error
-    assert on_the_page in sentence(Translator("en"), error)
+    assert on_the_page in api.get("/job", params={"job": job["id"]}).text

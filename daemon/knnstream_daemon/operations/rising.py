@@ -39,7 +39,7 @@ def adopt_topic(
 ) -> int:
     """Teach a topic's messages as `target`, and return how many those were."""
     if (topic := find_topic(store, replica.model, id)) is None:
-        raise InputError(f"there is no rising topic {id!r}")
+        raise InputError(f"there is no rising topic {id!r}", "no_topic")
     return adopt_messages(store, replica, topic, target, leave_out)
 
 

@@ -53,7 +53,8 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(message)
         self.status = status
-        self.problem = Problem(message, reason, index)
+        self.detail = message
+        self.problem = Problem(str(message), reason, index)
         self.headers = {**(headers or {}), **(_LATER if status in (429, 503) else {})}
 
     def as_json(self) -> Response[bytes]:
@@ -73,10 +74,10 @@ def refusal_of(error: Exception) -> Refusal:
         return error
     if isinstance(error, RefusedMessage):
         status = _MESSAGE_STATUS.get(error.reason, 400)
-        return Refusal(status, error.reason, str(error), index=error.index)
+        return Refusal(status, error.reason, error.detail, index=error.index)
     for kind, status, reason in _KINDS:
         if isinstance(error, kind):
-            return Refusal(status, reason, str(error))
+            return Refusal(status, reason, error.detail)
     if isinstance(error, OSError):
         return Refusal(503, "unavailable", f"the server's temporary folder: {error.strerror}")
     if isinstance(error, HTTPException) and error.status_code < 500:

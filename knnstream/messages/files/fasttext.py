@@ -42,7 +42,9 @@ def line_record(line: str) -> dict[str, Any]:
     {'text': '快递 太 慢', 'label': ['物流', '投诉']}
     """
     if line.startswith(f'"{PREFIX}'):
-        raise InputError("a quote is not closed at the end of its text: double those inside it")
+        raise InputError(
+            "a quote is not closed at the end of its text: double those inside it", "open_quote"
+        )
     line = _COMMENT.split(line, 1)[0]
     labels = _LABEL.findall(line) if PREFIX in line else None
     if not labels:

@@ -175,7 +175,8 @@ def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
     if "\0" in opening[:4]:
         raise InputError(
             f"{name}:{number}: not {options.encoding.upper()} text: "
-            "name the file's encoding with --encoding (utf-16, ...)"
+            "name the file's encoding with --encoding (utf-16, ...)",
+            "wrong_encoding",
         )
     lines = chain([(number, opening)], lines)
     suffix = Path(name.lower().removesuffix(".gz")).suffix
@@ -186,7 +187,8 @@ def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
         if opening.lstrip().startswith(("<", "MIME-Version")):
             raise InputError(
                 f"{name} is HTML or XML despite its name: "
-                "open it in a spreadsheet and save it as .xlsx"
+                "open it in a spreadsheet and save it as .xlsx",
+                "not_a_workbook",
             )
         chosen = Format.CSV
     rows, plain = JsonRows(name, options), plain_lines(lines)

@@ -69,7 +69,7 @@ def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row 
             record = _record(path, path.relative_to(folder), options)
             yield path, to_row(str(path), 1, record, mapping)
         except InputError as error:
-            yield path, BadRow(str(path), str(error), known)
+            yield path, BadRow(str(path), error.detail, known)
         except OSError as error:
             yield path, BadRow(str(path), error.strerror or "cannot be read", known)
 

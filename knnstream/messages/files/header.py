@@ -47,7 +47,8 @@ def is_header(names: list[str], options: FileOptions) -> bool:
 def no_header(where: str, names: list[str], options: FileOptions) -> NoHeader:
     error = NoHeader(
         f"{where}: no column {name_of_text(options)} among {list_names(names)}: "
-        "name the text's column with --text-field, or give --columns if there is no header"
+        "name the text's column with --text-field, or give --columns if there is no header",
+        "no_text_column",
     )
     error.names = names
     return error
@@ -77,7 +78,11 @@ def given_header(first_line: str, where: str, options: FileOptions) -> Header:
     for delimiter in (NO_DELIMITER, "\t", *DELIMITERS):
         if len(names) in (len(_cells(first_line, delimiter)), first_line.count(delimiter) + 1):
             return Header(names, delimiter)
-    raise InputError(f"{where}: the row does not have the {len(names)} cells of --columns")
+    raise InputError(
+        f"{where}: the row does not have the {len(names)} cells of --columns",
+        "cell_count",
+        count=len(names),
+    )
 
 
 def trimmed(cells: list[str]) -> list[str]:

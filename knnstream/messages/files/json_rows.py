@@ -50,7 +50,7 @@ class JsonRows:
                 check_decoded(line, self._options.encoding)
                 yield self._row(number, to_record(line))
             except InputError as error:
-                yield BadRow(f"{self._file}:{number}", str(error), unread(line))
+                yield BadRow(f"{self._file}:{number}", error.detail, unread(line))
         self._check_named_fields()
 
     def from_document(self, lines: Lines) -> Iterator[Row | BadRow]:
@@ -58,7 +58,7 @@ class JsonRows:
             try:
                 yield self._row(number, decode_record(item_as_json(item)))
             except InputError as error:
-                yield BadRow(f"{self._file}:{number}", str(error), unread(repr(item)))
+                yield BadRow(f"{self._file}:{number}", error.detail, unread(repr(item)))
         self._check_named_fields()
 
     def _row(self, number: int, record: dict[str, Any]) -> Row | BadRow:
@@ -67,7 +67,7 @@ class JsonRows:
                 record = self._tasks.flatten(task)
             return to_row(self._file, number, record, self._mapping(tuple(record)))
         except InputError as error:
-            return BadRow(f"{self._file}:{number}", str(error), record)
+            return BadRow(f"{self._file}:{number}", error.detail, record)
 
     def _mapping(self, keys: tuple[str, ...]) -> FieldMapping:
         mapping = self._mappings.get(keys)
@@ -142,13 +142,15 @@ def _parse(lines: Lines, file: str, encoding: str) -> Iterator[tuple[int, int, l
                     raise InputError(f"{file}:{number}: {error}") from None
                 except (ijson.JSONError, ValueError) as error:
                     problem = _explain(str(error), piece, chars - len(piece))
-                    raise InputError(f"{file}:{number}: not valid JSON: {problem}") from None
+                    raise InputError(
+                        f"{file}:{number}: not valid JSON: {problem}", "not_json"
+                    ) from None
                 yield number, chars, events
                 events.clear()
         try:
             parser.close()
         except (ijson.JSONError, ValueError):
-            raise InputError(f"{file}:{number}: the JSON is cut off") from None
+            raise InputError(f"{file}:{number}: the JSON is cut off", "cut_off") from None
     finally:
         with suppress(ijson.JSONError, ValueError):  # It has been left in the middle of a value.
             parser.close()

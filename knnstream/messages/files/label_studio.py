@@ -121,7 +121,7 @@ def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
         try:
             chosen = rows[majority(list(map(_labels, rows)))]
         except InputError as error:
-            yield BadRow(rows[0].where, str(error), rows[0].record)
+            yield BadRow(rows[0].where, error.detail, rows[0].record)
             yield from (SpareRow(row.record) for row in rows[1:])
         else:
             yield from (row if row is chosen else SpareRow(row.record) for row in rows)
@@ -155,4 +155,6 @@ def check_one_question(names: Iterable[str]) -> None:
     """A project may ask for a topic and for a sentiment. Their answers must not be mixed."""
     if len(listed := sorted(names)) > 1:
         shown = ", ".join(repr(name[:30]) for name in listed[:20])
-        raise InputError(f"{shown} could each hold the label: name one with --label-field")
+        raise InputError(
+            f"{shown} could each hold the label: name one with --label-field", "which_label"
+        )

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, KnnstreamError
 
 # Longer lines are handed on in pieces, so that a file without line ends is never held whole.
 MAX_LINE_CHARS = 4_000_000
@@ -35,7 +35,7 @@ _MAX_SKIPPED_PIECES = 10
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class CannotResume(Exception):
+class CannotResume(KnnstreamError):
     """A row is so long that its end is not searched for, so the file cannot be read on.
 
     The message starts with the number of the row's line.
@@ -51,7 +51,7 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
     start = stream.peek(16)
     for opening, what in _NOT_TEXT.items():
         if start.startswith(opening):
-            raise InputError(f"{name} is {what}")
+            raise InputError(f"{name} is {what}", "not_a_table")
     binary = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
     number = 1
     try:
@@ -63,9 +63,13 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
             yield number, line.removeprefix(BOM) if number == 1 else line
             number += line.endswith(_LINE_ENDS)
     except UnicodeError:
-        raise InputError(f"{name}:{number}: {_wrong_encoding(encoding)}") from None
+        raise InputError(
+            f"{name}:{number}: {_wrong_encoding(encoding)}", "wrong_encoding"
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{name}:{number}: the gzip data is cut off or damaged") from None
+        raise InputError(
+            f"{name}:{number}: the gzip data is cut off or damaged", "cut_off"
+        ) from None
 
 
 def plain_lines(lines: Lines) -> Lines:
@@ -79,7 +83,7 @@ def with_plain_ends(text: str) -> str:
 
 def check_decoded(text: str, encoding: str) -> None:
     if _UNDECODED.search(text):
-        raise InputError(_wrong_encoding(encoding))
+        raise InputError(_wrong_encoding(encoding), "wrong_encoding")
 
 
 def check_length(number: int, line: str, rest: Lines) -> None:

@@ -87,8 +87,8 @@ class MessageReader:
             if "" not in options.label_delimiters:
                 joined.check(row)
         except InputError as error:
-            self._on_bad_row(row.where, str(error))
-            return BadRow(row.where, str(error), row.record), None
+            self._on_bad_row(row.where, error.detail)
+            return BadRow(row.where, error.detail, row.record), None
         message.partition, message.offset, message.copied = row.file, row.line, row.copied
         return row, message
 

@@ -48,7 +48,9 @@ def read_parquet(
             advance(number / file.metadata.num_rows)
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
-        raise InputError(f"{name}: the Parquet file is cut off or damaged: {cause}") from None
+        raise InputError(
+            f"{name}: the Parquet file is cut off or damaged: {cause}", "cut_off"
+        ) from None
 
 
 def _row(table: Table, number: int, record: dict[str, Any]) -> Item:
@@ -64,7 +66,7 @@ def _row(table: Table, number: int, record: dict[str, Any]) -> Item:
     except UnicodeDecodeError:
         return BadRow(f"{table.file}:{number}", f"{name!r} holds bytes that are not UTF-8", record)
     except InputError as error:
-        return BadRow(f"{table.file}:{number}", str(error), record)
+        return BadRow(f"{table.file}:{number}", error.detail, record)
     row.record = record
     return row
 

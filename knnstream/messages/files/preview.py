@@ -3,10 +3,11 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, reworded
 from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.header import NoHeader
 from knnstream.messages.files.mapping import FieldMapping, plain_name
@@ -40,7 +41,7 @@ def preview(path: Path, options: FileOptions, has_header: bool = True) -> Previe
         found.options = _proposed(path, _among(options, found.columns), found.columns)
         found.rows = _first_rows(path, found.options)
     except InputError as error:
-        found.problem = str(error)
+        found.problem = error.detail
     return found
 
 
@@ -55,7 +56,8 @@ def _columns(path: Path, options: FileOptions) -> list[str]:
     except NoHeader as error:
         return error.names
     if rows and all(isinstance(row, BadRow) and "unread" in row.record for row in rows):
-        raise InputError(str(rows[0]))
+        first = cast(BadRow, rows[0])
+        raise InputError(reworded(first.problem, str(first)))
     return list({name: None for row in rows for name in row.record if name != "unread"})
 
 

@@ -53,7 +53,7 @@ class RowSplitter:
                 check_decoded("".join(cells), self._options.encoding)
             except InputError as error:
                 record = unread("".join(line for _, line in taken))
-                yield BadRow(f"{self._file}:{number}", str(error), record)
+                yield BadRow(f"{self._file}:{number}", error.detail, record)
             else:
                 yield number, cells
 
@@ -87,12 +87,14 @@ class RowSplitter:
         if cells is None:
             raise InputError(
                 f"a quote is not closed at the end of its cell{reach}: "
-                "double the quotes inside a quoted text, or pass --no-quotes"
+                "double the quotes inside a quoted text, or pass --no-quotes",
+                "open_quote",
             )
         if guessing and reach and self._are_rows([line for _, line in taken]):
             raise InputError(
                 f"a text begins with a quote{reach}, though they look like rows: "
-                "pass --no-quotes if they are, or --quotes if they are one text"
+                "pass --no-quotes if they are, or --quotes if they are one text",
+                "doubtful_quote",
             )
         return cells
 
@@ -112,7 +114,8 @@ class RowSplitter:
             if chars + len(following[1]) >= MAX_LINE_CHARS or len(taken) > MAX_ROW_LINES:
                 raise CannotResume(
                     f"{taken[0][0]}: a quote is not closed within {MAX_LINE_CHARS:,} characters "
-                    f"or {MAX_ROW_LINES:,} lines: close it, or pass --no-quotes"
+                    f"or {MAX_ROW_LINES:,} lines: close it, or pass --no-quotes",
+                    "open_quote",
                 )
 
     def _fits(self, cells: list[str]) -> bool:

@@ -41,7 +41,8 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         if not (title or is_correction) or _has_unread_text(record, mapping):
             raise InputError(
                 f"no {name_of_text(options)} among {list_names(record)}: "
-                "name the text's field with --text-field"
+                "name the text's field with --text-field",
+                "no_text",
             )
     copied = _copied(record, mapping) if options.copy else None
     return Row(file, line, fields, record, mapping.used, copied)
@@ -118,7 +119,9 @@ def _join_levels(record: dict[str, Any], mapping: FieldMapping) -> list[str]:
         levels.pop()
     for name, level in zip(mapping.options.label_fields, levels, strict=False):
         if not level:
-            raise InputError(f"{name!r} is empty but a level below it is not")
+            raise InputError(
+                f"{name!r} is empty but a level below it is not", "empty_column", column=name
+            )
         if len(level) > 1 and level is not levels[-1]:
             raise InputError(f"{name!r} holds several labels, so the level below has no one parent")
         if any(separator in label for label in level):

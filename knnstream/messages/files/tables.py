@@ -73,7 +73,9 @@ class Table:
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.
         if _is_total(cells.values()) and not self.mapping.as_written:
             if row.fields.get("text"):
-                raise InputError("this looks like a spreadsheet's row of totals: remove it")
+                raise InputError(
+                    "this looks like a spreadsheet's row of totals: remove it", "totals_row"
+                )
             return SpareRow(record)
         row.record = record
         return row
@@ -107,13 +109,15 @@ def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Item]:
                 found = f"{len(cells)} cells" if cells[1:] else f"only {cells[0].strip()[:30]!r}"
                 raise InputError(
                     f"{found} under {width} columns: remove a line that is not a row; "
-                    f"a text that holds {header.delimiter!r} or a line break needs quotes"
+                    f"a text that holds {header.delimiter!r} or a line break needs quotes",
+                    "cell_count",
+                    count=width,
                 )
             yield table.row(number, cells)
         except InputError as error:
             names = [*table.keys, *(f"column {n + 1}" for n in range(width, len(cells)))]
             record = dict(zip(names, map(trim, cells), strict=False))
-            yield BadRow(f"{file}:{number}", str(error), record)
+            yield BadRow(f"{file}:{number}", error.detail, record)
 
 
 def _is_total(cells: Iterable[str]) -> bool:
@@ -185,7 +189,9 @@ def _label(column: str, cell: str, mapping: FieldMapping) -> str | list[str]:
     if _PERHAPS_NULL.fullmatch(cell):
         raise InputError(
             f"{column!r}: {cell!r} may be a category or stand for no label: "
-            f"pass --keep-label={cell!r} or --null-value={cell!r}"
+            f"pass --keep-label={cell!r} or --null-value={cell!r}",
+            "label_or_null",
+            cell=cell,
         )
     if mapping.is_doccano and is_plain(cell) and not mapping.options.label_delimiters:
         labels = split_doccano_labels(cell)

@@ -115,7 +115,7 @@ async def latest_imports(services: Injected) -> list[ImportSummary]:
 async def undo_import(services: Injected, data: JSONBody[ById], wait: Wait = 0) -> Job:
     """Remove what an import added, and restore what it changed."""
     if all(each.id != data.id for each in await services.model.read(list_imports)):
-        raise NotFound(f"there is no import {data.id!r} to undo")
+        raise NotFound(f"there is no import {data.id!r} to undo", "no_import")
     return await services.jobs.wait(services.imports.undo(data.id), wait)
 
 

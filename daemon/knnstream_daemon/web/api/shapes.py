@@ -133,8 +133,8 @@ async def survey_or_job(services: Services, wait: float) -> Survey | Job:
     if job is None:
         assert survey
         return survey
-    if (await services.jobs.wait(job, wait)).error:
-        raise TryLater(job.error)
+    if error := (await services.jobs.wait(job, wait)).error:
+        raise TryLater(error)
     return job if job.state == "running" else services.surveys.latest or job
 
 

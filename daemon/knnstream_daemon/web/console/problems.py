@@ -1,111 +1,93 @@
-"""Say the library's errors, which are written for the command line, in the console's words."""
+"""The console's words for errors, whose own lines are written for the command line."""
 
-import re
-
+from knnstream.errors import Detail
 from knnstream.translation import Translator
-from knnstream_daemon.web.problems import Problem
+from knnstream_daemon.web.problems import Refusal
 
-# A part of an error, and the phrase that is shown in its place. The first match wins.
+# By an error's code, or else by the `reason` of the refusal. The error gives the fields.
 PHRASES = {
     # Labels and categories
-    "label is longer than {most} ": "A label may have up to {most} characters.",
-    " has more than {most} levels": "A label may have up to {most} levels.",
-    "label '{label}' has an empty level": "“{label}” has an empty level.",
-    " holds a control character": "A label cannot hold a tab or a line break.",
-    "labels holds more than {most} ": "An example may have up to {most} labels.",
-    "an example needs from 1 to ": "Choose a label first.",
-    " is past the {most} categories": "A model may have up to {most} categories.",
-    "label '{label}' is reserved for": "“{label}” is kept for discovered categories.",
-    "label '{label}' is not in model.categories": "“{label}” is not in the list of categories.",
-    "there is no category '{label}'": "There is no category “{label}”.",
-    "'{label}' exists already: merge": "“{label}” exists already. Merge into it instead.",
-    " has no examples: take it out of the config": (
+    "label_too_long": "A label may have up to {most} characters.",
+    "label_too_deep": "A label may have up to {most} levels.",
+    "empty_level": "“{label}” has an empty level.",
+    "control_character": "A label cannot hold a tab or a line break.",
+    "too_many_labels": "An example may have up to {most} labels.",
+    "no_label": "Choose a label first.",
+    "too_many_categories": "A model may have up to {most} categories.",
+    "reserved_label": "“{label}” is kept for discovered categories.",
+    "unlisted_label": "“{label}” is not in the list of categories.",
+    "no_category": "There is no category “{label}”.",
+    "category_exists": "“{label}” exists already. Merge into it instead.",
+    "only_described": (
         "The config describes it, so messages get its label until it is taken out there."
     ),
-    " cannot be moved into itself": "Choose another name than the one it has.",
-    "every member was left out": "Tick at least one message.",
-    " have been taught or forgotten": "These messages have been taught or forgotten meanwhile.",
+    "same_category": "Choose another name than the one it has.",
+    "none_chosen": "Tick at least one message.",
+    "members_gone": "These messages have been taught or forgotten meanwhile.",
     # Examples and review
-    "text is blank, so": "The text is empty.",
-    "there is no example with the id": "This example is gone. It may have been forgotten.",
-    " is neither an example nor a recent": "This example is gone. It may have been forgotten.",
-    " is no longer waiting for your label": "This message no longer waits for your label.",
-    "there is nothing to undo": "There is nothing to undo.",
-    "there is no import ": "This import can no longer be undone.",
-    "the query is longer than {most} ": "A search may have up to {most} characters.",
-    "needs the extra '{extra}'": "This needs the extra “{extra}”, which is not installed.",
-    " has been dealt with by someone else": "Someone else has dealt with that message since.",
-    "there is no rising topic ": "This topic is no longer listed.",
+    "blank_text": "The text is empty.",
+    "no_example": "This example is gone. It may have been forgotten.",
+    "not_waiting": "This message no longer waits for your label.",
+    "nothing_to_undo": "There is nothing to undo.",
+    "no_import": "This import can no longer be undone.",
+    "query_too_long": "A search may have up to {most} characters.",
+    "missing_extra": "This needs the extra “{extra}”, which is not installed.",
+    "changed_since": "Someone else has dealt with that message since.",
+    "no_topic": "This topic is no longer listed.",
     # Requests and jobs
-    "Not Found": "There is no such page.",
-    "a request may have up to ": "That is too large.",
-    "another site may not use": "Another site may not use the console.",
-    "there is no job ": "This job is no longer kept.",
-    "this export is not ready": "This export is no longer kept. Export again.",
-    "the uploaded file is no longer kept": "The file is no longer kept. Upload it again.",
+    "no_job": "This job is no longer kept.",
+    "no_export": "This export is no longer kept. Export again.",
+    "no_upload": "The file is no longer kept. Upload it again.",
+    "not_found": "There is no such page.",
+    "too_large": "That is too large.",
+    "other_site": "Another site may not use the console.",
+    "cannot_teach": "Nothing can be changed until the store is back. Try again then.",
+    "busy": "The server is busy. Try again in a moment.",
+    "bug": "This is a fault in knnstream. The server's log has the details.",
     # Files
-    "there are no rows to learn": "No row has both a text and a label.",
-    ", as hidden or without a text column": "Hidden sheets, and those without texts, are left out.",
-    "name the file's encoding with": "The text is in another encoding. Try GBK or UTF-16.",
-    "name the text's column with": "Choose the column that holds the text.",
-    "name the text's field with": "There is no text in the chosen column.",
-    " could each hold the label": "Choose the column that holds the label.",
-    " could each be meant": "Choose a sheet.",
-    "only hidden sheets have cells": "Choose a sheet.",
-    " may be one label or several": (
-        "A cell may hold one label or several. Say which, under More options."
-    ),
-    "'{cell}' may be a category or stand for no label": (
+    "no_rows": "No row has both a text and a label.",
+    "sheets_left_out": "Hidden sheets, and those without texts, are left out.",
+    "wrong_encoding": "The text is in another encoding. Try GBK or UTF-16.",
+    "no_text_column": "Choose the column that holds the text.",
+    "no_text": "There is no text in the chosen column.",
+    "which_label": "Choose the column that holds the label.",
+    "which_sheet": "Choose a sheet.",
+    "one_or_several": "A cell may hold one label or several. Say which, under More options.",
+    "label_or_null": (
         "“{cell}” may be a category or stand for no label. Say which, under More options."
     ),
-    " another text: keep the two apart": (
-        "Its id belongs to another text. Put something before each id, under More options."
-    ),
-    " under {count} columns: remove a line": "The row does not have {count} cells.",
-    "the row does not have the {count} cells": "The row does not have {count} cells.",
-    "a quote is not closed": (
+    "id_taken": "Its id belongs to another text. Put something before each id, under More options.",
+    "cell_count": "The row does not have {count} cells.",
+    "open_quote": (
         "A quotation mark is not closed. If they are part of the text, say so under More options."
     ),
-    "a text begins with a quote": (
+    "doubtful_quote": (
         "Quotation marks may enclose a cell or be part of the text. Say which, under More options."
     ),
-    ", or for a file's [a, b] pass": "Say what stands between several labels, under More options.",
-    "an SQLite database": "This is a database. Save its table as CSV.",
-    "row of totals: remove it": "This looks like a row of totals.",
-    "'{column}' is empty but a level below": "“{column}” is empty, but a level below it is not.",
-    " has lost digits, as a spreadsheet": "A spreadsheet has rounded this row's id.",
-    "these are spans": "These labels mark parts of a text. Give labels for the whole text.",
-    "not valid JSON": "This is not valid JSON.",
-    " is cut off": "The file is cut off or damaged.",
-    " is HTML or XML despite its name": "Open the file in a spreadsheet, and save it as .xlsx.",
+    "no_delimiter": "Say what stands between several labels, under More options.",
+    "not_a_table": "This kind of file cannot be read. Save its table as CSV.",
+    "totals_row": "This looks like a row of totals.",
+    "empty_column": "“{column}” is empty, but a level below it is not.",
+    "rounded_id": "A spreadsheet has rounded this row's id.",
+    "spans": "These labels mark parts of a text. Give labels for the whole text.",
+    "not_json": "This is not valid JSON.",
+    "cut_off": "The file is cut off or damaged.",
+    "not_a_workbook": "Open the file in a spreadsheet, and save it as .xlsx.",
 }
 
 
-def _pattern(part: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^']+?)", re.escape(part)))
-
-
-_PATTERNS = [(_pattern(part), phrase) for part, phrase in PHRASES.items()]
-
-
 def sentence(_: Translator, problem: str, quoting: bool = True) -> str:
-    """An error that is not listed is given as it is.
+    """An error without a code is given as it is.
 
-    >>> sentence(Translator("en"), "there is no category 'a/b' to merge into")
+    >>> sentence(Translator("en"), Detail("no a/b to merge into", "no_category", label="a/b"))
     'There is no category “a/b”.'
     """
-    for pattern, phrase in _PATTERNS:
-        if found := pattern.search(problem):
-            return _(phrase, **found.groupdict())
+    if isinstance(problem, Detail) and (phrase := PHRASES.get(problem.code)):
+        return _(phrase, **problem.fields)
     return _("That cannot be done: {reason}", reason=problem) if quoting else problem
 
 
-def refusal_sentence(_: Translator, problem: Problem) -> str:
-    match problem.reason:
-        case "cannot_teach":
-            return _("Nothing can be changed until the store is back. Try again then.")
-        case "busy":
-            return _("The server is busy. Try again in a moment.")
-        case "bug":
-            return _("This is a fault in knnstream. The server's log has the details.")
-    return sentence(_, problem.error)
+def refusal_sentence(_: Translator, refusal: Refusal) -> str:
+    line, reason = refusal.detail, refusal.problem.reason
+    has_code = isinstance(line, Detail) and line.code
+    return sentence(_, line if has_code else Detail(line, reason))

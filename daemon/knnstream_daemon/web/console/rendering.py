@@ -38,7 +38,7 @@ def render(
 
 
 def problem_page(request: AnyRequest, refusal: Refusal) -> Response[str]:
-    problem = refusal_sentence(translator(request), refusal.problem)
+    problem = refusal_sentence(translator(request), refusal)
     response = render(request, "problem.html", refusal.status, problem=problem)
     response.headers.update(refusal.headers)
     return response

@@ -67,7 +67,9 @@ class Exports:
         await self._model.read(lambda _: None)  # Another replica may have just forgotten a text.
         await self.drop_erased()
         if id not in self._exports:
-            raise NotFound("this export is not ready, or is no longer kept: export again")
+            raise NotFound(
+                "this export is not ready, or is no longer kept: export again", "no_export"
+            )
         return self._exports[id].path
 
     async def drop_erased(self) -> None:

@@ -118,7 +118,9 @@ class Imports:
                 "mend the file, or set skip_bad_rows"
             )
         if not counts:
-            raise InputError("no row has a label" if plan.unlabelled else "there are no rows")
+            raise InputError(
+                "no row has a label" if plan.unlabelled else "there are no rows", "no_rows"
+            )
         id = await model.write_steps(
             lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
         )

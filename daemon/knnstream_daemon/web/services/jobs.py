@@ -65,7 +65,9 @@ class Jobs:
 
     def get(self, id: str) -> Job:
         if id not in self._jobs:
-            raise NotFound(f"there is no job {id!r}: it is too old, or is another server's")
+            raise NotFound(
+                f"there is no job {id!r}: it is too old, or is another server's", "no_job"
+            )
         return self._jobs[id]
 
     async def wait(self, job: Job, seconds: float | None) -> Job:
@@ -93,7 +95,7 @@ class Jobs:
             job.state, job.error = "failed", "the server was stopped"
             raise
         except KnnstreamError as error:
-            job.state, job.error = "failed", str(error)
+            job.state, job.error = "failed", error.detail
         except OSError as error:
             job.state, job.error = "failed", f"the server's temporary folder: {error.strerror}"
         except Exception:

@@ -41,7 +41,7 @@ class Teacher:
             elif example or is_clustered:
                 self._teach(replica, with_clustered_text(model, event))
             else:
-                raise NotFound(f"there is no example with the id {id!r}")
+                raise NotFound(f"there is no example with the id {id!r}", "no_example")
 
         await self._model.write(change)
 
@@ -50,7 +50,7 @@ class Teacher:
 
         def change(replica: Replica) -> None:
             if id not in replica.model.examples:
-                raise NotFound(f"there is no example with the id {id!r}")
+                raise NotFound(f"there is no example with the id {id!r}", "no_example")
             keep(replica, id)
 
         await self._model.write(change)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, reworded
 from knnstream.messages.files import FileOptions, MessageReader
 from knnstream.messages.message import Message
 from knnstream.state.steps import Steps
@@ -48,10 +48,10 @@ class Upload:
 
     def reworded(self, text: str) -> str:
         """An error that names the file, and the options, as its sender knows them."""
-        text = text.replace(str(self.path), self.name)
+        new = text.replace(str(self.path), self.name)
         for flag, parameter in _SWITCHES.items():
-            text = text.replace(flag, parameter)
-        return _OPTION.sub(lambda found: found[1].replace("-", "_"), text)
+            new = new.replace(flag, parameter)
+        return reworded(text, _OPTION.sub(lambda found: found[1].replace("-", "_"), new))
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Uploads:
 
     def get(self, id: str) -> Upload:
         if id not in self._uploads:
-            raise NotFound("the uploaded file is no longer kept: send it again")
+            raise NotFound("the uploaded file is no longer kept: send it again", "no_upload")
         self._uploads[id].used_at = time.monotonic()
         return self._uploads[id]
 
@@ -118,7 +118,7 @@ class Uploads:
         try:
             yield
         except InputError as error:
-            raise InputError(upload.reworded(str(error))) from None
+            raise InputError(upload.reworded(error.detail)) from None
         finally:
             upload.users -= 1
             upload.used_at = time.monotonic()

@@ -100,7 +100,7 @@ def read_sheet(sheet: Sheet, file: str, options: FileOptions) -> Iterator[Item]:
             _check_values(record, formulas, table)
             yield table.row(number, [cell_text(cells.get(column)) for column in keys], record)
         except InputError as error:
-            yield BadRow(f"{file}:{number}", str(error), record)
+            yield BadRow(f"{file}:{number}", error.detail, record)
 
 
 def _within_limits(rows: Iterator[SheetRow]) -> Iterator[SheetRow]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import IO
 from xml.etree.ElementTree import ParseError
 
-from knnstream.errors import InputError
+from knnstream.errors import Detail, InputError
 from knnstream.messages.files.mapping import list_names, plain_name
 from knnstream.messages.files.rows import FileOptions, Item, Note
 from knnstream.messages.files.workbooks.sheet import Sheet, has_header, read_sheet
@@ -43,10 +43,13 @@ def read_workbook(stream: IO[bytes], name: str, options: FileOptions) -> Iterato
             raise
         raise InputError(f"{place}: {error}") from None
     except _DAMAGE:
-        raise InputError(f"{place}: the file is cut off or damaged, or is no workbook") from None
+        raise InputError(
+            f"{place}: the file is cut off or damaged, or is no workbook", "cut_off"
+        ) from None
     if left_out:
         names = list_names(sheet.name for sheet in left_out)
-        yield Note(f"{name}: left out {names}, as hidden or without a text column: see --sheet.")
+        note = f"{name}: left out {names}, as hidden or without a text column: see --sheet."
+        yield Note(Detail(note, "sheets_left_out"))
 
 
 def sheet_names(stream: IO[bytes]) -> list[str]:
@@ -79,10 +82,13 @@ def choose_sheets(sheets: Sequence[Sheet], options: FileOptions) -> tuple[list[S
     if len(chosen) > 1 and not options.sheets:
         raise InputError(
             f"the sheets {_names(chosen)} could each be meant: "
-            f"name one with --sheet, or pass --sheet '{ALL_SHEETS}' for all"
+            f"name one with --sheet, or pass --sheet '{ALL_SHEETS}' for all",
+            "which_sheet",
         )
     if used and not visible:
-        raise InputError(f"only hidden sheets have cells: name one of {_names(used)} with --sheet")
+        raise InputError(
+            f"only hidden sheets have cells: name one of {_names(used)} with --sheet", "which_sheet"
+        )
     return chosen, [sheet for sheet in used if sheet not in chosen]
 
 

@@ -74,7 +74,7 @@ def to_file(
 def _add(draft: Draft, batch: WholeBatch, results: Sequence[bytes]) -> None:
     remaining = iter(results)
     added = [
-        msgspec.json.encode({"error": row.problem})
+        msgspec.json.encode({"error": str(row.problem)})
         if isinstance(row, BadRow)
         else (message and next(remaining)) or b"{}"
         for row, message in batch

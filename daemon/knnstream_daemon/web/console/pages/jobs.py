@@ -53,7 +53,7 @@ async def undo_import(visit: NamedDependency[Visit]) -> Response[str] | Redirect
         if summary.id == id:
             fields = {"id": id}
             return visit.page("confirm_undo.html", summary=summary, fields=fields, back="/imports")
-    raise InputError(f"there is no import {id!r} to undo")
+    raise InputError(f"there is no import {id!r} to undo", "no_import")
 
 
 @post("/export")

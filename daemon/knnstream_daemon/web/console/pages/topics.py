@@ -49,5 +49,5 @@ async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
 def _topic(visit: Visit, replica: Replica) -> RisingTopic:
     id = visit.fields["id"]
     if (found := find_topic(visit.services.model.store, replica.model, id)) is None:
-        raise InputError(f"there is no rising topic {id!r}")
+        raise InputError(f"there is no rising topic {id!r}", "no_topic")
     return found
