@@ -11,7 +11,6 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from knnstream.evaluation.changes import ChangeLog
 from knnstream.evaluation.clustering import score_discovery
 from knnstream.evaluation.report import (
     DiscoveryScores,
@@ -22,7 +21,7 @@ from knnstream.evaluation.report import (
     Run,
     Speed,
 )
-from knnstream.evaluation.result_log import ResultLog, Truth
+from knnstream.evaluation.result_log import ChangeLog, ResultLog, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
 from knnstream.evaluation.scores import score, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger

@@ -9,8 +9,8 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import TopicMessage
 from knnstream.rising import feeding
-from knnstream.rising.sharing import HOURLY_MESSAGES, Sampler
 from knnstream.rising.topics import (
+    HOURLY_MESSAGES,
     KEPT_CHARS,
     KEPT_MESSAGES,
     KEPT_SECONDS,
@@ -18,6 +18,7 @@ from knnstream.rising.topics import (
     MAX_RISING,
     QUIET_SECONDS,
     Occurrence,
+    Sampler,
     Surge,
     Topics,
 )

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from http.server import ThreadingHTTPServer
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.exposition import MetricsHandler
 
 from knnstream.errors import SettingsError
 from knnstream_daemon.config.schema import MetricsConfig
@@ -67,7 +66,7 @@ class _Server(ThreadingHTTPServer):
         super().__init__((config.host, config.port), _Handler)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(MetricsHandler):
     server: _Server
     timeout = 10
 
@@ -78,8 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-            self._answer(HTTPStatus.OK, encode(self.server.registry), content_type)
+            self.registry = self.server.registry
+            super().do_GET()
         elif path not in self.server.probes:
             self._answer(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
         elif problems := self.server.probes[path]():
@@ -87,12 +86,9 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._answer(HTTPStatus.OK, b"ok\n")
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Requests are not logged."""
-
-    def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
+    def _answer(self, status: HTTPStatus, body: bytes) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Type", "text/plain")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -15,8 +15,7 @@ from knnstream.pipeline import Outcome
 from knnstream.results import RisingTopic
 from knnstream.rising.feeding import observe, opening, shortened, start_from_examples
 from knnstream.rising.rates import Baseline
-from knnstream.rising.sharing import DraftTopics, Sampler
-from knnstream.rising.topics import SavedTopics
+from knnstream.rising.topics import DraftTopics, Sampler, SavedTopics
 from knnstream.rising.watch import TaggedMessage, Watch
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer

@@ -16,22 +16,20 @@ from knnstream_daemon.web.console.pages import (
     login,
     overview,
     review,
-    topics,
-    trying,
     uploads,
 )
 from knnstream_daemon.web.console.rendering import STATIC_FOLDER, problem_page, static_path
-from knnstream_daemon.web.console.visit import Visitors, begin_visit
+from knnstream_daemon.web.console.visit import begin_visit, new_visitors
 from knnstream_daemon.web.gate import handlers_in
 
 __all__ = ["problem_page", "router"]
 
-_PAGES = (categories, examples, jobs, login, overview, review, topics, trying, uploads)
+_PAGES = (categories, examples, jobs, login, overview, review, uploads)
 _YEAR_SECONDS = 365 * 86_400
 
 
 def router() -> Router:
-    visitors = Visitors()
+    visitors = new_visitors()
     static = create_static_files_router(
         static_path(), [STATIC_FOLDER], cache_control=CacheControlHeader(max_age=_YEAR_SECONDS)
     )

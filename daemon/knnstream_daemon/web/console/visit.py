@@ -1,9 +1,9 @@
 """One request for a page: who asks, in which language, and how to answer."""
 
 import math
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 from litestar import Response
@@ -37,18 +37,12 @@ class Visitor:
     recent_labels: list[str] = field(default_factory=list)  # The latest first.
 
 
-class Visitors:
+Visitors = Callable[[str], Visitor]  # By the id of a session.
+
+
+def new_visitors() -> Visitors:
     """Past a bound, those who have been away longest are dropped."""
-
-    def __init__(self) -> None:
-        self._by_name: OrderedDict[str, Visitor] = OrderedDict()
-
-    def get(self, name: str) -> Visitor:
-        visitor = self._by_name.setdefault(name, Visitor())
-        self._by_name.move_to_end(name)
-        if len(self._by_name) > _VISITORS:
-            self._by_name.popitem(last=False)
-        return visitor
+    return lru_cache(_VISITORS)(lambda session: Visitor())
 
 
 class Form:
@@ -76,7 +70,7 @@ class Visit:
     ) -> None:
         self.request, self.services, self.fields = request, services, fields
         self.who = who(request)
-        self.visitor = visitors.get(self.who)
+        self.visitor = visitors(self.who)
         self.say = translator(request)
 
     @property

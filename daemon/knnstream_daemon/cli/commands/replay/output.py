@@ -15,7 +15,6 @@ from rich.table import Table
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError
-from knnstream.evaluation.changes import ChangedMessage, ChangeLog, wording
 from knnstream.evaluation.measures import changes_sentence, span, summary, warnings
 from knnstream.evaluation.report import (
     CategoryScore,
@@ -26,6 +25,7 @@ from knnstream.evaluation.report import (
     Run,
     Scores,
 )
+from knnstream.evaluation.result_log import ChangedMessage, ChangeLog, wording
 from knnstream.messages.files import writing
 from knnstream.messages.files.batches import full_batches
 from knnstream.translation import Language, Translator

@@ -1,17 +1,22 @@
-"""The first screen: how the model is doing, and what to do next."""
+"""The first screen, on how the model is doing and what to do next, and its rising topics."""
 
 from operator import attrgetter
 
-from litestar import Response, get
+from litestar import Response, get, post
 from litestar.di import NamedDependency
+from litestar.response import Redirect
 
+from knnstream.errors import InputError, TryLater
 from knnstream.model.model import Model
+from knnstream.results import RisingTopic
 from knnstream.review.accuracy import accuracy
 from knnstream.review.quality import Quality
 from knnstream.review.survey import Survey
-from knnstream_daemon.web.console.pages.topics import current_topics
-from knnstream_daemon.web.console.rendering import WEAK
-from knnstream_daemon.web.console.visit import Visit, latest_survey
+from knnstream.state.replica import Replica
+from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
+from knnstream_daemon.web.console.rendering import WEAK, url
+from knnstream_daemon.web.console.visit import LabelNames, Visit, latest_survey
+from knnstream_daemon.web.services import Services
 
 _SMALL = 10  # examples
 _TOPICS, _WEAKEST = 6, 4
@@ -48,3 +53,43 @@ def _weakest(model: Model, survey: Survey) -> list[tuple[str, Quality]]:
         if quality.recall is not None and quality.recall < WEAK
     ]
     return [(label, survey.quality[label]) for _, label in sorted(weak)[:_WEAKEST]]
+
+
+async def current_topics(services: Services) -> list[RisingTopic]:
+    """They are kept in the store, so there are none to show while it is down."""
+    store = services.model.store
+    try:
+        return await services.model.write(lambda replica: list_topics(store, replica.model))
+    except TryLater:
+        return []
+
+
+@get("/topic")
+async def topic(visit: NamedDependency[Visit]) -> Response[str]:
+    model = visit.services.model
+    found = await model.write(lambda replica: _topic(visit, replica))
+    names = await model.read(LabelNames.of)
+    taught = await model.read(lambda it: sum(each.id in it.examples for each in found.messages))
+    return visit.page("topic.html", topic=found, names=names, taught=taught)
+
+
+@post("/topic/adopt")
+async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
+    target, ticked = visit.fields["target"], set(visit.fields.all("member"))
+
+    def adopt(replica: Replica) -> int:
+        found = _topic(visit, replica)
+        # Nobody has looked at the messages that came after the page was made.
+        others = [each.id for each in found.messages if each.id not in ticked]
+        return adopt_messages(visit.services.model.store, replica, found, target, others)
+
+    count = await visit.services.model.write(adopt)
+    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
+    return visit.go(url("/category", label=target), notice)
+
+
+def _topic(visit: Visit, replica: Replica) -> RisingTopic:
+    id = visit.fields["id"]
+    if (found := find_topic(visit.services.model.store, replica.model, id)) is None:
+        raise InputError(f"there is no rising topic {id!r}", "no_topic")
+    return found

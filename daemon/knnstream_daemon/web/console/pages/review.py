@@ -1,12 +1,14 @@
-"""Review: label one message after another."""
+"""Label by hand: one queued message after another in Review, or a text of one's own in Try."""
 
 from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
+from knnstream.events import Document
 from knnstream.model.model import Model
+from knnstream.results import Result
 from knnstream.review.accuracy import accuracy
-from knnstream.review.items import ReviewItem
+from knnstream.review.items import ReviewItem, SimilarExample
 from knnstream_daemon.web.console.visit import LabelNames, Visit
 
 _KEYS = 9
@@ -74,3 +76,41 @@ def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Ch
     for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
+
+
+@get("/try")
+async def try_page(visit: NamedDependency[Visit]) -> Response[str]:
+    return visit.page("try.html", text="", result=None)
+
+
+@post("/try")  # Not a GET: the text would stay in the browser's history and a proxy's log.
+async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
+    return await _answer(visit)
+
+
+@post("/try/teach")
+async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
+    labels = visit.fields.labels()
+    await visit.services.teaching.teach(_text(visit), labels)
+    visit.visitor.notice = visit.say("Labelled “{label}”.", label=" + ".join(labels))
+    return await _answer(visit)
+
+
+def _text(visit: Visit) -> str:
+    return visit.fields["text"].replace("\r\n", "\n")  # A browser's spelling of a line break.
+
+
+async def _answer(visit: Visit) -> Response[str]:
+    model, text = visit.services.model, _text(visit)
+    [result] = await visit.services.messages.tag([Document("try", text)], explain=True)
+    neighbors = await model.read(lambda model: _neighbors(model, result))
+    names = await model.read(LabelNames.of)
+    return visit.page("try.html", text=text, result=result, neighbors=neighbors, names=names)
+
+
+def _neighbors(model: Model, result: Result) -> list[SimilarExample]:
+    return [
+        SimilarExample.near(model.examples[each.id], each.similarity)
+        for each in result.neighbors or ()
+        if each.id in model.examples
+    ]
