@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 from confluent_kafka import Producer
 
-from knnstream.messages.changes.change import UNAVAILABLE
+from knnstream.messages.changes.envelopes import UNAVAILABLE
 from knnstream.messages.files.writing import write_rows
 from knnstream.messages.message import MAX_ROWS
 from knnstream.pipeline.marks import ROWS_SUFFIX
@@ -217,6 +217,15 @@ def test_a_label_is_sent_to_the_partition_of_its_message(deployment, command, tm
     write_rows(file := tmp_path / "labels.csv", [{"id": id, "label": LATE[1]} for id in before])
     assert command({}, "send", file).startswith("Sent 90 messages")
     assert partitions_by_id(deployment) == before
+
+
+@pytest.mark.parametrize("content", ["id,text\n1,late\n", "text,label\nlate,delivery\n"])
+def test_the_topic_is_not_read_for_rows_that_follow_no_message(
+    command, tmp_path, monkeypatch, content
+):
+    monkeypatch.delattr("knnstream_daemon.kafka.recent_messages.TopicScan")
+    (file := tmp_path / "rows.csv").write_text(content)
+    assert command({}, "send", file).startswith("Sent 1 message")
 
 
 def test_a_label_does_not_overtake_its_message_on_another_partition(deployment):

@@ -59,7 +59,7 @@ class Daemon:
         watch, events = self._processor.watch, config.kafka.topics.events
         self._announcer = Announcer(store, replica, watch, events, self._producer, metrics.rising)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
-        self._loader = BackgroundLoader(replica.model.encoding)
+        self._loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._next_upkeep = 0.0
         self._stopping = False
 
