@@ -97,6 +97,8 @@ messages:
     label: label
     labels: labels
     forget: forget
+    labelled_by: labelled_by
+    label_source: label_source
   copy: []                            # input fields to repeat in each result
   result_field: null                  # a name: write the whole message, with the result there
   teach: true                         # false: labels on the input are ignored

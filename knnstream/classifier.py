@@ -5,21 +5,20 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Delete, Event, Forget, Relabel
+from knnstream.events import Forget, Learn, Relabel, Source
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
+from knnstream.messages.origins import read_origin
 from knnstream.model.model import Model
-from knnstream.pipeline import Outcome, Pipeline
-from knnstream.pipeline.given_examples import checked_examples
-from knnstream.pipeline.importing import as_import
+from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic
 from knnstream.review.batch import reviewing
 from knnstream.review.imports import ImportSummary, list_imports, undoing
@@ -30,7 +29,7 @@ from knnstream.rising.adoption import adoption
 from knnstream.rising.feeding import new_watch, observe
 from knnstream.rising.watch import Watch
 from knnstream.settings import ModelSettings
-from knnstream.state.replica import Replica
+from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.state.steps import finish
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
@@ -54,26 +53,68 @@ class Classifier:
     _watch: Watch | None  # From the first `observe_*` on.
 
     def __init__(self, *, recent_texts: int = DEFAULT_RECENT_TEXTS, **settings: Any) -> None:
-        self._start(Model(ModelSettings().updated(settings)), recent_texts)
+        self._start(_in_memory(Model(ModelSettings().updated(settings)), recent_texts))
+
+    @classmethod
+    def from_pipeline(cls, pipeline: Pipeline) -> Self:
+        """A classifier on any state. `knnstream_daemon.connect` makes one on a file or Redis."""
+        classifier = cls.__new__(cls)
+        classifier._start(pipeline)
+        return classifier
+
+    @property
+    def model(self) -> Model:
+        return self._pipeline.model
+
+    def close(self) -> None:
+        """For a live state: write its snapshot, and disconnect. Leaving a `with` does the same."""
+        with self._lock:
+            self._pipeline.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __len__(self) -> int:
-        return len(self.model.examples)
+        with self._reading():
+            return len(self.model.examples)
 
     def __getstate__(self) -> tuple[bytes, int]:
         """A pickle or a copy holds a snapshot, and so shares nothing with the original."""
-        with self._lock:
+        with self._reading():
             saved = self.model.saved()
         snapshot = io.BytesIO()
         write_snapshot(saved, snapshot)
-        return snapshot.getvalue(), self._memory.limit
+        return snapshot.getvalue(), getattr(self._pipeline.memory, "limit", DEFAULT_RECENT_TEXTS)
 
     def __setstate__(self, state: tuple[bytes, int]) -> None:
         snapshot, recent_texts = state
-        self._start(read_snapshot(io.BytesIO(snapshot))[0], recent_texts)
+        self._start(_in_memory(read_snapshot(io.BytesIO(snapshot))[0], recent_texts))
 
-    def learn_one(self, text: str, label: Labels, id: Id | None = None, title: str = "") -> str:
-        """Store an example, replacing any with its id. Return the id, by default the text's."""
-        return self.learn_many([text], [label], None if id is None else [id], [title])[0]
+    def learn_one(
+        self,
+        text: str,
+        label: Labels,
+        id: Id | None = None,
+        title: str = "",
+        *,
+        by: str = "",
+        source: Source = "person",
+    ) -> str:
+        """Store an example, as a labelled message does. Return the id, by default the text's.
+
+        `by` says who gave the label. That of a `machine` never overrules that of a `person`.
+
+        >>> classifier = Classifier()
+        >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款", by="support")
+        >>> _ = classifier.learn_one("退款什么时候到账", "物流", source="machine")
+        >>> classifier.tag_one("退款什么时候到账").label
+        '售后/退款'
+        """
+        ids = None if id is None else [id]
+        return self.learn_many([text], [label], ids, [title], by=by, source=source)[0]
 
     def learn_many(
         self,
@@ -83,18 +124,28 @@ class Classifier:
         titles: Iterable[str] | None = None,
         *,
         import_name: str | None = None,
+        by: str = "",
+        source: Source = "person",
     ) -> list[str]:
         """Learn in the order given. If one example is refused, none is learned.
 
         With an `import_name`, they are listed by `imports` and can be undone together.
         """
         examples = arguments.examples(texts, labels, ids, titles)
-        with self._lock:
-            events = checked_examples(self.model, examples)
-            self._apply(events if import_name is None else as_import(events, import_name)[1])
+        origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
+        events = [
+            Learn(e.id, e.text, arguments.labels_of(label, separator), e.title, origin=origin)
+            for e, label in examples
+        ]
+        with self._changing():
+            if import_name is None:
+                self._pipeline.teach(events)
+            else:
+                checked = self._pipeline.checked(events)
+                finish(self._pipeline.importing(checked, import_name, step=ENTRY_EVENTS))
         return [event.id for event in events]
 
-    def relabel(self, id: Id, label: Labels) -> None:
+    def relabel(self, id: Id, label: Labels, *, by: str = "", source: Source = "person") -> None:
         """Give `label` to an example, or teach it for a text that `observe_*` saw lately.
 
         >>> classifier = Classifier()
@@ -103,23 +154,28 @@ class Classifier:
         >>> classifier.tag_one("退款什么时候到账").label
         '售后/退款'
         """
-        with self._lock:
-            labels = arguments.labels_of(label, self.model.settings.separator)
-            outcome = self._process([Message(None, Relabel(arguments.clean_id(id), labels))])
+        labels = arguments.labels_of(label, self.model.settings.separator)
+        origin = read_origin(by, source, ("by", "source"))
+        with self._changing():
+            event = Relabel(arguments.clean_id(id), labels, origin=origin)
+            outcome = self._pipeline.process([Message(None, event)])
         if outcome.refused:
             raise InputError(str(outcome.refused[0]))
 
     def forget(self, id: Id) -> bool:
         """Remove an example or an observed text. Return whether there was one."""
-        id = arguments.clean_id(id)
-        with self._lock:
-            stored = self.model.holds(id) or bool(self._memory.recall([id]))
-            self._apply([Forget(id)])
+        id, memory = arguments.clean_id(id), self._pipeline.memory
+        with self._changing():
+            stored = self.model.holds(id) or (memory is not None and bool(memory.recall([id])))
+            if self._watch:
+                self._watch.erase({id})
+            if id:
+                self._pipeline.teach([Forget(id)])
         return stored
 
     def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
         document = arguments.document(text, title)
-        with self._lock:
+        with self._reading():
             return self.model.tag([document], explain)[0]
 
     def tag_many(
@@ -127,7 +183,7 @@ class Classifier:
     ) -> list[Result]:
         """Tag without changing the model."""
         documents = arguments.documents(texts, titles)
-        with self._lock:
+        with self._reading():
             return self.model.tag(documents, explain)
 
     def observe_one(self, text: str, id: Id | None = None, title: str = "") -> Result:
@@ -141,20 +197,20 @@ class Classifier:
     ) -> list[Result]:
         """Tag, let the novel texts cluster into discovered categories, and notice what rises."""
         documents = arguments.storable_documents(texts, ids, titles)
-        with self._lock:
+        with self._changing():
             self._watch = self._watch or new_watch(self.model)
             messages = [Message(document) for document in documents]
-            outcome = self._process(messages)
+            outcome = self._pipeline.process(messages)
             observe(self._watch, messages, outcome, time.time())
         return [result for result in outcome.results if result is not None]
 
     def categories(self) -> list[Category]:
-        with self._lock:
+        with self._reading():
             return self.model.categories()
 
     def rising(self) -> list[RisingTopic]:
         """The topics that are rising among the observed texts, and then those that have ended."""
-        with self._lock:
+        with self._reading():
             return self._watch.topics.views(self.model.resolve) if self._watch else []
 
     def review(
@@ -173,7 +229,7 @@ class Classifier:
         ['快递三天没有更新']
         """
         documents = arguments.storable_documents(texts, ids, titles)
-        with self._lock:
+        with self._reading():
             return finish(reviewing(self.model, documents, limit))
 
     def search(
@@ -181,22 +237,22 @@ class Classifier:
     ) -> list[Example]:
         """The examples at or below `label` that hold each word of the query, the latest first."""
         name = None if label is None else arguments.label_name(label)
-        with self._lock:
+        with self._reading():
             return search(self.model, query, name, offset, limit).examples
 
     def show(self, id: Id) -> ExampleDetail:
         """One example, with those that are most like it."""
-        with self._lock:
+        with self._reading():
             return show(self.model, arguments.clean_id(id))
 
     def suspects(self, limit: int | None = None) -> list[Suspect]:
         """The examples whose labels look wrong, the likeliest first."""
-        with self._lock:
+        with self._reading():
             return finish(surveying(self.model)).open_suspects(self.model, limit)
 
     def imports(self) -> list[ImportSummary]:
         """The imports that can be undone, the latest first."""
-        with self._lock:
+        with self._reading():
             return list_imports(self.model)
 
     def undo_import(self, id: str) -> ImportSummary:
@@ -209,8 +265,8 @@ class Classifier:
         >>> classifier.tag_one("退款什么时候到账").label
         '售后/退款'
         """
-        with self._lock, self._changing():
-            return finish(undoing(Replica.scratch(self.model), id))
+        with self._changing():
+            return finish(undoing(self._pipeline, id))
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category or a rising topic except `leave_out`."""
@@ -221,12 +277,15 @@ class Classifier:
 
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""
-        with self._lock:
-            self._apply([self.model.delete(arguments.label_name(label), uuid.uuid4().hex)])
+        with self._changing():
+            event = self.model.delete(arguments.label_name(label), uuid.uuid4().hex)
+            if self._watch:
+                self._watch.erase(set(superseded_ids(self.model, [event])))
+            finish(self._pipeline.curating(event))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that only its owner may read. A failure leaves `path` as it was."""
-        with self._lock:
+        with self._reading():
             saved = self.model.saved()
         with atomic_write(path) as file:
             write_snapshot(saved, file)
@@ -240,55 +299,51 @@ class Classifier:
         **settings: Any,
     ) -> Self:
         """Read a snapshot with the settings it was saved with, except for those given."""
-        classifier = cls.__new__(cls)
         with Path(path).open("rb") as file:
             model, _ = read_snapshot(file)
-        classifier._start(model, recent_texts)
+        classifier = cls.from_pipeline(_in_memory(model, recent_texts))
         if model.encoding and "encoder" not in settings:
             model.encoding.load()  # Other files under its name are an error, not a wish to change.
         model.reconfigure(model.settings.updated(settings))
         return classifier
 
-    def _start(self, model: Model, recent_texts: int) -> None:
-        if not isinstance(recent_texts, int) or recent_texts < 0:
-            raise SettingsError("recent_texts must be a whole number, 0 or more")
-        self.model = model
-        self._memory = RecentTexts(recent_texts)
+    def _start(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._watch = None
         self._lock = threading.Lock()
 
-    def _apply(self, events: Sequence[Event]) -> None:
-        events = self.model.with_vectors(events)
-        self._memory.update(dict.fromkeys(superseded_ids(self.model, events)))
-        if self._watch and (
-            erased := [each for each in events if isinstance(each, Forget | Delete)]
-        ):
-            self._watch.erase(set(superseded_ids(self.model, erased)))
-        with self._changing():
-            self.model.apply(events)
-
-    def _process(self, messages: Sequence[Message]) -> Outcome:
-        with self._changing():
-            return Pipeline(Replica.scratch(self.model), memory=self._memory).process(messages)
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with self._lock:
+            self._pipeline.replica.catch_up()
+            yield
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        try:
-            yield
-            self.model.finish_fitting()
-        except KeyboardInterrupt:
-            self.model.rebuild()  # It may have struck between an example and its index entries.
-            raise
+        with self._reading():
+            try:
+                yield
+                self._pipeline.settle()
+            except KeyboardInterrupt:
+                self._pipeline.recover()
+                raise
 
     def _move(self, source: str, target: str, leave_out: Iterable[Id], merging: bool) -> None:
         names = arguments.label_name(source), arguments.label_name(target)
         ids = [arguments.clean_id(id) for id in arguments.as_list("leave_out", leave_out)]
-        with self._lock:
+        with self._changing():
             if self._watch and (topic := self._watch.topics.by_id.get(names[0])):
                 shown = topic.view(self._watch.topics.clock)
                 events = adoption(self.model, shown, names[1], ids, merging)
-                self._apply(events)
+                self._pipeline.teach(events)
                 self._watch.topics.note_adoption(topic.id, events)
                 return
             plan = self.model.merge if merging else self.model.rename
-            self._apply([plan(*names, uuid.uuid4().hex, ids)])
+            finish(self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids)))
+
+
+def _in_memory(model: Model, recent_texts: int) -> Pipeline:
+    if not isinstance(recent_texts, int) or recent_texts < 0:
+        raise SettingsError("recent_texts must be a whole number, 0 or more")
+    memory = RecentTexts(recent_texts)
+    return Pipeline(Replica.scratch(model, memory), memory=memory)

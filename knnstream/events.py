@@ -4,7 +4,7 @@ Events are stored in journals, so they are part of the format that `records.py` 
 carries all that it teaches: a later version, which may cluster otherwise, learns the same from it.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -27,24 +27,62 @@ class EncoderRecord(Struct, frozen=True):
     descriptions: dict[str, bytes] = {}  # The vector of each text that describes a category.
 
 
+Source = Literal["person", "machine"]
+
+
+class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True):
+    """Who gave a label, when and how. The default is a person of unknown name and time."""
+
+    at: int = 0  # When it was decided, in ms since 1970.
+    # It was decided some time before it was journalled, as a Kafka record or an export's row was.
+    is_delayed: bool = False
+    partition: int = 0  # From Kafka: a hash of the partition's name, and the row's number in it.
+    position: int = 0
+    token: str = ""  # The change that it is part of, if that can be undone: see model/changes.py.
+    by: str = ""
+    source: Source = "person"
+    drawn: Literal["", "random", "doubt"] = ""  # Why its message was picked, if that is known.
+
+    def outranks(self, arriving: "Origin") -> bool:
+        """Whether this label stands when another one for the same id or text is journalled.
+
+        >>> Origin(at=1).outranks(Origin(at=2, source="machine"))
+        True
+        >>> Origin(at=2).outranks(Origin(at=1, is_delayed=True))
+        True
+        """
+        if self.source != arriving.source:
+            return self.source == "person"
+        return self.is_later_than(arriving)
+
+    def is_later_than(self, arriving: "Origin") -> bool:
+        """Clocks differ, so they decide only where the journal's order and a partition's cannot."""
+        if not arriving.is_delayed:
+            return False
+        if self.partition and self.partition == arriving.partition:
+            # The time is checked too, since a topic that is created again starts at offset 0.
+            return self.position > arriving.position and self.at >= arriving.at
+        return self.at > arriving.at
+
+
 class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
     pass
 
 
 class Learn(_Event, frozen=True):
-    """Store an example, in place of any other with this id."""
+    """Store an example, in place of any other with this id that does not outrank it."""
 
     id: str
     text: str
     labels: tuple[str, ...]
     title: str = ""
-    sent_at: int = 0  # When its message was produced, in ms since 1970. 0 is after any forget.
+    sent_at: int = 0  # When its text was sent, in ms since 1970. 0 is after any forget.
     keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
     from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
-    imported: str = ""  # The id of the `Import` that it is part of.
     vector: bytes = b""  # The text's meaning: see model/encoding.py.
     row_key: str = ""  # The primary key of its row, where the id is another column.
     column_sizes: tuple[int, ...] = ()  # In characters, where several columns make the text.
+    origin: Origin = Origin()
 
 
 class Relabel(_Event, frozen=True):
@@ -57,8 +95,8 @@ class Relabel(_Event, frozen=True):
     labels: tuple[str, ...]
     text: str = ""
     title: str = ""
-    imported: str = ""
     vector: bytes = b""
+    origin: Origin = Origin()
 
 
 class Forget(_Event, frozen=True):
@@ -67,6 +105,7 @@ class Forget(_Event, frozen=True):
     id: str
     sent_at: int = 0
     keeps_displaced: bool = False  # Spare the examples that had this id earlier.
+    from_row: bool = False  # A change stream says that the row is gone.
 
 
 class Observe(_Event, frozen=True):
@@ -112,6 +151,7 @@ class Adopt(_Event, frozen=True):
     target: str
     members: tuple[Document, ...]
     vectors: tuple[bytes, ...] = ()  # One for each member, or none.
+    origin: Origin = Origin()
 
 
 class Delete(_Event, frozen=True):
@@ -123,15 +163,31 @@ class Delete(_Event, frozen=True):
 
 
 class Import(_Event, frozen=True):
-    """Begin to note what the events that name this id change, so that it can be undone."""
+    """Begin an import. Its labels have this id as their origin's token."""
 
     id: str
     name: str
     at: int  # In ms since 1970.
+    content: str = ""  # A hash of its rows. With one, it is unfinished until its `Finish`.
 
 
-class UndoImport(_Event, frozen=True):
-    """Make these examples what they were before an import, unless they have changed since."""
+class Confirm(_Event, frozen=True):
+    """Note that an import has these examples too, so that undoing an earlier one leaves them."""
+
+    id: str
+    ids: tuple[str, ...]
+
+
+class Finish(_Event, frozen=True):
+    """Note that an import or a request has been carried out in full, so that a retry is known."""
+
+    id: str
+    at: int = 0
+    content: str = ""  # A hash of the request.
+
+
+class Undo(_Event, frozen=True):
+    """Make these examples what they were before a change, unless they have changed since."""
 
     id: str
     ids: tuple[str, ...]
@@ -168,7 +224,7 @@ class Refit(_Event, frozen=True):
 Labelling = Learn | Relabel
 Teaching = Labelling | Forget
 Curation = Move | Adopt | Delete
-Bookkeeping = Import | UndoImport | SpotCheck
+Bookkeeping = Import | Confirm | Finish | Undo | SpotCheck
 Upkeep = Configure | Vectors | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
-Erasure = Forget | Delete | UndoImport | Compact  # The store shrinks with the snapshot after one.
+Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.

@@ -7,7 +7,7 @@ from knnstream.engine.assessing import Assessment, assess
 from knnstream.engine.conflicts import latest_copy
 from knnstream.engine.explain import explain
 from knnstream.engine.held_out import HeldOut, held_out
-from knnstream.engine.learner import NOW, Learner
+from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
@@ -92,7 +92,7 @@ class Engine:
         """Learn an example, in place of any other with its id."""
         fair = self._learner.remove(example.id)
         self._chooser.shorten(example)
-        self._learner.enqueue(example, NOW, fair)
+        self._learner.learn(example, fair)
 
     def forget(self, id: str) -> None:
         """Drop an example. If an older example has the same text, that is indexed again."""

@@ -1,6 +1,7 @@
 """Put examples into the engine's arrays, and take them out."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 
 import numpy as np
 from msgspec import Struct
@@ -36,9 +37,29 @@ class Learner:
         self.examples = examples
         self._scorer, self._arrays, self._slots = scorer, scorer.arrays, scorer.slots
         self._queue: dict[str, _Queued] = {}
+        ids = (*self._slots.slot_of, *self._slots.waiting)
+        self._last_decision = max((self.example(id).origin.at for id in ids), default=0)
 
     def example(self, id: str) -> Learn:
         return self._slots.descriptions.get(id) or self.examples[id]
+
+    def learn(self, example: Learn, fair: int) -> None:
+        """Learn an example. If one with the same words outranks it, that keeps the slot."""
+        origin = example.origin
+        # A machine's label has no time, so it overrules no similar text and moves no category.
+        self.enqueue(example, BEFORE_ALL if origin.source == "machine" else NOW, fair)
+        if origin.source == "machine" or (origin.is_delayed and origin.at <= self._last_decision):
+            self.flush()
+            record = self._arrays.state.index.examples[self._slots.slot_of[example.id]]
+            older = next(reversed(self._slots.older_copies.get(int(record["signature"]), {})), "")
+            if older and self._prevailing(older, example.id) == older:
+                self.enqueue(self.example(older), self._slots.stop_waiting(older), False)
+                self.flush()
+        self._last_decision = max(self._last_decision, origin.at)
+
+    def _prevailing(self, earlier: str, later: str) -> str:
+        stands = self.example(earlier).origin.outranks(self.example(later).origin)
+        return earlier if stands else later
 
     def enqueue(self, example: Learn, taught_at: int, fair: int) -> None:
         read: Document | Learn = example
@@ -73,7 +94,7 @@ class Learner:
             return UNJUDGED
         signature, _, fair = self._vacate(id)
         if signature in slots.older_copies:
-            older = next(reversed(slots.older_copies[signature]))
+            older = reduce(self._prevailing, slots.older_copies[signature])
             self.enqueue(self.example(older), slots.stop_waiting(older), fair)
         return fair
 

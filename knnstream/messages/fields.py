@@ -28,6 +28,8 @@ class FieldNames(Struct, frozen=True, forbid_unknown_fields=True):
     label: FieldPath = "label"
     labels: FieldPath = "labels"
     forget: FieldPath = "forget"
+    labelled_by: FieldPath = "labelled_by"
+    label_source: FieldPath = "label_source"
 
     def __post_init__(self) -> None:
         for path in self.paths:

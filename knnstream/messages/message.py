@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn, Teaching
+from knnstream.events import Document, Forget, Labelling, Learn, Teaching
 
 MAX_ROWS = 2**20  # of one record
 
@@ -62,7 +62,7 @@ class TableRow(Struct, gc=False):
     def name(self) -> str:
         return self.key or self.id
 
-    def example(self, labels: tuple[str, ...], sent_at: int, earlier: Learn | None = None) -> Learn:
+    def example(self, label: Labelling, sent_at: int, earlier: Learn | None = None) -> Learn:
         """The row's example. The columns that are left out are those of an `earlier` one."""
         earlier = earlier or Learn("", "", ())
         title, text, sizes = earlier.title, earlier.text, earlier.column_sizes
@@ -74,12 +74,13 @@ class TableRow(Struct, gc=False):
         return Learn(
             self.id,
             text,
-            labels,
+            label.labels,
             title,
             sent_at,
             from_row=True,
             row_key=self.key,
             column_sizes=sizes,
+            origin=label.origin,
         )
 
 

@@ -1,13 +1,12 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
 import re
-import time
 from typing import Any, Literal
 
 import msgspec
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn, Relabel
+from knnstream.events import Document, Forget, Learn, Origin, Relabel
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages.decoding import TOO_DEEP, decode_record, decode_utf8
@@ -16,6 +15,7 @@ from knnstream.messages.ids import id_from_text, read_id
 from knnstream.messages.label_values import read_labels
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.origins import now, read_origin
 from knnstream.messages.paths import Paths, Several, find, steps
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
@@ -91,7 +91,7 @@ class Parser:
         if forget is not None and forget is not False:
             return Message(None, self._forget(id, forget, labels), partition, offset)
         if text is None and not title:
-            return Message(None, self._relabel(id, labels), partition, offset)
+            return Message(None, self._relabel(id, labels, record), partition, offset)
 
         if type(text) is not str:
             text = joined(text, fields.text)
@@ -99,7 +99,7 @@ class Parser:
             title = "" if title is None else joined(title, fields.title)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
-        learn = Learn(id, text, labels, title) if labels else None
+        learn = Learn(id, text, labels, title, origin=self._origin(record)) if labels else None
         if self._teaching == "feedback":
             if learn is None:
                 raise BadMessage("missing_label", f"feedback needs {fields.label!r}")
@@ -124,15 +124,19 @@ class Parser:
             raise BadMessage("bad_field", f"{fields.forget!r} cannot come with a label")
         if not id:
             raise BadMessage("missing_id", f"{fields.forget!r} needs {fields.id!r}")
-        return Forget(id, sent_at=time.time_ns() // 1_000_000)
+        return Forget(id, sent_at=now())
 
-    def _relabel(self, id: str, labels: tuple[str, ...]) -> Relabel:
+    def _relabel(self, id: str, labels: tuple[str, ...], record: dict[str, Any]) -> Relabel:
         fields = self._fields
         if not labels:
             raise BadMessage("missing_text", f"the message has no {fields.text!r}")
         if not id:
             raise BadMessage("missing_text", f"a label needs {fields.text!r} or {fields.id!r}")
-        return Relabel(id, labels)
+        return Relabel(id, labels, origin=self._origin(record))
+
+    def _origin(self, record: dict[str, Any]) -> Origin:
+        by, source = names = self._fields.labelled_by, self._fields.label_source
+        return read_origin(self._find(record, by), self._find(record, source), names)
 
 
 def no_value() -> BadMessage:

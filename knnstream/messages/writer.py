@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from knnstream.events import Forget
+from knnstream.events import Forget, Origin
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.label_values import is_plain
 from knnstream.messages.message import Message
@@ -20,6 +20,7 @@ def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> 
     subject = document or teaching
     labels = list(getattr(teaching, "labels", ()))
     is_single = len(labels) == 1 and is_plain(labels[0])
+    origin = getattr(teaching, "origin", Origin())
     fields = {
         names.id: subject.id if subject else None,
         listed(names.title)[0]: document.title or None if document else None,
@@ -27,6 +28,8 @@ def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> 
         names.label: labels[0] if is_single else None,
         names.labels: labels if labels and not is_single else None,
         names.forget: True if isinstance(teaching, Forget) else None,
+        names.labelled_by: origin.by or None,
+        names.label_source: origin.source if origin.source != "person" else None,
     }
     # A column that only shares a field's name must go too, or the parser would read it.
     for path in (*((name,) for name in names.paths), *map(_above_arrays, names.paths)):

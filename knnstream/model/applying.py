@@ -10,10 +10,13 @@ from knnstream.events import (
     Bookkeeping,
     Compact,
     Configure,
+    Confirm,
     Curation,
     Delete,
     Event,
+    Finish,
     Forget,
+    Import,
     Labelling,
     Learn,
     Move,
@@ -21,11 +24,13 @@ from knnstream.events import (
     Refit,
     Relabel,
     Sample,
+    SpotCheck,
+    Undo,
     Vectors,
 )
-from knnstream.model import admission, bookkeeping, curation
+from knnstream.model import admission, curation
 from knnstream.model.contents import Contents
-from knnstream.model.records import restore_settings
+from knnstream.model.records import ChangeRecord, SpotCheckRecord, restore_settings
 from knnstream.results import Placement
 
 
@@ -53,6 +58,11 @@ def check(model: Contents, event: Event, pending: Collection[str] = ()) -> None:
         curation.check(model, event)
 
 
+def is_superseded(model: Contents, event: Labelling) -> bool:
+    """Whether a forget or another label stands against this label, so that it teaches nothing."""
+    return model.forgotten.is_late_copy(event) or model.is_outranked(with_text(model, event))
+
+
 def _apply(model: Contents, event: Event) -> None:
     if isinstance(event, Labelling):  # By far the commonest, so they come first.
         return _teach(model, event)
@@ -66,11 +76,11 @@ def _apply(model: Contents, event: Event) -> None:
     if isinstance(event, Sample):
         return _sample(model, event)
     if isinstance(event, Bookkeeping):
-        return bookkeeping.apply(model, event)
+        return _keep_books(model, event)
     if isinstance(event, Curation):
-        if event.token in model.tokens:
+        if event.token in model.changes.by_token:
             return None
-        model.tokens.add(event.token)
+        model.changes.add(ChangeRecord(event.token, "request"))
     check(model, event)
     model.version += 1
     match event:
@@ -79,7 +89,7 @@ def _apply(model: Contents, event: Event) -> None:
             displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
             for id in (event.id, *displaced):
                 model.remove(id)
-            model.import_log.forget(event.id)
+            model.changes.forget(event.id)
             model.forgotten.add(event)
             model.unsample(event.id)
         case Move() | Adopt() | Delete():
@@ -91,20 +101,62 @@ def _apply(model: Contents, event: Event) -> None:
 
 
 def _teach(model: Contents, event: Labelling) -> None:
-    if event.imported:
-        with model.import_log.importing(event.imported):
-            return _teach(model, replace(event, imported=""))
     admission.check(model, event, ())
+    taught, token = with_text(model, event), event.origin.token
+    if model.is_outranked(taught):
+        if taught.from_row:  # The row will repeat this label, with later times.
+            model.overruled[taught.id] = taught.labels
+        return
     model.version += 1
-    labels = [model.resolve(label) for label in event.labels]
-    if isinstance(event, Learn):
-        model.store(event, labels, event.keeps_unrelated)
-        return None
-    earlier = model.examples.get(event.id)
-    model.store(_stored(model, event), labels)
-    if earlier and set(earlier.labels) == set(labels) and event.id in model.examples:
+    if token and token not in model.changes.by_token:
+        model.changes.add(ChangeRecord(token, "label", event.origin.at))
+    labels, earlier = [model.resolve(label) for label in event.labels], model.examples.get(event.id)
+    with model.changes.recording(token):
+        model.store(taught, labels, taught.keeps_unrelated)
+    is_kept = isinstance(event, Relabel) and earlier and set(earlier.labels) == set(labels)
+    if is_kept and event.id in model.examples and event.origin.source == "person":
         model.checks.kept[event.id] = None
-    return None
+
+
+def _keep_books(model: Contents, event: Bookkeeping) -> None:
+    log, logged = model.changes, model.changes.by_token.get(event.id)
+    match event:
+        case Import() if not logged:
+            facts = event.at, event.name, event.content
+            log.add(ChangeRecord(event.id, "import", *facts, is_finished=not event.content))
+        case Confirm() if logged:
+            with log.recording(event.id):
+                for id in filter(model.examples.__contains__, event.ids):
+                    log.note(id, model.examples[id])
+        case Finish() if logged and logged.kind == "import":
+            logged.is_finished = True
+        case Finish():
+            log.add(ChangeRecord(event.id, "request", event.at, content=event.content))
+        case Undo():
+            with log.undoing():
+                for id, before in log.take_back(event.id, event.ids).items():
+                    model.version += 1
+                    if before is None:
+                        model.remove(id)
+                    elif before != model.examples.get(id):
+                        _restore(model, before)
+        case SpotCheck() if event.id in model.examples:
+            model.checks.add_spot_check(event.id, SpotCheckRecord(event.right, len(model.examples)))
+
+
+def _restore(model: Contents, example: Learn) -> None:
+    """Store it as a new example: as a correction, it would be taken for an exception."""
+    present = model.examples.get(example.id)
+    copies = model.taxonomy.copies(example.id) if present and present.text == example.text else ()
+    was_latest = next(reversed(copies), None) == example.id
+    model.remove(example.id)
+    model.store(example, example.labels)
+    if was_latest or example.id not in model.examples:
+        return
+    # Another example decided this text, and may be a correction that came after the undone change.
+    others = [id for id in model.taxonomy.copies(example.id) if id != example.id]
+    if others:
+        model.store(latest := model.examples[others[-1]], latest.labels)
 
 
 def _observe(model: Contents, event: Observe) -> Placement:
@@ -121,13 +173,16 @@ def _sample(model: Contents, event: Sample) -> None:
         model.engine.sample(Sample(event.id, buckets, event.clauses))
 
 
-def _stored(model: Contents, event: Relabel) -> Learn:
-    """The text that a label is for, with its vector."""
+def with_text(model: Contents, event: Labelling) -> Learn:
+    """The label with the text that it is for, and that text's vector."""
+    if isinstance(event, Learn):
+        return event
     stored = model.examples.get(event.id)
     found = model.clustered_text(event.id) if model.is_clustered(event.id) else stored or event
     text = found.title, found.text
     vectors = [each.vector for each in (stored, event) if each and (each.title, each.text) == text]
-    return Learn(event.id, found.text, (), found.title, vector=max(vectors, key=len, default=b""))
+    example = Learn(event.id, found.text, event.labels, found.title, origin=event.origin)
+    return replace(example, keeps_unrelated=True, vector=max(vectors, key=len, default=b""))
 
 
 def _configure(model: Contents, event: Configure) -> None:

@@ -12,15 +12,14 @@ from knnstream.engine.engine import Engine
 from knnstream.engine.fingerprint import fingerprint, index_settings
 from knnstream.events import Document, EncoderRecord, Learn, Vectors
 from knnstream.model.catalog import Catalog
-from knnstream.model.checks import Checks
+from knnstream.model.changes import ChangeLog
 from knnstream.model.descriptions import described
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.encoding import Encoding, text_checksum
 from knnstream.model.forgotten import ForgottenIds
-from knnstream.model.import_log import ImportLog
-from knnstream.model.recent import Recent
 from knnstream.model.records import (
     ModelRecord,
+    SpotCheckRecord,
     copy_as,
     record_settings,
     restore_settings,
@@ -30,11 +29,28 @@ from knnstream.model.saved import SavedModel
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
 
-_TOKENS = 1000  # How many of the latest curation events are remembered.
+MAX_SPOT_CHECKS = 500
 _REBUILD_STEP = 64  # Examples between two reports of progress.
 
 # Is told how many examples have been indexed, and how many there are.
 Progress = Callable[[int, int], None]
+
+
+class Checks:
+    """What people have checked, by an example's id. It holds while that example is unchanged."""
+
+    def __init__(self, spot_checks: Mapping[str, SpotCheckRecord], kept: Iterable[str]) -> None:
+        self.spot_checks = dict(spot_checks)  # Oldest first.
+        self.kept = dict.fromkeys(kept)  # Examples that were given the labels that they had.
+
+    def add_spot_check(self, id: str, check: SpotCheckRecord) -> None:
+        self.spot_checks[id] = check
+        if len(self.spot_checks) > MAX_SPOT_CHECKS:
+            del self.spot_checks[next(iter(self.spot_checks))]
+
+    def discard(self, id: str) -> None:
+        self.spot_checks.pop(id, None)
+        self.kept.pop(id, None)
 
 
 class Contents:
@@ -50,9 +66,8 @@ class Contents:
         self.examples: Mapping[str, Learn] = self.taxonomy.examples
         saved = copy_as(SavedDiscovery, record.discovery)
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
-        self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at)
-        self.tokens = Recent(_TOKENS, record.tokens)  # of the curation events that were applied
-        self.import_log = ImportLog(record.imports)
+        self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at, record.barred_rows)
+        self.changes = ChangeLog(record.changes)
         self.checks = Checks(record.spot_checks, record.kept)
         # What a corrected example's labels were at first. A table's row may still have those.
         self.overruled = dict(record.overruled)
@@ -85,6 +100,12 @@ class Contents:
         """Whether an example with an unrelated text has this text's id."""
         return text.id in self.examples and not is_edit(self.examples[text.id], text)
 
+    def is_outranked(self, taught: Learn) -> bool:
+        """Whether the example that this one would replace has a label that stands against it."""
+        is_apart = taught.keeps_unrelated and self.is_taken(taught)
+        stored = self.examples.get(displaced_id(taught) if is_apart else taught.id)
+        return stored is not None and stored.origin.outranks(taught.origin)
+
     def is_clustered(self, id: str) -> bool:
         return id in self.discovery.clusters.by_member
 
@@ -106,11 +127,15 @@ class Contents:
             vector=taught.vector if taught.vector and self.encoding.is_own(taught.vector) else b"",
             row_key=taught.row_key,
             column_sizes=taught.column_sizes,
+            origin=taught.origin,
         )
         if (former := self.taxonomy.by_row_key.get(example.row_key, example.id)) != example.id:
             self.remove(former)  # The row has got another id.
         if keep_unrelated and self.is_taken(example):
-            self._displace(example)
+            if self.examples[example.id].origin.is_later_than(example.origin):
+                example = structs.replace(example, id=displaced_id(example))
+            else:
+                self._displace(example)
         if earlier := self.examples.get(example.id):
             example = _of_the_same_row(example, earlier)
         self._note_change(example.id, removing=False)
@@ -197,7 +222,7 @@ class Contents:
         return engine
 
     def _note_change(self, id: str, removing: bool) -> None:
-        self.import_log.note_change(id, self.examples.get(id), removing)
+        self.changes.note(id, self.examples.get(id), removing)
         self.checks.discard(id)
 
     def _note_correction(self, example: Learn) -> None:
@@ -242,8 +267,8 @@ class Contents:
             discovery=self.discovery.record(),
             forgotten=list(self.forgotten.ids),
             forgotten_at=dict(self.forgotten.times),
-            tokens=list(self.tokens),
-            imports=self.import_log.saved(),
+            barred_rows=list(self.forgotten.barred_rows),
+            changes=self.changes.saved(),
             spot_checks=dict(self.checks.spot_checks),
             kept=list(self.checks.kept),
             encoder=self.encoding.record,

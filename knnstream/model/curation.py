@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Collection
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
 from knnstream.labels import clean_label, discovered_name, is_within, moved
@@ -75,8 +77,8 @@ def apply(model: Contents, event: Curation) -> None:
                 model.discovery.drop(cluster)
             vectors = dict(zip(event.members, event.vectors, strict=False))
             for each in _untaught(model, event):
-                example = Learn(each.id, each.text, (), each.title, vector=vectors.get(each, b""))
-                model.store(example, [event.target])
+                example = Learn(each.id, each.text, (), each.title, origin=event.origin)
+                model.store(replace(example, vector=vectors.get(each, b"")), [event.target])
         case Delete() if cluster:
             for member in cluster.members:
                 model.unsample(member.id)
@@ -122,7 +124,7 @@ def _move(model: Contents, event: Move) -> None:
             taxonomy.aliases[old] = new
     model.discovery.move_parents(event.source, event.target)
     separator = model.settings.separator
-    model.import_log.change_labels(lambda each: moved(each, event.source, event.target, separator))
+    model.changes.change_labels(lambda each: moved(each, event.source, event.target, separator))
 
 
 def _delete(model: Contents, label: str, most: int) -> None:
@@ -141,7 +143,7 @@ def _delete(model: Contents, label: str, most: int) -> None:
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
     separator = model.settings.separator
-    model.import_log.change_labels(lambda each: None if is_within(each, label, separator) else each)
+    model.changes.change_labels(lambda each: None if is_within(each, label, separator) else each)
 
 
 def _moves(model: Contents, event: Move) -> dict[str, str]:

@@ -13,12 +13,14 @@ class ForgottenIds:
     """`ids` holds those that have not been taught since, and `times` when each was forgotten.
 
     A time outlasts a new teaching, which an old copy must not replace either. A prune's forgets
-    have no time, so they push none out.
+    have no time, so they push none out. `barred_rows` holds the ids that were not forgotten by a
+    change stream: if one is a row of a table, the stream goes on repeating it.
     """
 
-    def __init__(self, ids: Iterable[str], times: Mapping[str, int]) -> None:
+    def __init__(self, ids: Iterable[str], times: Mapping[str, int], rows: Iterable[str]) -> None:
         self.ids = Recent(REMEMBERED_IDS, ids)
         self.times = OrderedDict(times)
+        self.barred_rows = Recent(REMEMBERED_IDS, rows)
 
     def __contains__(self, id: str) -> bool:
         return id in self.ids
@@ -26,12 +28,14 @@ class ForgottenIds:
     def add(self, event: Forget) -> None:
         self.ids.add(event.id)
         if event.sent_at:
+            (self.barred_rows.discard if event.from_row else self.barred_rows.add)(event.id)
             self.times[event.id] = max(event.sent_at, self.times.pop(event.id, 0))
             if len(self.times) > REMEMBERED_IDS:
                 self.times.popitem(last=False)
 
     def discard(self, id: str) -> None:
         self.ids.discard(id)
+        self.barred_rows.discard(id)
 
     def is_late_copy(self, event: Event) -> bool:
         """Whether the event carries a text that a forget has overtaken."""

@@ -15,10 +15,12 @@ from knnstream.events import (
     EncoderRecord,
     Event,
     Forget,
+    Labelling,
     Learn,
     Move,
     Observe,
     Refit,
+    Teaching,
     Vectors,
 )
 from knnstream.model import applying, curation
@@ -86,7 +88,7 @@ class Model(Contents):
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
         is_sampled = self._engine is not None and self._engine.is_sampled(id)
-        return bool(is_stored) or is_sampled or self.import_log.keeps(id)
+        return bool(is_stored) or is_sampled or self.changes.keeps_text(id)
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -104,6 +106,14 @@ class Model(Contents):
     def is_late_copy(self, event: Event) -> bool:
         """Whether the event carries a text that a forget has overtaken. It would be skipped."""
         return self.forgotten.is_late_copy(event)
+
+    def is_superseded(self, event: Teaching) -> bool:
+        """Whether a forget or another label stands against this one. It would be skipped."""
+        return not isinstance(event, Forget) and applying.is_superseded(self, event)
+
+    def with_text(self, event: Labelling) -> Learn:
+        """The example that a label would make."""
+        return applying.with_text(self, event)
 
     def tag(
         self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True

@@ -4,7 +4,7 @@ Changing one of these types takes a new `FORMAT` and a step in `state/migrations
 such as the settings and the novel clusters, are copied to and from records, and may change freely.
 """
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -43,12 +43,15 @@ class DiscoveryRecord(Struct, frozen=True):
     used_names: list[str] = []
 
 
-class ImportRecord(Struct):
-    """An import that can be undone. `import_log.py` keeps it up to date."""
+class ChangeRecord(Struct, omit_defaults=True):
+    """An entry of the log of changes, which `changes.py` keeps up to date."""
 
     id: str
-    name: str
-    at: int
+    kind: Literal["import", "label", "request"]
+    at: int = 0
+    name: str = ""
+    content: str = ""  # A hash of what was asked for, which a retry shares.
+    is_finished: bool = True
     touched: int = 0  # How many ids it changed.
     before: dict[str, Learn | None] = {}  # What they were, if nothing else has changed them since.
 
@@ -69,8 +72,8 @@ class ModelRecord(Struct, frozen=True):
     discovery: DiscoveryRecord = msgspec.field(default_factory=DiscoveryRecord)
     forgotten: list[str] = []
     forgotten_at: dict[str, int] = {}
-    tokens: list[str] = []
-    imports: list[ImportRecord] = []
+    barred_rows: list[str] = []
+    changes: list[ChangeRecord] = []
     spot_checks: dict[str, SpotCheckRecord] = {}
     kept: list[str] = []
     encoder: EncoderRecord = EncoderRecord()

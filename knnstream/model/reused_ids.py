@@ -15,6 +15,7 @@ Text = Document | Learn | Observe
 # In UTF-8 that is five Latin letters, or a Chinese character and most of the next.
 _SHINGLE_BYTES = 5
 _MIN_OVERLAP = 0.5
+_LONGEST_CHANGE = 10  # Bytes in a row: a word or two, or three Chinese characters.
 # A few words turn up by chance in a much longer text.
 _FEW_BYTES, _MUCH_LONGER = 30, 4
 _SUFFIX = re.compile("~[0-9a-f]{12}")
@@ -38,8 +39,9 @@ def displaced_from(id: str) -> str:
 
 
 def is_edit(earlier: Text, later: Text) -> bool:
-    """Whether at least half of the shorter text is found in the longer.
+    """Whether one text is found in the other, but for changes of a word or so.
 
+    Sharing most of their words is not enough, as two letters in one template do that.
     It uses no segmenter, so every replica and every version gives the same answer.
 
     >>> is_edit(Document("1", "退款什么时候到账"), Document("1", "请问退款什么时候能到账？"))
@@ -54,8 +56,7 @@ def is_edit(earlier: Text, later: Text) -> bool:
         return False
     if len(shorter) < _SHINGLE_BYTES:
         return shorter in longer
-    shingles = _shingles(shorter)
-    return len(shingles & _shingles(longer)) >= _MIN_OVERLAP * len(shingles)
+    return _is_within(shorter, longer) or _is_within(longer, shorter)
 
 
 def _folded(document: Text) -> bytes:
@@ -63,5 +64,12 @@ def _folded(document: Text) -> bytes:
     return " ".join(text.split()).encode(errors="replace")
 
 
-def _shingles(text: bytes) -> set[bytes]:
-    return {text[at : at + _SHINGLE_BYTES] for at in range(len(text) - _SHINGLE_BYTES + 1)}
+def _is_within(part: bytes, whole: bytes) -> bool:
+    known = set(_shingles(whole))
+    found = bytes(each in known for each in _shingles(part))
+    too_long_a_gap = bytes(_LONGEST_CHANGE + _SHINGLE_BYTES)
+    return sum(found) >= _MIN_OVERLAP * len(found) and too_long_a_gap not in found
+
+
+def _shingles(text: bytes) -> list[bytes]:
+    return [text[at : at + _SHINGLE_BYTES] for at in range(len(text) - _SHINGLE_BYTES + 1)]

@@ -9,6 +9,7 @@ from msgspec import Raw, msgpack, structs
 from numpy.typing import NDArray
 
 from knnstream.engine.fingerprint import fingerprint
+from knnstream.events import Origin
 from knnstream.model.records import ModelRecord, restore_settings
 
 _EXAMPLES_AT_ONCE = 1000  # A fraction of a millisecond, if they are short.
@@ -50,9 +51,13 @@ class SavedModel(NamedTuple):
         return SavedModel(self.record, engine)
 
     def digest(self) -> str:
-        """Leaves out clock times and imports, so that two runs of the same messages agree."""
+        """Leaves out times, offsets and tokens, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        timeless = structs.replace(self.record, forgotten_at={}, imports=[])
+        examples = [
+            structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
+            for each in self.record.examples
+        ]
+        timeless = structs.replace(self.record, examples=examples, forgotten_at={}, changes=[])
         for _, content in SavedModel(timeless, self.engine).sections():
             total.update(content)
         return total.hexdigest()[:16]

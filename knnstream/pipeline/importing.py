@@ -4,33 +4,30 @@ from __future__ import annotations
 
 import hashlib
 import re
-import secrets
-import time
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Event, Forget, Import, Learn, Relabel, Teaching
+from knnstream.events import Forget, Learn, Relabel, Source, Teaching
 from knnstream.messages.message import Message
 from knnstream.model.pauses import pause
 from knnstream.pipeline.plan import with_clustered_text
-from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps, finish
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
 
-Change = Literal["added", "relabelled", "replaced", "forgotten", "unchanged"]
+Change = Literal["added", "relabelled", "replaced", "forgotten", "unchanged", "superseded"]
 
 # Is called with each message that cannot be taught, and the reason.
 OnRefusal = Callable[[Message, str], None]
 
 _STEP = 50  # Events.
-_NAME_CHARS = 200
 _NOT_WORDING = re.compile(r"[\W_]+")
 
 
@@ -40,10 +37,13 @@ class _Planned(NamedTuple):
     event: Teaching
     source: Message
     forget: Forget | None = None  # of an earlier row, if this one teaches the id anew
+    before: _Planned | None = None  # another file's row, if this one only gave it a new label
 
 
 class ImportPlan:
     """An import's messages, reduced to one event an id. Of several labels, the last counts.
+
+    `by` and `source`, if given, take the place of what the messages say of their labels.
 
     >>> from knnstream.messages.parser import Parser
     >>> from knnstream.model.model import Model
@@ -54,8 +54,18 @@ class ImportPlan:
     """
 
     def __init__(
-        self, messages: Iterable[Message], on_refusal: OnRefusal, *, replace_texts: bool = False
+        self,
+        messages: Iterable[Message],
+        on_refusal: OnRefusal,
+        *,
+        replace_texts: bool = False,
+        by: str = "",
+        source: Source | None = None,
     ) -> None:
+        self.unchanged: list[str] = []  # The ids that `changes` found to be stored as they are.
+        self._author = {name: value for name, value in [("by", by), ("source", source)] if value}
+        self._hash = hashlib.blake2b(digest_size=12)
+        self._clashing_files: set[str] = set()  # Their ids are those of other texts.
         self.unlabelled = 0
         self.repeated = 0
         self._on_refusal = on_refusal
@@ -65,10 +75,18 @@ class ImportPlan:
 
     def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            if message.teaching is None:
+            if (event := message.teaching) is None:
                 self.unlabelled += 1
-            else:
-                self._add(message.teaching, message)
+                continue
+            self._hash.update(msgpack.encode((event.id, getattr(event, "labels", ()))))
+            if self._author and not isinstance(event, Forget):
+                event = replace(event, origin=replace(event.origin, **self._author))
+            self._add(event, message)
+
+    @property
+    def content(self) -> str:
+        """A hash of the ids and labels, which is the same when a file is imported again."""
+        return self._hash.hexdigest()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -78,7 +96,7 @@ class ImportPlan:
         return [
             replace(source, document=None, teaching=event)
             for group in _in_order(finish(self._grouping({})))
-            for event, source, _ in group
+            for event, source, *_ in group
         ]
 
     def changes(
@@ -102,25 +120,47 @@ class ImportPlan:
             if done % _STEP == 0:
                 yield len(groups) + done, 2 * len(groups)
             latest: tuple[str, ...] | None = None  # the labels that this text was just taught
-            for event, source, forget in group:
+            for event, source, forget, _ in filter(None, (self._usable(e, model) for e in group)):
                 change = _compare(event, model, recent_ids)
-                labels = () if isinstance(event, Forget) else event.labels
-                is_recalled = isinstance(event, Learn) and event.keeps_unrelated
                 is_due = change != "unchanged" or _has_new_forget(event, forget, model)
+                labels = () if isinstance(event, Forget) else event.labels
+                # An export's untouched row repeats an old decision, and makes no new one.
+                is_decision = not (isinstance(event, Forget) or event.origin.is_delayed)
                 try:
-                    if change == "replaced" and not (self._replace_texts or forget or is_recalled):
-                        raise InputError(_other_text(event.id, "is stored with"))
+                    if not forget and change != "unchanged" and model.is_superseded(event):
+                        change = "superseded"
                     # Teach a stored row again if an earlier row's label would overrule it.
-                    if is_due or (latest and latest != labels):
+                    elif is_due or (is_decision and latest and latest != labels):
                         model.check(event, pending)
                         events += [forget, event] if forget else [with_clustered_text(model, event)]
                         pending.update(labels)
                         latest = labels
+                    elif is_decision:
+                        self.unchanged.append(event.id)
                 except InputError as error:
                     self._on_refusal(source, str(error))
                 else:
                     counts[change] += 1
         return events, counts
+
+    def _usable(self, entry: _Planned, model: Model) -> _Planned | None:
+        """Refuse a row whose id belongs to another text, or seems to."""
+        event, source = entry.event, entry.source
+        is_by_id = source.document is None and not isinstance(event, Forget)
+        is_taken = entry.before or (isinstance(event, Relabel) and event.id in model.examples)
+        if is_by_id and is_taken and source.partition in self._clashing_files:
+            self._on_refusal(source, _other_text(event.id, "has no text here, and may belong to"))
+            return entry.before and self._usable(entry.before, model)
+        if self._clashes(entry, model.examples):
+            self._on_refusal(source, _other_text(event.id, "is stored with"))
+            return None
+        return entry
+
+    def _clashes(self, entry: _Planned, stored: Mapping[str, Learn]) -> bool:
+        event = entry.event
+        is_recalled = isinstance(event, Learn) and event.keeps_unrelated
+        may_replace = self._replace_texts or entry.forget or is_recalled
+        return not may_replace and _texts_differ(stored.get(event.id), event)
 
     def look_alikes(self, categories: Iterable[str]) -> list[list[str]]:
         """Groups of labels that differ only in case, width or a final stop, and so may be typos.
@@ -136,28 +176,33 @@ class ImportPlan:
         return [group for group in groups.values() if group[1:] and own.intersection(group)]
 
     def _add(self, event: Teaching, message: Message) -> None:
-        earlier, source, forget = self._entries.get(event.id, (None, message, None))
+        entry, before = self._entries.get(event.id), None
+        earlier, source, forget, _ = entry or (None, message, None, None)
         if isinstance(earlier, Learn) and isinstance(event, Relabel):
-            event = replace(earlier, labels=event.labels)
+            event = replace(earlier, labels=event.labels, origin=event.origin)
+            before = entry if source.partition != message.partition else None
         elif isinstance(earlier, Forget) and isinstance(event, Relabel):
             self._on_refusal(message, f"id {event.id!r} was forgotten: send the text too")
             return
         elif _texts_differ(earlier, event) and not self._replace_texts:
             place = f"stands at {source.partition}:{source.offset} with"
             self._on_refusal(message, _other_text(event.id, place))
+            self._clashing_files.add(message.partition)
             return
         self.repeated += self._entries.pop(event.id, None) is not None
         forget = earlier if isinstance(earlier, Forget) else forget
         self._entries[event.id] = _Planned(
-            event, message, None if isinstance(event, Forget) else forget
+            event, message, None if isinstance(event, Forget) else forget, before
         )
 
     def _grouping(self, stored: Mapping[str, Learn]) -> Steps[dict[bytes, list[_Planned]]]:
-        """The entries of each text, by its hash."""
+        """The entries of each text, by its hash. It notes which files clash with `stored`."""
         groups: defaultdict[bytes, list[_Planned]] = defaultdict(list)
         for done, entry in enumerate(self._entries.values()):
             if done % _STEP == 0:
                 yield done, 2 * len(self)
+            if self._clashes(entry, stored):
+                self._clashing_files.add(entry.source.partition)
             event = entry.event
             example = stored.get(event.id) if isinstance(event, Relabel) else event
             groups[_text_hash(example) if isinstance(example, Learn) else b""].append(entry)
@@ -183,29 +228,6 @@ def _in_order(groups: Mapping[bytes, list[_Planned]]) -> Iterator[list[_Planned]
         yield sorted(group, key=lambda entry: entry.event.id) if agree else group
 
 
-def as_import(events: Sequence[Teaching], name: str) -> tuple[str, list[Event]]:
-    """An import's id and its events, with which it can be undone. A forget cannot be.
-
-    The id is empty if there is nothing to undo.
-    """
-    if all(isinstance(each, Forget) for each in events):
-        return "", list(events)
-    id, shown = secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace").decode()
-    marked = [each if isinstance(each, Forget) else replace(each, imported=id) for each in events]
-    return id, [Import(id, shown, time.time_ns() // 1_000_000), *marked]
-
-
-def teaching(
-    replica: Replica, events: Sequence[Teaching], name: str, step: int = _STEP
-) -> Steps[str]:
-    """Journal a plan's events in steps, and return the import's id. Yields how far it has come."""
-    id, marked = as_import(events, name)
-    for start in range(0, len(marked), step):
-        yield start, len(marked)
-        replica.append(marked[start : start + step])
-    return id
-
-
 def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Change:
     stored = model.examples.get(event.id)
     if isinstance(event, Forget):
@@ -215,7 +237,8 @@ def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Chang
     if isinstance(event, Learn) and _texts_differ(stored, event):
         return "added" if event.keeps_unrelated and model.is_taken(event) else "replaced"
     same = set(map(model.resolve, event.labels)) == set(stored.labels)
-    return "unchanged" if same else "relabelled"
+    is_confirmed = (stored.origin.source, event.origin.source) == ("machine", "person")
+    return "unchanged" if same and not is_confirmed else "relabelled"
 
 
 def _has_new_forget(event: Teaching, earlier: Forget | None, model: Model) -> bool:

@@ -1,16 +1,18 @@
 """Gives each label that came with only an id the text of that id's latest message."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from knnstream.events import Document, Learn, Relabel
+from knnstream.events import Document, Event, Learn, Relabel
 from knnstream.messages.message import Message, erases_text
-from knnstream.state.text_memory import TextMemory
+from knnstream.state.text_memory import TextChanges, TextMemory
 
 
-def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Message]:
-    """Return the messages with the texts filled in, and bring the memory up to date with them."""
+def recall_texts(
+    messages: Sequence[Message], memory: TextMemory, is_late_copy: Callable[[Event], bool]
+) -> tuple[list[Message], TextChanges]:
+    """Return the messages with the texts filled in, and what the memory should note of them."""
     wanted = {m.teaching.id for m in messages if isinstance(m.teaching, Relabel)}
     recalled = memory.recall(wanted) if wanted else {}
     changes: dict[str, Document | None] = {}
@@ -20,15 +22,15 @@ def recall_texts(messages: Sequence[Message], memory: TextMemory) -> list[Messag
         if isinstance(event, Relabel):
             if (found := changes.get(event.id, recalled.get(event.id))) is not None:
                 message = replace(message, teaching=whole_example(event, found))
+        elif event is not None and is_late_copy(event):
+            pass  # A forgotten text is not remembered again.
         elif document is not None:
             changes.pop(document.id, None)  # so that it moves to the end
             changes[document.id] = document
         elif event is not None and (isinstance(event, Learn) or erases_text(event)):
             changes[event.id] = None
         completed.append(message)
-    if changes:
-        memory.update(changes)
-    return completed
+    return completed, changes
 
 
 def recall_for_import(messages: Iterable[Message], memory: TextMemory) -> Iterator[Message]:
@@ -49,4 +51,5 @@ def recall_for_import(messages: Iterable[Message], memory: TextMemory) -> Iterat
 
 def whole_example(label: Relabel, document: Document, sent_at: int = 0) -> Learn:
     """A label by id joined to its text. `sent_at` is the text's time, so a later forget holds."""
-    return Learn(document.id, document.text, label.labels, document.title, sent_at=sent_at)
+    id, text, title = document.id, document.text, document.title
+    return Learn(id, text, label.labels, title, sent_at, origin=label.origin)

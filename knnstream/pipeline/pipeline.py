@@ -1,20 +1,57 @@
-"""Takes a batch through the pipeline: plans a sub-batch, runs it, and so on to the end."""
+"""The one way into a state: the daemon, the server, the commands and the library all use it."""
 
+import hashlib
+import secrets
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from knnstream.errors import IndexMissing
-from knnstream.messages.message import Message
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from knnstream.errors import IndexMissing, InputError
+from knnstream.events import (
+    Adopt,
+    Confirm,
+    Curation,
+    Event,
+    Finish,
+    Forget,
+    Import,
+    Relabel,
+    Teaching,
+    Undo,
+)
+from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.origins import now
 from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.pipeline.marks import Spans, split_spans
-from knnstream.pipeline.outcome import Outcome
-from knnstream.pipeline.plan import plan_sub_batch
-from knnstream.pipeline.run import SubBatchRun
+from knnstream.pipeline.plan import as_journalled, dated, plan_sub_batch, refusal_of
+from knnstream.pipeline.run import Outcome, SubBatchRun
 from knnstream.state.replica import Replica
-from knnstream.state.text_memory import TextMemory
+from knnstream.state.steps import Steps
+from knnstream.state.text_memory import RecentTexts, TextMemory
+
+if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
+    from knnstream.model.model import Model
+
+RETRY_MS = 300_000  # For so long, the same labels sent again without a name count as a retry.
+_STEP = 50  # Events.
+_NAME_CHARS = 200
+
+
+class Request(NamedTuple):
+    """Hashes of the name that a client gave a request, and of that name with the request."""
+
+    token: str
+    content: str = ""  # Empty if it has no name: then the token is a hash of what it teaches.
+
+    @classmethod
+    def named(cls, name: str, *parts: bytes) -> Self:
+        return cls(_hash(name), _hash([name, *parts]))
 
 
 class Pipeline:
-    """Tags and learns batches on a replica.
+    """Tags, teaches, curates, imports and undoes on a replica, and dates each decision.
 
     With a `memory`, it keeps the latest texts there, and a label with only an id teaches its text.
 
@@ -32,9 +69,16 @@ class Pipeline:
     ) -> None:
         self.replica = replica
         self._explain = explain
-        self._memory = memory
+        self.memory = memory
 
-    def process(self, messages: Sequence[Message], spans: Spans | None = None) -> Outcome:
+    @property
+    def model(self) -> "Model":
+        """It is another object after a reload, so do not hold on to it."""
+        return self.replica.model
+
+    def process(
+        self, messages: Sequence[Message], spans: Spans | None = None, explain: bool = False
+    ) -> Outcome:
         """Tag and learn a batch. After TryLater, processing it again is safe if it has spans.
 
         `spans` covers every partition that was read, records that did not parse included.
@@ -44,8 +88,10 @@ class Pipeline:
         replica.catch_up()  # So that a correction made anywhere holds for the next message.
         if spans and not replica.model.has_engine:  # Building it here would hold the partitions up.
             raise IndexMissing
-        if self._memory is not None:
-            messages = recall_texts(messages, self._memory)
+        if self.memory is not None:
+            messages, texts = recall_texts(messages, self.memory, self.model.is_late_copy)
+            if texts:
+                self.memory.update(texts)
 
         start, rest = 0, spans or {}
         while True:
@@ -53,7 +99,7 @@ class Pipeline:
             is_last = plan.stop == len(messages)
             own, rest = (rest, {}) if is_last else split_spans(rest, messages, start, plan.stop)
             outcome.refused |= plan.refused
-            SubBatchRun(replica, messages, plan, own, outcome, self._explain).run()
+            SubBatchRun(replica, messages, plan, own, outcome, explain or self._explain).run()
             if is_last:
                 break
             start = plan.stop
@@ -61,3 +107,127 @@ class Pipeline:
         outcome.births = replica.take_births()
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
+
+    def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
+        """Change nothing. Return the messages that `process` would refuse, by their positions.
+
+        Also return the request by which a retry of the others is known. There is none if they
+        teach nothing, or hold a forget, which must never be passed over.
+        """
+        model, memory = self.model, RecentTexts(0) if self.memory is None else self.memory
+        refused: dict[int, BadMessage] = {}
+        labels, forgotten, content = set[str](), set[str](), list[object]()
+        for index, message in enumerate(recall_texts(messages, memory, model.is_late_copy)[0]):
+            if (event := message.teaching) is None:
+                content.append(message.document)
+            elif isinstance(event, Relabel) and event.id in forgotten:
+                cause = f"id {event.id!r} was forgotten: send the text too"
+                refused[index] = BadMessage("unknown_id", cause)
+            elif problem := refusal_of(model, event, labels):
+                refused[index] = problem
+            elif isinstance(event, Forget):
+                forgotten.add(event.id)
+            else:
+                labels.update(event.labels)
+                text = model.with_text(event)
+                content.append((event.id, text.title, text.text, event.labels, event.origin))
+        return refused, Request(_hash(content)) if labels and not forgotten else None
+
+    def is_retry(self, request: Request) -> bool:
+        """Whether `finish` has been called for this request, by any replica."""
+        if (done := self.model.changes.by_token.get(request.token)) is None:
+            return False
+        if done.content != request.content:
+            raise InputError("this Idempotency-Key was used for another request")
+        return bool(request.content) or now() - done.at < RETRY_MS
+
+    def finish(self, request: Request) -> None:
+        self.replica.append([Finish(request.token, now(), request.content)])
+
+    def teach(self, events: Sequence[Teaching], notes: Sequence[Event] = ()) -> None:
+        """Teach without tagging. If one event is refused, none is taught.
+
+        The `notes`, such as a spot check, are journalled with them.
+        """
+        self.replica.append([*self.checked(events), *notes])
+
+    def checked(self, events: Sequence[Teaching]) -> list[Teaching]:
+        """The events as they are to be journalled. Raises InputError if one is refused."""
+        pending: set[str] = set()
+        for event in events:
+            self.model.check(event, pending)
+            pending.update(getattr(event, "labels", ()))
+        return [as_journalled(self.model, event) for event in events]
+
+    def curating(self, event: Curation) -> Steps[None]:
+        """Carry out what the model's `rename`, `merge` or `delete` has planned."""
+        self.replica.catch_up()  # Others may have changed the categories since.
+        self.model.check(event)
+        yield from self._curating(dated(event) if isinstance(event, Adopt) else event)
+
+    def _curating(self, event: Curation) -> Steps[None]:
+        self.replica.append([event])
+        yield 1, 1
+
+    def importing(
+        self,
+        events: Sequence[Teaching],
+        name: str,
+        content: str = "",
+        unchanged: Sequence[str] = (),
+        step: int = _STEP,
+    ) -> Steps[str]:
+        """Teach events that can be undone together, and return the import's id, if there is one.
+
+        `content` is a hash of all its rows, by which an import that was cut short is taken up
+        again. `unchanged` holds the ids of the rows that are stored already.
+        """
+        log = self.model.changes
+        same = [each for each in log.imports if content and each.content == content]
+        id = next((each.id for each in same if not each.is_finished), "")
+        shared = tuple(each for each in unchanged if log.of_example(each))
+        marked: list[Event] = [dated(each) for each in events if isinstance(each, Forget)]
+        if id or (shared and not same) or len(marked) < len(events):
+            id, shown = id or secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace")
+            marked = [
+                Import(id, shown.decode(), now(), content or id),
+                Confirm(id, shared),
+                *(_as_part_of(id, dated(each)) for each in events),
+                Finish(id),
+            ]
+        for start in range(0, len(marked), step):
+            yield start, len(marked)
+            self.replica.append(marked[start : start + step])
+        return id
+
+    def undoing(self, token: str, step: int = _STEP) -> Steps[None]:
+        """Take back a change of the log. If that is cut short, it can be taken up again."""
+        if (change := self.model.changes.by_token.get(token)) is None:
+            return
+        # Removals come first: they make room under `max_examples`.
+        ids = sorted(change.before, key=lambda id: change.before[id] is not None)
+        for start in range(0, max(len(ids), 1), step):
+            yield start, len(ids)
+            self.replica.append([Undo(token, tuple(ids[start : start + step]))])
+
+    def settle(self) -> None:
+        """Do the work that changes have left. A program that runs for long paces that instead."""
+        self.model.finish_fitting()
+
+    def recover(self) -> None:
+        """Call it after an interruption, which may have left an example half indexed."""
+        self.model.rebuild()
+
+    def close(self) -> None:
+        """Let go of the store, if there is one."""
+
+
+def _as_part_of(token: str, event: Teaching) -> Teaching:
+    """A forget is part of no change, since it cannot be undone."""
+    if isinstance(event, Forget):
+        return event
+    return replace(event, origin=replace(event.origin, token=token))
+
+
+def _hash(value: object) -> str:
+    return hashlib.blake2b(msgpack.encode(value), digest_size=12).hexdigest()

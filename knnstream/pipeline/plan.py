@@ -1,18 +1,21 @@
 """Decides where to cut a batch and what to refuse. It reads the model and changes nothing."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Event, Forget, Learn, Relabel, Teaching
-from knnstream.messages.message import BadMessage, Message, TableRow
+from knnstream.events import Adopt, Event, Forget, Learn, Relabel, Teaching
+from knnstream.messages.message import BadMessage, Message, TableRow, erases_text
+from knnstream.messages.origins import now
 from knnstream.pipeline.rows import example_of_row, news_of_row
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model
+
+Decision = TypeVar("Decision", bound=Teaching | Adopt)
 
 
 class SubBatch(Struct):
@@ -59,7 +62,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
         if refusal:
             plan.refused[index], plan.start = refusal, index + 1
         else:
-            plan.teaching[index] = latest[event.id] = _as_journalled(model, event)
+            plan.teaching[index] = latest[event.id] = as_journalled(model, event)
             if not isinstance(event, Forget):
                 labels.update(event.labels)
             if isinstance(event, Learn) and event.row_key:
@@ -92,11 +95,20 @@ def _must_wait(
     )
 
 
-def _as_journalled(model: "Model", event: Teaching) -> Teaching:
-    """The event as it is journalled."""
-    if isinstance(event, Learn):  # Two producers of a stream may number their messages alike.
-        return replace(event, keeps_unrelated=not event.from_row)
-    return with_clustered_text(model, event)
+def as_journalled(model: "Model", event: Teaching) -> Teaching:
+    """The event with all that the model needs to decide on it."""
+    if isinstance(event, Learn):  # Two producers may number their messages alike, unlike a table.
+        event = replace(event, keeps_unrelated=not event.from_row)
+    return dated(with_clustered_text(model, event))
+
+
+def dated(event: Decision) -> Decision:
+    """A decision that does not say when it was made is made now."""
+    if isinstance(event, Forget):
+        return replace(event, sent_at=now()) if erases_text(event) and not event.sent_at else event
+    if event.origin.at or event.origin.is_delayed:
+        return event
+    return replace(event, origin=replace(event.origin, at=now()))
 
 
 def with_clustered_text(model: "Model", event: Teaching) -> Teaching:

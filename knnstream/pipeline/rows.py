@@ -33,6 +33,8 @@ def news_of_row(model: "Model", row: TableRow, event: Teaching | None) -> Teachi
     if isinstance(event, Forget):
         event = replace(event, id=example.id) if example else event
         return event if row.is_news or model.holds(event.id) else None
+    if example is None and row.id in model.forgotten.barred_rows and not row.is_news:
+        return None
     if event is not None and (news := _news_of_label(model, row, event, example)):
         return news
     if example is None:
@@ -40,12 +42,18 @@ def news_of_row(model: "Model", row: TableRow, event: Teaching | None) -> Teachi
     if row.earlier_name:  # The insert under the new key may lack the text, so the example moves.
         if example_of_row(model, TableRow(row.id, row.key)) not in (None, example):
             return withdrawal(example.id)
-        return replace(example, id=row.id or example.id, row_key=row.key)
+        return _moved(example, row.id or example.id, row.key)
     # A label that came another way was never in the row, so is not missing from it.
     if event is None and row.gives_label and example.from_row:
         return withdrawal(example.id)
     is_named_so = example.id == row.id and row.key in ("", example.row_key)
-    return None if is_named_so else replace(example, id=row.id, row_key=row.key)
+    return None if is_named_so else _moved(example, row.id, row.key)
+
+
+def _moved(example: Learn, id: str, row_key: str) -> Learn:
+    """The label keeps its author and time, though the move itself happens now."""
+    origin = replace(example.origin, is_delayed=False, token="")
+    return replace(example, id=id, row_key=row_key, origin=origin)
 
 
 def _news_of_label(
@@ -60,7 +68,7 @@ def _news_of_label(
         earlier = Learn(member.id, member.text, (), member.title)
     if earlier is None:
         return event
-    taught = row.example(event.labels, sent_at, earlier)
+    taught = row.example(event, sent_at, earlier)
     labels, overruled = set(map(model.resolve, event.labels)), model.overruled.get(event.id, ())
     if example and (example.text, example.title) == (taught.text, taught.title):
         # A row goes on repeating its label after that has been corrected another way.

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from knnstream.errors import InputError
-from knnstream.events import UndoImport
-from knnstream.state.replica import Replica
+from knnstream.pipeline import Pipeline
 from knnstream.state.steps import Steps
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
-    from knnstream.model.records import ImportRecord
+    from knnstream.model.records import ChangeRecord
 
 _STEP = 50  # Examples.
 
@@ -28,32 +27,28 @@ class ImportSummary(Struct):
     to_remove: int
     to_restore: int
     changed_since: int  # These are left alone.
+    finished: bool  # If not, it is under way or was cut short: importing the file again ends it.
 
 
 def list_imports(model: Model) -> list[ImportSummary]:
     """Those that can be undone, the latest first."""
-    return [_summary(model, each) for each in reversed(model.import_log.imports.values())]
+    return [_summary(model, each) for each in reversed(model.changes.imports)]
 
 
-def undoing(replica: Replica, id: str, step: int = _STEP) -> Steps[ImportSummary]:
-    """Undo an import, and return what that did. If it is cut short, it can be taken up again."""
-    replica.catch_up()
-    if (record := replica.model.import_log.imports.get(id)) is None:
+def undoing(pipeline: Pipeline, id: str, step: int = _STEP) -> Steps[ImportSummary]:
+    """Undo an import, and return what that did."""
+    pipeline.replica.catch_up()
+    record = pipeline.model.changes.by_token.get(id)
+    if record is None or record.kind != "import":
         raise InputError(f"there is no import {id!r} to undo: it is too old, or has been undone")
-    summary, before = _summary(replica.model, record), record.before
-    # Removals come first: they make room under `max_examples`.
-    ids = [id for id, kept in before.items() if not kept]
-    ids += [id for id, kept in before.items() if kept]
-    for start in range(0, max(len(ids), 1), step):
-        yield start, len(ids)
-        replica.append([UndoImport(record.id, tuple(ids[start : start + step]))])
+    summary = _summary(pipeline.model, record)
+    yield from pipeline.undoing(id, step)
     return summary
 
 
-def _summary(model: Model, record: ImportRecord) -> ImportSummary:
-    later = (each.before.keys() for each in model.import_log.later_than(record))
-    superseded = set[str]().union(*(ids & record.before.keys() for ids in later))
-    restored = sum(each.id not in superseded for each in record.before.values() if each)
-    removed = len(record.before) - len(superseded) - restored
-    left = record.touched - removed - restored
-    return ImportSummary(record.id, record.name, record.at, record.touched, removed, restored, left)
+def _summary(model: Model, record: ChangeRecord) -> ImportSummary:
+    own = {id: kept for id, kept in record.before.items() if model.changes.is_latest(record, id)}
+    removed = sum(kept is None for kept in own.values())
+    restored = sum(kept not in (None, model.examples.get(id)) for id, kept in own.items())
+    counts = record.touched, removed, restored, record.touched - len(own)
+    return ImportSummary(record.id, record.name, record.at, *counts, record.is_finished)

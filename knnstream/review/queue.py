@@ -1,5 +1,6 @@
 """Hand the messages that are most worth labelling to several people, and teach their labels."""
 
+import secrets
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -7,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Event, Forget, Learn, SpotCheck
+from knnstream.events import Document, Learn, Origin, SpotCheck
 from knnstream.labels import clean_labels
-from knnstream.model.reused_ids import displaced_id
 from knnstream.pipeline import Pipeline
 from knnstream.review.backlog import Backlog
 from knnstream.review.batch import items_of
 from knnstream.review.items import ReviewItem
-from knnstream.review.pool import Entry
+from knnstream.review.pool import Entry, is_settled
+from knnstream.state.steps import finish
 
 CAPACITY = 20_000  # Messages. A long one counts as several.
 LEASE_SECONDS = 300
@@ -26,11 +27,7 @@ _PEOPLE = 200  # Of more, those who have been away longest are dropped.
 
 class _Action(NamedTuple):
     entry: Entry
-    taught: Learn | None  # None for a skip.
-
-    @property
-    def ids(self) -> tuple[str, str]:
-        return self.entry.document.id, (self.taught or self.entry.document).id
+    token: str  # Of the label in the model's log of changes. It is empty for a skip.
 
 
 @dataclass
@@ -53,8 +50,9 @@ class ReviewQueue:
     >>> queue.add([Document("1", "退款什么时候到账"), Document("2", "退款什么时候到账！")])
     >>> [item.id for item in queue.take("first")], queue.take("second")
     (['1'], [])
-    >>> queue.label("first", "1", ["售后/退款"]), len(queue)
-    ('1', 0)
+    >>> queue.label("first", "1", ["售后/退款"])
+    >>> len(queue)
+    0
     """
 
     def __init__(
@@ -65,6 +63,7 @@ class ReviewQueue:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._replica, self._capacity, self._clock = pipeline.replica, capacity, clock
+        self._pipeline = pipeline
         self._last_forget: tuple[str, int] | None = None
         self.clear()
 
@@ -98,24 +97,21 @@ class ReviewQueue:
                 self._hand(person, entry)
         return items_of(model, list(person.held.values())[:count])
 
-    def label(self, who: str, id: str, labels: Sequence[str]) -> str:
-        """Teach a message that this person holds, and return the example's id."""
+    def label(self, who: str, id: str, labels: Sequence[str], by: str = "") -> None:
+        """Teach a message that this person holds. `by` is their name, if they have given one."""
         self._replica.catch_up()
         model, (person, entry) = self._replica.model, self._held(who, id)
         document, names = entry.document, clean_labels(labels, model.settings.separator)
-        # The rows of two files may be numbered alike.
-        example_id = displaced_id(document) if model.is_taken(document) else id
-        event = Learn(example_id, document.text, names, document.title)
-        model.check(event)
-        events: list[Event] = [event]
+        origin = Origin(token=secrets.token_hex(8), by=by)
+        checks = []
         if entry.is_reserved and model.examples:
             best = model.tag([document])[0].candidates[:1]
             right = any(each.label in map(model.resolve, names) for each in best)
-            events.append(SpotCheck(example_id, right))
-        self._replica.append(events)
+            checks.append(SpotCheck(id, right))
+        event = Learn(id, document.text, names, document.title, origin=origin)
+        self._pipeline.teach([event], checks)
         self._backlog.pool.remove(person.held.pop(id))
-        person.actions.append(_Action(entry, event))
-        return example_id
+        person.actions.append(_Action(entry, origin.token))
 
     def skip(self, who: str, id: str) -> None:
         """Leave a message to the others."""
@@ -124,7 +120,7 @@ class ReviewQueue:
         if len(person.skipped) > 2 * self._capacity:
             person.skipped &= {each.key for each in self._backlog.pool}
         person.skipped.add(entry.key)
-        person.actions.append(_Action(entry, None))
+        person.actions.append(_Action(entry, ""))
 
     def can_undo(self, who: str) -> bool:
         return who in self._people and bool(self._people[who].actions)
@@ -136,12 +132,11 @@ class ReviewQueue:
         model, person = self._replica.model, self._person(who)
         if not person.actions:
             raise InputError("there is nothing to undo")
-        entry, taught = person.actions[-1]
+        entry, token = person.actions[-1]
         if self._was_overtaken(person.actions[-1]):
             person.actions.pop()
             raise InputError(f"message {entry.document.id!r} has been dealt with by someone else")
-        if taught:
-            self._replica.append([Forget(taught.id, keeps_displaced=True)])
+        finish(self._pipeline.undoing(token))
         person.actions.pop()
         person.skipped.discard(entry.key)
         self._backlog.put_back(model, entry)
@@ -150,15 +145,13 @@ class ReviewQueue:
         return items_of(model, [entry])[0]
 
     def _was_overtaken(self, action: _Action) -> bool:
-        model, (entry, taught) = self._replica.model, action
-        if taught is None:
+        model, (entry, token) = self._replica.model, action
+        if not token:
             return entry in self._leased() or not self._backlog.pool.assess(model, [entry])
-        # If it is gone, an earlier attempt went through and only its reply was lost.
-        now = model.examples.get(taught.id, taught)
-        is_relabelled = set(map(model.resolve, now.labels)) != set(
-            map(model.resolve, taught.labels)
-        )
-        return is_relabelled or now.text != taught.text
+        if change := model.changes.by_token.get(token):
+            return not model.changes.is_latest(change, entry.document.id)
+        # An earlier attempt may have gone through, and only its reply was lost.
+        return is_settled(model, entry.document)
 
     def _person(self, who: str) -> _Person:
         person = self._people.setdefault(who, _Person())
@@ -201,5 +194,5 @@ class ReviewQueue:
         self._backlog.drop(times)
         for person in self._people.values():
             person.held = {id: entry for id, entry in person.held.items() if id not in times}
-            kept = (each for each in person.actions if times.keys().isdisjoint(each.ids))
+            kept = (each for each in person.actions if each.entry.document.id not in times)
             person.actions = deque(kept, UNDO_STEPS)

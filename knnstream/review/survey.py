@@ -9,11 +9,11 @@ from msgspec import Struct
 from knnstream.errors import InputError
 from knnstream.events import Relabel
 from knnstream.model.model import Model
+from knnstream.pipeline import Pipeline
 from knnstream.review.items import Example, SimilarExample
 from knnstream.review.quality import Quality, Tally
 from knnstream.review.search import stored_example
 from knnstream.review.suspicion import Doubt, Reason, outvoted, overruled
-from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 
 _STEP = 32  # Examples.
@@ -87,8 +87,8 @@ def surveying(model: Model) -> Steps[Survey]:
     return Survey(version, tally.accuracy(), tally.quality(), doubts)
 
 
-def keep(replica: Replica, *ids: str) -> None:
+def keep(pipeline: Pipeline, *ids: str) -> None:
     """Say that the labels of suspects are right. They are no longer listed, until they change."""
-    replica.catch_up()
-    examples = [stored_example(replica.model, id) for id in ids]
-    replica.append([Relabel(each.id, each.labels) for each in examples])
+    pipeline.replica.catch_up()
+    examples = [stored_example(pipeline.model, id) for id in ids]
+    pipeline.teach([Relabel(each.id, each.labels) for each in examples])

@@ -36,7 +36,7 @@ def adoption(
         # A topic keeps only the opening of a long text.
         example = model.examples.get(message.id)
         whole = example if example and example.text.startswith(message.text) else message
-        events.append(Learn(whole.id, whole.text, (label,), whole.title, keeps_unrelated=True))
+        events.append(Learn(whole.id, whole.text, (label,), whole.title))
         model.check(events[-1])
     if not events:
         raise InputError(f"no message of {topic.id} is left to teach")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from msgspec import Struct
 
 from knnstream.events import Event
+from knnstream.state.text_memory import TextMemory
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -94,8 +95,9 @@ class Journal(Protocol):
 class ScratchJournal:
     """The journal of a run without a store. It has one reader, so it keeps no entries."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, memory: TextMemory | None = None) -> None:
         self._model = model
+        self._memory = memory
         self._marks: Marks = {}
 
     def load(self) -> tuple[Model, Checkpoint]:
@@ -112,4 +114,5 @@ class ScratchJournal:
         """It is never empty."""
 
     def drop_recent(self, ids: Collection[str]) -> None:
-        """It remembers no messages."""
+        if self._memory is not None:
+            self._memory.update(dict.fromkeys(ids))

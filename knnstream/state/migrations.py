@@ -75,6 +75,20 @@ def _keep_only_common_words(cluster: Plain) -> None:
     cluster["members"] = [{**textless, "vector": topic}] if topic else []
 
 
+class From2To3:
+    """Format 2 had a log for imports alone, and the tokens of curation beside it."""
+
+    def model(self, record: Plain) -> None:
+        record["changes"] = [{"id": each, "kind": "request"} for each in record.pop("tokens", ())]
+        record["changes"] += [each | {"kind": "import"} for each in record.pop("imports", ())]
+
+    def event(self, event: Plain) -> None:
+        if token := event.pop("imported", ""):
+            event["origin"] = [0, False, 0, 0, token]
+        elif event["type"] == "undoimport":
+            event["type"] = "undo"
+
+
 class _Stamp(Struct):
     format: int = 1  # Entries of format 1 do not name it.
 
@@ -83,8 +97,8 @@ class RecordDecoder:
     """Decodes the records of one state. Raises SnapshotError, or msgspec's DecodeError."""
 
     def __init__(self) -> None:
-        # By the format that each one reads. Format 3 only added to format 2, and needs none.
-        self._steps: dict[int, Step] = {1: From1To2()}
+        # By the format that each one reads.
+        self._steps: dict[int, Step] = {1: From1To2(), 2: From2To3()}
 
     def model(self, encoded: bytes | memoryview, format: int) -> ModelRecord:
         if not (steps := self._steps_from(format)):

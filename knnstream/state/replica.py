@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
-from knnstream.events import Event, Refit, Teaching, UndoImport
+from knnstream.events import Event, Refit, Teaching, Undo
 from knnstream.model.pauses import pause
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
 from knnstream.state.journal import Entry, Journal, Mark, Marks, Reply, ScratchJournal
-from knnstream.state.text_memory import superseded_ids
+from knnstream.state.text_memory import TextMemory, superseded_ids
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -37,13 +37,13 @@ class Replica(Follower):
         self._entry_numbers = itertools.count()
         self._births: list[Category] = []
         self._epoch = ""
-        self._origins: dict[str, int] = {}
+        self._first_offsets: dict[str, int] = {}
         super().__init__(journal, reseed=reseed)
 
     @classmethod
-    def scratch(cls, model: Model) -> Self:
+    def scratch(cls, model: Model, memory: TextMemory | None = None) -> Self:
         """A replica that changes `model` and stores nothing."""
-        return cls(ScratchJournal(model))
+        return cls(ScratchJournal(model, memory))
 
     def append(self, events: Sequence[Event]) -> None:
         """Journal and apply events that come from no partition: curation or a bulk import."""
@@ -101,8 +101,8 @@ class Replica(Follower):
 
     def first_mark(self, partition: str, offset: int) -> Mark:
         """Where a partition without a mark starts. Remembered, as that write can be lost too."""
-        origin = self._origins.setdefault(partition, offset)
-        return Mark(origin, origin)
+        first = self._first_offsets.setdefault(partition, offset)
+        return Mark(first, first)
 
     def skip_to(self, offsets: Mapping[str, int]) -> None:
         """Move marks forward over records that will never be read, such as expired ones."""
@@ -165,7 +165,7 @@ class Replica(Follower):
     def _exchange(self, entry: Entry | None) -> Reply | None:
         reply = super()._exchange(entry)
         if reply and reply.epoch != self._epoch:
-            self._epoch, self._origins = reply.epoch, {}
+            self._epoch, self._first_offsets = reply.epoch, {}
         return reply
 
 
@@ -182,7 +182,7 @@ def _example_ids(events: Sequence[Event]) -> Iterator[str]:
     for event in events:
         if isinstance(event, Teaching):
             yield event.id
-        elif isinstance(event, UndoImport):
+        elif isinstance(event, Undo):
             yield from event.ids
 
 

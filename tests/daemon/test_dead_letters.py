@@ -5,6 +5,7 @@ import json
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from knnstream_daemon import connect
 from tests.daemon.deployment import LESSONS
 
 REFUND, LATE, LOGIN = LESSONS
@@ -117,3 +118,12 @@ def test_a_dead_letter_undoes_no_later_message(deployment, learn, cli, tmp_path,
     assert cli("state", "skip", "-c", mended).code == 0  # which drops the marks
     assert learn(**settings)[0] == "Learned from 0 dead letters."
     assert deployment.replica().model.version == version
+
+
+def test_a_dead_letter_undoes_no_correction_that_came_another_way(deployment, learn):
+    deployment.start()
+    deployment.process([renamed(REFUND, "body")])
+    with connect(deployment.state_url, prefix=deployment.name) as classifier:
+        classifier.learn_one(REFUND["text"], "corrected", REFUND["id"])
+    assert learn(messages__fields__text="body")[0] == "Learned from 0 dead letters."
+    assert stored(deployment) == {"refund": (REFUND["text"], "corrected")}

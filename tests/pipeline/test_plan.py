@@ -7,6 +7,7 @@ from knnstream import Classifier
 from knnstream.events import Forget, Learn
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
+from knnstream.pipeline import Pipeline
 from knnstream.pipeline.plan import plan_sub_batch
 from knnstream.state.replica import Replica
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
@@ -60,7 +61,6 @@ def test_a_forget_comes_after_the_sample_of_an_earlier_message():
 
 
 def test_the_library_samples_what_it_observes():
-    classifier = Classifier()
-    classifier.model = SamplingModel()
+    classifier = Classifier.from_pipeline(Pipeline(Replica.scratch(SamplingModel())))
     classifier.observe_many([row["text"] for row in novel(5)])
     assert len(classifier) == 3

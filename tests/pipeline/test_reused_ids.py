@@ -77,13 +77,15 @@ def test_unlabelled_texts_with_the_ids_of_examples_form_a_category_that_can_be_a
     assert [each for each in taught(classifier.model) if each[1] != "new"] == before
 
 
-def test_the_library_replaces_as_it_is_told_but_warns(caplog):
-    classifier = Classifier()
-    classifier.learn_one(REFUND["text"], "售后", id=1)
-    classifier.learn_one(PARCEL["text"], "物流", id=1)
-    assert (len(classifier), "unrelated" in caplog.text) == (1, True)
-
-
-def test_the_library_warns_too_of_an_id_that_one_call_uses_twice(caplog):
-    Classifier().learn_many([REFUND["text"], PARCEL["text"]], ["售后", "物流"], ids=[0, 0])
-    assert "unrelated" in caplog.text
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<html><body><div class='ticket'><p>{}</p></div><footer>Help desk</footer></body></html>",
+        "Dear team,\n\nI have been your customer for years. {}\n\nKind regards, and thank you",
+    ],
+)
+@pytest.mark.parametrize(
+    "texts", [(REFUND["text"], PARCEL["text"]), ("Where is my refund?", "I cannot log in at all")]
+)
+def test_a_shared_template_makes_no_edit(template, texts):
+    assert len(stream(*(REFUND | {"text": template.format(text)} for text in texts)).examples) == 2

@@ -5,9 +5,8 @@ import random
 import pytest
 
 from knnstream import Classifier, InputError
-from knnstream.events import Learn, Relabel
-from knnstream.model import import_log
-from knnstream.pipeline.importing import as_import
+from knnstream.model import changes
+from knnstream.pipeline import Pipeline
 from knnstream.review.imports import undoing
 from knnstream.state.replica import Replica
 from tests.texts import corpus, topic_texts
@@ -40,7 +39,7 @@ def classifier():
 
 def test_undo_removes_and_restores_but_leaves_later_changes(classifier):
     expected = contents(classifier)
-    id = imported(classifier, {0: "c", 1: ("c", "other"), 2: "c", 3: "c", 4: "c", 5: "c"})
+    id = imported(classifier, {0: "c", 1: ("c", TEXTS[1] + "!"), 2: "c", 3: "c", 4: "c", 5: "c"})
     classifier.relabel(2, "corrected")
     classifier.relabel(5, "corrected")
     classifier.forget(3)
@@ -61,7 +60,7 @@ def test_undo_removes_and_restores_but_leaves_later_changes(classifier):
 
 
 def test_what_comes_back_follows_renames_and_deletions(classifier):
-    id = imported(classifier, {0: "c", 2: ("c", "other"), 4: "a/x"})
+    id = imported(classifier, {0: "c", 2: ("c", TEXTS[2][:-1]), 4: "a/x"})
     classifier.rename("a", "renamed")
     classifier.delete("b")
     assert TEXTS[2].encode() not in stored(classifier)
@@ -105,9 +104,7 @@ def test_examples_that_it_pushed_out_come_back_unless_forgotten():
 
 def test_a_displaced_example_gets_its_id_back_unless_forgotten(classifier):
     expected = contents(classifier)
-    events = [Learn(id, f"快递三天没有更新 {id}", ("c",), keeps_unrelated=True) for id in "01"]
-    id, marked = as_import([*events, Relabel("2", ("c",))], "file")
-    classifier.model.apply(marked)
+    id = imported(classifier, {id: ("c", f"快递三天没有更新 {id}") for id in "01"} | {2: "c"})
     classifier.forget(*classifier.model.taxonomy.displaced("1"))
     assert TEXTS[1].encode() not in stored(classifier)
     classifier.undo_import(id)
@@ -118,7 +115,7 @@ def test_a_displaced_example_gets_its_id_back_unless_forgotten(classifier):
 def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier):
     expected = contents(classifier)
     id = imported(classifier, dict.fromkeys(range(8), "c"))
-    steps = undoing(Replica.scratch(classifier.model), id, step=3)
+    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id, step=3)
     next(steps), next(steps)
     classifier.relabel(0, "corrected")
     assert classifier.undo_import(id).to_restore == 3
@@ -128,7 +125,7 @@ def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier):
 def test_old_imports_go_but_the_latest_stays_whatever_its_size(classifier, monkeypatch):
     ids = [imported(classifier, {0: f"label {number}"}) for number in range(25)]
     assert [each.id for each in classifier.imports()] == ids[:4:-1]
-    monkeypatch.setattr(import_log, "MAX_KEPT", 5)
+    monkeypatch.setattr(changes, "MAX_KEPT", 5)
     large = imported(classifier, dict.fromkeys(range(12), "c"))
     assert (len(classifier.imports()), classifier.imports()[0].id) == (6, large)
     last = imported(classifier, {0: "d"})

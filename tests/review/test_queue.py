@@ -70,7 +70,8 @@ def test_undo_takes_labels_and_skips_back_in_turn(desk):
     assert [desk.queue.undo("a").id, desk.queue.undo("a").id] == [second, first]
     assert (len(desk.classifier), len(desk.queue), desk.queue.can_undo("a")) == (0, 40, False)
     assert desk.take("a", 3) == [first, second, third]
-    assert desk.queue.label("a", first, ["refund"]) in desk.classifier.model.examples
+    desk.queue.label("a", first, ["refund"])
+    assert first in desk.classifier.model.examples
 
 
 def test_undo_leaves_a_later_correction_alone_but_follows_a_rename(desk):

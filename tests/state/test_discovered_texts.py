@@ -2,11 +2,14 @@
 
 from msgspec import msgpack
 
+from knnstream import Classifier
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.model.saved import SavedModel
+from knnstream.pipeline import Pipeline
 from knnstream.pipeline.importing import ImportPlan
 from knnstream.state.migrations import RecordDecoder
+from knnstream.state.replica import Replica
 from tests.texts import discover, starter, topic_texts
 
 
@@ -21,7 +24,8 @@ def test_a_category_that_was_deleted_in_format_1_loses_its_texts_and_stays_quiet
     record = RecordDecoder().model(msgpack.encode(stored | {"built_with": ""}), format=1)
     assert not [text for text in texts if text.encode() in msgpack.encode(record)]
 
-    classifier.model = Model.from_saved(SavedModel(record, {}))
+    model = Model.from_saved(SavedModel(record, {}))
+    classifier = Classifier.from_pipeline(Pipeline(Replica.scratch(model)))
     results = classifier.observe_many(topic_texts("lottery", 40, seed=1))
     assert {result.status for result in results} == {"unknown"}
 

@@ -7,11 +7,12 @@ import sys
 sys.modules["typer"] = sys.modules["rich"] = None
 
 from knnstream.messages.parser import Parser
-from knnstream.pipeline.importing import ImportPlan, teaching
+from knnstream.pipeline import Pipeline
+from knnstream.pipeline.importing import ImportPlan
 from knnstream.pruning import remove, surplus
 from knnstream.state.steps import finish
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.operations.curation import curating
+from knnstream_daemon.operations.live import open_pipeline
 from knnstream_daemon.operations.opening import open_or_create, read_state
 from knnstream_daemon.stores import open_store
 
@@ -20,10 +21,10 @@ rows = [{"text": text, "label": "refund"} for text in ("refund please", "refund 
 with open_store(config.state) as store:
     replica = open_or_create(store, config, write=True)
     events, _ = ImportPlan(map(Parser().parse_fields, rows), print).changes(replica.model)
-    finish(teaching(replica, events, "rows"))
+    finish(Pipeline(replica).importing(events, "rows"))
     remove(replica, surplus(list(replica.model.examples.values()), replica.model.settings, keep=1))
-with curating(config.state) as (model, apply):
-    apply(model.rename("refund", "billing", "token", ()))
+with open_pipeline(config.state) as pipeline:
+    finish(pipeline.curating(pipeline.model.rename("refund", "billing", "token", ())))
 print([example.labels for example in read_state(config.state).model.examples.values()])
 """
 

@@ -7,8 +7,9 @@ from knnstream.errors import TryLater
 from knnstream.events import Forget
 from knnstream.pipeline import Pipeline
 from knnstream.rising.topics import SavedTopics
+from knnstream.state.steps import finish
 from knnstream_daemon.config.schema import RisingConfig
-from knnstream_daemon.operations.curation import curating
+from knnstream_daemon.operations.live import open_pipeline
 from knnstream_daemon.operations.rising import adopt_topic, list_topics
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.operations.watching import SharedWatch
@@ -144,8 +145,8 @@ def test_a_forget_elsewhere_and_a_delete_reach_the_stored_texts(start, config):
     process.watch.close()
     assert len(process.stored()[0].messages) == 20
 
-    with curating(config) as (model, apply):
-        apply(model.delete(LABELS[0], "token"))
+    with open_pipeline(config) as pipeline:
+        finish(pipeline.curating(pipeline.model.delete(LABELS[0], "token")))
     assert [(topic.name, topic.messages) for topic in process.stored()] == [("", {})]
 
 

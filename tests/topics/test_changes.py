@@ -310,3 +310,14 @@ def test_the_tombstone_of_another_tables_row_forgets_nothing(table):
     assert reader.all(None, {"id": 7}) == []
     assert reader.one(debezium("d", {"id": 7})).teaching.id == "7"
     assert Reader(envelope="debezium", table="tickets").all(None, {"id": 7}, topic="shop.all") == []
+
+
+@pytest.mark.parametrize("kind", ["canal", "default identity", "toast"])
+def test_a_row_that_was_forgotten_another_way_stays_so_until_it_is_deleted(kind):
+    table = Table(kind)
+    table.insert(REFUND, "售后")
+    table.model.apply([Forget("7", sent_at=1)])
+    assert (table.update(views="1")[1], table.examples) == (0, {})
+    table.delete()
+    table.insert(LATE, "物流")
+    assert table.examples == {"7": (LATE, "物流")}

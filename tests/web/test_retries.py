@@ -2,6 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from knnstream.pipeline import pipeline
 from tests.servers.web import served
 from tests.web.calls import label_of, refusal, send, stored, version
 
@@ -13,7 +16,6 @@ def test_a_repeat_changes_nothing(api):
         {"id": "a", "text": TEXT, "label": "会员"},
         {"text": "积分能换什么", "labels": ["积分", "会员"]},
         {"id": "late", "label": "物流"},
-        {"id": "login", "forget": True},
         [
             {"id": "b", "text": "优惠券不能用"},
             {"id": "b", "label": "一"},
@@ -31,24 +33,40 @@ def test_a_repeat_changes_nothing(api):
         assert once[0] > before
 
 
-def test_without_a_key_the_latest_request_decides(api):
-    first = {"id": "a", "text": TEXT, "label": "会员"}
-    for overruling in [
+@pytest.mark.parametrize(
+    "overruling",
+    [
         {"id": "a", "label": "续费"},
         {"id": "b", "text": TEXT, "label": "续费"},
-        {"id": "c", "text": f"{TEXT}？", "label": "续费"},
         {"id": "a", "forget": True},
-    ]:
-        send(api, first)
-        send(api, overruling)
-        assert label_of(api, TEXT) != "会员"
-        send(api, first)
-        assert label_of(api, TEXT) == "会员", overruling
+    ],
+)
+def test_without_a_key_a_retry_undoes_nothing_until_it_is_too_late_to_be_one(
+    api, overruling, monkeypatch
+):
+    first = {"id": "a", "text": TEXT, "label": "会员"}
+    for body in (first, overruling, first):
+        send(api, body).raise_for_status()
+    assert label_of(api, TEXT) != "会员"
+    monkeypatch.setattr(pipeline, "RETRY_MS", 0)
+    send(api, first)
+    assert label_of(api, TEXT) == "会员"
+
+
+def test_the_same_body_is_no_retry_if_it_forgets_or_its_id_has_another_text(api):
+    for text in (TEXT, "where is my parcel"):
+        send(api, {"id": "a", "text": text})
+        send(api, {"id": "a", "label": "会员"})
+        assert label_of(api, text) == "会员"
+    for number in range(2):
+        send(api, {"id": "a", "text": TEXT, "label": f"会员{number}"})
+        send(api, {"id": "a", "forget": True})
+        assert "a" not in stored(api)
 
 
 def test_with_a_key_a_late_retry_undoes_no_correction_or_forget_even_on_another_server(tmp_path):
     first = [{"id": "a", "text": TEXT, "label": "会员"}, {"id": "b", "text": "秘密", "label": "x"}]
-    with served(tmp_path / "state.db") as server:
+    with served(tmp_path / "state.db", state__recent_texts=0) as server:
         send(server.api, first, key="k")
         send(server.api, [{"id": "a", "label": "续费"}, {"id": "b", "forget": True}])
     with served(tmp_path / "state.db") as server:

@@ -28,7 +28,7 @@ def load_config(
         values = parse_yaml(source, str(path))
         if not isinstance(values, dict | None):
             raise SettingsError(f"{path} must hold sections such as `kafka:` and `state:`")
-        return _checked(_overridden(values or {}, environment, state))
+        return checked_config(_overridden(values or {}, environment, state))
     except SettingsError as error:
         if slip := mistyped_line(source):
             raise SettingsError(f"{error}. See {slip}") from None
@@ -48,7 +48,7 @@ def _overridden(
     return values
 
 
-def _checked(values: dict[str, Any]) -> Config:
+def checked_config(values: dict[str, Any]) -> Config:
     if isinstance(values.get("model"), dict):
         values["model"] = _without_nulls(values["model"], ModelSettings())
         # The state stores the folder's name, for commands that run in other folders too.

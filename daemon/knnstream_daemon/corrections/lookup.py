@@ -70,7 +70,7 @@ class TextLookup:
                 for number, column in enumerate(row.columns)
             ]
             if None not in row.columns:
-                return replace(message, teaching=row.example(event.labels, record.timestamp))
+                return replace(message, teaching=row.example(event, record.timestamp))
         found = self._with_text(event, record, own, seen, may_wait)
         if isinstance(found, BadMessage):
             return message if row else found  # A row's example may be under another id.

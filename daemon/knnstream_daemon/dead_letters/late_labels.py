@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from knnstream.events import Forget, Learn, Relabel, Teaching
 from knnstream.messages.message import Message, TableRow, erases_text, withdrawal
 from knnstream.model.model import Model
+from knnstream.pipeline.labels_by_id import whole_example
+from knnstream.pipeline.plan import as_journalled
 from knnstream_daemon.dead_letters.letters import Place, order_in_partition, place_of, precedes
 
 
@@ -49,7 +51,7 @@ class LateLabel:
                 later.append(withdrawal(message.table_row.id))
         if isinstance(self.event, Relabel) and earlier_text:
             text, sent_at = earlier_text
-            self.event = Learn(text.id, text.text, self.event.labels, text.title, sent_at=sent_at)
+            self.event = whole_example(self.event, text, sent_at)
         for event in later:
             self._apply_later(event)
 
@@ -58,7 +60,7 @@ class LateLabel:
         if not isinstance(later, Relabel) or isinstance(self.event, Relabel):
             self.is_superseded = True
         elif isinstance(self.event, Learn):
-            self.event = replace(self.event, labels=later.labels)
+            self.event = replace(self.event, labels=later.labels, origin=later.origin)
 
 
 def in_order(labels: Iterable[LateLabel]) -> Iterable[LateLabel]:
@@ -79,6 +81,8 @@ def by_id(labels: Iterable[LateLabel]) -> dict[str, list[LateLabel]]:
 def is_in_effect(events: list[Teaching], model: Model) -> bool:
     """Whether one id's events would leave its example as it is."""
     last = events[-1]
+    if model.is_superseded(as_journalled(model, last)):
+        return True
     example = model.examples.get(last.id)
     if isinstance(last, Forget) or example is None:
         return isinstance(last, Forget) and example is None and model.is_forgotten(last.id)

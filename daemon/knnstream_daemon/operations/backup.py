@@ -8,6 +8,7 @@ import msgspec
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SnapshotError
 from knnstream.messages.files import writing
+from knnstream.messages.origins import origin_cells
 from knnstream.model.model import Model
 from knnstream.state.journal import Checkpoint, Marks
 from knnstream.state.replica import Replica
@@ -36,6 +37,7 @@ def write_examples(model: Model, file: IO[bytes]) -> None:
     for example in model.examples.values():
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
+        row |= origin_cells(example)
         file.write(msgspec.json.encode(writing.exact(row, ".jsonl")) + b"\n")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from knnstream.errors import InputError
 from knnstream.model.model import Model
+from knnstream.pipeline import Pipeline
 from knnstream.results import RisingTopic
 from knnstream.rising.adoption import adoption
 from knnstream.rising.topics import QUIET_SECONDS, Topics
@@ -49,6 +50,6 @@ def adopt_messages(
     """Teach the messages that a topic had when it was looked at, and none that came since."""
     replica.catch_up()
     events = adoption(replica.model, topic, target, leave_out)
-    replica.append(events)
+    Pipeline(replica).teach(events)
     store.rising.change_topics(lambda topics: topics.note_adoption(topic.id, events))
     return len(events)

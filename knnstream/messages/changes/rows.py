@@ -4,7 +4,6 @@ It looks at nothing but the change, so a record that is read again gives the sam
 the change leaves out, and whether it is news, is decided later: see `knnstream/pipeline/rows.py`.
 """
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.ids import id_in_key, read_id
 from knnstream.messages.message import BadMessage, Message, TableRow, withdrawal
+from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, is_marked, joined
 from knnstream.messages.paths import Several, find, listed, starts_in
 
@@ -83,7 +83,7 @@ class RowParser:
         if not state.name:
             raise BadMessage("missing_id", f"a deleted row has no {self._fields.id!r}")
         state.is_news = is_news
-        return Message(None, Forget(state.id, time.time_ns() // 1_000_000), table_row=state)
+        return Message(None, Forget(state.id, now(), from_row=True), table_row=state)
 
     def _of_row(self, state: TableRow, change: Change, before: Row | None) -> Iterator[Message]:
         row = change.row
@@ -104,8 +104,8 @@ class RowParser:
 
         lacks_labels = _is_unavailable(labels)
         message = self._read(state.id, row, self._labels if lacks_labels else ())
-        if None in state.columns and isinstance(message.teaching, Learn):
-            message.teaching = Relabel(state.id, message.teaching.labels)
+        if None in state.columns and isinstance(whole := message.teaching, Learn):
+            message.teaching = Relabel(state.id, whole.labels, origin=whole.origin)
         if None in state.columns or same_text:  # A correction has no result.
             message.document = None
         has_column = starts_in(row, self._labels) or (change.omits_nulls and bool(self._labels))

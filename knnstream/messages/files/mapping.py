@@ -73,6 +73,8 @@ class FieldMapping:
         self.title = self._named(options.title_fields) or self._usual("title", options.title_fields)
         self.id = self._named(options.id_fields) or self._usual("id", options.id_fields)
         self.forget = self._usual("forget")
+        self.origin = {name: self._usual(name) for name in ("labelled_by", "label_source")}
+        self.origin |= {name: self._find(name, False) for name in ("labelled_at", "label_check")}
         self.levels: list[list[KeyPath]] = []
         self.label_lists: list[KeyPath] = []
         if len(options.label_fields) > 1:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from knnstream.errors import InputError
+from knnstream.events import Learn
 from knnstream.messages.files.batches import full_batches, ready_batches
 from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.joined_labels import JoinedLabels
@@ -13,6 +14,7 @@ from knnstream.messages.files.row_fields import name_of_text
 from knnstream.messages.files.rows import AnyRow, BadRow, FileOptions, Row, SpareRow
 from knnstream.messages.files.tables import doubtful_labels
 from knnstream.messages.message import Message
+from knnstream.messages.origins import as_exported
 from knnstream.messages.parser import Parser
 
 Batch = list[tuple[Row, Message]]
@@ -89,6 +91,8 @@ class MessageReader:
         except InputError as error:
             self._on_bad_row(row.where, str(error))
             return BadRow(row.where, str(error), row.record), None
+        if isinstance(message.teaching, Learn):
+            message.teaching = as_exported(message.teaching, row.fields)
         message.partition, message.offset, message.copied = row.file, row.line, row.copied
         return row, message
 

@@ -35,6 +35,9 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
+        for name, paths in mapping.origin.items():
+            if paths and (values := _values(record, paths)):
+                fields[name] = values[0]
 
     if "text" not in fields and (title or not fields.get("forget")):
         is_correction = id and _values(record, mapping.all_labels)

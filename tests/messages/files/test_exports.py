@@ -7,9 +7,10 @@ import openpyxl
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import Learn, Origin
 from knnstream.labels import clean_label
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.writing import SUFFIXES, write_examples
@@ -54,7 +55,7 @@ examples = st.builds(Learn, odd.filter(len), odd.filter(str.strip), labels, st.j
 def read_back(path, **options):
     messages, problems = read_messages(path, **options)
     assert problems == {}
-    return [message.teaching for message in messages]
+    return [replace(each.teaching, origin=Origin(), sent_at=0) for each in messages]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -137,5 +138,5 @@ def test_the_configs_names_for_a_topic_do_not_misread_an_export(tmp_path, suffix
 def test_a_csv_export_keeps_a_spreadsheet_from_making_numbers_of_its_cells(tmp_path):
     write_examples(tmp_path / "a.csv", [Learn("1.10", "true", ("2026-03-01",)), HARD[4]])
     with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
-        rows = list(csv.reader(file))[1:]
-    assert rows == [["\t1.10", "", "\ttrue", "\t2026-03-01", ""], ["Total", "", "5", "1", ""]]
+        rows = [row[:4] for row in csv.reader(file)][1:]
+    assert rows == [["\t1.10", "", "\ttrue", "\t2026-03-01"], ["Total", "", "5", "1"]]

@@ -14,7 +14,7 @@ from unittest import mock
 import msgspec
 
 from knnstream import Classifier
-from knnstream.events import Import, Learn, Relabel, SpotCheck, UndoImport
+from knnstream.events import Import, Learn, Origin, Relabel, SpotCheck, Undo
 from knnstream.model.records import ModelRecord
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.settings import ModelSettings
@@ -63,7 +63,7 @@ def fill(config):
         send([{"id": "e4", "text": "an edited text", "label": "delivery/late"}])
         send(novel(20, "early")[15:])  # Its members are now in the snapshot and in the journal.
         replica.append(reviewing("second"))
-        replica.append([UndoImport("first", ("first-row",))])
+        replica.append([Undo("first", ("first-row",))])
         replica.append([model.merge(twin, early, "2")])
         late, unwanted = discover("late"), discover("unwanted")
         send([{"id": "early-0", "label": "account"}, {"id": "late-0", "label": "account"}])
@@ -84,9 +84,11 @@ def reviewing(name):
         Learn(f"{name}-row", f"the {name} row of a table", account, from_row=True),
         Learn(f"{name}-other", f"another {name} row", account, from_row=True),
         Import(name, f"{name}.csv", at=1_700_000_000_000),
-        Learn(f"{name}-new", f"a text that the {name} import adds", late, imported=name),
-        Relabel(f"{name}-row", late, imported=name),
-        Relabel(f"{name}-other", late, imported=name),
+        Learn(
+            f"{name}-new", f"a text that the {name} import adds", late, origin=Origin(token=name)
+        ),
+        Relabel(f"{name}-row", late, origin=Origin(token=name)),
+        Relabel(f"{name}-other", late, origin=Origin(token=name)),
         Learn(f"{name}-picked", f"the {name} random pick", account),
         SpotCheck(f"{name}-picked", right=name == "first"),
         Learn(f"{name}-kept", f"the {name} label that looked wrong", account),
@@ -110,7 +112,7 @@ def bookkeeping(model):
     return {
         "imports": {
             each.name: {id: kept and list(kept.labels) for id, kept in each.before.items()}
-            for each in model.import_log.imports.values()
+            for each in model.changes.imports
         },
         "spot_checks": {id: each.right for id, each in model.checks.spot_checks.items()},
         "kept": list(model.checks.kept),

@@ -14,6 +14,7 @@ from knnstream.errors import InputError
 from knnstream.events import Adopt, Document
 from knnstream.results import TopicMessage
 from knnstream.rising import is_topic_id
+from knnstream.state.steps import finish
 from knnstream_daemon.cli.commands import category_views as views
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
@@ -108,9 +109,10 @@ def merge(
 
 def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOption = False) -> None:
     """Delete a category and all below it, examples included."""
-    from knnstream_daemon.operations.curation import curating
+    from knnstream_daemon.operations.live import open_pipeline
 
-    with curating(config.state) as (model, apply):
+    with open_pipeline(config.state) as pipeline:
+        model = pipeline.model
         event = model.delete(label, secrets.token_hex(8))
         count = len(model.members(event.label))
         what = f"the discovered category {event.label}"
@@ -120,7 +122,7 @@ def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOptio
                 raise InputError(f"this would delete {what}; --yes goes ahead")
             if not yes:
                 typer.confirm(printable(f"Delete {what}?"), abort=True, err=True)
-        apply(event)
+        finish(pipeline.curating(event))
     facts = {"action": "deleted", "label": event.label, "members": count}
     _report(facts, f"deleted {what}", as_json)
 
@@ -132,11 +134,12 @@ def _move(
     config: Config, action: str, label: str, target: str, flags: MoveFlags
 ) -> tuple[dict[str, object], str]:
     """Rename or merge. Returns what was done, for --json and as a line."""
-    from knnstream_daemon.operations.curation import curating
+    from knnstream_daemon.operations.live import open_pipeline
 
     if is_topic_id(label) and (adopted := _adopt_topic(config, action, label, target, flags)):
         return adopted
-    with curating(config.state) as (model, apply):
+    with open_pipeline(config.state) as pipeline:
+        model = pipeline.model
         plan = model.merge if action == "merged" else model.rename
         event = plan(label, target, secrets.token_hex(8), flags.leave_out or ())
         count = len(model.members(event.source))
@@ -147,7 +150,7 @@ def _move(
                 event = msgspec.structs.replace(event, members=_choose(event.members, event.target))
             action, count = "adopted", len(event.members)
             line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
-        apply(event)
+        finish(pipeline.curating(event))
     return {"action": action, "label": event.source, "target": event.target, "members": count}, line
 
 

@@ -95,10 +95,10 @@ def suspects(
 def keep(*, ids: Ids, config: Config) -> None:
     """Say that the labels of suspects are right, so that they are no longer listed."""
     from knnstream.review.survey import keep
-    from knnstream_daemon.operations.opening import open_state
+    from knnstream_daemon.operations.live import open_pipeline
 
-    with open_state(config.state, write=True) as (_, replica):
-        keep(replica, *ids)
+    with open_pipeline(config.state) as pipeline:
+        keep(pipeline, *ids)
     print(f"kept {counted(len(ids), 'example')}")
 
 

@@ -24,6 +24,8 @@ def list_(config: Config, as_json: JsonOption = False) -> None:
     for each in found:
         when = datetime.fromtimestamp(each.at / 1000).astimezone()
         print(printable(f"{each.id}  {when:%Y-%m-%d %H:%M}  {each.name}"))
+        if not each.finished:
+            print("  unfinished: import the file again to finish it")
         print(f"  undo: {_counts(each, 'to remove', 'to restore')}")
     if not found:
         say("there is no import to undo")
@@ -38,14 +40,14 @@ def undo(
 
     Examples that have been corrected or forgotten since are left alone.
     """
-    from knnstream_daemon.operations.erasing import finish_erasing
-    from knnstream_daemon.operations.opening import open_state
+    from knnstream_daemon.operations.live import open_pipeline
 
-    with open_state(config.state, write=True) as (store, replica):
-        with progress("Undoing (%)", 100, absolute=True) as show:
-            steps = undoing(replica, id, ENTRY_EVENTS)
-            undone = finish(steps, lambda done, total: show(100 * done // max(total, 1)))
-        finish_erasing(store, replica, config.state)
+    with (
+        open_pipeline(config.state) as pipeline,
+        progress("Undoing (%)", 100, absolute=True) as show,
+    ):
+        steps = undoing(pipeline, id, ENTRY_EVENTS)
+        undone = finish(steps, lambda done, total: show(100 * done // max(total, 1)))
     if as_json:
         print_json(undone)
     else:

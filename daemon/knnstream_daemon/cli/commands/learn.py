@@ -1,14 +1,16 @@
 """`knnstream learn`: teach a state the labelled rows of files."""
 
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Learn
 from knnstream.messages.files.mapping import list_names
-from knnstream.pipeline.importing import Change, ImportPlan, teaching
+from knnstream.messages.origins import read_origin
+from knnstream.pipeline import Pipeline
+from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.state.replica import ENTRY_EVENTS
 from knnstream.state.steps import finish
@@ -28,6 +30,11 @@ def learn(
     replace: Annotated[
         bool, typer.Option("--replace", help="Let a row give a stored id another text.")
     ] = False,
+    by: Annotated[str, typer.Option(metavar="NAME", help="Who gave these labels.")] = "",
+    source: Annotated[
+        Literal["person", "machine"] | None,
+        typer.Option(help="A machine's labels never overrule a person's."),
+    ] = None,
     flags: FileFlags,
 ) -> None:
     """Import labelled examples from files.
@@ -38,8 +45,9 @@ def learn(
     from knnstream_daemon.operations.snapshotter import Snapshotter
     from knnstream_daemon.stores import open_store
 
+    by = read_origin(by, source, ("--by", "--source")).by
     bad = BadRows(list_all=flags.skip_bad_rows, stops=not flags.skip_bad_rows)
-    source = FileInput(files, flags, config, bad)
+    rows = FileInput(files, flags, config, bad)
     with open_store(config.state) as store:
         # The rows are checked first, so that a bad file neither creates nor changes a state.
         replica = open_replica(store, write=not dry_run) if store.exists() else None
@@ -47,11 +55,11 @@ def learn(
         report_unused_settings(model, config)
         separator = model.settings.separator
         messages = messages_of(
-            source.batches(separator, "Reading", model.taxonomy.members, wait=True)
+            rows.batches(separator, "Reading", model.taxonomy.members, wait=True)
         )
         if replica:
             messages = recall_for_import(messages, store.recent)
-        plan = ImportPlan(messages, bad.refuse, replace_texts=replace)
+        plan = ImportPlan(messages, bad.refuse, replace_texts=replace, by=by, source=source)
         events, counts = plan.changes(model, store.recent if replica else ())
         bad.finish(", so nothing was learned", skip=flags.skip_bad_rows)
         if not counts:
@@ -69,12 +77,19 @@ def learn(
                 encoding_progress(to_encode),
                 progress("Learning", len(events), absolute=True, shown=not to_encode) as show,
             ):
-                steps = teaching(replica, events, name, ENTRY_EVENTS)
+                steps = Pipeline(replica).importing(
+                    events, name, plan.content, plan.unchanged, ENTRY_EVENTS
+                )
                 import_id = finish(steps, lambda done, _total: show(done))
             Snapshotter(store, replica, config.state).save()
             if import_id:
                 say(f"To undo it, on this state: knnstream imports undo {import_id}")
     explain_left_out(plan)
+    if counts["superseded"]:
+        say(
+            f"Left out {counted(counts['superseded'], 'row')} that a person's label, a later label "
+            "or a forget stands against."
+        )
     for group in plan.look_alikes(model.taxonomy.members)[:MAX_LISTED]:
         say(f"{list_names(group)} are separate categories: `categories merge` makes them one.")
     print(_summary(counts) + (" (dry run: nothing was changed)" if dry_run else ""))

@@ -1,13 +1,16 @@
 """Turns consumed records into messages. Every command that reads a topic does it here."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from knnstream.events import Document, Forget, Learn
+from knnstream.events import Document, Forget, Learn, Origin, Teaching
 from knnstream.messages.message import BadMessage, Message, erases_text
+from knnstream.messages.origins import now
 from knnstream.messages.parser import TeachingMode
+from knnstream.pipeline.marks import place_of
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.consuming.change_records import ChangeReader
 from knnstream_daemon.kafka.consuming.message_records import Parsed
@@ -51,8 +54,7 @@ class RecordParser:
                 parsed.append((record, problem))
         for record, message in parsed:
             if isinstance(message, Message) and (event := message.teaching) is not None:
-                if isinstance(event, Learn) or (isinstance(event, Forget) and erases_text(event)):
-                    message.teaching = _dated(event, record.timestamp)
+                message.teaching = _dated(event, record.timestamp, partition_key, place_of(message))
                 if teaching == "feedback" and isinstance(event, Learn):
                     # Tagged only to measure accuracy: its result is not sent.
                     message.document = Document(event.id, event.text, event.title)
@@ -70,8 +72,13 @@ class RecordParser:
         return self._readers[key]
 
 
-def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
-    """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
-    if timestamp <= 0 or 0 < event.sent_at < timestamp:
-        return event
-    return replace(event, sent_at=timestamp)
+def _dated(event: Teaching, timestamp: int, partition: str, position: int) -> Teaching:
+    """A time in the future, from a wrong clock, would let the event overrule all until then."""
+    at = min(timestamp, now()) if timestamp > 0 else now()
+    if isinstance(event, Forget):
+        return replace(event, sent_at=at) if erases_text(event) else event
+    by, source = event.origin.by, event.origin.source
+    origin = Origin(at, True, zlib.crc32(partition.encode()), position, by=by, source=source)
+    if isinstance(event, Learn):
+        return replace(event, origin=origin, sent_at=max(timestamp, 0))
+    return replace(event, origin=origin)

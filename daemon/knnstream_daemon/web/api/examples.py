@@ -63,7 +63,8 @@ async def relabel_example(
     services: Injected, request: AnyRequest, data: JSONBody[Relabelling], key: KeyHeader = None
 ) -> None:
     """Give a stored example other labels."""
-    await once(services, request, key, lambda: services.teaching.relabel(data.id, data.labels))
+    relabel = services.teaching.relabel
+    await once(services, request, key, lambda: relabel(data.id, data.labels, may_be_retry=not key))
 
 
 @post("/examples/keep", status_code=204, responses=PROBLEMS)

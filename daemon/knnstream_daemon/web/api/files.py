@@ -8,6 +8,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 
 from knnstream.messages.files import FileOptions
+from knnstream.pipeline import Request
 from knnstream.review.imports import ImportSummary, list_imports
 from knnstream_daemon.web.api.document import PROBLEMS
 from knnstream_daemon.web.api.keys import KeyHeader
@@ -15,7 +16,6 @@ from knnstream_daemon.web.api.shapes import Body, ById, Injected, Wait
 from knnstream_daemon.web.api.uploading import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.services.repeats import RequestKey
 from knnstream_daemon.web.sessions import AnyRequest
 
 
@@ -44,7 +44,7 @@ async def import_file(
         dry_run=dry_run,
         skip_bad_rows=skip_bad_rows,
         replace=replace,
-        key=RequestKey.of(key, upload.digest) if key else None,
+        key=Request.named(key, upload.digest) if key else None,
     )
     return await services.jobs.wait(job, wait)
 

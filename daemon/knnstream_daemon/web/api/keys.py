@@ -5,8 +5,8 @@ from typing import Annotated
 
 from litestar.params import HeaderParameter
 
+from knnstream.pipeline import Request
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.services.repeats import RequestKey
 from knnstream_daemon.web.sessions import AnyRequest
 
 KeyHeader = Annotated[
@@ -19,10 +19,10 @@ KeyHeader = Annotated[
 ]
 
 
-async def key_of(request: AnyRequest, name: str | None) -> RequestKey | None:
+async def key_of(request: AnyRequest, name: str | None) -> Request | None:
     if not name:
         return None
-    return RequestKey.of(name, request.scope["path"].encode(), await request.body())
+    return Request.named(name, request.scope["path"].encode(), await request.body())
 
 
 async def once(
@@ -32,6 +32,6 @@ async def once(
     change: Callable[[], Awaitable[object]],
 ) -> None:
     """Make the change, unless a request with this key has made it."""
-    async with services.receipts.once(await key_of(request, name)) as is_new:
+    async with services.retries.once(await key_of(request, name)) as is_new:
         if is_new:
             await change()

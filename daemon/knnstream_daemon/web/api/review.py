@@ -48,7 +48,7 @@ async def label_in_review(
 ) -> None:
     """Teach a message that this person has taken."""
     label = services.review.label
-    await once(services, request, key, lambda: label(data.who, data.id, data.labels))
+    await once(services, request, key, lambda: label(data.who, data.id, data.labels, data.who))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)

@@ -6,17 +6,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from knnstream.pipeline import Pipeline
 from knnstream.review.queue import ReviewQueue
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.exports import Exports
 from knnstream_daemon.web.services.imports import Imports
 from knnstream_daemon.web.services.jobs import Jobs
 from knnstream_daemon.web.services.messages import Messages
-from knnstream_daemon.web.services.repeats import Receipts
+from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.surveys import Surveys
@@ -40,18 +40,19 @@ class Services:
         self.config = config
         self.metrics = metrics
         self.upkeep = Upkeep(config, store, replica, metrics)
-        self.model = model = SharedModel(store, replica, self.upkeep.loader)
+        pipeline = LivePipeline(store, replica, config.state)
+        self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
-        self.receipts = Receipts(model)
+        self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
         self.teaching = Teacher(model)
         self.uploads = Uploads(folder, model, config.messages)
-        self.imports = Imports(model, jobs, self.uploads, self.receipts)
+        self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
-        self.review = Review(ReviewQueue(Pipeline(replica)), model, jobs, self.uploads)
+        self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads)
         self.messages = Messages(
-            model, self.receipts, by_id, self.upkeep.watch, self.review, metrics
+            model, self.retries, by_id, self.upkeep.watch, self.review, metrics
         )
 
     @asynccontextmanager

@@ -12,12 +12,13 @@ from knnstream.messages.files import FileOptions
 from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
-from knnstream.pipeline.importing import Change, ImportPlan, teaching
+from knnstream.pipeline import Request
+from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.review.imports import undoing
 from knnstream.state.steps import Steps
 from knnstream_daemon.web.services.jobs import Job, Jobs
-from knnstream_daemon.web.services.repeats import Receipts, RequestKey
+from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.uploads import MAX_LISTED, BadRows, Upload, Uploads, reading
 
@@ -45,10 +46,8 @@ class _Choices(NamedTuple):
 
 
 class Imports:
-    def __init__(
-        self, model: SharedModel, jobs: Jobs, uploads: Uploads, receipts: Receipts
-    ) -> None:
-        self._receipts = receipts
+    def __init__(self, model: SharedModel, jobs: Jobs, uploads: Uploads, retries: Retries) -> None:
+        self._retries = retries
         self._model = model
         self._jobs = jobs
         self._uploads = uploads
@@ -63,7 +62,7 @@ class Imports:
         dry_run: bool = False,
         skip_bad_rows: bool = False,
         replace: bool = False,
-        key: RequestKey | None = None,
+        key: Request | None = None,
     ) -> Job:
         """Every row is checked first. With a bad one nothing is learned, unless it is skipped."""
         choices = _Choices(dry_run, skip_bad_rows, replace)
@@ -72,7 +71,7 @@ class Imports:
             with self._uploads.using(upload):
                 async with (
                     self._one_at_a_time,
-                    self._receipts.once(None if dry_run else key) as is_new,
+                    self._retries.once(None if dry_run else key) as is_new,
                 ):
                     if not is_new:
                         return ImportReport(None, True, notes=["it has been imported already"])
@@ -93,12 +92,12 @@ class Imports:
     ) -> ImportReport:
         model, bad = self._model, BadRows(upload)
         job.advance(0, 100)
-        categories = await model.write(lambda replica: set(replica.model.taxonomy.members))
+        categories = await model.write(lambda pipeline: set(pipeline.model.taxonomy.members))
         steps = reading(options, categories, bad)
         messages, notes = await model.other_steps(steps, job.stage(0, 15))
         plan = ImportPlan((), bad.refuse, replace_texts=choices.replace)
         events, counts = await model.write_steps(
-            lambda replica: self._planning(plan, messages, replica.model), job.stage(15, 30)
+            lambda pipeline: self._planning(plan, messages, pipeline.model), job.stage(15, 30)
         )
         report = ImportReport(
             counts={str(change): count for change, count in counts.items()},
@@ -120,7 +119,8 @@ class Imports:
         if not counts:
             raise InputError("no row has a label" if plan.unlabelled else "there are no rows")
         id = await model.write_steps(
-            lambda replica: teaching(replica, events, upload.name), job.stage(30, 100)
+            lambda pipeline: pipeline.importing(events, upload.name, plan.content, plan.unchanged),
+            job.stage(30, 100),
         )
         report.id, report.learned = id or None, True
         return report

@@ -2,25 +2,22 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 
-from knnstream.events import Document, Forget, Relabel
+from knnstream.events import Document
 from knnstream.meaning import watching_encoding
 from knnstream.messages.message import BadMessage, Message
 from knnstream.model.model import Model
-from knnstream.pipeline import Outcome, Pipeline
-from knnstream.pipeline.labels_by_id import recall_texts
-from knnstream.pipeline.plan import refusal_of
+from knnstream.pipeline import Outcome, Pipeline, Request
 from knnstream.results import Result
-from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
-from knnstream.state.text_memory import TextChanges, places
+from knnstream.state.text_memory import places
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
-from knnstream_daemon.web.services.repeats import Receipts, RequestKey, is_in_effect
+from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.topics import LabelsById
@@ -38,14 +35,14 @@ class Messages:
     def __init__(
         self,
         model: SharedModel,
-        receipts: Receipts,
+        retries: Retries,
         labels_by_id: LabelsById,
         watch: SharedWatch,
         review: Review,
         metrics: Metrics,
     ) -> None:
         self._model = model
-        self._receipts = receipts
+        self._retries = retries
         self._labels_by_id = labels_by_id
         self._watch = watch
         self._review = review
@@ -79,10 +76,10 @@ class Messages:
         self,
         messages: Sequence[Message],
         explain: bool = False,
-        key: RequestKey | None = None,
+        key: Request | None = None,
         skip: Skip | None = None,
     ) -> Results:
-        """Tag and learn. Messages that were taught already are only tagged.
+        """Tag and learn. Those of a retry are only tagged.
 
         All are checked before any is taught, and one that cannot be raises RefusedMessage.
         With `skip`, that is told of it instead, and the others are taught.
@@ -90,17 +87,16 @@ class Messages:
         ids = tuple(each.teaching.id for each in messages if each.teaching)
 
         async def run_once() -> Results | None:
-            async with self._receipts.once(key) as is_new:
+            async with self._retries.once(key) as is_new:
                 if is_new:
-                    return await self._run(
-                        await self._labels_by_id.complete(messages), explain, skip
-                    )
+                    completed = await self._labels_by_id.complete(messages)
+                    return await self._run(completed, explain, skip, has_key=key is not None)
             if skip:  # The first answer may have been lost, and it named those that were skipped.
-                await self._model.write(lambda replica: self._check(replica.model, messages, skip))
+                await self._model.write(lambda pipeline: _check(pipeline, messages, skip))
             return None
 
         if ids:
-            async with self._receipts.turn_of(ids):
+            async with self._retries.turn_of(ids):
                 results = await run_once()
         else:
             results = await self._unless_store_fails(run_once())
@@ -124,66 +120,47 @@ class Messages:
         return [next(results) if message.document else None for message in messages]
 
     async def _run(
-        self, messages: Sequence[Message], explain: bool, skip: Skip | None
+        self, messages: Sequence[Message], explain: bool, skip: Skip | None, has_key: bool
     ) -> Results | None:
-        """None if they would teach nothing new."""
+        """None for a retry."""
         parts = list(_steps_of([message.document for message in messages], self._model.has_encoder))
 
-        def learning(replica: Replica) -> Steps[Results | None]:
-            if self._check(replica.model, messages, skip or _refuse):
+        def learning(pipeline: Pipeline) -> Steps[Results | None]:
+            request = _check(pipeline, messages, skip or _refuse)
+            if request and not has_key and pipeline.is_retry(request):
                 return None
             results: Results = []
             for part in parts:
                 if results:
                     yield len(results), len(messages)
-                outcome = self._learn(replica, messages[part], explain)
+                outcome = self._learn(pipeline, messages[part], explain)
                 for index, problem in outcome.refused.items():
                     (skip or _refuse_late)(part.start + index, problem)
                 results += outcome.results
+            if request and not has_key:
+                pipeline.finish(request)
             return results
 
         return await self._model.write_steps(learning)
 
-    def _check(self, model: Model, messages: Sequence[Message], refuse: Skip) -> bool:
-        """Refuse those that cannot be taught. Return whether all else is in effect already."""
-        recent = self._model.store.recent
-        labels: set[str] = set()
-        forgotten: set[str] = set()
-        events = []
-        for index, message in enumerate(recall_texts(messages, _Unchanging(recent.recall))):
-            if (event := message.teaching) is None:
-                continue
-            if isinstance(event, Relabel) and event.id in forgotten:
-                cause = f"id {event.id!r} was forgotten: send the text too"
-                refuse(index, BadMessage("unknown_id", cause))
-            elif problem := refusal_of(model, event, labels):
-                refuse(index, problem)
-            else:
-                events.append(event)
-                if isinstance(event, Forget):
-                    forgotten.add(event.id)
-                else:
-                    labels.update(event.labels)
-        if not (events and is_in_effect(model, events, recent)):
-            return False
-        # Beside those, a new unlabelled text must still be remembered.
-        unlabelled = {m.document.id: m.document for m in messages if m.document and not m.teaching}
-        settled = {event.id for event in events}
-        known = recent.recall(unlabelled.keys() - settled)
-        return all(id in settled or known.get(id) == text for id, text in unlabelled.items())
-
-    def _learn(self, replica: Replica, messages: Sequence[Message], explain: bool) -> Outcome:
-        grading = Grading(replica.model, messages)
-        pipeline = Pipeline(replica, explain=explain, memory=self._model.store.recent)
-        outcome = pipeline.process(messages)
+    def _learn(self, pipeline: Pipeline, messages: Sequence[Message], explain: bool) -> Outcome:
+        grading = Grading(pipeline.model, messages)
+        outcome = pipeline.process(messages, explain=explain)
         if outcome.births:
             self._model.store.births.add([each.label for each in outcome.births])
         self._watch.observe(messages, outcome)
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
-        self._metrics.count_grades(grading.grades(replica.model, outcome))
+        self._metrics.count_grades(grading.grades(pipeline.model, outcome))
         self._review.offer([m.document for m in messages if m.document and not m.teaching])
         return outcome
+
+
+def _check(pipeline: Pipeline, messages: Sequence[Message], refuse: Skip) -> Request | None:
+    refused, request = pipeline.check(messages)
+    for index, problem in refused.items():
+        refuse(index, problem)
+    return request
 
 
 def _refuse(index: int, problem: BadMessage) -> None:
@@ -193,19 +170,6 @@ def _refuse(index: int, problem: BadMessage) -> None:
 def _refuse_late(index: int, problem: BadMessage) -> None:
     """Another writer has come in between."""
     raise RefusedMessage(index, problem, "; other messages may have been taught")
-
-
-class _Unchanging:
-    """A `TextMemory` for a trial run."""
-
-    def __init__(self, recall: Callable[[Collection[str]], Mapping[str, Document]]) -> None:
-        self._recall = recall
-
-    def recall(self, ids: Collection[str]) -> Mapping[str, Document]:
-        return self._recall(ids)
-
-    def update(self, changes: TextChanges) -> None:
-        pass
 
 
 def _steps_of(documents: Sequence[Document | None], has_encoder: bool) -> Iterator[slice]:

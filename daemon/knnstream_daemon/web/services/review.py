@@ -13,9 +13,9 @@ from msgspec import Struct
 from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.messages.files import FileOptions
+from knnstream.pipeline import Pipeline
 from knnstream.review.items import ReviewItem
 from knnstream.review.queue import CAPACITY, ReviewQueue
-from knnstream.state.replica import Replica
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.uploads import BadRows, Upload, Uploads, reading
@@ -80,17 +80,17 @@ class Review:
             await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
         return await self._read(lambda: self._queue.take(who, count))
 
-    async def label(self, who: str, id: str, labels: Sequence[str]) -> str:
-        return await self._write(lambda _: self._queue.label(who, id, labels))
+    async def label(self, who: str, id: str, labels: Sequence[str], by: str = "") -> None:
+        await self._write(lambda _: self._queue.label(who, id, labels, by))
 
     async def skip(self, who: str, id: str) -> None:
         await self._read(lambda: self._queue.skip(who, id))
 
     async def undo(self, who: str) -> ReviewItem:
-        def change(replica: Replica) -> ReviewItem:
+        def change(pipeline: Pipeline) -> ReviewItem:
             item, recent = self._queue.undo(who), self._model.store.recent
-            # Taking a label back forgets its example, but a label by id must still find the text.
-            if item.id not in replica.model.examples and item.id not in recent:
+            # Taking a label back removes its example, but a label by id must still find the text.
+            if item.id not in pipeline.model.examples and item.id not in recent:
                 recent.update({item.id: Document(item.id, item.text, item.title)})
             return item
 
@@ -140,6 +140,6 @@ class Review:
             self._has_work.set()
             return await self._model.read(lambda _: call())
 
-    async def _write(self, change: Callable[[Replica], T]) -> T:
+    async def _write(self, change: Callable[[Pipeline], T]) -> T:
         async with self._turn:
             return await self._model.write(change)

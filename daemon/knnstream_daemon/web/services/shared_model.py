@@ -17,9 +17,10 @@ from knnstream.model.contents import Progress
 from knnstream.model.encoding import BackgroundLoader, background_loader
 from knnstream.model.model import Model
 from knnstream.model.pauses import on_pause
+from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
-from knnstream_daemon.stores import Store
+from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.web.services.errors import CannotTeach
 from knnstream_daemon.web.services.lock import ModelLock
 
@@ -42,10 +43,10 @@ class SharedModel:
     `problem` says why nothing can be taught, while that is so. `store` is for use inside `write`.
     """
 
-    def __init__(self, store: Store, replica: Replica, loader: BackgroundLoader) -> None:
-        self.store = store
+    def __init__(self, pipeline: LivePipeline, loader: BackgroundLoader) -> None:
+        self.store = pipeline.store
         self.problem: str | None = None
-        self._replica = replica
+        self._pipeline, self._replica = pipeline, pipeline.replica
         self._lock = ModelLock()
         self._reader = ThreadPoolExecutor(1, "reader", background_loader.set, (loader,))
         self._writer = ThreadPoolExecutor(1, "writer", self._start_writer, (loader,))
@@ -98,7 +99,7 @@ class SharedModel:
                         return look(model)
             return await self._on_reader(lambda: look(self._replica.model))
 
-    async def write(self, change: Callable[[Replica], T]) -> T:
+    async def write(self, change: Callable[[Pipeline], T]) -> T:
         """Catch up, then do something that involves the store. Raises CannotTeach."""
         if self.problem is not None:
             await self._catch_up_briefly()  # It may be back.
@@ -107,7 +108,7 @@ class SharedModel:
         def work() -> T:
             self._check_store()  # It may have failed while this was queued.
             self._replica.catch_up()
-            return change(self._replica)
+            return change(self._pipeline)
 
         return await asyncio.wrap_future(self._submit(work))
 
@@ -133,10 +134,10 @@ class SharedModel:
         return await self._in_turns(await self.read(begin), self._on_reader, progress)
 
     async def write_steps(
-        self, begin: Callable[[Replica], Steps[T]], progress: Progress | None = None
+        self, begin: Callable[[Pipeline], Steps[T]], progress: Progress | None = None
     ) -> T:
-        def first_turn(replica: Replica) -> tuple[Steps[T], _Turn[T]]:
-            return (steps := begin(replica)), _take_turn(steps)
+        def first_turn(pipeline: Pipeline) -> tuple[Steps[T], _Turn[T]]:
+            return (steps := begin(pipeline)), _take_turn(steps)
 
         def on_writer(turn: Callable[[], _Turn[T]]) -> Awaitable[_Turn[T]]:
             return asyncio.wrap_future(self._submit(turn, is_long=True))

@@ -1,21 +1,18 @@
 """Changes to single examples and to categories. Each takes effect on every replica."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 
-from knnstream.events import Compact, Curation, Forget, Learn, Relabel, Teaching
+from knnstream.events import Compact, Curation, Delete, Forget, Learn, Relabel, Teaching
 from knnstream.labels import clean_labels
 from knnstream.messages.ids import id_from_text, read_id
+from knnstream.messages.message import Message
 from knnstream.model.model import Model
-from knnstream.pipeline.plan import with_clustered_text
+from knnstream.pipeline import Pipeline
 from knnstream.review.survey import keep
-from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
-from knnstream_daemon.operations.curation import deleting
 from knnstream_daemon.operations.rebuilding import has_own_index
 from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.services.errors import NotFound
-from knnstream_daemon.web.services.repeats import is_in_effect
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 
@@ -26,38 +23,41 @@ class Teacher:
     async def teach(self, text: str, labels: Sequence[str], title: str = "") -> str:
         """Store an example, and return its id."""
         event = Learn(id_from_text(text, title), text, self._clean(labels), title)
-        await self._model.write(lambda replica: self._teach(replica, event))
+        await self._model.write(lambda pipeline: pipeline.teach([event]))
         return event.id
 
-    async def relabel(self, id: str, labels: Sequence[str]) -> None:
+    async def relabel(self, id: str, labels: Sequence[str], may_be_retry: bool = False) -> None:
         """Of a stored example or a member of a discovered category, whatever had its id since."""
-        event = Relabel(id, self._clean(labels))
+        names = self._clean(labels)
 
-        def change(replica: Replica) -> None:
-            model = replica.model
-            example, is_clustered = model.examples.get(id), model.is_clustered(id)
+        def change(pipeline: Pipeline) -> None:
+            example, is_clustered = pipeline.model.examples.get(id), pipeline.model.is_clustered(id)
+            event: Teaching = Relabel(id, names)
             if example and is_clustered:  # A Relabel would reach the other text with this id.
-                self._teach(replica, Learn(id, example.text, event.labels, example.title))
-            elif example or is_clustered:
-                self._teach(replica, with_clustered_text(model, event))
-            else:
+                event = Learn(id, example.text, names, example.title)
+            elif not (example or is_clustered):
                 raise NotFound(f"there is no example with the id {id!r}")
+            request = pipeline.check([Message(None, event)])[1] if may_be_retry else None
+            if not (request and pipeline.is_retry(request)):
+                pipeline.teach([event])
+                if request:
+                    pipeline.finish(request)
 
         await self._model.write(change)
 
     async def keep(self, id: str) -> None:
         """Say that a suspect's labels are right."""
 
-        def change(replica: Replica) -> None:
-            if id not in replica.model.examples:
+        def change(pipeline: Pipeline) -> None:
+            if id not in pipeline.model.examples:
                 raise NotFound(f"there is no example with the id {id!r}")
-            keep(replica, id)
+            keep(pipeline, id)
 
         await self._model.write(change)
 
     async def forget(self, id: str) -> None:
-        event = Forget(read_id(id, "id", forgetting=True), sent_at=time.time_ns() // 1_000_000)
-        await self._model.write(lambda replica: self._teach(replica, event))
+        event = Forget(read_id(id, "id", forgetting=True))
+        await self._model.write(lambda pipeline: pipeline.teach([event]))
 
     async def rename(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
         await self._curate(lambda model: model.rename(source, target, new_token(), leave_out))
@@ -66,22 +66,18 @@ class Teacher:
         await self._curate(lambda model: model.merge(source, target, new_token(), leave_out))
 
     async def delete(self, label: str) -> None:
-        store = self._model.store
-
-        def steps(replica: Replica) -> Steps[None]:
-            yield from deleting(store, replica, replica.model.delete(label, new_token()))
-            if store.is_nearly_full() and has_own_index(store, replica):
-                replica.append([Compact()])  # An index keeps freed space for reuse.
-
-        await self._model.write_steps(steps)
+        await self._curate(lambda model: model.delete(label, new_token()))
 
     async def _curate(self, plan: Callable[[Model], Curation]) -> None:
-        await self._model.write(lambda replica: replica.append([plan(replica.model)]))
+        store = self._model.store
 
-    def _teach(self, replica: Replica, event: Teaching) -> None:
-        replica.model.check(event)
-        if not is_in_effect(replica.model, [event], self._model.store.recent):
-            replica.append([event])
+        def steps(pipeline: Pipeline) -> Steps[None]:
+            yield from pipeline.curating(event := plan(pipeline.model))
+            needs_room = isinstance(event, Delete) and store.is_nearly_full()
+            if needs_room and has_own_index(store, pipeline.replica):
+                pipeline.replica.append([Compact()])  # An index keeps freed space for reuse.
+
+        await self._model.write_steps(steps)
 
     def _clean(self, labels: Sequence[str]) -> tuple[str, ...]:
         return clean_labels(labels, self._model.separator)

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from knnstream.errors import KnnstreamError
 from knnstream.events import Relabel
 from knnstream.messages.message import Message
+from knnstream.pipeline import Pipeline
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.journal import Marks
-from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.corrections.seen import SeenMessages
 from knnstream_daemon.kafka.recent_messages import read_recent
@@ -55,10 +55,10 @@ class LabelsById:
         if not (wanted and self._model.has_marks):
             return messages
 
-        def narrow(replica: Replica) -> tuple[set[str], set[str], Marks]:
-            ids, model = wanted - self._model.store.recent.recall(wanted).keys(), replica.model
+        def narrow(pipeline: Pipeline) -> tuple[set[str], set[str], Marks]:
+            ids, model = wanted - self._model.store.recent.recall(wanted).keys(), pipeline.model
             new = {id for id in ids if not (model.holds(id) or model.is_forgotten(id))}
-            return ids, new if self._may_scan else set(), replica.marks
+            return ids, new if self._may_scan else set(), pipeline.replica.marks
 
         ids, unheard_of, marks = await self._model.write(narrow)
         found = await _aside(lambda: self._seen.find(ids, unheard_of, marks)) if ids else {}

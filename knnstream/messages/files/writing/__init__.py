@@ -20,6 +20,7 @@ from knnstream.messages.files.tables import doubtful_labels, is_as_read
 from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, Record
 from knnstream.messages.label_values import is_plain
 from knnstream.messages.numerals import is_float_like
+from knnstream.messages.origins import COLUMNS, origin_cells
 
 SUFFIXES = (".csv", ".xlsx", ".parquet", ".jsonl")
 
@@ -66,10 +67,10 @@ def write_examples(
         first, *others = example.labels
         label = example.labels if others or first in listed or not is_plain(first) else first
         cells = {"id": example.id, "title": example.title, "text": example.text, "label": label}
-        return exact(cells, path.suffix)
+        return exact(cells | origin_cells(example), path.suffix)
 
     with open_output(path) as draft:
-        draft.columns |= dict.fromkeys(["id", "title", "text", "label", AS_WRITTEN])
+        draft.columns |= dict.fromkeys(["id", "title", "text", "label", *COLUMNS, AS_WRITTEN])
         for batch in full_batches(examples, _BATCH_SIZE):
             on_progress(draft.rows)
             draft.add(list(map(record, batch)))

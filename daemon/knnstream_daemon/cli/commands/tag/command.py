@@ -12,7 +12,6 @@ import typer
 from knnstream.messages.files import BadRow
 from knnstream.messages.files.file_reader import STANDARD_INPUT
 from knnstream.messages.files.message_reader import WholeBatch
-from knnstream.pipeline import Pipeline
 from knnstream_daemon.cli.commands.category_views import topic_line
 from knnstream_daemon.cli.commands.tag.outputs import Write, to_file, to_standard_output
 from knnstream_daemon.cli.commands.tag.tagger import Tagger, add_neighbor_texts
@@ -86,27 +85,23 @@ def tag(
 
 
 def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
-    from knnstream_daemon.operations.rebuilding import keep_index_current
-    from knnstream_daemon.operations.snapshotter import Snapshotter
+    from knnstream_daemon.operations.live import LivePipeline
     from knnstream_daemon.operations.watching import SharedWatch
     from knnstream_daemon.stores import open_store
 
     with open_store(config.state) as store, ExitStack() as on_exit:
-        replica = open_for_teaching(store, config)
-        pipeline = Pipeline(
-            replica, explain=explain or config.messages.explain, memory=store.recent
-        )
-        snapshots = Snapshotter(store, replica, config.state)
-        on_exit.callback(snapshots.save)  # Also after Ctrl-C, or forgotten texts would stay.
+        replica, explains = open_for_teaching(store, config), explain or config.messages.explain
+        pipeline = LivePipeline(store, replica, config.state, explain=explains)
+        on_exit.callback(pipeline.close)  # Also after Ctrl-C, or forgotten texts would stay.
         watch = SharedWatch(store, replica, config.rising, live=False)
         on_exit.callback(watch.close)
         corrections = reused_ids = 0
         for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
             watch.poll()
-            snapshots.poll()
             messages = [message for _, message in batch if message]
             if not messages:
                 write(batch, [])
+                pipeline.settle()
                 continue
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
@@ -124,7 +119,7 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
                 say(f"New category {category.label}: {category.name}")
             for topic in watch.observe(messages, outcome):
                 say(f"Rising topic {topic_line(topic)}")
-            keep_index_current(store, replica)
+            pipeline.settle()
     if corrections:  # They give no result, so nothing else shows that they were taken.
         say(f"Applied {counted(corrections, 'correction')}.")
     if reused_ids:

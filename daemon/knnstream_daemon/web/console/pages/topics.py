@@ -5,8 +5,8 @@ from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.errors import InputError, TryLater
+from knnstream.pipeline import Pipeline
 from knnstream.results import RisingTopic
-from knnstream.state.replica import Replica
 from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
 from knnstream_daemon.web.console.lists import LabelNames
 from knnstream_daemon.web.console.rendering import url
@@ -18,7 +18,7 @@ async def current_topics(services: Services) -> list[RisingTopic]:
     """They are kept in the store, so there are none to show while it is down."""
     store = services.model.store
     try:
-        return await services.model.write(lambda replica: list_topics(store, replica.model))
+        return await services.model.write(lambda pipeline: list_topics(store, pipeline.model))
     except TryLater:
         return []
 
@@ -26,7 +26,7 @@ async def current_topics(services: Services) -> list[RisingTopic]:
 @get("/topic")
 async def topic(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
-    found = await model.write(lambda replica: _topic(visit, replica))
+    found = await model.write(lambda pipeline: _topic(visit, pipeline))
     names = await model.read(LabelNames.of)
     taught = await model.read(lambda it: sum(each.id in it.examples for each in found.messages))
     return visit.page("topic.html", topic=found, names=names, taught=taught)
@@ -36,20 +36,20 @@ async def topic(visit: NamedDependency[Visit]) -> Response[str]:
 async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
     target, ticked = visit.fields["target"], set(visit.fields.all("member"))
 
-    def adopt(replica: Replica) -> int:
-        found = _topic(visit, replica)
+    def adopt(pipeline: Pipeline) -> int:
+        found = _topic(visit, pipeline)
         # Nobody has looked at the messages that came after the page was made.
         others = [each.id for each in found.messages if each.id not in ticked]
-        return adopt_messages(visit.services.model.store, replica, found, target, others)
+        return adopt_messages(visit.services.model.store, pipeline.replica, found, target, others)
 
     count = await visit.services.model.write(adopt)
     notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
     return visit.go(url("/category", label=target), notice)
 
 
-def _topic(visit: Visit, replica: Replica) -> RisingTopic:
+def _topic(visit: Visit, pipeline: Pipeline) -> RisingTopic:
     id = visit.fields["id"]
-    if (found := find_topic(visit.services.model.store, replica.model, id)) is None:
+    if (found := find_topic(visit.services.model.store, pipeline.model, id)) is None:
         raise InputError(f"there is no rising topic {id!r}")
     return found
 

@@ -1,0 +1,105 @@
+"""The pipeline of a state in a store, which others may be writing to."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from knnstream.events import Curation, Delete, Document
+from knnstream.messages.files.batches import full_batches
+from knnstream.model.model import Model
+from knnstream.model.pauses import pause
+from knnstream.pipeline import Pipeline
+from knnstream.state.replica import Replica
+from knnstream.state.steps import Steps
+from knnstream.text import Analyzer
+from knnstream_daemon.config.loader import checked_config
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.erasing import finish_erasing
+from knnstream_daemon.operations.opening import open_or_create, open_state
+from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
+from knnstream_daemon.operations.snapshotter import Snapshotter, has_unsaved_erasure
+from knnstream_daemon.stores import Store, open_store
+
+_TAGGED_AT_ONCE = 100
+_DELETED_AT_ONCE = 1000
+
+
+class LivePipeline(Pipeline):
+    """It keeps recent texts in the store, and a deletion reaches the store's copies of texts."""
+
+    def __init__(
+        self, store: Store, replica: Replica, config: StateConfig, *, explain: bool = False
+    ) -> None:
+        super().__init__(replica, explain=explain, memory=store.recent)
+        self.store = store
+        self._is_closed = False
+        self._snapshots = Snapshotter(store, replica, config)
+
+    def settle(self) -> None:
+        keep_index_current(self.store, self.replica)
+        while not is_left_to_daemons(self.store, self.replica) and self.replica.refit():
+            pass
+        self._snapshots.poll()
+
+    def recover(self) -> None:
+        """A replica that was interrupted loads the state again by itself."""
+
+    def close(self) -> None:
+        """The last snapshot takes forgotten texts out of the store."""
+        if not self._is_closed:
+            self._is_closed = True
+            with self.store:
+                self._snapshots.save()
+
+    def _curating(self, event: Curation) -> Steps[None]:
+        """A large category is deleted in parts, with rests in which replicas keep up."""
+        if isinstance(event, Delete):
+            _drop_other_copies(self.store, self.model, event.label)
+            total = len(self.model.members(event.label))
+            for done in range(_DELETED_AT_ONCE, total, _DELETED_AT_ONCE):
+                started = time.monotonic()
+                part = replace(event, token=f"{event.token}-{done}", most=_DELETED_AT_ONCE)
+                self.replica.append([part])
+                if is_left_to_daemons(self.store, self.replica):
+                    with pause():
+                        time.sleep(time.monotonic() - started)
+                yield done, total
+        self.replica.append([event])
+
+
+@contextmanager
+def open_pipeline(config: StateConfig) -> Iterator[LivePipeline]:
+    """For a command that changes a state. What it erases is out of the store when it ends."""
+    with open_state(config, write=True) as (store, replica):
+        yield LivePipeline(store, replica, config)
+        if has_unsaved_erasure(replica):
+            finish_erasing(store, replica, config)
+
+
+def connected(keys: dict[str, Any]) -> LivePipeline:
+    """Open or create the state that these keys of the config's `state` section name."""
+    config = checked_config({"state": keys})
+    with ExitStack() as on_failure:
+        store = on_failure.enter_context(open_store(config.state))
+        replica = open_or_create(store, config, write=True)
+        on_failure.pop_all()
+    return LivePipeline(store, replica, config.state)
+
+
+def _drop_other_copies(store: Store, model: Model, label: str) -> None:
+    """Drop a category's texts from the recent ones and from rising topics."""
+    ids = {member.id for member in model.members(label)}
+    # A discovered category has more texts than its members, which are only the latest.
+    if cluster := model.catalog.discovered(label):
+        topics = store.rising.read_topics()[1].topics
+        shown = (Document(m.id, m.text, m.title) for t in topics for m in t.messages.values())
+        for documents in full_batches(chain(store.recent.texts(), shown), _TAGGED_AT_ONCE):
+            results = model.tag(documents, rules=False)  # A later rule would hide a text's cluster.
+            own = [each.id for each in results if each.cluster == f"n{cluster.number}"]
+            store.recent.drop(own)
+            ids.update(own)
+    store.rising.erase(ids.__contains__, Analyzer(model.settings))

@@ -1,0 +1,65 @@
+"""Who gave a label and when, as messages and exports say it."""
+
+import time
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from knnstream.events import Learn, Origin, Source
+from knnstream.messages.message import BadMessage
+from knnstream.messages.numerals import Number, as_written
+
+# The columns that an export has for an example's origin.
+COLUMNS = "labelled_by", "label_source", "labelled_at", "label_check"
+
+_MAX_NAME_CHARS = 200
+_SOURCES: dict[str, Source] = {"": "person", "person": "person", "machine": "machine"}
+_UNKNOWN = Origin()
+_EPOCH, _MS = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
+
+
+def now() -> int:
+    """In ms since 1970."""
+    return time.time_ns() // 1_000_000
+
+
+def read_origin(by: Any, source: Any, names: tuple[str, ...] = COLUMNS) -> Origin:
+    """From the values of two fields, whose `names` are for errors. Raises BadMessage."""
+    if by is None and source is None:
+        return _UNKNOWN
+    name = as_written(by) if isinstance(by, Number) else by or ""
+    if not isinstance(name, str) or len(name) > _MAX_NAME_CHARS:
+        problem = f"{names[0]!r} must be a name of up to {_MAX_NAME_CHARS} characters"
+        raise BadMessage("bad_field", problem)
+    if (kind := _SOURCES.get("" if source is None else str(source).strip().lower())) is None:
+        raise BadMessage("bad_field", f"{names[1]!r} must be person or machine")
+    return Origin(by=name.strip().encode(errors="replace").decode(), source=kind)
+
+
+def origin_cells(example: Learn) -> dict[str, str]:
+    origin = example.origin
+    at = (_EPOCH + origin.at * _MS).isoformat(timespec="milliseconds") if origin.at else ""
+    cells = origin.by, origin.source, at.replace("+00:00", "Z"), _checksum(example)
+    return dict(zip(COLUMNS, cells, strict=True))
+
+
+def as_exported(example: Learn, cells: Mapping[str, Any]) -> Learn:
+    """A row of an export is an old decision, unless its label has been edited in the file."""
+    at, checksum = 0, cells.get("label_check")
+    with suppress(ValueError):  # Another program's column of this name may hold anything.
+        moment = datetime.fromisoformat(str(cells.get("labelled_at")))
+        at = min(now(), max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MS))
+    if not (at or checksum):
+        return example
+    is_edited = checksum and checksum != _checksum(example)
+    origin = _UNKNOWN if is_edited else replace(example.origin, at=at, is_delayed=True)
+    return replace(example, origin=origin, sent_at=max(at, 1))
+
+
+def _checksum(example: Learn) -> str:
+    """It begins with a letter, or a spreadsheet might take it for a number."""
+    return "k" + format(zlib.crc32("\n".join(sorted(example.labels)).encode()), "08x")
