@@ -10,13 +10,12 @@ import msgspec
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_JSON_DEPTH
-from knnstream.messages.decoding import TOO_DEEP, decode_record
+from knnstream.messages.decoding import TOO_DEEP, decode_record, explain_json_error
 from knnstream.messages.files.label_studio import Tasks, as_task
 from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_length
 from knnstream.messages.files.mapping import FieldMapping, list_names
 from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row, unread
-from knnstream.messages.json_errors import explain_json_error
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
 OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
@@ -65,6 +64,8 @@ class JsonRows:
         try:
             if ("data" in record or "task" in record) and (task := as_task(record)):
                 record = self._tasks.flatten(task)
+            if columns := self._options.folder_columns:
+                record = dict(columns) | record
             return to_row(self._file, number, record, self._mapping(tuple(record)))
         except InputError as error:
             return BadRow(f"{self._file}:{number}", str(error), record)
