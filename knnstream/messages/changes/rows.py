@@ -5,7 +5,6 @@ the change leaves out, and whether it is news, is decided later: see `knnstream/
 """
 
 import re
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +19,7 @@ from knnstream.messages.files.row_fields import text_of
 from knnstream.messages.ids import id_in_key, read_id
 from knnstream.messages.message import BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.numerals import as_written
+from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, is_marked
 from knnstream.messages.paths import find, listed, starts_in
 
@@ -108,7 +108,7 @@ class RowParser:
         if not state.name:
             raise BadMessage("missing_id", f"a deleted row has no {self._fields.id!r}")
         state.is_news = is_news
-        return Message(None, Forget(state.id, time.time_ns() // 1_000_000), table_row=state)
+        return Message(None, Forget(state.id, now(), from_row=True), table_row=state)
 
     def _of_row(self, state: TableRow, change: Change, before: Columns | None) -> Iterator[Message]:
         row = change.row
@@ -129,8 +129,8 @@ class RowParser:
 
         lacks_labels = _is_unavailable(labels)
         message = self._read(state.id, row, self._labels if lacks_labels else ())
-        if None in state.columns and isinstance(message.teaching, Learn):
-            message.teaching = Relabel(state.id, message.teaching.labels)
+        if None in state.columns and isinstance(whole := message.teaching, Learn):
+            message.teaching = Relabel(state.id, whole.labels, origin=whole.origin)
         if None in state.columns or same_text:  # A correction has no result.
             message.document = None
         has_column = starts_in(row, self._labels) or (change.omits_nulls and bool(self._labels))

@@ -1,6 +1,7 @@
 """Turns consumed records into messages. Every command that reads a topic does it here."""
 
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -11,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from knnstream.errors import SettingsError
-from knnstream.events import Document, Forget, Learn
+from knnstream.events import Document, Forget, Learn, Origin, Teaching
 from knnstream.messages.changes import envelopes
 from knnstream.messages.changes.envelopes import UNAVAILABLE, Change, Columns
 from knnstream.messages.changes.rows import RowParser, is_filler
@@ -28,8 +29,10 @@ from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.ids import id_in_key
 from knnstream.messages.message import BadMessage, Message, erases_text
+from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, TeachingMode, checked_value, no_value
 from knnstream.messages.paths import steps
+from knnstream.pipeline.marks import place_of
 from knnstream_daemon.config.schema import Config, MessagesConfig
 from knnstream_daemon.kafka.producing.records import (
     MAX_KEY_AND_HEADER_BYTES,
@@ -86,8 +89,7 @@ class RecordParser:
                 parsed.append((record, problem))
         for record, message in parsed:
             if isinstance(message, Message) and (event := message.teaching) is not None:
-                if isinstance(event, Learn) or (isinstance(event, Forget) and erases_text(event)):
-                    message.teaching = _dated(event, record.timestamp)
+                message.teaching = _dated(event, record.timestamp, partition_key, place_of(message))
                 if teaching == "feedback" and isinstance(event, Learn):
                     # Tagged only to measure accuracy: its result is not sent.
                     message.document = Document(event.id, event.text, event.title)
@@ -278,11 +280,16 @@ def make_decoder(config: MessagesConfig) -> Decoder:
         raise SettingsError(f"messages.schema_file {path}: {error}") from None
 
 
-def _dated(event: Learn | Forget, timestamp: int) -> Learn | Forget:
-    """A forget was dated when it was parsed. A later date, from a wrong clock, would bar its id."""
-    if timestamp <= 0 or 0 < event.sent_at < timestamp:
-        return event
-    return replace(event, sent_at=timestamp)
+def _dated(event: Teaching, timestamp: int, partition: str, position: int) -> Teaching:
+    """A time in the future, from a wrong clock, would let the event overrule all until then."""
+    at = min(timestamp, now()) if timestamp > 0 else now()
+    if isinstance(event, Forget):
+        return replace(event, sent_at=at) if erases_text(event) else event
+    by, source = event.origin.by, event.origin.source
+    origin = Origin(at, True, zlib.crc32(partition.encode()), position, by=by, source=source)
+    if isinstance(event, Learn):
+        return replace(event, origin=origin, sent_at=max(timestamp, 0))
+    return replace(event, origin=origin)
 
 
 def _header(record: Any, wanted: str) -> bytes | None:
