@@ -21,21 +21,17 @@ DOORS = ["kafka", "http", "files", "library"]
 
 
 class State(ExitStack):
-    """One state with a server, a connection and, once it is needed, a daemon."""
+    """One state with a daemon, a server and a connection."""
 
-    def __init__(self, url, folder, request):
+    def __init__(self, url, folder, kafka):
         super().__init__()
-        self.url, self.folder, self.prefix = url, folder, f"test-{uuid.uuid4().hex[:8]}"
+        self.url, self.prefix = url, f"test-{uuid.uuid4().hex[:8]}"
+        self._deployment = self.enter_context(Deployment(kafka, url, self.prefix, folder))
         self.classifier = self.enter_context(connect(url, prefix=self.prefix))
-        self.api = self.enter_context(served(url, state__prefix=self.prefix)).api
-        self._request, self._deployment = request, None
+        self._deployment.start()
+        self.api = self.enter_context(served(url, **self._deployment.settings)).api
 
     def kafka(self, messages, at, _cli):
-        if not self._deployment:
-            kafka = self._request.getfixturevalue("kafka_server")
-            deployment = Deployment(kafka, self.url, self.prefix, self.folder)
-            self._deployment = self.enter_context(deployment)
-            deployment.start()
         self._deployment.process(messages, timestamp_ms=at and int(at * 1000))
 
     def http(self, messages, _at, _cli):
@@ -58,11 +54,11 @@ class State(ExitStack):
 
 
 @pytest.fixture(scope="module", params=["redis", "file"])
-def state(request, tmp_path_factory):
+def state(request, kafka_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("state")
     is_redis = request.param == "redis"
     url = request.getfixturevalue("redis_server").url if is_redis else str(folder / "state.db")
-    with State(url, folder, request) as state:
+    with State(url, folder, kafka_server) as state:
         yield state
 
 

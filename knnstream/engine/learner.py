@@ -46,6 +46,8 @@ class Learner:
     def learn(self, example: Learn, fair: int) -> None:
         """Learn an example. If one with the same words outranks it, that keeps the slot."""
         origin = example.origin
+        if origin.drawn == "doubt":  # It says nothing of how often the model is right.
+            fair = False
         # A machine's label has no time, so it overrules no similar text and moves no category.
         self.enqueue(example, BEFORE_ALL if origin.source == "machine" else NOW, fair)
         if origin.source == "machine" or (origin.is_delayed and origin.at <= self._last_decision):

@@ -36,6 +36,10 @@ def plan(
     elif leave_out:
         raise InputError("members can be left out only when a discovered category is adopted")
     check(model, event)
+    if not cluster:  # A listed category moves with its parent, even if it has no examples.
+        for label in map(model.resolve, model.settings.categories):
+            if label in model.settings.categories and is_within(label, source, separator):
+                check_name(model.settings, moved(label, source, target, separator))
     return event
 
 

@@ -102,7 +102,9 @@ class ReviewQueue:
         self._replica.catch_up()
         model, (person, entry) = self._replica.model, self._held(who, id)
         document, names = entry.document, clean_labels(labels, model.settings.separator)
-        origin = Origin(token=secrets.token_hex(8), by=by)
+        origin = Origin(
+            token=secrets.token_hex(8), by=by, drawn="random" if entry.is_reserved else "doubt"
+        )
         checks = []
         if entry.is_reserved and model.examples:
             best = model.tag([document])[0].candidates[:1]

@@ -3,6 +3,8 @@
 import pytest
 
 from knnstream import Classifier
+from knnstream.model import forgotten
+from knnstream_daemon import connect
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
@@ -119,3 +121,18 @@ def test_deleting_a_discovered_category_drops_its_older_texts_and_repeats(state,
     state.run("categories", "delete", label)
     assert not [text for text in texts if state.holds(text)]
     assert state.learn({"id": "kept", "label": "account"}).startswith("1 added")
+
+
+def test_a_restore_stops_if_forgets_since_the_backup_are_no_longer_known(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(forgotten, "REMEMBERED_IDS", 3)
+    backup, path = tmp_path / "backup.knn", tmp_path / "state.db"
+    with connect(path) as classifier:
+        classifier.learn_one(PASSPORT["text"], "account", id=0)
+        classifier.save(backup)
+        for id in range(4):
+            classifier.forget(id)
+    restore = "state", "import", backup, "--force", "--state", path
+    assert "cannot tell" in cli(*restore).err
+    assert cli(*restore, "--with-forgotten").code == 0

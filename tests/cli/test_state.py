@@ -2,6 +2,7 @@ import json
 import struct
 
 import pytest
+from msgspec.structs import replace
 
 from knnstream import Classifier
 from knnstream.settings import ModelSettings
@@ -145,7 +146,12 @@ def test_learn_reads_exported_examples_back(cli, daemon, state, tmp_path):
     assert cli("state", "export", tmp_path / "examples.jsonl", "--state", state).code == 0
     assert cli("learn", tmp_path / "examples.jsonl", "--state", tmp_path / "new.db").code == 0
     with open_store(StateConfig(url=str(tmp_path / "new.db"))) as store:
-        assert open_replica(store).model.examples == daemon.model.examples
+        examples = open_replica(store).model.examples
+    for id, exported in daemon.model.examples.items():
+        read = examples.pop(id)
+        assert read.origin.at == exported.origin.at
+        assert replace(read, origin=exported.origin) == exported
+    assert not examples
 
 
 @pytest.mark.parametrize("flags", [(), ("--examples",)])

@@ -168,3 +168,12 @@ def test_the_tree_counts_subtrees_and_a_category_has_keywords():
     tree = [(each.label, each.size, each.total) for each in classifier.categories()]
     assert tree[:3] == [("售后", 0, 3), ("售后/换货", 1, 1), ("售后/退款", 2, 2)]
     assert classifier.model.category("售后/退款").keywords[0] == "退款"
+
+
+def test_a_rename_takes_no_listed_category_out_of_the_list():
+    classifier = Classifier(categories=["a/x", "a/y", "b/x"])
+    classifier.learn_one("退款什么时候到账", "a/x")
+    with pytest.raises(InputError, match=r"'b/y' is not in model\.categories"):
+        classifier.rename("a", "b")
+    classifier.rename("a/x", "b/x")
+    assert stored_label(classifier, "a/y") == "a/y"

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from knnstream import Classifier
+from knnstream.pipeline import Pipeline
 from knnstream.review.survey import keep, surveying
 from knnstream.state.replica import Replica
 from knnstream.state.steps import finish
@@ -41,14 +42,14 @@ def test_a_kept_survey_holds_no_text_and_drops_what_is_dealt_with(classifier):
     assert model.examples["0"].text.encode() not in msgspec.json.encode(survey)
     classifier.forget("0")
     classifier.relabel("1", classifier.true_labels[1])
-    keep(Replica.scratch(model), "2")
+    keep(Pipeline(Replica.scratch(model)), "2")
     classifier.rename("shop", "store")
     assert {each.id for each in survey.open_suspects(model)} == {"3", "4"}
     assert {each.id for each in copy.deepcopy(classifier).suspects()} == {"3", "4"}
 
 
 def test_a_wrong_correction_is_a_suspect_again(classifier):
-    keep(Replica.scratch(classifier.model), "2")
+    keep(Pipeline(Replica.scratch(classifier.model)), "2")
     classifier.relabel("2", LABELS[LABELS.index(classifier.true_labels[2]) - 2])
     assert "2" in [each.id for each in classifier.suspects()]
 

@@ -1,7 +1,8 @@
 """Gets forgotten and deleted texts out of the store, and keeps a restore from reviving them."""
 
-from knnstream.errors import StateError
+from knnstream.errors import InputError, StateError
 from knnstream.events import Compact, Forget
+from knnstream.model import forgotten
 from knnstream.model.model import Model
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import StateConfig
@@ -30,9 +31,16 @@ def repeat_forgets(store: Store, backup: Model) -> int:
         present = Replica(store).model
     except StateError:  # Missing or damaged, which is what backups are for.
         return 0
+    times = present.forget_times
+    oldest = next(iter(times), "")
+    if len(times) >= forgotten.REMEMBERED_IDS and backup.forget_times.get(oldest) != times[oldest]:
+        raise InputError(
+            f"the state remembers only its last {len(times):,} forgets, so it cannot tell which "
+            "texts of the backup were forgotten: use a later backup, or --with-forgotten"
+        )
     forgets = [
-        Forget(id, sent_at)
-        for id, sent_at in present.forget_times.items()
+        Forget(id, sent_at, from_row=id not in present.forgotten.barred_rows)
+        for id, sent_at in times.items()
         if sent_at > backup.forget_times.get(id, 0)
     ]
     held = sum(backup.holds(forget.id) for forget in forgets)
