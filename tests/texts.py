@@ -2,7 +2,10 @@
 
 import random
 
+from msgspec.structs import replace
+
 from knnstream import Classifier
+from knnstream.events import Origin
 
 STARTER = {
     "退款什么时候到账": "售后/退款",
@@ -54,3 +57,8 @@ def discover(classifier, topic, count=20):
     last = classifier.observe_many(topic_texts(topic, count), ids)[-1]
     assert last.status == "discovered"
     return last.label
+
+
+def without_origins(examples):
+    """Two runs date their labels differently, and an export's rows say when they were given."""
+    return [replace(each, origin=Origin(), sent_at=0) for each in examples]

@@ -1,6 +1,6 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from msgspec import structs
@@ -28,10 +28,10 @@ from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
-from knnstream.model.rules import Rules
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
+from knnstream.settings.rules import rule_matcher
 
 
 class Model(Contents):
@@ -226,6 +226,38 @@ class Model(Contents):
         if self.settings.discovery.mode == "off" or not tagged.novel:
             return {}
         return observations(documents, tagged, self.engine, self.settings.separator)
+
+
+class Rules:
+    """Lets rules overrule the model's answers. They change results, never the model."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._rules = settings.rules
+        self._multi_label = settings.multi_label
+        self._matcher = rule_matcher(settings.rules)
+
+    def decide(
+        self,
+        documents: Sequence[Document],
+        results: Sequence[Result],
+        resolve: Callable[[str], str],
+    ) -> None:
+        """Rewrite the results on which a rule fires. Their `candidates` stay the model's own.
+
+        `resolve` says where a rename or merge has taken a label.
+        """
+        for document, result in zip(documents, results, strict=True):
+            fired = [self._rules[n] for n in self._matcher.firing(document.title, document.text)]
+            if not fired:
+                continue
+            labels = [resolve(rule.label) for rule in fired]
+            if not self._multi_label:
+                del labels[1:]
+            elif result.status == "known":
+                labels += result.labels
+            result.label, result.labels = labels[0], list(dict.fromkeys(labels))
+            result.status, result.confidence, result.reason = "known", 1.0, None
+            result.rule = fired[0].name
 
 
 def warm_up() -> None:

@@ -6,7 +6,7 @@ from knnstream.evaluation.intervals import wilson
 from knnstream.model.model import Model
 
 # A check says little about a model that has since grown to more than this many times its size.
-_OUTGROWN = 2
+_OUTGROWN = 1.5
 
 
 class Accuracy(Struct):

@@ -1,6 +1,7 @@
 """The daemon at work, with nothing failing."""
 
 import json
+import math
 
 from kafka import KafkaProducer
 
@@ -123,7 +124,9 @@ def test_only_the_feedback_topic_teaches_and_it_gives_no_results(deployment):
     stored = deployment.replica().model.examples
     assert set(stored) == {"refund", "late", "login", "e1", "e2"}
     assert stored["e1"].labels == ("物流/丢件",)
-    assert daemon.metric("rolling_accuracy") == 0.5  # wrong on each new label, right on its repeat
+    # It is wrong on each new label, and right on its repeat. So few give no figure.
+    assert 2 * daemon.metric("scored_correct_total") == daemon.metric("scored_total") > 0
+    assert math.isnan(daemon.metric("rolling_accuracy"))
 
 
 def test_gives_the_results_of_tag_learn_and_announces_births(deployment, cli, tmp_path):

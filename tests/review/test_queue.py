@@ -166,3 +166,18 @@ def test_random_picks_give_the_accuracy_on_new_messages_also_after_a_restart():
     assert accuracy(desk.classifier.model).checked == 19
     desk.classifier.learn_many(*corpus(LABELS, 150))
     assert accuracy(desk.classifier.model).share is None
+
+
+def test_only_random_picks_count_as_fair_and_only_while_the_model_is_much_the_same():
+    texts, labels = corpus([f"topic {number}" for number in range(20)], 20, own=1, shared=7)
+    desk = Desk(texts[:300])
+    desk.classifier.learn_many(texts[300:], labels[300:])
+    model, picks = desk.classifier.model, set()
+    for _ in range(10):
+        [item] = desk.queue.take("a")
+        desk.queue.label("a", item.id, [labels[int(item.id)]])
+        picks.add((item.random, model.examples[item.id].origin.drawn, model.is_fair(item.id)))
+    assert picks == {(True, "random", True), (False, "doubt", False)}
+    assert accuracy(model).checked == 1
+    desk.classifier.learn_many(texts[:70], labels[:70])
+    assert accuracy(model).checked == 0

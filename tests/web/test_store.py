@@ -111,5 +111,9 @@ def test_an_encoder_that_is_turned_on_while_it_serves(api, cli, tmp_path):
     assert cli("state", "configure", "-c", config, "--state", tmp_path / "state.db").code == 0
     lessons = [{"text": f"第{n}张发票开错了", "label": "发票"} for n in range(12)]
     assert len(send(api, lessons).json()) == len(api.post("/v1/tag", json=lessons).json()) == 12
-    replica = read_state(StateConfig(url=str(tmp_path / "state.db")))
-    assert [bool(each.vector) for each in replica.model.examples.values()] == [True] * 15
+
+    def encoded():
+        examples = read_state(StateConfig(url=str(tmp_path / "state.db"))).model.examples
+        return sum(bool(each.vector) for each in examples.values())
+
+    wait_until(lambda: encoded() == 15, "the encoder, which loads in the background")

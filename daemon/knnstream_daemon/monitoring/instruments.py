@@ -73,7 +73,8 @@ class RollingShare:
     0.5
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, least: int = 1) -> None:
+        self._least = least  # Of fewer values, the share is NaN.
         self._values: deque[bool] = deque(maxlen=size)
 
     def extend(self, values: Iterable[bool]) -> None:
@@ -85,4 +86,4 @@ class RollingShare:
 
     def share(self) -> float:
         values = self._values.copy()  # this runs on the server's thread
-        return sum(values) / len(values) if values else math.nan
+        return sum(values) / len(values) if len(values) >= self._least else math.nan

@@ -25,7 +25,7 @@ from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 
 _STATUS_REASON_RULE = attrgetter("status", "reason", "rule")
-WINDOW = 1000
+WINDOW, LEAST_SCORED = 1000, 100
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -93,7 +93,7 @@ class Metrics:
         self._supplied = counter("supplied_labels_total", "Labels sent where the model had none.")
         self._scored = counter("scored_total", "Fairly drawn labels, tagged before being learned.")
         self._correct = counter("scored_correct_total", "Those whose best candidate was right.")
-        self._accuracy, self._unknown = RollingShare(WINDOW), RollingShare(WINDOW)
+        self._accuracy, self._unknown = RollingShare(WINDOW, LEAST_SCORED), RollingShare(WINDOW)
         gauge("rolling_accuracy", f"Share right of the last {WINDOW} scored.").set_function(
             self._accuracy.share
         )

@@ -40,9 +40,13 @@ class LivePipeline(Pipeline):
         self._snapshots = Snapshotter(store, replica, config)
 
     def settle(self) -> None:
-        keep_index_current(self.store, self.replica)
+        self.keep_up()
         while not is_left_to_daemons(self.store, self.replica) and self.replica.refit():
             pass
+
+    def keep_up(self) -> None:
+        """Rebuild the index and write a snapshot, if either is due."""
+        keep_index_current(self.store, self.replica)
         self._snapshots.poll()
 
     def recover(self) -> None:

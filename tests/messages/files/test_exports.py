@@ -7,10 +7,9 @@ import openpyxl
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Learn, Origin
+from knnstream.events import Learn
 from knnstream.labels import clean_label
 from knnstream.messages.fields import FieldNames
 from knnstream.messages.files.writing import SUFFIXES, write_examples
@@ -18,6 +17,7 @@ from knnstream.model.model import Model
 from knnstream.state.snapshot import write_snapshot
 from tests.messages.files.reading import read_messages, save
 from tests.servers.web import served
+from tests.texts import without_origins
 from tests.web.calls import upload
 
 WORDS = [
@@ -55,7 +55,7 @@ examples = st.builds(Learn, odd.filter(len), odd.filter(str.strip), labels, st.j
 def read_back(path, **options):
     messages, problems = read_messages(path, **options)
     assert problems == {}
-    return [replace(each.teaching, origin=Origin(), sent_at=0) for each in messages]
+    return without_origins(each.teaching for each in messages)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

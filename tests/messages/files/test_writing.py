@@ -14,6 +14,7 @@ from knnstream.errors import InputError, MissingExtra
 from knnstream.events import Learn
 from knnstream.messages.files.writing import SUFFIXES, workbook_draft, write_examples, write_rows
 from tests.messages.files.reading import read_messages, read_rows
+from tests.texts import without_origins
 
 TEXTS = ["=1+1", "+86 退款", "-_-", "@客服", '=HYPERLINK("x")', "'=a", 'a, "b";\nc\td', "<r>😀</r>"]
 TEXTS += ["_x0041_\x01", "http://example.com", "合计", "text"]
@@ -31,7 +32,7 @@ EXAMPLES = [
 def test_examples_read_back(tmp_path, suffix, examples):
     write_examples(tmp_path / f"a{suffix}", examples)
     messages, problems = read_messages(tmp_path / f"a{suffix}")
-    assert ([message.teaching for message in messages], problems) == (examples, {})
+    assert (without_origins(each.teaching for each in messages), problems) == (examples, {})
     assert [path.name for path in tmp_path.iterdir()] == [f"a{suffix}"]
 
 

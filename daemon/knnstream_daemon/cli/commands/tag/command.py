@@ -98,10 +98,10 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
         corrections = reused_ids = 0
         for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
             watch.poll()
+            pipeline.keep_up()
             messages = [message for _, message in batch if message]
             if not messages:
                 write(batch, [])
-                pipeline.settle()
                 continue
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
@@ -119,7 +119,7 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
                 say(f"New category {category.label}: {category.name}")
             for topic in watch.observe(messages, outcome):
                 say(f"Rising topic {topic_line(topic)}")
-            pipeline.settle()
+        pipeline.keep_up()
     if corrections:  # They give no result, so nothing else shows that they were taken.
         say(f"Applied {counted(corrections, 'correction')}.")
     if reused_ids:
