@@ -15,7 +15,7 @@ Text = Document | Learn | Observe
 # In UTF-8 that is five Latin letters, or a Chinese character and most of the next.
 _SHINGLE_BYTES = 5
 _MIN_OVERLAP = 0.5
-_LONGEST_CHANGE = 10  # Bytes in a row: a word or two, or three Chinese characters.
+_LONGEST_CHANGE = 6  # Bytes in a row: a short word, or two Chinese characters.
 # A few words turn up by chance in a much longer text.
 _FEW_BYTES, _MUCH_LONGER = 30, 4
 _SUFFIX = re.compile("~[0-9a-f]{12}")
@@ -56,7 +56,12 @@ def is_edit(earlier: Text, later: Text) -> bool:
         return False
     if len(shorter) < _SHINGLE_BYTES:
         return shorter in longer
-    return _is_within(shorter, longer) or _is_within(longer, shorter)
+    if not _is_within(shorter, longer):
+        return False
+    for _end in range(2):  # What the two begin and end with may be a template.
+        shared = next((at for at, byte in enumerate(shorter) if byte != longer[at]), len(shorter))
+        shorter, longer = shorter[shared:][::-1], longer[shared:][::-1]
+    return len(shorter) <= _LONGEST_CHANGE or _is_within(shorter, longer)
 
 
 def _folded(document: Text) -> bytes:

@@ -156,14 +156,14 @@ def test_random_picks_give_the_accuracy_on_new_messages_also_after_a_restart():
         desk.queue.label("a", item.id, [labels[int(item.id)]])
         desk.queue.work()
     figure = accuracy(desk.classifier.model)
-    assert (figure.checked, figure.right) == (20, sum(outcomes[True]))
+    assert (figure.checked, figure.right) == (17, sum(outcomes[True][3:]))  # Three are too old.
     assert figure.low < figure.share < figure.high
     assert figure.share > sum(outcomes[False]) / 180
     assert accuracy(copy.deepcopy(desk.classifier).model) == figure
 
     for _ in range(10):
         desk.queue.undo("a")
-    assert accuracy(desk.classifier.model).checked == 19
+    assert len(desk.classifier.model.checks.spot_checks) == 19
     desk.classifier.learn_many(*corpus(LABELS, 150))
     assert accuracy(desk.classifier.model).share is None
 

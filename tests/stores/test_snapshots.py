@@ -168,7 +168,8 @@ def test_forgotten_text_is_gone_after_the_next_snapshot(join, config, labels, in
     feed(replica, rows)
     if in_snapshot:
         snapshot(replica, config)
-    assert b"qx4471" in stored_bytes(config)
+    held = stored_bytes(config)  # The end of a chunk may cut one of the words.
+    assert b"qx4471" in held or b"zhangwei" in held
     feed(replica, [{"id": "s", "forget": True}], len(rows))
     upload = begin(replica)
     feed(replica, TAUGHT, len(rows) + 1)

@@ -1,10 +1,10 @@
-"""Works out what dead letters should still teach, given the other messages with their ids."""
+"""Reads dead letters, and works out what they still teach, given the input's other records."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +13,52 @@ from knnstream.messages.message import Message, TableRow, erases_text, withdrawa
 from knnstream.model.model import Model
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.pipeline.plan import as_journalled
-from knnstream_daemon.dead_letters.letters import Place, order_in_partition, place_of, precedes
+from knnstream_daemon.kafka.producing.records import HEADER_PREFIX, TRUNCATED, row_of, row_record
+
+Place = tuple[str, int, int, int | None]  # topic, partition, offset and row
+
+
+class Letter(NamedTuple):
+    source: Any  # a consumed record
+    reason: str
+    is_truncated: bool
+    is_dated: bool  # if not, `source` has the later timestamp of the dead letter itself
+
+
+def place_of(record: Any) -> Place:
+    return record.topic, record.partition, record.offset, row_of(record)
+
+
+def read_letter(record: Any) -> Letter | None:
+    """None for a record that knnstream did not write."""
+    notes = {
+        name.removeprefix(HEADER_PREFIX): (content or b"").decode(errors="replace")
+        for name, content in record.headers
+        if name.startswith(HEADER_PREFIX)
+    }
+    try:
+        source = record._replace(
+            topic=notes["topic"],
+            partition=int(notes["partition"]),
+            offset=int(notes["offset"]),
+            timestamp=int(notes.get("timestamp", record.timestamp)),
+        )
+        if "row" in notes:
+            source = row_record(source, source.value, int(notes["row"]))
+        return Letter(source, notes["reason"], TRUNCATED in record.headers, "timestamp" in notes)
+    except (KeyError, ValueError):
+        return None
+
+
+def order_in_partition(record: Any) -> tuple[int, int]:
+    return record.offset, row_of(record) or 0
+
+
+def precedes(first: Any, second: Any) -> bool:
+    """Whether one record was sent before another. Within a partition the offsets tell."""
+    if (first.topic, first.partition) == (second.topic, second.partition):
+        return order_in_partition(first) < order_in_partition(second)
+    return bool(first.timestamp < second.timestamp)
 
 
 @dataclass(eq=False)

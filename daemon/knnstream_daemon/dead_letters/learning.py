@@ -17,8 +17,16 @@ from knnstream.messages.message import BadMessage, Message, withdrawal
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.dead_letters.late_labels import LateLabel, by_id, in_order, is_in_effect
-from knnstream_daemon.dead_letters.letters import Letter, Place, place_of, read_letter
+from knnstream_daemon.dead_letters.late_labels import (
+    LateLabel,
+    Letter,
+    Place,
+    by_id,
+    in_order,
+    is_in_effect,
+    place_of,
+    read_letter,
+)
 from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
 from knnstream_daemon.kafka.consuming.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.consuming.progress import mark_key

@@ -13,6 +13,7 @@ _MEANINGS = {
     403: "The token may only tag, or another site sent the request.",
     404: "There is no such thing.",
     413: "The request is past a limit on its size.",
+    421: "The host name is not in serve.allowed_hosts.",
     422: "The request is well formed, but cannot be carried out.",
     429: "A queue is full. Try again.",
     503: "The store or Kafka is unavailable. Try again.",
