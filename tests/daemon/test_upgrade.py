@@ -66,7 +66,10 @@ def holdings(run, *state):
     exported = run("state", "export", "-", "--examples", *state)
     categories = json.loads(run("categories", "list", "--json", *state))
     return {
-        "examples": [json.loads(line) for line in exported.splitlines()],
+        "examples": [
+            {name: row.get(name) for name in ("id", "title", "text", "labels")}
+            for row in map(json.loads, exported.splitlines())
+        ],
         "categories": {each["label"]: (each["kind"], each["size"]) for each in categories},
         "marks": json.loads(run("state", "info", "--json", *state))["marks"],
     }
