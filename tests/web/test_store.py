@@ -113,7 +113,7 @@ def test_an_encoder_that_is_turned_on_while_it_serves(api, cli, tmp_path):
     assert len(send(api, lessons).json()) == len(api.post("/v1/tag", json=lessons).json()) == 12
 
     def encoded():
-        model = read_state(StateConfig(url=str(tmp_path / "state.db"))).model
-        return sum(bool(each.vector) for each in model.examples.values())
+        examples = read_state(StateConfig(url=str(tmp_path / "state.db"))).model.examples
+        return sum(bool(each.vector) for each in examples.values())
 
     wait_until(lambda: encoded() == 15, "the encoder, which loads in the background")
