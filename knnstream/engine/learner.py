@@ -130,7 +130,7 @@ class Learner:
         """Note a change, and do as much of the work that is due as so many events may."""
         self.flush()
         arrays, before = self._arrays, self._arrays.total("visits")
-        converging.note_change(arrays.state, float(visits), float(changed), events)
+        converging.note_change(arrays.state, float(visits), float(changed), False, events)
         self._work()
         if self._scorer.meaning:
             self._scorer.meaning.follow(arrays.total("visits") - before, changed)
@@ -175,8 +175,7 @@ class Learner:
             self._scorer.meaning.forget(slot)
         while not learning.forget(self._arrays.state, self._arrays.scratch, slot):
             self._arrays.make_room()
-        share = 1 / max(self._arrays.total("examples"), 1)
-        self.converge(1, share)
+        self.converge(visits=1, changed=1 / max(self._arrays.total("examples"), 1))
         return facts
 
     def _add_category(self, label: str, siblings: tuple[str, ...]) -> None:

@@ -14,23 +14,27 @@ from knnstream.engine.compiling import Array, Record, entry_point, inlined, kern
 from knnstream.engine.features import MAX_FEATURES
 from knnstream.engine.index import exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index, next_slot
-from knnstream.engine.index.pool import prefetch_record, prefetch_row
+from knnstream.engine.index.pool import prefetch_record
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.evidence import examine_left_out
 from knnstream.engine.kernels.state import Scratch, State
 from knnstream.engine.scores import vectors, weights
 from knnstream.text.prior import PRIOR_TEXTS
 
-_PREFETCHED_CELLS = 64
-
 
 @entry_point
-def note_change(state: State, visits: float, changed: float, events: int) -> None:
-    """Make work due for a change to the share `changed` of the model, and allow for `events`."""
+def note_change(state: State, visits: float, changed: float, is_mixed: bool, events: int) -> None:
+    """Make work due for a change to the share `changed` of the model, and allow for `events`.
+
+    `is_mixed` says that the change is a label among those of other categories.
+    """
     totals = state.index.totals[0]
     _owe(state.index, visits)
+    if visits:
+        totals.skew = min(max(totals.skew + (-changed if is_mixed else changed), 0.0), 1.0)
+        totals.last_visit = totals.visits + tuning.MOST_PASSES * totals.examples
     auditing.note_change(state, changed)
-    most = max(tuning.SLICE * totals.examples // max(totals.features, 1), tuning.ALLOWANCE)
+    most = tuning.SLICE * (totals.examples + 1) // (totals.features + 1)
     totals.allowance = min(totals.allowance + events * tuning.ALLOWANCE, most)
 
 
@@ -47,10 +51,8 @@ def work(state: State, scratch: Scratch) -> bool:
             _owe(index, visit(state, scratch, slot) - 1)
             totals.allowance -= 1
             totals.visits += 1
-    if totals.examples:  # The next visit will most likely come with the next label.
-        following = index.examples[next_slot(index, totals.cursor)[1]]
-        prefetch_row(index.pool, following.features, _PREFETCHED_CELLS)
-        prefetch_row(index.pool, following.coefficients, _PREFETCHED_CELLS)
+        if totals.visits > totals.last_visit:
+            totals.visits_due = 0
     while state.calibration[0].draws_due >= 1 and totals.allowance > 0:
         slot = auditing.draw(state)
         if slot != NO_SLOT:
@@ -67,7 +69,7 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     index, example = state.index, state.index.examples[slot]
     features = scratch.bag.features[: example.features.size]
     weigh_again(index, example, features)
-    step, tolerance = 0.0, tuning.TOLERANCE * (1 + index.totals[0].examples / tuning.SMALL_MODEL)
+    step, tolerance = 0.0, _tolerance(index.totals[0])
     if index.parameters[0].vector_weight:
         weights.multiply(index, features, scratch.fitting.products)
         least = tolerance / 2
@@ -77,6 +79,13 @@ def visit(state: State, scratch: Scratch, slot: int) -> float:
     if index.parameters[0].exact:
         exact.reweigh(index, slot)
     return float(step / tolerance)
+
+
+@inlined
+def _tolerance(totals: Record) -> float:
+    """In a large model the errors that a mixed stream leaves cancel out. A skew's add up."""
+    size = max(totals.examples - tuning.LARGE_MODEL, 0) / tuning.SMALL_MODEL
+    return float(tuning.TOLERANCE * (1 + size / max(size * totals.skew, 1.0)))
 
 
 @inlined
