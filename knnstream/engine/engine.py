@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from knnstream.engine.inspecting import Assessment, HeldOut, assess, explain, held_out, latest_copy
-from knnstream.engine.learner import NOW, Learner
+from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
@@ -89,7 +89,7 @@ class Engine:
         """Learn an example, in place of any other with its id."""
         fair = self._learner.remove(example.id)
         self._chooser.shorten(example)
-        self._learner.enqueue(example, NOW, fair)
+        self._learner.learn(example, fair)
 
     def forget(self, id: str) -> None:
         """Drop an example. If an older example has the same text, that is indexed again."""

@@ -6,12 +6,16 @@ from typing import Any, NamedTuple, get_args
 from msgspec.structs import asdict
 
 from knnstream.errors import InputError
-from knnstream.evaluation.encoder_advice import suggest_encoder
 from knnstream.evaluation.report import Changes, Interval, Report, Run
 from knnstream.results import Status, UnknownReason
 from knnstream.translation import Translator
 
 MISSING = "–"
+
+# Up to this many examples a category, an encoder gains several points.
+FEW_EXAMPLES = 50
+GOOD_ENOUGH = 0.97
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def span(interval: Interval, form: str = "{:.1%}") -> str:
@@ -134,18 +138,19 @@ def warnings(report: Report, _: Translator) -> Iterator[str]:
             )
     if repeats := max(run.taught_before for run in report.runs):
         yield _(
-            "Already taught before the replay, so the scores are too good: {count} messages.",
+            "Not scored, as they were taught before the replay: {count} messages.",
             count=repeats,
         )
     first = report.runs[0]
-    if not any(run.scores for run in report.runs):
+    new = first.tagged - first.taught_before
+    if (new > 0 or not repeats) and not any(run.scores for run in report.runs):
         yield _("No tagged message has a label, so there is no accuracy to report.")
-    elif first.scored < first.tagged / 2:
+    elif first.scored < new / 2:
         yield _(
             "Only {scored} of {tagged} messages have a label. "
             "If people labelled mainly mistakes, the scores are too low.",
             scored=first.scored,
-            tagged=first.tagged,
+            tagged=new,
         )
     yield from suggest_encoder(report, _)
 
@@ -159,17 +164,17 @@ def changes_sentence(name: str, changes: Changes, _: Translator) -> str:
     )
 
 
-class Gate(NamedTuple):
+class FailUnder(NamedTuple):
     """The least that a measure may be for `--fail-under` to pass."""
 
     measure: Measure
     floor: float
 
     @classmethod
-    def parse(cls, text: str) -> "Gate":
+    def parse(cls, text: str) -> "FailUnder":
         """Read `0.85`, `85%` or `macro_f1=0.8`. A number above 1 is a percentage.
 
-        >>> Gate.parse("85").floor, Gate.parse("macro_f1=0.8").measure.title
+        >>> FailUnder.parse("85").floor, FailUnder.parse("macro_f1=0.8").measure.title
         (0.85, 'Macro F1')
         """
         name, _, number = text.rpartition("=")
@@ -191,3 +196,19 @@ class Gate(NamedTuple):
         if value < self.floor:
             return f"{run.name}: {self.measure.gate} is {value:.4f}, under {self.floor:g}"
         return None
+
+
+def suggest_encoder(report: Report, _: Translator) -> Iterator[str]:
+    runs = [run for run in report.runs if run.growth]  # A published method has no growth.
+    if not runs or any(run.settings.get("encoder") for run in runs):
+        return
+    scores, size = runs[0].scores, runs[0].growth[-1]
+    is_small = size.categories > 1 and size.examples <= FEW_EXAMPLES * size.categories
+    if is_small and scores and scores.accuracy < GOOD_ENOUGH:
+        yield _(
+            "With about {count} examples a category, a sentence encoder (model.encoder, "
+            "docs/meaning.md) will probably help. To compare, install the extra 'meaning' and "
+            "add --encoder {model}",
+            count=max(round(size.examples / size.categories), 1),
+            model=MULTILINGUAL,
+        )

@@ -1,7 +1,8 @@
 """Score the logged results against their true labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,31 @@ from msgspec.structs import asdict
 
 from knnstream.evaluation import calibration
 from knnstream.evaluation.intervals import Flags, jackknife, wilson
-from knnstream.evaluation.label_sets import (
-    LabelSets,
-    category_intervals,
-    label_quality,
-    multi_label_scores,
+from knnstream.evaluation.report import (
+    CategoryScore,
+    Confusion,
+    Interval,
+    LabelCount,
+    LabelScores,
+    LevelScore,
+    MultiLabelScores,
+    RuleScore,
+    Scores,
+    TimePoint,
 )
-from knnstream.evaluation.report import Confusion, LevelScore, Scores, Window
-from knnstream.evaluation.result_log import Answer, ResultLog, Truth
+from knnstream.evaluation.result_log import LoggedAnswer, ResultLog, Truth
 from knnstream.labels import is_within, lineage
 
 MAX_CONFUSIONS = 20
 WINDOWS, MIN_WINDOW = 60, 20
 
 # How many messages had each true label and answer.
-Tally = Mapping[tuple[Truth, Answer], int]
+PairCounts = Mapping[tuple[Truth, LoggedAnswer], int]
+
+# The true labels, the predicted ones, and how many messages had that pair.
+LabelSets = Sequence[tuple[set[str], set[str], int]]
+
+LABELS_LISTED = 3
 
 
 def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool) -> Scores | None:
@@ -32,20 +43,19 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
         return None
     pairs = [(log.truths[position], log.answers[position]) for position in positions]
     tally = Counter(pairs)
-    # Each message's place in the tally, so that any subset can be tallied quickly.
-    places = np.array(list(map({pair: n for n, pair in enumerate(tally)}.get, pairs)))
+    # Each message's index in the tally, so that any subset can be tallied quickly.
+    pair_numbers = np.array(list(map({pair: n for n, pair in enumerate(tally)}.get, pairs)))
     confidences = np.array(log.confidences)[positions]
-    right = np.array([answer.best in truth for truth, answer in tally])[places]
-    known = np.array([answer.status == "known" for _, answer in tally])[places]
-    answered = known | np.array([answer.status == "partial" for _, answer in tally])[places]
-    exact = np.array([bool(a.labels) and a.labels[0] in truth for truth, a in tally])[places]
-    fitting = np.array([_fits(answer, truth, separator) for truth, answer in tally])[places]
-    has_candidate = np.array([answer.best is not None for _, answer in tally])[places]
-    unseen = ~np.isin(positions, log.taught_before)
+    right = np.array([answer.best in truth for truth, answer in tally])[pair_numbers]
+    known = np.array([answer.status == "known" for _, answer in tally])[pair_numbers]
+    answered = known | np.array([answer.status == "partial" for _, answer in tally])[pair_numbers]
+    exact = np.array([bool(a.labels) and a.labels[0] in truth for truth, a in tally])[pair_numbers]
+    fitting = np.array([_fits(answer, truth, separator) for truth, answer in tally])[pair_numbers]
+    has_candidate = np.array([answer.best is not None for _, answer in tally])[pair_numbers]
     shares = {
         "accuracy": right,
         "label_accuracy": exact,
-        "unseen_accuracy": right[:0] if unseen.all() else right[unseen],
+        "unseen_accuracy": right if log.taught_before else right[:0],
         "coverage": answered,
         "answer_accuracy": fitting[answered],
         "known_coverage": known,
@@ -58,7 +68,7 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     several = multi_label or any(len(truth) > 1 for truth, _ in tally)
 
     def counted(sets: Sequence[tuple[set[str], set[str]]], kept: Flags | slice) -> LabelSets:
-        counts = np.bincount(places[kept], minlength=len(sets)).tolist()
+        counts = np.bincount(pair_numbers[kept], minlength=len(sets)).tolist()
         return [(*pair, count) for pair, count in zip(sets, counts, strict=True) if count]
 
     def averages(kept: Flags) -> dict[str, float]:
@@ -101,14 +111,14 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     )
 
 
-def _fits(answer: Answer, truth: Truth, separator: str) -> bool:
+def _fits(answer: LoggedAnswer, truth: Truth, separator: str) -> bool:
     """Whether the label given is true or, in a partial answer, lies above a true one."""
     if answer.status == "partial":
         return any(is_within(label, answer.labels[0], separator) for label in truth)
     return answer.status == "known" and answer.labels[0] in truth
 
 
-def _levels(tally: Tally, separator: str) -> list[LevelScore]:
+def _levels(tally: PairCounts, separator: str) -> list[LevelScore]:
     """How often the best candidate is right down to each level that the truth has."""
     support, hits = Counter[int](), Counter[int]()
     for (truth, answer), count in tally.items():
@@ -121,7 +131,7 @@ def _levels(tally: Tally, separator: str) -> list[LevelScore]:
     return [LevelScore(level, n, hits[level] / n) for level, n in sorted(support.items())]
 
 
-def _confusions(tally: Tally, log: ResultLog) -> list[Confusion]:
+def _confusions(tally: PairCounts, log: ResultLog) -> list[Confusion]:
     pairs: Counter[tuple[str, str]] = Counter()
     for (truth, answer), count in tally.items():
         if answer.best and answer.best not in truth:
@@ -130,9 +140,81 @@ def _confusions(tally: Tally, log: ResultLog) -> list[Confusion]:
     return [Confusion(*pair, count, log.samples(*pair)) for pair, count in common]
 
 
-def _over_time(positions: Sequence[int], right: Flags, exact: Flags) -> list[Window]:
+def _over_time(positions: Sequence[int], right: Flags, exact: Flags) -> list[TimePoint]:
     count = min(WINDOWS, max(1, len(right) // MIN_WINDOW))
     return [
-        Window(positions[rows[-1]] + 1, float(right[rows].mean()), float(exact[rows].mean()))
+        TimePoint(positions[rows[-1]] + 1, float(right[rows].mean()), float(exact[rows].mean()))
         for rows in np.array_split(np.arange(len(right)), count)
     ]
+
+
+def label_quality(label_sets: LabelSets) -> tuple[list[CategoryScore], LabelScores, LabelScores]:
+    """Return each category's scores, their plain mean (macro) and the pooled ones (micro)."""
+    support, predicted, hits = Counter[str](), Counter[str](), Counter[str]()
+    for truth, guess, count in label_sets:
+        for counter, labels in ((support, truth), (predicted, guess), (hits, truth & guess)):
+            for label in labels:
+                counter[label] += count
+    counts = {x: (hits[x], predicted[x], support[x]) for x in sorted(support | predicted)}
+    rows = [CategoryScore(*_quality(*n), label, n[2], n[1]) for label, n in counts.items()]
+    macro = LabelScores(
+        *(fmean(getattr(row, x) for row in rows) for x in LabelScores.__struct_fields__)
+    )
+    return rows, macro, LabelScores(*_quality(hits.total(), predicted.total(), support.total()))
+
+
+def category_intervals(row: CategoryScore) -> dict[str, Interval]:
+    hits = round(row.recall * row.support)
+    # F1 is 2J / (1 + J), where J is the hits' share of the messages that involve the category.
+    low, high = (2 * j / (1 + j) for j in wilson(hits, row.predicted + row.support - hits))
+    precision, recall = wilson(hits, row.predicted), wilson(hits, row.support)
+    return {"precision": precision, "recall": recall, "f1": (low, high)}
+
+
+def multi_label_scores(label_sets: LabelSets) -> MultiLabelScores:
+    categories, macro, micro = label_quality(label_sets)
+    total = sum(count for _, _, count in label_sets)
+    wrong = sum(len(truth ^ guess) * count for truth, guess, count in label_sets)
+    return MultiLabelScores(
+        micro=micro,
+        macro=macro,
+        subset_accuracy=sum(count for truth, guess, count in label_sets if truth == guess) / total,
+        jaccard=sum(len(t & g) / len(t | g) * count for t, g, count in label_sets) / total,
+        hamming_loss=wrong / (total * len(categories)),
+    )
+
+
+def _quality(hits: int, predicted: int, support: int) -> tuple[float, float, float]:
+    return hits / max(predicted, 1), hits / max(support, 1), 2 * hits / (predicted + support)
+
+
+def score_rules(log: ResultLog, labels: Mapping[str, str], separator: str) -> list[RuleScore]:
+    """`labels` has each rule's label by its name. One that never fired is listed too."""
+    decided = defaultdict(list)
+    for position, name in log.rules.items():
+        decided[name].append(position)
+    return [_score(name, label, decided[name], log, separator) for name, label in labels.items()]
+
+
+def _score(name: str, label: str, fired: list[int], log: ResultLog, separator: str) -> RuleScore:
+    scored = [(log.truths[at], log.answers[at].best) for at in fired if log.truths[at]]
+    missed = [t for t, _ in scored if not any(is_within(each, label, separator) for each in t)]
+    right, model_right = len(scored) - len(missed), sum(best in truth for truth, best in scored)
+    hits = {"accuracy": right, "model_accuracy": model_right} if scored else {}
+    return RuleScore(
+        name=name,
+        label=label,
+        fired=len(fired),
+        scored=len(scored),
+        right=right,
+        model_right=model_right,
+        accuracy=right / len(scored) if scored else None,
+        model_accuracy=model_right / len(scored) if scored else None,
+        intervals={figure: wilson(count, len(scored)) for figure, count in hits.items()},
+        model_said=_commonest(Counter(log.answers[at].best for at in fired)),
+        true_when_wrong=_commonest(Counter(truth[0] for truth in missed)),
+    )
+
+
+def _commonest(counts: Counter[str | None]) -> list[LabelCount]:
+    return [LabelCount(*each) for each in counts.most_common(LABELS_LISTED)]

@@ -50,7 +50,8 @@ def is_float_like(text: str) -> bool:
 def lost_digits(written: str) -> InputError:
     return InputError(
         f"{written[:40]} has lost digits, as a spreadsheet or a float has rounded it: "
-        "export it as text"
+        "export it as text",
+        "rounded_id",
     )
 
 

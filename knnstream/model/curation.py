@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Collection
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
 from knnstream.labels import clean_label, discovered_name, is_within, moved
@@ -21,9 +23,13 @@ def plan(
     exists = catalog.discovered(target) or catalog.has(target)
     cluster = catalog.discovered(source)
     if merging and not exists:
-        raise InputError(f"there is no category {target!r} to merge into")
+        raise InputError(
+            f"there is no category {target!r} to merge into", "no_category", label=target
+        )
     if exists and not merging and not cluster and source != target:
-        raise InputError(f"{target!r} exists already: merge into it instead")
+        raise InputError(
+            f"{target!r} exists already: merge into it instead", "category_exists", label=target
+        )
     event: Move | Adopt = Move(token, source, target)
     if cluster and not (merging and catalog.discovered(target)):
         ids = [member.id for member in cluster.members]
@@ -34,6 +40,10 @@ def plan(
     elif leave_out:
         raise InputError("members can be left out only when a discovered category is adopted")
     check(model, event)
+    if not cluster:  # A listed category moves with its parent, even if it has no examples.
+        for label in map(model.resolve, model.settings.categories):
+            if label in model.settings.categories and is_within(label, source, separator):
+                check_name(model.settings, moved(label, source, target, separator))
     return event
 
 
@@ -41,20 +51,27 @@ def check(model: Contents, event: Curation) -> None:
     catalog = model.catalog
     if isinstance(event, Delete):
         if not catalog.discovered(event.label) and not catalog.taught(event.label):
-            raise InputError(f"{event.label!r} has no examples: take it out of the config instead")
+            raise InputError(
+                f"{event.label!r} has no examples: take it out of the config instead",
+                "only_described",
+            )
         return
     cluster = catalog.discovered(event.source)
     if isinstance(event, Adopt):
         if not event.members:
-            raise InputError("every member was left out: delete the category instead")
+            raise InputError(
+                "every member was left out: delete the category instead", "none_chosen"
+            )
         if not _untaught(model, event):
-            raise InputError(f"the members of {event.source!r} have been taught or forgotten")
+            raise InputError(
+                f"the members of {event.source!r} have been taught or forgotten", "members_gone"
+            )
         check_labels(model, [event.target])
     elif cluster:
         if catalog.discovered(event.target) in (None, cluster):
             raise InputError(f"{event.target!r} is not another discovered category")
     elif event.target == event.source:
-        raise InputError(f"{event.source!r} cannot be moved into itself")
+        raise InputError(f"{event.source!r} cannot be moved into itself", "same_category")
     else:
         for target in _moves(model, event).values():
             check_name(model.settings, target)
@@ -75,8 +92,8 @@ def apply(model: Contents, event: Curation) -> None:
                 model.discovery.drop(cluster)
             vectors = dict(zip(event.members, event.vectors, strict=False))
             for each in _untaught(model, event):
-                example = Learn(each.id, each.text, (), each.title, vector=vectors.get(each, b""))
-                model.store(example, [event.target])
+                example = Learn(each.id, each.text, (), each.title, origin=event.origin)
+                model.store(replace(example, vector=vectors.get(each, b"")), [event.target])
         case Delete() if cluster:
             for member in cluster.members:
                 model.unsample(member.id)
@@ -122,7 +139,7 @@ def _move(model: Contents, event: Move) -> None:
             taxonomy.aliases[old] = new
     model.discovery.move_parents(event.source, event.target)
     separator = model.settings.separator
-    model.import_log.change_labels(lambda each: moved(each, event.source, event.target, separator))
+    model.changes.change_labels(lambda each: moved(each, event.source, event.target, separator))
 
 
 def _delete(model: Contents, label: str, most: int) -> None:
@@ -141,7 +158,7 @@ def _delete(model: Contents, label: str, most: int) -> None:
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
     separator = model.settings.separator
-    model.import_log.change_labels(lambda each: None if is_within(each, label, separator) else each)
+    model.changes.change_labels(lambda each: None if is_within(each, label, separator) else each)
 
 
 def _moves(model: Contents, event: Move) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from msgspec import structs
@@ -15,10 +15,12 @@ from knnstream.events import (
     EncoderRecord,
     Event,
     Forget,
+    Labelling,
     Learn,
     Move,
     Observe,
     Refit,
+    Teaching,
     Vectors,
 )
 from knnstream.model import applying, curation
@@ -26,10 +28,10 @@ from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
-from knnstream.model.rules import Rules
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
+from knnstream.settings.rules import rule_matcher
 
 
 class Model(Contents):
@@ -86,7 +88,7 @@ class Model(Contents):
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
         is_sampled = self._engine is not None and self._engine.is_sampled(id)
-        return bool(is_stored) or is_sampled or self.import_log.keeps(id)
+        return bool(is_stored) or is_sampled or self.changes.keeps_text(id)
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -104,6 +106,14 @@ class Model(Contents):
     def is_late_copy(self, event: Event) -> bool:
         """Whether the event carries a text that a forget has overtaken. It would be skipped."""
         return self.forgotten.is_late_copy(event)
+
+    def is_superseded(self, event: Teaching) -> bool:
+        """Whether a forget or another label stands against this one. It would be skipped."""
+        return not isinstance(event, Forget) and applying.is_superseded(self, event)
+
+    def with_text(self, event: Labelling) -> Learn:
+        """The example that a label would make."""
+        return applying.with_text(self, event)
 
     def tag(
         self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True
@@ -216,6 +226,38 @@ class Model(Contents):
         if self.settings.discovery.mode == "off" or not tagged.novel:
             return {}
         return observations(documents, tagged, self.engine, self.settings.separator)
+
+
+class Rules:
+    """Lets rules overrule the model's answers. They change results, never the model."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._rules = settings.rules
+        self._multi_label = settings.multi_label
+        self._matcher = rule_matcher(settings.rules)
+
+    def decide(
+        self,
+        documents: Sequence[Document],
+        results: Sequence[Result],
+        resolve: Callable[[str], str],
+    ) -> None:
+        """Rewrite the results on which a rule fires. Their `candidates` stay the model's own.
+
+        `resolve` says where a rename or merge has taken a label.
+        """
+        for document, result in zip(documents, results, strict=True):
+            fired = [self._rules[n] for n in self._matcher.firing(document.title, document.text)]
+            if not fired:
+                continue
+            labels = [resolve(rule.label) for rule in fired]
+            if not self._multi_label:
+                del labels[1:]
+            elif result.status == "known":
+                labels += result.labels
+            result.label, result.labels = labels[0], list(dict.fromkeys(labels))
+            result.status, result.confidence, result.reason = "known", 1.0, None
+            result.rule = fired[0].name
 
 
 def warm_up() -> None:

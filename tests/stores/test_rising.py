@@ -7,8 +7,9 @@ from knnstream.errors import TryLater
 from knnstream.events import Forget
 from knnstream.pipeline import Pipeline
 from knnstream.rising.topics import SavedTopics
+from knnstream.state.steps import finish
 from knnstream_daemon.config.schema import RisingConfig
-from knnstream_daemon.operations.curation import curating
+from knnstream_daemon.operations.live import open_pipeline
 from knnstream_daemon.operations.rising import adopt_topic, list_topics
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.operations.watching import SharedWatch
@@ -70,7 +71,9 @@ def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
     assert behind.take(outage(), sent_at=topic.ended_at - 1) == []
 
 
-def test_messages_that_are_read_again_after_a_crash_end_no_topic(start, monkeypatch):
+def test_messages_that_are_read_again_after_a_crash_end_no_topic(
+    start, monkeypatch, connect, config
+):
     monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
     killed = start(live=True)
     killed.take(outage(), partition="in:0")
@@ -79,7 +82,8 @@ def test_messages_that_are_read_again_after_a_crash_end_no_topic(start, monkeypa
         for topic in topics.rising.values():
             topic.seen_at -= 7200
 
-    killed.watch.share(long_ago)
+    killed.watch.share()
+    connect(config).rising.change_topics(long_ago)
     successor = start(live=True)
     successor.take(outage()[:1000], partition="in:0")
     successor.watch.share()
@@ -144,8 +148,8 @@ def test_a_forget_elsewhere_and_a_delete_reach_the_stored_texts(start, config):
     process.watch.close()
     assert len(process.stored()[0].messages) == 20
 
-    with curating(config) as (model, apply):
-        apply(model.delete(LABELS[0], "token"))
+    with open_pipeline(config) as pipeline:
+        finish(pipeline.curating(pipeline.model.delete(LABELS[0], "token")))
     assert [(topic.name, topic.messages) for topic in process.stored()] == [("", {})]
 
 

@@ -4,6 +4,7 @@ Command modules import the model, Kafka and Redis inside their functions, so tha
 """
 
 import io
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -17,9 +18,8 @@ from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
 from knnstream_daemon.cli.commands.review import review
-from knnstream_daemon.cli.commands.run import run
+from knnstream_daemon.cli.commands.run import run, serve
 from knnstream_daemon.cli.commands.send import send
-from knnstream_daemon.cli.commands.serve import serve
 from knnstream_daemon.cli.commands.tag import tag
 from knnstream_daemon.cli.options import with_option_groups
 from knnstream_daemon.cli.terminal import say
@@ -71,6 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 1 after an expected failure, 2 after wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A GBK terminal has no emoji.
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) == signal.SIG_DFL:  # That would leave temporary files behind.
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="knnstream")
     except KnnstreamError as error:

@@ -14,35 +14,44 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from knnstream.messages.message import Reason
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.results import Result, Status, UnknownReason
+from knnstream.rising.topics import Topics
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import ANSWER_SETTINGS, flattened, spelled
 from knnstream.state.replica import Replica
 from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
-from knnstream_daemon.monitoring.rising_metrics import RisingMetrics
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 
 _STATUS_REASON_RULE = attrgetter("status", "reason", "rule")
-WINDOW = 1000
+WINDOW, LEAST_SCORED = 1000, 100
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 STAGE_TIMES = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+TOPICS_SHOWN = 10
+
+
+class Registry(CollectorRegistry):
+    """Makes and holds metrics whose names begin with `knnstream_`."""
+
+    def gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"knnstream_{name}", text, labels, registry=self)
+
+    def counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"knnstream_{name}", text, labels, registry=self)
+
+    def histogram(self, name: str, text: str, bounds: Sequence[float], *labels: str) -> Histogram:
+        return Histogram(f"knnstream_{name}", text, labels, buckets=bounds, registry=self)
 
 
 class Metrics:
     def __init__(self, health: Health, max_labels: int) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.health = health
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = Registry()
         ProcessCollector(registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"knnstream_{name}", text, labels, registry=registry)
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"knnstream_{name}", text, labels, registry=registry)
+        gauge, counter = registry.gauge, registry.counter
 
         # The process
         gauge("build_info", "Always 1.", "version").labels(version("knnstream")).set(1)
@@ -75,12 +84,8 @@ class Metrics:
             LATENCIES,
             registry,
         )
-        stages = Histogram(
-            "knnstream_stage_seconds",
-            "The time that a batch spends in each stage.",
-            ["stage"],
-            buckets=STAGE_TIMES,
-            registry=registry,
+        stages = registry.histogram(
+            "stage_seconds", "The time that a batch spends in each stage.", STAGE_TIMES, "stage"
         )
         self._stages = _series(stages, ("parse", *STAGES, "produce", "acknowledge"))
 
@@ -93,7 +98,7 @@ class Metrics:
         self._supplied = counter("supplied_labels_total", "Labels sent where the model had none.")
         self._scored = counter("scored_total", "Fairly drawn labels, tagged before being learned.")
         self._correct = counter("scored_correct_total", "Those whose best candidate was right.")
-        self._accuracy, self._unknown = RollingShare(WINDOW), RollingShare(WINDOW)
+        self._accuracy, self._unknown = RollingShare(WINDOW, LEAST_SCORED), RollingShare(WINDOW)
         gauge("rolling_accuracy", f"Share right of the last {WINDOW} scored.").set_function(
             self._accuracy.share
         )
@@ -217,3 +222,53 @@ def _brief(setting: Any) -> str:
 def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any]:
     """Every series exists from the start, so that `rate` sees its first increase."""
     return {value: metric.labels(value) for value in values}
+
+
+class RisingMetrics:
+    """A topic is known by its id here, since its name is users' text."""
+
+    def __init__(self, registry: Registry) -> None:
+        gauge, counter = registry.gauge, registry.counter
+        self._topics = gauge("rising_topics", "Rising topics, in the whole group.", "repeats")
+        self._rate = gauge("rising_topic_rate", "A topic's share of the latest messages.", "topic")
+        self._usual = gauge("rising_topic_usual_rate", "Its share before it rose.", "topic")
+        self._watched = gauge("rising_watched_share", "The share that this replica watches.")
+        events = counter("rising_events_total", "Events that this replica has announced.", "event")
+        self.events = _series(events, ("topic_rising", "topic_ended"))
+        self._shown: set[str] = set()
+        self.show(Topics(), watched_share=0)
+
+    def show(self, topics: Topics, watched_share: float) -> None:
+        rising = topics.rising
+        repeats = sum(topic.is_repeats for topic in rising.values())
+        self._topics.labels("true").set(repeats)
+        self._topics.labels("false").set(len(rising) - repeats)
+        self._watched.set(watched_share)
+        rates = {id: topic.recent_rate(topics.clock) for id, topic in rising.items()}
+        largest = set(sorted(rates, key=rates.__getitem__, reverse=True)[:TOPICS_SHOWN])
+        for id in self._shown - largest:
+            self._rate.remove(id)
+            self._usual.remove(id)
+        for id in largest:
+            self._rate.labels(id).set(rates[id])
+            self._usual.labels(id).set(rising[id].usual_rate)
+        self._shown = largest
+
+
+class WebMetrics:
+    """Those that only `serve` has."""
+
+    def __init__(self, registry: Registry) -> None:
+        gauge, counter, histogram = registry.gauge, registry.counter, registry.histogram
+        self._requests = counter("http_requests_total", "Requests answered.", "route", "status")
+        self._seconds = histogram(
+            "http_request_seconds", "From the headers to the end of the answer.", LATENCIES, "route"
+        )
+        self.requests_under_way = gauge("http_requests_under_way", "Requests not answered yet.")
+        self.can_teach = gauge("can_teach", "1 while the store is available.")
+        self.jobs = gauge("jobs_running", "Imports, exports and surveys under way.")
+        self.review_queue = gauge("review_queue", "Messages that wait for review.")
+
+    def count(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)

@@ -1,20 +1,87 @@
-"""The steps that a kind of store must provide, each of them atomic. `Store` adds the rest."""
+"""What a kind of store must provide: the steps of a state, and a few small tables.
+
+Each step is atomic. `Store` builds the rest on them.
+"""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position, Reply
 
-# Each chunk renews the lease, so this is only how long a dead writer holds up the next.
+# A block of the id log is a random token, followed by one record for each of a batch's messages.
+TOKEN_BYTES = 4
+RECORD_BYTES = 24
+PAGE_BYTES = 1 << 20
+
+# Each chunk renews the lease, so this only bounds how long a dead writer blocks the next one.
 LEASE_SECONDS = 15
-# A reply stops growing past this size.
+# `exchange` returns no more journal entries once its reply has this size.
 REPLY_BYTES = 8 << 20
 
-# When a new snapshot may take effect: "advance" if the journal leads on from its position,
+# When a new snapshot may take effect: "advance" if the journal continues from its position,
 # "seed" if the store is empty, "replace" always. The last two start a new journal.
 SaveMode = Literal["advance", "seed", "replace"]
+
+
+class Versioned(NamedTuple):
+    version: str  # Empty if there is no record.
+    body: bytes
+
+
+class Bookmark(NamedTuple):
+    """The last block that a reader has. Its token shows if the store lost and rewrote it."""
+
+    number: int
+    token: bytes
+
+
+class BlockPage(NamedTuple):
+    """Blocks in order, up to block `last`. Unless it `continues`, it starts at the oldest.
+
+    `held` is the number of records in the whole log.
+    """
+
+    blocks: list[bytes]
+    last: int
+    continues: bool
+    held: int
+
+
+class TextRow(NamedTuple):
+    id: str
+    room: int  # How much of `state.recent_texts` it takes up: a long text counts as several.
+    body: bytes
+
+
+class Tables(Protocol):
+    """What a store keeps beside its journal: named records, the id log, and recent texts.
+
+    Each method is one atomic step, and may be repeated after a lost reply.
+    """
+
+    def read(self, name: str, known: str) -> Versioned:
+        """A named record. The body may be left out if the version is the `known` one."""
+
+    def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
+        """Write a named record, unless `replaces` is given and is not the present version."""
+
+    def append_block(self, block: bytes, limit: int | None) -> None:
+        """Also drop the old blocks that hold none of the last `limit` records."""
+
+    def read_blocks(self, after: Bookmark | None) -> BlockPage:
+        """The blocks after the bookmark, or if that is gone from the oldest, up to PAGE_BYTES."""
+
+    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
+        """Add or replace these, then drop the oldest texts until the rest take `limit` room."""
+
+    def text_ids(self) -> list[str]: ...
+
+    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]: ...
+
+    def delete_texts(self, ids: Sequence[str]) -> None: ...
 
 
 class Manifest(Struct, frozen=True):

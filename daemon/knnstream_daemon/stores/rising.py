@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from knnstream.rising.topics import SavedTopics, Topics
 from knnstream.text import Analyzer
-from knnstream_daemon.stores.records import Record, RecordTable
+from knnstream_daemon.stores.interface import Tables, Versioned
 
 TOPICS, BASELINE = "topics", "baseline"
 
@@ -17,20 +17,20 @@ TOPICS, BASELINE = "topics", "baseline"
 class RisingRecords:
     """The topics, which all processes change in turn, and the baseline that one wrote last."""
 
-    def __init__(self, table: RecordTable) -> None:
+    def __init__(self, table: Tables) -> None:
         self._table = table
 
     def read_topics(self, known: str = "") -> tuple[str, SavedTopics]:
-        """The version and the topics. There are none if it is the `known` version."""
+        """The version and the topics. These are left out if the version is the `known` one."""
         version, body = self._table.read(TOPICS, known)
         try:
             return version, msgpack.decode(body, type=SavedTopics)
-        except msgspec.DecodeError:  # None, or another release's: they are found again.
+        except msgspec.DecodeError:  # Missing, or of another release. Watching finds them again.
             return version, SavedTopics()
 
     def write_topics(self, topics: SavedTopics, replaces: str) -> str | None:
         """Return the new version, or None if another process has written since `replaces`."""
-        record = Record(secrets.token_hex(8), msgpack.encode(topics))
+        record = Versioned(secrets.token_hex(8), msgpack.encode(topics))
         return record.version if self._table.write(TOPICS, record, replaces) else None
 
     def change_topics(self, change: Callable[[Topics], None]) -> None:
@@ -43,12 +43,12 @@ class RisingRecords:
             ):
                 return
 
-    def erase(self, is_gone: Callable[[str], bool], analyzer: Analyzer) -> None:
+    def erase(self, is_forgotten: Callable[[str], bool], analyzer: Analyzer) -> None:
         """Drop the texts of these ids, and any that have expired."""
 
         def change(topics: Topics) -> None:
             topics.drop_expired(time.time())
-            topics.erase(is_gone, analyzer)
+            topics.erase(is_forgotten, analyzer)
 
         self.change_topics(change)
 
@@ -56,4 +56,4 @@ class RisingRecords:
         return self._table.read(BASELINE, known="").body
 
     def write_baseline(self, body: bytes) -> None:
-        self._table.write(BASELINE, Record(secrets.token_hex(8), body), replaces=None)
+        self._table.write(BASELINE, Versioned(secrets.token_hex(8), body), replaces=None)

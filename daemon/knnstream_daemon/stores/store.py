@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 import msgspec
 
@@ -23,12 +24,65 @@ from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.text import Analyzer
-from knnstream_daemon.stores.births import PendingBirths
-from knnstream_daemon.stores.chunks import ChunkReader, ChunkWriter
-from knnstream_daemon.stores.interface import LEASE_SECONDS, Manifest, SaveMode, StoreInterface
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.stores.interface import (
+    LEASE_SECONDS,
+    Manifest,
+    SaveMode,
+    StoreInterface,
+    Tables,
+)
+from knnstream_daemon.stores.outbox import Outbox
 from knnstream_daemon.stores.recent.messages import RecentMessages
-from knnstream_daemon.stores.records import RecordTable
 from knnstream_daemon.stores.rising import RisingRecords
+
+CHUNK_BYTES = 1 << 20
+
+
+class ChunkWriter:
+    """A file to write to. Hands each full chunk and its number to `put`."""
+
+    def __init__(self, put: Callable[[int, bytes], None]) -> None:
+        self.count = 0
+        self.size = 0
+        self._put = put
+        self._chunk = bytearray()
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        written = len(rest)
+        while len(rest) >= (room := CHUNK_BYTES - len(self._chunk)):
+            self._chunk += rest[:room]
+            rest = rest[room:]
+            self.finish()
+        self._chunk += rest
+        return written
+
+    def finish(self) -> None:
+        """Hand over what is left."""
+        if self._chunk:
+            self._put(self.count, bytes(self._chunk))
+            self.count += 1
+            self.size += len(self._chunk)
+            self._chunk.clear()
+
+
+class ChunkReader(io.RawIOBase):
+    """A file to read from. Fetches each chunk when it is reached."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
 
 
 class _Superseded(Exception):
@@ -38,12 +92,12 @@ class _Superseded(Exception):
 class Store(StoreInterface, AbstractContextManager["Store"]):
     """A stored state: a snapshot, and the `Journal` of what came after. `name` holds no secret."""
 
-    def __init__(self, name: str, recent: RecentMessages, records: RecordTable) -> None:
+    def __init__(self, name: str, tables: Tables, config: StateConfig) -> None:
         self.name = name
-        self.recent = recent
-        self.records = records
-        self.rising = RisingRecords(records)
-        self.births = PendingBirths(records)
+        self.records = tables
+        self.recent = RecentMessages(tables, config)
+        self.rising = RisingRecords(tables)
+        self.outbox = Outbox(tables)
         self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:
@@ -56,7 +110,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         return self.manifest() is not None
 
     def has_earlier_format(self) -> bool:
-        """If so, daemons of an earlier version may be running, which a write would stop."""
+        """Whether an earlier version wrote the snapshot. A write would stop its daemons."""
         manifest = self.manifest()
         return manifest is not None and manifest.format < FORMAT
 
@@ -101,7 +155,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
 
     @contextmanager
     def lease(self) -> Iterator[str | None]:
-        """Keep others from writing a snapshot. Yields a token, or None if one of them is at it."""
+        """Keep others from writing a snapshot. Yields a token, or None if another has it."""
         token = new_token()
         if not self._take_lease(token, steal=False, erases=False):
             yield None
@@ -142,8 +196,8 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         """Take the lease and copy the model; None if another writer has the lease.
 
         The function returned does the upload, on any thread, and says whether it took effect.
-        `erases` says that the store holds text which this model does not. `token` is that of a
-        lease which is held already. `memory` is for the copy, and `rest` for the upload.
+        `erases` says that the old snapshot or journal holds forgotten text. `token` reuses a lease.
+        `memory` is reserved space for the copy, and `rest` is called between the upload's steps.
         """
         token = token or new_token()
         replacing = mode == "replace"
@@ -173,7 +227,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         return upload
 
     def _give_up_lease(self, token: str) -> None:
-        with suppress(TryLater):  # it expires by itself
+        with suppress(TryLater):  # The lease expires by itself.
             self._release_lease(token)
 
     def _chunk(self, manifest: Manifest, number: int) -> bytes:

@@ -34,13 +34,17 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
+        for name, paths in mapping.origin.items():
+            if paths and (values := _values(record, paths)):
+                fields[name] = values[0]
 
     if "text" not in fields and (title or not fields.get("forget")):
         is_correction = id and _values(record, mapping.all_labels)
         if not (title or is_correction) or _has_unread_text(record, mapping):
             raise InputError(
                 f"no {name_of_text(options)} among {list_names(record)}: "
-                "name the text's field with --text-field"
+                "name the text's field with --text-field",
+                "no_text",
             )
     copied = _copied(record, mapping) if options.copy else None
     return Row(file, line, fields, record, mapping.used, copied)
@@ -115,7 +119,9 @@ def _join_levels(record: dict[str, Any], mapping: FieldMapping) -> list[str]:
         levels.pop()
     for name, level in zip(mapping.options.label_fields, levels, strict=False):
         if not level:
-            raise InputError(f"{name!r} is empty but a level below it is not")
+            raise InputError(
+                f"{name!r} is empty but a level below it is not", "empty_column", column=name
+            )
         if len(level) > 1 and level is not levels[-1]:
             raise InputError(f"{name!r} holds several labels, so the level below has no one parent")
         if any(separator in label for label in level):

@@ -1,18 +1,28 @@
 """One request for a page: who asks, in which language, and how to answer."""
 
-from collections import OrderedDict
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, TypeVar
 
 from litestar import Response
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
+from knnstream.labels import lineage
+from knnstream.model.model import Model
+from knnstream.review.survey import Survey
 from knnstream_daemon.web.console.rendering import render, translator
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, safe_path, who
 
 _VISITORS = 200
+
+_PATIENCE_SECONDS = 0.1
+_QUICK_EXAMPLES = 2000
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -27,18 +37,12 @@ class Visitor:
     recent_labels: list[str] = field(default_factory=list)  # The latest first.
 
 
-class Visitors:
+Visitors = Callable[[str], Visitor]  # By the id of a session.
+
+
+def new_visitors() -> Visitors:
     """Past a bound, those who have been away longest are dropped."""
-
-    def __init__(self) -> None:
-        self._by_name: OrderedDict[str, Visitor] = OrderedDict()
-
-    def get(self, name: str) -> Visitor:
-        visitor = self._by_name.setdefault(name, Visitor())
-        self._by_name.move_to_end(name)
-        if len(self._by_name) > _VISITORS:
-            self._by_name.popitem(last=False)
-        return visitor
+    return lru_cache(_VISITORS)(lambda session: Visitor())
 
 
 class Form:
@@ -66,7 +70,7 @@ class Visit:
     ) -> None:
         self.request, self.services, self.fields = request, services, fields
         self.who = who(request)
-        self.visitor = visitors.get(self.who)
+        self.visitor = visitors(self.who)
         self.say = translator(request)
 
     @property
@@ -90,3 +94,57 @@ async def begin_visit(
 ) -> Visit:
     fields = await request.form() if request.method == "POST" else request.query_params
     return Visit(request, services, visitors, Form(list(fields.multi_items())))
+
+
+async def latest_survey(services: Services) -> Survey | None:
+    """A small model is surveyed at once. Of a large one, this is the last finished survey."""
+    survey, job = services.surveys.current()
+    if job is None or job.total > _QUICK_EXAMPLES:
+        return survey
+    await services.jobs.wait(job, _PATIENCE_SECONDS)
+    return services.surveys.current()[0]
+
+
+class Paging(NamedTuple):
+    """Page `number`, from 1, of a list of `total` rows."""
+
+    number: int
+    size: int
+    total: int
+
+    @classmethod
+    def of(cls, asked: str, size: int, total: int) -> Self:
+        """A page past the end becomes the last: the list may have shrunk since it was linked.
+
+        >>> Paging.of("9", 50, 120).offset, Paging.of("x", 50, 120).offset
+        (100, 0)
+        """
+        number = int(asked[:9]) if asked.isdecimal() else 1
+        return cls(max(min(number, math.ceil(total / size)), 1), size, total)
+
+    @property
+    def pages(self) -> int:
+        return math.ceil(self.total / self.size)
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
+    def cut(self, rows: Sequence[T]) -> Sequence[T]:
+        return rows[self.offset : self.offset + self.size]
+
+
+class LabelNames(NamedTuple):
+    """`parents` are the levels above the labels that have no examples of their own."""
+
+    labels: list[str]
+    parents: list[str]
+    separator: str
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        separator = model.settings.separator
+        listed = (*model.settings.categories, *model.settings.descriptions)
+        labels = {*model.taxonomy.members, *map(model.resolve, listed)}
+        nodes = {node for label in labels for node in lineage(label, separator)}
+        return cls(sorted(labels), sorted(nodes - labels), separator)

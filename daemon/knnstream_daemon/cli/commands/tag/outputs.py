@@ -15,7 +15,7 @@ from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.message import BadMessage
 from knnstream.messages.output import encode_output
 from knnstream_daemon.cli.file_input import FileInput
-from knnstream_daemon.cli.file_output import check_spares_inputs
+from knnstream_daemon.cli.file_options import check_spares_inputs
 from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.schema import Config
 
@@ -74,7 +74,7 @@ def to_file(
 def _add(draft: Draft, suffix: str, batch: WholeBatch, results: Sequence[bytes]) -> None:
     remaining = iter(results)
     added = [
-        msgspec.json.encode({"error": row.problem})
+        msgspec.json.encode({"error": str(row.problem)})
         if isinstance(row, BadRow)
         else (message and next(remaining)) or b"{}"
         for row, message in batch

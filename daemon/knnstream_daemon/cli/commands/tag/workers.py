@@ -13,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Self, TypeVar
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.operations.garbage import YOUNG_OBJECTS
+from knnstream_daemon.operations.pacing import YOUNG_OBJECTS
 
 Kept = TypeVar("Kept")
 Work = Callable[[bytes], bytes]
@@ -84,6 +84,7 @@ def _start_worker(work: Work) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A broken pool ends its workers with it.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -53,7 +53,7 @@ async def undo_import(visit: NamedDependency[Visit]) -> Response[str] | Redirect
         if summary.id == id:
             fields = {"id": id}
             return visit.page("confirm_undo.html", summary=summary, fields=fields, back="/imports")
-    raise InputError(f"there is no import {id!r} to undo")
+    raise InputError(f"there is no import {id!r} to undo", "no_import")
 
 
 @post("/export")
@@ -66,6 +66,3 @@ async def export(visit: NamedDependency[Visit]) -> Redirect:
 async def download(visit: NamedDependency[Visit]) -> File:
     path = await visit.services.exports.file(visit.fields["job"])
     return File(path, filename=f"examples{path.suffix}", media_type="application/octet-stream")
-
-
-HANDLERS = [job_page, imports, undo_import, export, download]
