@@ -6,11 +6,10 @@ from typing import Any
 from knnstream.engine.inspecting import Assessment, HeldOut, assess, explain, held_out, latest_copy
 from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
-from knnstream.engine.parts import PartChooser
+from knnstream.engine.parts import PartChooser, TrafficSample
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.tagging import Encode, Tagged, tag
-from knnstream.engine.traffic import TrafficSample
-from knnstream.engine.tuning import SAMPLE_SIZE, VARIANT_SIMILARITY
+from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
 
@@ -42,7 +41,7 @@ class Engine:
         self.holders = scorer.holders
         self.relabel, self.rename = learner.relabel, learner.rename
         self.flush, self.refit = learner.flush, learner.refit
-        self.describe = learner.describe
+        self.describe, self.is_fitted = learner.describe, learner.is_fitted
         if saved and scorer.meaning:
             vectors = [learner.example(id).vector if id else b"" for id in scorer.slots.ids]
             scorer.meaning.restore(vectors)
@@ -95,10 +94,6 @@ class Engine:
         """Drop an example. If an older example has the same text, that is indexed again."""
         self._learner.remove(id)
 
-    @property
-    def is_fitted(self) -> bool:
-        return self._learner.is_fitted
-
     def change_encoder(self, dimensions: int) -> None:
         """Start the second head afresh, or drop it. No example has a vector then."""
         self.flush()
@@ -124,12 +119,10 @@ class Engine:
 
     def sample(self, event: Sample) -> None:
         self.flush()
-        is_full = len(self._traffic) == SAMPLE_SIZE
         if self._traffic.add(event):
             self._note_traffic()
-            # One message in place of another changes far less than one more.
-            changed = 1 / len(self._traffic) / (8 if is_full else 1)
-            self._learner.converge(changed=changed)
+            most = ALLOWANCE / (AUDITS_EACH * KEPT_AUDITS)  # So that no audit is left for later.
+            self._learner.converge(changed=min(1 / len(self._traffic), most))
 
     def unsample(self, id: str) -> None:
         self.flush()

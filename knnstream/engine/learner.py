@@ -138,7 +138,6 @@ class Learner:
             self.remove(each.id)
             del self._slots.descriptions[each.id]
 
-    @property
     def is_fitted(self) -> bool:
         """Whether no work is due."""
         self.flush()

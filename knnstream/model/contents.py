@@ -87,7 +87,7 @@ class Contents:
     @property
     def is_fitted(self) -> bool:
         """Whether the engine has no work left over for `Refit` events."""
-        return self._engine is None or self._engine.is_fitted
+        return self._engine is None or self._engine.is_fitted()
 
     @property
     def catalog(self) -> Catalog:
@@ -212,7 +212,7 @@ class Contents:
                 engine.flush()
                 progress(done, total)
             engine.learn(example)
-        while not engine.is_fitted:
+        while not engine.is_fitted():
             engine.refit()
             if progress:
                 progress(total - 1, total)

@@ -200,15 +200,15 @@ class Pipeline:
             self.replica.append(marked[start : start + step])
         return id
 
-    def undoing(self, token: str, step: int = _STEP) -> Steps[None]:
+    def undoing(self, token: str) -> Steps[None]:
         """Take back a change of the log. If that is cut short, it can be taken up again."""
         if (change := self.model.changes.by_token.get(token)) is None:
             return
         # Removals come first: they make room under `max_examples`.
         ids = sorted(change.before, key=lambda id: change.before[id] is not None)
-        for start in range(0, max(len(ids), 1), step):
+        for start in range(0, max(len(ids), 1), _STEP):
             yield start, len(ids)
-            self.replica.append([Undo(token, tuple(ids[start : start + step]))])
+            self.replica.append([Undo(token, tuple(ids[start : start + _STEP]))])
 
     def settle(self) -> None:
         """Do the work that changes have left. A program that runs for long paces that instead."""

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from knnstream.model.model import Model
     from knnstream.model.records import ChangeRecord
 
-_STEP = 50  # Examples.
-
 
 class ImportSummary(Struct):
     """An import, and what undoing it would do now."""
@@ -35,7 +33,7 @@ def list_imports(model: Model) -> list[ImportSummary]:
     return [_summary(model, each) for each in reversed(model.changes.imports)]
 
 
-def undoing(pipeline: Pipeline, id: str, step: int = _STEP) -> Steps[ImportSummary]:
+def undoing(pipeline: Pipeline, id: str) -> Steps[ImportSummary]:
     """Undo an import, and return what that did."""
     pipeline.replica.catch_up()
     record = pipeline.model.changes.by_token.get(id)
@@ -44,7 +42,7 @@ def undoing(pipeline: Pipeline, id: str, step: int = _STEP) -> Steps[ImportSumma
             f"there is no import {id!r} to undo: it is too old, or has been undone", "no_import"
         )
     summary = _summary(pipeline.model, record)
-    yield from pipeline.undoing(id, step)
+    yield from pipeline.undoing(id)
     return summary
 
 

@@ -1,8 +1,10 @@
 """Two daemons in one group, with a partition each."""
 
+from knnstream.events import Learn
 from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, SHORT_SESSION, examples, questions
 from tests.servers import wait_until
+from tests.texts import requests
 
 
 def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
@@ -22,6 +24,19 @@ def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
     assert cli("categories", "rename", birth["label"], "活动", "--yes", "-c", config).code == 0
     deployment.process([again | {"id": "adopted"}], partition=1)
     assert [r["label"] for r in deployment.results() if r["id"] == "adopted"] == ["活动"]
+    deployment.stop_and_compare_digests()
+
+
+def test_daemons_finish_the_fit_that_a_merge_leaves(deployment, cli):
+    daemons = deployment.start_replicas(2, partitions=2)
+    deployment.process(LESSONS, partition=0)
+    texts, labels = requests(18_000, 0, list("abcdefgh"))
+    rows = enumerate(zip(texts, labels, strict=True))
+    deployment.replica().append([Learn(f"r{n}", text, (label,)) for n, (text, label) in rows])
+    assert cli("categories", "merge", "a", "b", "--yes", "-c", deployment.config_file()).code == 0
+    for daemon in daemons:
+        wait_until(lambda d=daemon: d.logged("the fit has caught up"), "the last slice")
+    assert deployment.replica().model.is_fitted
     deployment.stop_and_compare_digests()
 
 

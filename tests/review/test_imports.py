@@ -112,10 +112,11 @@ def test_a_displaced_example_gets_its_id_back_unless_forgotten(classifier):
     assert contents(classifier) == expected
 
 
-def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier):
+def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier, monkeypatch):
     expected = contents(classifier)
     id = imported(classifier, dict.fromkeys(range(8), "c"))
-    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id, step=3)
+    monkeypatch.setattr("knnstream.pipeline.pipeline._STEP", 3)
+    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id)
     next(steps), next(steps)
     classifier.relabel(0, "corrected")
     assert classifier.undo_import(id).to_restore == 3

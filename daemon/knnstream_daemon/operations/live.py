@@ -25,7 +25,7 @@ from knnstream_daemon.operations.snapshotter import Snapshotter, has_unsaved_era
 from knnstream_daemon.stores import Store, open_store
 
 _TAGGED_AT_ONCE = 100
-_DELETED_AT_ONCE = 1000
+_DELETED_AT_ONCE = 250
 
 
 class LivePipeline(Pipeline):
@@ -59,20 +59,32 @@ class LivePipeline(Pipeline):
             with self.store:
                 self._snapshots.save()
 
+    def undoing(self, token: str) -> Steps[None]:
+        return self._paced(super().undoing(token))
+
     def _curating(self, event: Curation) -> Steps[None]:
-        """A large category is deleted in parts, with rests in which replicas keep up."""
         if isinstance(event, Delete):
             _drop_other_copies(self.store, self.model, event.label)
-            total = len(self.model.members(event.label))
-            for done in range(_DELETED_AT_ONCE, total, _DELETED_AT_ONCE):
-                started = time.monotonic()
-                part = replace(event, token=f"{event.token}-{done}", most=_DELETED_AT_ONCE)
-                self.replica.append([part])
-                if is_left_to_daemons(self.store, self.replica):
-                    with pause():
-                        time.sleep(time.monotonic() - started)
-                yield done, total
+            yield from self._paced(self._thinning(event))
         self.replica.append([event])
+
+    def _thinning(self, event: Delete) -> Steps[None]:
+        """Delete all but the last part of a large category."""
+        total = len(self.model.members(event.label))
+        for done in range(_DELETED_AT_ONCE, total, _DELETED_AT_ONCE):
+            part = replace(event, token=f"{event.token}-{done}", most=_DELETED_AT_ONCE)
+            self.replica.append([part])
+            yield done, total
+
+    def _paced(self, steps: Steps[None]) -> Steps[None]:
+        """Rest for as long as each step took, or daemons would fall behind and stop to catch up."""
+        started = time.monotonic()
+        for progress in steps:
+            if is_left_to_daemons(self.store, self.replica):
+                with pause():
+                    time.sleep(time.monotonic() - started)
+            yield progress
+            started = time.monotonic()
 
 
 @contextmanager

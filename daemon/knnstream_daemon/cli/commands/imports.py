@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from knnstream.review.imports import ImportSummary, list_imports, undoing
-from knnstream.state.replica import ENTRY_EVENTS
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import print_json, printable, progress, say
@@ -46,7 +45,7 @@ def undo(
         open_pipeline(config.state) as pipeline,
         progress("Undoing (%)", 100, absolute=True) as show,
     ):
-        steps = undoing(pipeline, id, ENTRY_EVENTS)
+        steps = undoing(pipeline, id)
         undone = finish(steps, lambda done, total: show(100 * done // max(total, 1)))
     if as_json:
         print_json(undone)
