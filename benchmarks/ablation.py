@@ -15,6 +15,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+import numba
+import numpy as np
+
 from benchmarks import confidence, feedback, histories, relabelling
 from benchmarks.support.corpora import SINGLE_LABEL, Data, header, main, row, taught
 from knnstream.engine import tuning
@@ -26,7 +29,6 @@ WITHOUT: dict[str, dict[str, object]] = {
     "slack": {"SLACK": 0.0},
     "shrinkage": {"SHRINKAGE": 0.0},
     "the vote": {"VOTE_WEIGHT": 1e-6},
-    "n-grams": {"NGRAM_CHARS": 0},
     "pinning variants": {"VARIANT_SIMILARITY": 9.0},
     "moves": {"LEAST_TAKEN": 10**9},
     "the first weights": {"FIRMNESS": 0.0},
@@ -64,7 +66,7 @@ Figures = dict[str, list[float]]  # By group. Higher is better, and all are in p
 
 
 def mechanisms(data: Data) -> None:
-    """The most points that any figure of a group loses without a mechanism (ECE: hundredths)"""
+    """Points lost without a mechanism: by the mean figure of a group, and (by the worst)"""
     header("without", *GROUPS)
     variants = [{}, *(WITHOUT[name] for name in WANTED)]
     context = multiprocessing.get_context("spawn")
@@ -72,13 +74,11 @@ def mechanisms(data: Data) -> None:
         measured = pool.map(partial(_measure, replace(data, is_cut=True)), variants)
         usual = next(measured)
         for name, found in zip(WANTED, measured, strict=True):
-            pairs = (zip(usual[group], found[group], strict=True) for group in GROUPS)
-            row(name, *(max(0.0, *(a - b for a, b in each)) for each in pairs))
+            losses = [np.subtract(usual[group], found[group]) for group in GROUPS]
+            row(name, *(f"{each.mean():.1f} ({each.max():.1f})" for each in losses))
 
 
 def _measure(data: Data, constants: dict[str, object]) -> Figures:
-    import numba
-
     vars(tuning).update(constants)
     with tempfile.TemporaryDirectory() as numba.config.CACHE_DIR:
         return {

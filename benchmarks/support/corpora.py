@@ -28,7 +28,7 @@ SINGLE_LABEL = (
     "clinc150",
     "banking77",
 )
-_CUT_ROWS, _CUT_CHARACTERS = 25_000, 4_000_000
+_CUT_ROWS, _CUT_CHARACTERS = 25_000, 2_000_000
 
 
 @dataclass(frozen=True)
