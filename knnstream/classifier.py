@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Forget, Learn, Relabel, Source
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
-from knnstream.messages.origins import read_origin
+from knnstream.messages.origins import now, read_origin
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic
@@ -133,6 +135,7 @@ class Classifier:
         """
         examples = arguments.examples(texts, labels, ids, titles)
         origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
+        origin = replace(origin, at=now())
         events = [
             Learn(e.id, e.text, arguments.labels_of(label, separator), e.title, origin=origin)
             for e, label in examples

@@ -108,10 +108,13 @@ def _teach(model: Contents, event: Labelling) -> None:
             model.overruled[taught.id] = taught.labels
         return
     model.version += 1
-    if token and token not in model.changes.by_token:
-        model.changes.add(ChangeRecord(token, "label", event.origin.at))
     labels, earlier = [model.resolve(label) for label in event.labels], model.examples.get(event.id)
-    with model.changes.recording(token):
+    if token:
+        if token not in model.changes.by_token:
+            model.changes.add(ChangeRecord(token, "label", event.origin.at))
+        with model.changes.recording(token):
+            model.store(taught, labels, taught.keeps_unrelated)
+    else:
         model.store(taught, labels, taught.keeps_unrelated)
     is_kept = isinstance(event, Relabel) and earlier and set(earlier.labels) == set(labels)
     if is_kept and event.id in model.examples and event.origin.source == "person":

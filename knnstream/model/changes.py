@@ -75,7 +75,7 @@ class ChangeLog:
 
     def note(self, id: str, present: Learn | None, removing: bool = False) -> None:
         """Call it before the example with this id is stored or removed."""
-        if self._is_undoing:
+        if self._is_undoing or not (self._cause or id in self._by_example):
             return
         # A forget could not find a displaced text that only the log holds.
         cause = None if removing and displaced_from(id) else self._cause

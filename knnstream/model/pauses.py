@@ -10,6 +10,11 @@ Pause = Callable[[], AbstractContextManager[object]]
 on_pause: ContextVar[Pause] = ContextVar("on_pause", default=nullcontext)
 
 
+def is_shared() -> bool:
+    """Whether another thread may be waiting for a pause."""
+    return on_pause.get() is not nullcontext
+
+
 def pause() -> AbstractContextManager[object]:
     """Wrap a stretch in which the model is whole and is not touched, such as a wait for a store."""
     return on_pause.get()()

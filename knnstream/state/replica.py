@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from knnstream.events import Event, Refit, Teaching, Undo
-from knnstream.model.pauses import pause
+from knnstream.model.pauses import is_shared, pause
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.follower import Follower, event_chars
@@ -170,6 +170,8 @@ class Replica(Follower):
 
 
 def _apply_with_pauses(model: Model, events: Sequence[Event]) -> list[Placement]:
+    if not is_shared():
+        return model.apply(events)
     placements = model.apply(events[:_EVENTS_BETWEEN_PAUSES])
     for start in range(_EVENTS_BETWEEN_PAUSES, len(events), _EVENTS_BETWEEN_PAUSES):
         with pause():
