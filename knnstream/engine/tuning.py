@@ -18,9 +18,8 @@ CODE_SHARE, ASIDE_SHARE = 0.5, 0.1  # Their most squared weight, as a share of t
 # The cluster index. These bound the work of a query.
 HEAVIEST_WORDS = 56  # Of a centre or a query.
 MAX_POSTINGS = 256  # A word leads only to the clusters in which it weighs most.
-OPENED_IF_QUICK = 5  # Clusters.
 MEMBERS_EACH = 2.5  # How many members a bounded search reads for each cluster that it opens.
-NEAREST = 5  # The neighbours that say how near a text is to the examples.
+NEAREST = 5  # The neighbours that say how near a text is. A quick search opens as many clusters.
 
 # Category vectors.
 FULL_SCORE = 2.0  # What an example's own categories should score on it.
@@ -66,7 +65,7 @@ FIRST_RUNNER_UP_WEIGHTS = (-5.5, 5.0, 0.0)
 FIRMNESS = 100.0  # How firmly those are held at first. A few audits of a small model are far off.
 RUNNERS_UP = 3  # Audited for multi-label answers.
 OVERLAP_SHARED = 0.32  # How much of a left-out example's work its nearest neighbours would do.
-UNTRIED_EXAMPLES = 100  # With so few, a model cannot tell other topics from its own.
+UNTRIED_EXAMPLES, SURE_SCORE = 100, 3.0  # With so few, a lower score may well be of another topic.
 SAME_TEXT_CONFIDENCE = 0.99
 EVEN_ODDS = 0.5  # From here on a further label applies, and a part of a text answers for it.
 
@@ -99,7 +98,6 @@ QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be r
 SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.
 ENOUGH_VECTORS = 0.9  # With fewer, the head would favour the categories that it has met.
 HEAD_REGULARISER = 1.0
-HEAD_VISITS = 4  # For each change, besides as many as the word model made.
 LEARNED_WEIGHT, CENTROID_WEIGHT, BASE_SCORE = 0.7, 1.6, 0.2  # What its score is made of.
 HEAD_SHARED_FROM = 60  # Examples. The more there are, the more of a left-out one's work they do.
 FIRST_TRUST, LEAST_TRUST, MOST_TRUST = -0.5, -3.5, 0.7  # The log-odds of its share.

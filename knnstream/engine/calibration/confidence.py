@@ -44,7 +44,7 @@ def _smallness(examples: int) -> float:
 @inlined
 def most_confidence(top: float, examples: int) -> float:
     """A small model cannot tell other topics from its own, so a modest score is never sure."""
-    modesty = max(1 - top / tuning.FULL_SCORE, 0.0) ** 2
+    modesty = max(1 - top / tuning.SURE_SCORE, 0.0) ** 2
     return 1 - modesty * tuning.UNTRIED_EXAMPLES / (tuning.UNTRIED_EXAMPLES + examples)
 
 

@@ -32,7 +32,7 @@ _PREFETCHED_WORDS = 32
 def search(index: Index, scratch: Search, words: Array, is_quick: bool) -> tuple[int, int]:
     """Fill `scratch.opened` and `scratch.neighbors`, nearest first, and return their sizes."""
     parameters = index.parameters[0]
-    nearest = scratch.opened[: tuning.OPENED_IF_QUICK if is_quick else len(scratch.opened)]
+    nearest = scratch.opened[: tuning.NEAREST if is_quick else len(scratch.opened)]
     budget = (parameters.postings_budget + 1) // 2 if is_quick else parameters.postings_budget
     opened = _rank_centres(index, scratch, words, nearest, budget)
     enough = math.inf

@@ -56,10 +56,10 @@ def forget(head: Head, slot: int) -> None:
 
 @entry_point
 def follow(joint: State, scratch: Scratch, head: Head, visits: int, changed: float) -> None:
-    """After a change, make as many visits as the word model did and a few more, and audit."""
+    """After a change, make as many visits as the word model did, and one more for each audit."""
     totals, index = head.totals[0], joint.index
     auditing.note_change(joint, changed)
-    for _ in range(visits + tuning.HEAD_VISITS if index.totals[0].examples else 0):
+    for _ in range(visits + tuning.AUDITS_EACH if index.totals[0].examples else 0):
         totals.cursor, slot = next_slot(index, totals.cursor)
         if head.examples[slot].factor:
             step(head, joint.categories.drift[: index.totals[0].category_slots], slot)
