@@ -61,6 +61,11 @@ def test_a_correction_beats_thousands_of_texts_that_differ_only_in_a_number(clas
     assert classifier.tag_one(texts[3002]).label == "refund"
 
 
+def test_a_code_that_was_never_taught_gets_no_sure_label_from_another_code(classifier):
+    classifier.learn_many(["sign-in shows AADSTS500113", "sign-in shows AADSTS700016"], ["a", "b"])
+    assert classifier.tag_one("sign-in shows AADSTS999999").confidence < 0.9
+
+
 def test_forgetting_corrections_undoes_them_in_turn(classifier):
     store_copies(classifier, 3)
     classifier.learn_many([TEXT, TEXT], ["login", "invoice"], ["first", "second"])
