@@ -87,6 +87,8 @@ def write_verdict(
         sure = max(sure, tuning.SAME_TEXT_CONFIDENCE)
     else:
         sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
+    if found.pinned:  # A correction is followed, however many examples disagree.
+        sure = max(sure, tuning.EVEN_ODDS)
     if summary.doubtful:
         sure = min(sure, tuning.DOUBTFUL_CONFIDENCE * familiar / calibration.doubtful_below)
     confidence.distribute(best, sure, against, confidences)
