@@ -115,8 +115,7 @@ class Learner:
                 arrays.make_room()
             if self._scorer.meaning:
                 self._scorer.meaning.merge(gone, kept)
-            changed = arrays.state.categories.sizes[kept] / max(arrays.total("examples"), 1)
-            self.converge(arrays.total("examples"), changed)
+            self.converge(visits=arrays.total("examples"))  # What the audits got right still is.
         self._slots.name(kept, target)
 
     def describe(self, descriptions: Iterable[Learn]) -> None:

@@ -184,11 +184,14 @@ def _subtract(
 ) -> None:
     """Take out what the example itself adds to its products."""
     stored = examples.features_of(state.index, example)
-    own = overlap = 0.0
+    own = common = overlap = 0.0
     for position in range(len(features)):
-        own += features[position].weight * stored[position].weight / examples.FULL_WEIGHT
+        product = features[position].weight * stored[position].weight / examples.FULL_WEIGHT
+        holders = state.index.terms[features[position].slot].frequency
+        own, common = own + product, common + product * holders / (holders + PRIOR_TEXTS)
     for neighbor in neighbors[: tuning.NEAREST]:
         overlap += neighbor.value**2
-    unshared = 1 / (1 + tuning.OVERLAP_SHARED * overlap)
+    # Others would have done a part of its work: on common terms, and where they are near.
+    unshared = 1 / (1 + common + tuning.OVERLAP_SHARED * overlap)
     for coefficient in cells_of(state.index.pool, example.coefficients):
         products[coefficient.key] -= unshared * own * coefficient.value
