@@ -79,7 +79,7 @@ def mechanisms(data: Data) -> None:
 
 
 def _measure(data: Data, constants: dict[str, object]) -> Figures:
-    vars(tuning).update(constants)
+    vars(tuning).update(constants)  # This reaches only code that reads them as `tuning.NAME`.
     with tempfile.TemporaryDirectory() as numba.config.CACHE_DIR:
         return {
             group: [figure for part in parts for figure in _figures(part, data)]

@@ -1,7 +1,6 @@
 """The engine's constants that affect answers. docs/classifier.md explains the terms.
 
-They were chosen on splits of train, and `benchmarks.ablation` shows what the mechanisms are worth.
-After changing one, raise `ALGORITHM` in fingerprint.py.
+They were chosen on splits of train. After changing one, raise `ALGORITHM` in fingerprint.py.
 """
 
 # Sizes, in examples.

@@ -7,7 +7,6 @@ from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import NO_SLOT, Index
 from knnstream.engine.index.ranking import highest
 from knnstream.engine.scores.categories import NO_CATEGORY, first_category, has_label, labels_of
-from knnstream.engine.tuning import FULL_SCORE, VOTE_WEIGHT
 
 
 @kernel
@@ -26,9 +25,9 @@ def score_vectors(index: Index, sizes: Array, products: Array, scores: Array) ->
 @inlined
 def decided_category(index: Index, scores: Array, best: Array) -> int:
     """The category to which the vectors alone give a lead that no vote could overturn, if any."""
-    vote = _scale(index.parameters[0].vector_weight) * VOTE_WEIGHT
+    vote = _scale(index.parameters[0].vector_weight) * tuning.VOTE_WEIGHT
     ranked = highest(scores, 0.0, best[:2])
-    if not ranked or best[0].value <= FULL_SCORE / 2:
+    if not ranked or best[0].value <= tuning.FULL_SCORE / 2:
         return NO_CATEGORY
     lead = best[0].value - (best[1].value if ranked > 1 else 0.0)
     return int(best[0].key) if lead > vote else NO_CATEGORY
@@ -40,7 +39,7 @@ def add_votes(index: Index, neighbors: Array, scores: Array) -> None:
     turnout = tuning.ABSTAINERS
     for neighbor in neighbors:
         turnout += float(neighbor.value) ** 3
-    share = _scale(index.parameters[0].vector_weight) * VOTE_WEIGHT / turnout
+    share = _scale(index.parameters[0].vector_weight) * tuning.VOTE_WEIGHT / turnout
     for neighbor in neighbors:
         for label in labels_of(index, index.examples[neighbor.key]):
             scores[label.key] += share * float(neighbor.value) ** 3
@@ -49,7 +48,8 @@ def add_votes(index: Index, neighbors: Array, scores: Array) -> None:
 @inlined
 def _scale(vector_weight: float) -> float:
     """At any weight of the vectors, scores keep the range that confidence expects."""
-    return (FULL_SCORE + VOTE_WEIGHT) / (FULL_SCORE * vector_weight + VOTE_WEIGHT)
+    full, vote = tuning.FULL_SCORE, tuning.VOTE_WEIGHT
+    return (full + vote) / (full * vector_weight + vote)
 
 
 @kernel
