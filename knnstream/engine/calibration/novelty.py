@@ -65,7 +65,7 @@ def fit_bar(index: Index, calibration: Record, audits: int) -> None:
     right = total = 0.0
     for audit in range(end - audits, end):
         if not math.isnan(ring[audit % len(ring)]):
-            right, total = right + 1, total + min(ring[audit % len(ring)], tuning.FULL_SCORE)
+            right, total = right + 1, total + min(ring[audit % len(ring)], tuning.SURE_SCORE)
     has_few = index.totals[0].categories <= tuning.FEW_CATEGORIES
     share = tuning.NOVEL_SHARE_OF_FEW if has_few else tuning.NOVEL_SHARE
     rank = int((right + 1) * share * calibration.novel_factor)

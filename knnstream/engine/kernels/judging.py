@@ -21,7 +21,7 @@ from knnstream.engine.kernels.evidence import (
     familiarity,
     read_signals,
 )
-from knnstream.engine.scores.categories import NO_CATEGORY
+from knnstream.engine.scores.categories import NO_CATEGORY, has_label
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
 VERDICT = np.dtype(
@@ -87,8 +87,10 @@ def write_verdict(
         sure = max(sure, tuning.SAME_TEXT_CONFIDENCE)
     else:
         sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
-    if found.pinned:  # A correction is followed, however many examples disagree.
-        sure = max(sure, tuning.EVEN_ODDS)
+        for near in scratch.search.neighbors[: found.neighbors * found.pinned]:
+            agrees = has_label(state.index, state.index.examples[near.key], best[0].key)
+            if near.value >= tuning.VARIANT_SIMILARITY and not agrees:  # A contested variant.
+                sure = min(sure, tuning.VARIANT_SIMILARITY)
     if summary.doubtful:
         sure = min(sure, tuning.DOUBTFUL_CONFIDENCE * familiar / calibration.doubtful_below)
     confidence.distribute(best, sure, against, confidences)

@@ -83,11 +83,10 @@ def pin(index: Index, example: Record, scores: Array, least: float) -> None:
     for category in range(len(scores)):
         if scores[category] > best_other and not has_label(index, example, category):
             best_other = scores[category]
-    # Its labels shrink with the others, so that a contested answer is not a sure one.
-    for category in range(len(scores)):
-        scores[category] *= most / best_other
     for label in labels_of(index, example):
         least = max(least, scores[label.key])
+    for category in range(len(scores)):
+        scores[category] *= most / best_other
     for label in labels_of(index, example):
         scores[label.key] = least
         least *= 0.999  # The first label stays first.
