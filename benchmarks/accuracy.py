@@ -1,12 +1,7 @@
-"""Accuracy after one pass, the cluster index against the exact engine, and sorted streams."""
+"""Accuracy after one pass, and the cluster index against the exact engine."""
 
-import json
 import statistics
-import subprocess
-import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 from benchmarks.support.corpora import (
     SINGLE_LABEL,
@@ -21,10 +16,7 @@ from benchmarks.support.corpora import (
 from benchmarks.support.peers import LinearSvm
 from benchmarks.support.timing import medians
 from knnstream import Classifier
-from knnstream.events import Document, Learn
-from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.operations.opening import open_replica
-from knnstream_daemon.stores import open_store
+from knnstream.events import Document
 
 
 def one_pass(data: Data) -> None:
@@ -60,16 +52,6 @@ def cluster_index(data: Data) -> None:
         )
 
 
-def sorted_by_label(data: Data) -> None:
-    """Accuracy when train comes sorted by label"""
-    header("corpus", "learn_one", "sorted", "knnstream learn", "sorted")
-    for corpus in ("thucnews-titles", "clinc150"):
-        train, test = data.split(corpus)
-        orders = (train, sorted(train, key=lambda each: each.labels))
-        models = [learn(rows) for learn in (_one_by_one, _by_command) for rows in orders]
-        row(corpus, *[accuracy(each, test) for each in models])
-
-
 def _recall(approximate: Classifier, exact: Classifier, queries: list[str]) -> float:
     found = wanted = 0
     for text in queries:
@@ -83,25 +65,5 @@ def _neighbors(classifier: Classifier, text: str) -> set[str]:
     return {id for id, _ in classifier.model.engine.neighbors(Document("", text))}
 
 
-def _one_by_one(rows: list[Learn]) -> Classifier:
-    classifier = Classifier()
-    for each in rows:
-        classifier.learn_one(each.text, each.labels, each.id)
-    return classifier
-
-
-def _by_command(rows: list[Learn]) -> Classifier:
-    with tempfile.TemporaryDirectory() as folder:
-        source, state = Path(folder, "train.jsonl"), Path(folder, "state.db")
-        lines = [json.dumps({"id": r.id, "text": r.text, "labels": r.labels}) for r in rows]
-        source.write_text("\n".join(lines))
-        command = [sys.executable, "-m", "knnstream_daemon", "learn", source, "--state", state]
-        subprocess.run(command, check=True, capture_output=True)
-        classifier = Classifier()
-        with open_store(StateConfig(url=str(state))) as store:
-            classifier.model = open_replica(store).model
-    return classifier
-
-
 if __name__ == "__main__":
-    main(__doc__, [one_pass, cluster_index, sorted_by_label])
+    main(__doc__, [one_pass, cluster_index])
