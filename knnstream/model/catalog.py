@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, islice
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
@@ -69,11 +69,17 @@ class Catalog:
         samples = [member.text for member in members[-SAMPLES:]]
         return Category(label, "taught", size, len(members), self._keywords(members), samples)
 
+    def member_ids(self, label: str, most: int = 0) -> list[str]:
+        """The ids at or below a category: all, or the first so many."""
+        if cluster := self.discovered(label):
+            return [each.id for each in cluster.members]
+        ids = chain.from_iterable(self._taxonomy.members[each] for each in self.taught(label))
+        return list(dict.fromkeys(islice(ids, most or None)))
+
     def members(self, label: str) -> list[Document]:
         if cluster := self.discovered(label):
             return [Document(each.id, each.text, each.title) for each in cluster.members]
-        ids = {id: None for each in self.taught(label) for id in self._taxonomy.members[each]}
-        examples = map(self._taxonomy.examples.__getitem__, ids)
+        examples = map(self._taxonomy.examples.__getitem__, self.member_ids(label))
         return [Document(each.id, each.text, each.title) for each in examples]
 
     def _keywords(self, members: Sequence[Document]) -> list[str]:

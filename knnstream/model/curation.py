@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Collection
-from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -144,10 +143,9 @@ def _move(model: Contents, event: Move) -> None:
 
 def _delete(model: Contents, label: str, most: int) -> None:
     doomed = model.catalog.taught(label)
-    ids = chain.from_iterable(model.taxonomy.members[each] for each in doomed)
     kept = {
         id: [each for each in model.examples[id].labels if each not in doomed]
-        for id in islice(ids, most or None)
+        for id in model.catalog.member_ids(label, most)
     }
     model.replace_labels({id: labels for id, labels in kept.items() if labels})
     for id, labels in kept.items():

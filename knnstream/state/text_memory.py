@@ -69,4 +69,4 @@ def superseded_ids(model: Model, events: Iterable[Event]) -> Iterator[str]:
             yield event.id
         elif isinstance(event, Delete):
             with suppress(InputError):  # someone else has deleted it
-                yield from (member.id for member in model.members(event.label))
+                yield from model.catalog.member_ids(event.label, event.most)
