@@ -4,13 +4,11 @@ It holds only keys, such as a category's label or a topic's id. An event is made
 the moment it is sent, so no text waits here for a forget to miss.
 """
 
-import secrets
 import time
 from collections.abc import Callable, Collection
 
-from msgspec import msgpack
-
-from knnstream_daemon.stores.interface import Tables, Versioned
+from knnstream_daemon.stores.interface import Tables
+from knnstream_daemon.stores.records import SharedRecord
 
 CLAIM_SECONDS = 15.0
 _RECORD_NAME = "births"  # Format 2 kept only discovered categories in it.
@@ -24,7 +22,7 @@ class Outbox:
     """Any process adds keys. A daemon claims them, and removes them once Kafka has their events."""
 
     def __init__(self, table: Tables) -> None:
-        self._table = table
+        self._claims = SharedRecord(table, _RECORD_NAME, _Claims, {})
         self._ours: _Claims = {}  # A claim is still ours while the store has this time for it.
 
     def add(self, keys: Collection[str]) -> None:
@@ -52,11 +50,4 @@ class Outbox:
         self._change(lambda old: {key: at for key, at in old.items() if key not in keys})
 
     def _change(self, changed: Callable[[_Claims], _Claims]) -> _Claims:
-        """Apply a change to the stored claims, again if another process wrote meanwhile."""
-        while True:
-            version, body = self._table.read(_RECORD_NAME, known="")
-            old = msgpack.decode(body, type=_Claims) if body else {}
-            new = dict([*changed(old).items()][-_MAX_KEYS:])
-            record = Versioned(secrets.token_hex(8), msgpack.encode(new))
-            if new == old or self._table.write(_RECORD_NAME, record, replaces=version):
-                return new
+        return self._claims.change(lambda old: dict([*changed(old).items()][-_MAX_KEYS:]))
