@@ -10,9 +10,8 @@ from knnstream import Classifier
 from knnstream.events import Document, Learn
 from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome, Pipeline
-from knnstream.rising.feeding import new_watch, observe
 from knnstream.rising.topics import Topics
-from knnstream.rising.watch import StartedTopic, Watch
+from knnstream.rising.watch import StartedTopic, Watch, new_watch, observe
 from knnstream.state.replica import Replica
 
 CATEGORIES, WITHIN, SHARE = 30, 30, 0.05

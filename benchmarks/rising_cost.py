@@ -11,7 +11,7 @@ from benchmarks.support.rig import Rig
 from knnstream.events import Document
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
-from knnstream.rising.feeding import new_watch, observe
+from knnstream.rising.watch import new_watch, observe
 from knnstream.state.replica import Replica
 
 EXAMPLES, BACKLOG, TURNS = 20_000, 10_000, 7

@@ -19,8 +19,8 @@ from pathlib import Path
 from benchmarks.support.corpora import Data, header, main, row, taught, teach, texts
 from benchmarks.support.timing import REPEATS, medians, seconds
 from knnstream import Classifier
+from knnstream.batches import full_batches
 from knnstream.events import Learn
-from knnstream.messages.files.batches import full_batches
 
 BATCH = 1000
 WEIBO = "weibo-hot-stream"

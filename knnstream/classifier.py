@@ -28,8 +28,7 @@ from knnstream.review.items import Example, ReviewItem
 from knnstream.review.search import ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
 from knnstream.rising.adoption import adoption
-from knnstream.rising.feeding import new_watch, observe
-from knnstream.rising.watch import Watch
+from knnstream.rising.watch import Watch, new_watch, observe
 from knnstream.settings import ModelSettings
 from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot

@@ -12,7 +12,7 @@ from kafka import OffsetAndMetadata
 
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.kafka.clients import connect_consumer, connect_producer
-from knnstream_daemon.kafka.consuming.consumer import POLL_MS
+from knnstream_daemon.kafka.consumer import POLL_MS
 from knnstream_daemon.kafka.producing.producer import BATCHES_IN_FLIGHT
 from knnstream_daemon.service.loop import UPKEEP_SECONDS
 

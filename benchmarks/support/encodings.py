@@ -2,8 +2,8 @@
 
 import json
 
+from knnstream.messages.codecs import Schema, frame
 from knnstream.messages.codecs.decoder import make_codec
-from knnstream.messages.codecs.schemas import Schema, frame
 
 FIELDS = [
     {"name": "id", "type": "string"},

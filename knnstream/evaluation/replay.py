@@ -11,7 +11,6 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from knnstream.evaluation.clustering import score_discovery
 from knnstream.evaluation.report import (
     DiscoveryScores,
     Growth,
@@ -23,15 +22,15 @@ from knnstream.evaluation.report import (
 )
 from knnstream.evaluation.result_log import ChangeLog, ResultLog, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
-from knnstream.evaluation.scores import score, score_rules
+from knnstream.evaluation.scores import score, score_discovery, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
 from knnstream.events import Document, Forget, Learn
-from knnstream.messages.ids import id_from_text
 from knnstream.messages.message import Message
+from knnstream.messages.parser import id_from_text
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.results import Status, UnknownReason
-from knnstream.rising.feeding import new_watch, observe
+from knnstream.rising.watch import new_watch, observe
 
 Activity = Literal["training", "batch", "one message"]
 

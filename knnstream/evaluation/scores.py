@@ -1,18 +1,25 @@
-"""Score the logged results against their true labels."""
+"""Score the logged results against their true labels: answers, rules, confidence and clusters."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from math import log2
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
+from numpy.typing import NDArray
 
-from knnstream.evaluation import calibration
 from knnstream.evaluation.intervals import Flags, jackknife, wilson
 from knnstream.evaluation.report import (
+    Advice,
+    Bin,
     CategoryScore,
     Confusion,
+    Cutoff,
+    DiscoveredCategory,
+    DiscoveryScores,
     Interval,
     LabelCount,
     LabelScores,
@@ -23,7 +30,8 @@ from knnstream.evaluation.report import (
     TimePoint,
 )
 from knnstream.evaluation.result_log import LoggedAnswer, ResultLog, Truth
-from knnstream.labels import is_within, lineage
+from knnstream.labels import DISCOVERED_NAME, is_within, lineage
+from knnstream.results import Category
 
 MAX_CONFUSIONS = 20
 WINDOWS, MIN_WINDOW = 60, 20
@@ -35,6 +43,14 @@ PairCounts = Mapping[tuple[Truth, LoggedAnswer], int]
 LabelSets = Sequence[tuple[set[str], set[str], int]]
 
 LABELS_LISTED = 3
+
+BINS = 15
+TARGETS = (0.90, 0.95, 0.99)
+THRESHOLDS = (*(step / 100 for step in range(100)), 0.995, 0.999)
+
+Shares = NDArray[np.float64]
+
+Memberships = Sequence[tuple[str, str]]
 
 
 def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool) -> Scores | None:
@@ -80,7 +96,7 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
             del parts["multi_label"]["macro"], parts["multi_label"]["micro"]
         figures = {f"{part}.{name}": x for part, own in parts.items() for name, x in own.items()}
         if calibrated:
-            figures["calibration_error"] = calibration.error(confidences[kept], right[kept])
+            figures["calibration_error"] = calibration_error(confidences[kept], right[kept])
         return figures
 
     categories, macro, micro = label_quality(counted(predicted, slice(None)))
@@ -92,21 +108,21 @@ def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool
     for place, level in enumerate(levels):
         hits = round(level.accuracy * level.support)
         intervals[f"levels.{place}.accuracy"] = wilson(hits, level.support)
-    cutoffs = calibration.cutoffs(confidences[has_candidate], right[has_candidate], len(pairs))
+    cutoffs = cutoff_curve(confidences[has_candidate], right[has_candidate], len(pairs))
     means: dict[str, Any] = {x: of.mean().item() if len(of) else None for x, of in shares.items()}
     return Scores(
         **means,
         macro=macro,
         micro=micro,
-        calibration_error=calibration.error(confidences, right) if calibrated else None,
+        calibration_error=calibration_error(confidences, right) if calibrated else None,
         multi_label=multi_label_scores(counted(given, slice(None))) if several else None,
         levels=levels,
         intervals=intervals,
         categories=categories,
         confusions=_confusions(tally, log),
-        advice=calibration.advice(cutoffs, len(pairs)) if calibrated else [],
+        advice=advice(cutoffs, len(pairs)) if calibrated else [],
         cutoffs=cutoffs,
-        reliability=calibration.reliability(confidences, right) if calibrated else [],
+        reliability=reliability(confidences, right) if calibrated else [],
         over_time=_over_time(positions, right, exact),
     )
 
@@ -218,3 +234,117 @@ def _score(name: str, label: str, fired: list[int], log: ResultLog, separator: s
 
 def _commonest(counts: Counter[str | None]) -> list[LabelCount]:
     return [LabelCount(*each) for each in counts.most_common(LABELS_LISTED)]
+
+
+def reliability(confidences: Shares, right: Flags) -> list[Bin]:
+    """Compare confidence with accuracy in bins of equal width. Empty bins are left out."""
+    bins = _bins(confidences)
+    return [
+        Bin(float(confidences[inside].mean()), float(right[inside].mean()), int(inside.sum()))
+        for inside in (bins == number for number in range(BINS))
+        if inside.any()
+    ]
+
+
+def calibration_error(confidences: Shares, right: Flags) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy."""
+    return float(abs(np.bincount(_bins(confidences), confidences - right)).sum() / len(right))
+
+
+def cutoff_curve(confidences: Shares, right: Flags, total: int) -> list[Cutoff]:
+    """Coverage and precision at each threshold that leaves any answer."""
+    curve = []
+    for threshold in THRESHOLDS:
+        if kept := int((passing := confidences >= threshold).sum()):
+            hits = int(right[passing].sum())
+            intervals = {"coverage": wilson(kept, total), "precision": wilson(hits, kept)}
+            curve.append(Cutoff(threshold, kept / total, hits / kept, intervals))
+    return curve
+
+
+def advice(curve: Sequence[Cutoff], total: int) -> list[Advice]:
+    """The lowest threshold that reaches each target.
+
+    It must leave enough answers to show the target: 99% cannot be seen in fewer than 100.
+    """
+
+    def lowest(target: float) -> Cutoff | None:
+        for cutoff in curve:
+            enough = round(cutoff.coverage * total) >= round(1 / (1 - target))
+            if enough and cutoff.precision >= target:
+                return cutoff
+        return None
+
+    return [Advice(target, lowest(target)) for target in TARGETS]
+
+
+def _bins(confidences: Shares) -> NDArray[np.intp]:
+    return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], confidences)
+
+
+def nmi(pairs: Memberships) -> float:
+    """Mutual information of (cluster, truth) pairs, over the mean of the two entropies."""
+    apart = _entropy(cluster for cluster, _ in pairs) + _entropy(truth for _, truth in pairs)
+    return max(0.0, 2 * (apart - _entropy(pairs)) / apart) if apart else 1.0
+
+
+def purity(pairs: Memberships) -> float:
+    """The share of messages whose truth is the commonest one in their cluster."""
+    return sum(max(truths.values()) for truths in _truths(pairs).values()) / len(pairs)
+
+
+def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int) -> DiscoveryScores:
+    labelled = [position for position in log.novel_clusters if log.truths[position]]
+    pairs = [(log.novel_clusters[at], log.truths[at][0]) for at in labelled]
+    by_name = _truths(
+        (_name(log.answers[at].labels[0]), log.truths[at][0])
+        for at in labelled
+        if log.answers[at].status == "discovered"
+    )
+
+    def agreement(kept: Flags) -> dict[str, float]:
+        chosen = list(compress(pairs, kept.tolist()))
+        return {"nmi": nmi(chosen), "purity": purity(chosen)}
+
+    categories = []
+    for category in sorted(discovered, key=lambda category: -category.size):
+        truths = by_name.get(_name(category.label))
+        commonest = truths.most_common(1)[0][0] if truths else None
+        categories.append(
+            DiscoveredCategory(
+                label=category.label,
+                name=category.name,
+                size=category.size,
+                keywords=category.keywords,
+                samples=category.samples,
+                commonest_truth=commonest,
+                purity=max(truths.values()) / truths.total() if truths else None,
+            )
+        )
+    return DiscoveryScores(
+        novel=len(log.novel_clusters),
+        births=births,
+        nmi=nmi(pairs) if pairs else None,
+        purity=purity(pairs) if pairs else None,
+        intervals=jackknife(len(pairs), agreement) if pairs else {},
+        categories=categories,
+    )
+
+
+def _name(label: str) -> str:
+    """A discovered category keeps its own name when its parent changes."""
+    name = DISCOVERED_NAME.search(label)
+    return name[0] if name else label
+
+
+def _truths(pairs: Iterable[tuple[str, str]]) -> dict[str, Counter[str]]:
+    truths: dict[str, Counter[str]] = defaultdict(Counter)
+    for cluster, truth in pairs:
+        truths[cluster][truth] += 1
+    return truths
+
+
+def _entropy(values: Iterable[object]) -> float:
+    counts = Counter(values)
+    total = counts.total()
+    return -sum(count / total * log2(count / total) for count in counts.values())

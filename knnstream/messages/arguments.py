@@ -12,9 +12,8 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_CATEGORIES, MAX_ID_CHARS
-from knnstream.messages.ids import id_from_text
-from knnstream.messages.label_values import NULL_VALUES, read_labels
-from knnstream.messages.numerals import lost_digits, respell, spell_number
+from knnstream.messages.parser import id_from_text
+from knnstream.messages.values import NULL_VALUES, lost_digits, read_labels, respell, spell_number
 
 Id = str | int
 Labels = str | int | Sequence[str | int]

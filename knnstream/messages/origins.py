@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from knnstream.events import Learn, Origin, Source
 from knnstream.messages.message import BadMessage
-from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.values import Number, as_written
 
 # The columns that an export has for an example's origin.
 COLUMNS = "labelled_by", "label_source", "labelled_at", "label_check"

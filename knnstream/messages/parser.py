@@ -1,22 +1,21 @@
 """Turn a record into a message, or say why it is a dead letter."""
 
+import hashlib
 import re
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Raw
 
 from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Learn, Origin, Relabel
 from knnstream.labels import clean_labels
-from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.decoding import TOO_DEEP, decode_record, decode_utf8
-from knnstream.messages.fields import FieldNames, pick
-from knnstream.messages.ids import id_from_text, read_id
-from knnstream.messages.label_values import read_labels
+from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from knnstream.messages.fields import FieldNames, Paths, Several, find, pick, steps
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.numerals import Number, as_written
 from knnstream.messages.origins import now, read_origin
-from knnstream.messages.paths import Paths, Several, find, steps
+from knnstream.messages.values import Number, as_written, read_labels, respell, spell_number
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
 TeachingMode = Literal["on", "off", "feedback"]
@@ -27,6 +26,20 @@ _MARKS = dict.fromkeys(("true", "t", "yes", "y"), True)
 _MARKS |= dict.fromkeys(("false", "f", "no", "n", "", "infinity", "-infinity"), False)
 _NUMBER_OR_DATE = re.compile(r"(?P<year>\d{4})-\d\d-\d\d.*|-?\d+(\.\d*)?")
 _INFINITY = 9e18  # Debezium writes PostgreSQL's as a number above this.
+
+# Fractions stay as they were written, so copying one neither rounds it nor overflows.
+_decode = msgspec.json.Decoder(float_hook=Raw).decode
+TOO_DEEP = f"the JSON is nested more than {MAX_JSON_DEPTH} deep"
+
+# The usual causes of invalid JSON, which a parser reports only as an unexpected character.
+_CAUSES = {
+    r"NaN|-?Infinity": "JSON has no NaN or Infinity: write null",
+    r"None|True|False|'": "this is Python's notation: write it with json.dumps",
+    r"//|/\*|#": "JSON has no comments",
+    r"```": "remove the Markdown fence",
+    r"[“”‘’：，]": "JSON needs plain quotes, colons and commas",
+    r"[\]}]|,\s*$": "look for a comma after the last item",
+}
 
 
 class Parser:
@@ -180,3 +193,97 @@ def joined(value: Any, field: Paths) -> str:
 
 def _is_text(part: Any) -> bool:
     return isinstance(part, str | Number) and type(part) is not bool
+
+
+def decode_utf8(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise BadMessage("not_utf8", f"byte {error.start} is not UTF-8") from None
+
+
+def decode_record(json: str) -> dict[str, Any]:
+    """Decode one JSON object, from Kafka or from a file. Raises BadMessage."""
+    try:
+        record = _decode(json.removeprefix("\ufeff"))
+    except msgspec.DecodeError as error:
+        place = re.search(r"byte (\d+)", str(error))
+        rest = json.encode()[int(place[1]) :][:20].decode(errors="ignore") if place else ""
+        problem = explain_json_error(f"not a JSON object: {error}", rest)
+        raise BadMessage("not_json", problem) from None
+    except RecursionError:
+        raise BadMessage("too_deep", TOO_DEEP) from None
+    if type(record) is not dict:
+        raise BadMessage("not_object", "not a JSON object")
+    is_long = len(json) > 2 * MAX_JSON_DEPTH
+    if is_long and json.count("{") + json.count("[") > MAX_JSON_DEPTH and _is_too_deep(record):
+        raise BadMessage("too_deep", TOO_DEEP)
+    return record
+
+
+def _is_too_deep(record: Mapping[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def explain_json_error(error: str, rest: str) -> str:
+    """Add the likely cause to a parser's message. `rest` is the JSON from where it stopped.
+
+    >>> explain_json_error("invalid character", 'NaN}')
+    'invalid character; JSON has no NaN or Infinity: write null'
+    """
+    causes = (cause for pattern, cause in _CAUSES.items() if re.match(pattern, rest))
+    return "; ".join([error, *causes])
+
+
+def read_id(value: Any, field: str, forgetting: bool) -> str:
+    """The id in a field's value, which is empty if there is none. Raises BadMessage."""
+    if value is None:
+        return ""
+    try:
+        if type(value) is not str:
+            if type(value) is bool or not isinstance(value, Number):
+                raise InputError("an id must be a string or a number")
+            value = spell_number(value)
+        elif not forgetting:  # Whatever was once stored can be forgotten.
+            respell(value)  # It refuses "1.23457E+17", which many different ids round to.
+    except InputError as error:
+        raise BadMessage("bad_field", f"{field!r}: {error}") from None
+    if len(value) > MAX_ID_CHARS:
+        raise BadMessage("bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters")
+    return str(value)
+
+
+def id_in_key(key: Any, path: str) -> str:
+    """The id in a record's decoded key, which is empty if there is none. Raises BadMessage.
+
+    >>> id_in_key({"shop": "a", "no": 7}, "no"), id_in_key({"shop": "a", "no": 7}, "id")
+    ('7', 'a:7')
+    """
+    if not isinstance(key, dict):
+        parts = [key]
+    elif (value := find(key, path)) is not None:
+        parts = [value]
+    else:
+        parts = list(key.values())
+    ids = [read_id(part, "the key", forgetting=True) for part in parts]
+    return read_id(":".join(ids), "the key", forgetting=True) if any(ids) else ""
+
+
+def id_from_text(text: str, title: str = "") -> str:
+    """The id of a message that has none and comes from a file."""
+    return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=8).hexdigest()
+
+
+def text_of(value: Any, path: tuple[str, ...]) -> str:
+    """Unlike a message's text, a row's may be a number. Raises BadMessage."""
+    if type(value) is str:
+        return value
+    return joined(value if isinstance(value, Several) else Several([value]), ".".join(path))

@@ -9,14 +9,11 @@ from dataclasses import fields
 from typing import Any
 
 from knnstream.errors import SettingsError
-from knnstream.methods.balls import DomainKNN, KMeansKNN, KMedoidsKNN
 from knnstream.methods.base import KNN, Method
-from knnstream.methods.cluster import ClusterKNN
-from knnstream.methods.dm_knn import DMKNN
-from knnstream.methods.information import InformationKNN, RandomSampleKNN
 from knnstream.methods.knnfw import KNNFW
 from knnstream.methods.ml_knn import MLKNN, WeightedMLKNN
-from knnstream.methods.representatives import Representatives
+from knnstream.methods.narrowing import DMKNN, ClusterKNN, DomainKNN, KMeansKNN, KMedoidsKNN
+from knnstream.methods.reducing import InformationKNN, RandomSampleKNN, Representatives
 from knnstream.methods.vectors import TfIdf, Vocabulary
 from knnstream.settings import ModelSettings
 

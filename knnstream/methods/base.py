@@ -13,8 +13,16 @@ from scipy.sparse import csr_array
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document
 from knnstream.methods.search import InvertedIndex, vote
-from knnstream.methods.selection import Selection, select_words
-from knnstream.methods.vectors import Floats, Labels, TfIdf, TrainingSet, Vocabulary, first_classes
+from knnstream.methods.vectors import (
+    Floats,
+    Labels,
+    Selection,
+    TfIdf,
+    TrainingSet,
+    Vocabulary,
+    first_classes,
+    select_words,
+)
 from knnstream.results import Candidate, Result, Status
 from knnstream.settings import ModelSettings
 

@@ -8,8 +8,7 @@ from scipy.sparse import coo_array, csr_array, vstack
 
 from knnstream.methods.base import Count, Method, Seed
 from knnstream.methods.search import BLOCK_PAIRS, InvertedIndex, shares
-from knnstream.methods.selection import Selection
-from knnstream.methods.vectors import Floats, Integers, TrainingSet, rank_within
+from knnstream.methods.vectors import Floats, Integers, Selection, TrainingSet, rank_within
 
 
 @dataclass(kw_only=True, eq=False)

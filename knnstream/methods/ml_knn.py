@@ -12,8 +12,7 @@ from scipy.sparse import csr_array
 
 from knnstream.methods.base import Method
 from knnstream.methods.search import InvertedIndex, keep_best
-from knnstream.methods.selection import Selection
-from knnstream.methods.vectors import Floats, Integers, TrainingSet
+from knnstream.methods.vectors import Floats, Integers, Selection, TrainingSet
 
 
 @dataclass(kw_only=True, eq=False)

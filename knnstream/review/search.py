@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
-from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
 from knnstream.review.items import Example, SimilarExample
 from knnstream.state.steps import Steps, finish

@@ -8,7 +8,6 @@ import opencc
 
 from knnstream.limits import MAX_TEXT_CHARS
 from knnstream.text.characters import SYMBOL_JOINER
-from knnstream.text.stretches import replace_in_ascii
 from knnstream.unicode_ranges import EMOJI_RANGES
 
 # OpenCC stops at a NUL, and neither it nor rjieba takes half of a surrogate pair.
@@ -63,6 +62,9 @@ _CONTRACTION = re.compile(
 _VERBS = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 _ENDINGS = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would", "s": "is"}
 
+_ASCII = "".join(map(chr, range(ord(" "), ord("~") + 1)))
+_REST_OF_STRETCH = re.compile("[ -~]+")
+
 
 def normalize(text: str) -> str:
     """Fold width, case, traditional and variant characters, emoji styles and contractions.
@@ -109,3 +111,28 @@ def _written_out(contraction: re.Match[str]) -> str:
     if verb := contraction["verb"] or contraction["can"]:
         return f"{_VERBS.get(verb, verb)} not"
     return f"{contraction['subject']} {_ENDINGS[contraction['ending']]}"
+
+
+def replace_in_ascii(
+    text: str,
+    hint: re.Pattern[str],
+    pattern: re.Pattern[str],
+    replace: Callable[[re.Match[str]], str],
+) -> str:
+    """As `pattern.sub`, for a pattern that matches printable ASCII and looks one character ahead.
+
+    `hint` is a quick pattern that finds something in each match.
+
+    >>> replace_in_ascii("甲 a1 乙 b2", re.compile("2"), re.compile("[a-z].?"), lambda _: "-")
+    '甲 a1 乙 -'
+    """
+    pieces: list[str] = []
+    copied = searched = 0
+    while found := hint.search(text, searched):
+        start = searched + len(text[searched : found.start()].rstrip(_ASCII))
+        rest = _REST_OF_STRETCH.match(text, found.start())
+        searched = (rest or found).end()
+        for match in pattern.finditer(text, start, searched + 1):
+            pieces += text[copied : match.start()], replace(match)
+            copied = match.end()
+    return "".join(pieces) + text[copied:] if pieces else text

@@ -15,7 +15,7 @@ import pytest
 from knnstream.events import Document, Learn
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
-from knnstream_daemon.cli.commands.tag import tagger
+from knnstream_daemon.cli import tagger
 from tests.cli.message_files import SAMPLE, STARTERS, to_lines, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")

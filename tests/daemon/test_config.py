@@ -9,7 +9,7 @@ from knnstream.errors import SettingsError
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.kafka.options import admin_options, consumer_options, producer_options
+from knnstream_daemon.kafka.clients import admin_options, consumer_options, producer_options
 
 
 @pytest.fixture

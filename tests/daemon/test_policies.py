@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from knnstream.errors import TryLater
 from knnstream.results import Candidate, Result
-from knnstream_daemon.kafka.consuming.progress import PartitionProgress
+from knnstream_daemon.kafka.consumer import PartitionProgress
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.service.outage import Outage

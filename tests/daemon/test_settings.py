@@ -4,7 +4,7 @@ import json
 
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import KafkaConfig
-from knnstream_daemon.kafka.consuming.membership import replacing_members
+from knnstream_daemon.kafka.consumer import replacing_members
 from tests.daemon.deployment import LESSONS, examples, questions
 from tests.servers import wait_until
 

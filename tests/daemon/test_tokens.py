@@ -10,8 +10,7 @@ import pytest
 
 from knnstream.errors import MissingExtra, SettingsError
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
-from knnstream_daemon.kafka.options import admin_options
+from knnstream_daemon.kafka.clients import KafkaUnavailable, admin_options, connect_admin
 from knnstream_daemon.kafka.sasl import Token, TokenProvider, TokenUnavailable
 from tests.daemon.deployment import LESSONS, questions
 from tests.servers import wait_until

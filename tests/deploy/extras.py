@@ -20,7 +20,7 @@ PROTO = 'syntax = "proto3"; message Ticket { string id = 1; string text = 2; str
 _SASL_OPTIONS = """
 from pathlib import Path
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.kafka.options import admin_options
+from knnstream_daemon.kafka.clients import admin_options
 options = admin_options(load_config(Path("sasl.yaml")).kafka)
 """
 

@@ -11,9 +11,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from knnstream.evaluation.clustering import score_discovery
 from knnstream.evaluation.result_log import MAX_SAMPLED_CONFUSIONS, ResultLog
-from knnstream.evaluation.scores import score
+from knnstream.evaluation.scores import score, score_discovery
 from knnstream.results import Candidate, Category, Result
 
 LABELS = ["a/x", "a/y", "b/x", "b/z", "c/x"]

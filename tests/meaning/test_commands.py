@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from knnstream.meaning import encoder as encoders
+from knnstream import meaning as encoders
 from knnstream.meaning import watching_encoding
 from tests.encoders import SYNONYMS, build_encoder
 

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from knnstream.errors import SettingsError
-from knnstream.messages.fields import FieldNames
+from knnstream.messages.fields import FieldNames, check_result_field, encode_output
 from knnstream.messages.message import BadMessage
-from knnstream.messages.output import check_result_field, encode_output
 from knnstream.messages.parser import Parser
 from knnstream.results import Result
 

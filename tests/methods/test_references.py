@@ -7,8 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 
 from knnstream.methods import create_method, search
-from knnstream.methods.cluster import single_pass
-from knnstream.methods.representatives import Cover
+from knnstream.methods.narrowing import single_pass
+from knnstream.methods.reducing import Cover
 from knnstream.methods.search import means, medoids, partition
 from tests.methods.samples import names, random_counts, random_vectors
 

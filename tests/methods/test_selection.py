@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from sklearn.feature_selection import chi2, mutual_info_classif
 
 from knnstream.methods.knnfw import relieff
-from knnstream.methods.selection import chi_square, class_tables, information_gain, select_words
+from knnstream.methods.vectors import chi_square, class_tables, information_gain, select_words
 from tests.methods.samples import random_counts, random_vectors
 
 # The first word is in class 0 alone, the second in half of each class, the third in one text.

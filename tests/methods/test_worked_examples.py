@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from knnstream.events import Document
 from knnstream.methods import create_method
-from knnstream.methods.information import information, noise
+from knnstream.methods.reducing import information, noise
 from knnstream.methods.vectors import TfIdf
 from tests.methods.samples import at, cos, fit_at
 

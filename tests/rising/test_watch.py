@@ -8,7 +8,7 @@ from knnstream import Classifier, InputError
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import TopicMessage
-from knnstream.rising import feeding
+from knnstream.rising import watch as watching
 from knnstream.rising.topics import (
     HOURLY_MESSAGES,
     KEPT_CHARS,
@@ -42,10 +42,10 @@ from tests.texts import made_up_words, topic_texts
 def watched(rows, model=None, batch_size=500, labelled=False):
     """The watch, and each announcement with its position in the stream."""
     model = model or taught().model
-    watch, pipeline, found = feeding.new_watch(model), Pipeline(Replica.scratch(model)), []
+    watch, pipeline, found = watching.new_watch(model), Pipeline(Replica.scratch(model)), []
     for start in range(0, len(rows), batch_size):
         batch = messages(rows[start : start + batch_size], labelled)
-        for position, topic in feeding.observe(watch, batch, pipeline.process(batch), now=0):
+        for position, topic in watching.observe(watch, batch, pipeline.process(batch), now=0):
             found.append((start + position, topic))
     return watch, found
 

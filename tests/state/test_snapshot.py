@@ -15,8 +15,8 @@ def saved(request):
     file = io.BytesIO()
     with pytest.MonkeyPatch.context() as patch:
         limit = 0 if request.param == "compressed" else 1 << 40
-        patch.setattr("knnstream.state.sections._COMPRESSED_FROM", limit)
-        patch.setattr("knnstream.state.sections._PIECE", 100_000)
+        patch.setattr("knnstream.state.snapshot._COMPRESSED_FROM", limit)
+        patch.setattr("knnstream.state.snapshot._PIECE", 100_000)
         write_snapshot(starter().model.saved(), file, b"position")
     return file.getvalue()
 

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from knnstream.events import Forget
 from knnstream_daemon.config.schema import RisingConfig
 from knnstream_daemon.monitoring.metrics import Registry, RisingMetrics
-from knnstream_daemon.operations.watching import SharedWatch
+from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.stores import outbox
 from knnstream_daemon.stores.interface import Versioned

@@ -10,9 +10,8 @@ from knnstream.rising.topics import SavedTopics
 from knnstream.state.steps import finish
 from knnstream_daemon.config.schema import RisingConfig
 from knnstream_daemon.operations.live import open_pipeline
-from knnstream_daemon.operations.rising import adopt_topic, list_topics
+from knnstream_daemon.operations.rising import SharedWatch, adopt_topic, list_topics
 from knnstream_daemon.operations.snapshotter import Snapshotter
-from knnstream_daemon.operations.watching import SharedWatch
 from tests.rising.traffic import LABELS, OUTAGE, about, messages, mixed, outage, taught, usual
 from tests.texts import topic_texts
 
@@ -51,7 +50,7 @@ def test_a_write_needs_the_present_version(start):
 
 
 def test_processes_that_find_a_topic_at_once_store_one_with_the_messages_of_all(start, monkeypatch):
-    monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr("knnstream_daemon.operations.rising.PATIENCE_SECONDS", 3600)
     processes, subject = [start(live=True) for _ in range(3)], about(OUTAGE, 45)
     for number, process in enumerate(processes):
         assert process.take(usual(600, number) + mixed(subject[number::3], usual(100, 9)))
@@ -74,7 +73,7 @@ def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
 def test_messages_that_are_read_again_after_a_crash_end_no_topic(
     start, monkeypatch, connect, config
 ):
-    monkeypatch.setattr("knnstream_daemon.operations.watching.PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr("knnstream_daemon.operations.rising.PATIENCE_SECONDS", 3600)
     killed = start(live=True)
     killed.take(outage(), partition="in:0")
 

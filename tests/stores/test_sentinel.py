@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from knnstream.errors import SettingsError, StateError, TryLater
-from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.config.security import Login
 from knnstream_daemon.stores import open_store
 from tests.conftest import needing_programs
 from tests.pipeline.streams import TAUGHT, feed

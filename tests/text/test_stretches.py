@@ -6,7 +6,7 @@ import pytest
 
 from knnstream.text import normalizing
 from knnstream.text.cleaning import identifiers
-from knnstream.text.stretches import replace_in_ascii
+from knnstream.text.normalizing import replace_in_ascii
 
 PIECES = (
     *("退款", "，", "é", " ", " ", "\n", "a", "7", ".", "/", "@", "'", "_"),

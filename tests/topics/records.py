@@ -7,7 +7,7 @@ import msgspec
 
 from knnstream.messages.message import BadMessage
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.kafka.consuming.parsing import RecordParser
+from knnstream_daemon.kafka.parsing import RecordParser
 
 PARTITION = "tickets:0"
 

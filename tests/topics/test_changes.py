@@ -5,7 +5,7 @@ import json
 import pytest
 
 from knnstream.events import Forget, Learn, Relabel
-from knnstream.messages.changes.envelopes import UNAVAILABLE
+from knnstream.messages.changes import UNAVAILABLE
 from knnstream.messages.message import BadMessage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline

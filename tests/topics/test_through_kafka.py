@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 from confluent_kafka import Producer
 
-from knnstream.messages.changes.envelopes import UNAVAILABLE
+from knnstream.messages.changes import UNAVAILABLE
 from knnstream.messages.files.writing import write_rows
 from knnstream.messages.message import MAX_ROWS
 from knnstream.pipeline.marks import ROWS_SUFFIX
@@ -223,7 +223,7 @@ def test_a_label_is_sent_to_the_partition_of_its_message(deployment, command, tm
 def test_the_topic_is_not_read_for_rows_that_follow_no_message(
     command, tmp_path, monkeypatch, content
 ):
-    monkeypatch.delattr("knnstream_daemon.kafka.recent_messages.TopicScan")
+    monkeypatch.delattr("knnstream_daemon.kafka.reading.TopicScan")
     (file := tmp_path / "rows.csv").write_text(content)
     assert command({}, "send", file).startswith("Sent 1 message")
 

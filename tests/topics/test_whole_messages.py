@@ -2,7 +2,7 @@
 
 import json
 
-from knnstream.messages.output import encode_output
+from knnstream.messages.fields import encode_output
 from knnstream.results import Result
 from tests.topics.records import Reader, canal, debezium, row, wrapped
 from tests.topics.serialisers import as_avro, as_protobuf, avro_record

@@ -3,7 +3,7 @@
 import shutil
 from contextlib import ExitStack
 
-from knnstream.meaning import encoder as encoders
+from knnstream import meaning as encoders
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_state
 from tests.encoders import build_encoder, slow_to_load

@@ -10,8 +10,7 @@ import msgspec
 import yaml
 
 from knnstream.errors import SettingsError
-from knnstream.settings import ModelSettings
-from knnstream.settings.error_messages import settings_error
+from knnstream.settings import ModelSettings, settings_error
 from knnstream_daemon.config.schema import Config
 
 ENVIRONMENT_PREFIX = "KNNSTREAM_"

@@ -6,16 +6,14 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
-from knnstream.messages.changes.envelopes import DELETED, Envelope
-from knnstream.messages.codecs.schemas import Format
-from knnstream.messages.fields import FieldNames, check_copied
-from knnstream.messages.output import check_result_field
+from knnstream.messages.changes import DELETED, Envelope
+from knnstream.messages.codecs import Format
+from knnstream.messages.fields import FieldNames, check_copied, check_result_field
 from knnstream.results import Status
 from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
-from knnstream_daemon.config.credentials import Credentials, Login, Secrets, read_secret
-from knnstream_daemon.config.kafka_security import KafkaSecurity
+from knnstream_daemon.config.security import Credentials, KafkaSecurity, Login, Secrets, read_secret
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
 TopicName = Annotated[str, Meta(pattern=TOPIC_NAME)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
-from knnstream_daemon.corrections.topics import ConsumedTopics, needs_lookup
+from knnstream_daemon.corrections.sightings import ConsumedTopics, needs_lookup
 from knnstream_daemon.stores.recent.id_log import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.

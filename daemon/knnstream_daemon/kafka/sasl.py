@@ -24,8 +24,7 @@ from kafka.errors import KafkaConnectionError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from knnstream.errors import SettingsError, needs_extra
-from knnstream_daemon.config.credentials import read_secret
-from knnstream_daemon.config.kafka_security import KafkaSecurity, KerberosConfig, OAuthConfig
+from knnstream_daemon.config.security import KafkaSecurity, KerberosConfig, OAuthConfig, read_secret
 
 # A token is fetched on the client's I/O thread, whose heartbeats wait meanwhile.
 TIMEOUT_SECONDS = 4

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from knnstream.errors import SettingsError, TryLater
-from knnstream.messages.codecs.schemas import BadSchema, Format, Schema, SchemaId
+from knnstream.messages.codecs import BadSchema, Format, Schema, SchemaId
 from knnstream_daemon.config.schema import RegistryConfig
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024

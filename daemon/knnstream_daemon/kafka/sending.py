@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,19 +10,20 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Relabel
+from knnstream.events import Document, Forget, Origin, Relabel
 from knnstream.limits import MAX_MESSAGE_BYTES
-from knnstream.messages.changes import envelopes
-from knnstream.messages.changes.envelopes import UNAVAILABLE, Change
+from knnstream.messages import changes
+from knnstream.messages.changes import UNAVAILABLE, Change
+from knnstream.messages.codecs import BadSchema, Codec, frame
 from knnstream.messages.codecs.decoder import make_codec
-from knnstream.messages.codecs.schemas import BadSchema, Codec, frame
-from knnstream.messages.decoding import decode_record
+from knnstream.messages.fields import EVERY_ITEM, FieldNames, index_of, listed, steps
+from knnstream.messages.files import Row
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.paths import listed, steps
-from knnstream.messages.writer import with_message
+from knnstream.messages.parser import decode_record
+from knnstream.messages.values import is_plain
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
-from knnstream_daemon.kafka.consuming.parsing import RecordParser, make_decoder
+from knnstream_daemon.kafka.parsing import RecordParser, make_decoder
 from knnstream_daemon.kafka.producing.records import RowRecord
 from knnstream_daemon.kafka.schema_registry import SchemaRegistry
 
@@ -112,9 +114,9 @@ class RecordEncoder:
         else:
             change = Change("insert", with_message(others, message, fields))
         if self._envelope == "flattened":
-            return change.row | {envelopes.DELETED: str(change.kind == "delete").lower()}
+            return change.row | {changes.DELETED: str(change.kind == "delete").lower()}
         change.key_columns = (fields.id,)
-        write = envelopes.write_canal if self._envelope == "canal" else envelopes.write_debezium
+        write = changes.write_canal if self._envelope == "canal" else changes.write_debezium
         return write(change, self._config.table)
 
     def _check(self, message: Message, key: bytes, value: bytes | None) -> None:
@@ -191,3 +193,71 @@ def send_all(
     while waiting:
         wait_for_oldest()
     return acknowledged
+
+
+def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> dict[str, Any]:
+    """Return a copy of `value` with the message's fields, under the paths in `names`.
+
+    Of several paths for a text, the first gets all of it.
+    """
+    document, teaching = message.document, message.teaching
+    subject = document or teaching
+    labels = list(getattr(teaching, "labels", ()))
+    is_single = len(labels) == 1 and is_plain(labels[0])
+    origin = getattr(teaching, "origin", Origin())
+    fields = {
+        names.id: subject.id if subject else None,
+        listed(names.title)[0]: document.title or None if document else None,
+        listed(names.text)[0]: document.text if document else None,
+        names.label: labels[0] if is_single else None,
+        names.labels: labels if labels and not is_single else None,
+        names.forget: True if isinstance(teaching, Forget) else None,
+        names.labelled_by: origin.by or None,
+        names.label_source: origin.source if origin.source != "person" else None,
+    }
+    # A column that only shares a field's name must go too, or the parser would read it.
+    for path in (*((name,) for name in names.paths), *map(_above_arrays, names.paths)):
+        value = with_value(value, path, None)
+    for name, content in fields.items():
+        if content is not None:
+            value = _with_content(value, steps(name), content)
+    return value
+
+
+def _above_arrays(path: str) -> list[str]:
+    return list(takewhile(lambda step: not step.startswith("["), steps(path))) or [path]
+
+
+def _with_content(node: Any, path: list[str], content: Any) -> Any:
+    """Like `with_value`, but it also makes the arrays that the path goes through."""
+    if not path:
+        return content
+    step, rest = path[0], path[1:]
+    if not step.startswith("["):
+        record = node if isinstance(node, dict) else {}
+        return {**record, step: _with_content(record.get(step), rest, content)}
+    if step in EVERY_ITEM and isinstance(content, list):
+        return [_with_content(None, rest, each) for each in content]
+    index, items = index_of(step) or 0, list(node) if isinstance(node, list) else []
+    items += [{} if rest else ""] * (max(index + 1, -index) - len(items))
+    items[index] = _with_content(items[index], rest, content)
+    return items
+
+
+def with_value(record: dict[str, Any], path: Iterable[str], content: Any) -> dict[str, Any]:
+    """Return a copy that has `content` at this path. None removes what is there."""
+    first, *rest = path
+    inner = record.get(first)
+    if content is None and (first not in record or (rest and not isinstance(inner, dict))):
+        return record
+    if rest:
+        content = with_value(inner if isinstance(inner, dict) else {}, rest, content) or None
+    changed = {key: value for key, value in record.items() if key != first}
+    return changed if content is None else {**changed, first: content}
+
+
+def unread_fields(row: Row) -> dict[str, Any]:
+    record = row.record
+    for path in row.used:
+        record = with_value(record, path, None)
+    return record

@@ -12,7 +12,7 @@ from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences, state_differences
 from knnstream.state.replica import Replica
-from knnstream_daemon.kafka.consuming.membership import Committer
+from knnstream_daemon.kafka.consumer import Committer
 from knnstream_daemon.kafka.topics import partition_name
 from knnstream_daemon.monitoring.metrics import Metrics
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from knnstream.batches import full_batches
 from knnstream.events import Curation, Delete, Document
-from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline

@@ -20,7 +20,7 @@ from knnstream.text import Analyzer
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import Outgoing
 from knnstream_daemon.monitoring.metrics import RisingMetrics
-from knnstream_daemon.operations.watching import SharedWatch
+from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.stores import Store
 
 SAMPLES = 5

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message, Reason
-from knnstream.messages.output import encode_output
 from knnstream.model.model import Model
 from knnstream.results import Result, Source
 from knnstream_daemon.config.schema import Config

@@ -11,15 +11,15 @@ from knnstream.results import Category
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections.resolver import CorrectionResolver
-from knnstream_daemon.corrections.topics import ConsumedTopics
-from knnstream_daemon.kafka.consuming.parsing import Parsed, RecordParser
-from knnstream_daemon.kafka.consuming.progress import PartitionBatch
-from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.corrections.sightings import ConsumedTopics
+from knnstream_daemon.kafka.consumer import PartitionBatch
+from knnstream_daemon.kafka.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.producing.records import Outgoing
+from knnstream_daemon.kafka.topics import ClusterMonitor
 from knnstream_daemon.monitoring.alarms import DeadLetterAlarm
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.operations.watching import SharedWatch
+from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.service.answers import Answers
 from knnstream_daemon.stores import Store
 

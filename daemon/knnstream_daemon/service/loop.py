@@ -9,10 +9,9 @@ from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.clients import KafkaUnavailable
-from knnstream_daemon.kafka.consuming.consumer import GroupConsumer
-from knnstream_daemon.kafka.consuming.progress import PartitionBatch
-from knnstream_daemon.kafka.monitor import ClusterMonitor
+from knnstream_daemon.kafka.consumer import GroupConsumer, PartitionBatch
 from knnstream_daemon.kafka.producing.producer import Producer
+from knnstream_daemon.kafka.topics import ClusterMonitor
 from knnstream_daemon.monitoring.alarms import (
     DeadLetterAlarm,
     DigestLog,

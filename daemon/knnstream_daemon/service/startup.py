@@ -11,12 +11,16 @@ from knnstream.errors import StateMissing
 from knnstream.meaning import load_encoder
 from knnstream.model.model import warm_up
 from knnstream_daemon.config.schema import Config, KafkaConfig
-from knnstream_daemon.kafka.clients import connect_admin, kafka_errors, with_retries
-from knnstream_daemon.kafka.consuming.membership import replacing_members
-from knnstream_daemon.kafka.consuming.parsing import make_decoder
-from knnstream_daemon.kafka.monitor import ClusterMonitor
-from knnstream_daemon.kafka.options import consumer_options, producer_options
-from knnstream_daemon.kafka.topics import ensure_topics
+from knnstream_daemon.kafka.clients import (
+    connect_admin,
+    consumer_options,
+    kafka_errors,
+    producer_options,
+    with_retries,
+)
+from knnstream_daemon.kafka.consumer import replacing_members
+from knnstream_daemon.kafka.parsing import make_decoder
+from knnstream_daemon.kafka.topics import ClusterMonitor, ensure_topics
 from knnstream_daemon.monitoring.health import Health, serving
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.opening import open_or_create

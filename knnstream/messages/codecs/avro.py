@@ -14,10 +14,10 @@ import msgspec
 from fastavro.schema import SchemaParseException, UnknownType
 
 from knnstream.errors import InputError
-from knnstream.messages.codecs.schemas import BadSchema, Schema
-from knnstream.messages.decoding import TOO_DEEP
+from knnstream.messages.codecs import BadSchema, Schema
 from knnstream.messages.message import BadMessage
-from knnstream.messages.numerals import Number, as_written
+from knnstream.messages.parser import TOO_DEEP
+from knnstream.messages.values import Number, as_written
 
 # What fastavro raises for bytes that do not fit a schema, or for a value that does not.
 _MISFIT = (ArithmeticError, EOFError, LookupError, MemoryError, TypeError, ValueError)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from knnstream.errors import needs_extra
-from knnstream.messages.codecs.schemas import (
+from knnstream.messages.codecs import (
     BadSchema,
     Codec,
     Format,
@@ -20,8 +20,8 @@ from knnstream.messages.codecs.schemas import (
     SchemaId,
     unframe,
 )
-from knnstream.messages.decoding import decode_record, decode_utf8
 from knnstream.messages.message import BadMessage, Reason
+from knnstream.messages.parser import decode_record, decode_utf8
 
 # A schema that was not found may be restored. Until then its records cost no request each.
 ASK_AGAIN_SECONDS = 10

@@ -22,7 +22,7 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from knnstream.errors import InputError
-from knnstream.messages.codecs.schemas import BadSchema, Schema
+from knnstream.messages.codecs import BadSchema, Schema
 from knnstream.messages.message import BadMessage
 
 _NAME = "schema.knnstream.proto"

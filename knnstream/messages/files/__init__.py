@@ -4,8 +4,7 @@
 `to_row` finds a record's fields, and `MessageReader`, which is what callers use, parses the rows.
 """
 
-from knnstream.messages.files.file_reader import FileReader
-from knnstream.messages.files.message_reader import MessageReader
+from knnstream.messages.files.reader import FileReader, MessageReader
 from knnstream.messages.files.rows import BadRow, FileOptions, Format, Row
 
 __all__ = ["BadRow", "FileOptions", "FileReader", "Format", "MessageReader", "Row"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines
-from knnstream.messages.label_values import is_plain
+from knnstream.messages.values import is_plain
 
 PREFIX = "__label__"
 LABELLED = re.compile(f'"?{PREFIX}')

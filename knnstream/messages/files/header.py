@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from knnstream.errors import InputError
 from knnstream.messages.files.lines import Lines, check_decoded
-from knnstream.messages.files.mapping import FieldMapping, list_names
-from knnstream.messages.files.row_fields import name_of_text
+from knnstream.messages.files.mapping import FieldMapping, list_names, name_of_text
 from knnstream.messages.files.rows import FileOptions
 
 DELIMITERS = ",\t;|"

@@ -10,12 +10,11 @@ import msgspec
 
 from knnstream.errors import InputError
 from knnstream.limits import MAX_JSON_DEPTH
-from knnstream.messages.decoding import TOO_DEEP, decode_record, explain_json_error
 from knnstream.messages.files.label_studio import Tasks, as_task
 from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_length
-from knnstream.messages.files.mapping import FieldMapping, list_names
-from knnstream.messages.files.row_fields import to_row
+from knnstream.messages.files.mapping import FieldMapping, list_names, to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Row, unread
+from knnstream.messages.parser import TOO_DEEP, decode_record, explain_json_error
 
 OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
 OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")

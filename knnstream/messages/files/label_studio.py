@@ -13,7 +13,7 @@ from typing import Any
 from knnstream.errors import InputError
 from knnstream.messages.files.mapping import FieldMapping, plain_name
 from knnstream.messages.files.rows import BadRow, FileOptions, Item, Row, SpareRow
-from knnstream.messages.label_values import chosen_labels, is_choice
+from knnstream.messages.values import chosen_labels, is_choice
 
 JsonObject = dict[str, Any]
 

@@ -16,7 +16,7 @@ from knnstream.messages.files.tables import (
     check_id_is_exact,
     table_row,
 )
-from knnstream.messages.files.values import cell_text
+from knnstream.messages.values import cell_text
 
 with needs_extra("parquet", "reading Parquet"):
     import pyarrow as pa

@@ -8,12 +8,12 @@ from typing import cast
 from msgspec import Struct
 
 from knnstream.errors import InputError, reworded
-from knnstream.messages.files.file_reader import FileReader
 from knnstream.messages.files.header import NoHeader
 from knnstream.messages.files.mapping import FieldMapping, plain_name
+from knnstream.messages.files.reader import FileReader
 from knnstream.messages.files.rows import BadRow, FileOptions, Row
-from knnstream.messages.files.values import cell_text
 from knnstream.messages.files.workbooks.workbook import sheet_names
+from knnstream.messages.values import cell_text
 
 ROWS = 8
 _NAMES_OF_LABELS = ("label", "category", "class", "intent", "topic", "tag", "类别", "分类", "标签")

@@ -11,21 +11,28 @@ from itertools import chain
 from typing import Any
 
 from knnstream.errors import InputError
-from knnstream.messages.decoding import decode_record
 from knnstream.messages.files.header import find_header, given_header, trimmed
 from knnstream.messages.files.lines import Lines, with_plain_ends
 from knnstream.messages.files.mapping import (
     FieldMapping,
     list_names,
     split_doccano_labels,
+    to_row,
     unique_names,
 )
 from knnstream.messages.files.quoting import RowSplitter
-from knnstream.messages.files.row_fields import to_row
 from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, Row, SpareRow
-from knnstream.messages.files.values import MAX_EXACT_NUMBER, cell_text
-from knnstream.messages.label_values import NULL_MARKS, NULL_VALUES, is_plain
-from knnstream.messages.numerals import is_float_like, lost_digits, respell
+from knnstream.messages.parser import decode_record
+from knnstream.messages.values import (
+    MAX_EXACT_NUMBER,
+    NULL_MARKS,
+    NULL_VALUES,
+    cell_text,
+    is_float_like,
+    is_plain,
+    lost_digits,
+    respell,
+)
 
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
 _AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")

@@ -9,11 +9,16 @@ import re
 from msgspec import Struct
 
 from knnstream.limits import MAX_MESSAGE_BYTES, MAX_TEXT_CHARS
-from knnstream.text.cleaning.greetings import GREETING_START, NOTE_WORDS, without_greeting
+from knnstream.text.cleaning.courtesies import (
+    GREETING_START,
+    NOTE_WORDS,
+    SIGNATURE_HINT,
+    without_greeting,
+    without_signature,
+)
 from knnstream.text.cleaning.identifiers import without_identifiers
 from knnstream.text.cleaning.markup import without_markup
 from knnstream.text.cleaning.quotes import own_passages
-from knnstream.text.cleaning.signatures import SIGNATURE_HINT, without_signature
 from knnstream.unicode_ranges import INVISIBLE_RANGES
 
 # A quick test that passes every line with markup, an identifier or a quotation, and few others.

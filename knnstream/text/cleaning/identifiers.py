@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from knnstream.text.stretches import replace_in_ascii
+from knnstream.text.normalizing import replace_in_ascii
 
 _GONE = "\0"  # Stands where an identifier was, until the words that announce it are gone too.
 

@@ -156,6 +156,6 @@ def record(work, folder):
 
 if __name__ == "__main__":
     # So that a state this small has compressed sections, as a real one does.
-    compressing = mock.patch("knnstream.state.sections._COMPRESSED_FROM", 1024)
+    compressing = mock.patch("knnstream.state.snapshot._COMPRESSED_FROM", 1024)
     with compressing, tempfile.TemporaryDirectory() as work:
         record(Path(work), Path(__file__).with_name(str(FORMAT)))

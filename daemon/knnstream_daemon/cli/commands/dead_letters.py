@@ -9,7 +9,7 @@ def learn(config: Config) -> None:
 
     Each is learned once, and none undoes a later message. It is safe while daemons run.
     """
-    from knnstream_daemon.dead_letters.learning import DeadLetterLearning
+    from knnstream_daemon.dead_letters import DeadLetterLearning
     from knnstream_daemon.operations.opening import open_state
 
     with open_state(config.state, write=True) as (_, replica):

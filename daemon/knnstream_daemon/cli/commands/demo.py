@@ -9,8 +9,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.state.replica import Replica
-from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
-from knnstream_daemon.cli.file_options import FileFlags
+from knnstream_daemon.cli.files import BadRows, FileFlags, FileInput, messages_of
 from knnstream_daemon.cli.models import empty_model
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import console, printable

@@ -14,8 +14,14 @@ from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.state.replica import ENTRY_EVENTS
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.file_input import MAX_LISTED, BadRows, FileInput, messages_of
-from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
+from knnstream_daemon.cli.files import (
+    MAX_LISTED,
+    BadRows,
+    FileFlags,
+    FileInput,
+    FilesArgument,
+    messages_of,
+)
 from knnstream_daemon.cli.models import (
     empty_model,
     encoding_progress,

@@ -12,8 +12,14 @@ from knnstream.errors import StateMissing
 from knnstream.events import Document
 from knnstream.review.items import ReviewItem
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.file_input import BadRows, FileInput, messages_of
-from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles, check_spares_inputs
+from knnstream_daemon.cli.files import (
+    BadRows,
+    FileFlags,
+    FileInput,
+    OptionalFiles,
+    check_spares_inputs,
+    messages_of,
+)
 from knnstream_daemon.cli.models import empty_model, read_model
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config
@@ -55,7 +61,7 @@ def review(
         messages = messages_of(source.batches(separator, "Reading", wait=True))
         documents = (message.document for message in messages if message.document)
     else:
-        from knnstream_daemon.kafka.recent_messages import read_recent
+        from knnstream_daemon.kafka.reading import read_recent
 
         documents = read_recent(config, separator, recent, lambda why: say(f"warning: {why}"))
     documents = sample_of(documents, max(MAX_COMPARED, limit))

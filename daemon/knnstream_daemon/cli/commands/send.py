@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from knnstream.errors import InputError
-from knnstream.messages.files import Row
-from knnstream.messages.writer import with_value
-from knnstream_daemon.cli.file_input import BadRows, FileInput
-from knnstream_daemon.cli.file_options import FileFlags, FilesArgument
+from knnstream_daemon.cli.files import BadRows, FileFlags, FileInput, FilesArgument
 from knnstream_daemon.cli.options import ConfigOption
 from knnstream_daemon.cli.terminal import counted, say
 from knnstream_daemon.config.loader import load_config
@@ -41,7 +38,7 @@ def send(
     Files are checked before anything is sent. A pipe is sent as it comes.
     """
     from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin, connect_producer
-    from knnstream_daemon.kafka.recent_messages import recent_partitions
+    from knnstream_daemon.kafka.reading import recent_partitions
     from knnstream_daemon.kafka.sending import RecordEncoder, send_all
     from knnstream_daemon.kafka.topics import ensure_topics
 
@@ -80,12 +77,12 @@ def send(
 def _records(
     source: FileInput, config: Config, encoder: "RecordEncoder", activity: str, all_fields: bool
 ) -> Iterator["EncodedRow"]:
-    from knnstream_daemon.kafka.sending import EncodedRow
+    from knnstream_daemon.kafka.sending import EncodedRow, unread_fields
 
     separator = config.model_settings().separator
     for batch in source.batches(separator, activity):
         for row, message in batch:
-            others = _unread_fields(row) if all_fields else {}
+            others = unread_fields(row) if all_fields else {}
             try:
                 id, key, value = encoder.encode(message, (row.copied or {}) | others)
             except InputError as error:
@@ -93,10 +90,3 @@ def _records(
             else:
                 may_follow = message.teaching is not None and "id" in row.fields
                 yield EncodedRow(row.where, id, key, value, may_follow)
-
-
-def _unread_fields(row: Row) -> dict[str, Any]:
-    record = row.record
-    for path in row.used:
-        record = with_value(record, path, None)
-    return record

@@ -11,7 +11,7 @@ from kafka.errors import (
 )
 from msgspec.structs import replace
 
-from knnstream.messages.codecs.schemas import VALUE_SCHEMA_HEADER
+from knnstream.messages.codecs import VALUE_SCHEMA_HEADER
 from knnstream.messages.message import BadMessage
 from knnstream_daemon.config.schema import Topics
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 
 from msgspec import msgpack
 
+from knnstream.batches import full_batches
 from knnstream.events import Document
-from knnstream.messages.files.batches import full_batches
 from knnstream.state.text_memory import TextChanges, places
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import Tables, TextRow

@@ -25,8 +25,8 @@ from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from knnstream.errors import SettingsError, StateError, TryLater
 from knnstream.model.pauses import pause
-from knnstream_daemon.config.credentials import Login
 from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.config.security import Login
 
 SENTINEL_SCHEMES = ("redis+sentinel://", "rediss+sentinel://")
 DEFAULT_PORT = 26379

@@ -6,10 +6,9 @@ from typing import Literal
 import msgspec
 
 from knnstream.events import Forget
-from knnstream.messages.decoding import TOO_DEEP
+from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.output import encode_output
-from knnstream.messages.parser import Parser
+from knnstream.messages.parser import TOO_DEEP, Parser
 from knnstream.results import Result
 from knnstream_daemon.web.limits import MAX_MESSAGES
 from knnstream_daemon.web.problems import Problem, Refusal

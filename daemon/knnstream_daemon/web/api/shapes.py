@@ -23,8 +23,8 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, TryLater
 from knnstream.limits import MAX_ID_CHARS, MAX_LABELS_PER_EXAMPLE
-from knnstream.messages.decoding import decode_record
 from knnstream.messages.message import BadMessage
+from knnstream.messages.parser import decode_record
 from knnstream.review.survey import Survey
 from knnstream_daemon.web.limits import MAX_MESSAGES, MAX_PAGE
 from knnstream_daemon.web.problems import Problem, Refusal

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
 
-from knnstream.messages.files.values import cell_text
+from knnstream.messages.values import cell_text
 from knnstream.results import Category
 from knnstream.translation import Translator, preferred_language
 from knnstream_daemon.web.console.problems import refusal_sentence, sentence

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Teaching
 from knnstream.messages.files import FileOptions
-from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Request

@@ -15,7 +15,7 @@ from knnstream.state.steps import Steps
 from knnstream.state.text_memory import places
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.operations.watching import SharedWatch
+from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
 from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.review import Review

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from knnstream.events import Compact, Curation, Delete, Forget, Learn, Relabel, Teaching
 from knnstream.labels import clean_labels
-from knnstream.messages.ids import id_from_text, read_id
 from knnstream.messages.message import Message
+from knnstream.messages.parser import id_from_text, read_id
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.review.survey import keep

@@ -18,8 +18,8 @@ from knnstream.pipeline import Pipeline
 from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.state.journal import Marks
 from knnstream_daemon.config.schema import Config, KafkaConfig
-from knnstream_daemon.corrections.seen import SeenMessages
-from knnstream_daemon.kafka.recent_messages import read_recent
+from knnstream_daemon.corrections.sightings import SeenMessages
+from knnstream_daemon.kafka.reading import read_recent
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 

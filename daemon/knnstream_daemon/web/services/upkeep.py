@@ -11,8 +11,8 @@ from knnstream_daemon.monitoring.alarms import DigestLog, SettingsReport
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.operations.snapshotter import Snapshotter
-from knnstream_daemon.operations.watching import SharedWatch
 from knnstream_daemon.stores import Store
 
 log = logging.getLogger("knnstream")

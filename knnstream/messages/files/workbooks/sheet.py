@@ -11,7 +11,7 @@ from knnstream.errors import InputError
 from knnstream.messages.files.header import MAX_LINES_ABOVE_HEADER, is_header, no_header
 from knnstream.messages.files.rows import BadRow, FileOptions, Item, SpareRow
 from knnstream.messages.files.tables import Table, check_id_is_exact, trim
-from knnstream.messages.files.values import MAX_EXACT_NUMBER, cell_text
+from knnstream.messages.values import MAX_EXACT_NUMBER, cell_text
 
 # The number of a row, from 1, and the values of its cells that are not empty, by column from 0.
 SheetRow = tuple[int, dict[int, Any]]

@@ -11,17 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from knnstream.atomic import atomic_write
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Learn
-from knnstream.messages.files.batches import full_batches
-from knnstream.messages.files.joined_labels import JoinedLabels
 from knnstream.messages.files.mapping import AS_WRITTEN
+from knnstream.messages.files.reader import JoinedLabels
 from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
 from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, OutputRow
-from knnstream.messages.label_values import is_plain
-from knnstream.messages.numerals import is_float_like
 from knnstream.messages.origins import COLUMNS, origin_cells
+from knnstream.messages.values import is_float_like, is_plain
 
 SUFFIXES = (".csv", ".xlsx", ".parquet", ".jsonl")
 

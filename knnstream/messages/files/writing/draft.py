@@ -13,7 +13,7 @@ from typing import IO, Any
 import msgspec
 
 from knnstream.messages.files.mapping import plain_name
-from knnstream.messages.files.values import cell_text, encode_json
+from knnstream.messages.values import cell_text, encode_json
 
 OutputRow = Mapping[str, Any]
 # What a spreadsheet would not leave as it is.

@@ -9,8 +9,8 @@ from typing import IO, Any
 from msgspec import Raw
 
 from knnstream.errors import needs_extra
-from knnstream.messages.files.values import as_number, cell_text
 from knnstream.messages.files.writing.draft import Draft
+from knnstream.messages.values import as_number, cell_text
 
 with needs_extra("parquet", "writing Parquet"):
     import pyarrow as pa

@@ -11,8 +11,8 @@ from msgspec import Raw
 
 from knnstream.atomic import scratch_folder
 from knnstream.errors import InputError, needs_extra
-from knnstream.messages.files.values import MAX_EXACT_NUMBER, as_number, cell_text
 from knnstream.messages.files.writing.draft import Draft, OutputRow
+from knnstream.messages.values import MAX_EXACT_NUMBER, as_number, cell_text
 
 with needs_extra("excel", "writing a workbook"):
     import xlsxwriter

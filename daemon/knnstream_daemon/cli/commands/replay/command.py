@@ -10,15 +10,14 @@ from typing import IO, TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import FailUnder
 from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
-from knnstream.messages.fields import encode_result
-from knnstream.messages.files.batches import full_batches
+from knnstream.messages.fields import encode_output, encode_result
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.output import encode_output
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
 from knnstream.settings.differences import differences, settings_to_run, state_differences
@@ -26,8 +25,14 @@ from knnstream.translation import Translator
 from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn
 from knnstream_daemon.cli.commands.replay.output import OutputFlags, open_output, writing_changes
 from knnstream_daemon.cli.commands.replay.sources import FileStream, Stream, TopicFlags, TopicStream
-from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput, messages_of
-from knnstream_daemon.cli.file_options import FileFlags, OptionalFiles
+from knnstream_daemon.cli.files import (
+    BATCH_SIZE,
+    BadRows,
+    FileFlags,
+    FileInput,
+    OptionalFiles,
+    messages_of,
+)
 from knnstream_daemon.cli.models import adopt_settings, empty_model
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.loader import load_config

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from knnstream.atomic import atomic_write
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import changes_sentence, span, summary, warnings
 from knnstream.evaluation.report import (
@@ -27,9 +28,8 @@ from knnstream.evaluation.report import (
 )
 from knnstream.evaluation.result_log import ChangedMessage, ChangeLog, wording
 from knnstream.messages.files import writing
-from knnstream.messages.files.batches import full_batches
 from knnstream.translation import Language, Translator
-from knnstream_daemon.cli.file_input import BATCH_SIZE
+from knnstream_daemon.cli.files import BATCH_SIZE
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, say
 
 _CHANGE_COLUMNS = ("id", "title", "text", "before", "after", "truth", "effect", "run")

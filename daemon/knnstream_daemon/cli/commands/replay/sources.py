@@ -10,13 +10,12 @@ from typing import Annotated
 
 import typer
 
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
-from knnstream.messages.files.batches import full_batches
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import TeachingMode
 from knnstream.results import Source
-from knnstream_daemon.cli.file_input import BATCH_SIZE, BadRows, FileInput
-from knnstream_daemon.cli.file_options import FileFlags
+from knnstream_daemon.cli.files import BATCH_SIZE, BadRows, FileFlags, FileInput
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.schema import Config
 
@@ -103,9 +102,9 @@ class TopicStream:
         return Source(*partition, message.offset, message.row) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
-        from knnstream_daemon.kafka.consuming.parsing import RecordParser
-        from knnstream_daemon.kafka.consuming.progress import mark_key
-        from knnstream_daemon.kafka.topic_scan import TopicScan
+        from knnstream_daemon.kafka.parsing import RecordParser
+        from knnstream_daemon.kafka.reading import TopicScan
+        from knnstream_daemon.kafka.topics import mark_key
 
         parser = RecordParser(self._config, lambda: separator)
         for_input: TeachingMode = "off" if self._feedback else "on"

@@ -1,0 +1,200 @@
+"""`knnstream tag`: results for the messages of files or of a pipe, alone or beside their rows."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from knnstream.messages.fields import encode_output
+from knnstream.messages.files import BadRow
+from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
+from knnstream.messages.files.writing import as_copied, open_output
+from knnstream.messages.files.writing.draft import Added, Draft
+from knnstream.messages.message import BadMessage
+from knnstream_daemon.cli.commands.category_views import topic_line
+from knnstream_daemon.cli.files import (
+    BadRows,
+    FileFlags,
+    FileInput,
+    OptionalFiles,
+    check_spares_inputs,
+)
+from knnstream_daemon.cli.models import open_for_teaching, read_or_described_model
+from knnstream_daemon.cli.tagger import Tagger, add_neighbor_texts
+from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
+from knnstream_daemon.config.schema import Config
+
+# Takes the separator of a label's levels, and the categories that are taught.
+Read = Callable[[str, Collection[str]], Iterator[WholeBatch]]
+
+# Takes a batch, and for each of its messages the JSON of its result, which may be empty.
+Write = Callable[[WholeBatch, Sequence[bytes]], None]
+
+_COLUMNS = {
+    "label": str,
+    "confidence": float,
+    "status": str,
+    "reason": str,
+    "labels": list,
+    "candidates": str,
+    "cluster": str,
+    "rule": str,
+    "error": str,
+}
+_EXPLAINING_COLUMNS = {"terms": list, "neighbors": str}
+
+
+def tag(
+    *,
+    files: OptionalFiles = None,
+    config: Config,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            show_default=False,
+            help="Write the rows with their results as .csv, .xlsx, .parquet or .jsonl.",
+        ),
+    ] = STANDARD_OUTPUT,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Learn labels and form categories, as the daemon does.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest examples' texts and shared words.")
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Processes for a big file. Default: one a core."),
+    ] = None,
+    flags: FileFlags,
+) -> None:
+    """Tag the messages of files or of standard input.
+
+    Without -o, results go to standard output as JSON Lines.
+    Without --learn, the state is not changed.
+    """
+    bad, inputs = BadRows(list_all=True), files or [STANDARD_INPUT]
+    source = FileInput(inputs, flags, config, bad, ignore_labels=not learn)
+    with ExitStack() as on_exit:
+        if output == STANDARD_OUTPUT:
+            write = to_standard_output(source, config)
+        else:
+            explains = explain or config.messages.explain
+            write = on_exit.enter_context(to_file(output, inputs, source, config, explains))
+
+        def read(separator: str, categories: Collection[str]) -> Iterator[WholeBatch]:
+            # Results on a terminal are their own progress, and a bar would be drawn over them.
+            activity = None if output == STANDARD_OUTPUT and sys.stdout.isatty() else "Tagging"
+            return on_exit.enter_context(
+                closing(source.whole_batches(separator, activity, categories))
+            )
+
+        if learn:
+            _tag_and_learn(read, write, bad, config, explain)
+        else:
+            model = read_or_described_model(config)
+            tagger = Tagger(model, explain or config.messages.explain, show_texts=explain)
+            tagged = tagger.tag(read(model.settings.separator, ()), source.files.total_bytes, jobs)
+            for batch, results in on_exit.enter_context(closing(tagged)):
+                write(batch, results)
+            source.explain_corrections("see --learn and --text-field")
+    bad.finish("" if output == STANDARD_OUTPUT else " and got no result", skip=flags.skip_bad_rows)
+
+
+def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
+    from knnstream_daemon.operations.live import LivePipeline
+    from knnstream_daemon.operations.rising import SharedWatch
+    from knnstream_daemon.stores import open_store
+
+    with open_store(config.state) as store, ExitStack() as on_exit:
+        replica, explains = open_for_teaching(store, config), explain or config.messages.explain
+        pipeline = LivePipeline(store, replica, config.state, explain=explains)
+        on_exit.callback(pipeline.close)  # Also after Ctrl-C, or forgotten texts would stay.
+        watch = SharedWatch(store, replica, config.rising, live=False)
+        on_exit.callback(watch.close)
+        corrections = reused_ids = 0
+        for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
+            watch.poll()
+            pipeline.keep_up()
+            messages = [message for _, message in batch if message]
+            if not messages:
+                write(batch, [])
+                continue
+            reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
+            outcome = pipeline.process(messages)
+            if explain:
+                add_neighbor_texts(outcome.results, replica.model.examples)
+            places = [place for place, (_, message) in enumerate(batch) if message]
+            for position, refusal in outcome.refused.items():
+                bad.refuse(messages[position], str(refusal))
+                record = batch[places[position]][0].record
+                batch[places[position]] = BadRow("", str(refusal), record), None
+            results = (each for at, each in enumerate(outcome.results) if at not in outcome.refused)
+            write(batch, [msgspec.json.encode(each) if each else b"" for each in results])
+            corrections += sum(outcome.results[position] is None for position in outcome.taught)
+            for category in outcome.births:
+                say(f"New category {category.label}: {category.name}")
+            for topic in watch.observe(messages, outcome):
+                say(f"Rising topic {topic_line(topic)}")
+        pipeline.keep_up()
+    if corrections:  # They give no result, so nothing else shows that they were taken.
+        say(f"Applied {counted(corrections, 'correction')}.")
+    if reused_ids:
+        say(
+            f"{counted(reused_ids, 'row')} had the id of an example with an unrelated text. No "
+            "example was lost, but a correction reaches only the newer text: "
+            "--id-prefix keeps files apart."
+        )
+
+
+def to_standard_output(source: FileInput, config: Config) -> Write:
+    result_field = config.messages.result_field
+
+    def write(batch: WholeBatch, results: Sequence[bytes]) -> None:
+        lines = []
+        messages = ((row, message) for row, message in batch if message)
+        for (row, message), result in zip(messages, results, strict=True):
+            if result:
+                message.record = row.record
+                try:
+                    lines.append(encode_output(msgspec.Raw(result), message, result_field))
+                except BadMessage as error:
+                    source.bad.refuse(message, str(error))
+        sys.stdout.buffer.write(b"\n".join([*lines, b""]))
+        sys.stdout.buffer.flush()
+
+    return write
+
+
+@contextmanager
+def to_file(
+    path: Path, inputs: Sequence[Path], source: FileInput, config: Config, explain: bool
+) -> Iterator[Write]:
+    check_spares_inputs(path, inputs, config)
+    added = Added(
+        config.messages.result_field or "result",
+        _COLUMNS | _EXPLAINING_COLUMNS if explain else _COLUMNS,
+        () if source.is_pipe else inputs,
+    )
+    with open_output(path, added) as draft:
+        yield partial(_add, draft, path.suffix)
+        draft.columns |= source.files.columns
+    say(f"Wrote {counted(draft.rows, 'row')} to {path}: see {draft.name_of('label')}.")
+
+
+def _add(draft: Draft, suffix: str, batch: WholeBatch, results: Sequence[bytes]) -> None:
+    remaining = iter(results)
+    added = [
+        msgspec.json.encode({"error": str(row.problem)})
+        if isinstance(row, BadRow)
+        else (message and next(remaining)) or b"{}"
+        for row, message in batch
+    ]
+    draft.add([as_copied(row, suffix) for row, _ in batch], added)

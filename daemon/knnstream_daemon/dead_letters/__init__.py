@@ -1,1 +1,0 @@
-"""Learning the labels of dead letters once their cause is mended."""

@@ -1,1 +1,0 @@
-"""From the daemon's consumer group to parsed messages, and the offsets committed for them."""
