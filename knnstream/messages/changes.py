@@ -18,11 +18,10 @@ from msgspec.structs import replace
 from knnstream.events import Forget, Learn, Relabel
 from knnstream.messages.codecs.decoder import shape_advice, unwrap, with_advice
 from knnstream.messages.fields import FieldNames, find, listed, starts_in
-from knnstream.messages.files.mapping import list_names
 from knnstream.messages.message import MAX_ROWS, BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, decode_record, id_in_key, is_marked, read_id, text_of
-from knnstream.messages.values import as_written
+from knnstream.messages.values import as_written, list_names
 
 Envelope = Literal["debezium", "flattened", "canal"]
 Kind = Literal["insert", "update", "delete"]

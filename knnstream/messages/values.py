@@ -8,7 +8,7 @@ taken as they are.
 import ast
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -24,6 +24,7 @@ Number = int | float | Decimal | Raw
 # What data frames, spreadsheets and R make of an integer: 7.0, 1,23457E+17, 1e+05.
 _INTEGER_AS_FLOAT = re.compile(r"-?(\d+[.]0+|\d[.,]\d+[eE]\+?\d{1,3}|\d[eE]\+\d{1,3})")
 _SPREADSHEET_DIGITS = 6
+_MAX_LISTED_NAMES = 20
 
 # What spreadsheets and databases write in a cell that has no value.
 NULL_MARKS = frozenset(
@@ -277,3 +278,10 @@ def as_number(value: msgspec.Raw | Decimal) -> float | str:
         if Decimal(repr(number)) == Decimal(written):
             return number
     return written
+
+
+def list_names(names: Iterable[str]) -> str:
+    """Names of fields, for an error message."""
+    shown = [repr(name[:30]) for name in names if name]
+    more = ["..."] if len(shown) > _MAX_LISTED_NAMES else []
+    return ", ".join(shown[:_MAX_LISTED_NAMES] + more) or "none"

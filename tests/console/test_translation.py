@@ -16,7 +16,7 @@ from knnstream_daemon.web import console
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
 
-CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "NoHeader", "CannotResume")
+CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "CannotResume")
 
 
 def modules(*packages):

@@ -1,7 +1,8 @@
 """Read messages from files as people have them: JSON, tables, workbooks, text and folders.
 
-`FileReader` opens each file, and the reader of its format turns it into records (dicts).
-`to_row` finds a record's fields, and `MessageReader`, which is what callers use, parses the rows.
+`MessageReader` in `reader.py` is what callers use. It hands each file to the reader of its format,
+which makes records (dicts). `to_row` in `mapping.py` finds a record's fields. `writing.py` is the
+way back.
 """
 
 from knnstream.messages.files.reader import FileReader, MessageReader

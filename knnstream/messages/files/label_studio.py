@@ -12,8 +12,8 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.mapping import FieldMapping, plain_name
-from knnstream.messages.files.rows import BadRow, FileOptions, Item, Row, SpareRow
-from knnstream.messages.values import chosen_labels, is_choice
+from knnstream.messages.files.rows import AnyRow, BadRow, FileOptions, Row, SpareRow
+from knnstream.messages.values import chosen_labels, is_choice, list_names
 
 JsonObject = dict[str, Any]
 
@@ -88,36 +88,33 @@ def _objects(items: Any) -> list[JsonObject]:
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
 
 
-def one_row_a_task(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
-    """The items of any other file pass as they are."""
-    for item in items:
-        if isinstance(item, Row):
-            rest = chain([item], items)
-            is_export = FieldMapping(list(item.record), options).annotation_id
-            yield from _merged(rest, options) if is_export else rest
+def one_row_a_task(rows: Iterator[AnyRow], options: FileOptions) -> Iterator[AnyRow]:
+    """Of a task's rows, all but the one that wins the vote become spare. Other files pass."""
+    for row in rows:
+        if isinstance(row, Row):
+            rest = chain([row], rows)
+            is_export = FieldMapping(list(row.record), options).annotation_id
+            yield from _voted(rest, options) if is_export else rest
             return
-        yield item
+        yield row
 
 
-def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
+def _voted(all_rows: Iterator[AnyRow], options: FileOptions) -> Iterator[AnyRow]:
     mapping_of = lru_cache(partial(FieldMapping, options=options))
     questions: set[str] = set()
-    for task, group in groupby(items, _task_id):
-        if task is None:
+    for task, group in groupby(all_rows, lambda row: isinstance(row, Row) and row.fields.get("id")):
+        if not task:
             yield from group
             continue
         rows = [row for row in group if isinstance(row, Row)]
         for row in rows:
             mapping = mapping_of(tuple(row.record))
             if any(row.record[name] in (None, "") for name, *_ in mapping.annotation_id):
-                row.fields.pop("label", None)  # It came with the task's data.
+                row.fields.pop("label", None)  # Nobody chose it: it came with the task's data.
                 row.fields.pop("labels", None)
-                continue
-            questions.update(mapping.answers)
-            try:
-                check_one_question(questions)
-            except InputError as error:
-                raise InputError(f"{row.where}: {error}") from None
+            else:
+                questions.update(mapping.answers)
+        check_one_question(questions)
         try:
             chosen = rows[majority(list(map(_labels, rows)))]
         except InputError as error:
@@ -127,16 +124,12 @@ def _merged(items: Iterator[Item], options: FileOptions) -> Iterator[Item]:
             yield from (row if row is chosen else SpareRow(row.record) for row in rows)
 
 
-def _task_id(item: Item) -> str | None:
-    return item.fields.get("id") if isinstance(item, Row) else None
-
-
 def _labels(row: Row) -> list[str]:
     return [row.fields["label"]] if "label" in row.fields else row.fields.get("labels", [])
 
 
 def majority(answers: Sequence[Sequence[str]]) -> int:
-    """The place of an answer that more than half agree with. Empty answers do not vote.
+    """The index of an answer that more than half agree with. Empty answers do not vote.
 
     >>> majority([[], ["物流"], ["售后"], ["售后"]])
     2
@@ -154,7 +147,7 @@ def majority(answers: Sequence[Sequence[str]]) -> int:
 def check_one_question(names: Iterable[str]) -> None:
     """A project may ask for a topic and for a sentiment. Their answers must not be mixed."""
     if len(listed := sorted(names)) > 1:
-        shown = ", ".join(repr(name[:30]) for name in listed[:20])
         raise InputError(
-            f"{shown} could each hold the label: name one with --label-field", "which_label"
+            f"{list_names(listed)} could each hold the label: name one with --label-field",
+            "which_label",
         )

@@ -1,4 +1,4 @@
-"""Turn a file's bytes into numbered lines."""
+"""Turn a file's bytes into lines."""
 
 import gzip
 import io
@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Iterator
 
 from knnstream.errors import InputError, KnnstreamError
+from knnstream.messages.files.rows import SourceFile
 
 # Longer lines are handed on in pieces, so that a file without line ends is never held whole.
 MAX_LINE_CHARS = 4_000_000
 
-Lines = Iterator[tuple[int, str]]
+Lines = Iterator[str]
 
 BOM = "\ufeff"
 _LINE_ENDS = ("\n", "\r")
@@ -32,49 +33,43 @@ _NOT_TEXT = {
     b"Rar!\x1a": "an archive: unpack it",
 }
 _MAX_SKIPPED_PIECES = 10
-_UNDECODED = re.compile("[\udc80-\udcff]")
+undecoded = re.compile("[\udc80-\udcff]").search  # finds a byte that did not fit the encoding
 
 
 class CannotResume(KnnstreamError):
-    """A row is so long that its end is not searched for, so the file cannot be read on.
-
-    The message starts with the number of the row's line.
-    """
+    """A row is so long that its end is not searched for, so the file cannot be read on."""
 
 
-def read_lines(stream: io.BufferedReader, name: str, encoding: str) -> Lines:
-    """Yield each line with its number, as soon as it is complete, and as it is written.
+def read_lines(stream: io.BufferedReader, source: SourceFile) -> Lines:
+    """Yield each line as soon as it is complete, with `source.line` set to its number.
 
     Bytes that do not fit the encoding are kept as surrogates, so that `check_decoded` can
     refuse the one row that holds them.
     """
-    start = stream.peek(16)
+    start, encoding = stream.peek(16), source.options.encoding
     for opening, what in _NOT_TEXT.items():
         if start.startswith(opening):
-            raise InputError(f"{name} is {what}", "not_a_table")
+            raise InputError(f"the file is {what}", "not_a_table")
     binary = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
-    number = 1
     try:
         text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
     except (LookupError, ValueError):
         raise InputError(f"--encoding: {encoding!r} is not a text encoding") from None
+    source.line = number = 1
     try:
         while line := text.readline(MAX_LINE_CHARS):
-            yield number, line.removeprefix(BOM) if number == 1 else line
+            source.line = number
+            yield line.removeprefix(BOM) if number == 1 else line
             number += line.endswith(_LINE_ENDS)
     except UnicodeError:
-        raise InputError(
-            f"{name}:{number}: {_wrong_encoding(encoding)}", "wrong_encoding"
-        ) from None
+        raise wrong_encoding(encoding) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(
-            f"{name}:{number}: the gzip data is cut off or damaged", "cut_off"
-        ) from None
+        raise InputError("the gzip data is cut off or damaged", "cut_off") from None
 
 
 def plain_lines(lines: Lines) -> Lines:
     """Any line end becomes \\n. Files that were joined with cat lose their byte-order marks."""
-    return ((number, with_plain_ends(line.removeprefix(BOM))) for number, line in lines)
+    return (with_plain_ends(line.removeprefix(BOM)) for line in lines)
 
 
 def with_plain_ends(text: str) -> str:
@@ -82,22 +77,23 @@ def with_plain_ends(text: str) -> str:
 
 
 def check_decoded(text: str, encoding: str) -> None:
-    if _UNDECODED.search(text):
-        raise InputError(_wrong_encoding(encoding), "wrong_encoding")
+    if undecoded(text):
+        raise wrong_encoding(encoding)
 
 
-def check_length(number: int, line: str, rest: Lines) -> None:
+def check_length(line: str, rest: Lines) -> None:
     """Refuse a line that is too long, after skipping its rest unless that is very long too."""
     if len(line) < MAX_LINE_CHARS - 1 or line.endswith(_LINE_ENDS):
         return
     problem = f"the line is longer than {MAX_LINE_CHARS:,} characters"
-    for skipped, (_, piece) in enumerate(rest):
+    for skipped, piece in enumerate(rest):
         if piece.endswith(_LINE_ENDS):
             break
         if skipped == _MAX_SKIPPED_PIECES:
-            raise CannotResume(f"{number}: {problem}")
+            raise CannotResume(problem)
     raise InputError(problem)
 
 
-def _wrong_encoding(encoding: str) -> str:
-    return f"not {encoding.upper()}: name the file's encoding with --encoding (gbk, utf-16, ...)"
+def wrong_encoding(encoding: str) -> InputError:
+    advice = "name the file's encoding with --encoding (gbk, utf-16, ...)"
+    return InputError(f"not {encoding.upper()}: {advice}", "wrong_encoding")

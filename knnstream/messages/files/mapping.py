@@ -8,15 +8,14 @@ from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.fields import FieldNames, find, listed, pick, steps
-from knnstream.messages.files.rows import FileOptions, KeyPath, Row
+from knnstream.messages.files.rows import FileOptions, KeyPath, Row, SourceFile
 from knnstream.messages.parser import read_id, text_of
-from knnstream.messages.values import NULL_VALUES, chosen_labels, is_plain, read_labels
+from knnstream.messages.values import NULL_VALUES, chosen_labels, is_plain, list_names, read_labels
 
 # The column in which an export names the cells of a row that are to be taken as they are.
 AS_WRITTEN = "as_written"
 
 _FILLER = re.compile(r"[\s_\-\ufeff\u200b]+")
-_MAX_LISTED_NAMES = 20
 
 # What Label Studio adds to a task's data, and what `tag -o` does.
 _BOOKKEEPING = re.compile(
@@ -40,13 +39,6 @@ def plain_name(name: str) -> str:
     True
     """
     return _FILLER.sub("", unicodedata.normalize("NFKC", name).casefold())
-
-
-def list_names(names: Iterable[str]) -> str:
-    """Names of fields, for an error message."""
-    shown = [repr(name[:30]) for name in names if name]
-    more = ["..."] if len(shown) > _MAX_LISTED_NAMES else []
-    return ", ".join(shown[:_MAX_LISTED_NAMES] + more) or "none"
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
@@ -184,7 +176,7 @@ def split_doccano_labels(cell: str) -> list[str]:
     return [cell] if labels[-1].isdigit() and labels != sorted(labels) else labels
 
 
-def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) -> Row:
+def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> Row:
     """The fields' types are not checked here: the parser does that for every message."""
     options = mapping.options
     fields: dict[str, Any] = {}
@@ -213,7 +205,7 @@ def to_row(file: str, line: int, record: dict[str, Any], mapping: FieldMapping) 
                 "no_text",
             )
     copied = _copied(record, mapping) if options.copy else None
-    return Row(file, line, fields, record, mapping.used, copied)
+    return Row(source.name, source.line, fields, record, mapping.used, copied)
 
 
 def name_of_text(options: FileOptions) -> str:

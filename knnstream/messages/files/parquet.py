@@ -1,24 +1,30 @@
-"""Read Parquet a batch of rows at a time."""
+"""Read and write Parquet, a batch of rows at a time."""
 
-from collections.abc import Callable, Iterator
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+from msgspec import Raw
 
 from knnstream.errors import InputError, needs_extra
-from knnstream.messages.files.header import is_header, no_header
+from knnstream.messages.files.drafts import Draft
 from knnstream.messages.files.lines import MAX_LINE_CHARS
-from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, SpareRow
+from knnstream.messages.files.mapping import FieldMapping
+from knnstream.messages.files.rows import AnyRow, BadRow, SourceFile, SpareRow
 from knnstream.messages.files.tables import (
     HARMLESS_REPEATS,
     Table,
     check_expansion,
     check_id_is_exact,
-    table_row,
+    find_header,
+    row_of_cells,
 )
-from knnstream.messages.values import cell_text
+from knnstream.messages.values import as_number, cell_text
 
-with needs_extra("parquet", "reading Parquet"):
+with needs_extra("parquet", "Parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -27,39 +33,47 @@ MAX_ROWS = 100_000_000
 _BATCH_ROWS = 500
 _BUFFER_BYTES = 1 << 20
 
+_ROW_GROUP_BYTES = 32 << 20
+# The type of a column by the kinds of its values. Any other mixture is text.
+_TYPES = {
+    frozenset({bool}): pa.bool_(),
+    frozenset({int}): pa.int64(),
+    frozenset({"long"}): pa.int64(),
+    frozenset({int, "long"}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+    frozenset({bytes}): pa.binary(),
+    frozenset({list}): pa.list_(pa.string()),
+    frozenset({dt.date}): pa.date32(),
+    frozenset({dt.time}): pa.time64("us"),
+    frozenset({dt.timedelta}): pa.duration("us"),
+    frozenset({dt.datetime}): pa.timestamp("us"),
+    frozenset({dt.date, dt.datetime}): pa.timestamp("us"),
+    frozenset({"zoned"}): pa.timestamp("us", "UTC"),
+}
 
-def read_parquet(
-    stream: IO[bytes], name: str, options: FileOptions, advance: Callable[[float], None]
-) -> Iterator[Item]:
-    """A row's place is its number. `advance` is called with the share that has been read."""
+
+def read_parquet(stream: IO[bytes], source: SourceFile) -> Iterator[AnyRow]:
+    """A row's place is its number."""
     try:
         file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        names = file.schema_arrow.names
-        try:
-            _check_size(stream, file.metadata)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-        if not is_header(names, options):
-            raise no_header(name, names, options)
-        table, features = Table(name, 1, names, options), _features(file.schema_arrow)
-        yield Heading(table.keys)
-        number = 0
+        _check_size(stream, file.metadata)
+        names = find_header([file.schema_arrow.names], list, source)
+        table, features = Table(source, names), _features(file.schema_arrow)
         for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
             columns = map(_values, batch.columns, map(features.get, names))
             for values in zip(*columns, strict=True):
-                number += 1
+                source.line += 1
                 record = dict(zip(table.keys, values, strict=False))
-                yield _row(table, number, record | table.of_path)
-            advance(number / file.metadata.num_rows)
+                yield _row(source, record | table.of_path, table.mapping)
+            source.share_read = source.line / file.metadata.num_rows
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
-        raise InputError(
-            f"{name}: the Parquet file is cut off or damaged: {cause}", "cut_off"
-        ) from None
+        raise InputError(f"the Parquet file is cut off or damaged: {cause}", "cut_off") from None
 
 
-def _row(table: Table, number: int, record: dict[str, Any]) -> Item:
-    mapping, cells = table.mapping, dict(record)
+def _row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> AnyRow:
+    cells = dict(record)
     try:
         for name, *_ in mapping.used:
             value = record[name]
@@ -67,11 +81,11 @@ def _row(table: Table, number: int, record: dict[str, Any]) -> Item:
         if all(value is None for value in record.values()):
             return SpareRow(record)
         check_id_is_exact(record, mapping)
-        row = table_row(table.file, number, cells, mapping)
+        row = row_of_cells(source, cells, mapping)
     except UnicodeDecodeError:
-        return BadRow(f"{table.file}:{number}", f"{name!r} holds bytes that are not UTF-8", record)
+        return BadRow(source.where, f"{name!r} holds bytes that are not UTF-8", record)
     except InputError as error:
-        return BadRow(f"{table.file}:{number}", error.detail, record)
+        return source.bad_row(error, record)
     row.record = record
     return row
 
@@ -135,3 +149,98 @@ def _with_class_names(value: Any, feature: Any) -> Any:
         case int(), {"names": list(names)} if value < len(names):
             return names[value] if value >= 0 else None  # -1 is a row without a label.
     return value
+
+
+class ParquetDraft(Draft):
+    """Columns from Parquet are copied. Any other gets the type that its values share."""
+
+    def save(self, file: IO[bytes]) -> None:
+        added = self._added.fields.values() if self._added else ()
+        sources = self._added.sources if self._added else ()
+        copied = _shared_schema(sources)
+        if copied and copied.names != list(self.columns):
+            copied = None
+        types = copied.types if copied else self._infer_types()
+        types += [_TYPES.get(frozenset({kind}), pa.string()) for kind in added]
+        fields = list(map(pa.field, self.header, types))
+        own = len(copied) if copied else 0
+        schema = pa.schema([*(copied or ()), *fields[own:]], copied.metadata if copied else None)
+        originals = _Originals(sources)
+
+        with pq.ParquetWriter(file, schema) as writer:
+            group: list[Any] = []
+            size = 0
+            for rows in filter(None, self._table()):
+                columns = list(zip(*rows, strict=True))[own:]
+                arrays = originals.take(len(rows)).columns if copied else []
+                arrays.extend(map(_array, columns, types[own:]))
+                group.append(pa.table(arrays, schema=schema))
+                if (size := size + group[-1].nbytes) > _ROW_GROUP_BYTES:
+                    writer.write_table(pa.concat_tables(group))
+                    group, size = [], 0
+            if group:
+                writer.write_table(pa.concat_tables(group))
+
+    def _infer_types(self) -> list[Any]:
+        kinds: list[set[Any]] = [set() for _ in self.columns]
+        for rows in self._table():
+            for seen, column in zip(kinds, zip(*rows, strict=True), strict=False):
+                seen.update(_kind(value) for value in column if value is not None)
+        return [_TYPES.get(frozenset(seen), pa.string()) for seen in kinds]
+
+
+class _Originals:
+    """The rows of Parquet files in turn, as Arrow holds them."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._batches = self._read(paths)
+        self._left: list[Any] = []
+
+    def take(self, count: int) -> Any:
+        while sum(map(len, self._left)) < count:
+            self._left.append(next(self._batches))
+        table = pa.Table.from_batches(self._left)
+        self._left = table.slice(count).to_batches()
+        return table.slice(0, count)
+
+    def _read(self, paths: Sequence[Path]) -> Iterator[Any]:
+        for path in paths:
+            with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+                yield from file.iter_batches(_BATCH_ROWS, use_threads=False)
+
+
+def _shared_schema(paths: Sequence[Path]) -> Any:
+    """The schema of these files, or None unless all are Parquet and have the same."""
+    try:
+        first, *others = [pq.read_schema(path) for path in paths] or [None]
+    except (pa.ArrowInvalid, OSError):
+        return None
+    return first if all(first.equals(other) for other in others) else None
+
+
+def _kind(value: Any) -> Any:
+    match value:
+        case bool():
+            return bool
+        case int():  # A float holds integers up to 2**53.
+            return int if abs(value) < 2**53 else "long" if abs(value) < 2**63 else str
+        case Raw() | Decimal():
+            return type(as_number(value))
+        case dt.datetime():
+            return "zoned" if value.tzinfo else dt.datetime
+        case list() if not all(isinstance(item, str) for item in value):
+            return str
+    return type(value)
+
+
+def _array(values: Sequence[Any], kind: Any) -> Any:
+    if kind == pa.string():
+        values = [None if value is None else cell_text(value) for value in values]
+    elif kind == pa.float64():
+        values = [as_number(each) if isinstance(each, Raw | Decimal) else each for each in values]
+    elif pa.types.is_timestamp(kind):
+        values = [
+            dt.datetime.combine(each, dt.time()) if type(each) is dt.date else each
+            for each in values
+        ]
+    return pa.array(values, kind)

@@ -8,11 +8,10 @@ from typing import cast
 from msgspec import Struct
 
 from knnstream.errors import InputError, reworded
-from knnstream.messages.files.header import NoHeader
 from knnstream.messages.files.mapping import FieldMapping, plain_name
 from knnstream.messages.files.reader import FileReader
 from knnstream.messages.files.rows import BadRow, FileOptions, Row
-from knnstream.messages.files.workbooks.workbook import sheet_names
+from knnstream.messages.files.workbooks import sheet_names
 from knnstream.messages.values import cell_text
 
 ROWS = 8
@@ -51,10 +50,13 @@ def _first_rows(path: Path, options: FileOptions) -> list[Row | BadRow]:
 
 def _columns(path: Path, options: FileOptions) -> list[str]:
     bare = replace(_among(options, []), ignore_labels=True)
+    files = FileReader([path])
     try:
-        rows = _first_rows(path, bare)
-    except NoHeader as error:
-        return error.names
+        rows = list(islice(files.rows(bare), ROWS))
+    except InputError as error:
+        if error.detail.code != "no_text_column":
+            raise
+        return list(files.columns)
     if rows and all(isinstance(row, BadRow) and "unread" in row.record for row in rows):
         first = cast(BadRow, rows[0])
         raise InputError(reworded(first.problem, str(first)))

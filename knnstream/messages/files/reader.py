@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import chain, dropwhile
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -18,9 +18,6 @@ from urllib.parse import unquote
 from knnstream.batches import full_batches, ready_batches
 from knnstream.errors import InputError
 from knnstream.events import Learn
-from knnstream.messages.files import fasttext
-from knnstream.messages.files.header import header_in
-from knnstream.messages.files.json_rows import GOES_ON, OPENS_DOCUMENT, OPENS_OBJECT, JsonRows
 from knnstream.messages.files.label_studio import one_row_a_task
 from knnstream.messages.files.lines import (
     BOM,
@@ -30,26 +27,38 @@ from knnstream.messages.files.lines import (
     check_decoded,
     plain_lines,
     read_lines,
+    undecoded,
+    wrong_encoding,
 )
-from knnstream.messages.files.mapping import FieldMapping, list_names, name_of_text, to_row
+from knnstream.messages.files.mapping import FieldMapping, name_of_text, to_row
+from knnstream.messages.files.records import (
+    OPENS_DOCUMENT,
+    OPENS_FASTTEXT,
+    OPENS_LONG_OBJECT,
+    OPENS_OBJECT,
+    fasttext_lines,
+    fasttext_record,
+    json_items,
+    object_or_text,
+    read_records,
+)
 from knnstream.messages.files.rows import (
     AnyRow,
     BadRow,
     FileOptions,
     Format,
-    Heading,
-    Item,
-    Note,
     Row,
+    SourceFile,
     SpareRow,
     unread,
 )
-from knnstream.messages.files.tables import doubtful_labels, read_table
-from knnstream.messages.files.workbooks.workbook import XLS_START, XLSX_START, read_workbook
+from knnstream.messages.files.sheets import read_workbook
+from knnstream.messages.files.tables import doubtful_labels, is_header, read_table, split_header
+from knnstream.messages.files.workbooks import XLS_START, XLSX_START
 from knnstream.messages.message import Message
 from knnstream.messages.origins import as_exported
-from knnstream.messages.parser import Parser, decode_record
-from knnstream.messages.values import is_plain, several_or_one
+from knnstream.messages.parser import Parser
+from knnstream.messages.values import is_plain, list_names, several_or_one
 
 Batch = list[tuple[Row, Message]]
 # Every row of the files, with its message if it has one.
@@ -68,7 +77,7 @@ _SUFFIXES = {
 # Web sites give these names to CSV and to web pages, since a spreadsheet opens those too.
 _BINARY_SUFFIXES = (".xls", ".xlsx", ".parquet")
 
-_COLUMNS = ("path", "text", "label")
+_FOLDER_FIELDS = ("path", "text", "label")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".parquet"}
 _PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
@@ -221,9 +230,8 @@ class FileReader:
         self.columns: dict[str, None] = {}  # of the tables so far, even of those without rows
         self.notes: dict[str, None] = {}  # for the user, such as which sheets were left out
         self._paths = paths
-        self._position: int | None = None  # in a file that is not read from start to end
         self._finished_bytes = 0
-        self._stream: io.BufferedReader | None = None
+        self._reading: tuple[io.BufferedReader, SourceFile, int] | None = None  # with its size
         try:
             sizes = [_size(path) for path in paths]
         except OSError as error:
@@ -233,9 +241,11 @@ class FileReader:
 
     @property
     def bytes_read(self) -> int:
-        if self._position is not None:
-            return self._finished_bytes + self._position
-        return self._finished_bytes + (self._stream.tell() if self._stream else 0)
+        if not (self._reading and self.total_bytes):
+            return self._finished_bytes
+        stream, source, size = self._reading
+        share = source.share_read
+        return self._finished_bytes + (stream.tell() if share is None else int(share * size))
 
     def rows(self, options: FileOptions) -> Iterator[Row | BadRow]:
         return (row for row in self.all_rows(options) if not isinstance(row, SpareRow))
@@ -245,46 +255,45 @@ class FileReader:
         self._finished_bytes = 0
         for path in self._paths:
             is_empty = True
+            own = replace(options, id_prefix=options.id_prefix.replace("{file}", path.name))
             try:
                 is_folder = path != STANDARD_INPUT and path.is_dir()
-                own = replace(options, id_prefix=options.id_prefix.replace("{file}", path.name))
-                for item in (self._folder if is_folder else self._file)(path, own):
-                    if isinstance(item, Heading):
-                        self.columns |= dict.fromkeys(item.names)
-                    elif isinstance(item, Note):
-                        self.notes[item.text] = None
-                    else:
-                        is_empty = is_empty and isinstance(item, SpareRow)
-                        yield item
+                for row in self._folder(path, own) if is_folder else self._file(path, own, {}):
+                    is_empty = is_empty and isinstance(row, SpareRow)
+                    yield row
             except OSError as error:
                 raise InputError(f"{path}: {error.strerror}") from None
             if is_empty and path not in self.empty:
                 self.empty.append(path)
 
-    def _folder(self, folder: Path, options: FileOptions) -> Iterator[Item]:
-        parts = table_parts(folder)
-        for path, columns in parts.items():
-            yield from self._file(path, replace(options, folder_columns=columns))
-        for path, row in () if parts else read_folder(folder, options):
+    def _folder(self, folder: Path, options: FileOptions) -> Iterator[AnyRow]:
+        """The parts of one table, or else a folder for each category and a file a message."""
+        if parts := _table_parts(folder):
+            for path, columns in parts.items():
+                yield from self._file(path, options, columns)
+            return
+        mapping = FieldMapping(_FOLDER_FIELDS, options)
+        if mapping.missing:
+            raise InputError(
+                f"{folder}: no field {list_names(sorted(mapping.missing))}; "
+                f"a folder's fields are {list_names(_FOLDER_FIELDS)}"
+            )
+        for path in _message_files(folder):
             self._finished_bytes += path.stat().st_size if path.exists() else 0
-            yield row
+            yield _row_of_file(path, path.relative_to(folder), mapping)
 
-    def _file(self, path: Path, options: FileOptions) -> Iterator[Item]:
-        name = "stdin" if path == STANDARD_INPUT else str(path)
-        size = _size(path) or 0
-
-        def advance(share: float) -> None:
-            self._position = int(share * size)
-
+    def _file(self, path: Path, options: FileOptions, of_path: dict[str, str]) -> Iterator[AnyRow]:
+        name, size = "stdin" if path == STANDARD_INPUT else str(path), _size(path) or 0
+        source = SourceFile(name, options, of_path, self.columns, self.notes)
         with _open(path) as stream:
-            self._stream = stream if self.total_bytes else None
+            self._reading = stream, source, size
             try:
-                items = read_file(stream, name, options, advance)
-                yield from items if options.ignore_labels else one_row_a_task(items, options)
-            except CannotResume as error:
-                raise InputError(f"{name}:{error}") from None
+                rows = _read_file(stream, source)
+                yield from rows if options.ignore_labels else one_row_a_task(rows, options)
+            except (InputError, CannotResume) as error:
+                raise InputError(f"{source.where}: {error}") from None
             finally:
-                self._stream = self._position = None
+                self._reading = None
         self._finished_bytes += size
 
 
@@ -292,7 +301,7 @@ def _size(path: Path) -> int | None:
     if path == STANDARD_INPUT:
         return None
     if path.is_dir():
-        return sum(file.stat().st_size for file in message_files(path) if file.exists())
+        return sum(file.stat().st_size for file in _message_files(path) if file.exists())
     size = path.stat().st_size
     return size if path.is_file() else None
 
@@ -305,17 +314,12 @@ def _open(path: Path) -> io.BufferedReader:
     return io.BufferedReader(raw)
 
 
-def read_file(
-    stream: io.BufferedReader, name: str, options: FileOptions, advance: Callable[[float], None]
-) -> Iterator[Item]:
-    """Workbooks and Parquet are known by their first bytes, whatever their names.
-
-    `advance` gets the share that has been read, where the stream's position does not tell it.
-    """
+def _read_file(stream: io.BufferedReader, source: SourceFile) -> Iterator[AnyRow]:
+    """Workbooks and Parquet are known by their first bytes, whatever their names."""
     start = stream.peek(16)
     is_parquet = _PARQUET_START.match(start)
     if not (is_parquet or start.startswith((XLSX_START, XLS_START))):
-        yield from _read_text(read_lines(stream, name, options.encoding), name, options)
+        yield from _read_text(read_lines(stream, source), source)
         return
     with ExitStack() as on_exit:
         file: IO[bytes] = stream
@@ -326,60 +330,52 @@ def read_file(
         if is_parquet:
             from knnstream.messages.files.parquet import read_parquet
 
-            yield from read_parquet(file, name, options, advance)
+            yield from read_parquet(file, source)
         else:
-            yield from read_workbook(file, name, options)
+            yield from read_workbook(file, source)
 
 
-def _read_text(lines: Lines, name: str, options: FileOptions) -> Iterator[Item]:
+def _read_text(lines: Lines, source: SourceFile) -> Iterator[AnyRow]:
     """The format comes from the option, else from the file's name, else from its first line."""
-    first = next(dropwhile(lambda line: not line[1].removeprefix(BOM).strip(), lines), None)
-    if first is None:
+    options = source.options
+    opening = next(filter(str.strip, (line.removeprefix(BOM) for line in lines)), None)
+    if opening is None:
         return iter(())
-    number, opening = first[0], first[1].removeprefix(BOM)
     if "\0" in opening[:4]:
-        raise InputError(
-            f"{name}:{number}: not {options.encoding.upper()} text: "
-            "name the file's encoding with --encoding (utf-16, ...)",
-            "wrong_encoding",
-        )
-    lines = chain([(number, opening)], lines)
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
+        raise wrong_encoding(options.encoding)
+    lines = chain([opening], lines)
+    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
     chosen = options.format or _SUFFIXES.get(suffix)
-    if fasttext.LABELLED.match(opening) and not (options.format or options.columns):
+    if OPENS_FASTTEXT.match(opening) and not (options.format or options.columns):
         chosen = Format.FASTTEXT
     if suffix in _BINARY_SUFFIXES and not chosen and not opening.lstrip().startswith(("{", "[")):
         if opening.lstrip().startswith(("<", "MIME-Version")):
-            raise InputError(
-                f"{name} is HTML or XML despite its name: "
-                "open it in a spreadsheet and save it as .xlsx",
-                "not_a_workbook",
-            )
+            advice = "open it in a spreadsheet and save it as .xlsx"
+            raise InputError(f"it is HTML or XML despite its name: {advice}", "not_a_workbook")
         chosen = Format.CSV
-    rows, plain = JsonRows(name, options), plain_lines(lines)
+    plain = plain_lines(lines)
     if chosen is Format.TEXT:
-        return rows.from_lines(plain, lambda line: {"text": line.strip()})
+        return read_records(plain, source, lambda line: {"text": line.strip()})
     if chosen is Format.FASTTEXT:
-        return rows.from_lines(fasttext.unquoted(plain), fasttext.line_record)
+        return read_records(fasttext_lines(plain, source), source, fasttext_record)
     if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
-        return read_table(lines, name, replace(options, format=chosen))
-    is_json = chosen is Format.JSON and (opening.strip() == "[]" or GOES_ON.match(opening))
+        source.options = replace(options, format=chosen)
+        return read_table(lines, source)
+    is_json = chosen is Format.JSON and (
+        opening.strip() == "[]" or OPENS_LONG_OBJECT.match(opening)
+    )
     if is_json or OPENS_DOCUMENT.match(opening):
-        return rows.from_document(plain)
+        return read_records(json_items(plain, source), source)
     if chosen or OPENS_OBJECT.match(opening):
-        return rows.from_lines(plain)
-    header = header_in(opening, options)
-    if options.text_fields or options.label_fields or (header and len(header.names) > 1):
-        return read_table(lines, name, options)
-    return rows.from_lines(fasttext.unquoted(plain), _object_or_text)
+        return read_records(plain, source)
+    names = [] if undecoded(opening) else split_header(opening, options.encoding).names
+    if options.text_fields or options.label_fields or (names[1:] and is_header(names, options)):
+        return read_table(lines, source)
+    return read_records(fasttext_lines(plain, source), source, object_or_text)
 
 
-def _object_or_text(line: str) -> dict[str, Any]:
-    return decode_record(line) if OPENS_OBJECT.match(line) else fasttext.line_record(line)
-
-
-def table_parts(folder: Path) -> dict[Path, tuple[tuple[str, str], ...]]:
-    """Empty unless the folder is one table. Each part has the columns of its path: label=a/."""
+def _table_parts(folder: Path) -> dict[Path, dict[str, str]]:
+    """Empty unless the folder is one table, as Spark writes it. A folder label=a gives a column."""
     parts = {}
     for path in sorted(_walk(folder)):
         *levels, name = path.relative_to(folder).parts
@@ -389,11 +385,11 @@ def table_parts(folder: Path) -> dict[Path, tuple[tuple[str, str], ...]]:
             pairs = (
                 level.replace("__HIVE_DEFAULT_PARTITION__", "").split("=", 1) for level in levels
             )
-            parts[path] = tuple((unquote(key), unquote(value)) for key, value in pairs)
+            parts[path] = {unquote(key): unquote(value) for key, value in pairs}
     return parts
 
 
-def message_files(folder: Path) -> list[Path]:
+def _message_files(folder: Path) -> list[Path]:
     """List the files below a folder, in a fixed order that mixes the categories."""
 
     def rank(path: Path) -> bytes:
@@ -408,37 +404,30 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(path) if path.is_dir() else [path]
 
 
-def read_folder(folder: Path, options: FileOptions) -> Iterator[tuple[Path, Row | BadRow]]:
-    mapping = FieldMapping(_COLUMNS, options)
-    if mapping.missing:
-        raise InputError(
-            f"{folder}: no field {list_names(sorted(mapping.missing))}; "
-            f"a folder's fields are {list_names(_COLUMNS)}"
-        )
-    for path in message_files(folder):
-        known = {"path": unread(path.relative_to(folder).as_posix())["unread"]}
-        try:
-            record = _record(path, path.relative_to(folder), options)
-            yield path, to_row(str(path), 1, record, mapping)
-        except InputError as error:
-            yield path, BadRow(str(path), error.detail, known)
-        except OSError as error:
-            yield path, BadRow(str(path), error.strerror or "cannot be read", known)
+def _row_of_file(path: Path, relative: Path, mapping: FieldMapping) -> Row | BadRow:
+    source = SourceFile(str(path), mapping.options, {}, {}, {})
+    try:
+        record = _record_of_file(path, relative, source)
+        source.line = 1
+        return to_row(source, record, mapping)
+    except (InputError, OSError) as error:
+        problem = error.detail if isinstance(error, InputError) else error.strerror
+        known = {"path": unread(relative.as_posix())["unread"]}
+        return BadRow(str(path), problem or "cannot be read", known)
 
 
-def _record(path: Path, relative: Path, options: FileOptions) -> dict[str, Any]:
+def _record_of_file(path: Path, relative: Path, source: SourceFile) -> dict[str, Any]:
+    options = source.options
     if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES:
         raise InputError("in a folder each file is one message: name this file itself instead")
     levels = relative.parent.parts
-    try:
-        str(relative).encode()
-    except UnicodeEncodeError:
-        raise InputError("the name is not UTF-8: unpack the archive with its encoding") from None
+    if undecoded(str(relative)):
+        raise InputError("the name is not UTF-8: unpack the archive with its encoding")
     if any(options.separator in level for level in levels):
         raise InputError(f"a folder's name holds {options.separator!r}, which separates levels")
     text = ""
     with path.open("rb") as stream:
-        for _, line in plain_lines(read_lines(stream, path.name, options.encoding)):
+        for line in plain_lines(read_lines(stream, source)):
             text += line
             if len(text) > MAX_LINE_CHARS:
                 raise InputError(f"the file is longer than {MAX_LINE_CHARS:,} characters")

@@ -1,4 +1,4 @@
-"""The file formats, the options for reading a file, and the rows that come out."""
+"""The file formats, the options for reading a file, the file being read, and its rows."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from knnstream.errors import InputError
 from knnstream.messages.fields import FieldNames
 
 # The keys that lead to a value in nested objects. A table's column has one.
@@ -46,7 +47,6 @@ class FileOptions:
     separator: str = "/"
     names: FieldNames = field(default_factory=FieldNames)
     copy: tuple[str, ...] = ()
-    folder_columns: tuple[tuple[str, str], ...] = ()  # from a part's path, such as label=refund/
 
     @property
     def named_fields(self) -> tuple[str, ...]:
@@ -94,20 +94,30 @@ class SpareRow(Struct, gc=False):
     record: dict[str, Any]
 
 
-class Heading(Struct):
-    """The names of a table's columns."""
-
-    names: list[str]
-
-
-class Note(Struct):
-    """A sentence for the user about how a file was read."""
-
-    text: str
-
-
 AnyRow = Row | BadRow | SpareRow
-Item = AnyRow | Heading | Note  # what the reader of a format gives
+
+
+@dataclass
+class SourceFile:
+    """A file that is being read. The reader of its format keeps `line` at the row in hand.
+
+    An InputError that the reader lets out ends the reading, and is reported at `where`.
+    """
+
+    name: str  # with the sheet's, in a workbook
+    options: FileOptions
+    path_columns: dict[str, str]  # what the folders above a table's part say, as label=refund/ does
+    columns: dict[str, None]  # The reader adds the names in a table's header,
+    notes: dict[str, None]  # and sentences for the user, such as which sheets it left out.
+    line: int = 0
+    share_read: float | None = None  # for a format that is not read from start to end
+
+    @property
+    def where(self) -> str:
+        return f"{self.name}:{self.line}" if self.line else self.name
+
+    def bad_row(self, error: InputError, record: dict[str, Any]) -> BadRow:
+        return BadRow(self.where, error.detail, record)
 
 
 def unread(lines: str) -> dict[str, Any]:

@@ -1,27 +1,42 @@
-"""Tables, as spreadsheets and databases write them: CSV and TSV, and the rows below a header.
+"""Tables, as spreadsheets and databases write them: the header, the rows below it, CSV and TSV."""
 
-Their cells are all text, and are given the values that they would have had in JSON.
-"""
-
+import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from knnstream.errors import InputError
-from knnstream.messages.files.header import find_header, given_header, trimmed
-from knnstream.messages.files.lines import Lines, with_plain_ends
+from knnstream.limits import MAX_MESSAGE_BYTES
+from knnstream.messages.files.lines import (
+    BOM,
+    MAX_LINE_CHARS,
+    CannotResume,
+    Lines,
+    check_decoded,
+    check_length,
+    with_plain_ends,
+)
 from knnstream.messages.files.mapping import (
     FieldMapping,
-    list_names,
+    name_of_text,
     split_doccano_labels,
     to_row,
     unique_names,
 )
-from knnstream.messages.files.quoting import RowSplitter
-from knnstream.messages.files.rows import BadRow, FileOptions, Heading, Item, Row, SpareRow
+from knnstream.messages.files.rows import (
+    AnyRow,
+    BadRow,
+    FileOptions,
+    Format,
+    Row,
+    SourceFile,
+    SpareRow,
+    unread,
+)
 from knnstream.messages.parser import decode_record
 from knnstream.messages.values import (
     MAX_EXACT_NUMBER,
@@ -30,9 +45,21 @@ from knnstream.messages.values import (
     cell_text,
     is_float_like,
     is_plain,
+    list_names,
     lost_digits,
     respell,
 )
+
+T = TypeVar("T")
+
+DELIMITERS = ",\t;|"
+# The delimiter of a table with a single column: a character that texts do not hold.
+NO_DELIMITER = "\x1f"
+MAX_LINES_ABOVE_HEADER = 30
+
+MAX_ROW_LINES = MAX_MESSAGE_BYTES // 2  # In a message, a line end takes two bytes.
+
+_DIGITS = re.compile(r"\d+")
 
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
 _AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")
@@ -49,13 +76,202 @@ HARMLESS_BYTES = 100_000_000
 HARMLESS_REPEATS = 2_000_000_000
 
 
-class Table:
-    """The rows below a header that stands at `line`. `keys` are its names, made unique."""
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
 
-    def __init__(self, file: str, line: int, names: list[str], options: FileOptions) -> None:
-        self.file = file
+
+def find_header(rows: Iterable[T], names_of: Callable[[T], list[str]], source: SourceFile) -> T:
+    """Read past any titles and notes, and return the row that is the header."""
+    widest: tuple[int, list[str]] = (source.line, [])
+    for row in islice(rows, MAX_LINES_ABOVE_HEADER):
+        if is_header(names := names_of(row), source.options):
+            return row
+        if len(names) > len(widest[1]):
+            widest = source.line, names
+    source.line, names = widest
+    source.columns.update(dict.fromkeys(unique_names(names)))  # for a preview to offer
+    raise InputError(
+        f"no column {name_of_text(source.options)} among {list_names(names)}: "
+        "name the text's column with --text-field, or give --columns if there is no header",
+        "no_text_column",
+    )
+
+
+def is_header(names: list[str], options: FileOptions) -> bool:
+    """Whether these are the names of the columns that a message needs."""
+    # Which of two like names is meant is for the table's own mapping to refuse.
+    mapping = FieldMapping([name for name in dict.fromkeys(names) if name], options)
+    # Without a text column, any unknown column could be the text under another name.
+    all_known = (mapping.id or mapping.title) and 1 < len(mapping.used) == len(names)
+    return bool(mapping.text or all_known)
+
+
+def split_header(line: str, encoding: str) -> Header:
+    """A line as a header, split by the delimiter that gives it the most names."""
+    check_decoded(line, encoding)
+    splits = [Header(trimmed(_cells(line, delimiter)), delimiter) for delimiter in DELIMITERS]
+    names, delimiter = max(splits, key=lambda split: len(split.names))
+    if len(names) == 1:  # The right delimiter, if any, is the one that is not left in the name.
+        names, delimiter = min(splits, key=lambda split: len("".join(split.names)))
+    return Header(names, delimiter if delimiter in line else NO_DELIMITER)
+
+
+def _given_header(first_line: str, options: FileOptions) -> Header:
+    """The header of --columns, with the delimiter that splits the first line to match.
+
+    A tab is tried first: a text between tabs often holds commas, and seldom the reverse.
+    """
+    names = list(options.columns)
+    for delimiter in (NO_DELIMITER, "\t", *DELIMITERS):
+        if len(names) in (len(_cells(first_line, delimiter)), first_line.count(delimiter) + 1):
+            return Header(names, delimiter)
+    raise InputError(
+        f"the row does not have the {len(names)} cells of --columns",
+        "cell_count",
+        count=len(names),
+    )
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """The cells without the empty ones at the end."""
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
+
+
+class RowSplitter:
+    """Iterates over the cells of each row of a table, where a quote may or may not be quoting.
+
+    Spreadsheets quote a cell that holds a delimiter, a quote or a line break. Most programs that
+    write tabs quote nothing, so that there a text may simply begin with a quote.
+    """
+
+    def __init__(self, lines: Lines, source: SourceFile, header: Header) -> None:
+        self._lines = lines
+        self._source = source
+        self._delimiter = header.delimiter
+        self._width = len(header.names)
+        self._options = source.options
+        self._often_unquoted = header.delimiter in ("\t", "|", NO_DELIMITER)
+        self._read_ahead: deque[tuple[int, str]] = deque()  # lines with their numbers
+        csv.field_size_limit(2 * MAX_LINE_CHARS)
+
+    def __iter__(self) -> Iterator[list[str] | BadRow]:
+        while first := self._next_line():
+            number, line = first[0], first[1].removeprefix(BOM)
+            if line.isspace() and self._delimiter not in line:
+                continue
+            taken = [(number, line)]
+            row: list[str] | BadRow
+            try:
+                check_length(line, self._lines)
+                is_quoted = '"' in line and self._options.quotes is not False
+                row = self._quoted(taken) if is_quoted else self._unquoted(line)
+                check_decoded("".join(row), self._options.encoding)
+            except InputError as error:
+                record = unread("".join(line for _, line in taken))
+                row = BadRow(f"{self._source.name}:{number}", error.detail, record)
+            finally:
+                self._source.line = number  # A row is reported at its first line.
+            yield row
+
+    def _next_line(self) -> tuple[int, str] | None:
+        if self._read_ahead:
+            return self._read_ahead.popleft()
+        line = next(self._lines, None)
+        return None if line is None else (self._source.line, line)
+
+    def _unquoted(self, line: str) -> list[str]:
+        return line.rstrip("\r\n").split(self._delimiter)
+
+    def _quoted(self, taken: list[tuple[int, str]]) -> list[str]:
+        """The cells of a row that holds a quote. Any further lines of it are added to `taken`."""
+        guessing = self._options.quotes is None
+        unquoted = self._unquoted(taken[0][1])
+        can_be_unquoted = guessing and self._often_unquoted and self._fits(unquoted)
+        cells = None
+        try:
+            feed = self._feed(taken)
+            cells = next(
+                csv.reader(feed, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+            )
+        except csv.Error:
+            pass
+        except CannotResume:
+            if not can_be_unquoted:
+                raise
+        if can_be_unquoted and not (cells and self._fits(cells)):
+            self._read_ahead.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            return unquoted
+        reach = f", which takes the lines up to {taken[-1][0]} with it" if taken[1:] else ""
+        if cells is None:
+            raise InputError(
+                f"a quote is not closed at the end of its cell{reach}: "
+                "double the quotes inside a quoted text, or pass --no-quotes",
+                "open_quote",
+            )
+        if guessing and reach and self._are_rows([line for _, line in taken]):
+            raise InputError(
+                f"a text begins with a quote{reach}, though they look like rows: "
+                "pass --no-quotes if they are, or --quotes if they are one text",
+                "doubtful_quote",
+            )
+        return cells
+
+    def _feed(self, taken: list[tuple[int, str]]) -> Iterator[str]:
+        """The first line, and as many more as the reader asks for, which are added to `taken`."""
+        chars = quotes = 0
+        while True:
+            line = taken[-1][1]
+            quotes += line.count('"')
+            # A strict reader takes a space after the closing quote for a mistake.
+            ends_row = not quotes % 2 and (bare := line.rstrip(" \r\n")).endswith('"')
+            yield bare + "\n" if ends_row else line
+            if not (following := self._next_line()):
+                return
+            taken.append(following)
+            chars += len(line)
+            if chars + len(following[1]) >= MAX_LINE_CHARS or len(taken) > MAX_ROW_LINES:
+                raise CannotResume(
+                    f"a quote is not closed within {MAX_LINE_CHARS:,} characters "
+                    f"or {MAX_ROW_LINES:,} lines: close it, or pass --no-quotes",
+                    "open_quote",
+                )
+
+    def _fits(self, cells: list[str]) -> bool:
+        return len(trimmed([cell.strip() for cell in cells])) <= self._width <= len(cells)
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether the lines of one quoted row could as well be a row each."""
+        rows = [line.split(self._delimiter) for line in lines if line.strip()]
+        if self._width == 1:
+            return self._options.format is not Format.CSV
+        if self._often_unquoted:
+            return self._fits(rows[0]) and any(map(self._fits, rows[1:]))
+        # Texts are full of commas, so it also takes a column that looks the same on each line.
+        shapes = [[_DIGITS.sub("0", cell.strip()) for cell in row] for row in rows]
+        return all(len(row) >= self._width for row in rows) and any(
+            len(set(column)) == 1 and column[0]
+            for aligned in (shapes, [row[::-1] for row in shapes])
+            for column in zip(*aligned, strict=False)
+        )
+
+
+class Table:
+    """The rows below a header. `keys` are its names, made unique."""
+
+    def __init__(self, source: SourceFile, names: list[str]) -> None:
+        self._source = source
         self._names = names
-        self.of_path = {name: cell for name, cell in options.folder_columns if name not in names}
+        self.of_path = {name: x for name, x in source.path_columns.items() if name not in names}
         names = [*names, *self.of_path]
         self.keys = unique_names(names)
         # A text too long for a workbook's cell goes on in further columns: each, to its first.
@@ -64,31 +280,30 @@ class Table:
             for key in self.keys
             if (found := _CONTINUED.fullmatch(key)) and found[1] in self.keys
         }
-        self.heading = Heading([key for key in self.keys if key not in self._continued])
-        try:
-            self.mapping = FieldMapping(names, options)
-            if self.mapping.missing:
-                raise InputError(
-                    f"no column {list_names(sorted(self.mapping.missing))}; "
-                    f"the columns are {list_names(names)}"
-                )
-        except InputError as error:
-            raise InputError(f"{file}:{line}: {error}") from None
+        source.columns.update((key, None) for key in self.keys if key not in self._continued)
+        self.mapping = FieldMapping(names, source.options)
+        if missing := sorted(self.mapping.missing):
+            raise InputError(
+                f"no column {list_names(missing)}; the columns are {list_names(names)}"
+            )
 
     def is_spare(self, cells: Iterable[str]) -> bool:
         """Whether the row is empty, or the header again."""
         return trimmed([cell.strip() for cell in cells]) in ([], self._names)
 
-    def row(self, number: int, written: list[str], values: dict[str, Any] | None = None) -> Item:
-        """`written` has the text under each name, and `values` are those of a table with types."""
+    def row(self, written: list[str], values: dict[str, Any] | None = None) -> AnyRow | None:
+        """`written` has the text under each name, and `values` are those of a table with types.
+
+        A repeat of the header gives None.
+        """
         whole = self._joined(dict(zip(self.keys, written, strict=False)))
         cells = {key: trim(cell) for key, cell in whole.items()}
         record = cells if values is None else self._joined(values)
         if self.is_spare(written):
-            return self.heading if any(cells.values()) else SpareRow(record)
+            return None if any(cells.values()) else SpareRow(record)
         cells |= self.of_path
         cells |= {name: whole[name] for name in self.mapping.exact_columns(cells)}
-        row = table_row(self.file, number, cells, self.mapping)
+        row = row_of_cells(self._source, cells, self.mapping)
         if self.mapping.id and not any(row.fields.values()):
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.
         if _is_total(cells.values()) and not self.mapping.as_written:
@@ -107,23 +322,22 @@ class Table:
         return record
 
 
-def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Item]:
+def read_table(lines: Lines, source: SourceFile) -> Iterator[AnyRow]:
+    options = source.options
     if options.columns:
-        number, line = first = next(lines)
+        header = _given_header(first := next(lines), options)
         lines = chain([first], lines)
-        header = given_header(line, f"{file}:{number}", options)
     else:
-        number, header = find_header(lines, file, options)
-    table, width = Table(file, number, header.names, options), len(header.names)
-    yield table.heading
+        splits = (split_header(line, options.encoding) for line in lines)
+        header = find_header(splits, lambda split: split.names, source)
+    table, width = Table(source, header.names), len(header.names)
     if table.mapping.as_written:  # An export quotes whatever needs it.
-        options = replace(options, quotes=options.quotes is not False)
+        source.options = replace(options, quotes=options.quotes is not False)
 
-    for row in RowSplitter(lines, file, header, options):
-        if isinstance(row, BadRow):
-            yield row
+    for cells in RowSplitter(lines, source, header):
+        if isinstance(cells, BadRow):
+            yield cells
             continue
-        number, cells = row
         try:
             if (len(cells) < width or "".join(cells[width:]).strip()) and not table.is_spare(cells):
                 found = f"{len(cells)} cells" if cells[1:] else f"only {cells[0].strip()[:30]!r}"
@@ -133,11 +347,11 @@ def read_table(lines: Lines, file: str, options: FileOptions) -> Iterator[Item]:
                     "cell_count",
                     count=width,
                 )
-            yield table.row(number, cells)
+            if row := table.row(cells):
+                yield row
         except InputError as error:
             names = [*table.keys, *(f"column {n + 1}" for n in range(width, len(cells)))]
-            record = dict(zip(names, map(trim, cells), strict=False))
-            yield BadRow(f"{file}:{number}", error.detail, record)
+            yield source.bad_row(error, dict(zip(names, map(trim, cells), strict=False)))
 
 
 def _is_total(cells: Iterable[str]) -> bool:
@@ -146,7 +360,8 @@ def _is_total(cells: Iterable[str]) -> bool:
     return bool(_TOTAL.fullmatch(word) and amounts) and all(map(_AMOUNT.fullmatch, amounts))
 
 
-def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping) -> Row:
+def row_of_cells(source: SourceFile, cells: dict[str, str], mapping: FieldMapping) -> Row:
+    """Give the cells that are read the values that they would have had in JSON."""
     options, exact = mapping.options, mapping.exact_columns(cells)
     record: dict[str, Any] = dict(cells)
     for name, *_ in mapping.text:
@@ -170,7 +385,7 @@ def table_row(file: str, line: int, cells: dict[str, str], mapping: FieldMapping
             with suppress(InputError):
                 record[name] = decode_record(cells[name])
 
-    row = to_row(file, line, record, mapping)
+    row = to_row(source, record, mapping)
     row.record = cells
     # An empty cell is the only way for a table to leave the text out of a correction.
     fields = row.fields
@@ -199,7 +414,7 @@ def check_id_is_exact(record: dict[str, Any], mapping: FieldMapping) -> None:
 
 
 def doubtful_labels(labels: Iterable[str]) -> list[str]:
-    """Those that a cell holds only if it is known that they are categories."""
+    """Those, such as None or N/A, that a cell gives only if they are known to be categories."""
     return [each for each in labels if _PERHAPS_NULL.fullmatch(each) and each not in NULL_VALUES]
 
 

@@ -1,6 +1,7 @@
 """What cannot be read is named by file, line and cause."""
 
 import gzip
+import json
 import os
 
 import pytest
@@ -74,6 +75,14 @@ def test_invalid_json_is_told_its_cause(tmp_path, layout, item, cause):
         problem = error
     assert "a.json:2: " in str(problem)
     assert cause in str(problem)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_that_is_cut_anywhere_is_refused(tmp_path, indent):
+    whole = json.dumps([{"text": '"}]', "meta": {"a": [True]}}] * 2, indent=indent)
+    for end in range(1, len(whole)):
+        with pytest.raises(InputError, match=r"a\.json:\d+: .*JSON"):
+            read(tmp_path, "a.json", whole[:end])
 
 
 def test_half_an_emoji_in_an_array_is_one_bad_row(tmp_path):

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from knnstream.errors import InputError, MissingExtra
 from knnstream.events import Learn
-from knnstream.messages.files.writing import SUFFIXES, workbook_draft, write_examples, write_rows
+from knnstream.messages.files.writing import SUFFIXES, write_examples, write_rows
 from tests.messages.files.reading import read_messages, read_rows
 from tests.texts import without_origins
 
@@ -103,7 +103,7 @@ def test_a_text_too_long_for_a_cell_goes_on_in_further_columns(tmp_path):
     ],
 )
 def test_what_a_workbook_cannot_hold_leaves_the_old_file(tmp_path, monkeypatch, rows, cause):
-    monkeypatch.setattr(workbook_draft, "MAX_ROWS", 10)
+    monkeypatch.setattr("knnstream.messages.files.drafts.MAX_ROWS", 10)
     (tmp_path / "a.xlsx").write_text("old")
     with pytest.raises(InputError, match=cause):
         write_rows(tmp_path / "a.xlsx", rows)
@@ -111,11 +111,11 @@ def test_what_a_workbook_cannot_hold_leaves_the_old_file(tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("suffix", "library", "module", "extra"),
-    [(".xlsx", "xlsxwriter", "workbook", "excel"), (".parquet", "pyarrow", "parquet", "parquet")],
+    ("suffix", "library", "extra"),
+    [(".xlsx", "xlsxwriter", "excel"), (".parquet", "pyarrow", "parquet")],
 )
-def test_a_missing_extra_is_named(tmp_path, monkeypatch, suffix, library, module, extra):
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, suffix, library, extra):
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"knnstream.messages.files.writing.{module}_draft", False)
+    monkeypatch.delitem(sys.modules, "knnstream.messages.files.parquet", False)
     with pytest.raises(MissingExtra, match=f"'{extra}'"):
         write_rows(tmp_path / f"a{suffix}", [])

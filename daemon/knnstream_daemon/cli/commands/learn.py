@@ -7,8 +7,8 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Learn
-from knnstream.messages.files.mapping import list_names
 from knnstream.messages.origins import read_origin
+from knnstream.messages.values import list_names
 from knnstream.pipeline import Pipeline
 from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import

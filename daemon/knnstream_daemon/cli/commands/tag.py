@@ -12,9 +12,9 @@ import typer
 
 from knnstream.messages.fields import encode_output
 from knnstream.messages.files import BadRow
+from knnstream.messages.files.drafts import Added, Draft
 from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
 from knnstream.messages.files.writing import as_copied, open_output
-from knnstream.messages.files.writing.draft import Added, Draft
 from knnstream.messages.message import BadMessage
 from knnstream_daemon.cli.commands.category_views import topic_line
 from knnstream_daemon.cli.files import (

@@ -14,11 +14,18 @@ from knnstream.atomic import atomic_write
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Learn
+from knnstream.messages.files.drafts import (
+    Added,
+    CsvDraft,
+    Draft,
+    JsonDraft,
+    OutputRow,
+    WorkbookDraft,
+)
 from knnstream.messages.files.mapping import AS_WRITTEN
 from knnstream.messages.files.reader import JoinedLabels
 from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
-from knnstream.messages.files.writing.draft import Added, CsvDraft, Draft, JsonDraft, OutputRow
 from knnstream.messages.origins import COLUMNS, origin_cells
 from knnstream.messages.values import is_float_like, is_plain
 
@@ -106,11 +113,9 @@ def _draft_class(path: Path) -> type[Draft]:
         case ".jsonl":
             return JsonDraft
         case ".xlsx":
-            from knnstream.messages.files.writing.workbook_draft import WorkbookDraft
-
             return WorkbookDraft
         case ".parquet":
-            from knnstream.messages.files.writing.parquet_draft import ParquetDraft
+            from knnstream.messages.files.parquet import ParquetDraft
 
             return ParquetDraft
     raise InputError(f"{path}: the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}")

@@ -1,31 +1,64 @@
-"""Read an .xlsx workbook row by row, from the XML parts of its zip archive and within limits.
+"""The cells of .xlsx and .xls workbooks, as `Sheet`s. `sheets.py` reads one as a table.
 
-The libraries for this either hold a sheet as a full grid, which one far-off cell makes huge, or
-stream it without merged cells and without telling an uncalculated formula from an empty cell.
+An .xlsx is read row by row, from the XML parts of its zip archive and within limits. No library
+does that rightly: calamine holds a full grid and has no number formats, and openpyxl streams
+without merged cells, alters texts with escapes in them, and reads Chinese dates as numbers.
 """
 
 import datetime as dt
+import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, fromstring
 
-from knnstream.errors import InputError
+from knnstream.errors import InputError, needs_extra
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages.files.tables import HARMLESS_REPEATS, check_expansion
-from knnstream.messages.files.workbooks.sheet import (
-    Merge,
-    NumberReader,
-    Sheet,
-    SheetRow,
-    Uncalculated,
-    number_reader,
-    plain_number,
+from knnstream.messages.values import MAX_EXACT_NUMBER
+
+# The number of a row, from 1, and the values of its cells that are not empty, by column from 0.
+SheetRow = tuple[int, dict[int, Any]]
+
+# Gives the value that a stored number stands for.
+NumberReader = Callable[[float], Any]
+
+# Formats that a file names only by their number. Those from 27 are Chinese, Japanese and Korean.
+_BUILT_IN = {
+    **dict.fromkeys([*range(14, 18), *range(27, 32), 36, *range(50, 59)], "yyyy-mm-dd"),
+    **dict.fromkeys([*range(18, 22), *range(32, 36), 45, 47], "hh:mm:ss"),
+    22: "yyyy-mm-dd hh:mm",
+    46: "[h]:mm:ss",
+}
+_LITERAL = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[(?![hms]+\])[^\]]*\]|General', re.IGNORECASE)
+_CODE_PART = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]|(.)')
+_DIGIT_PATTERN = re.compile(r"[^#?.,%@E]*0[^#?.,%@E]*0[^#?.,%@E]*")
+_DAY_MS = 86_400_000
+_LEAP_DAY_1900 = 60  # Excel counts a 29 February 1900, which never was.
+
+XLSX_START = b"PK\x03\x04"
+XLS_START = b"\xd0\xcf\x11\xe0"
+
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    EOFError,
+    LookupError,
+    NotImplementedError,
+    ValueError,
 )
+
+MAX_XLS_BYTES = 200_000_000  # It is read whole.
+
+_PASSWORD = "the workbook has a password: save a copy without one"
+# An .xlsx workbook with a password is a container like that of .xls, with this stream in it.
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 
 MAX_ROWS = 1_048_576
 MAX_SHEET_BYTES = 4_000_000_000
@@ -37,6 +70,82 @@ _TRUE = ("1", "true")
 _MERGE = re.compile(rb"""mergeCell\s[^<>]*?ref\s*=\s*["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
 _MERGE_BYTES = 256
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+
+
+class Uncalculated(str):
+    """The text of a formula whose value the file does not hold."""
+
+
+class Merge(NamedTuple):
+    """Merged cells. Only the one at the top left has a value."""
+
+    top: int
+    bottom: int
+    column: int
+
+
+class Sheet(NamedTuple):
+    name: str
+    is_hidden: bool
+    rows: Callable[[], Iterator[SheetRow]]  # those that have a value, in order
+    merges: Callable[[], list[Merge]]
+
+
+def sheet_names(stream: IO[bytes]) -> list[str]:
+    """Empty for anything but a sound workbook: reading it will say what is wrong."""
+    try:
+        return [sheet.name for sheet in open_sheets(stream)]
+    except DAMAGE:
+        return []
+
+
+def open_sheets(stream: IO[bytes]) -> Sequence[Sheet]:
+    is_xls = stream.read(len(XLS_START)) == XLS_START
+    stream.seek(0)
+    return _xls_sheets(stream) if is_xls else XlsxBook(stream).sheets
+
+
+def _xls_sheets(stream: IO[bytes]) -> list[Sheet]:
+    """Those of Excel 97 to 2003, which hold at most 65,536 rows of 256 cells."""
+    content = stream.read(MAX_XLS_BYTES + 1)
+    if len(content) > MAX_XLS_BYTES:
+        raise InputError(f"it is larger than {MAX_XLS_BYTES:,} bytes: save it as .xlsx")
+    if _ENCRYPTED in content:
+        raise InputError(_PASSWORD)
+    with needs_extra("excel", "reading an .xls workbook"):
+        import xlrd
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+        )
+    except Exception as error:  # xlrd meets damage with errors of any kind.
+        raise InputError(_PASSWORD) if "encrypted" in str(error) else ValueError(error) from None
+    codes = {id: each.format_str for id, each in book.format_map.items()}
+    number_readers = [
+        number_reader(style.format_key, codes.get(style.format_key), book.datemode == 1)
+        for style in book.xf_list
+    ]
+
+    def value(cell: Any) -> Any:
+        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            return number_readers[cell.xf_index](cell.value)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    def rows(sheet: Any) -> Iterator[SheetRow]:
+        for number, row in enumerate(sheet.get_rows(), 1):
+            if cells := {at: value(cell) for at, cell in enumerate(row) if cell.value != ""}:
+                yield number, cells
+
+    return [
+        Sheet(each.name, each.visibility > 0, partial(rows, each), partial(_merges, each))
+        for each in book.sheets()
+    ]
+
+
+def _merges(sheet: Any) -> list[Merge]:
+    return [Merge(top + 1, end, column) for top, end, column, _ in sheet.merged_cells]
 
 
 class XlsxBook:
@@ -235,3 +344,61 @@ class Package:
             parser.feed(b"")
             parser.close()
         yield from top.findall(f"{parent}/*")
+
+
+def number_reader(format_id: int, code: str | None, is_1904: bool) -> NumberReader:
+    """A workbook stores dates and codes such as 007 as numbers. A cell's format says which it is.
+
+    `is_1904` says that the workbook counts days from 1904, as old Macs did.
+
+    >>> [number_reader(164, code, False)(46082.0) for code in ("0.00", '"No."000000', "d/m/yy")]
+    [46082, 'No.046082', datetime.date(2026, 3, 1)]
+    """
+    code = code or _BUILT_IN.get(format_id, "")
+    symbols = _LITERAL.sub("", code).partition(";")[0].lower()
+    if re.search(r"\[[hms]", symbols):
+        return _duration
+    if re.search("[ymdhs]", symbols):
+        return partial(_moment, is_1904=is_1904, shows_time=bool(re.search("[hs]", symbols)))
+    if _DIGIT_PATTERN.fullmatch(symbols.upper()):
+        return partial(_code, _CODE_PART.findall(code.partition(";")[0]))
+    return plain_number
+
+
+def plain_number(number: float) -> int | float:
+    """A whole number is an int, unless it is so long that digits may have been lost."""
+    return int(number) if number.is_integer() and abs(number) < MAX_EXACT_NUMBER else number
+
+
+def _duration(days: float) -> dt.timedelta | float:
+    try:
+        return dt.timedelta(milliseconds=round(days * _DAY_MS))
+    except (OverflowError, ValueError):
+        return days
+
+
+def _moment(days: float, is_1904: bool, shows_time: bool) -> Any:
+    start = dt.datetime(1904, 1, 1) if is_1904 else dt.datetime(1899, 12, 30)
+    missed = not is_1904 and days < _LEAP_DAY_1900
+    try:
+        moment = start + dt.timedelta(missed, milliseconds=round(days * _DAY_MS))
+    except (OverflowError, ValueError):  # A spreadsheet shows ####.
+        return plain_number(days)
+    if days < 1:
+        return moment.time() if days >= 0 else plain_number(days)
+    return moment if shows_time or not days.is_integer() else moment.date()
+
+
+def _code(parts: list[tuple[str, str, str]], number: float) -> Any:
+    """The number as a format such as 000-0000 shows it."""
+    value = plain_number(number)
+    if not isinstance(value, int) or value < 0:
+        return value
+    places = sum(symbol == "0" for *_, symbol in parts)
+    digits = str(value).zfill(places)
+    first = len(digits) - places + 1  # The first place takes all the digits that are over.
+    pieces = iter([digits[:first], *digits[first:]])
+    return "".join(
+        next(pieces) if symbol == "0" else quoted + escaped + symbol
+        for quoted, escaped, symbol in parts
+    )

@@ -1,19 +1,24 @@
-"""The rows of an output, kept on disk until all columns are known, and saved as CSV or JSON."""
+"""The rows of an output, kept on disk until all columns are known, then saved in its format."""
 
 import codecs
+import datetime as dt
 import pickle
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from decimal import Decimal
+from itertools import accumulate, chain, count
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+from msgspec import Raw
 
+from knnstream.atomic import scratch_folder
+from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.mapping import plain_name
-from knnstream.messages.values import cell_text, encode_json
+from knnstream.messages.values import MAX_EXACT_NUMBER, as_number, cell_text, encode_json
 
 OutputRow = Mapping[str, Any]
 # What a spreadsheet would not leave as it is.
@@ -31,6 +36,23 @@ _NEEDS_QUOTES = re.compile('[,;|"\t\r\n]|^[ \ufeff]')
 # Stands for the result's key until all rows' keys are known. JSON never holds this byte.
 _KEY = b"\0"
 _CHUNK_BYTES = 1 << 20
+
+# Excel's own limits. A cell's characters are counted in UTF-16, where an emoji is two.
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CELL_CHARS = 32_767
+
+_FIRST_YEAR = 1901  # Excel has no dates before 1900, and counts that year's days wrongly.
+_COLUMN_WIDTH = 20
+_UNSAFE = re.compile(r"_(?=x[0-9A-Fa-f]{4})|[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+_STYLES: dict[type, dict[str, Any]] = {
+    str: {"quote_prefix": True},  # It stays text even when someone edits the cell.
+    int: {"num_format": "0"},  # The default shows 1.23457E+11.
+    dt.datetime: {"num_format": "yyyy-mm-dd hh:mm:ss"},
+    dt.date: {"num_format": "yyyy-mm-dd"},
+    dt.time: {"num_format": "hh:mm:ss"},
+    dt.timedelta: {"num_format": "[h]:mm:ss"},
+}
 
 
 @dataclass(frozen=True)
@@ -159,4 +181,87 @@ class JsonDraft(Draft):
         self._spool.writelines(
             b"%s%s:%s}\n" % (encode_json(record)[:-1] + b"," if record else b"{", _KEY, result)
             for record, result in zip(records, results, strict=True)
+        )
+
+
+class WorkbookDraft(Draft):
+    """An .xlsx of one sheet, in which each value keeps its type and no text is a formula."""
+
+    def __init__(self, spool: IO[bytes], folder: Path, added: Added | None) -> None:
+        with needs_extra("excel", "writing a workbook"):
+            import xlsxwriter
+        super().__init__(spool, folder, added)
+        self._xlsxwriter = xlsxwriter
+
+    def save(self, file: IO[bytes]) -> None:
+        widths = [1] * len(self.header)  # how many cells each column's longest value takes
+        for row in chain.from_iterable(self._table()):
+            widths = list(map(max, widths, map(len, map(_cells, row))))
+        header = [
+            f"{name} (continued {number})" if number else name
+            for name, width in zip(self.header, widths, strict=True)
+            for number in range(width)
+        ]
+        starts = [0, *accumulate(widths)]
+        _check(len(header), MAX_COLUMNS, "the table has more than {:,} columns")
+        with scratch_folder(self._folder) as scratch:
+            options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+            book = self._xlsxwriter.Workbook(file, options)
+            styles = {kind: book.add_format(style) for kind, style in _STYLES.items()}
+            sheet = book.add_worksheet()
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, max(len(header) - 1, 0), _COLUMN_WIDTH)
+            sheet._escape_control_characters = _escaped
+            for column, name in enumerate(header):
+                sheet.write_string(0, column, name, styles[str])
+            for number, row in enumerate(chain.from_iterable(self._table()), 1):
+                for start, value in zip(starts, row, strict=False):
+                    for column, cell in enumerate(_cells(value), start):
+                        write = sheet.write_string if isinstance(cell, str) else sheet.write
+                        write(number, column, cell, styles.get(type(cell)))
+            try:
+                book.close()
+            except self._xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None  # the OSError
+
+    def _keep(self, records: Sequence[OutputRow], results: Sequence[bytes]) -> None:
+        """Refuse what will not fit now, and not after the last row."""
+        _check(self.rows + len(records), MAX_ROWS - 1, "there are more than {:,} rows")
+        super()._keep(records, results)
+
+
+def _as_cell(value: Any) -> Any:
+    """The value if a cell can hold it exactly, and otherwise its text."""
+    match value:
+        case Raw() | Decimal():
+            number = as_number(value)
+            return number if isinstance(number, str) else _as_cell(number)
+        case int() | float() if abs(value) < MAX_EXACT_NUMBER:
+            return value
+        case dt.date() | dt.time() if getattr(value, "tzinfo", None) is None:
+            return value if getattr(value, "year", _FIRST_YEAR) >= _FIRST_YEAR else str(value)
+        case dt.timedelta() if value.days >= 0:
+            return value
+    return cell_text(value)
+
+
+def _cells(value: Any) -> list[Any]:
+    """The cells that hold a value. An empty one takes none, and a very long text several."""
+    cell, safe = _as_cell(value), MAX_CELL_CHARS // 2
+    is_long = isinstance(cell, str) and len(cell) > safe
+    if is_long and len(cell.encode("utf-16-le")) > 2 * MAX_CELL_CHARS:
+        return [cell[start : start + safe] for start in range(0, len(cell), safe)]
+    return [] if cell == "" else [cell]
+
+
+def _escaped(value: object) -> str:
+    """XlsxWriter's own escaping misses a text such as _x0041_x0042_, whose two codes overlap."""
+    return _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
+
+
+def _check(size: int, limit: int, problem: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"{problem.format(limit)}, which a workbook cannot hold, so nothing was written: "
+            "write .csv, .parquet or .jsonl"
         )

@@ -1,1 +1,0 @@
-"""Read .xlsx and .xls workbooks. Each format gives `Sheet`s, whose rows are read as tables."""
