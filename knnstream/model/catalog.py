@@ -25,6 +25,10 @@ class Catalog:
 
     def __init__(self, taxonomy: Taxonomy, discovery: Discovery, described: Iterable[str]) -> None:
         self._described = sorted(set(described))
+        self._listed = [
+            taxonomy.resolve(each, discovery.settings.separator)
+            for each in discovery.settings.categories
+        ]
         self._taxonomy = taxonomy
         self._discovery = discovery
         self._separator = discovery.settings.separator
@@ -34,7 +38,8 @@ class Catalog:
 
     def taught(self, label: str) -> list[str]:
         """The labels at or below a category that have examples."""
-        if not self.has(label):
+        is_listed = any(is_within(each, label, self._separator) for each in self._listed)
+        if not (is_listed or self.has(label)):
             raise InputError(f"there is no category {label!r}", "no_category", label=label)
         return self._taxonomy.labels_within(label, self._separator)
 
@@ -46,7 +51,11 @@ class Catalog:
     def categories(self) -> list[Category]:
         """Every node of the taxonomy in tree order. A total counts each example once."""
         nodes: dict[str, Category] = {}
-        found = [self._discovery.describe(each) for each in self._discovery.named.values()]
+        found = [
+            self._discovery.describe(each)
+            for each in self._discovery.named.values()
+            if each.members
+        ]
         for label, ids in self._taxonomy.members.items():
             for node in lineage(label, self._separator):
                 nodes.setdefault(node, Category(node, "taught", 0, 0, [], [])).total += len(ids)
@@ -57,7 +66,8 @@ class Catalog:
                 for node, times in Counter(chain.from_iterable(above)).items():
                     nodes[node].total -= times - 1
         parents = [lineage(each.label, self._separator)[:-1] for each in found]
-        for node in chain(*parents, *(lineage(each, self._separator) for each in self._described)):
+        configured = (lineage(each, self._separator) for each in self._described + self._listed)
+        for node in chain(*parents, *configured):
             nodes.setdefault(node, Category(node, "taught", 0, 0, [], []))
         return sorted([*nodes.values(), *found], key=lambda c: c.label.split(self._separator))
 

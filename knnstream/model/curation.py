@@ -21,7 +21,7 @@ def plan(
     target = clean_label(target, separator)
     exists = catalog.discovered(target) or catalog.has(target)
     cluster = catalog.discovered(source)
-    if merging and not exists:
+    if merging and not exists and target not in model.settings.categories:
         raise InputError(
             f"there is no category {target!r} to merge into", "no_category", label=target
         )

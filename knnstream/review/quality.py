@@ -31,12 +31,12 @@ class Tally:
         self._lineage = functools.cache(lambda label: lineage(label, separator))
         self._given, self._predicted, self._both = Counter[str](), Counter[str](), Counter[str]()
         self._instead: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._examples = self._right = 0
+        self.examples = self._right = 0
 
     def add(self, given: Sequence[str], ranking: Sequence[str]) -> None:
         """An example is taken to get as many of its best labels as it was given."""
         wanted, got = self._nodes(given), self._nodes(ranking[: len(given)])
-        self._examples += 1
+        self.examples += 1
         self._right += bool(ranking) and ranking[0] in given
         for node in got:
             self._predicted[node] += 1
@@ -48,7 +48,7 @@ class Tally:
                 self._instead[node][ranking[0]] += 1
 
     def accuracy(self) -> float | None:
-        return _share(self._right, self._examples)
+        return _share(self._right, self.examples)
 
     def quality(self) -> dict[str, Quality]:
         return {

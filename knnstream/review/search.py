@@ -13,7 +13,7 @@ from knnstream.messages.files.batches import full_batches
 from knnstream.model.model import Model
 from knnstream.review.items import Example, SimilarExample
 from knnstream.state.steps import Steps, finish
-from knnstream.text.normalizing import normalize
+from knnstream.text.normalizing import SPELLINGS, nfkc, normalize
 
 MAX_QUERY_CHARS = 200
 _STEP_CHARS, _TEXT_OVERHEAD = 200_000, 50  # A text counts as so much longer than it is.
@@ -81,6 +81,19 @@ def show(model: Model, id: str, limit: int = 5) -> ExampleDetail:
     neighbors = [SimilarExample.near(model.examples[each], near) for each, near in nearest]
     others = [each for each in neighbors if each.id != id]
     return ExampleDetail(id, example.text, example.title, example.labels, others[:limit])
+
+
+def spellings_of(text: str) -> dict[str, str]:
+    """Other ways to write the characters and words of a text, and what each is normalised to.
+
+    >>> spellings_of("手机软件")["機"], spellings_of("手机软件")["软体"]
+    ('机', '软件')
+    """
+    plain = normalize(text)
+    words = {other: word for other, word in SPELLINGS.items() if word in plain}
+    characters = {each for each in "".join([plain, *words]) if each not in words}
+    variants = {other: each for each in sorted(characters) for other in _variants().get(each, "")}
+    return {other: each for other, each in variants.items() if other == nfkc(other) != each} | words
 
 
 def _step(examples: Sequence[Learn]) -> int:

@@ -1,15 +1,17 @@
 """Score each example as if it had never been learned, to find wrong labels and weak categories."""
 
+import functools
 import math
 from collections.abc import Container, Iterator, Mapping
-from itertools import islice
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knnstream.engine.engine import VARIANT_SIMILARITY, HeldOut
 from knnstream.errors import InputError
+from knnstream.evaluation.intervals import wilson
 from knnstream.events import Learn, Relabel
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
@@ -96,37 +98,63 @@ class Suspect(Example):
 class Survey(Struct):
     """The findings. They hold no text, so they can be kept while the model goes on."""
 
-    model_version: int
-    accuracy: float | None
-    quality: dict[str, Quality]  # For each node of the taxonomy.
-    doubts: list[Doubt]  # The gravest first.
+    examples: int = 0  # Those that were scored.
+    accuracy: float | None = None
+    quality: dict[str, Quality] = {}  # For each node of the taxonomy.
+    doubts: list[Doubt] = []  # The gravest first.
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Of the accuracy, at 95%."""
+        return wilson(round((self.accuracy or 0) * self.examples), self.examples)
+
+    def without_gone(self, model: Model) -> Self:
+        """A copy in which no category is taken for one that has gone since."""
+        quality = {
+            node: each
+            if each.confused_with in model.taxonomy.members
+            else replace(each, confused_with=None)
+            for node, each in self.quality.items()
+        }
+        return replace(self, quality=quality)
+
+    def open_doubts(self, model: Model) -> list[Doubt]:
+        """The gravest first, but for those that have been dealt with since the survey."""
+        resolve = functools.cache(lambda labels: tuple(map(model.resolve, labels)))
+
+        def is_open(doubt: Doubt) -> bool:
+            example, suggested = model.examples.get(doubt.id), resolve(doubt.suggested)
+            if example is None or set(example.labels) != set(resolve(doubt.labels)):
+                return False
+            if doubt.reason == "outvoted" and doubt.id in model.checks.kept:
+                return False
+            if suggested[0] not in model.taxonomy.members or set(suggested) == set(example.labels):
+                return False
+            return not doubt.evidence or any(_evidence(model, doubt, suggested[0]))
+
+        return list(filter(is_open, self.doubts))
 
     def open_suspects(self, model: Model, limit: int | None = 1000) -> list[Suspect]:
-        """The likeliest first, but for those that have been dealt with since the survey."""
         if limit is not None and limit < 0:
             raise InputError("limit must not be negative")
-        return list(islice(self._suspects(model), limit))
+        return [_suspect(model, doubt) for doubt in self.open_doubts(model)[:limit]]
 
-    def _suspects(self, model: Model) -> Iterator[Suspect]:
-        for _, id, labels, suggestion, reason, confidence, nearest in self.doubts:
-            example, suggested = model.examples.get(id), tuple(map(model.resolve, suggestion))
-            if example is None or set(example.labels) != set(map(model.resolve, labels)):
-                continue
-            if reason == "outvoted" and id in model.checks.kept:
-                continue
-            evidence = [
-                SimilarExample.near(other, similarity)
-                for other_id, similarity in nearest
-                if (other := model.examples.get(other_id)) and suggested[0] in other.labels
-            ]
-            is_gone = suggested[0] not in model.taxonomy.members or (nearest and not evidence)
-            if not is_gone and set(suggested) != set(example.labels):
-                shown = id, example.text, example.title, example.labels
-                yield Suspect(*shown, suggested, reason, confidence, evidence)
+
+def _suspect(model: Model, doubt: Doubt) -> Suspect:
+    example, suggested = model.examples[doubt.id], tuple(map(model.resolve, doubt.suggested))
+    evidence = [SimilarExample.near(*each) for each in _evidence(model, doubt, suggested[0])]
+    shown = example.id, example.text, example.title, example.labels
+    return Suspect(*shown, suggested, doubt.reason, doubt.confidence, evidence)
+
+
+def _evidence(model: Model, doubt: Doubt, label: str) -> Iterator[tuple[Learn, float]]:
+    for id, similarity in doubt.evidence:
+        if (other := model.examples.get(id)) and label in other.labels:
+            yield other, similarity
 
 
 def surveying(model: Model) -> Steps[Survey]:
-    version, ids = model.version, list(model.examples)[::-1]
+    ids = list(model.examples)[::-1]
     tally, doubts, later = Tally(model.settings.separator), [], set[str]()
     for start in range(0, len(ids), _STEP):
         yield start, len(ids)
@@ -145,7 +173,7 @@ def surveying(model: Model) -> Steps[Survey]:
                 doubts.append(doubt)
             later.add(id)
     doubts.sort(key=attrgetter("suspicion"), reverse=True)
-    return Survey(version, tally.accuracy(), tally.quality(), doubts)
+    return Survey(tally.examples, tally.accuracy(), tally.quality(), doubts)
 
 
 def keep(pipeline: Pipeline, *ids: str) -> None:

@@ -34,14 +34,14 @@ _CHINESE_PAIRS = (
 _CHINESE_UNCHANGED = (
     "帐篷 蚊帐 著名 著作 著称 显著 名著 原著 专著 编著 巨著 土著 卓著 纪录片 方程式"
 )
-_SPELLINGS = {
+SPELLINGS = {
     **{pair[: len(pair) // 2]: pair[len(pair) // 2 :] for pair in _CHINESE_PAIRS.split()},
     **{word: word for word in _CHINESE_UNCHANGED.split()},
     **{"伺服器": "服务器", "印表机": "打印机", "记忆体": "内存", "资料库": "数据库"},
     **dict.fromkeys("’‘ʼ", "'"),
     "i\u0307": "i",  # What folding case makes of İ.
 }
-_SPELLING = re.compile("|".join(sorted(_SPELLINGS, key=len, reverse=True)))
+_SPELLING = re.compile("|".join(sorted(SPELLINGS, key=len, reverse=True)))
 
 _HAS_EMOJI = re.compile(f"[{SYMBOL_JOINER}\u20e3\U0001f1e6-\U0001f3ff]")
 # Skin tone, gender and the frame of a keycap do not change what an emoji says.
@@ -102,7 +102,7 @@ def _plain_emoji(text: str) -> str:
 
 
 def _usual_spelling(match: re.Match[str]) -> str:
-    return _SPELLINGS[match[0]]
+    return SPELLINGS[match[0]]
 
 
 def _written_out(contraction: re.Match[str]) -> str:

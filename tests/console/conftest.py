@@ -39,7 +39,11 @@ class Console:
         self._on_exit.callback(context.close)
         if logged_in:
             context.request.post("/login", form={"token": self.server.token}, max_redirects=0)
+        return self.open_tab(context, path)
+
+    def open_tab(self, context, path):
         page = context.new_page()
+        _look_before_typing(page)
         page.on("pageerror", self.script_errors.append)
         page.on("console", self._note_policy_breach)
         page.goto(path)
@@ -52,6 +56,24 @@ class Console:
     def _note_policy_breach(self, message):
         if "Content Security Policy" in message.text:
             self.script_errors.append(message.text)
+
+
+def _look_before_typing(page):
+    """As a person does: the console takes no key just after the screen has changed.
+
+    `keyboard.down` does not wait.
+    """
+
+    def patient(action):
+        return lambda *args, **options: (settled(page), action(*args, **options))
+
+    keyboard = page.keyboard
+    keyboard.press, keyboard.type = patient(keyboard.press), patient(keyboard.type)
+
+
+def settled(page):
+    page.wait_for_load_state()
+    expect(page.locator("[data-settling], main[aria-busy]")).to_have_count(0)
 
 
 # While Playwright runs, it keeps an event loop in this thread, which other tests must not meet.

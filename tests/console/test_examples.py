@@ -54,7 +54,7 @@ def test_search_relabel_and_forget(console):
 
     page.locator("main").focus()
     page.keyboard.press("u")
-    notice(page).to_have_text("The former labels are back.")
+    notice(page).to_have_text("Undone for 1 example.")
     assert console.stored().examples[id].labels == ("coupons",)
 
     press(page, "Forget")

@@ -25,6 +25,8 @@ PHRASES = {
     "none_chosen": "Tick at least one message.",
     "members_gone": "These messages have been taught or forgotten meanwhile.",
     # Examples and review
+    "not_as_seen": "That has changed since this page was made, so nothing was done. Look again.",
+    "no_change": "This has been undone already, or is too old to be undone.",
     "blank_text": "The text is empty.",
     "no_example": "This example is gone. It may have been forgotten.",
     "not_waiting": "This message no longer waits for your label.",
@@ -74,6 +76,8 @@ PHRASES = {
     "cut_off": "The file is cut off or damaged.",
     "not_a_workbook": "Open the file in a spreadsheet, and save it as .xlsx.",
 }
+# After these, the page that the form was on is out of date, and is loaded again.
+OUTDATED = ("not_as_seen", "no_example", "no_import", "not_waiting", "members_gone")
 
 
 def sentence(_: Translator, problem: str, quoting: bool = True) -> str:

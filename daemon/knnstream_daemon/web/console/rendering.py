@@ -8,11 +8,14 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
+from msgspec import msgpack
 
+from knnstream.events import Learn
 from knnstream.messages.files.values import cell_text
 from knnstream.results import Category
+from knnstream.review.items import Example
 from knnstream.translation import Translator, preferred_language
-from knnstream_daemon.web.console.problems import refusal_sentence, sentence
+from knnstream_daemon.web.console.problems import OUTDATED, refusal_sentence, sentence
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import AnyRequest
@@ -33,13 +36,17 @@ def render(
     _ = translator(request)
     here = url(request.url.path, **dict(request.query_params.items()))
     helpers = {"_": _, "ago": partial(_ago, _), "explained": partial(sentence, _), "here": here}
+    helpers["by_sentence"] = partial(_by_sentence, _)
     page = templates().get_template(template).render(helpers | context)
     return Response(page, status_code=status, media_type=MediaType.HTML)
 
 
 def problem_page(request: AnyRequest, refusal: Refusal) -> Response[str]:
-    problem = refusal_sentence(translator(request), refusal)
-    response = render(request, "problem.html", refusal.status, problem=problem)
+    context = {
+        "problem": refusal_sentence(translator(request), refusal),
+        "is_outdated": getattr(refusal.detail, "code", "") in OUTDATED,
+    }
+    response = render(request, "problem.html", refusal.status, **context)
     response.headers.update(refusal.headers)
     return response
 
@@ -83,6 +90,8 @@ def templates() -> Environment:
         percent="{:.0%}".format,
         shortened=_shortened,
         described=described,
+        example_digest=example_digest,
+        row_number=lambda place: place.rpartition(":")[2],
         cell=cell_text,
         pairs=lambda names: [(name, name) for name in names],
     )
@@ -92,6 +101,23 @@ def templates() -> Environment:
 def described(category: Category) -> str:
     """What to call a discovered category, whose label says nothing."""
     return category.name or " ".join(category.keywords[:3]) or category.label
+
+
+def digest(*facts: object) -> str:
+    """Stands in a form for what its page showed."""
+    return hashlib.blake2b(msgpack.encode(facts), digest_size=8).hexdigest()
+
+
+def example_digest(example: Example | Learn) -> str:
+    return digest(example.id, example.title, example.text, sorted(example.labels))
+
+
+def _by_sentence(_: Translator, problems: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """The places that have each problem."""
+    places: dict[str, list[str]] = {}
+    for place, problem in problems:
+        places.setdefault(sentence(_, problem), []).append(place)
+    return places
 
 
 def _shortened(text: str) -> str:

@@ -1,23 +1,30 @@
 """One request for a page: who asks, in which language, and how to answer."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
+from urllib.parse import quote, unquote
 
 from litestar import Response
+from litestar.datastructures import Cookie
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
-from knnstream.labels import lineage
+from knnstream.errors import InputError
+from knnstream.events import Learn
+from knnstream.labels import clean_labels, discovered_name, lineage
 from knnstream.model.model import Model
+from knnstream.review.search import spellings_of, stored_example
 from knnstream.review.survey import Survey
-from knnstream_daemon.web.console.rendering import render, translator
+from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, safe_path, who
 
 _VISITORS = 200
+_NOTICE_CHARS, _NOTICE_SECONDS = 320, 60  # So many characters fit in a cookie.
 
 _PATIENCE_SECONDS = 0.1
 _QUICK_EXAMPLES = 2000
@@ -29,10 +36,6 @@ T = TypeVar("T")
 class Visitor:
     """What the console remembers of one browser between pages."""
 
-    notice: str = ""  # For the next page: what the last step did.
-    # The labels that the last relabelling replaced, by id, and whether the notice offers them back.
-    former_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    offers_undo: bool = False
     labelled: set[str] = field(default_factory=set)  # The ids of the messages.
     recent_labels: list[str] = field(default_factory=list)  # The latest first.
 
@@ -43,6 +46,16 @@ Visitors = Callable[[str], Visitor]  # By the id of a session.
 def new_visitors() -> Visitors:
     """Past a bound, those who have been away longest are dropped."""
     return lru_cache(_VISITORS)(lambda session: Visitor())
+
+
+class Notice(NamedTuple):
+    """What the last step did. With the token of its `change`, it offers to undo that.
+
+    A cookie carries it to the next page of the same tab, whichever server makes that.
+    """
+
+    text: str = ""
+    change: str = ""
 
 
 class Form:
@@ -72,6 +85,9 @@ class Visit:
         self.who = who(request)
         self.visitor = visitors(self.who)
         self.say = translator(request)
+        self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"
+        # For the templates that all pages share.
+        self._frame: dict[str, object] = {"is_measuring": False, "asks_again": False}
 
     @property
     def back(self) -> str:
@@ -79,14 +95,49 @@ class Visit:
         return safe_path(self.fields["back"])
 
     def page(self, template: str, **context: object) -> Response[str]:
-        context |= {"notice": self.visitor.notice, "offers_undo": self.visitor.offers_undo}
-        self.visitor.notice, self.visitor.offers_undo = "", False
+        carried = self.request.cookies.get(self._notice_name, "")
+        change, _, text = unquote(carried).partition(" ")
         is_store_down = self.services.model.problem is not None
-        return render(self.request, template, is_store_down=is_store_down, **context)
+        frame = self._frame | {"notice": Notice(text, change), "is_store_down": is_store_down}
+        response = render(self.request, template, **frame | context)
+        if carried:
+            response.delete_cookie(self._notice_name)
+        return response
 
-    def go(self, path: str, notice: str = "", offers_undo: bool = False) -> Redirect:
-        self.visitor.notice, self.visitor.offers_undo = notice, offers_undo
-        return Redirect(path, status_code=303)
+    def go(self, path: str, notice: str = "", change: str = "") -> Redirect:
+        value = quote(f"{change} {notice[:_NOTICE_CHARS]}", safe="")
+        cookie = Cookie(self._notice_name, "/", value, _NOTICE_SECONDS, httponly=True)
+        return Redirect(path, status_code=303, cookies=[cookie] if notice else [])
+
+    def confirms(self, *consequence: object) -> bool:
+        """Whether the person has agreed to exactly this. If not, show a `confirm.html`."""
+        given, wanted = self.fields["confirmed"], digest(*consequence)
+        self._frame |= {"confirmation": wanted, "asks_again": bool(given)}
+        return given == wanted
+
+    async def examples_as_seen(self) -> list[Learn]:
+        """The examples with the form's ids, unless one is no longer as the page showed it."""
+        ids, seen = self.fields.all("id"), self.fields.all("seen")
+        if not ids:
+            raise InputError("no example was chosen", "none_chosen")
+        found = await self.services.model.read(lambda it: [stored_example(it, id) for id in ids])
+        if not set(map(example_digest, found)).issubset(seen):
+            raise InputError("an example has changed since it was shown", "not_as_seen")
+        return found
+
+    async def taught_as(self, labels: Sequence[str]) -> str:
+        """The categories that these labels went to, which a merge may have made other ones."""
+        model = self.services.model
+        cleaned = clean_labels(labels, model.separator)
+        return " + ".join(await model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
+
+    async def survey(self) -> Survey:
+        """The latest finished survey. If the model has changed since, the page marks it so."""
+        surveys = self.services.surveys
+        if (job := surveys.current()[1]) and job.total <= _QUICK_EXAMPLES:
+            await self.services.jobs.wait(job, _PATIENCE_SECONDS)
+        self._frame["is_measuring"] = surveys.is_behind
+        return await self.services.model.read((surveys.latest or Survey()).without_gone)
 
 
 async def begin_visit(
@@ -94,15 +145,6 @@ async def begin_visit(
 ) -> Visit:
     fields = await request.form() if request.method == "POST" else request.query_params
     return Visit(request, services, visitors, Form(list(fields.multi_items())))
-
-
-async def latest_survey(services: Services) -> Survey | None:
-    """A small model is surveyed at once. Of a large one, this is the last finished survey."""
-    survey, job = services.surveys.current()
-    if job is None or job.total > _QUICK_EXAMPLES:
-        return survey
-    await services.jobs.wait(job, _PATIENCE_SECONDS)
-    return services.surveys.current()[0]
 
 
 class Paging(NamedTuple):
@@ -135,11 +177,13 @@ class Paging(NamedTuple):
 
 
 class LabelNames(NamedTuple):
-    """`parents` are the levels above the labels that have no examples of their own."""
+    """What a label search offers."""
 
     labels: list[str]
-    parents: list[str]
+    parents: list[str]  # The levels above the labels that have no examples of their own.
+    former: dict[str, str]  # Where each name leads that was renamed or merged.
     separator: str
+    is_closed: bool  # The config lists the categories, so there can be no new one.
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -147,4 +191,15 @@ class LabelNames(NamedTuple):
         listed = (*model.settings.categories, *model.settings.descriptions)
         labels = {*model.taxonomy.members, *map(model.resolve, listed)}
         nodes = {node for label in labels for node in lineage(label, separator)}
-        return cls(sorted(labels), sorted(nodes - labels), separator)
+        former = {
+            name: goal
+            for name in model.taxonomy.aliases
+            if (goal := model.resolve(name)) != name and not discovered_name(name, separator)
+        }
+        is_closed = bool(model.settings.categories)
+        return cls(sorted(labels), sorted(nodes - labels), former, separator, is_closed)
+
+    @property
+    def spellings(self) -> str:
+        """As JSON, for the search to fold what is typed."""
+        return json.dumps(spellings_of(" ".join([*self.labels, *self.former])), ensure_ascii=False)

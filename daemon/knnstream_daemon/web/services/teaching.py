@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from knnstream.events import Compact, Curation, Delete, Forget, Learn, Relabel, Teaching
+from knnstream.errors import InputError
+from knnstream.events import Compact, Curation, Delete, Forget, Learn, Origin, Relabel, Teaching
 from knnstream.labels import clean_labels
 from knnstream.messages.ids import id_from_text, read_id
 from knnstream.messages.message import Message
@@ -26,15 +27,17 @@ class Teacher:
         await self._model.write(lambda pipeline: pipeline.teach([event]))
         return event.id
 
-    async def relabel(self, id: str, labels: Sequence[str], may_be_retry: bool = False) -> None:
+    async def relabel(
+        self, id: str, labels: Sequence[str], may_be_retry: bool = False, token: str = ""
+    ) -> None:
         """Of a stored example or a member of a discovered category, whatever had its id since."""
-        names = self._clean(labels)
+        names, origin = self._clean(labels), Origin(token=token)
 
         def change(pipeline: Pipeline) -> None:
             example, is_clustered = pipeline.model.examples.get(id), pipeline.model.is_clustered(id)
-            event: Teaching = Relabel(id, names)
+            event: Teaching = Relabel(id, names, origin=origin)
             if example and is_clustered:  # A Relabel would reach the other text with this id.
-                event = Learn(id, example.text, names, example.title)
+                event = Learn(id, example.text, names, example.title, origin=origin)
             elif not (example or is_clustered):
                 raise NotFound(f"there is no example with the id {id!r}", "no_example")
             request = pipeline.check([Message(None, event)])[1] if may_be_retry else None
@@ -44,6 +47,20 @@ class Teacher:
                     pipeline.finish(request)
 
         await self._model.write(change)
+
+    async def undo(self, token: str) -> int:
+        """Take back the labels that were given with this token, and return how many those were."""
+
+        def steps(pipeline: Pipeline) -> Steps[int]:
+            log = pipeline.model.changes
+            if (change := log.by_token.get(token)) is None or change.kind != "label":
+                raise NotFound(f"there is no change {token!r} to undo", "no_change")
+            if not (count := sum(log.is_latest(change, id) for id in change.before)):
+                raise InputError("its examples have been changed since", "changed_since")
+            yield from pipeline.undoing(token)
+            return count
+
+        return await self._model.write_steps(steps)
 
     async def keep(self, id: str) -> None:
         """Say that a suspect's labels are right."""

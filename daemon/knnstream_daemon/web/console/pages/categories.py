@@ -6,12 +6,13 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
-from knnstream.labels import is_within
+from knnstream.labels import is_within, moved
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.search import searching
+from knnstream.text.normalizing import normalize
 from knnstream_daemon.web.console.rendering import described, url
-from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit, latest_survey
+from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit
 
 _ROWS = 200
 _DISCOVERED = 8
@@ -20,12 +21,13 @@ _EXAMPLES = 20
 
 @get("/categories")
 async def categories(visit: NamedDependency[Visit]) -> Response[str]:
-    query, survey = visit.fields["q"], await latest_survey(visit.services)
+    query, survey = visit.fields["q"], await visit.survey()
     every, names = await visit.services.model.read(
         lambda model: (model.categories(), LabelNames.of(model))
     )
-    found = [each for each in every if _matches(each, query)]
-    known = {*names.labels, *names.parents}  # A described category may have no example yet.
+    wanted = normalize(query).split()
+    found = [each for each in every if _matches(each, wanted)] if wanted else every
+    known = {*names.labels, *names.parents}
     taught = [each for each in found if each.label in known]
     discovered = [each for each in found if each.kind == "discovered"]
     paging = Paging.of(visit.fields["page"], _ROWS, len(taught))
@@ -35,7 +37,7 @@ async def categories(visit: NamedDependency[Visit]) -> Response[str]:
         rows=paging.cut(taught),
         paging=paging,
         separator=names.separator,
-        quality=survey.quality if survey else {},
+        quality=survey.quality,
         discovered=sorted(discovered, key=attrgetter("size"), reverse=True),
         most_discovered=_DISCOVERED,
     )
@@ -49,8 +51,7 @@ async def category(visit: NamedDependency[Visit]) -> Response[str]:
     if facts := await model.read(lambda model: _discovered(model, label)):
         return visit.page("discovered.html", names=names, **facts)
     found = await model.read_steps(lambda model: searching(model, label=label, limit=_EXAMPLES))
-    survey = await latest_survey(visit.services)
-    quality = survey.quality.get(label) if survey else None
+    quality = (await visit.survey()).quality.get(label)
     return visit.page("category.html", label=label, found=found, quality=quality, names=names)
 
 
@@ -61,19 +62,26 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
     if not fields["merging"]:
         await services.teaching.rename(source, target)
         return visit.go(url("/category", label=target), visit.say("Renamed."))
-    if fields["confirmed"]:
+
+    def consequence(model: Model) -> tuple[str, list[tuple[str, str]], list[str], int]:
+        event = model.merge(source, target, token="")  # Only one that can be done is asked about.
+        separator, below = model.settings.separator, model.catalog.taught(event.source)
+        moves = [(each, moved(each, event.source, event.target, separator)) for each in below]
+        merged_in = [each for each in model.taxonomy.aliases if model.resolve(each) in below]
+        count = len({id for old, new in moves if old != new for id in model.taxonomy.members[old]})
+        return event.target, [(a, b) for a, b in moves if a not in (b, source)], merged_in, count
+
+    # New examples with the old label may keep coming, and would go to the target in any case.
+    target, moves, merged_in, count = await services.model.read(consequence)
+    if visit.confirms(moves, sorted(merged_in)):
         await services.teaching.merge(source, target)
         return visit.go(url("/category", label=target), visit.say("Merged."))
-
-    def count(model: Model) -> int:
-        model.merge(source, target, token="")  # Only a merge that can be done is asked about.
-        return _size(model, source)
-
     return visit.page(
         "confirm_merge.html",
         source=source,
         target=target,
-        count=await services.model.read(count),
+        moves=moves,
+        count=count,
         fields={"source": source, "target": target, "merging": "true"},
         back=url("/category", label=source),
     )
@@ -95,34 +103,29 @@ async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
 @post("/category/delete")
 async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     source = visit.fields["source"]
-    if visit.fields["confirmed"]:
-        await visit.services.teaching.delete(source)
-        return visit.go("/categories", visit.say("Deleted."))
 
-    def facts(model: Model) -> dict[str, object]:
+    def consequence(model: Model) -> tuple[list[str], dict[str, object]]:
         if model.catalog.discovered(source):
             found = model.category(source)
-            return {"is_discovered": True, "label": described(found), "count": found.size}
+            return [], {"is_discovered": True, "label": described(found), "count": found.size}
         model.delete(source, token="")  # Only a deletion that can be done is asked about.
-        sizes = {"count": _size(model, source), "categories": len(model.catalog.taught(source))}
-        labels, separator = (
-            map(model.resolve, model.settings.descriptions),
-            model.settings.separator,
-        )
+        ids, separator = sorted(model.catalog.member_ids(source)), model.settings.separator
+        labels = map(model.resolve, model.settings.descriptions)
         stays = any(is_within(label, source, separator) for label in labels)
-        return {"is_discovered": False, "label": source, "is_described": stays, **sizes}
+        sizes = {"count": len(ids), "categories": len(model.catalog.taught(source))}
+        return ids, {"is_discovered": False, "label": source, "is_described": stays, **sizes}
 
-    return visit.page(
-        "confirm_delete.html",
-        fields={"source": source},
-        back=url("/category", label=source),
-        **await visit.services.model.read(facts),
-    )
+    ids, facts = await visit.services.model.read(consequence)
+    if visit.confirms(ids):
+        await visit.services.teaching.delete(source)
+        return visit.go("/categories", visit.say("Deleted."))
+    back = url("/category", label=source)
+    return visit.page("confirm_delete.html", fields={"source": source}, back=back, **facts)
 
 
-def _matches(category: Category, query: str) -> bool:
-    words = " ".join([category.label, category.name, *category.keywords]).casefold()
-    return all(word in words for word in query.casefold().split())
+def _matches(category: Category, wanted: list[str]) -> bool:
+    words = normalize(" ".join([category.label, category.name, *category.keywords]))
+    return all(word in words for word in wanted)
 
 
 def _present_name(model: Model, label: str) -> str:
@@ -136,8 +139,3 @@ def _discovered(model: Model, label: str) -> dict[str, object] | None:
     if not model.catalog.discovered(label):
         return None
     return {"category": model.category(label), "members": model.members(label)}
-
-
-def _size(model: Model, label: str) -> int:
-    members = model.taxonomy.members
-    return len(set[str]().union(*(members[each] for each in model.catalog.taught(label))))

@@ -4,9 +4,10 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
-from knnstream.events import Learn
-from knnstream.review.search import Page, searching, show, stored_example
-from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit, latest_survey
+from knnstream.review.search import Page, searching, show
+from knnstream.review.survey import Survey
+from knnstream_daemon.stores.store import new_token
+from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit
 
 _ROWS = 50
 _SUSPECTS = 20
@@ -17,17 +18,17 @@ async def examples(visit: NamedDependency[Visit]) -> Response[str]:
     model, query, label = visit.services.model, visit.fields["q"], visit.fields["label"].strip()
 
     async def search(paging: Paging) -> Page:
-        return await model.read_steps(
-            lambda model: searching(model, query, label, paging.offset, _ROWS)
-        )
+        if label and label not in (*names.labels, *names.parents):
+            return Page([], 0)
+        return await model.read_steps(lambda it: searching(it, query, label, paging.offset, _ROWS))
 
-    stored = await model.read(lambda model: len(model.examples))
+    stored, names = await model.read(lambda model: (len(model.examples), LabelNames.of(model)))
+    label = names.former.get(label, label)
     asked = Paging.of(visit.fields["page"], _ROWS, stored)
     found = await search(asked)
     paging = Paging.of(visit.fields["page"], _ROWS, found.total)
     if paging.number != asked.number:
         found = await search(paging)
-    names = await model.read(LabelNames.of)
     return visit.page(
         "examples.html", query=query, label=label, found=found, paging=paging, names=names
     )
@@ -42,54 +43,45 @@ async def example(visit: NamedDependency[Visit]) -> Response[str]:
 
 @post("/examples/relabel")
 async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
-    ids, labels = visit.fields.all("id"), visit.fields.labels()
-    former = {example.id: example.labels for example in await _chosen(visit)}
-    for id in ids:
-        await visit.services.teaching.relabel(id, labels)
-    visit.visitor.former_labels = former
-    shown = " + ".join(dict.fromkeys(labels))
-    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=len(ids), label=shown)
-    return visit.go(visit.back, notice, offers_undo=True)
+    found, labels, change = await visit.examples_as_seen(), visit.fields.labels(), new_token()
+    for each in found:
+        await visit.services.teaching.relabel(each.id, labels, token=change)
+    facts = {"count": len(found), "label": await visit.taught_as(labels)}
+    notice = visit.say("Taught {count:example|examples} as “{label}”.", **facts)
+    return visit.go(visit.back, notice, change)
 
 
-@post("/examples/restore")
-async def restore_labels(visit: NamedDependency[Visit]) -> Redirect:
-    former = visit.visitor.former_labels
-    stored = await visit.services.model.read(lambda model: former.keys() & model.examples.keys())
-    for id in filter(stored.__contains__, former):
-        await visit.services.teaching.relabel(id, former[id])
-    visit.visitor.former_labels = {}
-    return visit.go(visit.back, visit.say("The former labels are back."))
+@post("/undo")
+async def undo_change(visit: NamedDependency[Visit]) -> Redirect:
+    """Of the notice that followed it."""
+    count = await visit.services.teaching.undo(visit.fields["change"])
+    return visit.go(visit.back, visit.say("Undone for {count:example|examples}.", count=count))
 
 
 @post("/examples/forget")
 async def forget_examples(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
-    ids = visit.fields.all("id")
-    if not visit.fields["confirmed"]:
-        found, fields = await _chosen(visit), {"id": ids, "back": visit.back}
-        return visit.page("confirm_forget.html", examples=found, fields=fields, back=visit.back)
-    for id in ids:
-        await visit.services.teaching.forget(id)
-    path = "/examples" if visit.back.startswith("/example?") else visit.back
-    return visit.go(path, visit.say("Forgot {count:example|examples}.", count=len(ids)))
+    found, back = await visit.examples_as_seen(), visit.back
+    if not visit.confirms():
+        fields = {"id": visit.fields.all("id"), "seen": visit.fields.all("seen"), "back": back}
+        return visit.page("confirm_forget.html", examples=found, fields=fields, back=back)
+    for each in found:
+        await visit.services.teaching.forget(each.id)
+    path = "/examples" if back.startswith("/example?") else back
+    return visit.go(path, visit.say("Forgot {count:example|examples}.", count=len(found)))
 
 
 @get("/suspects")
 async def suspects(visit: NamedDependency[Visit]) -> Response[str]:
-    services = visit.services
-    survey = await latest_survey(services)
-    found = await services.model.read(survey.open_suspects) if survey else []
-    paging = Paging.of(visit.fields["page"], _SUSPECTS, len(found))
-    job = services.surveys.current()[1]
-    return visit.page("suspects.html", suspects=paging.cut(found), paging=paging, job=job)
+    model, survey = visit.services.model, await visit.survey()
+    doubts = await model.read(survey.open_doubts)
+    paging = Paging.of(visit.fields["page"], _SUSPECTS, len(doubts))
+    found = await model.read(Survey(doubts=list(paging.cut(doubts))).open_suspects)
+    job = visit.services.surveys.current()[1]
+    return visit.page("suspects.html", suspects=found, paging=paging, job=job)
 
 
 @post("/suspects/keep")
 async def keep_label(visit: NamedDependency[Visit]) -> Redirect:
-    await visit.services.teaching.keep(visit.fields["id"])
+    for each in await visit.examples_as_seen():
+        await visit.services.teaching.keep(each.id)
     return visit.go(visit.back, visit.say("Kept its label."))
-
-
-async def _chosen(visit: Visit) -> list[Learn]:
-    ids = visit.fields.all("id")
-    return await visit.services.model.read(lambda model: [stored_example(model, id) for id in ids])

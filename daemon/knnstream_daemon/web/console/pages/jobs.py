@@ -47,10 +47,10 @@ async def imports(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/imports/undo")
 async def undo_import(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     id = visit.fields["id"]
-    if visit.fields["confirmed"]:
-        return await follow(visit, visit.services.imports.undo(id))
     for summary in await visit.services.model.read(list_imports):
         if summary.id == id:
+            if visit.confirms(summary.to_remove, summary.to_restore):
+                return await follow(visit, visit.services.imports.undo(id))
             fields = {"id": id}
             return visit.page("confirm_undo.html", summary=summary, fields=fields, back="/imports")
     raise InputError(f"there is no import {id!r} to undo", "no_import")

@@ -15,7 +15,7 @@ from knnstream.review.quality import Quality
 from knnstream.review.survey import Survey
 from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
 from knnstream_daemon.web.console.rendering import WEAK, url
-from knnstream_daemon.web.console.visit import LabelNames, Visit, latest_survey
+from knnstream_daemon.web.console.visit import LabelNames, Visit
 from knnstream_daemon.web.services import Services
 
 _SMALL = 10  # examples
@@ -25,22 +25,22 @@ _TOPICS, _WEAKEST = 6, 4
 @get("/")
 async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
-    survey = await latest_survey(services)
+    survey = await visit.survey()
     facts = await services.model.read(lambda model: _facts(model, survey))
     topics = (await current_topics(services))[:_TOPICS]
     waiting = len(services.review)
     return visit.page("overview.html", survey=survey, topics=topics, waiting=waiting, **facts)
 
 
-def _facts(model: Model, survey: Survey | None) -> dict[str, object]:
+def _facts(model: Model, survey: Survey) -> dict[str, object]:
     categories = sorted(model.categories(), key=attrgetter("size"))
     return {
         "counts": model.counts(),
         "accuracy": accuracy(model),
         "discovered": [each for each in reversed(categories) if each.kind == "discovered"],
         "small": [each for each in categories if each.kind == "taught" and 0 < each.size < _SMALL],
-        "suspects": len(survey.open_suspects(model)) if survey else 0,
-        "weakest": _weakest(model, survey) if survey else [],
+        "suspects": len(survey.open_doubts(model)),
+        "weakest": _weakest(model, survey),
     }
 
 

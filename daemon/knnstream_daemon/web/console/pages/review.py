@@ -9,7 +9,7 @@ from knnstream.model.model import Model
 from knnstream.results import Result
 from knnstream.review.accuracy import accuracy
 from knnstream.review.items import ReviewItem, SimilarExample
-from knnstream_daemon.web.console.visit import LabelNames, Visit
+from knnstream_daemon.web.console.visit import LabelNames, Notice, Visit
 
 _KEYS = 9
 _RECENT = 3  # More would push the search off a small screen.
@@ -44,7 +44,7 @@ async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     await visit.services.review.label(visit.who, id, labels)
     visitor.labelled.add(id)
     visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_RECENT]
-    shown = " + ".join(dict.fromkeys(labels))
+    shown = await visit.taught_as(labels)
     return visit.go("/review", visit.say("Labelled “{label}”.", label=shown))
 
 
@@ -64,7 +64,7 @@ async def undo_label(visit: NamedDependency[Visit]) -> Redirect:
 @post("/review/clear")
 async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     queue = visit.services.review
-    if not visit.fields["confirmed"]:
+    if not visit.confirms():
         return visit.page("confirm_clear.html", count=len(queue), fields={}, back="/review")
     await queue.clear()
     return visit.go("/review")
@@ -92,20 +92,21 @@ async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
 async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
     await visit.services.teaching.teach(_text(visit), labels)
-    visit.visitor.notice = visit.say("Labelled “{label}”.", label=" + ".join(labels))
-    return await _answer(visit)
+    notice = visit.say("Labelled “{label}”.", label=await visit.taught_as(labels))
+    return await _answer(visit, notice=Notice(notice))
 
 
 def _text(visit: Visit) -> str:
     return visit.fields["text"].replace("\r\n", "\n")  # A browser's spelling of a line break.
 
 
-async def _answer(visit: Visit) -> Response[str]:
+async def _answer(visit: Visit, **context: object) -> Response[str]:
     model, text = visit.services.model, _text(visit)
     [result] = await visit.services.messages.tag([Document("try", text)], explain=True)
     neighbors = await model.read(lambda model: _neighbors(model, result))
     names = await model.read(LabelNames.of)
-    return visit.page("try.html", text=text, result=result, neighbors=neighbors, names=names)
+    context |= {"text": text, "result": result, "neighbors": neighbors, "names": names}
+    return visit.page("try.html", **context)
 
 
 def _neighbors(model: Model, result: Result) -> list[SimilarExample]:

@@ -1,4 +1,4 @@
-// Each page is whole as the server sends it. These modules only make it quicker to work in.
+// Each page is whole as the server sends it. These modules only make it quicker and safer to work in.
 
 import "./forms.js";
 import "./keys.js";

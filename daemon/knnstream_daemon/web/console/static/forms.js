@@ -1,21 +1,27 @@
-// Sends forms without loading a page, so that focus and scroll stay, and follows a running job.
+// Sends forms without loading a page, so that focus and scroll stay.
 
-const POLL_MS = 400;
-let poll;
-let turns = 0;
+import { isBusy, load, send } from "./page.js";
+import { confirmSearch } from "./picker.js";
 
-export const isBusy = () => document.querySelector("main").hasAttribute("aria-busy");
+const KEPT = "kept-text";
 
-document.addEventListener("submit", (event) => {
-  const form = event.target;
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter } = event;
+  if (isBusy() || !confirmSearch(form, submitter)) return event.preventDefault();
   if (form.method !== "post" || "leaves" in form.dataset) return;
   event.preventDefault();
-  // A second press was meant for what is on the screen now, not for what comes next.
-  if (isBusy()) return;
-  const fields = new FormData(form, event.submitter);
+  const fields = new FormData(form, submitter);
+  const search = document.activeElement.closest("[role=combobox]");
+  search?.blur(); // The next key is a shortcut again, and no part of this label.
   const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
-  document.querySelector("main").setAttribute("aria-busy", "true");
-  load(event.submitter?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });
+  if (!(await send(submitter?.getAttribute("formaction") ?? form.getAttribute("action"), body))) search?.focus();
+});
+
+// The first half of this double click followed a link, or sent a form that leaves the page.
+let hasBeenClicked = false;
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && !hasBeenClicked) event.preventDefault();
+  hasBeenClicked = true;
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -25,59 +31,17 @@ document.addEventListener("change", ({ target }) => {
     box.checked = target.checked;
   }
   const path = target.closest("[data-previews]")?.dataset.previews;
-  if (path) {
+  if (path && !document.querySelector("main[aria-busy]")) {
     history.replaceState(null, "", `${path}?${new URLSearchParams(new FormData(target.form))}`);
     load(location.href);
   }
 });
 
-addEventListener("popstate", () => location.hash || location.reload());
-
-async function load(url, request) {
-  clearTimeout(poll);
-  const turn = ++turns;
-  try {
-    const response = await fetch(url, { ...request, headers: { Accept: "text/html" } });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (turn < turns) return; // A later request has overtaken it.
-    if (page.querySelector("main.login")) location.reload();
-    else if (response.ok) show(page, response);
-    else warn(page.querySelector("[data-problem]").textContent);
-  } catch {
-    warn(document.body.dataset.unreachable);
-  }
-  document.querySelector("main").removeAttribute("aria-busy");
-  followJob();
+// The Back button finds the text of a field with `data-kept` again. It is in no address.
+const keptField = () => document.querySelector("[data-kept]");
+addEventListener("pagehide", () => keptField() && sessionStorage.setItem(KEPT, keptField().value));
+if (document.querySelector("main.login")) sessionStorage.removeItem(KEPT);
+if (keptField() && performance.getEntriesByType("navigation")[0]?.type === "back_forward") {
+  keptField().value = sessionStorage.getItem(KEPT) ?? "";
+  if (keptField().value) keptField().form.requestSubmit();
 }
-
-function show(page, response) {
-  const rows = () => [...document.querySelectorAll("[data-row]")];
-  const row = rows().indexOf(document.activeElement.closest("[data-row]"));
-  const focused = document.activeElement.id;
-  const hasMoved = response.redirected && response.url !== location.href;
-  if (hasMoved) history.pushState(null, "", response.url);
-  document.title = page.title;
-  for (const { id } of document.querySelectorAll("details[id][open]")) page.getElementById(id)?.setAttribute("open", "");
-  for (const part of [".top nav", "main"]) document.querySelector(part).replaceWith(page.querySelector(part));
-  document.querySelector("#notices").replaceChildren(...page.querySelector("#notices").children);
-  if (hasMoved) scrollTo(0, 0);
-  // Focus must not stay in a label search, where the next number key would be typed as text.
-  const same = hasMoved ? null : document.querySelector(`#${CSS.escape(focused || "main")}:not([role=combobox], main)`);
-  const nextRow = hasMoved || row < 0 ? null : (rows()[row] ?? rows().at(-1));
-  const next = nextRow ?? same ?? document.querySelector("main [autofocus]") ?? document.querySelector("main");
-  next.focus({ preventScroll: !nextRow });
-}
-
-// The form keeps what was typed, so that it can be mended and sent again.
-function warn(sentence) {
-  const notice = document.createElement("p");
-  notice.className = "notice problem";
-  notice.textContent = sentence;
-  document.querySelector("#notices").replaceChildren(notice);
-}
-
-function followJob() {
-  if (document.querySelector("[data-running]")) poll = setTimeout(load, POLL_MS, location.href);
-}
-
-followJob();

@@ -1,9 +1,7 @@
 // Keyboard shortcuts. An element names its own key in `data-key`, and `j` and `k` walk the rows.
 
-import { isBusy } from "./forms.js";
-
-// Safari ends a composition before the key that ended it arrives, and marks that key with 229.
-export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+import { isBusy, wasTyping } from "./page.js";
+import { isComposing } from "./picker.js";
 
 const TYPED_IN = "textarea, select, input:not([type=checkbox], [type=file])";
 
@@ -18,16 +16,18 @@ document.addEventListener("keydown", (event) => {
   if (!control) return;
   event.preventDefault();
   // A key that is held down would label messages that nobody has read.
-  if (event.repeat || isBusy()) return;
-  if (control.matches(TYPED_IN)) control.focus();
-  else control.click();
+  if (event.repeat || wasTyping()) return;
+  if (control.matches(TYPED_IN)) {
+    control.focus();
+    control.select();
+  } else if (!isBusy()) control.click();
 });
 
 function whileTyping(event) {
   if (event.key === "Escape") event.target.blur();
   if (event.key === "Enter" && !event.shiftKey && event.target.matches("textarea")) {
     event.preventDefault();
-    event.target.form.requestSubmit();
+    event.target.form.requestSubmit(event.target.form.querySelector("button"));
   }
 }
 
