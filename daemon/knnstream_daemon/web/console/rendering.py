@@ -11,7 +11,7 @@ from litestar import MediaType, Response
 from msgspec import msgpack
 
 from knnstream.events import Learn
-from knnstream.messages.files.values import cell_text
+from knnstream.messages.values import cell_text
 from knnstream.results import Category
 from knnstream.review.items import Example
 from knnstream.translation import Translator, preferred_language
