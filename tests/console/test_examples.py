@@ -3,7 +3,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from knnstream_daemon.web.services import exports
+from knnstream_daemon.web.services import files
 from tests.console.conftest import check_page, notice, press, upload
 from tests.servers.process import PATIENCE, wait_until
 
@@ -152,8 +152,8 @@ def test_markup_and_formulas_stay_text(start_console):
 
 
 def test_a_long_job_shows_its_progress_and_then_its_outcome(console, monkeypatch):
-    may_end, write = threading.Event(), exports.write_examples
-    monkeypatch.setattr(exports, "write_examples", lambda *a: may_end.wait(PATIENCE) and write(*a))
+    may_end, write = threading.Event(), files.write_examples
+    monkeypatch.setattr(files, "write_examples", lambda *a: may_end.wait(PATIENCE) and write(*a))
     page = console.open("/examples")
     press(page, "Excel")
     expect(page.get_by_role("progressbar")).to_be_visible()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Category
-from knnstream.review.quality import Quality
+from knnstream.review.survey import Quality
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,

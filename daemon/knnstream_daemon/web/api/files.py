@@ -16,8 +16,8 @@ from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.errors import NotFound
+from knnstream_daemon.web.services.files import Upload
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.services.uploads import Upload
 from knnstream_daemon.web.sessions import AnyRequest
 
 Many = FromQuery[list[str] | None]  # a parameter that may be repeated

@@ -12,18 +12,14 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.stores import Store
-from knnstream_daemon.web.services.exports import Exports
-from knnstream_daemon.web.services.imports import Imports
-from knnstream_daemon.web.services.jobs import Jobs
+from knnstream_daemon.web.services.files import Exports, Imports, Uploads
+from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
-from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.surveys import Surveys
-from knnstream_daemon.web.services.teaching import Teacher
+from knnstream_daemon.web.services.teaching import Retries, Teacher
 from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
-from knnstream_daemon.web.services.uploads import Uploads
 
 log = logging.getLogger("knnstream")
 

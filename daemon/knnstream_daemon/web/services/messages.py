@@ -17,9 +17,9 @@ from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
-from knnstream_daemon.web.services.repeats import Retries
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
+from knnstream_daemon.web.services.teaching import Retries
 from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.

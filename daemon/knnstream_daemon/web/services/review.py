@@ -16,9 +16,9 @@ from knnstream.messages.files import FileOptions
 from knnstream.pipeline import Pipeline
 from knnstream.review.items import ReviewItem
 from knnstream.review.queue import CAPACITY, ReviewQueue
+from knnstream_daemon.web.services.files import BadRows, Upload, Uploads, reading
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.uploads import BadRows, Upload, Uploads, reading
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ while it waits for an answer. So a store that hangs holds up teaching, but no ta
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +23,6 @@ from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.web.services.errors import CannotTeach
-from knnstream_daemon.web.services.lock import ModelLock
 
 T = TypeVar("T")
 
@@ -30,6 +30,8 @@ _CATCH_UP_SECONDS = 0.05  # The longest that a read waits for what others have j
 _STALLED_SECONDS = 0.25
 _TURN_SECONDS = 0.002  # Steps that are shorter are taken together.
 _GIVE_WAY_SECONDS = 0.02  # The longest that a step waits for reads, so that a job always ends.
+# How long the writer lets reads go first, each time that it wants the model.
+_COURTESY_SECONDS = 0.01
 
 
 class _Turn(NamedTuple, Generic[T]):
@@ -250,3 +252,62 @@ def _take_turn(steps: Steps[T]) -> _Turn[T]:
     except StopIteration as stop:
         return _Turn((0, 0), [stop.value])
     return _Turn(progress, [])
+
+
+class ModelLock:
+    """One reader and one writer. Reads go first, and the writer lets go whenever it pauses."""
+
+    def __init__(self) -> None:
+        self.no_reads = threading.Event()  # Clear while any read is queued.
+        self.no_reads.set()
+        self._model = threading.Lock()
+        # Whoever waits holds this, so that the other cannot let go and take the model right back.
+        self._next = threading.Lock()
+        self._paused_at: float | None = None
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self._acquire()
+        try:
+            yield
+        finally:
+            self._model.release()
+
+    @contextmanager
+    def reading_if_free(self) -> Iterator[bool]:
+        """Never waits. Yields whether it has the model."""
+        is_ours = not self._next.locked() and self._model.acquire(blocking=False)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                self._model.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.no_reads.wait(_COURTESY_SECONDS)
+        with self.reading():
+            yield
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For the writer, inside `writing`. Pauses may be nested."""
+        if self._paused_at is not None:
+            yield
+            return
+        self._paused_at = time.monotonic()
+        self._model.release()
+        try:
+            yield
+        finally:
+            self._paused_at = None
+            self.no_reads.wait(_COURTESY_SECONDS)
+            self._acquire()
+
+    def seconds_paused(self) -> float:
+        since = self._paused_at
+        return 0.0 if since is None else time.monotonic() - since
+
+    def _acquire(self) -> None:
+        with self._next:
+            self._model.acquire()

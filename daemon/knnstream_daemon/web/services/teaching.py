@@ -1,6 +1,9 @@
-"""Changes to single examples and to categories. Each takes effect on every replica."""
+"""Changes to single examples and to categories, and the retries of a request for a change."""
 
-from collections.abc import Callable, Collection, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Hashable, Sequence
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
 
 from knnstream.errors import InputError
 from knnstream.events import Compact, Curation, Delete, Forget, Learn, Origin, Relabel, Teaching
@@ -8,7 +11,7 @@ from knnstream.labels import clean_labels
 from knnstream.messages.message import Message
 from knnstream.messages.parser import id_from_text, read_id
 from knnstream.model.model import Model
-from knnstream.pipeline import Pipeline
+from knnstream.pipeline import Pipeline, Request
 from knnstream.review.survey import keep
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.rebuilding import has_own_index
@@ -98,3 +101,27 @@ class Teacher:
 
     def _clean(self, labels: Sequence[str]) -> tuple[str, ...]:
         return clean_labels(labels, self._model.separator)
+
+
+class Retries:
+    """Carries out a request once. The log of changes knows a retry, on every server."""
+
+    def __init__(self, model: SharedModel) -> None:
+        self._model = model
+        self._under_way = WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    def turn_of(self, request: Hashable) -> asyncio.Lock:
+        """A retry must wait for the first attempt, to see what that has done."""
+        return self._under_way.setdefault(request, asyncio.Lock())
+
+    @asynccontextmanager
+    async def once(self, request: Request | None) -> AsyncIterator[bool]:
+        """Yields whether the request is new. It counts as carried out unless the block raises."""
+        if request is None:
+            yield True
+            return
+        async with self.turn_of(request.token):
+            is_retry = await self._model.write(lambda pipeline: pipeline.is_retry(request))
+            yield not is_retry
+            if not is_retry:
+                await self._model.write(lambda pipeline: pipeline.finish(request))

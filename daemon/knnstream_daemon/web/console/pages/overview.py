@@ -11,8 +11,7 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import RisingTopic
 from knnstream.review.accuracy import accuracy
-from knnstream.review.quality import Quality
-from knnstream.review.survey import Survey
+from knnstream.review.survey import Quality, Survey
 from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
 from knnstream_daemon.web.console.rendering import WEAK, url
 from knnstream_daemon.web.console.visit import LabelNames, Visit
