@@ -1,20 +1,23 @@
 """Score each example as if it had never been learned, to find wrong labels and weak categories."""
 
+import functools
 import math
-from collections.abc import Container, Iterator, Mapping
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knnstream.engine.engine import VARIANT_SIMILARITY, HeldOut
 from knnstream.errors import InputError
+from knnstream.evaluation.intervals import wilson
 from knnstream.events import Learn, Relabel
+from knnstream.labels import lineage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.review.items import Example, SimilarExample
-from knnstream.review.quality import Quality, Tally
 from knnstream.review.search import stored_example
 from knnstream.state.steps import Steps
 
@@ -93,40 +96,128 @@ class Suspect(Example):
     evidence: list[SimilarExample]  # The nearest examples that have the suggested label.
 
 
+class Quality(Struct):
+    """How well a category, with all below it, is told from the others. None is not known."""
+
+    examples: int
+    precision: float | None
+    recall: float | None
+    confused_with: str | None  # The label that its examples most often get instead.
+
+
+class Tally:
+    """Counts an example for each node above its labels.
+
+    >>> tally = Tally("/")
+    >>> tally.add(("a/x",), ["a/y"])
+    >>> tally.quality()["a"].recall, tally.quality()["a/x"]
+    (1.0, Quality(examples=1, precision=None, recall=0.0, confused_with='a/y'))
+    """
+
+    def __init__(self, separator: str) -> None:
+        self._lineage = functools.cache(lambda label: lineage(label, separator))
+        self._given, self._predicted, self._both = Counter[str](), Counter[str](), Counter[str]()
+        self._instead: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.examples = self._right = 0
+
+    def add(self, given: Sequence[str], ranking: Sequence[str]) -> None:
+        """An example is taken to get as many of its best labels as it was given."""
+        wanted, got = self._nodes(given), self._nodes(ranking[: len(given)])
+        self.examples += 1
+        self._right += bool(ranking) and ranking[0] in given
+        for node in got:
+            self._predicted[node] += 1
+        for node in wanted:
+            self._given[node] += 1
+            if node in got:
+                self._both[node] += 1
+            elif ranking and ranking[0] not in given:
+                self._instead[node][ranking[0]] += 1
+
+    def accuracy(self) -> float | None:
+        return _share(self._right, self.examples)
+
+    def quality(self) -> dict[str, Quality]:
+        return {
+            node: Quality(
+                examples=count,
+                precision=_share(self._both[node], self._predicted[node]),
+                recall=_share(self._both[node], count),
+                confused_with=next(
+                    (label for label, _ in self._instead[node].most_common(1)), None
+                ),
+            )
+            for node, count in sorted(self._given.items())
+        }
+
+    def _nodes(self, labels: Sequence[str]) -> set[str]:
+        return {node for label in labels for node in self._lineage(label)}
+
+
+def _share(part: int, whole: int) -> float | None:
+    return round(part / whole, 4) if whole else None
+
+
 class Survey(Struct):
     """The findings. They hold no text, so they can be kept while the model goes on."""
 
-    model_version: int
-    accuracy: float | None
-    quality: dict[str, Quality]  # For each node of the taxonomy.
-    doubts: list[Doubt]  # The gravest first.
+    examples: int = 0  # Those that were scored.
+    accuracy: float | None = None
+    quality: dict[str, Quality] = {}  # For each node of the taxonomy.
+    doubts: list[Doubt] = []  # The gravest first.
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Of the accuracy, at 95%."""
+        return wilson(round((self.accuracy or 0) * self.examples), self.examples)
+
+    def without_gone(self, model: Model) -> Self:
+        """A copy in which no category is taken for one that has gone since."""
+        quality = {
+            node: each
+            if each.confused_with in model.taxonomy.members
+            else replace(each, confused_with=None)
+            for node, each in self.quality.items()
+        }
+        return replace(self, quality=quality)
+
+    def open_doubts(self, model: Model) -> list[Doubt]:
+        """The gravest first, but for those that have been dealt with since the survey."""
+        resolve = functools.cache(lambda labels: tuple(map(model.resolve, labels)))
+
+        def is_open(doubt: Doubt) -> bool:
+            example, suggested = model.examples.get(doubt.id), resolve(doubt.suggested)
+            if example is None or set(example.labels) != set(resolve(doubt.labels)):
+                return False
+            if doubt.reason == "outvoted" and doubt.id in model.checks.kept:
+                return False
+            if suggested[0] not in model.taxonomy.members or set(suggested) == set(example.labels):
+                return False
+            return not doubt.evidence or any(_evidence(model, doubt, suggested[0]))
+
+        return list(filter(is_open, self.doubts))
 
     def open_suspects(self, model: Model, limit: int | None = 1000) -> list[Suspect]:
-        """The likeliest first, but for those that have been dealt with since the survey."""
         if limit is not None and limit < 0:
             raise InputError("limit must not be negative")
-        return list(islice(self._suspects(model), limit))
+        return [_suspect(model, doubt) for doubt in self.open_doubts(model)[:limit]]
 
-    def _suspects(self, model: Model) -> Iterator[Suspect]:
-        for _, id, labels, suggestion, reason, confidence, nearest in self.doubts:
-            example, suggested = model.examples.get(id), tuple(map(model.resolve, suggestion))
-            if example is None or set(example.labels) != set(map(model.resolve, labels)):
-                continue
-            if reason == "outvoted" and id in model.checks.kept:
-                continue
-            evidence = [
-                SimilarExample.near(other, similarity)
-                for other_id, similarity in nearest
-                if (other := model.examples.get(other_id)) and suggested[0] in other.labels
-            ]
-            is_gone = suggested[0] not in model.taxonomy.members or (nearest and not evidence)
-            if not is_gone and set(suggested) != set(example.labels):
-                shown = id, example.text, example.title, example.labels
-                yield Suspect(*shown, suggested, reason, confidence, evidence)
+
+def _suspect(model: Model, doubt: Doubt) -> Suspect:
+    example, suggested = model.examples[doubt.id], tuple(map(model.resolve, doubt.suggested))
+    evidence = [SimilarExample.near(*each) for each in _evidence(model, doubt, suggested[0])]
+    shown = example.id, example.text, example.title, example.labels
+    return Suspect(*shown, suggested, doubt.reason, doubt.confidence, evidence)
+
+
+def _evidence(model: Model, doubt: Doubt, label: str) -> Iterator[tuple[Learn, float]]:
+    for id, similarity in doubt.evidence:
+        if (other := model.examples.get(id)) and label in other.labels:
+            yield other, similarity
 
 
 def surveying(model: Model) -> Steps[Survey]:
-    version, ids = model.version, list(model.examples)[::-1]
+    ids = list(model.examples)[::-1]
     tally, doubts, later = Tally(model.settings.separator), [], set[str]()
     for start in range(0, len(ids), _STEP):
         yield start, len(ids)
@@ -145,7 +236,7 @@ def surveying(model: Model) -> Steps[Survey]:
                 doubts.append(doubt)
             later.add(id)
     doubts.sort(key=attrgetter("suspicion"), reverse=True)
-    return Survey(version, tally.accuracy(), tally.quality(), doubts)
+    return Survey(tally.examples, tally.accuracy(), tally.quality(), doubts)
 
 
 def keep(pipeline: Pipeline, *ids: str) -> None:
