@@ -36,7 +36,7 @@ from knnstream_daemon.kafka.producing.records import (
 from knnstream_daemon.kafka.reading import TopicScan
 from knnstream_daemon.kafka.topics import describe_topics, mark_key
 
-Place = tuple[str, int, int, int | None]  # topic, partition, offset and row
+Address = tuple[str, int, int, int | None]  # topic, partition, offset and row
 
 BATCH_SIZE = 500
 
@@ -45,13 +45,13 @@ ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[int], None]]
 
 
 class Letter(NamedTuple):
-    source: Any  # a consumed record
+    source: Any  # the record that was refused, rebuilt from the dead letter
     reason: str
     is_truncated: bool
     is_dated: bool  # if not, `source` has the later timestamp of the dead letter itself
 
 
-def place_of(record: Any) -> Place:
+def address_of(record: Any) -> Address:
     return record.topic, record.partition, record.offset, row_of(record)
 
 
@@ -101,11 +101,11 @@ class LateLabel:
     def message(self) -> Message:
         return Message(None, self.event if self.has_label else None, table_row=self.row)
 
-    def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Place]) -> None:
+    def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Address]) -> None:
         """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
         earlier_text = None
-        for record, message in related:  # Only the record itself is sure to have its timestamp.
-            if place_of(record) == place_of(self.source) and message.teaching:
+        for record, message in related:  # An old dead letter lacks the original timestamp.
+            if address_of(record) == address_of(self.source) and message.teaching:
                 self.source, self.event = record, message.teaching
         later = []
         for record, message in related:
@@ -114,7 +114,7 @@ class LateLabel:
                     earlier_text = None
                 elif message.document:
                     earlier_text = message.document, record.timestamp
-            elif place_of(record) in refused:
+            elif address_of(record) in refused:
                 continue
             elif message.teaching:
                 later.append(message.teaching)
@@ -178,8 +178,8 @@ class DeadLetterLearning:
         self._replica = replica
         self._progress = progress
         self._parser = RecordParser(config, lambda: replica.model.settings.separator)
-        self._letters: dict[Place, Letter] = {}
-        self._refused: dict[Place, tuple[Any, BadMessage]] = {}  # with the record or row
+        self._letters: dict[Address, Letter] = {}
+        self._refused: dict[Address, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()
         with connect_admin(config.kafka) as admin:
             names = [*self._topics.consumed, self._topics.dead_letter]
@@ -207,7 +207,7 @@ class DeadLetterLearning:
                 # A message whose result was refused has been learned from.
                 is_ours = letter and letter.source.topic in self._topics.consumed
                 if letter and is_ours and letter.reason != "result_refused":
-                    self._letters[place_of(letter.source)] = letter
+                    self._letters[address_of(letter.source)] = letter
         return {self._key(partition): end for partition, end in scan.ends.items()}
 
     def _late_labels(self) -> Iterator[LateLabel]:
@@ -216,10 +216,10 @@ class DeadLetterLearning:
             self._summary.unlabelled += not parsed
             for source, message in parsed:
                 # Each row of a record that was refused whole now counts as a letter.
-                if self._letters.setdefault(place_of(source), letter) is not letter:
+                if self._letters.setdefault(address_of(source), letter) is not letter:
                     continue
                 if isinstance(message, BadMessage):
-                    self._refused[place_of(source)] = source, message
+                    self._refused[address_of(source)] = source, message
                 elif message.teaching:
                     yield LateLabel(source, message.teaching, message.table_row)
                 else:
@@ -249,7 +249,7 @@ class DeadLetterLearning:
         for id, group in labels.items():
             if isinstance(group[0].event, Relabel) and id not in examples:
                 return None
-            if not all(self._letters[place_of(label.source)].is_dated for label in group):
+            if not all(self._letters[address_of(label.source)].is_dated for label in group):
                 return None
             times += [label.source.timestamp for label in group]
         return datetime.fromtimestamp(max(min(times), 0) / 1000, UTC)
@@ -263,11 +263,11 @@ class DeadLetterLearning:
                 due += current
         pipeline = Pipeline(self._replica)
         unlearned = sum(label.has_label for group in labels.values() for label in group)
-        # A move comes before the forget of its old id, which is of the same record.
+        # A change of key gives a move and a forget of the old id. The move must come first.
         for batch in full_batches(in_order(sorted(due, key=lambda x: x.has_label)), BATCH_SIZE):
             outcome = pipeline.process([label.message for label in batch])
             for index, problem in outcome.refused.items():
-                self._refused[place_of(batch[index].source)] = batch[index].source, problem
+                self._refused[address_of(batch[index].source)] = batch[index].source, problem
             self._summary.learned += len(outcome.taught)
             unlearned -= sum(batch[at].has_label for at in (*outcome.taught, *outcome.refused))
         self._summary.superseded = unlearned
@@ -275,8 +275,8 @@ class DeadLetterLearning:
     def _write_refused_again(self) -> None:
         letters = (
             dead_letter(self._topics.dead_letter, source, problem)
-            for place, (source, problem) in self._refused.items()
-            if not self._letters[place].is_truncated  # nothing can mend it
+            for address, (source, problem) in self._refused.items()
+            if not self._letters[address].is_truncated  # nothing can mend it
         )
         producer = Producer(self._config, lambda: None)
         try:

@@ -1,7 +1,7 @@
 """Change streams: what the inserts, updates and deletes of a table tag, teach or forget.
 
 Debezium gives one row a record, in `before` and `after` or flattened to the row. Canal gives the
-rows of one statement in `data`, and their earlier values in `old`. Each is read into a `Change`.
+rows of one statement in `data`, and their earlier values in `old`. Each is read into a `RowChange`.
 
 `RowParser` looks at nothing but that, so a record that is read again gives the same messages. What
 the change leaves out, and whether it is news, is decided later: see `knnstream/pipeline/rows.py`.
@@ -24,7 +24,7 @@ from knnstream.messages.parser import Parser, decode_record, id_in_key, is_marke
 from knnstream.messages.values import as_written, list_names
 
 Envelope = Literal["debezium", "flattened", "canal"]
-Kind = Literal["insert", "update", "delete"]
+ChangeKind = Literal["insert", "update", "delete"]
 Columns = dict[str, Any]
 TableFilter = Callable[[str], bool]  # Given a table's name, says whether its changes are read.
 
@@ -36,18 +36,18 @@ DELETED = "__deleted"  # the column that ExtractNewRecordState adds in its rewri
 
 _MONGODB_ID = re.compile(r'\{\s*"\$\w+"\s*:.*\}|".*"')
 
-_CANAL_KINDS: dict[str, Kind] = {
+_CANAL_KINDS: dict[str, ChangeKind] = {
     "INSERT": "insert",
     "INIT": "insert",  # a row of a first full load
     "UPDATE": "update",
     "DELETE": "delete",
 }
 
-# That of a number, a UUID or a composite id; of a time; of a decimal in Base64; and of JSON.
+# The zero value of a number, a UUID or a composite id; of a time; of a Base64 decimal; of JSON.
 _ZERO = re.compile(r"[-0:.]*|1970-01-01T00:00:00[.0]*Z|AA==|\{\}")
 
 
-class Change(Struct, gc=False):
+class RowChange(Struct, gc=False):
     """`row` is the row as it is now, or as much as is known of one that was deleted.
 
     `before` is the whole row before an update, or None if the database does not tell.
@@ -55,7 +55,7 @@ class Change(Struct, gc=False):
     that cannot be read. A change of key is a delete with `new_key` and an insert that `is_rekeyed`.
     """
 
-    kind: Kind
+    kind: ChangeKind
     row: Columns
     before: Columns | None = None
     key_columns: tuple[str, ...] | None = None
@@ -84,18 +84,18 @@ def _table_name(*names: Any) -> str:
     return ".".join(str(name) for name in names if name) if names[-1] else ""
 
 
-def read_flattened(row: Columns | None, key: Any, topic: str) -> Change:
+def read_flattened(row: Columns | None, key: Any, topic: str) -> RowChange:
     """Such a record does not say whether its row is new, and only its topic names the table."""
-    kind: Kind = "delete" if row is None or row.get(DELETED) in ("true", True) else "update"
-    return Change(kind, row or {}, key=key, table=topic, is_tombstone=row is None)
+    kind: ChangeKind = "delete" if row is None or row.get(DELETED) in ("true", True) else "update"
+    return RowChange(kind, row or {}, key=key, table=topic, is_tombstone=row is None)
 
 
-def read_debezium(record: Columns | None, key: Any, is_read: TableFilter) -> Change | None:
+def read_debezium(record: Columns | None, key: Any, is_read: TableFilter) -> RowChange | None:
     """None for a record that is about no row that is read. Raises BadMessage."""
     if isinstance(key, dict) and len(key) == 1 and _MONGODB_ID.fullmatch(str(key.get("id"))):
         key = _plain(decode_record(f'{{"id":{key["id"]}}}'))
     if record is None:
-        return Change("delete", {}, key=key, is_tombstone=True)
+        return RowChange("delete", {}, key=key, is_tombstone=True)
     event = unwrap(record)
     if not isinstance(event, dict) or "op" not in event:
         if isinstance(event, dict) and _is_housekeeping(event):
@@ -113,21 +113,21 @@ def read_debezium(record: Columns | None, key: Any, is_read: TableFilter) -> Cha
         case "t":
             raise _table_truncated()
         case "d":
-            return Change("delete", before or {}, key=key, table=table)
+            return RowChange("delete", before or {}, key=key, table=table)
         case "c" | "r" | "u" if after is None:
             raise BadMessage("not_change", "the change has no 'after'")
         case "c" | "r" if after is not None:  # "r" is a row that a snapshot has read
-            return Change("insert", after, key=key, table=table)
+            return RowChange("insert", after, key=key, table=table)
         case "u" if after is not None:
             is_whole = before is not None and before.keys() >= after.keys()
             # Protobuf and MongoDB leave out a column that has become null.
             removed = [*(before or ()), *(find(event, "updateDescription.removedFields") or ())]
             after = after | {name: None for name in removed if name not in after}
-            return Change("update", after, before if is_whole else None, key=key, table=table)
+            return RowChange("update", after, before if is_whole else None, key=key, table=table)
     raise BadMessage("not_change", f"'op' is {str(event['op'])[:20]!r}, not c, r, u, d, t or m")
 
 
-def write_debezium(change: Change, table: str | None) -> Columns:
+def write_debezium(change: RowChange, table: str | None) -> Columns:
     is_delete = change.kind == "delete"
     database, _, name = (table or "").rpartition(".")
     return {
@@ -190,17 +190,17 @@ def split_canal(record: Columns, is_read: TableFilter) -> list[Columns]:
     ]
 
 
-def read_canal(record: Columns) -> Change:
+def read_canal(record: Columns) -> RowChange:
     """The change in a record of one row. Raises BadMessage."""
     (row,), (old,) = record["data"], record["old"] or [None]
     if not isinstance(row, dict):
         raise BadMessage("not_change", "an item of 'data' is not a row")
     kind, names = _CANAL_KINDS[record["type"].upper()], record.get("pkNames")
     before = row | old if kind == "update" and old and isinstance(old, dict) else None
-    return Change(kind, row, before, tuple(map(str, names)) if isinstance(names, list) else ())
+    return RowChange(kind, row, before, tuple(map(str, names)) if isinstance(names, list) else ())
 
 
-def write_canal(change: Change, table: str | None) -> dict[str, Any]:
+def write_canal(change: RowChange, table: str | None) -> dict[str, Any]:
     database, _, name = (table or "").rpartition(".")
     return {
         "data": [change.row],
@@ -230,7 +230,7 @@ class RowParser:
         self._texts = (*listed(fields.title), *listed(fields.text))
         self._labels = (fields.label, fields.labels) if teaches else ()
 
-    def parse(self, change: Change, fallback_id: str) -> Iterator[Message]:
+    def parse(self, change: RowChange, fallback_id: str) -> Iterator[Message]:
         """None, one, or two messages if the row's id or key has changed. Raises BadMessage."""
         row, before = change.row, change.before
         id, key = self._names(change, row, change.key)
@@ -260,7 +260,7 @@ class RowParser:
         """Whether a row that is not deleted has Debezium's placeholder in a column of the text."""
         return _is_unavailable(self._values(row, self._texts)) and not self._is_marked_deleted(row)
 
-    def _of_delete(self, change: Change, id: str, key: str) -> Iterator[Message]:
+    def _of_delete(self, change: RowChange, id: str, key: str) -> Iterator[Message]:
         # Of a deleted row, PostgreSQL gives only the replica identity: the primary key, an index
         # or the whole row. Debezium puts fillers in the other columns, even in the record's key.
         is_whole = any(self._columns(change.row))
@@ -285,7 +285,7 @@ class RowParser:
             yield self._forget(TableRow(id, key))
 
     def _has_other_values(self, row: Columns) -> bool:
-        """The label is left out, since the converter may have given it its column's default."""
+        """Whether any column is more than a filler. The label's is ignored: it may be a default."""
         ignored = (self._fields.label, self._fields.labels, self._fields.forget)
         others = (value for name, value in row.items() if name not in ignored and name[:2] != "__")
         return not all(map(is_filler, others))
@@ -296,7 +296,9 @@ class RowParser:
         state.is_news = is_news
         return Message(None, Forget(state.id, now(), from_row=True), table_row=state)
 
-    def _of_row(self, state: TableRow, change: Change, before: Columns | None) -> Iterator[Message]:
+    def _of_row(
+        self, state: TableRow, change: RowChange, before: Columns | None
+    ) -> Iterator[Message]:
         row = change.row
         if before is not None:
             row = {k: (before[k] or v) if _is_unavailable(v) else v for k, v in row.items()}
@@ -334,7 +336,7 @@ class RowParser:
         message.record = row
         return message
 
-    def _names(self, change: Change, row: Columns, key: Any) -> tuple[str, str]:
+    def _names(self, change: RowChange, row: Columns, key: Any) -> tuple[str, str]:
         """The row's id, and its primary key unless that gives the id. Either may be empty.
 
         The id is its column, or the primary key if the row has none that is called `id`.

@@ -252,7 +252,7 @@ def read_id(value: Any, field: str, forgetting: bool) -> str:
             if type(value) is bool or not isinstance(value, Number):
                 raise InputError("an id must be a string or a number")
             value = spell_number(value)
-        elif not forgetting:  # Whatever was once stored can be forgotten.
+        elif not forgetting:  # An id that is stored already can be forgotten, however it looks.
             respell(value)  # It refuses "1.23457E+17", which many different ids round to.
     except InputError as error:
         raise BadMessage("bad_field", f"{field!r}: {error}") from None

@@ -14,8 +14,8 @@ from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document
 from knnstream.methods.search import InvertedIndex, vote
 from knnstream.methods.vectors import (
+    ExampleLabels,
     Floats,
-    Labels,
     Selection,
     TfIdf,
     TrainingSet,
@@ -28,7 +28,6 @@ from knnstream.settings import ModelSettings
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Seed = Annotated[int, Meta(ge=0)]
-Texts = Sequence[str | Document]
 
 # Scores are dense, a text by a class, so texts are answered this many at a time.
 BATCH = 4096
@@ -76,14 +75,14 @@ class Method(ABC):
         """Return the constructor's arguments. `deep` is scikit-learn's, and changes nothing."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def fit(self, texts: Texts, labels: Labels) -> Self:
+    def fit(self, texts: Sequence[str | Document], labels: ExampleLabels) -> Self:
         """Learn from these examples alone. Single-label methods take each one's first label."""
         if len(texts) != len(labels):
             raise InputError(f"got {len(texts)} texts but labels for {len(labels)}")
         self._vocabulary = Vocabulary(self.settings, self._title_weight(), self.stop_list)
         return self.fit_counts(self._vocabulary.learn(texts), labels)
 
-    def fit_counts(self, counts: csr_array, labels: Labels) -> Self:
+    def fit_counts(self, counts: csr_array, labels: ExampleLabels) -> Self:
         """`fit` on word counts, a row an example, so that one segmentation serves many methods."""
         if not len(labels):
             raise InputError("there are no labelled examples to learn from")
@@ -112,11 +111,11 @@ class Method(ABC):
                 labels[row] = chosen
         return Predictions(scores, labels)
 
-    def decision_function(self, texts: Texts) -> Floats:
+    def decision_function(self, texts: Sequence[str | Document]) -> Floats:
         """Return each text's score, from 0 to 1, for each of `classes_`."""
         return self.answer_counts(self._vocabulary.count(texts)).scores
 
-    def predict(self, texts: Texts) -> list[str | None] | list[list[str]]:
+    def predict(self, texts: Sequence[str | Document]) -> list[str | None] | list[list[str]]:
         """Return each text's label or None; from a multi-label method, its list of labels."""
         labels = self.answer_counts(self._vocabulary.count(texts)).labels
         return labels if self.multi_label else [next(iter(chosen), None) for chosen in labels]

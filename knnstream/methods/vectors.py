@@ -22,7 +22,7 @@ from knnstream.text.prior import is_stop_word
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
-Labels = Sequence[str | Sequence[str]]
+ExampleLabels = Sequence[str | Sequence[str]]
 
 Selection = Literal["frequency", "gain", "chi-square", "quota"]
 
@@ -43,7 +43,9 @@ class TrainingSet(NamedTuple):
     usable: Flags
 
     @classmethod
-    def of(cls, counts: csr_array, vectors: csr_array, labels: Labels, multi_label: bool) -> Self:
+    def of(
+        cls, counts: csr_array, vectors: csr_array, labels: ExampleLabels, multi_label: bool
+    ) -> Self:
         """Gather the examples that have a vector: one with no selected word is near nothing."""
         usable = np.diff(vectors.indptr) > 0
         kept = np.flatnonzero(usable)
@@ -59,7 +61,7 @@ class TrainingSet(NamedTuple):
         return cls(counts[kept], vectors[kept], classes, membership, names, usable)
 
 
-def first_classes(labels: Labels) -> Integers:
+def first_classes(labels: ExampleLabels) -> Integers:
     """Number each example's first label, in sorted order.
 
     >>> first_classes(["b", ["a", "b"], "b"]).tolist()

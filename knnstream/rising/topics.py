@@ -322,7 +322,7 @@ def _repeated_terms(occurrences: list[Occurrence]) -> frozenset[int]:
 
 
 class DraftTopics(Topics):
-    """A copy of the shared topics, with changes of its own that it can redo on a newer copy."""
+    """A process's copy of the shared topics. If another writes first, it redoes its changes."""
 
     def __init__(self, saved: SavedTopics, patience: float) -> None:
         super().__init__(saved, patience)

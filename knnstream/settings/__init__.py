@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Meta, Struct, inspect
 
 from knnstream.errors import InputError, SettingsError
-from knnstream.labels import clean_label, discovered_name, lineage
+from knnstream.labels import clean_label
 from knnstream.limits import MAX_CATEGORIES
-from knnstream.settings.rules import Rule, checked_rules
+from knnstream.settings.rules import Rule, checked_rules, configured_label
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
@@ -119,13 +119,9 @@ def checked_descriptions(
         if len(descriptions) > MAX_CATEGORIES:
             raise InputError(f"at most {MAX_CATEGORIES:,} categories are allowed")
         for name, description in descriptions.items():
-            label = clean_label(name, separator)
+            label = configured_label(name, separator, categories)
             if label in checked:
                 raise InputError(f"label {label!r} is described twice")
-            if any(discovered_name(node, separator) for node in lineage(label, separator)):
-                raise InputError(f"label {label!r} is reserved for a discovered category")
-            if categories and label not in categories:
-                raise InputError(f"label {label!r} is not in model.categories")
             checked[label] = (description or "").strip()
     except InputError as error:
         raise SettingsError(f"model.descriptions: {error}") from None

@@ -8,21 +8,21 @@ from typing import Annotated
 from msgspec import Meta, Struct, structs
 
 from knnstream.errors import InputError, SettingsError
-from knnstream.labels import clean_label, discovered_name
+from knnstream.labels import clean_label, discovered_name, lineage
 
 MAX_RULES = 1000
 MAX_WORDS = 50_000  # of all rules together
 
-Phrase = Annotated[str, Meta(max_length=200)]
+ShortText = Annotated[str, Meta(max_length=200)]
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """It fires on a text that has any of its `words`, or in which its `pattern` is found."""
 
     label: str
-    words: Phrase | tuple[Phrase, ...] = ()
+    words: ShortText | tuple[ShortText, ...] = ()
     pattern: Annotated[str, Meta(max_length=2000)] = ""
-    name: Phrase = ""
+    name: ShortText = ""
 
 
 class RuleMatcher:
@@ -95,10 +95,16 @@ def _checked(rule: Rule, separator: str, categories: Sequence[str]) -> Rule:
         )
     if not words and not rule.pattern:
         raise InputError("a rule needs `words` or a `pattern`")
-    label = clean_label(rule.label, separator)
-    if discovered_name(label, separator):
+    label = configured_label(rule.label, separator, categories)
+    name = rule.name or (words[0] if words else rule.pattern[:200])
+    return structs.replace(rule, label=label, words=words, name=name)
+
+
+def configured_label(name: str, separator: str, categories: Sequence[str]) -> str:
+    """The clean form of a label that a rule or a description names. Raises InputError."""
+    label = clean_label(name, separator)
+    if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(f"label {label!r} is reserved for a discovered category")
     if categories and label not in categories:
         raise InputError(f"label {label!r} is not in model.categories")
-    name = rule.name or (words[0] if words else rule.pattern[:200])
-    return structs.replace(rule, label=label, words=words, name=name)
+    return label

@@ -43,11 +43,11 @@ ENTRY_CHARS = 500_000
 _EVENTS_BETWEEN_PAUSES = 25
 
 # Given the store's marks, returns the events to append and the marks to move.
-Draft = Callable[[Marks], tuple[list[Event], Marks]]
+EntryDraft = Callable[[Marks], tuple[list[Event], Marks]]
 
 
-class Follower:
-    """Loads a journal's model and keeps it current.
+class Replica:
+    """Writes events to the journal before it applies them, so that all replicas see one order.
 
     `model` is another object after a reload, so do not hold on to it. With `reseed`, a store
     that comes back empty is filled again from this replica. `needs_rebuild` says that the store's
@@ -63,11 +63,18 @@ class Follower:
         self.refitted_at = -math.inf  # when any replica's last `Refit` was applied here
         self._reseed = reseed
         self._own_settings: Mapping[str, Any] = {}
-        self._load()
+        self._writer = secrets.token_hex(8)  # The ids of this replica's entries begin with it.
+        self._entry_numbers = itertools.count()
+        self._births: list[Category] = []
+        self._epoch = ""
+        self._first_offsets: dict[str, int] = {}
+        self._start_from(*journal.load())
         self.catch_up()
 
-    def _load(self) -> None:
-        self._start_from(*self.journal.load())
+    @classmethod
+    def scratch(cls, model: Model, memory: TextMemory | None = None) -> Self:
+        """A replica that changes `model` and stores nothing."""
+        return cls(ScratchJournal(model, memory))
 
     def _start_from(self, model: Model, checkpoint: Checkpoint) -> None:
         self.model = model
@@ -77,7 +84,7 @@ class Follower:
         self.marks: Marks = checkpoint.marks
         self.unsaved_events = self.unsaved_chars = self.last_erasure = 0
 
-    def continue_from(self, other: Follower) -> None:
+    def continue_from(self, other: Replica) -> None:
         """Take over the model of another replica of this journal, which is of no further use."""
         other.catch_up()
         self._start_from(other.model, other.checkpoint())
@@ -101,81 +108,6 @@ class Follower:
                 self._follow(reply, reply.entries)
                 if self.position.sequence == reply.head:
                     return
-
-    def _exchange(self, entry: Entry | None) -> Reply | None:
-        """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
-        started = time.monotonic()
-        try:
-            try:
-                reply = self.journal.exchange(self.position, entry, self.marks)
-            except PositionLost:
-                log.warning("the journal was trimmed, replaced or lost writes: reloading the state")
-                self._load()
-                self.reloads += 1
-                return None
-        except StateMissing:
-            if not self._reseed:
-                raise
-            log.warning("the store is empty: filling it again from this replica")
-            self.journal.seed(self.model, self.checkpoint())
-            return None
-        self.journal_seconds += time.monotonic() - started
-        written = bool(entry and entry.events and reply.accepted)
-        self.lag = reply.head - self.position.sequence - written
-        if reply.saved != self.saved:
-            self.saved, self.unsaved_events, self.unsaved_chars = reply.saved, 0, 0
-        return reply
-
-    def _follow(self, reply: Reply, entries: list[Entry]) -> None:
-        for entry in entries:
-            with self._passing(entry):
-                self._apply_entry(entry)
-        if self.position.sequence == reply.head:
-            self.marks = reply.marks
-
-    def _apply_entry(self, entry: Entry) -> None:
-        self.model.apply(entry.events)
-
-    @contextmanager
-    def _passing(self, entry: Entry) -> Iterator[None]:
-        """Half an entry matches no position, so an interruption in here forces a reload."""
-        self.position = Position(self.position.sequence, "interrupted")
-        yield
-        self.position = Position(self.position.sequence + 1, entry.id)
-        self.marks = self.marks | entry.marks
-        self.needs_rebuild |= not self.model.engine_fits
-        self.unsaved_events += len(entry.events)
-        self.unsaved_chars += sum(map(event_chars, entry.events))
-        if entry.events == [Refit()]:
-            self.refitted_at = time.monotonic()
-            if self.model.is_fitted:
-                log.info("the fit has caught up with the latest changes")
-        # A writer that had not seen a forget yet may have journalled the text again.
-        if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
-            self.last_erasure = self.position.sequence
-
-
-def event_chars(event: Event) -> int:
-    if isinstance(event, Vectors):
-        return sum(len(vector) for _, vector in event.by_id.values())
-    return len(event.text) + len(event.title) if isinstance(event, Learn | Observe) else 0
-
-
-class Replica(Follower):
-    """Writes events to the journal before it applies them, so all replicas see one order."""
-
-    def __init__(self, journal: Journal, *, reseed: bool = False) -> None:
-        self._writer = secrets.token_hex(8)
-        self._entry_numbers = itertools.count()
-        self._births: list[Category] = []
-        self._epoch = ""
-        self._first_offsets: dict[str, int] = {}
-        super().__init__(journal, reseed=reseed)
-
-    @classmethod
-    def scratch(cls, model: Model, memory: TextMemory | None = None) -> Self:
-        """A replica that changes `model` and stores nothing."""
-        return cls(ScratchJournal(model, memory))
 
     def append(self, events: Sequence[Event]) -> None:
         """Journal and apply events that come from no partition: curation or a bulk import."""
@@ -221,7 +153,7 @@ class Replica(Follower):
 
         `positions` holds the next offset to be read. It becomes the mark where there is none.
         """
-        self._move_marks(
+        self.move_marks(
             lambda marks: {
                 key: self.first_mark(key, at) for key, at in positions.items() if key not in marks
             }
@@ -232,13 +164,13 @@ class Replica(Follower):
         return {key: offset for key, offset in read.items() if offset < positions[key]}
 
     def first_mark(self, partition: str, offset: int) -> Mark:
-        """Where a partition without a mark starts. Remembered, as that write can be lost too."""
+        """Where a partition without a mark starts. It is kept, in case the store loses it."""
         first = self._first_offsets.setdefault(partition, offset)
         return Mark(first, first)
 
     def skip_to(self, offsets: Mapping[str, int]) -> None:
         """Move marks forward over records that will never be read, such as expired ones."""
-        self._move_marks(
+        self.move_marks(
             lambda marks: {
                 key: Mark(*(max(at, mark) for mark in marks.get(key, (at, at))))
                 for key, at in offsets.items()
@@ -246,7 +178,7 @@ class Replica(Follower):
         )
 
     @contextmanager
-    def appending(self, draft: Draft) -> Iterator[None]:
+    def appending(self, draft: EntryDraft) -> Iterator[None]:
         """Append an entry and catch up to just before it. The caller then applies its events.
 
         The entry is drafted again whenever the store's marks turn out to differ from ours.
@@ -263,7 +195,7 @@ class Replica(Follower):
         own = ids.index(entry.id) if entry.events else len(ids)
         self._follow(reply, reply.entries[:own])
         if entry.events:
-            with self._passing(entry):
+            with self._applying(entry):
                 yield
             self._follow(reply, reply.entries[own + 1 :])
         else:
@@ -280,7 +212,8 @@ class Replica(Follower):
         births, self._births = self._births, []
         return births
 
-    def _move_marks(self, moves: Callable[[Marks], Marks]) -> None:
+    def move_marks(self, moves: Callable[[Marks], Marks]) -> None:
+        """`moves` is given the store's marks, and returns those to change."""
         with self.appending(lambda marks: ([], moves(marks))):
             pass
 
@@ -288,17 +221,65 @@ class Replica(Follower):
         with self.appending(lambda _: (events, {})):
             self.apply(events)
 
-    def _apply_entry(self, entry: Entry) -> None:
-        if entry.id.startswith(self._writer):  # its reply was lost
-            self.apply(entry.events)
-        else:
-            _apply_with_pauses(self.model, entry.events)
-
     def _exchange(self, entry: Entry | None) -> Reply | None:
-        reply = super()._exchange(entry)
-        if reply and reply.epoch != self._epoch:
+        """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
+        started = time.monotonic()
+        try:
+            try:
+                reply = self.journal.exchange(self.position, entry, self.marks)
+            except PositionLost:
+                log.warning("the journal was trimmed, replaced or lost writes: reloading the state")
+                self._start_from(*self.journal.load())
+                self.reloads += 1
+                return None
+        except StateMissing:
+            if not self._reseed:
+                raise
+            log.warning("the store is empty: filling it again from this replica")
+            self.journal.seed(self.model, self.checkpoint())
+            return None
+        self.journal_seconds += time.monotonic() - started
+        written = bool(entry and entry.events and reply.accepted)
+        self.lag = reply.head - self.position.sequence - written
+        if reply.saved != self.saved:
+            self.saved, self.unsaved_events, self.unsaved_chars = reply.saved, 0, 0
+        if reply.epoch != self._epoch:
             self._epoch, self._first_offsets = reply.epoch, {}
         return reply
+
+    def _follow(self, reply: Reply, entries: list[Entry]) -> None:
+        for entry in entries:
+            with self._applying(entry):
+                if entry.id.startswith(self._writer):  # The reply to its append was lost.
+                    self.apply(entry.events)
+                else:
+                    _apply_with_pauses(self.model, entry.events)
+        if self.position.sequence == reply.head:
+            self.marks = reply.marks
+
+    @contextmanager
+    def _applying(self, entry: Entry) -> Iterator[None]:
+        """Wraps the applying of an entry. If that is interrupted, the next exchange reloads."""
+        self.position = Position(self.position.sequence, "interrupted")
+        yield
+        self.position = Position(self.position.sequence + 1, entry.id)
+        self.marks = self.marks | entry.marks
+        self.needs_rebuild |= not self.model.engine_fits
+        self.unsaved_events += len(entry.events)
+        self.unsaved_chars += sum(map(_event_chars, entry.events))
+        if entry.events == [Refit()]:
+            self.refitted_at = time.monotonic()
+            if self.model.is_fitted:
+                log.info("the fit has caught up with the latest changes")
+        # A writer that had not seen a forget yet may have journalled the text again.
+        if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
+            self.last_erasure = self.position.sequence
+
+
+def _event_chars(event: Event) -> int:
+    if isinstance(event, Vectors):
+        return sum(len(vector) for _, vector in event.by_id.values())
+    return len(event.text) + len(event.title) if isinstance(event, Learn | Observe) else 0
 
 
 def _apply_with_pauses(model: Model, events: Sequence[Event]) -> list[Placement]:
@@ -325,7 +306,7 @@ def _cut(events: Sequence[Event]) -> Iterator[list[Event]]:
     chars = 0
     for event in events:
         part.append(event)
-        chars += event_chars(event)
+        chars += _event_chars(event)
         if len(part) == ENTRY_EVENTS or chars >= ENTRY_CHARS:
             yield part
             part, chars = [], 0

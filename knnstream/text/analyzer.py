@@ -32,7 +32,7 @@ _BROKEN_WORD = re.compile(
 # Japanese has no spaces. Loanwords are in katakana, and the particles after them in hiragana.
 _KANA_CHANGE = re.compile("(?<=[ァ-ー])(?=[ぁ-ゖ])|(?<=[ぁ-ゖ])(?=[ァ-ヺ])")
 _STEM_SYLLABLES, _STEM_LETTERS, _STEM_ASCII = 2, 5, 7  # The length of a stem, by its script.
-# Stems would cost English some accuracy. Nor does a text that the segmenter has cut need any.
+# English gets no stems, which would cost it accuracy. Neither does a segmented text.
 _IS_ENGLISH = re.compile(
     r"\b(?:i|my|me|you|it|the|this|is|are|have|do|can|not|how|what|why|where|and|of|for|please)\b"
 )
@@ -98,11 +98,11 @@ class Analyzer:
         return re.compile(f"(?<![a-z0-9])(?:{'|'.join(map(re.escape, ordered))})(?![a-z0-9])")
 
     def segment(self, text: str) -> str:
-        """The sender's own words, normalised, with `WORD_BREAK` where nothing else parts two."""
+        """The sender's own words, normalised, with `WORD_BREAK` where no space parts two words."""
         return self._own_words(split(text))
 
     def read(self, document: TitledText) -> str:
-        """All that gives features, with the marks by which the feature kernel tells the parts."""
+        """The feature kernel's input: title and own words, then stems, codes and the asides."""
         parts, title = split(document.text), ""
         own = self._own_words(parts) if parts.identifiers else self._segment(parts.own)
         if document.title:
@@ -125,7 +125,7 @@ class Analyzer:
     def _own_words(self, parts: Parts) -> str:
         own = self._segment(parts.own)
         if parts.identifiers and not split_words(own):
-            # Such a text needs a word. This one it shares with its copies alone.
+            # A text of only links and numbers gets their hash as its word, to match its copies.
             return hashlib.blake2s(" ".join(parts.identifiers).encode(), digest_size=12).hexdigest()
         return own
 

@@ -57,7 +57,7 @@ def _hashes(clauses: list[str]) -> dict[int, int]:
 
 
 def _without_ending(clause: str, boilerplate: Set[int]) -> str:
-    """A message that lacks its full stop runs on into the boilerplate."""
+    """Cut boilerplate off a clause's end, where a missing full stop has joined the two."""
     words = clause.split()
     for start in range(max(len(words) - _LONGEST_ENDING, 1), len(words) - 1):
         if _hash("".join(words[start:])) in boilerplate:

@@ -65,7 +65,7 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
         return sum([weights.get(word, 0) for word in own]) - top * _WORD_COST * len(own) / 10
 
     def may_be_edge(word: str, inner: str, together: int) -> bool:
-        """A word that few texts have is a loose end. So is a slight one that is seldom there."""
+        """Whether a phrase may begin or end at `word`, which `together` texts have by `inner`."""
         if word in _NEGATIONS:
             return True
         if _is_slight(word) or word in _QUESTIONS:
@@ -102,7 +102,7 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
     support = holders[max(run, key=lambda word: weights.get(word, 0))] / len(words)
     plain = {at: text.translate(_AS_WRITTEN) for at, text in segmented.items()}
     whole = _completed(_span(run, plain[source]), list(plain.values()), fewest=2)
-    # A forget finds a name by its source, which must therefore hold all of it.
+    # The phrase is erased when its source text is forgotten, so that text must hold all of it.
     source = next((at for at in (source, *plain) if whole in plain[at]), source)
     befores = {at: text.partition(whole)[0] for at, text in plain.items() if whole in text}
     if _HAN.match(whole) and all(before[-1:].isdigit() for before in befores.values()):
@@ -112,7 +112,7 @@ def phrase(texts: Sequence[str], analyzer: Analyzer, weigh: Weigh = dict) -> Phr
 
 
 def whole_words(words: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
-    """The words, with each piece of a name made whole by how the texts write it, and none twice."""
+    """The words without repeats. A piece of a name that the segmenter split is completed."""
     plain = [normalize(text[:_CHARS]) for text in texts[-_TEXTS:]]
     given: list[str] = []
     for word in words:

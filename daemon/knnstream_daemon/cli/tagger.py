@@ -46,7 +46,7 @@ _MAX_BYTES = 200_000_000
 _work: Work  # in a worker
 
 
-class Tagger:
+class BatchTagger:
     """`explain` adds the neighbours to results, and `show_texts` their texts too."""
 
     def __init__(self, model: Model, explain: bool, show_texts: bool) -> None:
@@ -104,11 +104,11 @@ def _documents(batch: WholeBatch) -> list[Document]:
     return [message.document for _, message in batch if message and message.document]
 
 
-def _from_snapshot(snapshot: bytes, explain: bool, show_texts: bool) -> Tagger:
+def _from_snapshot(snapshot: bytes, explain: bool, show_texts: bool) -> BatchTagger:
     from knnstream.state.snapshot import read_snapshot
 
     model, _ = read_snapshot(io.BytesIO(snapshot))
-    return Tagger(model, explain, show_texts)
+    return BatchTagger(model, explain, show_texts)
 
 
 def count_cores() -> int:

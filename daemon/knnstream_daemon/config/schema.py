@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, field
 
 from knnstream.messages.changes import DELETED, Envelope
-from knnstream.messages.codecs import Format
+from knnstream.messages.codecs import RecordFormat
 from knnstream.messages.fields import FieldNames, check_copied, check_result_field
 from knnstream.results import Status
 from knnstream.rising import MIN_MESSAGES
@@ -169,7 +169,7 @@ class RegistryConfig(Credentials, frozen=True):
 
 
 class MessagesConfig(Section, frozen=True):
-    format: Format = "json"
+    format: RecordFormat = "json"
     registry: RegistryConfig = field(default_factory=RegistryConfig)
     schema_file: Name | None = None
     message_type: Name | None = None

@@ -26,6 +26,10 @@ from knnstream_daemon.stores.recent.id_log import IdLog, Seen, Sighting
 from knnstream_daemon.stores.recent.messages import RecentMessages
 
 _FORGOTTEN = "was forgotten or deleted"
+_TOO_OLD = (
+    "is not among the last {:,} messages that Kafka holds: "
+    "it is too old, has expired or was never sent"
+)
 _EXPIRED = "belongs to a record that has expired from Kafka"
 
 _MOST_KEYS = 8  # that a row is followed through
@@ -56,18 +60,19 @@ class CorrectionResolver:
         """`parsed` holds the messages of each part of the batch."""
         asking = [m for messages in parsed for _, m in messages if needs_lookup(m)]
         if asking:
-            self._replica.catch_up()  # Marks first: whatever they cover is in the log by then.
+            # Read the marks before the id log, which then has every record that they cover.
+            self._replica.catch_up()
         logged = self._remember(batch, parsed)
         were_waiting, self._logged_ahead = bool(self._logged_ahead), {}
         if not asking:
             return Resolved(list(batch), [m for messages in parsed for m in messages], [])
 
         if self._log.limit and not self._log.catch_up():
-            self._lookup.drop_backfill()
+            self._lookup.backfill.reset()
             if were_waiting:
                 raise Gap("the id log has lost the records that were waiting")
         ids = {event.id for m in asking if (event := m.teaching)}
-        # The batch's own messages do not count against its labels.
+        # The batch itself must not push older messages out of reach of its labels.
         sightings = self._log.find(ids, self._log.limit + logged)
         resolved = Resolved([], [], [])
         for part, messages in zip(batch, parsed, strict=True):
@@ -88,7 +93,7 @@ class CorrectionResolver:
         self._lookup.disconnect()
 
     def _remember(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> int:
-        """Log the batch before its marks move: a store that keeps those has kept this too."""
+        """Add the batch to the id log before the marks move, so that the log is never behind."""
         seen: list[Seen] = []
         for part, messages in zip(batch, parsed, strict=True):
             key = part.progress.key
@@ -120,6 +125,8 @@ class CorrectionResolver:
 
 
 class TextLookup:
+    """Finds the text of one label that came with only an id, or what a table's row leaves out."""
+
     def __init__(self, replica: Replica, recent: RecentMessages, topics: ConsumedTopics) -> None:
         self._replica = replica
         self._recent = recent
@@ -127,7 +134,7 @@ class TextLookup:
         self._topics = topics
         self._rows = EarlierRows(self._log, topics)
         self._waiting = Waiting(topics)
-        self._backfill: Backfill | None = None
+        self.backfill = Backfill(self._log, topics)
 
     def complete(
         self,
@@ -184,11 +191,11 @@ class TextLookup:
             if not is_stored and may_wait and self._waiting.for_any_text(record, marks):
                 raise NotYet
             if not (is_stored or meant or model.is_forgotten(id)):
-                unlogged = self._waiting.behind_other_labels(id) or self._before_the_log(id)
+                unlogged = self._waiting.behind_other_labels(id) or self.backfill.find(id, marks)
                 meant = meant_by(own, unlogged)
 
         if meant is None:
-            cause = _FORGOTTEN if model.is_forgotten(id) else self._too_old()
+            cause = _FORGOTTEN if model.is_forgotten(id) else _TOO_OLD.format(self._log.limit)
         elif meant.is_forget:
             cause = _FORGOTTEN
         elif (found := self._topics.fetch_text(id, meant)) is None:
@@ -201,31 +208,17 @@ class TextLookup:
             return label
         return BadMessage("unknown_id", f"id {id!r} {cause}. Send the text too")
 
-    def drop_backfill(self) -> None:
-        self._backfill = None
-
     def disconnect(self) -> None:
         self._topics.reader.close()
         self._waiting = Waiting(self._topics)
 
-    def _too_old(self) -> str:
-        return (
-            f"is not among the last {self._log.limit:,} messages that Kafka holds: "
-            "it is too old, has expired or was never sent"
-        )
-
-    def _before_the_log(self, id: str) -> list[Sighting]:
-        if self._log.held >= self._log.limit:
-            self._backfill = None
-            return []
-        self._backfill = self._backfill or Backfill(self._log, self._replica.marks, self._topics)
-        if not self._backfill.step():
-            raise NotYet
-        return self._backfill.find(id)
-
 
 class EarlierRows:
-    """The methods take the place `at` of the row's own record, and raise NotYet."""
+    """Finds what the record of a table's row leaves out, in the earlier records of that row.
+
+    PostgreSQL leaves out a long text that has not changed, and of a deleted row all but the key.
+    The methods take `at`, the sighting of the row's own record, and raise NotYet.
+    """
 
     def __init__(self, log: IdLog, topics: ConsumedTopics) -> None:
         self._log = log

@@ -53,22 +53,22 @@ class ConsumedTopics:
         self.input = config.topics.input
         self.reader = RecordReader(config)
         self._parse = parse
-        self._monitor = monitor
+        self.monitor = monitor
 
     @property
     def partitions(self) -> list[TopicPartition]:
-        return [each for each in self._monitor.view.partitions if each.topic in self.names]
+        return [each for each in self.monitor.view.partitions if each.topic in self.names]
 
     @property
     def leaderless(self) -> set[TopicPartition]:
-        return self._monitor.view.leaderless
+        return self.monitor.view.leaderless
 
     def key(self, partition: TopicPartition) -> str:
         """The partition's name in the store's marks."""
-        return mark_key(self._monitor.topic_ids[partition.topic], partition.partition)
+        return mark_key(self.monitor.topic_ids[partition.topic], partition.partition)
 
     def number(self, partition: TopicPartition) -> int:
-        tag = zlib.crc32(self._monitor.topic_ids[partition.topic].encode()) % 2**12
+        tag = zlib.crc32(self.monitor.topic_ids[partition.topic].encode()) % 2**12
         return (tag << 18 | int(partition.partition)) << 1 | self.names.index(partition.topic)
 
     def partition(self, number: int) -> TopicPartition | None:
@@ -135,12 +135,16 @@ def part_name(name: str, part: int | str) -> str:
 
 
 def row_names(row: TableRow, is_deleted: bool) -> list[str]:
-    """A whole row is logged under its name. Any other is logged once for each part that it has."""
+    """The names under which the id log notes a row's record, besides the id of its text.
+
+    A record that lacks a column is noted once for each part that it has, so that a later record
+    finds the latest value of just the part that it lacks.
+    """
     if row.earlier_name:
         return [part_name(row.name, "earlier name")]
     if row.columns and None not in row.columns and not is_deleted:
         return [row.key] if row.key else []  # Its text is logged under its id.
-    # A row that has a new key answers for its other columns too, by way of its earlier name.
+    # After a change of key, even a missing column is noted: the search goes on at the old key.
     parts = [str(n) for n, column in enumerate(row.columns) if column is not None or row.is_rekeyed]
     if row.key and row.id:
         parts.append("id")
@@ -150,7 +154,7 @@ def row_names(row: TableRow, is_deleted: bool) -> list[str]:
 
 
 def meant_by(label: Sighting, sightings: Sequence[Sighting]) -> Sighting | None:
-    """Of an id's sightings in the log's order, the latest text before the label, or a forget of it.
+    """Which of an id's sightings a label is for: the latest text before it, or a forget of that.
 
     Offsets say what is earlier within a partition, and timestamps across partitions. The log's own
     order says little, since a batch may be read twice.
@@ -168,58 +172,68 @@ def meant_by(label: Sighting, sightings: Sequence[Sighting]) -> Sighting | None:
     def forgets_it(forget: Sighting) -> bool:
         if forget.source == text.source:
             return forget.offset > text.offset
-        # Clocks differ, so either sign is enough.
+        # Clocks differ, so it is enough that either the time or the log's order says so.
         return forget.time >= text.time or log.index(forget) > log.index(text)
 
     return next((s for s in log if s.is_forget and forgets_it(s)), text)
 
 
 class Backfill:
-    """One process's index of the records just before the log, as many as the log has room for."""
+    """Finds the recent ids that the id log lacks, by reading the topics again.
 
-    def __init__(self, log: IdLog, marks: Marks, topics: ConsumedTopics) -> None:
+    The log is in no backup. So after a restore, a lost Redis or an upgrade it begins later than the
+    messages that labels may still name. As many records are read as the log has room for.
+    """
+
+    def __init__(self, log: IdLog, topics: ConsumedTopics) -> None:
         self._log = log
-        self._topics = topics
-        self._index = IdIndex()
-        self._unread = self._plan(marks)
+        self.topics = topics
+        self.reset()
 
-    def step(self) -> bool:
-        """Read some more. Returns whether it is complete, but for partitions without a leader."""
+    def reset(self) -> None:
+        self._index = IdIndex()
+        self._unread: dict[TopicPartition, range] | None = None
+
+    def find(self, id: str, marks: Marks) -> list[Sighting]:
+        """Read some more, and raise NotYet unless that was all. Skips partitions with no leader."""
+        if self._log.held >= self._log.limit:
+            self.reset()
+            return []
+        if self._unread is None:
+            self._unread = self._plan(marks)
         budget = RECORDS_A_STEP
         for partition, offsets in list(self._unread.items()):
-            while offsets and partition not in self._topics.leaderless:
+            while offsets and partition not in self.topics.leaderless:
                 if budget <= 0:
-                    return False
-                records = self._topics.reader.read(partition, offsets, budget)
+                    raise NotYet
+                records = self.topics.reader.read(partition, offsets, budget)
                 if records:
-                    parsed = self._topics.parse(partition, records)
-                    self._index.extend(encode(self._topics.sightings(parsed)))
+                    parsed = self.topics.parse(partition, records)
+                    self._index.extend(encode(self.topics.sightings(parsed)))
                     start, budget = records[-1].offset + 1, budget - len(records)
                 else:  # the first of them may have expired meanwhile
-                    oldest = self._topics.reader.offsets([partition]).get(partition, offsets).start
+                    oldest = self.topics.reader.offsets([partition]).get(partition, offsets).start
                     start = oldest if oldest > offsets.start else offsets.stop
                 offsets = self._unread[partition] = range(start, offsets.stop)
-        return True
-
-    def find(self, id: str) -> list[Sighting]:
         return look_up(self._index, [id], self._log.limit).get(id, [])
 
     def _plan(self, marks: Marks) -> dict[TopicPartition, range]:
-        logged, topics = self._log.first_offsets(), self._topics
+        logged, topics = self._log.first_offsets(), self.topics
         stops = {
             partition: min(mark.taught, logged.get(topics.number(partition), mark.taught))
             for partition in topics.partitions
             if (mark := marks.get(topics.key(partition)))
         }
-        # Each partition gets its share of the room. `step` skips what has expired.
+        # Each partition gets its share of the room. `find` skips what has expired.
         share = min(1.0, (self._log.limit - self._log.held) / (sum(stops.values()) or 1))
         return {p: range(stop - round(stop * share), stop) for p, stop in stops.items()}
 
 
 class SeenMessages:
-    """Any thread may ask. It has a connection to the store and an index of the id log of its own.
+    """Finds the messages that daemons have seen, for labels by id that do not come through Kafka.
 
-    It connects to Kafka when it first has to read a record.
+    Any thread may ask. It has a connection to the store and an index of the id log of its own, and
+    connects to Kafka when it first has to read a record.
     """
 
     def __init__(self, config: Config, separator: Callable[[], str]) -> None:
@@ -228,8 +242,7 @@ class SeenMessages:
         self._store = open_store(config.state)
         self._log = self._store.recent.ids
         self._lock = threading.Lock()
-        self._connected: tuple[ClusterMonitor, ConsumedTopics] | None = None
-        self._backfill: Backfill | None = None
+        self._backfill: Backfill | None = None  # It holds the connections to Kafka.
 
     def find(
         self, ids: Collection[str], unheard_of: Collection[str], marks: Marks
@@ -260,37 +273,41 @@ class SeenMessages:
         self, ids: Collection[str], unheard_of: Collection[str], marks: Marks
     ) -> dict[str, tuple[Document, int]]:
         log = self._log
-        if not log.catch_up() or log.held >= log.limit:
-            self._backfill = None
+        if (not log.catch_up() or log.held >= log.limit) and self._backfill:
+            self._backfill.reset()
         sightings = log.find(ids, log.held)
         if log.held < log.limit:
             unlogged = (id for id in unheard_of if id not in sightings)
-            sightings |= {id: self._filled_back(marks).find(id) for id in unlogged}
+            sightings |= {id: self._before_the_log(id, marks) for id in unlogged}
         now = Sighting(NO_PARTITION - 1, 0, time.time_ns() // 1_000_000, False)
         found = {}
         for id, seen in sightings.items():
             meant = meant_by(now, seen)
-            if meant and not meant.is_forget and (text := self._topics().fetch_text(id, meant)):
+            if (
+                meant
+                and not meant.is_forget
+                and (text := self._connected().topics.fetch_text(id, meant))
+            ):
                 found[id] = text[0], meant.time
         return found
 
-    def _filled_back(self, marks: Marks) -> Backfill:
-        self._backfill = self._backfill or Backfill(self._log, marks, self._topics())
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self._backfill.step():
-            if time.monotonic() > deadline:
-                raise NotYet
+    def _before_the_log(self, id: str, marks: Marks) -> list[Sighting]:
+        backfill, deadline = self._connected(), time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(NotYet):
+                return backfill.find(id, marks)
+        raise NotYet
+
+    def _connected(self) -> Backfill:
+        if self._backfill is None:
+            kafka, parse = self._config.kafka, RecordParser(self._config, self._separator).parse
+            self._backfill = Backfill(
+                self._log, ConsumedTopics(kafka, ClusterMonitor(kafka), parse)
+            )
         return self._backfill
 
-    def _topics(self) -> ConsumedTopics:
-        if self._connected is None:
-            parse = RecordParser(self._config, self._separator).parse
-            monitor = ClusterMonitor(self._config.kafka)
-            self._connected = monitor, ConsumedTopics(self._config.kafka, monitor, parse)
-        return self._connected[1]
-
     def _disconnect(self) -> None:
-        connected, self._connected, self._backfill = self._connected, None, None
-        if connected:
-            connected[0].close()
-            connected[1].reader.close()
+        backfill, self._backfill = self._backfill, None
+        if backfill:
+            backfill.topics.monitor.close()
+            backfill.topics.reader.close()

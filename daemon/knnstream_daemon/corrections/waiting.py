@@ -60,7 +60,7 @@ class Waiting:
         return self._has_unread(label, marks, 0, label.timestamp)
 
     def behind_other_labels(self, id: str) -> list[Sighting]:
-        """The id's messages that it did not wait for, because a later label holds them up."""
+        """The id's messages that are not in the log yet, as a waiting label stands before them."""
         behind = (seen for head in self._heads.values() for seen in head.behind)
         return [Sighting(*seen[1:]) for seen in behind if seen[0] == id]
 
@@ -85,7 +85,7 @@ class Waiting:
         return False
 
     def _extent(self, own: TopicPartition, offset: int, due: float) -> _Extent:
-        """Ends that were noted after the label was sent. Ever newer ones might never be reached."""
+        """The partitions' ends, asked for once after the label came, so that the wait can end."""
         readable = {*self._topics.partitions} - self._topics.leaderless
         extent = self._extents.get(own)
         is_current = extent and extent.time >= due and readable <= extent.offsets.keys()

@@ -28,6 +28,8 @@ from knnstream_daemon.kafka.sasl import sasl_options
 
 T = TypeVar("T")
 
+ISOLATION = "read_committed"
+
 # A client may pick a hung broker several times in a row, and no public option shortens that wait.
 _HANDSHAKE_MS = 5000
 
@@ -55,7 +57,7 @@ class KafkaUnavailable(KnnstreamError):
 
 
 def connect_admin(config: KafkaConfig) -> KafkaAdminClient:
-    # It cannot ask a broker that has joined or moved until its own list of them is refreshed.
+    # The client cannot reach a new or moved broker until it refreshes its metadata.
     return _connect(KafkaAdminClient, {"metadata_max_age_ms": 2000} | admin_options(config))
 
 
@@ -195,7 +197,7 @@ def consumer_options(config: KafkaConfig) -> Options:
         **admin_options(config),
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
-        "isolation_level": "read_committed",
+        "isolation_level": ISOLATION,
         # A dead replica's partitions wait this long for another. The client's default is 45 s.
         "session_timeout_ms": 15_000,
         "heartbeat_interval_ms": 1000,

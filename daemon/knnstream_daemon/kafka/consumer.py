@@ -65,7 +65,7 @@ class PartitionProgress:
 
 
 class PartitionBatch(NamedTuple):
-    """A partition's part of a batch. Offsets from `start` to `end` need not all hold a record."""
+    """A partition's part of a batch. Commits from `start` to `end` need not all hold a record."""
 
     progress: PartitionProgress
     start: int
@@ -96,7 +96,7 @@ class GroupConsumer:
         self._flush = flush
         self._start_offsets = StartOffsets(config.kafka, replica)
         self._paused: set[TopicPartition] = set()
-        self._paused_at: float | None = None  # None while a rebalance or rewind is not acted on
+        self._paused_at: float | None = None  # None from a rebalance or rewind until the pause
         self._put_back: dict[TopicPartition, list[Any]] = {}
         self._started = False
         self._starved_since: float | None = None
@@ -223,7 +223,7 @@ class StartOffsets:
         self._marks_before_view: Marks = {}
 
     def note_marks(self) -> None:
-        """Call it before asking for the view that `seek` will get."""
+        """Remember the marks. Call it before asking the brokers for the view that `seek` gets."""
         self._replica.catch_up()
         self._marks_before_view = dict(self._replica.marks)
 
@@ -256,7 +256,7 @@ class StartOffsets:
     ) -> PartitionProgress:
         name, end = partition.topic, view.end_offsets[partition]
         commit = consumer.committed(partition, metadata=True, timeout_ms=self._timeout_ms)
-        # The name stands for "no id", from a broker before 2.8, and so contradicts no id.
+        # Brokers before 2.8 give topics no id. The name then stands in, and matches any id.
         id_then, id_now = committed_topic_id(commit) or name, view.topic_ids[name]
         topic_id = id_then if id_now == name else id_now
         committed = commit.offset if commit and id_then in (name, topic_id) else None
@@ -269,13 +269,13 @@ class StartOffsets:
         if progress.read > end:
             _warn("the group's offset is past the end: going on from there", partition, end)
             progress.move_to(end)
-        # Only an end that was asked for after the mark was read shows that records are gone.
+        # Another replica may have moved the mark since `end` was asked for, so use the older one.
         if (mark := self._marks_before_view.get(key)) and mark.taught > end:
             _warn("the partition is shorter than the state remembers", partition, end)
             lowered = {key: Mark(progress.read, progress.read)}
             if key + ROWS_SUFFIX in self._marks_before_view:
                 lowered[key + ROWS_SUFFIX] = Mark(0, 0)
-            self._move_marks(lambda marks: lowered if marks.get(key) == mark else {})
+            self._replica.move_marks(lambda marks: lowered if marks.get(key) == mark else {})
         return progress
 
     def _inherit_mark(self, old_key: str, new_key: str, end: int) -> None:
@@ -286,11 +286,7 @@ class StartOffsets:
             return {new_key: marks[old_key]} if inherits else {}
 
         if inherited(self._replica.marks):
-            self._move_marks(inherited)
-
-    def _move_marks(self, moves: Callable[[Marks], Marks]) -> None:
-        with self._replica.appending(lambda marks: ([], moves(marks))):
-            pass
+            self._replica.move_marks(inherited)
 
 
 def _warn(message: str, partition: TopicPartition, offset: int) -> None:
@@ -298,7 +294,7 @@ def _warn(message: str, partition: TopicPartition, offset: int) -> None:
 
 
 Assigned = Mapping[TopicPartition, PartitionProgress]
-Offsets = dict[TopicPartition, OffsetAndMetadata]
+Commits = dict[TopicPartition, OffsetAndMetadata]
 
 BRIEF_WAIT_MS = 3000
 JOIN_SECONDS = 90
@@ -344,7 +340,7 @@ class Committer:
             else:
                 self._note_outcome(assigned, offsets, None)
 
-    def _note_outcome(self, assigned: Assigned, offsets: Offsets, outcome: object) -> None:
+    def _note_outcome(self, assigned: Assigned, offsets: Commits, outcome: object) -> None:
         if not isinstance(outcome, Exception):
             self._failing_since = None
             for partition, commit in offsets.items():
@@ -358,7 +354,7 @@ class Committer:
             log.warning("offsets were not committed", extra={"cause": str(outcome)})
 
 
-def _uncommitted(assigned: Assigned) -> Offsets:
+def _uncommitted(assigned: Assigned) -> Commits:
     return {
         partition: OffsetAndMetadata(progress.acknowledged, _TOPIC_ID + progress.topic_id, -1)
         for partition, progress in assigned.items()

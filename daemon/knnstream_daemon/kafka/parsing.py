@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from knnstream.errors import SettingsError
 from knnstream.events import Document, Forget, Learn, Origin, Teaching
 from knnstream.messages import changes
-from knnstream.messages.changes import UNAVAILABLE, Change, Columns, RowParser, is_filler
+from knnstream.messages.changes import UNAVAILABLE, Columns, RowChange, RowParser, is_filler
 from knnstream.messages.codecs import KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER, BadSchema
 from knnstream.messages.codecs.decoder import (
     Decoder,
@@ -138,7 +138,7 @@ class _TopicParser:
             try:
                 return ((record, self._parser.parse(data, partition_key, offset)),)
             except BadMessage:
-                pass  # The longer way reads more, or says better what is wrong.
+                pass  # The general path below accepts more, and explains a refusal better.
         if self._envelope:  # The limit on size is for each row.
             value = self._value(record, data) if data else None
             if not (self._is_feedback and value and not envelope_of(value)):
@@ -200,7 +200,7 @@ class _TopicParser:
                 parsed.append((row, problem))
         return parsed
 
-    def _parse_row(self, record: Any, change: Change, partition_key: str) -> list[Parsed]:
+    def _parse_row(self, record: Any, change: RowChange, partition_key: str) -> list[Parsed]:
         row = row_of(record)
         place = f"{partition_key}:{record.offset}" + ("" if row is None else f":{row}")
         parsed: list[Parsed] = []
@@ -216,7 +216,7 @@ class _TopicParser:
         return parsed
 
     def _has_key_of_row(self, record: Any) -> bool:
-        """Debezium's headers are also on the messages of an outbox, but those have plain keys."""
+        """Whether it is Debezium's row. Its outbox messages have its headers, but plain keys."""
         headers = record.headers if self._config.id_from_key else ()
         is_from_debezium = any(name.startswith("__debezium.") for name, _ in headers)
         return is_from_debezium and isinstance(self._key(record), dict)
@@ -239,7 +239,7 @@ class _TopicParser:
         )
 
     def _tombstone_counts(self, message: Message | BadMessage) -> bool:
-        """It repeats the delete before it, which compaction may have removed.
+        """Whether a tombstone forgets its row, in case compaction has removed the delete before it.
 
         It names no table and may lack the id, so it counts only where neither is in doubt.
         """

@@ -21,7 +21,6 @@ from knnstream_daemon.kafka.clients import (
     KafkaUnavailable,
     connect_admin,
     connect_consumer,
-    consumer_options,
     kafka_errors,
 )
 from knnstream_daemon.kafka.parsing import RecordParser
@@ -139,8 +138,7 @@ class TopicScan(ExitStack):
                 self._on_offline(f"{partition_name(partition)} has no leader and cannot be read")
 
     def _list(self, metadata: TopicMetadata, at: int) -> Offsets:
-        isolation = consumer_options(self._config)["isolation_level"]
-        return list_offsets(self._admin, isolation, metadata.leaders, metadata.partitions, at)
+        return list_offsets(self._admin, self._config, metadata.leaders, metadata.partitions, at)
 
     def _offsets_at(
         self, bound: Bound, metadata: TopicMetadata, unbounded: Offsets, newest: Offsets
@@ -169,7 +167,7 @@ class TopicScan(ExitStack):
         self._unfinished.discard(partition)
 
     def _fetch(self, needed: TopicPartition) -> None:
-        """Poll until this partition moves on. Its position also passes what is never delivered."""
+        """Poll until this partition's position moves, by records or by transaction markers."""
         deadline = time.monotonic() + self._config.timeout_seconds
         before = self._positions[needed]
         while self._positions[needed] == before:
@@ -221,7 +219,7 @@ def read_recent(
 def recent_partitions(
     config: Config, topic: str, on_offline: Callable[[str], None]
 ) -> dict[str, int]:
-    """Each recent id's partition. Clients hash keys differently, and a key need not be the id."""
+    """The partition of each recent id. It cannot be computed: clients hash keys differently."""
     latest = _latest(config, topic, config.model_settings().separator, FOLLOWED_RECORDS, on_offline)
     return {it.id: number for number, m in latest if (it := m.document or m.teaching)}
 
@@ -229,7 +227,7 @@ def recent_partitions(
 def _latest(
     config: Config, topic: str, separator: str, count: int, on_offline: Callable[[str], None]
 ) -> Iterator[tuple[int, Message]]:
-    """Each message after its partition. Bad records are the daemon's to report."""
+    """Each message with the number of its partition. Bad records are passed over."""
     parser = RecordParser(config, lambda: separator)
     with TopicScan(config.kafka, [topic], (Latest(count), None), on_offline) as scan:
         for record in scan:
@@ -240,11 +238,10 @@ def _latest(
 
 
 class RecordReader:
-    """Connects when it is first used, and again after `close`, which must follow a failure."""
+    """Reads records by their offsets. It connects on first use. After a failure, `close` it."""
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
-        self._isolation = consumer_options(config)["isolation_level"]
         self._admin: KafkaAdminClient = None
         self._consumer: KafkaConsumer = None
 
@@ -254,7 +251,7 @@ class RecordReader:
         topics = sorted({partition.topic for partition in partitions})
         leaders = describe_topics(self._admin, topics, self._config.timeout_seconds).leaders
         firsts, ends = (
-            list_offsets(self._admin, self._isolation, leaders, partitions, at)
+            list_offsets(self._admin, self._config, leaders, partitions, at)
             for at in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
         )
         return {each: range(firsts[each], ends[each]) for each in firsts.keys() & ends.keys()}

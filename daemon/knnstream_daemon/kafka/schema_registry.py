@@ -13,13 +13,13 @@ import msgspec
 from msgspec import Struct
 
 from knnstream.errors import SettingsError, TryLater
-from knnstream.messages.codecs import BadSchema, Format, Schema, SchemaId
+from knnstream.messages.codecs import BadSchema, RecordFormat, Schema, SchemaId
 from knnstream_daemon.config.schema import RegistryConfig
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_REFERENCE_DEPTH = 32
 
-_FORMATS: dict[str, Format] = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON": "json"}
+_FORMATS: dict[str, RecordFormat] = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON": "json"}
 # The registry's own codes for a subject, a version and a schema that it does not have. Any other
 # 404 comes from a wrong URL or a proxy, and says nothing about the record.
 _NOT_FOUND = (40401, 40402, 40403)
@@ -49,7 +49,7 @@ class _Failure(Struct):
 class SchemaRegistry:
     """Methods raise BadSchema for what the registry does not have, and else RegistryUnavailable."""
 
-    def __init__(self, config: RegistryConfig, format: Format) -> None:
+    def __init__(self, config: RegistryConfig, format: RecordFormat) -> None:
         self._config = config
         self._query = {"referenceFormat": "qualified"}  # with their contexts
         if format == "protobuf":  # A descriptor needs no compiling. Some registries send the text.

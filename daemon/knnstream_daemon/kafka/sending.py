@@ -13,7 +13,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Origin, Relabel
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import changes
-from knnstream.messages.changes import UNAVAILABLE, Change
+from knnstream.messages.changes import UNAVAILABLE, RowChange
 from knnstream.messages.codecs import BadSchema, Codec, frame
 from knnstream.messages.codecs.decoder import make_codec
 from knnstream.messages.fields import EVERY_ITEM, FieldNames, index_of, listed, steps
@@ -106,13 +106,13 @@ class RecordEncoder:
         event, fields = message.teaching, self._config.fields
         if isinstance(event, Forget):
             row = with_message(others, Message(Document(event.id, "")), fields)
-            change = Change("delete", row)
+            change = RowChange("delete", row)
         elif isinstance(event, Relabel):
             row = with_message(others, Message(Document(event.id, UNAVAILABLE), event), fields)
             row |= dict.fromkeys((*listed(fields.title), *listed(fields.text)), UNAVAILABLE)
-            change = Change("update", row)
+            change = RowChange("update", row)
         else:
-            change = Change("insert", with_message(others, message, fields))
+            change = RowChange("insert", with_message(others, message, fields))
         if self._envelope == "flattened":
             return change.row | {changes.DELETED: str(change.kind == "delete").lower()}
         change.key_columns = (fields.id,)

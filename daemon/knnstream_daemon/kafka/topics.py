@@ -22,9 +22,9 @@ from knnstream.errors import InputError
 from knnstream_daemon.config.schema import TOPIC_NAME, KafkaConfig
 from knnstream_daemon.kafka.client_internals import forget_controller
 from knnstream_daemon.kafka.clients import (
+    ISOLATION,
     KafkaUnavailable,
     connect_admin,
-    consumer_options,
     kafka_errors,
     with_retries,
 )
@@ -71,7 +71,7 @@ def describe_topics(
 
 def list_offsets(
     admin: KafkaAdminClient,
-    isolation: str,
+    config: KafkaConfig,
     leaders: Mapping[TopicPartition, int],
     partitions: Iterable[TopicPartition],
     at: int,
@@ -80,6 +80,7 @@ def list_offsets(
 
     Partitions whose leader is missing or does not answer are left out.
     """
+    isolation = config.consumer_options.get("isolation_level", ISOLATION)
     by_leader = defaultdict(list)
     for partition in partitions:
         if partition in leaders:
@@ -168,7 +169,6 @@ class ClusterMonitor:
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
-        self._isolation = consumer_options(config)["isolation_level"]
         self._watched: Collection[TopicPartition] = ()
         self._unstarted: Collection[TopicPartition] = ()
         self._admin: KafkaAdminClient = None
@@ -225,9 +225,9 @@ class ClusterMonitor:
         metadata = describe_topics(admin, topics.consumed + topics.produced, retry_seconds)
         self._answered_at, self._problem = time.monotonic(), ""
 
-        ends = list_offsets(admin, self._isolation, metadata.leaders, watched, OffsetSpec.LATEST)
+        ends = list_offsets(admin, self._config, metadata.leaders, watched, OffsetSpec.LATEST)
         online = [partition for partition in unstarted if partition in ends]
-        firsts = list_offsets(admin, self._isolation, metadata.leaders, online, OffsetSpec.EARLIEST)
+        firsts = list_offsets(admin, self._config, metadata.leaders, online, OffsetSpec.EARLIEST)
         needed = dict.fromkeys(topics.consumed, "Read") | dict.fromkeys(topics.produced, "Write")
         missing_rights = [
             f"{right} on topic {name}"

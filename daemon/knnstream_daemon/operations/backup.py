@@ -30,10 +30,10 @@ def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
         writing.write_examples(path, model.examples.values(), model.settings.separator)
         return
     with atomic_write(path) as file:
-        write_examples(model, file)
+        dump_examples(model, file)
 
 
-def write_examples(model: Model, file: IO[bytes]) -> None:
+def dump_examples(model: Model, file: IO[bytes]) -> None:
     for example in model.examples.values():
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}

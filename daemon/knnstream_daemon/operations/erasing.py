@@ -14,7 +14,7 @@ from knnstream_daemon.stores.store import Store
 def finish_erasing(
     store: Store, replica: Replica, config: StateConfig, rebuild: bool = False
 ) -> None:
-    """Write a snapshot. An index keeps freed space for reuse, so a full store gets a new one."""
+    """Write a snapshot. If the store is nearly full, first rebuild the index to shrink it."""
     if (rebuild or store.is_nearly_full()) and has_own_index(store, replica):
         replica.append([Compact()])
         rebuild_now(store, replica)

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from knnstream.errors import InputError
 
-Format = Literal["json", "text", "avro", "protobuf"]
+RecordFormat = Literal["json", "text", "avro", "protobuf"]
 SchemaId = int | UUID
 
 KEY_SCHEMA_HEADER = "__key_schema_id"
@@ -30,12 +30,12 @@ class BadSchema(InputError):
 class Schema(Struct, frozen=True):
     """`references` holds the schemas that it imports, by the names that it knows them under."""
 
-    format: Format
+    format: RecordFormat
     text: str
     references: dict[str, "Schema"] = {}
 
 
-class Registry(Protocol):
+class SchemaSource(Protocol):
     def schema(self, id: SchemaId, subject: str) -> Schema:
         """Raises BadSchema if there is no such schema, and TryLater if that cannot be told."""
 

@@ -14,10 +14,10 @@ from knnstream.errors import needs_extra
 from knnstream.messages.codecs import (
     BadSchema,
     Codec,
-    Format,
-    Registry,
+    RecordFormat,
     Schema,
     SchemaId,
+    SchemaSource,
     unframe,
 )
 from knnstream.messages.message import BadMessage, Reason
@@ -45,8 +45,8 @@ class Decoder:
 
     def __init__(
         self,
-        format: Format,
-        registry: Registry | None = None,
+        format: RecordFormat,
+        registry: SchemaSource | None = None,
         schema: Schema | None = None,
         message_type: str | None = None,
         id_path: Sequence[str] = ("id",),
@@ -57,7 +57,7 @@ class Decoder:
         self._registry = registry
         self._id_path = id_path
         self.own_codec = make_codec(schema, message_type, id_path) if schema else None
-        self._codecs: dict[tuple[SchemaId, str], tuple[Format, Codec | None]] = {}
+        self._codecs: dict[tuple[SchemaId, str], tuple[RecordFormat, Codec | None]] = {}
         self._unusable: dict[tuple[SchemaId, str], tuple[float, str]] = {}  # until when, and why
 
     def value(self, data: bytes, topic: str = "", header: bytes | None = None) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Decoder:
     def _reason(self) -> Reason:
         return "not_avro" if self.format == "avro" else "not_protobuf"
 
-    def _codec(self, id: SchemaId, subject: str) -> tuple[Format, Codec | None]:
+    def _codec(self, id: SchemaId, subject: str) -> tuple[RecordFormat, Codec | None]:
         """The format of a registry's schema, and its codec unless that is JSON."""
         if found := self._codecs.get((id, subject)):
             return found
@@ -149,7 +149,7 @@ def make_codec(schema: Schema, message_type: str | None, id_path: Sequence[str])
     return codec
 
 
-def read_schema_file(path: Path, format: Format) -> Schema:
+def read_schema_file(path: Path, format: RecordFormat) -> Schema:
     """Read an .avsc file, or a .proto file with those that it imports. Raises BadSchema."""
     try:
         if format == "protobuf":
@@ -163,7 +163,7 @@ def read_schema_file(path: Path, format: Format) -> Schema:
         raise BadSchema("it is not text in UTF-8: name an .avsc or a .proto file") from None
 
 
-def _codec_class(format: Format) -> Any:
+def _codec_class(format: RecordFormat) -> Any:
     if format == "avro":
         with needs_extra("avro", "Reading Avro"):
             from knnstream.messages.codecs.avro import AvroCodec
@@ -177,7 +177,7 @@ def with_advice(problem: BadMessage, advice: str | None) -> BadMessage:
     return BadMessage(problem.reason, f"{problem}; {advice}") if advice else problem
 
 
-def _format_advice(value: bytes, expected: Format) -> str | None:
+def _format_advice(value: bytes, expected: RecordFormat) -> str | None:
     """For a value that is not in the `expected` format.
 
     >>> _format_advice("退款什么时候到账".encode(), "json")
@@ -228,5 +228,5 @@ def unwrap(value: Any) -> Any:
     return value["payload"] if isinstance(value, dict) and value.keys() == _WRAPPER else value
 
 
-def _advice(found: Format, expected: Format, name: str) -> str | None:
+def _advice(found: RecordFormat, expected: RecordFormat, name: str) -> str | None:
     return None if found == expected else f"it looks like {name}: set messages.format to {found}"

@@ -99,7 +99,7 @@ class FieldMapping:
         }
 
     def exact_columns(self, record: Mapping[str, Any]) -> list[str]:
-        """Those of this record's id, title and text that are neither trimmed nor interpreted."""
+        """The columns that an export's `as_written` cell says to neither trim nor interpret."""
         if not self.as_written:
             return []
         marks = str(record[self.as_written[0][0]]).split()

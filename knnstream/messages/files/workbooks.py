@@ -199,7 +199,7 @@ class XlsxBook:
         }
 
     def _merges(self, part: str) -> list[Merge]:
-        """They stand after the last row, so a quick pass comes first. It also checks the size."""
+        """Merged cells are listed after the last row, so need a pass, which also checks sizes."""
         merges, rows, tail = set(), 0, b""
         for chunk in self._package.chunks(part, MAX_SHEET_BYTES):
             for letters, top, bottom in _MERGE.findall(tail + chunk):

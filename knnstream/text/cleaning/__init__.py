@@ -30,8 +30,8 @@ _NOISE_HINT = re.compile(
 DOUBT_HINT = re.compile(
     r"[<>＞@q:：,T-](?:(?<![q:：,T-])|(?<=T)h[ia]|(?<=--|\[q|[em]:|[道人][:：])|(?<=[,:]) ?\r?\n)"
 )
-_LONGEST_NOTE = 50  # Bytes besides its usual words. A longer text is more than a covering note.
-NOTE_CHARS = 400  # With those words, a greeting and a signature.
+_LONGEST_NOTE = 50  # Bytes besides NOTE_WORDS. A shorter text only points at a quoted mail.
+NOTE_CHARS = 400  # The longest such note, with those words, a greeting and a signature.
 _DEEPEST = 4  # Quotations within quotations.
 
 
@@ -76,7 +76,7 @@ def clean(text: str) -> str:
 
 
 def other_readings(text: str) -> list[str]:
-    """The text with what is doubtful among its own words, and in their place. Or neither."""
+    """If a part is `doubtful`, two texts: one adds it to the own words, and one has it alone."""
     if not (parts := split(text)).doubtful:
         return []
     own, doubtful, parts.doubtful = parts.own, "\n".join(parts.doubtful), []
@@ -105,6 +105,7 @@ def _split_mail(text: str, parts: Parts, depth: int = 0) -> Parts:
 
 
 def _said(text: str) -> int:
+    """How many bytes a passage holds besides words such as "FYI, see below"."""
     return len(NOTE_WORDS.sub("", text[:NOTE_CHARS]).encode(errors="replace"))
 
 

@@ -123,7 +123,7 @@ _NAME_PART = re.compile(
     r"[^\sa-zß-ÿа-я\u3040-\ud7a3].*|of|and|at|the|for|de|van|von|der|[小老]\w|[王李张張刘劉陈陳]\w{1,2}"
     r"|\w{0,16}(?:先生|女士|小姐|[经經]理|主管|[总總][监監]|公司|集[团團]|中心|部|敬上)"
 )
-# Capitals make no name of a text with these.
+# A text with one of these is no name, even if it is capitalised.
 _OF_A_MESSAGE = re.compile(
     r"\b(?i:but|however|still|not|please|my|is|need(?:ed)?|wrong|broken|urgent|cancel|refund)\b"
     r"|[我你您请請要帮幫找了不没沒吗嗎呢错錯退?？]|[,:]\Z"
@@ -131,7 +131,7 @@ _OF_A_MESSAGE = re.compile(
 
 
 def without_greeting(text: str, greetings: list[str]) -> str:
-    """A text that only greets keeps its last greeting.
+    """Cut off the greetings, and add them to the list. A text that only greets keeps the last.
 
     >>> without_greeting("Dear support team, I hope you are well. My card is lost.", [])
     'My card is lost.'
@@ -145,7 +145,7 @@ def without_greeting(text: str, greetings: list[str]) -> str:
 
 
 def without_signature(text: str, is_first: bool, doubtful: list[str], aside: list[str]) -> str:
-    r"""Thanks alone stay, unless another passage of the message came first.
+    r"""Cut off the closing. A text that only thanks is kept, if it `is_first` in its message.
 
     >>> without_signature("My card is lost.\nThanks,\nA. Customer", True, [], [])
     'My card is lost.'

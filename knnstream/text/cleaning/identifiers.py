@@ -50,7 +50,8 @@ _HOST = re.compile(r"(?:[^/]*(@)|[a-z]+://)?(?:www\.)?([^/?#:.]*\.[^/?#:]*[a-z][
 
 
 def without_identifiers(text: str, found: list[str], announcements: list[str]) -> str:
-    """
+    """Move the identifiers to `found`, and words such as "Order no." to `announcements`.
+
     >>> without_identifiers("Where is order 48213377? Details: https://example.com/a?b=1", [], [])
     'Where is order?'
     """

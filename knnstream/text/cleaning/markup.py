@@ -38,7 +38,8 @@ _INDENT = re.compile(r"\n\s+")
 
 
 def without_markup(text: str) -> str:
-    """
+    """The text that a reader would see.
+
     >>> without_markup("<style>p {}</style><p>Re&shy;fund <b>me</b> a List<String></p>").strip()
     'Refund me a List<String>'
     """

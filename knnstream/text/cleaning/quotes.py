@@ -11,7 +11,7 @@ _HAS_DATE = re.compile(
 _HAS_WROTE = re.compile(
     r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|skrev|napisał)\b|[写寫]道"
 ).search
-# In a mail that has lost its line ends. A sentence that reports a remark goes on with a quote mark.
+# A reply's header in a mail that has lost its line ends. Before a quote mark it is a sentence.
 _HEADER_IN_LINE = re.compile(
     r"(?:(?<!>)(?<!> )\bOn (?=.{0,40}\d{4})(?:(?!\bOn ).){0,150}?\bwrote:"
     r"|[在于於] ?\d{4}[-/年].{0,150}?[写寫]道[:：]"
@@ -54,7 +54,7 @@ def own_passages(text: str, quoted: list[str], subjects: list[str], aside: list[
         elif end:
             is_forward = is_forward or bool(_FORWARDED.fullmatch(heads[at]))
             following = [row for row in range(end, len(lines))[:4] if marked[row] or heads[row]]
-            # Unmarked, a quotation has no end. Between marked lines, the sender may answer.
+            # Without > marks a quotation runs to the end. With them, answers may stand between.
             if has_written and not is_forward and not (following and marked[following[0]]):
                 quoted += lines[at:]
                 break

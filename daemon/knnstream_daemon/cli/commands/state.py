@@ -302,7 +302,7 @@ def export(
     replica = read_state(config.state)
     model, written = replica.model, f"{len(replica.model.examples):,} examples to {file}"
     if file == STANDARD_OUTPUT:
-        backup.write_examples(model, sys.stdout.buffer)
+        backup.dump_examples(model, sys.stdout.buffer)
     elif examples:
         backup.export_examples(model, file, force)
         say(f"wrote {written}")

@@ -25,7 +25,7 @@ from knnstream_daemon.cli.files import (
     check_spares_inputs,
 )
 from knnstream_daemon.cli.models import open_for_teaching, read_or_described_model
-from knnstream_daemon.cli.tagger import Tagger, add_neighbor_texts
+from knnstream_daemon.cli.tagger import BatchTagger, add_neighbor_texts
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
 from knnstream_daemon.config.schema import Config
 
@@ -100,7 +100,7 @@ def tag(
             _tag_and_learn(read, write, bad, config, explain)
         else:
             model = read_or_described_model(config)
-            tagger = Tagger(model, explain or config.messages.explain, show_texts=explain)
+            tagger = BatchTagger(model, explain or config.messages.explain, show_texts=explain)
             tagged = tagger.tag(read(model.settings.separator, ()), source.files.total_bytes, jobs)
             for batch, results in on_exit.enter_context(closing(tagged)):
                 write(batch, results)
