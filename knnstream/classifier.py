@@ -14,15 +14,17 @@ from msgspec.structs import replace
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Forget, Learn, Relabel, Source
+from knnstream.events import Forget, Learn, Origin, Relabel, Source
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.results import Category, Result, RisingTopic
+from knnstream.results import Category, Result, RisingTopic, UndoSummary
+from knnstream.review import history
 from knnstream.review.batch import reviewing
+from knnstream.review.history import Change, select
 from knnstream.review.imports import ImportSummary, list_imports, undoing
 from knnstream.review.items import Example, ReviewItem
 from knnstream.review.search import ExampleDetail, search, show
@@ -34,6 +36,8 @@ from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.state.steps import finish
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
+
+_BY_LIBRARY = Origin(via="library")
 
 
 class Classifier:
@@ -134,7 +138,7 @@ class Classifier:
         """
         examples = arguments.examples(texts, labels, ids, titles)
         origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
-        origin = replace(origin, at=now())
+        origin = replace(origin, at=now(), via="library")
         events = [
             Learn(e.id, e.text, arguments.labels_of(label, separator), e.title, origin=origin)
             for e, label in examples
@@ -144,7 +148,8 @@ class Classifier:
                 self._pipeline.teach(events)
             else:
                 checked = self._pipeline.checked(events)
-                finish(self._pipeline.importing(checked, import_name, step=ENTRY_EVENTS))
+                steps = self._pipeline.importing(checked, import_name, "", (), ENTRY_EVENTS, origin)
+                finish(steps)
         return [event.id for event in events]
 
     def relabel(self, id: Id, label: Labels, *, by: str = "", source: Source = "person") -> None:
@@ -157,7 +162,7 @@ class Classifier:
         '售后/退款'
         """
         labels = arguments.labels_of(label, self.model.settings.separator)
-        origin = read_origin(by, source, ("by", "source"))
+        origin = replace(read_origin(by, source, ("by", "source")), via="library")
         with self._changing():
             event = Relabel(arguments.clean_id(id), labels, origin=origin)
             outcome = self._pipeline.process([Message(None, event)])
@@ -172,7 +177,7 @@ class Classifier:
             if self._watch:
                 self._watch.erase({id})
             if id:
-                self._pipeline.teach([Forget(id)])
+                self._pipeline.teach([Forget(id, origin=_BY_LIBRARY)])
         return stored
 
     def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
@@ -252,6 +257,36 @@ class Classifier:
         with self._reading():
             return finish(surveying(self.model)).open_suspects(self.model, limit)
 
+    def history(
+        self, id: Id | None = None, *, by: str | None = None, since: str | None = None
+    ) -> list[Change]:
+        """The changes of one example or of all, the latest first. `since` is as in the command."""
+        selection, id = select(by=by, since=since), "" if id is None else arguments.clean_id(id)
+        with self._reading():
+            return history.history(self.model, selection, id).changes
+
+    def undo(
+        self,
+        *changes: str,
+        by: str | None = None,
+        source: Source | None = None,
+        since: str | None = None,
+        dry_run: bool = False,
+    ) -> UndoSummary:
+        """Take back these changes, or all by a person or a source. Others' later work stands.
+
+        >>> classifier = Classifier()
+        >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款", by="support")
+        >>> _ = classifier.learn_one("退款什么时候到账", "物流", by="trainee")
+        >>> classifier.undo(by="trainee").to_restore, classifier.tag_one("退款什么时候到账").label
+        (1, '售后/退款')
+        """
+        selection = select(changes, by, source, since)
+        with self._changing():
+            if dry_run:
+                return finish(history.previewing_undo(self.model, selection))
+            return finish(history.undoing(self._pipeline, selection, _BY_LIBRARY))
+
     def imports(self) -> list[ImportSummary]:
         """The imports that can be undone, the latest first."""
         with self._reading():
@@ -268,7 +303,7 @@ class Classifier:
         '售后/退款'
         """
         with self._changing():
-            return finish(undoing(self._pipeline, id))
+            return finish(undoing(self._pipeline, id, _BY_LIBRARY))
 
     def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
         """Move a subtree, or adopt a discovered category or a rising topic except `leave_out`."""
@@ -283,7 +318,7 @@ class Classifier:
             event = self.model.delete(arguments.label_name(label), uuid.uuid4().hex)
             if self._watch:
                 self._watch.erase(set(superseded_ids(self.model, [event])))
-            finish(self._pipeline.curating(event))
+            finish(self._pipeline.curating(event, _BY_LIBRARY))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot that only its owner may read. A failure leaves `path` as it was."""
@@ -336,12 +371,12 @@ class Classifier:
         with self._changing():
             if self._watch and (topic := self._watch.topics.by_id.get(names[0])):
                 shown = topic.view(self._watch.topics.clock)
-                events = adoption(self.model, shown, names[1], ids, merging)
+                events = adoption(self.model, shown, names[1], ids, merging, _BY_LIBRARY)
                 self._pipeline.teach(events)
                 self._watch.topics.note_adoption(topic.id, events)
                 return
             plan = self.model.merge if merging else self.model.rename
-            finish(self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids)))
+            finish(self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids), _BY_LIBRARY))
 
 
 def _in_memory(model: Model, recent_texts: int) -> Pipeline:

@@ -28,6 +28,7 @@ class EncoderRecord(Struct, frozen=True):
 
 
 Source = Literal["person", "machine"]
+Door = Literal["", "kafka", "api", "console", "review", "command", "library"]
 
 
 class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True):
@@ -38,10 +39,11 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True)
     is_delayed: bool = False
     partition: int = 0  # From Kafka: a hash of the partition's name, and the row's number in it.
     position: int = 0
-    token: str = ""  # The change that it is part of, if that can be undone: see model/changes.py.
+    token: str = ""  # The change that it is part of. Without one, a label is a change of its own.
     by: str = ""
     source: Source = "person"
     drawn: Literal["", "random", "doubt"] = ""  # Why its message was picked, if that is known.
+    via: Door = ""
 
     def outranks(self, arriving: "Origin") -> bool:
         """Whether this label stands when another one for the same id or text is journalled.
@@ -63,6 +65,24 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True)
             # The time is checked too, since a topic that is created again starts at offset 0.
             return self.position > arriving.position and self.at >= arriving.at
         return self.at > arriving.at
+
+
+NOBODY = Origin()
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    """Some changes: those with these tokens, or else all that fit the other fields."""
+
+    changes: tuple[str, ...] = ()
+    by: str | None = None
+    source: Source | None = None
+    since: int = 0  # In ms since 1970.
+
+    def covers(self, origin: Origin) -> bool:
+        return self.fits(origin.by, origin.source, origin.at)
+
+    def fits(self, by: str, source: Source, at: int) -> bool:
+        return self.by in (None, by) and self.source in (None, source) and at >= self.since
 
 
 class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
@@ -106,6 +126,7 @@ class Forget(_Event, frozen=True):
     sent_at: int = 0
     keeps_displaced: bool = False  # Spare the examples that had this id earlier.
     from_row: bool = False  # A change stream says that the row is gone.
+    origin: Origin = Origin()
 
 
 class Observe(_Event, frozen=True):
@@ -141,6 +162,7 @@ class Move(_Event, frozen=True):
     token: str
     source: str
     target: str
+    origin: Origin = Origin()
 
 
 class Adopt(_Event, frozen=True):
@@ -160,6 +182,7 @@ class Delete(_Event, frozen=True):
     token: str
     label: str
     most: int = 0  # If set, only so many examples go. A large subtree is deleted in such parts.
+    origin: Origin = Origin()
 
 
 class Import(_Event, frozen=True):
@@ -169,6 +192,7 @@ class Import(_Event, frozen=True):
     name: str
     at: int  # In ms since 1970.
     content: str = ""  # A hash of its rows. With one, it is unfinished until its `Finish`.
+    origin: Origin = Origin()  # Who imports it. Its rows may name others.
 
 
 class Confirm(_Event, frozen=True):
@@ -187,10 +211,23 @@ class Finish(_Event, frozen=True):
 
 
 class Undo(_Event, frozen=True):
-    """Make these examples what they were before a change, unless they have changed since."""
+    """Take these examples out of the change `id`, or out of all the changes of a selection.
+
+    Each becomes what it would have been without them. With no ids, it ends the undo of a change.
+    """
 
     id: str
     ids: tuple[str, ...]
+    selection: Selection | None = None
+
+
+class Undone(_Event, frozen=True):
+    """Note in the history that someone has undone changes, and how many examples that changed."""
+
+    id: str
+    origin: Origin
+    whose: str
+    examples: int
 
 
 class SpotCheck(_Event, frozen=True):
@@ -224,7 +261,7 @@ class Refit(_Event, frozen=True):
 Labelling = Learn | Relabel
 Teaching = Labelling | Forget
 Curation = Move | Adopt | Delete
-Bookkeeping = Import | Confirm | Finish | Undo | SpotCheck
+Bookkeeping = Import | Confirm | Finish | Undo | Undone | SpotCheck
 Upkeep = Configure | Vectors | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.

@@ -105,3 +105,19 @@ class Counts(Struct):
     categories: int
     discovered: int
     novel_clusters: int
+
+
+class UndoSummary(Struct):
+    """What an undo does. All but `changes` and `final` count examples."""
+
+    changes: int = 0  # Those of the log that are taken back.
+    to_remove: int = 0
+    to_restore: int = 0
+    to_move: int = 0  # Back into the category that was renamed or merged.
+    changed_since: int = 0  # These are left alone.
+    past_log: int = 0  # Of those to remove: the log no longer knows if they had an earlier label.
+    final: int = 0  # Changes that stay, such as forgets.
+
+    @property
+    def examples(self) -> int:
+        return self.to_remove + self.to_restore + self.to_move

@@ -21,16 +21,19 @@ from knnstream.events import (
     Learn,
     Move,
     Observe,
+    Origin,
     Refit,
     Relabel,
     Sample,
     SpotCheck,
     Undo,
+    Undone,
     Vectors,
 )
-from knnstream.model import admission, curation
+from knnstream.model import admission, curation, undoing
+from knnstream.model.changes import section_of
 from knnstream.model.contents import Contents
-from knnstream.model.records import ChangeRecord, SpotCheckRecord, restore_settings
+from knnstream.model.records import SpotCheckRecord, restore_settings
 from knnstream.results import Placement
 
 
@@ -45,6 +48,8 @@ def apply(model: Contents, events: Iterable[Event]) -> list[Placement]:
                 _apply(model, event)
             except InputError:
                 continue
+            finally:
+                model.changes.cause = None
     if model.has_engine:
         model.engine.flush()
     return placements
@@ -80,18 +85,12 @@ def _apply(model: Contents, event: Event) -> None:
     if isinstance(event, Curation):
         if event.token in model.changes.by_token:
             return None
-        model.changes.add(ChangeRecord(event.token, "request"))
+        model.changes.begin(event.token, "request", Origin(), "request")
     check(model, event)
     model.version += 1
     match event:
         case Forget():
-            model.discovery.release(event.id)
-            displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
-            for id in (event.id, *displaced):
-                model.remove(id)
-            model.changes.forget(event.id)
-            model.forgotten.add(event)
-            model.unsample(event.id)
+            _forget(model, event)
         case Move() | Adopt() | Delete():
             curation.apply(model, event)
             model.describe()
@@ -102,64 +101,61 @@ def _apply(model: Contents, event: Event) -> None:
 
 def _teach(model: Contents, event: Labelling) -> None:
     admission.check(model, event, ())
-    taught, token = with_text(model, event), event.origin.token
+    taught, origin = with_text(model, event), event.origin
     if model.is_outranked(taught):
         if taught.from_row:  # The row will repeat this label, with later times.
             model.overruled[taught.id] = taught.labels
         return
     model.version += 1
-    labels, earlier = [model.resolve(label) for label in event.labels], model.examples.get(event.id)
-    if token:
-        if token not in model.changes.by_token:
-            model.changes.add(ChangeRecord(token, "label", event.origin.at))
-        with model.changes.recording(token):
-            model.store(taught, labels, taught.keeps_unrelated)
-    else:
-        model.store(taught, labels, taught.keeps_unrelated)
+    if not origin.token:  # The time is in it since a version comes again after a restore.
+        origin = replace(origin, token=f"{model.version:x}-{origin.at & 0xFFFF:04x}")
+        taught = replace(taught, origin=origin)
+    labels, earlier = tuple(map(model.resolve, event.labels)), model.examples.get(event.id)
+    model.changes.cause = model.changes.of_label(origin, replaces=earlier is not None)
+    model.store(taught, labels, taught.keeps_unrelated)
+    if labels != event.labels:
+        curation.note_redirected(model, taught)
     is_kept = isinstance(event, Relabel) and earlier and set(earlier.labels) == set(labels)
     if is_kept and event.id in model.examples and event.origin.source == "person":
         model.checks.kept[event.id] = None
+
+
+def _forget(model: Contents, event: Forget) -> None:
+    if event.sent_at and event.id in model.examples:  # A prune's forgets have no time.
+        origin = replace(event.origin, at=event.sent_at)
+        token, section = f"{model.version:x}-forget", section_of(origin, replaces=False)
+        model.changes.begin(token, "forget", origin, section, event.id).touched = 1
+    model.discovery.release(event.id)
+    displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
+    for id in (event.id, *displaced):
+        model.remove(id)
+    model.changes.forget(event.id, with_displaced=not event.keeps_displaced)
+    model.forgotten.add(event)
+    model.unsample(event.id)
 
 
 def _keep_books(model: Contents, event: Bookkeeping) -> None:
     log, logged = model.changes, model.changes.by_token.get(event.id)
     match event:
         case Import() if not logged:
-            facts = event.at, event.name, event.content
-            log.add(ChangeRecord(event.id, "import", *facts, is_finished=not event.content))
+            origin = replace(event.origin, at=event.at)
+            logged = log.begin(event.id, "import", origin, "import", event.name)
+            logged.content, logged.is_finished = event.content, not event.content
         case Confirm() if logged:
-            with log.recording(event.id):
-                for id in filter(model.examples.__contains__, event.ids):
-                    log.note(id, model.examples[id])
+            log.cause = logged
+            for id in filter(model.examples.__contains__, event.ids):
+                log.note(id, model.examples[id])
         case Finish() if logged and logged.kind == "import":
             logged.is_finished = True
         case Finish():
-            log.add(ChangeRecord(event.id, "request", event.at, content=event.content))
+            log.begin(event.id, "request", Origin(event.at), "request").content = event.content
         case Undo():
-            with log.undoing():
-                for id, before in log.take_back(event.id, event.ids).items():
-                    model.version += 1
-                    if before is None:
-                        model.remove(id)
-                    elif before != model.examples.get(id):
-                        _restore(model, before)
+            undoing.apply(model, event)
+        case Undone():
+            logged = log.begin(event.id, "undo", event.origin, "console", event.whose)
+            logged.touched = event.examples
         case SpotCheck() if event.id in model.examples:
             model.checks.add_spot_check(event.id, SpotCheckRecord(event.right, len(model.examples)))
-
-
-def _restore(model: Contents, example: Learn) -> None:
-    """Store it as a new example: as a correction, it would be taken for an exception."""
-    present = model.examples.get(example.id)
-    copies = model.taxonomy.copies(example.id) if present and present.text == example.text else ()
-    was_latest = next(reversed(copies), None) == example.id
-    model.remove(example.id)
-    model.store(example, example.labels)
-    if was_latest or example.id not in model.examples:
-        return
-    # Another example decided this text, and may be a correction that came after the undone change.
-    others = [id for id in model.taxonomy.copies(example.id) if id != example.id]
-    if others:
-        model.store(latest := model.examples[others[-1]], latest.labels)
 
 
 def _observe(model: Contents, event: Observe) -> Placement:

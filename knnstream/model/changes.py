@@ -1,156 +1,224 @@
-"""The log of the latest changes: it serves to undo them, and to recognise their retries."""
+"""The log of the latest changes, from every door: the history, and what an undo goes back to."""
 
 import itertools
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from knnstream.events import Learn
-from knnstream.model.records import ChangeRecord
-from knnstream.model.reused_ids import displaced_from, displaced_id
+from knnstream.events import Learn, Origin, Selection
+from knnstream.model.records import ChangeKind, ChangeRecord, Section
+from knnstream.model.reused_ids import displaced_from, displaced_id, stem
 
-# Each kind has its own limit, so that a busy API pushes out no import.
-LIMITS = {"import": 20, "label": 10_000, "request": 50_000}
-# Of all imports but the latest. A text that is kept counts once more for every so many characters.
-MAX_KEPT, _CHARS_EACH = 200_000, 500
+# The most changes of each section, and the most examples that all but its latest may have touched.
+# With a limit for each, a busy topic pushes out neither an import nor a day's work in the console.
+LIMITS: dict[Section, tuple[int, int]] = {
+    "addition": (20_000, 40_000),
+    "correction": (20_000, 40_000),
+    "console": (20_000, 40_000),
+    "import": (20, 200_000),
+    "category": (100, 200_000),
+    "request": (50_000, 0),
+}
+MAX_OF_EXAMPLE = 100
+_CHARS_EACH = 500  # A text that is kept counts as one more example for every so many characters.
+_MAX_AUTHORS = 100
+
+
+class Version(NamedTuple):
+    """What an id has held. The change is None if it is older than the log."""
+
+    change: ChangeRecord | None
+    example: Learn | None
+
+    def is_in(self, selection: Selection) -> bool:
+        change, example = self
+        if change and change.is_in(selection):
+            return True
+        if selection.changes or example is None:
+            return False
+        # An import also vouches for the rows that it found stored as they are.
+        is_vouched_for = change and change.kind == "import" and example.origin.token != change.id
+        return not is_vouched_for and selection.covers(example.origin)
 
 
 class ChangeLog:
-    """For each change, what its ids were before it: another example, or None.
+    """For each change, what its ids held before it: another example, or None.
 
-    When an id is changed in a way that is not logged, such as by a forget, it leaves the log
-    together with the texts that were kept for it.
+    So the changes of an id, with its present example, give all its versions. When an id is changed
+    while there is no `cause`, as by a forget, it leaves the log with the texts kept for it.
     """
 
     def __init__(self, records: Iterable[ChangeRecord]) -> None:
         self.by_token: dict[str, ChangeRecord] = {}  # Oldest first, like the next two.
-        self._by_kind = {kind: OrderedDict[str, int]() for kind in LIMITS}  # Their serial numbers.
-        self._by_example: dict[str, tuple[ChangeRecord, ...]] = {}
-        self._numbers = itertools.count()
-        self._cause: ChangeRecord | None = None
-        self._is_undoing = False
+        self.by_example: dict[str, tuple[ChangeRecord, ...]] = {}
+        self._sections = {name: OrderedDict[str, int]() for name in LIMITS}  # Serial numbers.
+        self._sizes = Counter[Section]()
+        self._displaced: dict[str, set[str]] = {}  # Such ids in the log, by the id that they had.
+        self._numbers, self._last_undo = itertools.count(), -1
+        self.cause: ChangeRecord | None = None  # The change that is being applied.
+        self.is_paused = False  # While examples are moved or put back, which decides nothing new.
         for record in records:
             self._insert(record)
 
+    def section(self, name: Section) -> list[ChangeRecord]:
+        return [self.by_token[token] for token in self._sections[name]]
+
     @property
     def imports(self) -> list[ChangeRecord]:
-        return [self.by_token[token] for token in self._by_kind["import"]]
+        return self.section("import")
 
     def saved(self) -> list[ChangeRecord]:
-        return [
-            each if each.kind == "request" else replace(each, before=dict(each.before))
-            for each in self.by_token.values()
-        ]
+        return [each if each.kind == "request" else each.copy() for each in self.by_token.values()]
 
-    def add(self, record: ChangeRecord) -> None:
-        """Log a change, in place of any with its token. The oldest of its kind make room."""
-        if record.id in self.by_token:
-            self._drop(record.id)
-        tokens = self._by_kind[record.kind]
-        while len(tokens) >= LIMITS[record.kind] or (
-            record.kind == "import" and sum(map(_size, self.imports)) > MAX_KEPT
-        ):
-            self._drop(next(iter(tokens)))
+    def begin(
+        self, token: str, kind: ChangeKind, origin: Origin, section: Section, name: str = ""
+    ) -> ChangeRecord:
+        """Log a change, in place of any with its token. The oldest of its section make room."""
+        if token in self.by_token:
+            self.drop(self.by_token[token])
+        tokens, (most, largest) = self._sections[section], LIMITS[section]
+        while len(tokens) >= most or self._sizes[section] > largest:
+            self.drop(self.by_token[next(iter(tokens))])
+        record = ChangeRecord(token, kind, section, origin.at, origin.by, origin.source, origin.via)
+        record.name = name
         self._insert(record)
+        return record
 
-    @contextmanager
-    def recording(self, token: str) -> Iterator[None]:
-        """What happens to examples in this block is part of the change with this token."""
-        self._cause = self.by_token.get(token)
-        try:
-            yield
-        finally:
-            self._cause = None
+    def of_label(self, origin: Origin, replaces: bool) -> ChangeRecord:
+        """The change that a label is part of. Labels with one token are one change."""
+        if (record := self.by_token.get(origin.token)) is None:
+            return self.begin(origin.token, "label", origin, section_of(origin, replaces))
+        if origin.by not in (record.by, *record.authors) and len(record.authors) < _MAX_AUTHORS:
+            record.authors += (origin.by,)
+        return record
 
-    @contextmanager
-    def undoing(self) -> Iterator[None]:
-        """What happens in this block leads back to what earlier changes left."""
-        self._is_undoing = True
-        try:
-            yield
-        finally:
-            self._is_undoing = False
-
-    def note(self, id: str, present: Learn | None, removing: bool = False) -> None:
+    def note(self, id: str, present: Learn | None) -> None:
         """Call it before the example with this id is stored or removed."""
-        if self._is_undoing or not (self._cause or id in self._by_example):
+        if self.is_paused:
             return
-        # A forget could not find a displaced text that only the log holds.
-        cause = None if removing and displaced_from(id) else self._cause
-        for each in self.of_example(id):
-            if cause is None or self._number(each) > self._number(cause):
-                self._release(each, id)
+        cause, earlier = self.cause, self.of_example(id)
+        # A long import may reach an id after a later change did, which the log cannot express.
+        if earlier and (cause is None or self._number(earlier[-1]) > self._number(cause)):
+            self._release(earlier, id)
         if cause and id not in cause.before:
-            cause.touched += 1
+            if len(earlier) >= MAX_OF_EXAMPLE:
+                self._release(self.of_example(id)[:1], id)
             cause.before[id] = present
-            self._by_example[id] = (*self.of_example(id), cause)
+            self._index(cause, id)
+            chars = len(present.title) + len(present.text) + len(present.vector) if present else 0
+            self.count(cause, 1, chars)
+
+    def count(self, record: ChangeRecord, examples: int, chars: int = 0) -> None:
+        record.touched += examples
+        record.size += (size := examples + chars // _CHARS_EACH)
+        self._sizes[record.section] += size
 
     def of_example(self, id: str) -> tuple[ChangeRecord, ...]:
         """The changes of this id that can be undone, oldest first."""
-        return self._by_example.get(id, ())
+        return self.by_example.get(id, ())
+
+    def versions(self, id: str, present: Learn | None) -> list[Version]:
+        """Oldest first. The last is the present one."""
+        changes = self.of_example(id)
+        examples = [each.before[id] for each in changes]
+        return list(map(Version, (None, *changes), (*examples, present)))
+
+    def after(self, record: ChangeRecord, id: str, present: Learn | None) -> Learn | None:
+        """What a change made of an id."""
+        changes = self.by_example[id]
+        return present if changes[-1] is record else changes[changes.index(record) + 1].before[id]
+
+    def kept(self) -> Iterator[tuple[ChangeRecord, Learn]]:
+        """Each example that has been replaced or removed, with the change that did that."""
+        for record in self.by_token.values():
+            for example in filter(None, record.before.values()):
+                yield record, example
 
     def is_latest(self, record: ChangeRecord, id: str) -> bool:
         """Whether the example is still as this change left it."""
-        return id in record.before and self._by_example[id][-1] is record
+        return id in record.before and self.by_example[id][-1] is record
+
+    def has_undo_after(self, record: ChangeRecord) -> bool:
+        return self._last_undo > self._number(record)
 
     def keeps_text(self, id: str) -> bool:
-        return any(each.before[id] for each in self.of_example(id))
+        ids = id, *self._displaced.get(stem(id), ())
+        return any(change.before[each] for each in ids for change in self.of_example(each))
 
-    def forget(self, id: str) -> None:
-        self.note(id, None)
-        for each in self.of_example(former := displaced_from(id)):
-            if (kept := each.before[former]) and displaced_id(kept) == id:
-                each.before[former] = None
+    def forget(self, id: str, with_displaced: bool) -> None:
+        for each in (id, *sorted(self._displaced.get(stem(id), ()) if with_displaced else ())):
+            self._release(self.of_example(each), each)
+        for change in self.of_example(former := displaced_from(id)):
+            if (kept := change.before[former]) and displaced_id(kept) == id:
+                change.before[former] = None
 
-    def change_labels(self, new_label: Callable[[str], str | None]) -> None:
-        """Let the kept examples follow a rename or a deletion, for which `new_label` gives None."""
-        for record in self.by_token.values():
-            for kept in filter(None, list(record.before.values())):
-                labels = tuple(dict.fromkeys(filter(None, map(new_label, kept.labels))))
+    def change_labels(self, new_labels: Callable[[Learn], tuple[str, ...]]) -> None:
+        """Let the kept examples follow a rename or a deletion. One with no label left goes."""
+        for record, kept in self.kept():
+            if (labels := new_labels(kept)) != kept.labels:
                 record.before[kept.id] = replace(kept, labels=labels) if labels else None
 
-    def take_back(self, token: str, ids: Iterable[str]) -> dict[str, Learn | None]:
-        """Take ids out of a change, and return what to make of them. With its last id, it goes.
+    def take_back(self, id: str, present: Learn | None, selection: Selection) -> Learn | None:
+        """Take the selected versions of an id out of the log. Return the latest of the others."""
+        standing: Learn | None = None
+        for version in self.versions(id, present):
+            change = version.change
+            if not version.is_in(selection):
+                if change:
+                    change.before[id] = standing
+                standing = version.example
+            elif change:
+                self._release([change], id)
+                if change.kind == "import" and not change.before:
+                    self._remove(change)
+        return standing
 
-        Where a later change has touched an id again, that stands, until it is undone too.
-        """
-        if (record := self.by_token.get(token)) is None:
-            return {}
-        restored: dict[str, Learn | None] = {}
-        for id in filter(record.before.__contains__, ids):
-            later = (e for e in self.of_example(id) if self._number(e) > self._number(record))
-            next((each.before for each in later), restored)[id] = record.before[id]
-            self._release(record, id)
-        if not record.before:
-            self._drop(token)
-        return restored
+    def drop(self, record: ChangeRecord) -> None:
+        """It stands for good from now on, so no earlier change may be undone over it."""
+        self._remove(record)
+        for id in list(record.before):
+            changes = self.by_example[id]
+            self._release(changes[: changes.index(record) + 1], id)
 
     def _number(self, record: ChangeRecord) -> int:
-        return self._by_kind[record.kind][record.id]
+        return self._sections[record.section][record.id]
 
     def _insert(self, record: ChangeRecord) -> None:
         self.by_token[record.id] = record
-        self._by_kind[record.kind][record.id] = next(self._numbers)
+        self._sections[record.section][record.id] = number = next(self._numbers)
+        self._sizes[record.section] += record.size
+        if record.kind == "undo":
+            self._last_undo = number
         for id in record.before:
-            self._by_example[id] = (*self.of_example(id), record)
+            self._index(record, id)
 
-    def _drop(self, token: str) -> None:
-        record = self.by_token[token]
-        for id in list(record.before):
-            # An earlier change must not be undone over this one, which now stands for good.
-            for each in self.of_example(id):
-                if self._number(each) <= self._number(record):
-                    self._release(each, id)
-        del self.by_token[token], self._by_kind[record.kind][token]
+    def _index(self, record: ChangeRecord, id: str) -> None:
+        self.by_example[id] = (*self.of_example(id), record)
+        if "~" in id and (former := displaced_from(id)):
+            self._displaced.setdefault(former, set()).add(id)
 
-    def _release(self, record: ChangeRecord, id: str) -> None:
-        del record.before[id]
-        if others := tuple(each for each in self._by_example.pop(id) if each is not record):
-            self._by_example[id] = others
+    def _remove(self, record: ChangeRecord) -> None:
+        if self.by_token.pop(record.id, None):
+            del self._sections[record.section][record.id]
+            self._sizes[record.section] -= record.size
+
+    def _release(self, records: Iterable[ChangeRecord], id: str) -> None:
+        for record in records:
+            del record.before[id]
+            if record.kind == "label" and not record.before and record is not self.cause:
+                self._remove(record)
+        if others := tuple([each for each in self.by_example.pop(id, ()) if id in each.before]):
+            self.by_example[id] = others
+        elif "~" in id and (former := displaced_from(id)) in self._displaced:
+            self._displaced[former].discard(id)
+            if not self._displaced[former]:
+                del self._displaced[former]
 
 
-def _size(record: ChangeRecord) -> int:
-    chars = sum(len(each.title) + len(each.text) for each in record.before.values() if each)
-    return len(record.before) + chars // _CHARS_EACH
+def section_of(origin: Origin, replaces: bool) -> Section:
+    """A label that adds an example can be withdrawn without the log, so it pushes out no other."""
+    if origin.via in ("console", "review", "command"):
+        return "console"
+    return "correction" if replaces else "addition"

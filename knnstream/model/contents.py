@@ -138,7 +138,7 @@ class Contents:
                 self._displace(example)
         if earlier := self.examples.get(example.id):
             example = _of_the_same_row(example, earlier)
-        self._note_change(example.id, removing=False)
+        self._note_change(example.id)
         is_new = example.id not in self.examples
         is_clustered = self.is_clustered(example.id)
         if is_clustered and (is_new or is_edit(self.clustered_text(example.id), example)):
@@ -166,7 +166,7 @@ class Contents:
 
     def remove(self, id: str) -> None:
         if id in self.examples:
-            self._note_change(id, removing=True)
+            self._note_change(id)
             self.overruled.pop(id, None)
             self.taxonomy.remove(id)
             if self._engine:
@@ -221,8 +221,8 @@ class Contents:
         self._use(engine)
         return engine
 
-    def _note_change(self, id: str, removing: bool) -> None:
-        self.changes.note(id, self.examples.get(id), removing)
+    def _note_change(self, id: str) -> None:
+        self.changes.note(id, self.examples.get(id))
         self.checks.discard(id)
 
     def _note_correction(self, example: Learn) -> None:
@@ -253,9 +253,11 @@ class Contents:
         latest = next(reversed(self.taxonomy.copies(earlier.id)))
         self.remove(earlier.id)
         self.remove(displaced_id(newcomer))  # It may be taking its id back.
+        was_paused, self.changes.is_paused = self.changes.is_paused, True
         self.store(structs.replace(earlier, id=displaced_id(earlier)), earlier.labels)
         if latest != earlier.id and (later := self.examples.get(latest)):
             self.store(later, later.labels)  # Its label must stay the latest of this text.
+        self.changes.is_paused = was_paused
 
     def _view(self) -> SavedModel:
         record = ModelRecord(

@@ -1,7 +1,7 @@
-"""Rename, merge and delete categories: build the event, check it, apply it."""
+"""Rename, merge and delete categories: build the event, check it, apply it, and undo it."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,7 +9,12 @@ from knnstream.errors import InputError
 from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
 from knnstream.labels import clean_label, discovered_name, is_within, moved
 from knnstream.model.admission import check_labels, check_name
+from knnstream.model.changes import LIMITS
 from knnstream.model.contents import Contents
+from knnstream.model.records import ChangeKind, ChangeRecord, CurationRecord
+
+_Logged = tuple[ChangeRecord, CurationRecord]
+_MAX_MOVED = LIMITS["category"][1]  # A stream may go on using a merged category's name for ever.
 
 
 def plan(
@@ -77,28 +82,130 @@ def check(model: Contents, event: Curation) -> None:
 
 
 def apply(model: Contents, event: Curation) -> None:
-    cluster = model.catalog.discovered(event.label if isinstance(event, Delete) else event.source)
+    name = event.label if isinstance(event, Delete) else event.source
+    log, cluster = model.changes, model.catalog.discovered(name)
+    aliases, separator = dict(model.taxonomy.aliases), model.settings.separator
+
+    def logged(kind: ChangeKind, examples: int = 0) -> ChangeRecord:
+        record = log.begin(event.token, kind, event.origin, "category", name)
+        record.touched = examples
+        return record
+
     match event:
+        case Delete() if cluster:
+            logged("delete")
+            for member in cluster.members:
+                model.unsample(member.id)
+            return model.discovery.reject(cluster)
+        case Delete():
+            if not event.most:
+                logged("delete")
+            return _delete(model, event.label, event.most)
         case Move() if cluster and (target := model.catalog.discovered(event.target)):
-            model.discovery.merge(cluster, target)
+            logged("merge")
+            return model.discovery.merge(cluster, target)
         case Move():
+            ids, is_merge = model.catalog.member_ids(name), model.catalog.has(event.target)
+            record = logged("merge") if is_merge else logged("rename", len(ids))
+            record.curation = CurationRecord(event.target)
+            if is_merge:
+                kept = (example for _, example in log.kept())
+                for example in (*map(model.examples.__getitem__, ids), *kept):
+                    _follow(model, example, example.labels, [(record, record.curation)])
+                record.touched = len(ids)
             _move(model, event)
         case Adopt():
-            separator = model.settings.separator
-            name = discovered_name(event.source, separator)
-            model.taxonomy.redirect(name, event.target, separator)
+            log.cause = record = logged("adopt")
+            record.curation = CurationRecord(event.target)
+            model.taxonomy.redirect(discovered_name(name, separator), event.target, separator)
             if cluster:
                 model.discovery.drop(cluster)
             vectors = dict(zip(event.members, event.vectors, strict=False))
+            origin = replace(event.origin, token=event.token)
             for each in _untaught(model, event):
-                example = Learn(each.id, each.text, (), each.title, origin=event.origin)
+                example = Learn(each.id, each.text, (), each.title, origin=origin)
                 model.store(replace(example, vector=vectors.get(each, b"")), [event.target])
-        case Delete() if cluster:
-            for member in cluster.members:
-                model.unsample(member.id)
-            model.discovery.reject(cluster)
-        case Delete():
-            _delete(model, event.label, event.most)
+    for alias, goal in model.taxonomy.aliases.items():
+        if aliases.get(alias) != goal:
+            record.curation.aliases[alias] = aliases.get(alias, "")
+    return None
+
+
+def version_key(example: Learn) -> str:
+    """Tells the labels that an id has had apart, whatever their categories are called by now."""
+    return f"{example.origin.token} {example.id}"
+
+
+def note_redirected(model: Contents, taught: Learn) -> None:
+    """A label with a category's old name goes back to that category if its merge is undone."""
+    _follow(model, taught, taught.labels, _moves_after(model, None))
+
+
+def moved_by(model: Contents, change: ChangeRecord) -> tuple[list[str], set[str]]:
+    """The ids that `unmerge` has to look at, and those whose labels an undo would change."""
+    if change.curation is None or change.kind == "adopt":
+        return [], set()
+    if change.kind == "rename":
+        labels = model.taxonomy.labels_within(change.curation.target, model.settings.separator)
+        return [], set[str]().union(*(model.taxonomy.members[each] for each in labels))
+    keys = change.curation.moved
+    ids = list(dict.fromkeys(key.partition(" ")[2] for key in keys))
+    stored = filter(None, map(model.examples.get, ids))
+    return ids, {each.id for each in stored if version_key(each) in keys}
+
+
+def obstacle(
+    model: Contents, change: ChangeRecord, undone: Collection[str] = ()
+) -> InputError | None:
+    """Why a rename cannot be undone, unless later changes are `undone` first."""
+    if change.kind != "rename" or change.curation is None:
+        return None
+    target, separator = change.curation.target, model.settings.separator
+    for later, move in _moves_after(model, change):
+        has_left = is_within(target, later.name, separator)
+        if later.id not in undone and (has_left or is_within(move.target, change.name, separator)):
+            return InputError(
+                f"{later.name!r} has been moved to {move.target!r} since: undo {later.id} first",
+                "moved_since",
+                label=later.name,
+                target=move.target,
+            )
+    return None
+
+
+def unmerge(model: Contents, change: ChangeRecord, ids: Sequence[str]) -> None:
+    """Give these ids, or all that are left, the labels that they would have without the merge."""
+    if change.curation is None:
+        return
+    former, later = change.curation.moved, _moves_after(model, change)
+    labels_by_id = {}
+    for id in ids or sorted(moved_by(model, change)[1]):
+        for newer in model.changes.of_example(id):
+            if (kept := newer.before[id]) and (labels := former.get(version_key(kept))):
+                newer.before[id] = replace(kept, labels=_follow(model, kept, labels, later))
+        if (present := model.examples.get(id)) and (labels := former.pop(version_key(present), ())):
+            labels_by_id[id] = _follow(model, present, labels, later)
+    model.replace_labels(labels_by_id)
+
+
+def restore_names(model: Contents, change: ChangeRecord) -> None:
+    """End the undo of a rename, a merge or an adoption: labels lead where they did before."""
+    if (curation := change.curation) is None:
+        return
+    separator, later = model.settings.separator, _moves_after(model, change)
+    if change.kind == "rename" and model.catalog.has(curation.target):
+        _move(model, Move("", curation.target, change.name))
+    for alias, goal in curation.aliases.items():
+        if any(is_within(alias, each.name, separator) for each, _ in later):
+            continue
+        for each, move in later:
+            move.aliases.pop(alias, None)
+            goal = goal and moved(goal, each.name, move.target, separator)
+        if goal:
+            model.taxonomy.aliases[alias] = goal
+        else:
+            model.taxonomy.aliases.pop(alias, None)
+    model.describe()
 
 
 def respell(model: Contents) -> None:
@@ -138,7 +245,7 @@ def _move(model: Contents, event: Move) -> None:
             taxonomy.aliases[old] = new
     model.discovery.move_parents(event.source, event.target)
     separator = model.settings.separator
-    model.changes.change_labels(lambda each: moved(each, event.source, event.target, separator))
+    model.changes.change_labels(lambda e: _moved(e.labels, event.source, event.target, separator))
 
 
 def _delete(model: Contents, label: str, most: int) -> None:
@@ -156,7 +263,39 @@ def _delete(model: Contents, label: str, most: int) -> None:
     model.taxonomy.drop_aliases_into(label, model.settings.separator)
     model.discovery.move_parents(label, None)
     separator = model.settings.separator
-    model.changes.change_labels(lambda each: None if is_within(each, label, separator) else each)
+
+    def others(labels: Iterable[str]) -> tuple[str, ...]:
+        return tuple(each for each in labels if not is_within(each, label, separator))
+
+    model.changes.change_labels(lambda example: others(example.labels))
+    for _, move in _moves_after(model, None):
+        move.moved.update({key: others(labels) for key, labels in move.moved.items()})
+
+
+def _moves_after(model: Contents, change: ChangeRecord | None) -> list[_Logged]:
+    """The renames and merges that came after this change, or all in the log."""
+    records = model.changes.section("category")
+    later = records[records.index(change) + 1 :] if change else records
+    return [(each, each.curation) for each in later if each.curation and each.kind != "adopt"]
+
+
+def _follow(
+    model: Contents, example: Learn, labels: tuple[str, ...], moves: Iterable[_Logged]
+) -> tuple[str, ...]:
+    """Take an example's labels through these moves. Each merge notes what it replaces."""
+    key = version_key(example)
+    for change, move in moves:
+        old, labels = labels, _moved(labels, change.name, move.target, model.settings.separator)
+        if labels == old:
+            move.moved.pop(key, None)
+        elif change.kind == "merge" and change.size < len(model.examples) + _MAX_MOVED:
+            model.changes.count(change, key not in move.moved)
+            move.moved[key] = old
+    return labels
+
+
+def _moved(labels: Iterable[str], source: str, target: str, separator: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([moved(each, source, target, separator) for each in labels]))
 
 
 def _moves(model: Contents, event: Move) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from msgspec import structs
@@ -20,16 +20,18 @@ from knnstream.events import (
     Move,
     Observe,
     Refit,
+    Selection,
     Teaching,
+    Undo,
     Vectors,
 )
-from knnstream.model import applying, curation
+from knnstream.model import applying, curation, undoing
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
-from knnstream.results import Category, Counts, Placement, Result
+from knnstream.results import Category, Counts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
 
@@ -212,6 +214,12 @@ class Model(Contents):
         event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))
         self.check(event)
         return event
+
+    def planning_undo(
+        self, selection: Selection
+    ) -> Generator[tuple[int, int], None, tuple[UndoSummary, list[Undo]]]:
+        """What undoing these changes would do, and the events that do it."""
+        return undoing.planning(self, selection)
 
     def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""

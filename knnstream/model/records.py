@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from knnstream.events import EncoderRecord, Learn, SettingsRecord
+from knnstream.events import Door, EncoderRecord, Learn, Selection, SettingsRecord, Source
 from knnstream.settings import ModelSettings
 
 Target = TypeVar("Target")
@@ -43,17 +43,55 @@ class DiscoveryRecord(Struct, frozen=True):
     used_names: list[str] = []
 
 
-class ChangeRecord(Struct, omit_defaults=True):
+ChangeKind = Literal[
+    "label", "import", "rename", "merge", "adopt", "delete", "forget", "undo", "request"
+]
+Section = Literal["addition", "correction", "console", "import", "category", "request"]
+
+
+class CurationRecord(Struct, frozen=True):
+    """What it takes to undo a rename, a merge or an adoption."""
+
+    target: str
+    aliases: dict[str, str] = {}  # Those that it changed, as they were. A new one was empty.
+    # The labels that a merge replaced, by `curation.version_key`.
+    moved: dict[str, tuple[str, ...]] = {}
+
+
+class ChangeRecord(Struct, omit_defaults=True, eq=False, gc=False):
     """An entry of the log of changes, which `changes.py` keeps up to date."""
 
     id: str
-    kind: Literal["import", "label", "request"]
+    kind: ChangeKind = "label"
+    section: Section = "addition"
     at: int = 0
-    name: str = ""
+    by: str = ""
+    source: Source = "person"
+    via: Door = ""
+    name: str = ""  # Of the file, the category or the forgotten id, or whose changes were undone.
+    authors: tuple[str, ...] = ()  # Who else gave its labels.
     content: str = ""  # A hash of what was asked for, which a retry shares.
     is_finished: bool = True
     touched: int = 0  # How many ids it changed.
-    before: dict[str, Learn | None] = {}  # What they were, if nothing else has changed them since.
+    size: int = 0  # How many it counts as in the log's limits.
+    before: dict[str, Learn | None] = {}  # What they were.
+    curation: CurationRecord | None = None
+
+    @property
+    def is_final(self) -> bool:
+        """A merge of two discovered categories is too: nothing tells their texts apart again."""
+        return self.kind not in ("label", "import") and self.curation is None
+
+    def is_in(self, selection: Selection) -> bool:
+        if selection.changes:
+            return self.id in selection.changes
+        return selection.fits(self.by, self.source, self.at)
+
+    def copy(self) -> "ChangeRecord":
+        copy = msgspec.structs.replace(self, before=self.before.copy())
+        if old := self.curation:
+            copy.curation = CurationRecord(old.target, old.aliases.copy(), old.moved.copy())
+        return copy
 
 
 class SpotCheckRecord(Struct, frozen=True, gc=False):

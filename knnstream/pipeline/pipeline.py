@@ -10,16 +10,19 @@ from msgspec.structs import replace
 
 from knnstream.errors import IndexMissing, InputError
 from knnstream.events import (
-    Adopt,
+    NOBODY,
     Confirm,
     Curation,
+    Document,
     Event,
     Finish,
     Forget,
     Import,
+    Origin,
     Relabel,
+    Selection,
     Teaching,
-    Undo,
+    Undone,
 )
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.origins import now
@@ -27,6 +30,7 @@ from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.plan import as_journalled, dated, plan_sub_batch, refusal_of
 from knnstream.pipeline.run import Outcome, SubBatchRun
+from knnstream.results import UndoSummary
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream.state.text_memory import RecentTexts, TextMemory
@@ -139,7 +143,9 @@ class Pipeline:
             return False
         if done.content != request.content:
             raise InputError("this Idempotency-Key was used for another request")
-        return bool(request.content) or now() - done.at < RETRY_MS
+        # Labels that come again after an undo may be meant to.
+        is_recent = now() - done.at < RETRY_MS and not self.model.changes.has_undo_after(done)
+        return bool(request.content) or is_recent
 
     def finish(self, request: Request) -> None:
         self.replica.append([Finish(request.token, now(), request.content)])
@@ -159,11 +165,11 @@ class Pipeline:
             pending.update(getattr(event, "labels", ()))
         return [as_journalled(self.model, event) for event in events]
 
-    def curating(self, event: Curation) -> Steps[None]:
+    def curating(self, event: Curation, origin: Origin = NOBODY) -> Steps[None]:
         """Carry out what the model's `rename`, `merge` or `delete` has planned."""
         self.replica.catch_up()  # Others may have changed the categories since.
         self.model.check(event)
-        yield from self._curating(dated(event) if isinstance(event, Adopt) else event)
+        yield from self._curating(dated(replace(event, origin=origin)))
 
     def _curating(self, event: Curation) -> Steps[None]:
         self.replica.append([event])
@@ -176,11 +182,13 @@ class Pipeline:
         content: str = "",
         unchanged: Sequence[str] = (),
         step: int = _STEP,
+        origin: Origin = NOBODY,
     ) -> Steps[str]:
         """Teach events that can be undone together, and return the import's id, if there is one.
 
         `content` is a hash of all its rows, by which an import that was cut short is taken up
-        again. `unchanged` holds the ids of the rows that are stored already.
+        again. `unchanged` holds the ids of the rows that are stored already. `origin` is who
+        imports it.
         """
         log = self.model.changes
         same = [each for each in log.imports if content and each.content == content]
@@ -190,7 +198,7 @@ class Pipeline:
         if id or (shared and not same) or len(marked) < len(events):
             id, shown = id or secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace")
             marked = [
-                Import(id, shown.decode(), now(), content or id),
+                Import(id, shown.decode(), now(), content or id, origin),
                 Confirm(id, shared),
                 *(_as_part_of(id, dated(each)) for each in events),
                 Finish(id),
@@ -200,15 +208,30 @@ class Pipeline:
             self.replica.append(marked[start : start + step])
         return id
 
-    def undoing(self, token: str) -> Steps[None]:
-        """Take back a change of the log. If that is cut short, it can be taken up again."""
-        if (change := self.model.changes.by_token.get(token)) is None:
-            return
-        # Removals come first: they make room under `max_examples`.
-        ids = sorted(change.before, key=lambda id: change.before[id] is not None)
-        for start in range(0, max(len(ids), 1), _STEP):
-            yield start, len(ids)
-            self.replica.append([Undo(token, tuple(ids[start : start + _STEP]))])
+    def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
+        """Take back one change, or a selection. If that is cut short, it can be taken up again.
+
+        With an `origin`, the history shows who undid it.
+        """
+        model, selection = self.model, Selection((which,)) if isinstance(which, str) else which
+        summary, events = yield from model.planning_undo(selection)
+        named = [each for each in map(model.changes.by_token.get, selection.changes) if each]
+        whose = selection.by or ", ".join(sorted({each.by for each in named} - {""}))
+        adopted = [
+            Document(example.id, example.text, example.title)
+            for change in model.changes.section("category")
+            if change.is_in(selection)
+            for example in filter(None, map(model.examples.get, change.before))
+        ]
+        for done, event in enumerate(events):
+            yield done, len(events)
+            self.replica.append([event])
+        if novel := [Message(each) for each in adopted if each.id not in self.model.examples]:
+            self.process(novel)  # They are discovered again.
+        if origin and events:
+            origin = replace(origin, at=now())
+            self.replica.append([Undone(secrets.token_hex(4), origin, whose, summary.examples)])
+        return summary
 
     def settle(self) -> None:
         """Do the work that changes have left. A program that runs for long paces that instead."""

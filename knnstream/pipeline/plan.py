@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Event, Forget, Learn, Relabel, Teaching
+from knnstream.events import Curation, Event, Forget, Learn, Relabel, Teaching
 from knnstream.messages.message import BadMessage, Message, TableRow, erases_text
 from knnstream.messages.origins import now
 from knnstream.pipeline.rows import example_of_row, news_of_row
@@ -15,7 +15,7 @@ from knnstream.pipeline.rows import example_of_row, news_of_row
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model
 
-Decision = TypeVar("Decision", bound=Teaching | Adopt)
+Decision = TypeVar("Decision", bound=Teaching | Curation)
 
 
 class SubBatch(Struct):

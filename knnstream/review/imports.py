@@ -1,4 +1,4 @@
-"""List the latest imports, and undo one."""
+"""The history's imports: list them, and undo one."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from knnstream.errors import InputError
+from knnstream.events import Origin, Selection
 from knnstream.pipeline import Pipeline
-from knnstream.state.steps import Steps
+from knnstream.results import UndoSummary
+from knnstream.state.steps import Steps, finish
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -30,10 +32,13 @@ class ImportSummary(Struct):
 
 def list_imports(model: Model) -> list[ImportSummary]:
     """Those that can be undone, the latest first."""
-    return [_summary(model, each) for each in reversed(model.changes.imports)]
+    return [
+        _summary(each, finish(model.planning_undo(Selection((each.id,))))[0])
+        for each in reversed(model.changes.imports)
+    ]
 
 
-def undoing(pipeline: Pipeline, id: str) -> Steps[ImportSummary]:
+def undoing(pipeline: Pipeline, id: str, origin: Origin) -> Steps[ImportSummary]:
     """Undo an import, and return what that did."""
     pipeline.replica.catch_up()
     record = pipeline.model.changes.by_token.get(id)
@@ -41,14 +46,9 @@ def undoing(pipeline: Pipeline, id: str) -> Steps[ImportSummary]:
         raise InputError(
             f"there is no import {id!r} to undo: it is too old, or has been undone", "no_import"
         )
-    summary = _summary(pipeline.model, record)
-    yield from pipeline.undoing(id)
-    return summary
+    return _summary(record, (yield from pipeline.undoing(id, origin)))
 
 
-def _summary(model: Model, record: ChangeRecord) -> ImportSummary:
-    own = {id: kept for id, kept in record.before.items() if model.changes.is_latest(record, id)}
-    removed = sum(kept is None for kept in own.values())
-    restored = sum(kept not in (None, model.examples.get(id)) for id, kept in own.items())
-    counts = record.touched, removed, restored, record.touched - len(own)
+def _summary(record: ChangeRecord, undo: UndoSummary) -> ImportSummary:
+    counts = record.touched, undo.to_remove, undo.to_restore, undo.changed_since
     return ImportSummary(record.id, record.name, record.at, *counts, record.is_finished)

@@ -79,8 +79,10 @@ class From2To3:
     """Format 2 had a log for imports alone, and the tokens of curation beside it."""
 
     def model(self, record: Plain) -> None:
-        record["changes"] = [{"id": each, "kind": "request"} for each in record.pop("tokens", ())]
-        record["changes"] += [each | {"kind": "import"} for each in record.pop("imports", ())]
+        request, an_import = ({"kind": kind, "section": kind} for kind in ("request", "import"))
+        record["changes"] = [request | {"id": each} for each in record.pop("tokens", ())]
+        for each in record.pop("imports", ()):
+            record["changes"].append(each | an_import | {"size": len(each.get("before", ()))})
 
     def event(self, event: Plain) -> None:
         if token := event.pop("imported", ""):

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from knnstream import Classifier, InputError
+from knnstream.events import NOBODY
 from knnstream.model import changes
 from knnstream.pipeline import Pipeline
 from knnstream.review.imports import undoing
@@ -115,9 +116,9 @@ def test_a_displaced_example_gets_its_id_back_unless_forgotten(classifier):
 def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier, monkeypatch):
     expected = contents(classifier)
     id = imported(classifier, dict.fromkeys(range(8), "c"))
-    monkeypatch.setattr("knnstream.pipeline.pipeline._STEP", 3)
-    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id)
-    next(steps), next(steps)
+    monkeypatch.setattr("knnstream.model.undoing._IDS_AT_ONCE", 3)
+    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id, NOBODY)
+    next(steps), next(steps), next(steps)
     classifier.relabel(0, "corrected")
     assert classifier.undo_import(id).to_restore == 3
     assert contents(classifier) == expected | {"0": (TEXTS[0], ("corrected",))}
@@ -126,7 +127,7 @@ def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier, monkeypatc
 def test_old_imports_go_but_the_latest_stays_whatever_its_size(classifier, monkeypatch):
     ids = [imported(classifier, {0: f"label {number}"}) for number in range(25)]
     assert [each.id for each in classifier.imports()] == ids[:4:-1]
-    monkeypatch.setattr(changes, "MAX_KEPT", 5)
+    monkeypatch.setitem(changes.LIMITS, "import", (20, 5))
     large = imported(classifier, dict.fromkeys(range(12), "c"))
     assert (len(classifier.imports()), classifier.imports()[0].id) == (6, large)
     last = imported(classifier, {0: "d"})

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.cli.commands import categories, dead_letters, examples, imports, state
+from knnstream_daemon.cli.commands import categories, dead_letters, examples, history, state
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
@@ -40,14 +40,23 @@ def _add_commands(parent: typer.Typer, *commands: Callable[..., None]) -> typer.
     return parent
 
 
-def _add_group(name: str, help: str, *commands: Callable[..., None]) -> None:
-    app.add_typer(_add_commands(typer.Typer(no_args_is_help=True, help=help), *commands), name=name)
+def _add_group(name: str, help: str, *commands: Callable[..., None]) -> typer.Typer:
+    group = _add_commands(typer.Typer(no_args_is_help=True, help=help), *commands)
+    app.add_typer(group, name=name)
+    return group
 
 
 _add_commands(app, run, serve, demo, learn, tag, review, send, replay)
 _add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
 _add_group("examples", "Search the examples, and find wrong labels.", *examples.COMMANDS)
-_add_group("imports", "List the latest imports, and undo one.", *imports.COMMANDS)
+_history = _add_group(
+    "history", "List who changed what, and undo it.", history.undo, history.people
+)
+_history.callback(invoke_without_command=True, no_args_is_help=False)(
+    with_option_groups(history.show)
+)
+_imports = _add_group("imports", "List the latest imports, and undo one.", history.list_)
+_imports.command("undo")(with_option_groups(history.undo_import))
 _add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)
 _add_group("state", "Inspect, configure, back up, restore and prune a state.", *state.COMMANDS)
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from knnstream.events import Origin
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
 
@@ -25,6 +26,9 @@ StateOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+BY_COMMAND = Origin(via="command")
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -289,8 +289,8 @@ def _dated(event: Teaching, timestamp: int, partition: str, position: int) -> Te
     at = min(timestamp, now()) if timestamp > 0 else now()
     if isinstance(event, Forget):
         return replace(event, sent_at=at) if erases_text(event) else event
-    by, source = event.origin.by, event.origin.source
-    origin = Origin(at, True, zlib.crc32(partition.encode()), position, by=by, source=source)
+    by, source, hashed = event.origin.by, event.origin.source, zlib.crc32(partition.encode())
+    origin = Origin(at, True, hashed, position, by=by, source=source, via="kafka")
     if isinstance(event, Learn):
         return replace(event, origin=origin, sent_at=max(timestamp, 0))
     return replace(event, origin=origin)

@@ -4,15 +4,16 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
-from knnstream.events import Curation, Delete, Document
+from knnstream.events import Curation, Delete, Document, Origin, Selection
 from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline
+from knnstream.results import UndoSummary
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream.text import Analyzer
@@ -23,6 +24,8 @@ from knnstream_daemon.operations.opening import open_or_create, open_state
 from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
 from knnstream_daemon.operations.snapshotter import Snapshotter, has_unsaved_erasure
 from knnstream_daemon.stores import Store, open_store
+
+T = TypeVar("T")
 
 _TAGGED_AT_ONCE = 100
 _DELETED_AT_ONCE = 250
@@ -59,8 +62,8 @@ class LivePipeline(Pipeline):
             with self.store:
                 self._snapshots.save()
 
-    def undoing(self, token: str) -> Steps[None]:
-        return self._paced(super().undoing(token))
+    def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
+        return self._paced(super().undoing(which, origin))
 
     def _curating(self, event: Curation) -> Steps[None]:
         if isinstance(event, Delete):
@@ -76,15 +79,18 @@ class LivePipeline(Pipeline):
             self.replica.append([part])
             yield done, total
 
-    def _paced(self, steps: Steps[None]) -> Steps[None]:
+    def _paced(self, steps: Steps[T]) -> Steps[T]:
         """Rest for as long as each step took, or daemons would fall behind and stop to catch up."""
-        started = time.monotonic()
-        for progress in steps:
+        while True:
+            started = time.monotonic()
+            try:
+                progress = next(steps)
+            except StopIteration as stop:
+                return cast(T, stop.value)
             if is_left_to_daemons(self.store, self.replica):
                 with pause():
                     time.sleep(time.monotonic() - started)
             yield progress
-            started = time.monotonic()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from msgspec import Struct, msgpack
 
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.errors import InputError, KnnstreamError
+from knnstream.events import NOBODY, Origin
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline
@@ -228,20 +229,30 @@ def find_topic(store: Store, model: Model, id: str) -> RisingTopic | None:
 
 
 def adopt_topic(
-    store: Store, replica: Replica, id: str, target: str, leave_out: Collection[str] = ()
+    store: Store,
+    replica: Replica,
+    id: str,
+    target: str,
+    leave_out: Collection[str] = (),
+    origin: Origin = NOBODY,
 ) -> int:
     """Teach a topic's messages as `target`, and return how many those were."""
     if (topic := find_topic(store, replica.model, id)) is None:
         raise InputError(f"there is no rising topic {id!r}", "no_topic")
-    return adopt_messages(store, replica, topic, target, leave_out)
+    return adopt_messages(store, replica, topic, target, leave_out, origin)
 
 
 def adopt_messages(
-    store: Store, replica: Replica, topic: RisingTopic, target: str, leave_out: Collection[str] = ()
+    store: Store,
+    replica: Replica,
+    topic: RisingTopic,
+    target: str,
+    leave_out: Collection[str] = (),
+    origin: Origin = NOBODY,
 ) -> int:
     """Teach the messages that a topic had when it was looked at, and none that came since."""
     replica.catch_up()
-    events = adoption(replica.model, topic, target, leave_out)
+    events = adoption(replica.model, topic, target, leave_out, origin=origin)
     Pipeline(replica).teach(events)
     store.rising.change_topics(lambda topics: topics.note_adoption(topic.id, events))
     return len(events)

@@ -16,7 +16,7 @@ from knnstream.results import TopicMessage
 from knnstream.rising import is_topic_id
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.commands import category_views as views
-from knnstream_daemon.cli.options import JsonOption
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
 from knnstream_daemon.config.schema import Config
 
@@ -29,7 +29,6 @@ Label = Annotated[
 ]
 Target = Annotated[str, typer.Argument(metavar="TARGET")]
 Member = TypeVar("Member", Document, TopicMessage)
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOptio
                 raise InputError(f"this would delete {what}; --yes goes ahead")
             if not yes:
                 typer.confirm(printable(f"Delete {what}?"), abort=True, err=True)
-        finish(pipeline.curating(event))
+        finish(pipeline.curating(event, BY_COMMAND))
     facts = {"action": "deleted", "label": event.label, "members": count}
     _report(facts, f"deleted {what}", as_json)
 
@@ -150,7 +149,7 @@ def _move(
                 event = msgspec.structs.replace(event, members=_choose(event.members, event.target))
             action, count = "adopted", len(event.members)
             line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
-        finish(pipeline.curating(event))
+        finish(pipeline.curating(event, BY_COMMAND))
     return {"action": action, "label": event.source, "target": event.target, "members": count}, line
 
 
@@ -171,7 +170,7 @@ def _adopt_topic(
         print(*views.members(topic.messages), sep="\n", file=sys.stderr)
         if not flags.yes and sys.stdin.isatty():
             topic.messages = list(_choose(topic.messages, target))
-        count = adopt_messages(store, replica, topic, target)
+        count = adopt_messages(store, replica, topic, target, origin=BY_COMMAND)
     facts = {"action": "adopted", "label": id, "target": target, "members": count}
     return facts, f"adopted {counted(count, 'message')} of {id} as {target}"
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import Learn, Origin
 from knnstream.messages.files.mapping import list_names
 from knnstream.messages.origins import read_origin
 from knnstream.pipeline import Pipeline
@@ -87,8 +87,9 @@ def learn(
                 encoding_progress(to_encode),
                 progress("Learning", len(events), absolute=True, shown=not to_encode) as show,
             ):
+                origin = Origin(by=by, source=source or "person", via="command")
                 steps = Pipeline(replica).importing(
-                    events, name, plan.content, plan.unchanged, ENTRY_EVENTS
+                    events, name, plan.content, plan.unchanged, ENTRY_EVENTS, origin
                 )
                 import_id = finish(steps, lambda done, _total: show(done))
             Snapshotter(store, replica, config.state).save()

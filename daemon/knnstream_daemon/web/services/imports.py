@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
-from knnstream.events import Teaching
+from knnstream.events import NOBODY, Teaching
 from knnstream.messages.files import FileOptions
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
@@ -84,7 +84,8 @@ class Imports:
 
     def undo(self, id: str) -> Job:
         return self._jobs.start(
-            "undo", lambda job: self._model.write_steps(lambda it: undoing(it, id), job.advance)
+            "undo",
+            lambda job: self._model.write_steps(lambda it: undoing(it, id, NOBODY), job.advance),
         )
 
     async def _import(

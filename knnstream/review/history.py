@@ -1,0 +1,177 @@
+"""Read the log of changes: who changed what and when, and what an undo would do."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+from itertools import pairwise
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from knnstream.errors import InputError
+from knnstream.events import Door, Learn, Origin, Selection, Source
+from knnstream.messages.origins import now
+from knnstream.pipeline import Pipeline
+from knnstream.results import UndoSummary
+from knnstream.state.steps import Steps
+
+if TYPE_CHECKING:
+    from knnstream.model.model import Model
+    from knnstream.model.records import ChangeRecord
+
+_UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+_TEXT_CHARS = 300
+
+
+class Change(Struct):
+    """One change. The last four fields are of an example that it labelled, if there is one."""
+
+    id: str  # It is empty for a label that is older than the log.
+    kind: str  # label, import, rename, merge, adopt, delete, forget or undo
+    at: int  # In ms since 1970, or 0 if that is not known.
+    by: str
+    source: Source
+    via: Door
+    examples: int = 1
+    can_undo: bool = False
+    name: str = ""  # Of the file, the category or the forgotten id, or whose changes were undone.
+    target: str = ""  # Where the category went.
+    example: str = ""
+    text: str = ""
+    labels: tuple[str, ...] = ()
+    former_labels: tuple[str, ...] = ()
+
+
+class History(Struct):
+    changes: list[Change]
+    total: int
+
+
+class Labeller(Struct):
+    """Counts the labels that are stored, and the replaced ones that the log still has."""
+
+    by: str
+    source: Source
+    labels: int
+    overruled: int  # Someone else gave those examples other labels.
+
+
+def select(
+    changes: tuple[str, ...] = (),
+    by: str | None = None,
+    source: Source | None = None,
+    since: str | None = None,
+) -> Selection:
+    """`since` is a date, a time as in ISO 8601 or in ms since 1970, or a span such as `2h`.
+
+    >>> select(by="support", since="1970-01-01T00:01Z")
+    Selection(changes=(), by='support', source=None, since=60000)
+    """
+    selection = Selection(changes, by and by.strip(), source, 0 if since is None else _ms(since))
+    if changes and selection != Selection(changes):
+        raise InputError("name either changes, or a person, a source and a time")
+    return selection
+
+
+def history(
+    model: Model, selection: Selection, id: str = "", offset: int = 0, limit: int | None = None
+) -> History:
+    """The changes of all examples, or of the one with this id. The latest come first."""
+    shown = slice(offset, None if limit is None else offset + limit)
+    if id:
+        own = [e for e in _of_example(model, id) if selection.fits(e.by, e.source, e.at)]
+        return History(own[shown], len(own))
+    records = [
+        each
+        for each in reversed(model.changes.by_token.values())
+        if each.kind != "request"
+        and (each.is_in(selection) or (selection.by in each.authors and each.at >= selection.since))
+    ]
+    return History([_change(model, each) for each in records[shown]], len(records))
+
+
+def labellers(model: Model) -> list[Labeller]:
+    """Those with the most labels first."""
+    author = attrgetter("origin.by", "origin.source")
+    given, overruled = Counter(map(author, model.examples.values())), Counter[tuple[str, Source]]()
+    for change, old in model.changes.kept():
+        new = model.changes.after(change, old.id, model.examples.get(old.id))
+        if new is None or new.origin != old.origin:
+            given[who := author(old)] += 1
+            if new and who != author(new) and new.labels != old.labels and new.text == old.text:
+                overruled[who] += set(new.labels) != set(old.labels)
+    return [Labeller(*who, count, overruled[who]) for who, count in given.most_common()]
+
+
+def previewing_undo(model: Model, selection: Selection) -> Steps[UndoSummary]:
+    """What `undoing` would do now. Raises InputError if a change cannot be undone."""
+    _check(model, selection)
+    return (yield from model.planning_undo(selection))[0]
+
+
+def undoing(pipeline: Pipeline, selection: Selection, origin: Origin) -> Steps[UndoSummary]:
+    """Take changes back, and return what that did. `origin` is who does it."""
+    pipeline.replica.catch_up()
+    _check(pipeline.model, selection)
+    return (yield from pipeline.undoing(selection, origin))
+
+
+def _check(model: Model, selection: Selection) -> None:
+    if selection == Selection():
+        raise InputError("say what to undo: changes, a person, a source or a time", "undo_what")
+    for token in selection.changes:
+        change = model.changes.by_token.get(token)
+        if change is None or change.kind == "request":
+            cause = "it has been undone, is too old, or its examples are gone"
+            raise InputError(f"there is no change {token!r} to undo: {cause}", "no_change")
+        if change.is_final:
+            raise InputError(f"change {token!r} is final: that {change.kind} stays", "final")
+
+
+def _ms(when: str) -> int:
+    when = when.strip()
+    if span := re.fullmatch(r"(\d{1,6}) ?([smhdw])", when):
+        return max(1, now() - int(span[1]) * _UNIT_MS[span[2]])
+    if re.fullmatch(r"\d{13}", when):
+        return int(when)
+    with suppress(ValueError, OverflowError):  # Without a zone, it is this machine's local time.
+        return max(1, round(datetime.fromisoformat(when).timestamp() * 1000))
+    examples = "2026-03-01, 2026-03-01T14:30, 30m, 2h or 7d"
+    raise InputError(f"{when!r} is not a time such as {examples}", "bad_time", when=when)
+
+
+def _of_example(model: Model, id: str) -> list[Change]:
+    log, found = model.changes, list[Change]()
+    forgets = [e for e in log.by_token.values() if e.kind == "forget" and e.name == id]
+    versions = log.versions(id, model.examples.get(id))
+    for (_, old), (record, new) in pairwise([(None, None), *versions]):
+        if new is None:
+            continue
+        origin = new.origin
+        entry = Change("", "label", origin.at, origin.by, origin.source, origin.via)
+        if record:
+            entry = _change(model, record)
+            if origin.token == record.id:  # The rows of an import may name their own authors.
+                entry.at, entry.by, entry.source = origin.at, origin.by, origin.source
+        found.append(_with_example(entry, old, new))
+    return [*reversed(found), *(_change(model, each) for each in reversed(forgets))]
+
+
+def _change(model: Model, record: ChangeRecord) -> Change:
+    facts = record.id, record.kind, record.at, record.by, record.source, record.via
+    target = record.curation.target if record.curation else ""
+    change = Change(*facts, record.touched, not record.is_final, record.name, target)
+    for id, old in record.before.items() if record.kind == "label" else ():
+        if new := model.changes.after(record, id, model.examples.get(id)):
+            return _with_example(change, old, new)
+    return change
+
+
+def _with_example(change: Change, old: Learn | None, new: Learn) -> Change:
+    change.example, change.text = new.id, f"{new.title} {new.text}".strip()[:_TEXT_CHARS]
+    change.labels, change.former_labels = new.labels, old.labels if old else ()
+    return change
