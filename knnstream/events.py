@@ -77,12 +77,14 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     by: str | None = None
     source: Source | None = None
     since: int = 0  # In ms since 1970.
+    until: int | None = None
 
     def covers(self, origin: Origin) -> bool:
         return self.fits(origin.by, origin.source, origin.at)
 
     def fits(self, by: str, source: Source, at: int) -> bool:
-        return self.by in (None, by) and self.source in (None, source) and at >= self.since
+        is_theirs = self.by in (None, by) and self.source in (None, source)
+        return is_theirs and at >= self.since and (self.until is None or at <= self.until)
 
 
 class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):

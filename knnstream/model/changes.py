@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -135,6 +135,15 @@ class ChangeLog:
         for record in self.by_token.values():
             for example in filter(None, record.before.values()):
                 yield record, example
+
+    def replacements(self, examples: Mapping[str, Learn]) -> Iterator[tuple[Learn, Learn | None]]:
+        """Each example that was replaced, and by what. The log may change between two of them."""
+        for id in list(self.by_example):
+            new = examples.get(id)
+            for old in [each.before[id] for each in self.by_example.get(id, ())][::-1]:
+                if old:
+                    yield old, new
+                new = old
 
     def is_latest(self, record: ChangeRecord, id: str) -> bool:
         """Whether the example is still as this change left it."""

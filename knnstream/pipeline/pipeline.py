@@ -200,7 +200,7 @@ class Pipeline:
             marked = [
                 Import(id, shown.decode(), now(), content or id, origin),
                 Confirm(id, shared),
-                *(_as_part_of(id, dated(each)) for each in events),
+                *(_as_part_of(id, dated(each), origin) for each in events),
                 Finish(id),
             ]
         for start in range(0, len(marked), step):
@@ -245,11 +245,12 @@ class Pipeline:
         """Let go of the store, if there is one."""
 
 
-def _as_part_of(token: str, event: Teaching) -> Teaching:
-    """A forget is part of no change, since it cannot be undone."""
+def _as_part_of(token: str, event: Teaching, importer: Origin) -> Teaching:
+    """A forget is part of no change, since it cannot be undone. An export keeps its origins."""
     if isinstance(event, Forget):
-        return event
-    return replace(event, origin=replace(event.origin, token=token))
+        return replace(event, origin=importer)
+    by = event.origin.by or ("" if event.origin.is_delayed else importer.by)
+    return replace(event, origin=replace(event.origin, token=token, by=by, via=importer.via))
 
 
 def _hash(value: object) -> str:

@@ -11,10 +11,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Door, Learn, Origin, Selection, Source
-from knnstream.messages.origins import now
+from knnstream.messages.origins import now, read_origin
 from knnstream.pipeline import Pipeline
 from knnstream.results import UndoSummary
 from knnstream.state.steps import Steps
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _TEXT_CHARS = 300
+_STEP = 5000  # Examples.
 
 
 class Change(Struct):
@@ -63,7 +65,7 @@ class Labeller(Struct):
 def select(
     changes: tuple[str, ...] = (),
     by: str | None = None,
-    source: Source | None = None,
+    source: str | None = None,
     since: str | None = None,
 ) -> Selection:
     """`since` is a date, a time as in ISO 8601 or in ms since 1970, or a span such as `2h`.
@@ -71,7 +73,8 @@ def select(
     >>> select(by="support", since="1970-01-01T00:01Z")
     Selection(changes=(), by='support', source=None, since=60000)
     """
-    selection = Selection(changes, by and by.strip(), source, 0 if since is None else _ms(since))
+    kind = None if source is None else read_origin("", source, ("by", "source")).source
+    selection = Selection(changes, by and by.strip(), kind, 0 if since is None else _ms(since))
     if changes and selection != Selection(changes):
         raise InputError("name either changes, or a person, a source and a time")
     return selection
@@ -94,15 +97,19 @@ def history(
     return History([_change(model, each) for each in records[shown]], len(records))
 
 
-def labellers(model: Model) -> list[Labeller]:
+def labellers(model: Model) -> Steps[list[Labeller]]:
     """Those with the most labels first."""
-    author = attrgetter("origin.by", "origin.source")
-    given, overruled = Counter(map(author, model.examples.values())), Counter[tuple[str, Source]]()
-    for change, old in model.changes.kept():
-        new = model.changes.after(change, old.id, model.examples.get(old.id))
+    author, examples = attrgetter("origin.by", "origin.source"), list(model.examples.values())
+    given, overruled = Counter[tuple[str, Source]](), Counter[tuple[str, Source]]()
+    for start in range(0, len(examples), _STEP):
+        yield start, len(examples)
+        given.update(map(author, examples[start : start + _STEP]))
+    for done, (old, new) in enumerate(model.changes.replacements(model.examples)):
+        if done % _STEP == 0:
+            yield len(examples), len(examples)
         if new is None or new.origin != old.origin:
             given[who := author(old)] += 1
-            if new and who != author(new) and new.labels != old.labels and new.text == old.text:
+            if new and new.labels != old.labels and who != author(new) and new.text == old.text:
                 overruled[who] += set(new.labels) != set(old.labels)
     return [Labeller(*who, count, overruled[who]) for who, count in given.most_common()]
 
@@ -121,7 +128,7 @@ def undoing(pipeline: Pipeline, selection: Selection, origin: Origin) -> Steps[U
 
 
 def _check(model: Model, selection: Selection) -> None:
-    if selection == Selection():
+    if replace(selection, until=None) == Selection():
         raise InputError("say what to undo: changes, a person, a source or a time", "undo_what")
     for token in selection.changes:
         change = model.changes.by_token.get(token)

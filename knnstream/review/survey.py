@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from knnstream.engine.engine import VARIANT_SIMILARITY, HeldOut
 from knnstream.errors import InputError
 from knnstream.evaluation.intervals import wilson
-from knnstream.events import Learn, Relabel
+from knnstream.events import NOBODY, Learn, Origin, Relabel
 from knnstream.labels import lineage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
@@ -239,8 +239,8 @@ def surveying(model: Model) -> Steps[Survey]:
     return Survey(tally.examples, tally.accuracy(), tally.quality(), doubts)
 
 
-def keep(pipeline: Pipeline, *ids: str) -> None:
+def keep(pipeline: Pipeline, *ids: str, origin: Origin = NOBODY) -> None:
     """Say that the labels of suspects are right. They are no longer listed, until they change."""
     pipeline.replica.catch_up()
     examples = [stored_example(pipeline.model, id) for id in ids]
-    pipeline.teach([Relabel(each.id, each.labels) for each in examples])
+    pipeline.teach([Relabel(each.id, each.labels, origin=origin) for each in examples])

@@ -16,7 +16,7 @@ from knnstream_daemon.web import console
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
 
-CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "CannotResume")
+CODED = ("Detail", "InputError", "NotFound", "Forbidden", "MissingExtra", "CannotResume")
 
 
 def modules(*packages):
@@ -83,7 +83,7 @@ def test_each_code_has_a_phrase_with_its_fields_and_no_phrase_is_spare():
             if name in CODED and call.args[1:] and isinstance(call.args[1], ast.Constant):
                 raised.add(code := call.args[1].value)
                 assert {each.arg for each in call.keywords} == fields(PHRASES[code]), code
-    reasons = {"not_found", "too_large", "other_site", "cannot_teach", "busy", "bug"}
+    reasons = {"forbidden", "not_found", "too_large", "other_site", "cannot_teach", "busy", "bug"}
     assert PHRASES.keys() - raised == reasons
 
 

@@ -12,6 +12,7 @@ from knnstream import Classifier, InputError
 from knnstream.model import changes
 from knnstream.review.history import labellers
 from knnstream.sample import SAMPLE_STREAM
+from knnstream.state.steps import finish
 from tests.pipeline.streams import novel
 from tests.review.test_imports import contents, stored
 from tests.texts import topic_texts
@@ -50,7 +51,7 @@ def test_the_history_says_who_gave_each_label_and_who_was_overruled(classifier):
     merge = classifier.history(since="1m")[0]
     assert (merge.kind, merge.name, merge.target, merge.examples) == ("merge", "c", "b", 1)
     assert classifier.history(since="2999-01-01") == []
-    counts = [(e.by, e.source, e.labels, e.overruled) for e in labellers(classifier.model)]
+    counts = [(e.by, e.source, e.labels, e.overruled) for e in finish(labellers(classifier.model))]
     assert counts == [
         ("lead", "person", 5, 1),
         ("trainee", "person", 2, 1),

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from knnstream.errors import KnnstreamError
-from knnstream_daemon.cli.commands import categories, dead_letters, examples, history, state
+from knnstream_daemon.cli.commands import categories, dead_letters, examples, history, state, users
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
@@ -57,6 +57,7 @@ _history.callback(invoke_without_command=True, no_args_is_help=False)(
 )
 _imports = _add_group("imports", "List the latest imports, and undo one.", history.list_)
 _imports.command("undo")(with_option_groups(history.undo_import))
+_add_group("users", "Add, list and remove the people who may use the server.", *users.COMMANDS)
 _add_group("dead-letters", "Recover the labels of refused messages.", dead_letters.learn)
 _add_group("state", "Inspect, configure, back up, restore and prune a state.", *state.COMMANDS)
 

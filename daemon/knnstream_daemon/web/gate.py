@@ -13,7 +13,7 @@ from litestar.utils import normalize_path
 
 from knnstream_daemon.monitoring.metrics import WebMetrics
 from knnstream_daemon.web import limits
-from knnstream_daemon.web.guard import Guard, with_security_headers
+from knnstream_daemon.web.guard import Guard, with_our_headers
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -45,7 +45,7 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] in PROBES:
-            await self._app(scope, receive, with_security_headers(send))
+            await self._app(scope, receive, with_our_headers(send, "/"))
             return
         started, status = time.perf_counter(), 500
 
@@ -56,7 +56,7 @@ class Gate:
             await send(message)
 
         try:
-            await self._pass(scope, receive, with_security_headers(noting_status))
+            await self._pass(scope, receive, with_our_headers(noting_status, scope["path"]))
         finally:
             route = scope.get("path_template") or "(none)"
             self._metrics.count(route, status, time.perf_counter() - started)
@@ -66,8 +66,8 @@ class Gate:
         scope["path"] = normalize_path(scope["path"])  # The guard must see what the router will.
         request: AnyRequest = Request(scope)
         try:
-            self._guard.check(request)
-            is_known = "right" in scope["state"]
+            await self._guard.check(request)
+            is_known = "person" in scope["state"]
             size = self._room_for(request, is_known)
         except Refusal as refusal:
             response = self._answer(request, refusal).to_asgi_response(None, request)

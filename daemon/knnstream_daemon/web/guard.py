@@ -10,7 +10,7 @@ from litestar.types import Message, Send
 
 from knnstream_daemon.config.schema import ServeConfig
 from knnstream_daemon.web.problems import Refusal, is_for_programs
-from knnstream_daemon.web.sessions import AnyRequest, Sessions
+from knnstream_daemon.web.sessions import AnyRequest, Person, Sessions, way_to_root
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -28,11 +28,33 @@ _SECURITY_HEADERS = [
 _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[\w.-]+?)\.?)(?::\d+)?")
 SAFE_METHODS = ("GET", "HEAD")
 
+# What each role but an admin may ask for. Any other route, and so any new one, is refused to them.
+_ALLOWED = {
+    "tagger": "POST /v1/tag",
+    "labeller": (
+        "GET /(|review|try|categories|category|topic|examples|example|suspects|history|job)"
+        "|GET /(login|openapi.json)"
+        "|POST /(login|logout|try|try/teach|examples/relabel|suspects/keep|undo)"
+        "|POST /review/(label|skip|unskip|undo)"
+        "|GET /v1/(status|categories|categories/show|categories/quality|jobs/[^/]+)"
+        "|GET /v1/(examples|examples/show|examples/suspects|history|history/people)"
+        "|POST /v1/(tag|messages|examples/relabel|examples/keep|history/undo)"
+        "|POST /v1/review/(take|label|skip|unskip|undo)"
+    ),
+}
 
-def with_security_headers(send: Send) -> Send:
+
+def with_our_headers(send: Send, path: str) -> Send:
+    """Add the security headers, and make a redirect relative."""
+    root = way_to_root(path).encode()
+
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
-            message["headers"] = headers = [*message["headers"], *_SECURITY_HEADERS]
+            own = message["headers"]
+            message["headers"] = headers = [*_SECURITY_HEADERS]
+            for name, value in own:
+                is_path = name == b"location" and value.startswith(b"/")
+                headers.append((name, root + value[1:] if is_path else value))
             if all(name != b"cache-control" for name, _ in headers):
                 headers.append((b"cache-control", b"no-store"))
         await send(message)
@@ -41,41 +63,40 @@ def with_security_headers(send: Send) -> Send:
 
 
 class Guard:
-    """A route is closed unless it is opened here. `right` and `session` go in a request's state."""
+    """It puts the `person` who asks in a request's state."""
 
     def __init__(self, sessions: Sessions, config: ServeConfig) -> None:
         self._sessions = sessions
         self._config = config
 
-    def check(self, request: AnyRequest) -> None:
+    async def check(self, request: AnyRequest) -> None:
         """Raise a Refusal, unless the request may go on."""
         headers, method, path = request.headers, request.method, request.scope["path"]
         if not is_our_host(headers.get("host", ""), self._config):
             raise Refusal(421, "wrong_host", "this host name is not in serve.allowed_hosts")
         if is_from_elsewhere(method, headers):
-            raise Refusal(403, "other_site", "another site may not use this one")
-        has_token = headers.get("authorization", "").lower().startswith("bearer ")
+            raise _other_site()
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        has_token = scheme.lower() == "bearer"
         if is_for_programs(path) or (has_token and not _is_open(path)):
-            self._check_token(request)
-        else:
-            self._check_browser(request)
+            person = await self._sessions.of_token(token.strip()) if has_token else None
+            if person is None:
+                raise _no_token()
+        elif (path.startswith("/static/") and _is_open(path)) or not (
+            person := await self._of_browser(request)
+        ):
+            return
+        if not (person.is_admin or re.fullmatch(_ALLOWED[person.role], f"{method} {path}")):
+            raise Refusal(403, "forbidden", f"a {person.role}'s token does not allow this")
+        request.scope["state"]["person"] = person
 
-    def _check_token(self, request: AnyRequest) -> None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        right = self._sessions.right_of(token.strip()) if scheme.lower() == "bearer" else None
-        if right is None:
-            raise _no_token()
-        if right == "tag" and request.scope["path"] != "/v1/tag":
-            raise Refusal(403, "forbidden", "serve.tag_token is only for POST /v1/tag")
-        request.scope["state"]["right"] = right
-
-    def _check_browser(self, request: AnyRequest) -> None:
+    async def _of_browser(self, request: AnyRequest) -> Person | None:
         scope, headers = request.scope, request.headers
-        session = self._sessions.session_of(request.cookies.get(self._sessions.cookie_name, ""))
-        if session is not None:
+        if person := await self._sessions.of_browser(request):
             if request.method not in SAFE_METHODS and not names_its_origin(headers):
                 raise Refusal(403, "other_site", "a change must come with an Origin header")
-            scope["state"].update(right="all", session=session)
+            if is_from_elsewhere(request.method, headers, person.site):
+                raise _other_site()
         elif not _is_open(scope["path"]):
             if "text/html" not in headers.get("accept", "") and not names_its_origin(headers):
                 raise _no_token()
@@ -83,6 +104,7 @@ class Guard:
             is_repeatable = request.method in SAFE_METHODS and back != b"/"
             login = f"/login?back={quote(back, safe='')}" if is_repeatable else "/login"
             raise Refusal(303, "no_token", "log in first", {"location": login})
+        return person
 
 
 def _is_open(path: str) -> bool:
@@ -90,8 +112,12 @@ def _is_open(path: str) -> bool:
     return path == "/login" or (path.startswith("/static/") and ".." not in path)
 
 
+def _other_site() -> Refusal:
+    return Refusal(403, "other_site", "another site may not use this one")
+
+
 def _no_token() -> Refusal:
-    message = "send the server's token as `Authorization: Bearer TOKEN`"
+    message = "send your token as `Authorization: Bearer TOKEN`"
     return Refusal(401, "no_token", message, {"www-authenticate": "Bearer"})
 
 
@@ -117,17 +143,20 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
 
 
-def is_from_elsewhere(method: str, headers: Mapping[str, str]) -> bool:
+def is_from_elsewhere(method: str, headers: Mapping[str, str], own: str | None = None) -> bool:
     """Whether a page of another origin asked for more than following a link.
 
     Another port of this machine is another origin, though the browser sends it the same cookies.
+    A proxy may leave the port out of `Host`. Then a session goes by the `own` origin of its login.
     """
     if (site := headers.get("sec-fetch-site")) is not None:
         is_link = method in SAFE_METHODS and headers.get("sec-fetch-dest") == "document"
         return site not in ("same-origin", "none") and not is_link
     # Browsers send that header only over TLS and to loopback.
-    origin = headers.get("origin")
-    return origin is not None and origin.partition("://")[2] != headers.get("host")
+    origin, host = headers.get("origin"), headers.get("host", "")
+    if origin is None or (place := origin.partition("://")[2]) == host:
+        return False
+    return place.rpartition(":")[0] != host or own not in (None, origin)
 
 
 def names_its_origin(headers: Mapping[str, str]) -> bool:

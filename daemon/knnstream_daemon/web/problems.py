@@ -12,6 +12,7 @@ from knnstream_daemon.web.limits import MAX_BODY_BYTES, MAX_UPLOAD_BYTES
 from knnstream_daemon.web.services.errors import (
     Busy,
     CannotTeach,
+    Forbidden,
     NotFound,
     RefusedMessage,
     TooLarge,
@@ -22,6 +23,7 @@ log = logging.getLogger("knnstream")
 _LATER = {"retry-after": "1"}
 _MESSAGE_STATUS = {"too_large": 413, "unknown_id": 422, "not_teachable": 422}
 _KINDS = (  # The first that fits.
+    (Forbidden, 403, "forbidden"),
     (NotFound, 404, "not_found"),
     (TooLarge, 413, "too_large"),
     (InputError, 422, "refused"),

@@ -1,7 +1,6 @@
 """Brings the server up and down. Until it listens, any failure ends the process with one line."""
 
 import asyncio
-import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -27,6 +26,7 @@ from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service.startup import refuse_lost_state
 from knnstream_daemon.stores import open_store
+from knnstream_daemon.stores.people import People
 from knnstream_daemon.web import api, console
 from knnstream_daemon.web.api.shapes import openapi_config
 from knnstream_daemon.web.gate import Gate
@@ -44,13 +44,13 @@ _LEFT_ONE_IN = 3
 
 
 class Server:
-    """Serves one state. `token` is the config's, or else one made for this run."""
+    """Serves one state."""
 
     def __init__(self, services: Services, listener: socket.socket) -> None:
         config = services.config.serve
         self.services = services
-        self.token = config.token or secrets.token_hex(24)
-        self.sessions = Sessions(self.token, config.tag_token)
+        self.sessions = Sessions(config, People(services.model.store.records))
+        self.token = self.sessions.token
         self.url = _url(config.host, listener.getsockname()[1])
         self._listener = listener
         self._uvicorn = uvicorn.Server(

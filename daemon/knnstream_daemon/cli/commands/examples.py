@@ -6,7 +6,7 @@ import typer
 
 from knnstream.review.items import Example, SimilarExample
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.options import JsonOption
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config
 
@@ -98,7 +98,7 @@ def keep(*, ids: Ids, config: Config) -> None:
     from knnstream_daemon.operations.live import open_pipeline
 
     with open_pipeline(config.state) as pipeline:
-        keep(pipeline, *ids)
+        keep(pipeline, *ids, origin=BY_COMMAND)
     print(f"kept {counted(len(ids), 'example')}")
 
 

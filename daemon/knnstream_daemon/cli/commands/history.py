@@ -106,7 +106,7 @@ def people(config: Config, as_json: JsonOption = False) -> None:
     """Count each labeller's labels, and those that someone else overruled."""
     from knnstream_daemon.operations.opening import read_state
 
-    found = history.labellers(read_state(config.state).model)
+    found = finish(history.labellers(read_state(config.state).model))
     if as_json:
         print_json(found)
         return

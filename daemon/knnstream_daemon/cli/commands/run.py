@@ -95,9 +95,11 @@ def _run(config: Config, open_browser: bool, sample: bool, start_empty: bool) ->
             logging.getLogger("knnstream").info("serving", extra=fields)
             print(f"Console and API: {server.url}", flush=True)
             if config.serve.token is None:
-                print(f"Token: {server.token}", flush=True)
+                own = "Log in with your own token: see `knnstream users list`."
+                print(f"Token: {server.token}" if server.token else own, flush=True)
             if open_browser:
-                link = f"{server.url}/login?code={server.sessions.new_code()}"
+                code = f"?code={server.sessions.new_code()}" if server.token else ""
+                link = f"{server.url}/login{code}"
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
         for stop in (signal.SIGTERM, signal.SIGINT):

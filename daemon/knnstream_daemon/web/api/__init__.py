@@ -2,11 +2,11 @@
 
 from litestar import Router
 
-from knnstream_daemon.web.api import categories, examples, files, messages, probes, review
+from knnstream_daemon.web.api import categories, examples, files, history, messages, probes, review
 from knnstream_daemon.web.api.shapes import check_request
 from knnstream_daemon.web.gate import handlers_in
 
-_SUBJECTS = (messages, examples, categories, files, review)
+_SUBJECTS = (messages, examples, categories, files, review, history)
 
 ROUTES = [
     Router("/v1", route_handlers=handlers_in(*_SUBJECTS), before_request=check_request),

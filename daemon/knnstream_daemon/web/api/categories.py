@@ -21,7 +21,7 @@ from knnstream_daemon.web.api.shapes import (
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 
 class CategoryDetail(Struct):
@@ -73,7 +73,7 @@ async def rename_category(
     services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
 ) -> None:
     """Rename a category with its subtree, or name a discovered one, which teaches its members."""
-    rename = services.teaching.rename
+    rename = services.teaching(origin_of(request)).rename
     await once(services, request, key, lambda: rename(data.source, data.target, data.leave_out))
 
 
@@ -82,7 +82,7 @@ async def merge_category(
     services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
 ) -> None:
     """Merge a category into one that exists."""
-    merge = services.teaching.merge
+    merge = services.teaching(origin_of(request)).merge
     await once(services, request, key, lambda: merge(data.source, data.target, data.leave_out))
 
 
@@ -91,4 +91,6 @@ async def delete_category(
     services: Injected, request: AnyRequest, data: JSONBody[Deleting], key: KeyHeader = None
 ) -> None:
     """Delete a category with its subtree and their examples, or reject a discovered one."""
-    await once(services, request, key, lambda: services.teaching.delete(data.label))
+    await once(
+        services, request, key, lambda: services.teaching(origin_of(request)).delete(data.label)
+    )

@@ -21,7 +21,7 @@ from knnstream_daemon.web.api.shapes import (
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 
 class Relabelling(ById):
@@ -63,7 +63,7 @@ async def relabel_example(
     services: Injected, request: AnyRequest, data: JSONBody[Relabelling], key: KeyHeader = None
 ) -> None:
     """Give a stored example other labels."""
-    relabel = services.teaching.relabel
+    relabel = services.teaching(origin_of(request)).relabel
     await once(services, request, key, lambda: relabel(data.id, data.labels, may_be_retry=not key))
 
 
@@ -72,7 +72,7 @@ async def keep_example(
     services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
 ) -> None:
     """Say that a suspect's labels are right. It is no longer listed."""
-    await once(services, request, key, lambda: services.teaching.keep(data.id))
+    await once(services, request, key, lambda: services.teaching(origin_of(request)).keep(data.id))
 
 
 @post("/examples/forget", status_code=204, responses=PROBLEMS)
@@ -80,4 +80,6 @@ async def forget_example(
     services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
 ) -> None:
     """Erase the text with this id, wherever it is kept. An unknown id is no error."""
-    await once(services, request, key, lambda: services.teaching.forget(data.id))
+    await once(
+        services, request, key, lambda: services.teaching(origin_of(request)).forget(data.id)
+    )

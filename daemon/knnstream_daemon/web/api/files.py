@@ -18,7 +18,7 @@ from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.files import Upload
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 Many = FromQuery[list[str] | None]  # a parameter that may be repeated
 
@@ -97,6 +97,7 @@ async def import_file(
     job = services.imports.start(
         upload,
         options,
+        origin_of(request),
         dry_run=dry_run,
         skip_bad_rows=skip_bad_rows,
         replace=replace,
@@ -112,11 +113,13 @@ async def latest_imports(services: Injected) -> list[ImportSummary]:
 
 
 @post("/imports/undo", status_code=202, responses=PROBLEMS)
-async def undo_import(services: Injected, data: JSONBody[ById], wait: Wait = 0) -> Job:
+async def undo_import(
+    services: Injected, request: AnyRequest, data: JSONBody[ById], wait: Wait = 0
+) -> Job:
     """Remove what an import added, and restore what it changed."""
     if all(each.id != data.id for each in await services.model.read(list_imports)):
         raise NotFound(f"there is no import {data.id!r} to undo", "no_import")
-    return await services.jobs.wait(services.imports.undo(data.id), wait)
+    return await services.jobs.wait(services.imports.undo(data.id, origin_of(request)), wait)
 
 
 @post("/exports", status_code=202, responses=PROBLEMS)

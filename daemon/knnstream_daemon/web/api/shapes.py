@@ -36,7 +36,7 @@ from knnstream_daemon.web.sessions import AnyRequest
 _MEANINGS = {
     400: "The request is malformed.",
     401: "The token is missing or wrong.",
-    403: "The token may only tag, or another site sent the request.",
+    403: "The token's role does not allow it, or another site sent the request.",
     404: "There is no such thing.",
     413: "The request is past a limit on its size.",
     421: "The host name is not in serve.allowed_hosts.",

@@ -9,14 +9,22 @@ from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
-from knnstream_daemon.web.console.pages import categories, examples, files, login, overview, review
+from knnstream_daemon.web.console.pages import (
+    categories,
+    examples,
+    files,
+    history,
+    overview,
+    people,
+    review,
+)
 from knnstream_daemon.web.console.rendering import STATIC_FOLDER, problem_page, static_path
 from knnstream_daemon.web.console.visit import begin_visit, new_visitors
 from knnstream_daemon.web.gate import handlers_in
 
 __all__ = ["problem_page", "router"]
 
-_PAGES = (categories, examples, files, login, overview, review)
+_PAGES = (categories, examples, files, history, overview, people, review)
 _YEAR_SECONDS = 365 * 86_400
 
 

@@ -35,7 +35,17 @@ PHRASES = {
     "query_too_long": "A search may have up to {most} characters.",
     "missing_extra": "This needs the extra “{extra}”, which is not installed.",
     "changed_since": "Someone else has dealt with that message since.",
+    "final": "A forget or a deletion cannot be undone, nor can an undo.",
+    "moved_since": "“{label}” has been moved to “{target}” since. Undo that first.",
+    "undo_what": "Choose whose changes to undo.",
+    "bad_time": "“{when}” is not a time.",
+    "not_yours": "Only an admin can undo others' work, or what is older than the history.",
     "no_topic": "This topic is no longer listed.",
+    # People
+    "forbidden": "Only an admin can do that.",
+    "bad_name": "A name must have from 1 to {most} characters.",
+    "user_exists": "{name} exists already. For a new token or role, remove them first.",
+    "no_user": "There is nobody called {name}.",
     # Requests and jobs
     "no_job": "This job is no longer kept.",
     "no_export": "This export is no longer kept. Export again.",
@@ -77,7 +87,15 @@ PHRASES = {
     "not_a_workbook": "Open the file in a spreadsheet, and save it as .xlsx.",
 }
 # After these, the page that the form was on is out of date, and is loaded again.
-OUTDATED = ("not_as_seen", "no_example", "no_import", "not_waiting", "members_gone")
+OUTDATED = (
+    "no_user",
+    "no_change",
+    "not_as_seen",
+    "no_example",
+    "no_import",
+    "not_waiting",
+    "members_gone",
+)
 
 
 def sentence(_: Translator, problem: str, quoting: bool = True) -> str:

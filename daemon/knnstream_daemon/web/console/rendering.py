@@ -1,6 +1,7 @@
 """Fill a template, in the language that the browser asks for."""
 
 import hashlib
+import re
 import time
 from functools import cache, partial
 from pathlib import Path
@@ -18,12 +19,14 @@ from knnstream.translation import Translator, preferred_language
 from knnstream_daemon.web.console.problems import OUTDATED, refusal_sentence, sentence
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, person_of, way_to_root
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 FEWEST_PICKS = 10  # With fewer random picks, an accuracy would mislead.
 WEAK = 0.7  # A category's precision or recall below this stands out.
 _EXCERPT_CHARS = 300
+# Users' text cannot look like this, since its quotation marks are escaped.
+_ADDRESS = re.compile(r'\b(href|src|action|formaction|data-previews)="/')
 
 
 def translator(request: AnyRequest) -> Translator:
@@ -37,7 +40,10 @@ def render(
     here = url(request.url.path, **dict(request.query_params.items()))
     helpers = {"_": _, "ago": partial(_ago, _), "explained": partial(sentence, _), "here": here}
     helpers["by_sentence"] = partial(_by_sentence, _)
-    page = templates().get_template(template).render(helpers | context)
+    page = templates().get_template(template).render(helpers | context, person=person_of(request))
+    # What the script fetches goes into the page on the screen, which is at the top level.
+    root = way_to_root("/" if "x-tab" in request.headers else request.scope["path"])
+    page = _ADDRESS.sub(rf'\1="{root}', page)
     return Response(page, status_code=status, media_type=MediaType.HTML)
 
 
@@ -88,6 +94,7 @@ def templates() -> Environment:
     environment.filters.update(
         number="{:,}".format,
         percent="{:.0%}".format,
+        moment=lambda ms: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(ms // 1000)),
         shortened=_shortened,
         described=described,
         example_digest=example_digest,

@@ -14,14 +14,15 @@ from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import Learn, Origin
 from knnstream.labels import clean_labels, discovered_name, lineage
 from knnstream.model.model import Model
 from knnstream.review.search import spellings_of, stored_example
 from knnstream.review.survey import Survey
+from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.sessions import AnyRequest, safe_path, who
+from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
 
 _VISITORS = 200
 _NOTICE_CHARS, _NOTICE_SECONDS = 320, 60  # So many characters fit in a cookie.
@@ -82,7 +83,11 @@ class Visit:
         self, request: AnyRequest, services: Services, visitors: Visitors, fields: Form
     ) -> None:
         self.request, self.services, self.fields = request, services, fields
-        self.who = who(request)
+        self.person = person_of(request)
+        self.who = self.person.session  # Tells one browser from another.
+        # Of all that this visit changes, which is one change in the history.
+        self.origin = Origin(token=new_token(), by=self.person.name, via="console")
+        self.teaching = services.teaching(self.origin)
         self.visitor = visitors(self.who)
         self.say = translator(request)
         self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"

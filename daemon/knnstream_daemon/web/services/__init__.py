@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from knnstream.events import Origin
 from knnstream.review.queue import ReviewQueue
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
@@ -41,7 +42,6 @@ class Services:
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
-        self.teaching = Teacher(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
@@ -50,6 +50,10 @@ class Services:
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics
         )
+
+    def teaching(self, origin: Origin) -> Teacher:
+        """Makes changes in this person's name."""
+        return Teacher(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

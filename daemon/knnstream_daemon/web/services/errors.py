@@ -4,6 +4,10 @@ from knnstream.errors import InputError, TryLater
 from knnstream.messages.message import BadMessage
 
 
+class Forbidden(InputError):
+    """The person's role does not allow it."""
+
+
 class NotFound(InputError):
     """What was asked for does not exist, or no longer does."""
 

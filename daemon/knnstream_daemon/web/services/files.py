@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError, TryLater, reworded
-from knnstream.events import NOBODY, Learn, Teaching
+from knnstream.events import Learn, Origin, Teaching
 from knnstream.messages.files import FileOptions, MessageReader
 from knnstream.messages.files.writing import SUFFIXES, write_examples
 from knnstream.messages.message import Message
@@ -192,6 +192,7 @@ class ImportReport(Struct):
 
 
 class _Choices(NamedTuple):
+    origin: Origin
     dry_run: bool
     skip_bad_rows: bool
     replace: bool
@@ -212,6 +213,7 @@ class Imports:
         self,
         upload: Upload,
         options: FileOptions,
+        origin: Origin,
         *,
         dry_run: bool = False,
         skip_bad_rows: bool = False,
@@ -219,7 +221,7 @@ class Imports:
         key: Request | None = None,
     ) -> Job:
         """Every row is checked first. With a bad one nothing is learned, unless it is skipped."""
-        choices = _Choices(dry_run, skip_bad_rows, replace)
+        choices = _Choices(origin, dry_run, skip_bad_rows, replace)
 
         async def work(job: Job) -> ImportReport:
             with self._uploads.using(upload):
@@ -236,10 +238,10 @@ class Imports:
 
         return self._jobs.start("import", work)
 
-    def undo(self, id: str) -> Job:
+    def undo(self, id: str, origin: Origin) -> Job:
         return self._jobs.start(
             "undo",
-            lambda job: self._model.write_steps(lambda it: undoing(it, id, NOBODY), job.advance),
+            lambda job: self._model.write_steps(lambda it: undoing(it, id, origin), job.advance),
         )
 
     async def _import(
@@ -276,7 +278,9 @@ class Imports:
                 "no row has a label" if plan.unlabelled else "there are no rows", "no_rows"
             )
         id = await model.write_steps(
-            lambda pipeline: pipeline.importing(events, upload.name, plan.content, plan.unchanged),
+            lambda pipeline: pipeline.importing(
+                events, upload.name, plan.content, plan.unchanged, origin=choices.origin
+            ),
             job.stage(30, 100),
         )
         report.id, report.learned = id or None, True

@@ -5,36 +5,52 @@ from collections.abc import AsyncIterator, Callable, Collection, Hashable, Seque
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
-from knnstream.errors import InputError
-from knnstream.events import Compact, Curation, Delete, Forget, Learn, Origin, Relabel, Teaching
+from knnstream.events import (
+    Compact,
+    Curation,
+    Delete,
+    Forget,
+    Learn,
+    Origin,
+    Relabel,
+    Selection,
+    Teaching,
+)
 from knnstream.labels import clean_labels
 from knnstream.messages.message import Message
 from knnstream.messages.parser import id_from_text, read_id
+from knnstream.model.contents import Progress
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline, Request
+from knnstream.results import UndoSummary
+from knnstream.review.history import previewing_undo, undoing
 from knnstream.review.survey import keep
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.rebuilding import has_own_index
 from knnstream_daemon.stores.store import new_token
-from knnstream_daemon.web.services.errors import NotFound
+from knnstream_daemon.web.services.errors import Forbidden, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 
 class Teacher:
-    def __init__(self, model: SharedModel) -> None:
+    """`origin` is who makes the changes. If it has a token, they are one change in the history."""
+
+    def __init__(self, model: SharedModel, origin: Origin) -> None:
         self._model = model
+        self._origin = origin
+        self._token = origin.token or new_token()
 
     async def teach(self, text: str, labels: Sequence[str], title: str = "") -> str:
         """Store an example, and return its id."""
-        event = Learn(id_from_text(text, title), text, self._clean(labels), title)
+        event = Learn(
+            id_from_text(text, title), text, self._clean(labels), title, origin=self._origin
+        )
         await self._model.write(lambda pipeline: pipeline.teach([event]))
         return event.id
 
-    async def relabel(
-        self, id: str, labels: Sequence[str], may_be_retry: bool = False, token: str = ""
-    ) -> None:
+    async def relabel(self, id: str, labels: Sequence[str], may_be_retry: bool = False) -> None:
         """Of a stored example or a member of a discovered category, whatever had its id since."""
-        names, origin = self._clean(labels), Origin(token=token)
+        names, origin = self._clean(labels), self._origin
 
         def change(pipeline: Pipeline) -> None:
             example, is_clustered = pipeline.model.examples.get(id), pipeline.model.is_clustered(id)
@@ -51,19 +67,25 @@ class Teacher:
 
         await self._model.write(change)
 
-    async def undo(self, token: str) -> int:
-        """Take back the labels that were given with this token, and return how many those were."""
+    async def preview_undo(self, selection: Selection, is_admin: bool) -> UndoSummary:
+        """Others may undo only their own labels, and only while the log has what those replaced."""
 
-        def steps(pipeline: Pipeline) -> Steps[int]:
-            log = pipeline.model.changes
-            if (change := log.by_token.get(token)) is None or change.kind != "label":
-                raise NotFound(f"there is no change {token!r} to undo", "no_change")
-            if not (count := sum(log.is_latest(change, id) for id in change.before)):
-                raise InputError("its examples have been changed since", "changed_since")
-            yield from pipeline.undoing(token)
-            return count
+        def steps(model: Model) -> Steps[UndoSummary]:
+            named = filter(None, map(model.changes.by_token.get, selection.changes))
+            is_own = all(each.kind == "label" and each.by == self._origin.by for each in named)
+            is_own &= bool(selection.changes) or selection.by == self._origin.by
+            summary = yield from previewing_undo(model, selection)
+            if not is_admin and (summary.past_log or summary.to_move or not is_own):
+                problem = "only an admin may undo others' work, or what is older than the log"
+                raise Forbidden(problem, "not_yours")
+            return summary
 
-        return await self._model.write_steps(steps)
+        return await self._model.read_steps(steps)
+
+    async def undo(self, selection: Selection, progress: Progress) -> UndoSummary:
+        return await self._model.write_steps(
+            lambda pipeline: undoing(pipeline, selection, self._origin), progress
+        )
 
     async def keep(self, id: str) -> None:
         """Say that a suspect's labels are right."""
@@ -71,28 +93,28 @@ class Teacher:
         def change(pipeline: Pipeline) -> None:
             if id not in pipeline.model.examples:
                 raise NotFound(f"there is no example with the id {id!r}", "no_example")
-            keep(pipeline, id)
+            keep(pipeline, id, origin=self._origin)
 
         await self._model.write(change)
 
     async def forget(self, id: str) -> None:
-        event = Forget(read_id(id, "id", forgetting=True))
+        event = Forget(read_id(id, "id", forgetting=True), origin=self._origin)
         await self._model.write(lambda pipeline: pipeline.teach([event]))
 
     async def rename(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.rename(source, target, new_token(), leave_out))
+        await self._curate(lambda model: model.rename(source, target, self._token, leave_out))
 
     async def merge(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.merge(source, target, new_token(), leave_out))
+        await self._curate(lambda model: model.merge(source, target, self._token, leave_out))
 
     async def delete(self, label: str) -> None:
-        await self._curate(lambda model: model.delete(label, new_token()))
+        await self._curate(lambda model: model.delete(label, self._token))
 
     async def _curate(self, plan: Callable[[Model], Curation]) -> None:
         store = self._model.store
 
         def steps(pipeline: Pipeline) -> Steps[None]:
-            yield from pipeline.curating(event := plan(pipeline.model))
+            yield from pipeline.curating(event := plan(pipeline.model), self._origin)
             needs_room = isinstance(event, Delete) and store.is_nearly_full()
             if needs_room and has_own_index(store, pipeline.replica):
                 pipeline.replica.append([Compact()])  # An index keeps freed space for reuse.

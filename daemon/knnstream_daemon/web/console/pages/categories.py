@@ -60,8 +60,8 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
     fields, services = visit.fields, visit.services
     source, target = fields["source"], fields["target"]
     if not fields["merging"]:
-        await services.teaching.rename(source, target)
-        return visit.go(url("/category", label=target), visit.say("Renamed."))
+        await visit.teaching.rename(source, target)
+        return visit.go(url("/category", label=target), visit.say("Renamed."), visit.origin.token)
 
     def consequence(model: Model) -> tuple[str, list[tuple[str, str]], list[str], int]:
         event = model.merge(source, target, token="")  # Only one that can be done is asked about.
@@ -74,8 +74,8 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
     # New examples with the old label may keep coming, and would go to the target in any case.
     target, moves, merged_in, count = await services.model.read(consequence)
     if visit.confirms(moves, sorted(merged_in)):
-        await services.teaching.merge(source, target)
-        return visit.go(url("/category", label=target), visit.say("Merged."))
+        await visit.teaching.merge(source, target)
+        return visit.go(url("/category", label=target), visit.say("Merged."), visit.origin.token)
     return visit.page(
         "confirm_merge.html",
         source=source,
@@ -94,10 +94,10 @@ async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
     members = await visit.services.model.read(lambda model: model.members(source))
     # Nobody has looked at the members that came after the page was made.
     others = [each.id for each in members if each.id not in ticked]
-    await visit.services.teaching.rename(source, target, others)
+    await visit.teaching.rename(source, target, others)
     count = len(members) - len(others)
     notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
-    return visit.go(url("/category", label=target), notice)
+    return visit.go(url("/category", label=target), notice, visit.origin.token)
 
 
 @post("/category/delete")
@@ -117,7 +117,7 @@ async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redi
 
     ids, facts = await visit.services.model.read(consequence)
     if visit.confirms(ids):
-        await visit.services.teaching.delete(source)
+        await visit.teaching.delete(source)
         return visit.go("/categories", visit.say("Deleted."))
     back = url("/category", label=source)
     return visit.page("confirm_delete.html", fields={"source": source}, back=back, **facts)

@@ -4,9 +4,10 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
+from knnstream.events import Selection
+from knnstream.review.history import history
 from knnstream.review.search import Page, searching, show
 from knnstream.review.survey import Survey
-from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit
 
 _ROWS = 50
@@ -38,24 +39,19 @@ async def examples(visit: NamedDependency[Visit]) -> Response[str]:
 async def example(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
     found = await model.read(lambda model: show(model, visit.fields["id"]))
-    return visit.page("example.html", example=found, names=await model.read(LabelNames.of))
+    past = await model.read(lambda model: history(model, Selection(), found.id))
+    names = await model.read(LabelNames.of)
+    return visit.page("example.html", example=found, changes=past.changes, names=names)
 
 
 @post("/examples/relabel")
 async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
-    found, labels, change = await visit.examples_as_seen(), visit.fields.labels(), new_token()
+    found, labels = await visit.examples_as_seen(), visit.fields.labels()
     for each in found:
-        await visit.services.teaching.relabel(each.id, labels, token=change)
+        await visit.teaching.relabel(each.id, labels)
     facts = {"count": len(found), "label": await visit.taught_as(labels)}
     notice = visit.say("Taught {count:example|examples} as “{label}”.", **facts)
-    return visit.go(visit.back, notice, change)
-
-
-@post("/undo")
-async def undo_change(visit: NamedDependency[Visit]) -> Redirect:
-    """Of the notice that followed it."""
-    count = await visit.services.teaching.undo(visit.fields["change"])
-    return visit.go(visit.back, visit.say("Undone for {count:example|examples}.", count=count))
+    return visit.go(visit.back, notice, visit.origin.token)
 
 
 @post("/examples/forget")
@@ -65,7 +61,7 @@ async def forget_examples(visit: NamedDependency[Visit]) -> Response[str] | Redi
         fields = {"id": visit.fields.all("id"), "seen": visit.fields.all("seen"), "back": back}
         return visit.page("confirm_forget.html", examples=found, fields=fields, back=back)
     for each in found:
-        await visit.services.teaching.forget(each.id)
+        await visit.teaching.forget(each.id)
     path = "/examples" if back.startswith("/example?") else back
     return visit.go(path, visit.say("Forgot {count:example|examples}.", count=len(found)))
 
@@ -83,5 +79,5 @@ async def suspects(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/suspects/keep")
 async def keep_label(visit: NamedDependency[Visit]) -> Redirect:
     for each in await visit.examples_as_seen():
-        await visit.services.teaching.keep(each.id)
-    return visit.go(visit.back, visit.say("Kept its label."))
+        await visit.teaching.keep(each.id)
+    return visit.go(visit.back, visit.say("Kept its label."), visit.origin.token)

@@ -12,6 +12,7 @@ from knnstream.errors import InputError
 from knnstream.messages.files import FileOptions, Format
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.preview import Preview, preview
+from knnstream.results import UndoSummary
 from knnstream.review.imports import list_imports
 from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import Visit
@@ -53,7 +54,9 @@ async def read_file(visit: NamedDependency[Visit]) -> Redirect:
     if found.options.ignore_labels:
         return await follow(visit, services.review.add_file(upload, found.options))
     skip, replace = bool(fields["skip"]), bool(fields["replace"])
-    job = services.imports.start(upload, found.options, skip_bad_rows=skip, replace=replace)
+    job = services.imports.start(
+        upload, found.options, visit.origin, skip_bad_rows=skip, replace=replace
+    )
     return await follow(visit, job, {name: fields.all(name) for name, _ in fields.pairs})
 
 
@@ -101,7 +104,7 @@ async def follow(visit: Visit, job: Job, fields: Mapping[str, list[str]] = {}) -
 
 @get("/job")
 async def job_page(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
-    job, _ = visit.services.jobs.get(visit.fields["job"]), visit.say
+    job = visit.services.jobs.get(visit.fields["job"])
     choices = {name: visit.fields.all(name) for name, _value in visit.fields.pairs if name != "job"}
     if job.state != "done" and job.result is None:
         return visit.page("job.html", job=job, choices=choices)
@@ -113,7 +116,7 @@ async def job_page(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
         case "export":
             return visit.page("exported.html", job=job)
         case "undo":
-            return visit.go("/imports", _("The import is undone."))
+            return visit.go("/history", undo_notice(visit, job.result))
     return visit.go("/suspects")
 
 
@@ -122,16 +125,10 @@ async def imports(visit: NamedDependency[Visit]) -> Response[str]:
     return visit.page("imports.html", imports=await visit.services.model.read(list_imports))
 
 
-@post("/imports/undo")
-async def undo_import(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
-    id = visit.fields["id"]
-    for summary in await visit.services.model.read(list_imports):
-        if summary.id == id:
-            if visit.confirms(summary.to_remove, summary.to_restore):
-                return await follow(visit, visit.services.imports.undo(id))
-            fields = {"id": id}
-            return visit.page("confirm_undo.html", summary=summary, fields=fields, back="/imports")
-    raise InputError(f"there is no import {id!r} to undo", "no_import")
+def undo_notice(visit: Visit, summary: UndoSummary) -> str:
+    done = visit.say("Undone for {count:example|examples}.", count=summary.examples)
+    left = visit.say("Changed since, and so left alone: {count}.", count=summary.changed_since)
+    return f"{done} {left}" if summary.changed_since else done
 
 
 @post("/export")

@@ -80,11 +80,13 @@ async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
         found = _topic(visit, pipeline)
         # Nobody has looked at the messages that came after the page was made.
         others = [each.id for each in found.messages if each.id not in ticked]
-        return adopt_messages(visit.services.model.store, pipeline.replica, found, target, others)
+        return adopt_messages(
+            visit.services.model.store, pipeline.replica, found, target, others, visit.origin
+        )
 
     count = await visit.services.model.write(adopt)
     notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
-    return visit.go(url("/category", label=target), notice)
+    return visit.go(url("/category", label=target), notice, visit.origin.token)
 
 
 def _topic(visit: Visit, pipeline: Pipeline) -> RisingTopic:

@@ -91,7 +91,7 @@ async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/try/teach")
 async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
-    await visit.services.teaching.teach(_text(visit), labels)
+    await visit.teaching.teach(_text(visit), labels)
     notice = visit.say("Labelled “{label}”.", label=await visit.taught_as(labels))
     return await _answer(visit, notice=Notice(notice))
 
