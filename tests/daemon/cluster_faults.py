@@ -1,20 +1,25 @@
 """The fault test on three brokers with replication 3, and a Redis with a standby.
 
+People correct labels over HTTP meanwhile, often ahead of older labels that still wait in Kafka.
+
 It is too heavy for `make test`. `make cluster-faults SEED=7` runs its long form.
 """
 
 import time
+import uuid
 
 import pytest
 
 from tests.conftest import needing_programs
 from tests.daemon.deployment import Deployment
-from tests.daemon.faults import KINDS, Faults
+from tests.daemon.faults import KINDS, MESSAGES_PER_FAULT, Faults
 from tests.servers import wait_until
 from tests.servers.kafka_cluster import KafkaCluster
 from tests.servers.proxy import Proxy
+from tests.servers.web import served
 
 LONG_FORM_ROUNDS = 3
+CORRECTIONS_PER_FAULT = 5  # of each kind
 # In place of the short ones that other tests use.
 DEFAULT_TIMEOUTS = {
     "kafka__consumer_options__session_timeout_ms": 15_000,
@@ -27,6 +32,32 @@ class ClusterFaults(Faults):
         super().__init__(deployment, redis, proxy, seed, feedback)
         self.cluster, self.standby = deployment.kafka, standby
         standby.client().replicaof("127.0.0.1", redis.port)
+
+    def start_replicas(self, **settings):
+        daemons = super().start_replicas(**settings)
+        super().send()
+        self.wait_for_commits()
+        self.unlabelled = self.stream.set_aside(1000)
+        server = served(self.proxy.url, **self.deployment.settings)
+        self.api = self.deployment.enter_context(server).api
+        return daemons
+
+    def send(self, count=MESSAGES_PER_FAULT):
+        super().send(count)
+        for _ in range(CORRECTIONS_PER_FAULT):
+            self.correct(self.stream.correction())
+            self.correct(self.stream.correction(self.unlabelled.pop()))
+
+    def correct(self, message):
+        """Like any client, it tries again while the server says that it cannot serve."""
+        key = {"Idempotency-Key": uuid.uuid4().hex}
+
+        def is_answered():
+            answer = self.api.post("/v1/messages", json=message, headers=key)
+            assert answer.is_success or answer.status_code == 503, answer.text
+            return answer.is_success
+
+        wait_until(is_answered, "a correction to be taken")
 
     def produce(self, messages):
         """A leader change can hold a message up in its producer, where no replica can see it."""
@@ -50,9 +81,11 @@ class ClusterFaults(Faults):
         """The standby is promoted without the last writes, and the old primary turns read-only."""
         old, new = self.redis.client(), self.standby.client()
         wait_until(lambda: new.info()["master_link_status"] == "up", "the standby to connect")
+        written = old.info()["master_repl_offset"]  # Only Kafka can replay lost writes.
+        wait_until(lambda: new.info()["slave_repl_offset"] >= written, "the corrections' copy")
         new.replicaof("NO", "ONE")
         committed = self.deployment.committed()
-        self.send()
+        self.produce(self.stream.take(MESSAGES_PER_FAULT))
         wait_until(lambda: self.deployment.committed() > committed, "a commit to outlive them")
         self.proxy.target = ("127.0.0.1", self.standby.port)  # Open connections stay as they are.
         old.replicaof(*self.proxy.target)

@@ -53,13 +53,14 @@ class Faults:
         assert {json.loads(record.value)["id"] for record in results} == stream.tagged_ids
         assert {id: example.labels[0] for id, example in model.examples.items()} == stream.labels
         assert all(example.text == stream.texts[id] for id, example in model.examples.items())
-        assert model.version == stream.teachings
+        assert stream.teachings - stream.overtaken <= model.version <= stream.teachings
         assert model.counts().discovered > 0
         letters = deployment.kafka.read(deployment.dead_letter)
         assert len({letter.key for letter in letters if letter.key[:1] == b"g"}) == stream.garbage
         assert not [letter.key for letter in letters if letter.key.startswith(b"label of")]
         sources = {tuple(json.loads(record.value)["source"].values()) for record in results}
         print(f"{len(sources)} results, and {len(results) - len(sources)} repeats")
+        print(f"{stream.teachings - model.version} labels were overtaken by a correction")
 
     def send(self, count=MESSAGES_PER_FAULT):
         self.produce(self.stream.take(count))
@@ -91,7 +92,7 @@ class Faults:
 
     def lose_the_last_redis_writes(self):
         on_disk, committed = self.redis.bytes_written(), self.deployment.committed()
-        self.send()
+        self.produce(self.stream.take(MESSAGES_PER_FAULT))  # Only Kafka can replay lost writes.
         wait_until(lambda: self.deployment.committed() > committed, "a commit to outlive them")
         self.redis.crash(on_disk)
 

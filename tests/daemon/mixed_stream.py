@@ -1,6 +1,7 @@
 """A seeded stream of every kind of message, and what the state must hold after it."""
 
 import json
+from collections import Counter
 
 LABELS = [f"{parent}/{child}" for parent in "abcd" for child in "xyz"]
 
@@ -12,12 +13,15 @@ class MixedStream:
         self.sent = 0
         self.sent_as_feedback = 0
         self.teachings = 0
+        self.overtaken = 0  # at most so many of those came after a later correction, in vain
         self.garbage = 0
         self.tagged_ids = set()
         self.labels = {}  # the last label of each example that is not forgotten
         self.texts = {}  # the last text of each id
         self._has_feedback = has_feedback
         self._uncorrected = []
+        self._ever_forgotten = set()
+        self._labels_sent = Counter()
         self._random = random
         self._vocabularies = {}
         self._openings = {}  # an edit changes only the last word
@@ -29,6 +33,26 @@ class MixedStream:
         message may get has another key, and so can be read before that message.
         """
         return [self._encode(self._next()) for _ in range(count)]
+
+    def set_aside(self, count):
+        """Unlabelled ids that the stream itself will never label."""
+        ids, self._uncorrected = self._uncorrected[:count], self._uncorrected[count:]
+        return ids
+
+    def correction(self, id=None):
+        """A label that goes another way than Kafka: by id alone, or else for a stored example.
+
+        That is never one with a forget, which erases however late it is read.
+        """
+        message = {"id": id, "label": self._random.choice(LABELS)}
+        if id is None:
+            examples = self.labels.keys() & self._openings.keys() - self._ever_forgotten
+            id = self._random.choice(sorted(examples))
+            message |= {"id": id, "text": self.texts[id]}
+            self.overtaken += self._labels_sent.pop(id, 0)
+        self.teachings += 1
+        self.labels[id] = message["label"]
+        return message
 
     def _next(self):
         random = self._random
@@ -42,6 +66,7 @@ class MixedStream:
             self.teachings += 1
             if kind < 0.03:
                 del self.labels[old]
+                self._ever_forgotten.add(old)
                 return {"id": old, "forget": True}
             self.labels[old] = label
             return {"id": old, "label": label}
@@ -72,6 +97,7 @@ class MixedStream:
         id, text = message["id"], message.get("text")
         is_feedback = self._has_feedback and ("label" in message or "forget" in message)
         self.sent_as_feedback += is_feedback
+        self._labels_sent[id] += "label" in message
         if text:
             self.texts[id] = text
             if not is_feedback:
