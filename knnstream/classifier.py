@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Forget, Learn, Relabel, Source
+from knnstream.events import Document, Forget, Learn, Relabel, Source
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.results import Category, Result, RisingTopic
+from knnstream.results import Category, Result, RisingTopic, TopicMessage
 from knnstream.review.batch import reviewing
 from knnstream.review.imports import ImportSummary, list_imports, undoing
 from knnstream.review.items import Example, ReviewItem
@@ -34,6 +34,8 @@ from knnstream.state.replica import ENTRY_EVENTS, Replica
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.state.steps import finish
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS, RecentTexts, superseded_ids
+
+Messages = Iterable[Id | Document | TopicMessage] | None
 
 
 class Classifier:
@@ -270,12 +272,19 @@ class Classifier:
         with self._changing():
             return finish(undoing(self._pipeline, id))
 
-    def rename(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
-        """Move a subtree, or adopt a discovered category or a rising topic except `leave_out`."""
-        self._move(source, target, leave_out, merging=False)
+    def rename(
+        self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None
+    ) -> None:
+        """Move a subtree, or adopt a discovered category or a rising topic.
 
-    def merge(self, source: str, target: str, leave_out: Iterable[Id] = ()) -> None:
-        self._move(source, target, leave_out, merging=True)
+        Give the messages that you have read, or their ids, as `only`: others may have come since.
+        """
+        self._move(source, target, leave_out, only, merging=False)
+
+    def merge(
+        self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None
+    ) -> None:
+        self._move(source, target, leave_out, only, merging=True)
 
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""
@@ -330,18 +339,27 @@ class Classifier:
                 self._pipeline.recover()
                 raise
 
-    def _move(self, source: str, target: str, leave_out: Iterable[Id], merging: bool) -> None:
+    def _move(
+        self, source: str, target: str, leave_out: Iterable[Id], only: Messages, merging: bool
+    ) -> None:
         names = arguments.label_name(source), arguments.label_name(target)
         ids = [arguments.clean_id(id) for id in arguments.as_list("leave_out", leave_out)]
+        chosen = None if only is None else list(map(_member, arguments.as_list("only", only)))
         with self._changing():
             if self._watch and (topic := self._watch.topics.by_id.get(names[0])):
                 shown = topic.view(self._watch.topics.clock)
-                events = adoption(self.model, shown, names[1], ids, merging)
+                events = adoption(self.model, shown, names[1], ids, chosen, merging)
                 self._pipeline.teach(events)
                 self._watch.topics.note_adoption(topic.id, events)
                 return
             plan = self.model.merge if merging else self.model.rename
-            finish(self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids)))
+            finish(self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids, chosen)))
+
+
+def _member(given: Id | Document | TopicMessage) -> str | Document:
+    if isinstance(given, Document | TopicMessage):
+        return Document(given.id, given.text, given.title)
+    return arguments.clean_id(given)
 
 
 def _in_memory(model: Model, recent_texts: int) -> Pipeline:

@@ -4,6 +4,7 @@ Events are stored in journals, so they are part of the format that `records.py` 
 carries all that it teaches: a later version, which may cluster otherwise, learns the same from it.
 """
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -17,6 +18,11 @@ class Document(Struct, frozen=True, gc=False):
     id: str
     text: str
     title: str = ""
+
+
+# Some messages of a discovered category or a rising topic, or None for all. An id must still be
+# among its latest, while a whole message is taught even if newer ones have pushed it out.
+Chosen = Collection[str | Document] | None
 
 
 class EncoderRecord(Struct, frozen=True):

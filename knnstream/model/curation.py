@@ -6,14 +6,32 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Curation, Delete, Document, Learn, Move
+from knnstream.events import Adopt, Chosen, Curation, Delete, Document, Learn, Move
 from knnstream.labels import clean_label, discovered_name, is_within, moved
 from knnstream.model.admission import check_labels, check_name
 from knnstream.model.contents import Contents
 
 
+def chosen(
+    source: str, members: Collection[Document], leave_out: Collection[str], only: Chosen
+) -> tuple[Document, ...]:
+    """The messages to adopt of a discovered category or a rising topic."""
+    by_id, wanted = {each.id: each for each in members}, members if only is None else only
+    for id in (*leave_out, *wanted):
+        if isinstance(id, str) and id not in by_id:
+            raise InputError(f"{id!r} is not a member of {source!r}", "not_as_seen")
+    found = (by_id[each] if isinstance(each, str) else each for each in wanted)
+    return tuple({each.id: each for each in found if each.id not in leave_out}.values())
+
+
 def plan(
-    model: Contents, source: str, target: str, token: str, leave_out: Collection[str], merging: bool
+    model: Contents,
+    source: str,
+    target: str,
+    token: str,
+    leave_out: Collection[str],
+    only: Chosen,
+    merging: bool,
 ) -> Move | Adopt:
     """A rename wants a target that is free, and a merge one that exists."""
     separator, catalog = model.settings.separator, model.catalog
@@ -31,13 +49,12 @@ def plan(
         )
     event: Move | Adopt = Move(token, source, target)
     if cluster and not (merging and catalog.discovered(target)):
-        ids = [member.id for member in cluster.members]
-        if strangers := [id for id in leave_out if id not in ids]:
-            raise InputError(f"{strangers[0]!r} is not a member of {source!r}")
-        members = tuple(each for each in catalog.members(source) if each.id not in leave_out)
+        members = chosen(source, catalog.members(source), leave_out, only)
         event = Adopt(token, source, target, members)
-    elif leave_out:
-        raise InputError("members can be left out only when a discovered category is adopted")
+    elif leave_out or only is not None:
+        raise InputError(
+            "members can be chosen only when a discovered category is adopted", "members_gone"
+        )
     check(model, event)
     if not cluster:  # A listed category moves with its parent, even if it has no examples.
         for label in map(model.resolve, model.settings.categories):
@@ -68,7 +85,9 @@ def check(model: Contents, event: Curation) -> None:
         check_labels(model, [event.target])
     elif cluster:
         if catalog.discovered(event.target) in (None, cluster):
-            raise InputError(f"{event.target!r} is not another discovered category")
+            raise InputError(
+                f"{event.target!r} is not another discovered category", "same_category"
+            )
     elif event.target == event.source:
         raise InputError(f"{event.source!r} cannot be moved into itself", "same_category")
     else:

@@ -9,6 +9,7 @@ from knnstream.engine import surges
 from knnstream.engine.engine import Tagged
 from knnstream.events import (
     Adopt,
+    Chosen,
     Configure,
     Delete,
     Document,
@@ -199,14 +200,24 @@ class Model(Contents):
         self.answer_with(self._own_settings)
 
     def rename(
-        self, source: str, target: str, token: str, leave_out: Collection[str] = ()
+        self,
+        source: str,
+        target: str,
+        token: str,
+        leave_out: Collection[str] = (),
+        only: Chosen = None,
     ) -> Move | Adopt:
-        return curation.plan(self, source, target, token, leave_out, merging=False)
+        return curation.plan(self, source, target, token, leave_out, only, merging=False)
 
     def merge(
-        self, source: str, target: str, token: str, leave_out: Collection[str] = ()
+        self,
+        source: str,
+        target: str,
+        token: str,
+        leave_out: Collection[str] = (),
+        only: Chosen = None,
     ) -> Move | Adopt:
-        return curation.plan(self, source, target, token, leave_out, merging=True)
+        return curation.plan(self, source, target, token, leave_out, only, merging=True)
 
     def delete(self, label: str, token: str) -> Delete:
         event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))

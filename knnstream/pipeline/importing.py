@@ -264,7 +264,7 @@ def _lines(text: str) -> list[str]:
 def _other_text(example_id: str, place: str) -> str:
     return Detail(
         f"id {example_id!r} {place} another text: keep the two apart with --id-prefix '{{file}}-', "
-        "or let `learn --replace` take the new one",
+        "or '{sheet}-' for the sheets of a workbook, or let `learn --replace` take the new one",
         "id_taken",
     )
 

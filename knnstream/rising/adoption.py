@@ -1,22 +1,21 @@
 """Turn a rising topic into a category, by teaching its messages."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import Chosen, Document, Learn
 from knnstream.labels import clean_label
+from knnstream.model.curation import chosen
+from knnstream.model.model import Model
 from knnstream.results import RisingTopic
-
-if TYPE_CHECKING:
-    from knnstream.model.model import Model
 
 
 def adoption(
-    model: "Model",
+    model: Model,
     topic: RisingTopic,
     target: str,
     leave_out: Collection[str] = (),
+    only: Chosen = None,
     merging: bool = False,
 ) -> list[Learn]:
     """The events that teach a topic's messages as `target`, which must exist if `merging`.
@@ -28,12 +27,9 @@ def adoption(
         raise InputError(
             f"there is no category {label!r} to merge into", "no_category", label=label
         )
-    ids = {message.id for message in topic.messages}
-    if strangers := [id for id in leave_out if id not in ids]:
-        raise InputError(f"{strangers[0]!r} is not a message of {topic.id}")
-    events = []
-    for message in topic.messages:
-        if message.id in leave_out or model.was_forgotten(message.id):
+    events, members = [], [Document(each.id, each.text, each.title) for each in topic.messages]
+    for message in chosen(topic.id, members, leave_out, only):
+        if model.was_forgotten(message.id):
             continue
         # A topic keeps only the opening of a long text.
         example = model.examples.get(message.id)

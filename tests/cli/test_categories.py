@@ -159,6 +159,12 @@ def test_adopting_shows_members_and_can_leave_some_out(
     assert teach(daemon, discovered) == (target,)
 
 
+def test_only_the_named_members_are_adopted(categories, daemon, discovered):
+    categories("rename", discovered, "new", "--only", "untaught-0", "--only", "untaught-3")
+    assert sizes(daemon)["new"] == 2
+    assert {"untaught-0", "untaught-3"} <= daemon.model.examples.keys()
+
+
 def test_at_a_terminal_members_are_left_out_by_number(at_terminal, daemon, discovered):
     assert at_terminal("rename", discovered, "new", typed="\nn\n") == 1
     assert "new" not in sizes(daemon)

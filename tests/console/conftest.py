@@ -1,7 +1,10 @@
 """One Chromium for all the console's tests, and a server of its own for each."""
 
+import random
 import shutil
 from contextlib import ExitStack
+from itertools import chain
+from string import ascii_lowercase
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -13,6 +16,7 @@ from knnstream_daemon.web.server import teach_part_of_sample
 from tests.conftest import needing_programs
 from tests.servers.process import PATIENCE, find_program
 from tests.servers.web import served
+from tests.web.calls import send
 
 QUIET = [
     "--disable-gpu",
@@ -22,16 +26,25 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+WRONG = {"wrong-1": "退款什么时候能退款到账", "wrong-2": "优惠券怎么用不了优惠券"}
 expect.set_options(timeout=PATIENCE * 1000 / 6)
 
 
 class Console:
     """A running server, and the browser windows on it."""
 
-    def __init__(self, browser, server, on_exit):
-        self.server = server
+    def __init__(self, browser, on_exit, state, **options):
         self.script_errors = []
-        self._browser, self._on_exit = browser, on_exit
+        self._browser, self._on_exit, self._state = browser, on_exit, state
+        self._serving = on_exit.enter_context(ExitStack())
+        self._options = options
+        self.server = self._serving.enter_context(served(state, **options))
+
+    def restart(self):
+        """At the same address. The windows stay as they are."""
+        options = self._options | {"serve__port": self.server.api.base_url.port, "to_review": ()}
+        self._serving.close()
+        self.server = self._serving.enter_context(served(self._state, **options))
 
     def open(self, path="/", logged_in=True, **options):
         """Each window is another person's. The options are those of a Playwright context."""
@@ -54,7 +67,8 @@ class Console:
         return read_state(self.server.services.config.state).model
 
     def _note_policy_breach(self, message):
-        if "Content Security Policy" in message.text:
+        # Playwright's own scripts may call `eval`. One of ours would fail as a page error.
+        if "Content Security Policy" in message.text and "unsafe-eval" not in message.text:
             self.script_errors.append(message.text)
 
 
@@ -97,9 +111,8 @@ def start_console(browser, tmp_path):
     consoles = []
     with ExitStack() as on_exit:
 
-        def start(state=tmp_path / "state.db", to_review=()):
-            server = on_exit.enter_context(served(state, to_review=to_review))
-            consoles.append(Console(browser, server, on_exit))
+        def start(state=tmp_path / "state.db", to_review=(), **settings):
+            consoles.append(Console(browser, on_exit, state, to_review=to_review, **settings))
             return consoles[-1]
 
         yield start
@@ -111,6 +124,36 @@ def console(start_console, sample_state, tmp_path):
     """On the bundled sample."""
     path, to_review = sample_state
     return start_console(shutil.copy(path, tmp_path), to_review)
+
+
+@pytest.fixture(scope="package")
+def busy_state(sample_state, tmp_path_factory):
+    """The sample, with a subject that is both rising and discovered, and with two wrong labels."""
+    path = shutil.copy(sample_state[0], tmp_path_factory.mktemp("busy"))
+    with served(path) as server:
+        storm = chain.from_iterable(zip(on_the_storm("a", 60), chatter("b", 60), strict=True))
+        wrong = [{"id": id, "text": text, "label": "物流/延误"} for id, text in WRONG.items()]
+        send(server.api, [*wrong, *chatter("c", 1500), *storm])
+    return path
+
+
+@pytest.fixture
+def busy_console(start_console, busy_state, tmp_path):
+    return start_console(shutil.copy(busy_state, tmp_path))
+
+
+def chatter(name, count):
+    """Messages about nothing, which form no category."""
+    pick = random.Random(name)
+    words = (
+        map("".join, (pick.sample(ascii_lowercase, 6) for _ in range(4))) for _ in range(count)
+    )
+    return [{"id": f"{name}{n}", "text": " ".join(each)} for n, each in enumerate(words)]
+
+
+def on_the_storm(name, count):
+    subject = "typhoon warning harbour ferry gale closed"
+    return [each | {"text": f"{subject} {each['text']}"} for each in chatter(name, count)]
 
 
 def notice(page):

@@ -1,9 +1,10 @@
-import random
-
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from knnstream_daemon.operations.rising import list_topics
+from knnstream_daemon.web.console.pages import overview
 from tests.console.conftest import check_page, notice, press
-from tests.servers.process import wait_until
+from tests.web.calls import send
 
 
 def test_rename_merge_and_delete(console):
@@ -63,21 +64,61 @@ def test_rejecting_a_discovered_category(console):
     assert (after.discovered, after.examples) == (before.discovered - 1, before.examples)
 
 
-def test_a_rising_topic_becomes_a_category(console):
-    page, pick = console.open(), random.Random(1)
-    words = [f"{a}{b}{c}" for a in "bdfgklm" for b in ("a", "e", "oo") for c in ("n", "rt", "sk")]
-    texts = [" ".join(pick.sample(words, 5)) for _ in range(3000)]
-    texts[-200::5] = [f"typhoon warning {text}" for text in texts[-200::5]]
-    messages = [{"id": f"m{number}", "text": text} for number, text in enumerate(texts)]
-    console.server.api.post("/v1/messages", json=messages).raise_for_status()
-    row = page.get_by_role("listitem").filter(has=page.get_by_role("img"), has_text="typhoon")
-    wait_until(lambda: page.reload() and row.count(), "the topic")
-    row.get_by_role("link").click()
+def test_a_confirmation_holds_only_for_what_it_said(console):
+    page, api = console.open("/category?label=售后/换货"), console.server.api
+    press(page, "Delete this category")
+    expect(page.locator("h1")).to_contain_text("Delete")
+    api.post("/v1/categories/merge", json={"source": "售后/维修", "target": "售后/换货"})
+    count = len(console.stored().members("售后/换货"))
+    press(page, "Delete")
+    expect(page.get_by_role("alert")).to_contain_text("This has changed since you were asked")
+    expect(page.locator("main")).to_contain_text(f"with {count} examples")
+
+    page.goto("/category?label=售后")
+    page.get_by_role("combobox").fill("退款")
+    press(page, "Merge")
+    expect(page.locator("main li")).to_have_text(["售后/换货 → 售后/退款/换货"])
+    api.post("/v1/categories/merge", json={"source": "物流/延误", "target": "售后/换货"})
+    press(page, "Merge")
+    expect(page.get_by_role("alert")).to_contain_text("This has changed since you were asked")
+    assert len(console.stored().members("售后/换货")) > count
+
+
+def test_the_largest_topics_come_first_and_all_can_be_reached(busy_console, monkeypatch):
+    def many(store, model):
+        [topic, *_] = list_topics(store, model)
+        return [replace(topic, name=f"topic {n}", rate=n / 50) for n in range(19)]
+
+    monkeypatch.setattr(overview, "list_topics", many)
+    page = busy_console.open()
+    links = page.get_by_role("link", name="topic ")
+    expect(links).to_have_text([f"topic {n}" for n in range(18, 12, -1)])
+    page.get_by_text("and 13 more").click()
+    expect(links).to_have_count(19)
+    links.last.click()
     check_page(page)
-    ids = [box.get_attribute("value") for box in page.locator("[name=member]").all()]
-    page.locator("[name=member]").first.uncheck()
-    page.get_by_role("combobox").fill("weather")
-    page.keyboard.press("Enter")
-    press(page, "Teach the ticked messages")
-    expect(page.locator("h1")).to_have_text("weather")
-    assert set(console.stored().taxonomy.members["weather"]) == set(ids[1:])
+
+
+def test_a_topic_leaves_alone_a_message_that_was_labelled_while_it_was_read(busy_console):
+    page = busy_console.open()
+    page.get_by_role("listitem").filter(has=page.get_by_role("img")).get_by_role("link").click()
+    expect(page.locator("[name=member]").first).to_be_checked()
+    first, *others = [box.get_attribute("value") for box in page.locator("[name=member]").all()]
+    send(busy_console.server.api, {"id": first, "label": "travel"})
+    page.keyboard.type("/weather\n\n")
+    notice(page).to_contain_text(f"Taught {len(others)} examples as “weather”.")
+    assert busy_console.stored().examples[first].labels == ("travel",)
+
+
+def test_a_listed_category_shows_without_examples(start_console):
+    page = start_console(model__categories="[billing, shipping/late]").open("/categories")
+    page.get_by_role("link", name="late").click()
+    expect(page.locator("main")).to_contain_text("No examples yet")
+
+
+def test_a_discovered_category_goes_with_its_last_message(console):
+    model = console.stored()
+    found = [each.label for each in model.categories() if each.kind == "discovered"]
+    send(console.server.api, [{"id": each.id, "forget": True} for each in model.members(found[0])])
+    page = console.open("/categories")
+    expect(page.get_by_role("link", name="Look through")).to_have_count(len(found) - 1)

@@ -1,6 +1,8 @@
 import csv
+import io
 import threading
 
+import xlsxwriter
 from playwright.sync_api import expect
 
 from knnstream_daemon.web.services import files
@@ -159,3 +161,52 @@ def test_a_long_job_shows_its_progress_and_then_its_outcome(console, monkeypatch
     expect(page.get_by_role("progressbar")).to_be_visible()
     may_end.set()
     expect(page.locator("h1")).to_have_text("The file is ready")
+
+
+def test_a_page_that_is_out_of_date_overwrites_no_later_label(busy_console):
+    page, api = busy_console.open("/example?id=wrong-1"), busy_console.server.api
+
+    def someone_gives(label):
+        api.post("/v1/examples/relabel", json={"id": "wrong-1", "labels": [label]})
+
+    someone_gives("theirs")
+    page.keyboard.type("/保价\n\n")
+    notice(page).to_contain_text("That has changed since this page was made")
+    expect(page.locator(".chosen")).to_have_text("theirs")
+    page.keyboard.type("/保价\n\n")
+    notice(page).to_contain_text("Taught 1 example")
+    someone_gives("later")
+    press(page, "Undo")
+    expect(page.locator("#notices .problem")).to_be_visible()
+    assert busy_console.stored().examples["wrong-1"].labels == ("later",)
+
+
+def test_two_sheets_with_the_same_ids_have_a_way_out(start_console):
+    console, file = start_console(), io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        for name in ("March", "April"):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["id", "text", "label"])
+            for row in range(1, 31):
+                sheet.write_row(row, 0, [row, f"{name} {row}", "a"])
+    page = console.open("/imports")
+    upload(page, "book.xlsx", file.getvalue())
+    page.get_by_label("Sheet").select_option("All sheets")
+    press(page, "Import")
+    expect(page.get_by_text("Its id belongs to another text")).to_have_count(1)
+    press(page, "with ids of their own")
+    expect(page.locator("h1")).to_have_text("Imported")
+    assert len(console.stored().examples) == 60
+
+
+def test_back_finds_the_text_in_try_and_a_mistyped_filter_finds_nothing(console):
+    page = console.open("/try")
+    page.get_by_label("Message").press_sequentially("退款什么时候到账\n")
+    page.locator(".list a").first.click()
+    expect(page.locator("h1")).to_have_text("Example")
+    page.go_back()
+    expect(page.get_by_label("Message")).to_have_value("退款什么时候到账")
+    expect(page.locator(".answer")).to_have_text("售后/退款")
+
+    page.goto("/examples?label=nonesuch")
+    expect(page.locator(".empty h2")).to_have_text("No example matches")

@@ -46,6 +46,7 @@ def phrases_in_use():
             is_translated = isinstance(call, ast.Call) and ast.unparse(call.func) in (
                 "_",
                 "visit.say",
+                "self.say",
             )
             if is_translated and ast.unparse(call.args[0]) != "phrase":
                 found.add(call.args[0].value)

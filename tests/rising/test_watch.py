@@ -212,12 +212,24 @@ def test_renaming_a_topic_teaches_its_messages():
     [topic] = classifier.rising()
     with pytest.raises(InputError, match="no category 'outage' to merge into"):
         classifier.merge(topic.id, "outage")
-    with pytest.raises(InputError, match="'stranger' is not a message"):
+    with pytest.raises(InputError, match="'stranger' is not a member"):
         classifier.rename(topic.id, "outage", leave_out=["stranger"])
     classifier.rename(topic.id, "outage", leave_out=[topic.messages[0].id])
     assert classifier.model.category("outage").size == 19
     assert classifier.tag_one(about(OUTAGE, 21)[-1]["text"]).label == "outage"
     assert classifier.rising()[0].adopted_as == "outage"
+
+
+def test_only_the_messages_that_were_read_are_adopted():
+    classifier = taught()
+    observe(classifier, outage())
+    [topic] = classifier.rising()
+    observe(classifier, about(OUTAGE, 140)[20:])
+    with pytest.raises(InputError, match="is not a member"):  # It has been pushed out.
+        classifier.rename(topic.id, "outage", only=[topic.messages[0].id])
+    classifier.rename(topic.id, "outage", only=topic.messages[1:])
+    taught_ids = [each.id for each in classifier.model.members("outage")]
+    assert taught_ids == [each.id for each in topic.messages[1:]]
 
 
 def test_a_chinese_subject_is_named_whole():

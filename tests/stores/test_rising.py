@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from knnstream.errors import TryLater
 from knnstream.events import Forget
+from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
+from knnstream.rising.adoption import adoption
 from knnstream.rising.topics import SavedTopics
 from knnstream.state.steps import finish
 from knnstream_daemon.config.schema import RisingConfig
@@ -158,6 +160,8 @@ def test_adopting_moves_an_example_with_all_its_text(start):
     long["text"] += " and so on" * 500
     [topic] = process.take([*rows, long], labelled=True)
     process.watch.poll()
-    assert adopt_topic(process.store, process.replica, topic.id, "outage") == 21
+    events = adoption(process.replica.model, list_topics(process.store, Model())[0], "outage")
+    adopt_topic(process.store, Pipeline(process.replica), topic.id, events)
+    assert len(events) == 21
     example = start().replica.model.examples[long["id"]]
     assert (example.labels, example.text) == (("outage",), long["text"])

@@ -45,12 +45,13 @@ def test_curating_categories(tmp_path):
         before = sizes()
         (new,) = [label for label in before if "new-" in label]
         members = api.get("/v1/categories/show", params={"label": new}).json()["members"]
-        assert curate("rename", source=new, target="抽奖", leave_out=[members[0]["id"]]) == 204
+        chosen = {"only": [*members[:-2], members[-2]["id"]], "leave_out": [members[0]["id"]]}
+        assert curate("rename", source=new, target="抽奖", **chosen) == 204
         assert curate("rename", source="物流", target="售后") == 422
         assert curate("merge", source="物流", target="售后") == 204
         assert curate("delete", label="账号") == 204
         after = sizes()
-    assert after["抽奖"] == len(members) - 1
+    assert after["抽奖"] == len(members) - 2
     assert after["售后"] == before["售后"] + before["物流"]
     assert after.keys().isdisjoint({new, "物流", "账号"})
 

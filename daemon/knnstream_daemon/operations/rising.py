@@ -3,18 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct, msgpack
 
 from knnstream.engine.fingerprint import fingerprint
-from knnstream.errors import InputError, KnnstreamError
+from knnstream.errors import KnnstreamError
+from knnstream.events import Learn
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import RisingTopic
-from knnstream.rising.adoption import adoption
 from knnstream.rising.rates import Baseline
 from knnstream.rising.topics import QUIET_SECONDS, DraftTopics, Sampler, SavedTopics, Topics
 from knnstream.rising.watch import (
@@ -227,21 +227,7 @@ def find_topic(store: Store, model: Model, id: str) -> RisingTopic | None:
     return next((topic for topic in list_topics(store, model) if topic.id == id), None)
 
 
-def adopt_topic(
-    store: Store, replica: Replica, id: str, target: str, leave_out: Collection[str] = ()
-) -> int:
-    """Teach a topic's messages as `target`, and return how many those were."""
-    if (topic := find_topic(store, replica.model, id)) is None:
-        raise InputError(f"there is no rising topic {id!r}", "no_topic")
-    return adopt_messages(store, replica, topic, target, leave_out)
-
-
-def adopt_messages(
-    store: Store, replica: Replica, topic: RisingTopic, target: str, leave_out: Collection[str] = ()
-) -> int:
-    """Teach the messages that a topic had when it was looked at, and none that came since."""
-    replica.catch_up()
-    events = adoption(replica.model, topic, target, leave_out)
-    Pipeline(replica).teach(events)
-    store.rising.change_topics(lambda topics: topics.note_adoption(topic.id, events))
-    return len(events)
+def adopt_topic(store: Store, pipeline: Pipeline, id: str, events: Sequence[Learn]) -> None:
+    """Teach the events of an `adoption`, and note that on the topic."""
+    pipeline.teach(events)
+    store.rising.change_topics(lambda topics: topics.note_adoption(id, events))

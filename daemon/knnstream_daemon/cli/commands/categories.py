@@ -5,7 +5,7 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import typer
@@ -28,7 +28,6 @@ Label = Annotated[
     ),
 ]
 Target = Annotated[str, typer.Argument(metavar="TARGET")]
-Member = TypeVar("Member", Document, TopicMessage)
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
@@ -36,6 +35,9 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 class MoveFlags:
     leave_out: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A member not to adopt. May be repeated.")
+    ] = None
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Adopt only these. May be repeated.")
     ] = None
     yes: Yes = False
 
@@ -66,7 +68,10 @@ def list_(
 def show(
     *,
     label: Label,
-    limit: Annotated[int, typer.Option(min=1, help="How many of the members to show.")] = 50,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many members to show. 50, or all that can be adopted."),
+    ] = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -75,7 +80,7 @@ def show(
 
     model, topics = read_with_topics(config.state)
     if topic := next((each for each in topics if each.id == label), None):
-        topic.messages = topic.messages[-limit:]
+        topic.messages = topic.messages[-(limit or 0) :]
         if as_json:
             print_json(topic)
         else:
@@ -85,6 +90,7 @@ def show(
     if not model.catalog.discovered(label):
         label = model.resolve(label)
     category, members = model.category(label), model.members(label)
+    limit = limit or (len(members) if category.kind == "discovered" else 50)
     if as_json:
         print_json(msgspec.structs.asdict(category) | {"members": members[-limit:]})
         return
@@ -141,13 +147,14 @@ def _move(
     with open_pipeline(config.state) as pipeline:
         model = pipeline.model
         plan = model.merge if action == "merged" else model.rename
-        event = plan(label, target, secrets.token_hex(8), flags.leave_out or ())
+        event = plan(label, target, secrets.token_hex(8), flags.leave_out or (), flags.only)
         count = len(model.members(event.source))
         line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
         if isinstance(event, Adopt):
-            print(*views.members(event.members), sep="\n", file=sys.stderr)
-            if not flags.yes and sys.stdin.isatty():
-                event = msgspec.structs.replace(event, members=_choose(event.members, event.target))
+            kept = _choose(event.members, event.target, flags)
+            event = msgspec.structs.replace(
+                event, members=tuple(e for e in event.members if e.id in kept)
+            )
             action, count = "adopted", len(event.members)
             line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
         finish(pipeline.curating(event))
@@ -158,33 +165,39 @@ def _adopt_topic(
     config: Config, action: str, id: str, target: str, flags: MoveFlags
 ) -> tuple[dict[str, object], str] | None:
     """None if there is no such topic."""
+    from knnstream.pipeline import Pipeline
     from knnstream.rising.adoption import adoption
     from knnstream_daemon.operations.opening import open_state
-    from knnstream_daemon.operations.rising import adopt_messages, find_topic
+    from knnstream_daemon.operations.rising import adopt_topic, find_topic
 
     with open_state(config.state, write=True) as (store, replica):
         if (topic := find_topic(store, replica.model, id)) is None:
             return None
-        events = adoption(replica.model, topic, target, flags.leave_out or (), action == "merged")
+        choice = flags.leave_out or (), flags.only
+        events = adoption(replica.model, topic, target, *choice, action == "merged")
         ids, target = {event.id for event in events}, events[0].labels[0]
-        topic.messages = [message for message in topic.messages if message.id in ids]
-        print(*views.members(topic.messages), sep="\n", file=sys.stderr)
-        if not flags.yes and sys.stdin.isatty():
-            topic.messages = list(_choose(topic.messages, target))
-        count = adopt_messages(store, replica, topic, target)
+        kept = _choose([each for each in topic.messages if each.id in ids], target, flags)
+        replica.catch_up()  # A message may have been forgotten while the person read.
+        events = adoption(replica.model, topic, target, only=kept)
+        adopt_topic(store, Pipeline(replica), id, events)
+    count = len(events)
     facts = {"action": "adopted", "label": id, "target": target, "members": count}
     return facts, f"adopted {counted(count, 'message')} of {id} as {target}"
 
 
-def _choose(members: Sequence[Member], target: str) -> tuple[Member, ...]:
-    numbered = {str(number): member for number, member in enumerate(members, 1)}
+def _choose(members: Sequence[Document | TopicMessage], target: str, flags: MoveFlags) -> list[str]:
+    """List the members, and return the ids of those that the person keeps."""
+    print(*views.members(members), sep="\n", file=sys.stderr)
+    numbered = {str(number): member.id for number, member in enumerate(members, 1)}
+    if flags.yes or not sys.stdin.isatty():
+        return list(numbered.values())
     while True:
         answer = typer.prompt("Numbers to leave out", default="", show_default=False, err=True)
         numbers = set(re.findall(r"[^\s,，]+", answer))
         if numbers <= numbered.keys():
             break
         say(f"give numbers from 1 to {len(members)}, or nothing to adopt them all")
-    kept = tuple(member for number, member in numbered.items() if number not in numbers)
+    kept = [id for number, id in numbered.items() if number not in numbers]
     question = f"Teach {counted(len(kept), 'member')} as {target}?"
     typer.confirm(printable(question), default=True, abort=True, err=True)
     return kept

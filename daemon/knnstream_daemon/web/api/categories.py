@@ -30,11 +30,12 @@ class CategoryDetail(Struct):
 
 
 class Moving(Body):
-    """`leave_out` lists the members of a discovered category that are not to be taught."""
+    """Of a discovered category, `only` these members or ids are taught, less `leave_out`."""
 
     source: str
     target: str
     leave_out: tuple[str, ...] = ()
+    only: tuple[str | Document, ...] | None = None
 
 
 class Deleting(Body):
@@ -49,9 +50,9 @@ async def list_categories(services: Injected) -> list[Category]:
 
 @get("/categories/show", responses=PROBLEMS)
 async def show_category(
-    services: Injected, label: FromQuery[str], offset: Offset = 0, limit: Limit = 50
+    services: Injected, label: FromQuery[str], offset: Offset = 0, limit: Limit = 100
 ) -> CategoryDetail:
-    """One category, with its keywords and some of its members."""
+    """One category, with its keywords and members. By default, all that an adoption teaches."""
 
     def look(model: Model) -> CategoryDetail:
         stored = model.taxonomy.stored_spelling(label, model.settings.separator)
@@ -74,7 +75,9 @@ async def rename_category(
 ) -> None:
     """Rename a category with its subtree, or name a discovered one, which teaches its members."""
     rename = services.teaching.rename
-    await once(services, request, key, lambda: rename(data.source, data.target, data.leave_out))
+    await once(
+        services, request, key, lambda: rename(data.source, data.target, data.leave_out, data.only)
+    )
 
 
 @post("/categories/merge", status_code=204, responses=PROBLEMS)
@@ -83,7 +86,9 @@ async def merge_category(
 ) -> None:
     """Merge a category into one that exists."""
     merge = services.teaching.merge
-    await once(services, request, key, lambda: merge(data.source, data.target, data.leave_out))
+    await once(
+        services, request, key, lambda: merge(data.source, data.target, data.leave_out, data.only)
+    )
 
 
 @post("/categories/delete", status_code=204, responses=PROBLEMS)

@@ -58,7 +58,7 @@ PHRASES = {
     "label_or_null": (
         "“{cell}” may be a category or stand for no label. Say which, under More options."
     ),
-    "id_taken": "Its id belongs to another text. Put something before each id, under More options.",
+    "id_taken": "Its id belongs to another text, in this file or among the examples.",
     "cell_count": "The row does not have {count} cells.",
     "open_quote": (
         "A quotation mark is not closed. If they are part of the text, say so under More options."

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
-from msgspec import msgpack
+from msgspec import json, msgpack
 
 from knnstream.events import Learn
 from knnstream.messages.values import cell_text
@@ -90,6 +90,7 @@ def templates() -> Environment:
         percent="{:.0%}".format,
         shortened=_shortened,
         described=described,
+        as_json=lambda value: json.encode(value).decode(),
         example_digest=example_digest,
         row_number=lambda place: place.rpartition(":")[2],
         cell=cell_text,

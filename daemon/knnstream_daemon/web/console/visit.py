@@ -1,6 +1,5 @@
 """One request for a page: who asks, in which language, and how to answer."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +11,10 @@ from litestar import Response
 from litestar.datastructures import Cookie
 from litestar.di import NamedDependency
 from litestar.response import Redirect
+from msgspec import DecodeError, json
 
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import Document, Learn
 from knnstream.labels import clean_labels, discovered_name, lineage
 from knnstream.model.model import Model
 from knnstream.review.search import spellings_of, stored_example
@@ -69,6 +69,16 @@ class Form:
 
     def all(self, name: str) -> list[str]:
         return [value for key, value in self.pairs if key == name and value]
+
+    def members(self) -> list[Document]:
+        """The ticked messages of a `members` list, as the page had them."""
+        try:
+            shown = json.decode(self["shown"], type=list[Document])
+        except DecodeError:
+            raise InputError(
+                "the form does not say which messages it showed", "not_as_seen"
+            ) from None
+        return [each for each in shown if each.id in self.all("member")]
 
     def labels(self) -> list[str]:
         """Those that were pressed, ticked or typed. The search field is often left blank."""
@@ -130,6 +140,10 @@ class Visit:
         model = self.services.model
         cleaned = clean_labels(labels, model.separator)
         return " + ".join(await model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
+
+    async def taught(self, count: int, labels: Sequence[str]) -> str:
+        label = await self.taught_as(labels)
+        return self.say("Taught {count:example|examples} as “{label}”.", count=count, label=label)
 
     async def survey(self) -> Survey:
         """The latest finished survey. If the model has changed since, the page marks it so."""
@@ -200,6 +214,5 @@ class LabelNames(NamedTuple):
         return cls(sorted(labels), sorted(nodes - labels), former, separator, is_closed)
 
     @property
-    def spellings(self) -> str:
-        """As JSON, for the search to fold what is typed."""
-        return json.dumps(spellings_of(" ".join([*self.labels, *self.former])), ensure_ascii=False)
+    def spellings(self) -> dict[str, str]:
+        return spellings_of(" ".join([*self.labels, *self.former]))

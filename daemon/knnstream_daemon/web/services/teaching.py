@@ -6,7 +6,17 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from knnstream.errors import InputError
-from knnstream.events import Compact, Curation, Delete, Forget, Learn, Origin, Relabel, Teaching
+from knnstream.events import (
+    Chosen,
+    Compact,
+    Curation,
+    Delete,
+    Forget,
+    Learn,
+    Origin,
+    Relabel,
+    Teaching,
+)
 from knnstream.labels import clean_labels
 from knnstream.messages.message import Message
 from knnstream.messages.parser import id_from_text, read_id
@@ -79,11 +89,15 @@ class Teacher:
         event = Forget(read_id(id, "id", forgetting=True))
         await self._model.write(lambda pipeline: pipeline.teach([event]))
 
-    async def rename(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.rename(source, target, new_token(), leave_out))
+    async def rename(
+        self, source: str, target: str, leave_out: Collection[str] = (), only: Chosen = None
+    ) -> None:
+        await self._curate(lambda model: model.rename(source, target, new_token(), leave_out, only))
 
-    async def merge(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.merge(source, target, new_token(), leave_out))
+    async def merge(
+        self, source: str, target: str, leave_out: Collection[str] = (), only: Chosen = None
+    ) -> None:
+        await self._curate(lambda model: model.merge(source, target, new_token(), leave_out, only))
 
     async def delete(self, label: str) -> None:
         await self._curate(lambda model: model.delete(label, new_token()))

@@ -1,6 +1,6 @@
 """Categories: the tree, one category, and the steps that name, move and delete it."""
 
-from operator import attrgetter
+from operator import attrgetter, ne
 
 from litestar import Response, get, post
 from litestar.di import NamedDependency
@@ -15,7 +15,6 @@ from knnstream_daemon.web.console.rendering import described, url
 from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit
 
 _ROWS = 200
-_DISCOVERED = 8
 _EXAMPLES = 20
 
 
@@ -39,7 +38,6 @@ async def categories(visit: NamedDependency[Visit]) -> Response[str]:
         separator=names.separator,
         quality=survey.quality,
         discovered=sorted(discovered, key=attrgetter("size"), reverse=True),
-        most_discovered=_DISCOVERED,
     )
 
 
@@ -89,15 +87,14 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
 
 @post("/category/adopt")
 async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
-    source, target = visit.fields["source"], visit.fields["target"]
-    ticked = set(visit.fields.all("member"))
-    members = await visit.services.model.read(lambda model: model.members(source))
-    # Nobody has looked at the members that came after the page was made.
-    others = [each.id for each in members if each.id not in ticked]
-    await visit.services.teaching.rename(source, target, others)
-    count = len(members) - len(others)
-    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
-    return visit.go(url("/category", label=target), notice)
+    model, ticked = visit.services.model, visit.fields.members()
+    # It may have been joined with another discovered category meanwhile.
+    source = await model.read(lambda it: _present_name(it, visit.fields["source"]))
+    before = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
+    await visit.services.teaching.rename(source, visit.fields["target"], only=ticked)
+    after = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
+    count, label = sum(map(ne, before, after)), await visit.taught_as([visit.fields["target"]])
+    return visit.go(url("/category", label=label), await visit.taught(count, [label]))
 
 
 @post("/category/delete")
@@ -132,7 +129,8 @@ def _present_name(model: Model, label: str) -> str:
     """A link may be older than a rename."""
     separator = model.settings.separator
     label = model.taxonomy.stored_spelling(label, separator)
-    return label if model.taxonomy.labels_within(label, separator) else model.resolve(label)
+    exists = model.catalog.discovered(label) or model.taxonomy.labels_within(label, separator)
+    return label if exists else model.resolve(label)
 
 
 def _discovered(model: Model, label: str) -> dict[str, object] | None:

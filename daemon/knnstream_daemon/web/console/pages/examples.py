@@ -46,9 +46,7 @@ async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
     found, labels, change = await visit.examples_as_seen(), visit.fields.labels(), new_token()
     for each in found:
         await visit.services.teaching.relabel(each.id, labels, token=change)
-    facts = {"count": len(found), "label": await visit.taught_as(labels)}
-    notice = visit.say("Taught {count:example|examples} as “{label}”.", **facts)
-    return visit.go(visit.back, notice, change)
+    return visit.go(visit.back, await visit.taught(len(found), labels), change)
 
 
 @post("/undo")

@@ -1,5 +1,6 @@
 """The first screen, on how the model is doing and what to do next, and its rising topics."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 from litestar import Response, get, post
@@ -7,18 +8,20 @@ from litestar.di import NamedDependency
 from litestar.response import Redirect
 
 from knnstream.errors import InputError, TryLater
+from knnstream.events import Document, Learn
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.results import RisingTopic
+from knnstream.results import RisingTopic, TopicMessage
 from knnstream.review.accuracy import accuracy
 from knnstream.review.survey import Quality, Survey
-from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
-from knnstream_daemon.web.console.rendering import WEAK, url
+from knnstream.rising.adoption import adoption
+from knnstream_daemon.operations.rising import adopt_topic, find_topic, list_topics
+from knnstream_daemon.web.console.rendering import WEAK, example_digest, url
 from knnstream_daemon.web.console.visit import LabelNames, Visit
 from knnstream_daemon.web.services import Services
 
 _SMALL = 10  # examples
-_TOPICS, _WEAKEST = 6, 4
+_WEAKEST = 4
 
 
 @get("/")
@@ -26,7 +29,7 @@ async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
     survey = await visit.survey()
     facts = await services.model.read(lambda model: _facts(model, survey))
-    topics = (await current_topics(services))[:_TOPICS]
+    topics = await current_topics(services)
     waiting = len(services.review)
     return visit.page("overview.html", survey=survey, topics=topics, waiting=waiting, **facts)
 
@@ -55,12 +58,16 @@ def _weakest(model: Model, survey: Survey) -> list[tuple[str, Quality]]:
 
 
 async def current_topics(services: Services) -> list[RisingTopic]:
-    """They are kept in the store, so there are none to show while it is down."""
+    """They are kept in the store, so there are none to show while it is down.
+
+    Those that still rise come first, and of each kind the largest.
+    """
     store = services.model.store
     try:
-        return await services.model.write(lambda pipeline: list_topics(store, pipeline.model))
+        found = await services.model.write(lambda pipeline: list_topics(store, pipeline.model))
     except TryLater:
         return []
+    return sorted(found, key=lambda each: (each.status == "ended", -each.rate))
 
 
 @get("/topic")
@@ -68,23 +75,31 @@ async def topic(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
     found = await model.write(lambda pipeline: _topic(visit, pipeline))
     names = await model.read(LabelNames.of)
-    taught = await model.read(lambda it: sum(each.id in it.examples for each in found.messages))
+    taught = await model.read(lambda it: _examples(it, found.messages))
     return visit.page("topic.html", topic=found, names=names, taught=taught)
 
 
 @post("/topic/adopt")
-async def adopt_topic(visit: NamedDependency[Visit]) -> Redirect:
-    target, ticked = visit.fields["target"], set(visit.fields.all("member"))
+async def teach_topic(visit: NamedDependency[Visit]) -> Redirect:
+    ticked, seen = visit.fields.members(), visit.fields.all("seen")
 
-    def adopt(pipeline: Pipeline) -> int:
-        found = _topic(visit, pipeline)
-        # Nobody has looked at the messages that came after the page was made.
-        others = [each.id for each in found.messages if each.id not in ticked]
-        return adopt_messages(visit.services.model.store, pipeline.replica, found, target, others)
+    def adopt(pipeline: Pipeline) -> list[Learn]:
+        # A label that a message has got since the page was made stands.
+        later = {e.id for e in _examples(pipeline.model, ticked) if example_digest(e) not in seen}
+        if ticked and len(later) == len(ticked):
+            raise InputError("the messages have been taught meanwhile", "members_gone")
+        found, only = _topic(visit, pipeline), [each for each in ticked if each.id not in later]
+        events = adoption(pipeline.model, found, visit.fields["target"], only=only)
+        adopt_topic(visit.services.model.store, pipeline, found.id, events)
+        return events
 
-    count = await visit.services.model.write(adopt)
-    notice = visit.say("Taught {count:example|examples} as “{label}”.", count=count, label=target)
-    return visit.go(url("/category", label=target), notice)
+    events = await visit.services.model.write(adopt)
+    notice = await visit.taught(len(events), events[0].labels)
+    return visit.go(url("/category", label=events[0].labels[0]), notice)
+
+
+def _examples(model: Model, messages: Sequence[Document | TopicMessage]) -> list[Learn]:
+    return [model.examples[each.id] for each in messages if each.id in model.examples]
 
 
 def _topic(visit: Visit, pipeline: Pipeline) -> RisingTopic:

@@ -43,5 +43,5 @@ addEventListener("pagehide", () => keptField() && sessionStorage.setItem(KEPT, k
 if (document.querySelector("main.login")) sessionStorage.removeItem(KEPT);
 if (keptField() && performance.getEntriesByType("navigation")[0]?.type === "back_forward") {
   keptField().value = sessionStorage.getItem(KEPT) ?? "";
-  if (keptField().value) keptField().form.requestSubmit();
+  if (keptField().value) keptField().form.querySelector("button").click();
 }
