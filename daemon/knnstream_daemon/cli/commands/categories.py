@@ -16,7 +16,7 @@ from knnstream.results import TopicMessage
 from knnstream.rising import is_topic_id
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.commands import category_views as views
-from knnstream_daemon.cli.options import JsonOption
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say
 from knnstream_daemon.config.schema import Config
 
@@ -28,7 +28,6 @@ Label = Annotated[
     ),
 ]
 Target = Annotated[str, typer.Argument(metavar="TARGET")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOptio
                 raise InputError(f"this would delete {what}; --yes goes ahead")
             if not yes:
                 typer.confirm(printable(f"Delete {what}?"), abort=True, err=True)
-        finish(pipeline.curating(event))
+        finish(pipeline.curating(event, BY_COMMAND))
     facts = {"action": "deleted", "label": event.label, "members": count}
     _report(facts, f"deleted {what}", as_json)
 
@@ -152,12 +151,11 @@ def _move(
         line = f"{action} {event.source} -> {event.target} ({counted(count, 'member')})"
         if isinstance(event, Adopt):
             kept = _choose(event.members, event.target, flags)
-            event = msgspec.structs.replace(
-                event, members=tuple(e for e in event.members if e.id in kept)
-            )
+            members = tuple(each for each in event.members if each.id in kept)
+            event = msgspec.structs.replace(event, members=members)
             action, count = "adopted", len(event.members)
             line = f"adopted {counted(count, 'member')} of {event.source} as {event.target}"
-        finish(pipeline.curating(event))
+        finish(pipeline.curating(event, BY_COMMAND))
     return {"action": action, "label": event.source, "target": event.target, "members": count}, line
 
 
@@ -178,7 +176,7 @@ def _adopt_topic(
         ids, target = {event.id for event in events}, events[0].labels[0]
         kept = _choose([each for each in topic.messages if each.id in ids], target, flags)
         replica.catch_up()  # A message may have been forgotten while the person read.
-        events = adoption(replica.model, topic, target, only=kept)
+        events = adoption(replica.model, topic, target, only=kept, origin=BY_COMMAND)
         adopt_topic(store, Pipeline(replica), id, events)
     count = len(events)
     facts = {"action": "adopted", "label": id, "target": target, "members": count}

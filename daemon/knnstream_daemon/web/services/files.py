@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError, TryLater, reworded
-from knnstream.events import Learn, Teaching
+from knnstream.events import NOBODY, Learn, Teaching
 from knnstream.messages.files import FileOptions, MessageReader
 from knnstream.messages.files.writing import SUFFIXES, write_examples
 from knnstream.messages.message import Message
@@ -238,7 +238,8 @@ class Imports:
 
     def undo(self, id: str) -> Job:
         return self._jobs.start(
-            "undo", lambda job: self._model.write_steps(lambda it: undoing(it, id), job.advance)
+            "undo",
+            lambda job: self._model.write_steps(lambda it: undoing(it, id, NOBODY), job.advance),
         )
 
     async def _import(
