@@ -2,24 +2,23 @@
 
 import secrets
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import NOBODY, Learn, Origin
+from knnstream.events import NOBODY, Chosen, Document, Learn, Origin
 from knnstream.labels import clean_label
+from knnstream.model.curation import chosen
+from knnstream.model.model import Model
 from knnstream.results import RisingTopic
-
-if TYPE_CHECKING:
-    from knnstream.model.model import Model
 
 
 def adoption(
-    model: "Model",
+    model: Model,
     topic: RisingTopic,
     target: str,
     leave_out: Collection[str] = (),
+    only: Chosen = None,
     merging: bool = False,
     origin: Origin = NOBODY,
 ) -> list[Learn]:
@@ -32,12 +31,10 @@ def adoption(
         raise InputError(
             f"there is no category {label!r} to merge into", "no_category", label=label
         )
-    ids = {message.id for message in topic.messages}
-    if strangers := [id for id in leave_out if id not in ids]:
-        raise InputError(f"{strangers[0]!r} is not a message of {topic.id}")
+    members = [Document(each.id, each.text, each.title) for each in topic.messages]
     events, origin = [], replace(origin, token=origin.token or secrets.token_hex(8))
-    for message in topic.messages:
-        if message.id in leave_out or model.was_forgotten(message.id):
+    for message in chosen(topic.id, members, leave_out, only):
+        if model.was_forgotten(message.id):
             continue
         # A topic keeps only the opening of a long text.
         example = model.examples.get(message.id)

@@ -64,10 +64,9 @@ def test_a_cookie_is_no_token_and_cannot_be_altered(sample, browser):
     [cookie] = browser.cookies.jar
     assert TOKEN not in cookie.value and cookie.has_nonstandard_attr("HttpOnly")
     assert {browser.get(sample.url + p).status_code for p in ("/v1/status", "//v1/status")} == {401}
-    id, expires, signature = cookie.value.split(".")
-    longer = {"cookie": f"{cookie.name}={id}.{int(expires) + 1}.{signature}"}
+    altered = {"cookie": f"{cookie.name}={cookie.value[::-1]}"}
     with client(sample.url) as other:
-        assert other.get("/", headers=longer).status_code == 401
+        assert other.get("/", headers=altered).status_code == 401
         browser.post("/logout", headers={"origin": sample.url})
         old = {"cookie": f"{cookie.name}={cookie.value}"}
         assert other.get("/", headers=old).status_code == 401

@@ -52,10 +52,11 @@ class Server:
         self.sessions = Sessions(config, People(services.model.store.records))
         self.token = self.sessions.token
         self.url = _url(config.host, listener.getsockname()[1])
+        self.app = create_app(services, self.sessions)
         self._listener = listener
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(
-                create_app(services, self.sessions),
+                _guarded(self.app, services, self.sessions),
                 http="h11",  # It has a limit on the size of headers.
                 ws="none",
                 lifespan="off",
@@ -130,9 +131,9 @@ def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def create_app(services: Services, sessions: Sessions) -> Gate:
+def create_app(services: Services, sessions: Sessions) -> Litestar:
     """A handler gets `services` and `sessions` by naming them as parameters."""
-    app = Litestar(
+    return Litestar(
         [*api.ROUTES, console.router()],
         dependencies={
             "services": Provide(lambda: services, sync_to_thread=False),
@@ -144,6 +145,9 @@ def create_app(services: Services, sessions: Sessions) -> Gate:
         logging_config=None,
         debug=False,
     )
+
+
+def _guarded(app: Litestar, services: Services, sessions: Sessions) -> Gate:
     metrics = WebMetrics(services.metrics.registry)
     metrics.can_teach.set_function(lambda: services.model.problem is None)
     metrics.jobs.set_function(lambda: services.jobs.running)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from knnstream.events import (
+    Chosen,
     Compact,
     Curation,
     Delete,
@@ -101,11 +102,15 @@ class Teacher:
         event = Forget(read_id(id, "id", forgetting=True), origin=self._origin)
         await self._model.write(lambda pipeline: pipeline.teach([event]))
 
-    async def rename(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.rename(source, target, self._token, leave_out))
+    async def rename(
+        self, source: str, target: str, leave_out: Collection[str] = (), only: Chosen = None
+    ) -> None:
+        await self._curate(lambda model: model.rename(source, target, self._token, leave_out, only))
 
-    async def merge(self, source: str, target: str, leave_out: Collection[str] = ()) -> None:
-        await self._curate(lambda model: model.merge(source, target, self._token, leave_out))
+    async def merge(
+        self, source: str, target: str, leave_out: Collection[str] = (), only: Chosen = None
+    ) -> None:
+        await self._curate(lambda model: model.merge(source, target, self._token, leave_out, only))
 
     async def delete(self, label: str) -> None:
         await self._curate(lambda model: model.delete(label, self._token))

@@ -49,9 +49,7 @@ async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
     found, labels = await visit.examples_as_seen(), visit.fields.labels()
     for each in found:
         await visit.teaching.relabel(each.id, labels)
-    facts = {"count": len(found), "label": await visit.taught_as(labels)}
-    notice = visit.say("Taught {count:example|examples} as “{label}”.", **facts)
-    return visit.go(visit.back, notice, visit.origin.token)
+    return visit.go(visit.back, await visit.taught(len(found), labels), visit.origin.token)
 
 
 @post("/examples/forget")
