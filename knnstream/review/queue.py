@@ -103,7 +103,10 @@ class ReviewQueue:
         model, (person, entry) = self._replica.model, self._held(who, id)
         document, names = entry.document, clean_labels(labels, model.settings.separator)
         origin = Origin(
-            token=secrets.token_hex(8), by=by, drawn="random" if entry.is_reserved else "doubt"
+            token=secrets.token_hex(8),
+            by=by,
+            via="review",
+            drawn="random" if entry.is_reserved else "doubt",
         )
         checks = []
         if entry.is_reserved and model.examples:

@@ -55,14 +55,14 @@ _encode = msgspec.json.Encoder().encode
 
 class SqliteFile:
     def __init__(self, path: Path, timeout_seconds: float) -> None:
-        self._path = path
+        self.path = path
         self._timeout_seconds = timeout_seconds
         self._connection: Connection | None = None
         self._lock = threading.RLock()
 
     def has_tables(self) -> bool:
         """False for a file that is absent or blank. Creates nothing."""
-        if not self._path.exists():
+        if not self.path.exists():
             return False
         with self.transaction(write=False) as database:
             if database.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
@@ -72,13 +72,13 @@ class SqliteFile:
         return False
 
     def create_tables(self) -> None:
-        if not self._path.parent.is_dir():
-            raise StateError(f"{self._path}: there is no folder {self._path.parent}")
+        if not self.path.parent.is_dir():
+            raise StateError(f"{self.path}: there is no folder {self.path.parent}")
         try:
             # It will hold users' texts. SQLite gives its side files the same mode.
-            self._path.touch(mode=0o600)
+            self.path.touch(mode=0o600)
         except OSError as error:
-            raise StateError(f"{self._path}: {error.strerror}") from None
+            raise StateError(f"{self.path}: {error.strerror}") from None
         with self._connected() as database:
             database.execute("PRAGMA journal_mode = WAL")
         with self.transaction(write=True) as database:
@@ -112,16 +112,16 @@ class SqliteFile:
                 yield self._connection
             except sqlite3.Error as error:
                 if error.sqlite_errorname.startswith(_TRANSIENT):
-                    raise TryLater(f"{self._path}: {error}") from None
+                    raise TryLater(f"{self.path}: {error}") from None
                 if error.sqlite_errorname == "SQLITE_NOTADB":
                     raise self._foreign() from None
                 damaged = error.sqlite_errorname.startswith("SQLITE_CORRUPT")
-                raise (StateDamaged if damaged else StateError)(f"{self._path}: {error}") from None
+                raise (StateDamaged if damaged else StateError)(f"{self.path}: {error}") from None
 
     def _connect(self) -> Connection:
-        path = self._path.resolve()
+        path = self.path.resolve()
         if path.is_dir():
-            raise StateError(f"{self._path} is a folder, not a state file")
+            raise StateError(f"{self.path} is a folder, not a state file")
         # Even a reader creates -wal and -shm files, so a read-only folder needs `immutable`.
         sealed = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         connection = sqlite3.connect(
@@ -140,7 +140,7 @@ class SqliteFile:
 
     def _foreign(self) -> StateError:
         return StateError(
-            f"{self._path} is not a knnstream state; `knnstream state import` restores a backup"
+            f"{self.path} is not a knnstream state; `knnstream state import` restores a backup"
         )
 
 
@@ -200,6 +200,8 @@ class SqliteTables:
             database.executemany("DELETE FROM recent_texts WHERE id = ?", zip(ids))
 
     def read(self, name: str, known: str) -> Versioned:
+        if not self._file.path.exists():  # Connecting would create it.
+            return Versioned("", b"")
         with self._file.transaction(write=False) as database:
             if not _has_table(database, "records"):
                 return Versioned("", b"")
@@ -207,6 +209,8 @@ class SqliteTables:
             return Versioned(*database.execute(query, (known, name)).fetchone() or ("", b""))
 
     def write(self, name: str, record: Versioned, replaces: str | None) -> bool:
+        if not self._file.has_tables():  # Users may be added before there is a state.
+            self._file.create_tables()
         with self._writing() as database:
             query = "SELECT version FROM records WHERE name = ?"
             (present,) = database.execute(query, [name]).fetchone() or ("",)

@@ -14,7 +14,7 @@ from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Id, Injected, Labels, Wait
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, person_of
 
 
 class ByPerson(Body):
@@ -46,8 +46,8 @@ async def label_in_review(
     services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
 ) -> None:
     """Teach a message that this person has taken."""
-    label = services.review.label
-    await once(services, request, key, lambda: label(data.who, data.id, data.labels, data.who))
+    label, name = services.review.label, person_of(request).name or data.who
+    await once(services, request, key, lambda: label(data.who, data.id, data.labels, name))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)

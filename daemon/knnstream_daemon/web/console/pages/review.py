@@ -41,7 +41,7 @@ async def review(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/review/label")
 async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     id, labels, visitor = visit.fields["id"], visit.fields.labels(), visit.visitor
-    await visit.services.review.label(visit.who, id, labels)
+    await visit.services.review.label(visit.who, id, labels, visit.person.name)
     visitor.labelled.add(id)
     visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_RECENT]
     shown = await visit.taught_as(labels)
