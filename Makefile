@@ -8,7 +8,7 @@ ENGINE_TESTS += tests/meaning/test_head.py tests/rising/test_watch.py
 WORKERS ?= 4
 
 .PHONY: demo console test test-all test-bounds kernels kafka lint tools servers
-.PHONY: stack faults cluster-faults sentinel-faults check-install record-debezium bench clean
+.PHONY: stack faults cluster-faults sentinel-faults check-install check-teacher record-debezium bench clean
 
 demo: .venv/installed  ## tag a sample stream, with no servers
 	@$(BIN)/knnstream demo
@@ -59,6 +59,11 @@ sentinel-faults: .venv/installed-dev servers  ## the same with failovers by Redi
 
 check-install: .venv/installed-dev tools  ## install a wheel and a git URL elsewhere, and run them
 	$(BIN)/pytest tests/deploy/check_install.py
+
+check-teacher: .venv/installed-dev  ## from Kafka to a revision, with a real llama-server
+	@sh scripts/install-tools.sh teacher
+	$(BIN)/pip install --quiet --disable-pip-version-check gguf
+	$(BIN)/pytest tests/teacher/llama.py
 
 record-debezium: .venv/installed-dev servers  ## record tests/topics/debezium anew; needs PostgreSQL and MongoDB
 	$(BIN)/python -m tests.topics.debezium.record $(SET_UPS)

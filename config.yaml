@@ -12,6 +12,7 @@ kafka:
     feedback: null                    # when set, only this topic teaches
     dead_letter: knnstream.dead-letter
     events: knnstream.events          # announces discovered categories
+    revisions: null                   # gets a new result when a message's answer changes
     routes: []                        # such as [{label: 投诉, topic: complaints}]
     routed_to_output: true            # false: the output gets only what no route takes
   new_topics:                         # for topics that are missing at start
@@ -112,6 +113,20 @@ daemon:
 rising:
   enabled: true                       # announce what many more messages are about than usual
   min_messages: 6                     # of the latest 500; raise it to hear only of larger topics
+
+teacher:                              # a language model that labels what the model is unsure of
+  url: null                           # an OpenAI-compatible endpoint. Texts are sent to it
+  model: null
+  api_key: null                       # better: KNNSTREAM_TEACHER__API_KEY, or a file
+  api_key_file: null
+  instructions: ""                    # what the messages are, and how to decide hard cases
+  below: 0.6                          # it is asked below this confidence
+  random_share: 0.01                  # and about this share of all messages
+  calls_per_day: 10000                # for all processes together
+  concurrency: 8                      # calls under way in one process
+  timeout_seconds: 30
+  temperature: 0
+  json_schema: true                   # false for an endpoint that refuses one
 
 serve:                                # `knnstream serve`: the HTTP API and the console
   host: 127.0.0.1                     # 0.0.0.0 in a container

@@ -9,7 +9,7 @@ ENV PATH=/opt/knnstream/bin:$PATH \
 FROM base AS build
 COPY . /source
 RUN python -m venv /opt/knnstream \
-    && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,excel,meaning,parquet,protobuf,serve]" \
+    && /opt/knnstream/bin/pip install --no-cache-dir "/source[avro,excel,meaning,parquet,protobuf,serve,teacher]" \
     && /opt/knnstream/bin/python -c "from knnstream.model.model import warm_up; warm_up()" \
     && /opt/knnstream/bin/python -c "from knnstream.model.preparing import warm_up_meaning; warm_up_meaning()"
 

@@ -9,6 +9,7 @@ CANDIDATES = 3  # In a result.
 Status = Literal["known", "partial", "discovered", "unknown"]
 # Why a result is `unknown`: its text has no words, is unlike all examples, or is a close call.
 UnknownReason = Literal["blank", "novel", "unsure"]
+AnsweredBy = Literal["teacher", "person"]
 
 
 class Candidate(Struct, gc=False):
@@ -43,6 +44,7 @@ class Result(Struct, gc=False, omit_defaults=True):
     model_version: int
     reason: UnknownReason | None = None
     rule: str | None = None  # The name of the rule that decided the label, if one did.
+    answered_by: AnsweredBy | None = None  # None is the model.
     source: Source | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None

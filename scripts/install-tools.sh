@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs the programs that the tests run, if they are missing: with apt when run as root, else
 # from conda-forge into .cache/tools. One that cannot be had is reported, and its tests will skip.
-# With the argument `servers`, it installs only what Kafka and Redis need.
+# With the argument `servers`, it installs only what Kafka and Redis need, and with `teacher`
+# llama-server too.
 set -eu
 cd "$(dirname "$0")/.."
 tools="$PWD/.cache/tools"
@@ -54,7 +55,8 @@ need() {
 need redis-server redis-server redis-server
 need java default-jre-headless openjdk
 need mvn maven maven
-[ "${1:-}" != servers ] || exit 0
+[ "${1:-}" != teacher ] || need llama-server - llama.cpp
+[ -z "${1:-}" ] || exit 0
 need openssl openssl openssl
 need chromium chromium -
 need kustomize - kustomize

@@ -150,6 +150,21 @@ groups:
         annotations:
           summary: Results are corrected {{ $value | humanize }} times as often as in a busy hour
 
+      - alert: KnnstreamTeacherFailing
+        expr: |
+          sum by (namespace, job) (increase(knnstream_teacher_calls_total{outcome!="answered"}[15m])) >= 5
+          and sum by (namespace, job) (increase(knnstream_teacher_calls_total{outcome="answered"}[15m])) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: The teacher has given no usable answer for 15 minutes
+
+      - alert: KnnstreamTeacherSkipping
+        expr: sum by (namespace, job) (increase(knnstream_teacher_skipped_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Doubtful messages go unasked, as the teacher's budget is spent or its backlog full
+
       - alert: KnnstreamNewCategory
         expr: sum by (namespace, job) (increase(knnstream_births_total[30m])) > 0
         labels: {severity: info}

@@ -202,6 +202,28 @@ tests:
           - exp_labels: {job: knnstream, instance: a, severity: warning}
             exp_annotations: {summary: a has been waiting for a new index for an hour}
 
+  - name: the teacher stops answering, and its backlog fills
+    interval: 1m
+    input_series:
+      - {series: 'knnstream_teacher_calls_total{job="knnstream", outcome="answered"}', values: 0+9x10 90x50}
+      - {series: 'knnstream_teacher_calls_total{job="knnstream", outcome="failed"}', values: 0x10 1+1x50}
+      - {series: 'knnstream_teacher_skipped_total{job="knnstream"}', values: 0x30 9+9x30}
+      - {series: 'knnstream_teacher_calls_total{job="knnstream-well", outcome="answered"}', values: 0+9x60}
+      - {series: 'knnstream_teacher_calls_total{job="knnstream-well", outcome="failed"}', values: 0+1x60}
+      - {series: 'knnstream_teacher_skipped_total{job="knnstream-well"}', values: 0x40 500x20}
+    alert_rule_test:
+      - {alertname: KnnstreamTeacherFailing, eval_time: 20m}
+      - alertname: KnnstreamTeacherFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: knnstream, severity: warning}
+            exp_annotations: {summary: The teacher has given no usable answer for 15 minutes}
+      - alertname: KnnstreamTeacherSkipping
+        eval_time: 58m
+        exp_alerts:
+          - exp_labels: {job: knnstream, severity: warning}
+            exp_annotations: {summary: "Doubtful messages go unasked, as the teacher's budget is spent or its backlog full"}
+
   - name: a category forms
     interval: 1m
     input_series:

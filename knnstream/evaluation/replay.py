@@ -3,14 +3,17 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from knnstream import teacher
+from knnstream.errors import InputError
 from knnstream.evaluation.report import (
     DiscoveryScores,
     Growth,
@@ -19,24 +22,31 @@ from knnstream.evaluation.report import (
     RuleScore,
     Run,
     Speed,
+    TeacherScores,
+    Threshold,
 )
 from knnstream.evaluation.result_log import ChangeLog, ResultLog, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
 from knnstream.evaluation.scores import score, score_discovery, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
 from knnstream.events import Document, Forget, Learn
+from knnstream.labels import clean_labels
+from knnstream.messages.fields import find
 from knnstream.messages.message import Message
 from knnstream.messages.parser import id_from_text
 from knnstream.model.model import Model
-from knnstream.pipeline import Outcome
-from knnstream.results import Status, UnknownReason
+from knnstream.pipeline import Outcome, Pipeline
+from knnstream.results import Result, Status, UnknownReason
 from knnstream.rising.watch import new_watch, observe
+from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
+from knnstream.teacher import Labels, Policy, Usage
 
 Activity = Literal["training", "batch", "one message"]
 
 SAMPLES = 5
 
 MAX_GROWTH_POINTS = 200
+THRESHOLDS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # Those that a replay with a teacher compares.
 
 # Called after each batch, with the tagger's name, the steps and their outcome.
 Listener = Callable[[str, Sequence[ReplayStep], Outcome], None]
@@ -99,6 +109,62 @@ class RiseLog:
             self.rises.append(rise)
 
 
+class Recording(NamedTuple):
+    """The field in which messages have a teacher's answers, and when to use them."""
+
+    field: str
+    policy: Policy
+
+
+class RecordedTeacher:
+    """Answers at once, from the message's own record. The whole stream counts as one day."""
+
+    def __init__(self, recording: Recording, pipeline: Pipeline) -> None:
+        self.field, self.policy = recording
+        self._pipeline = pipeline
+        self._usage, self._unplaced = Usage(), dict[bytes, bool]()
+        self._unusable = self._skipped = 0
+        if not teacher.has_categories(pipeline.model):
+            raise InputError("a teacher needs categories: list model.categories, or use --train")
+        pipeline.discovers = False
+
+    def revise(self, message: Message, result: Result) -> Result:
+        """The final answer. If that is the teacher's, it has been taught."""
+        model, document, drawn = self._pipeline.model, message.document, self.policy.draw(result)
+        if not (document and drawn and teacher.needs_answer(model, message, self._unplaced)):
+            return result
+        is_settled, labels = teacher.earlier_answer(model, document, self._unplaced)
+        if not is_settled:
+            if not self._usage.calls_left(self.policy.calls_per_day):
+                self._skipped += 1
+                return result
+            labels = self._recorded(message)
+            self._usage = self._usage.plus(
+                calls=1, **teacher.check(drawn, teacher.given_label(result), labels)
+            )
+            if not labels:
+                self._unplaced[teacher.text_key(document)] = labels is not None
+            self._unusable += labels is None
+        if labels is None:
+            return result
+        teacher.learn(self._pipeline, [document], labels, drawn)
+        return teacher.final(result, labels)
+
+    def scores(self, thresholds: list[Threshold]) -> TeacherScores:
+        usage = self._usage
+        agreement = usage.agreed / usage.checked if usage.checked else None
+        return TeacherScores(usage.calls, self._unusable, self._skipped, agreement, thresholds)
+
+    def _recorded(self, message: Message) -> Labels | None:
+        model, value = self._pipeline.model, find(message.record or {}, self.field)
+        with suppress(InputError):  # It is no label.
+            values = value if isinstance(value, list) else [value]
+            names = ["" if each is None else str(each) for each in values]
+            cleaned = map(model.resolve, clean_labels(names, model.settings.separator))
+            return teacher.accepted(list(cleaned), teacher.categories(model))
+        return None
+
+
 class Evaluator:
     """Feeds one tagger the stream, times it, and logs what it answers."""
 
@@ -114,6 +180,8 @@ class Evaluator:
         self._growth: list[Growth] = []
         self._answered: dict[int, int] = {}
         self._rises: RiseLog | None = None
+        self._teacher: RecordedTeacher | None = None
+        self._other_thresholds: list[Evaluator] = []
         # Nothing is renamed during a replay, so a label always leads to the same category.
         self._resolve = cache(self._resolved)
 
@@ -133,6 +201,25 @@ class Evaluator:
         self._first_texts = {example.text for example in self._first_examples.values()}
         self._note_growth()
 
+    def add_teacher(self, recording: Recording, thresholds: Sequence[float] = THRESHOLDS) -> None:
+        """Each other threshold teaches other examples, so it gets a copy of the trained model."""
+        if not isinstance(tagger := self._tagger, PipelineTagger):
+            raise InputError(
+                "--teacher-field is for knnstream's own classifier: leave out --method"
+            )
+        self._teacher = RecordedTeacher(recording, tagger.pipeline)
+        for below in sorted({*thresholds} - {recording.policy.below}):
+            model = Model.from_saved(tagger.model.saved())
+            model.encoding = tagger.model.encoding  # It remembers the latest vectors.
+            other = Evaluator(
+                PipelineTagger("", model, DEFAULT_RECENT_TEXTS, None), lambda *_: None
+            )
+            other.end_training()
+            other.add_teacher(
+                Recording(recording.field, replace(recording.policy, below=below)), ()
+            )
+            self._other_thresholds.append(other)
+
     def feed(self, steps: Sequence[ReplayStep]) -> dict[int, int]:
         """Return the position in `log` of each step that got a result, by its `read`."""
         self._answered = {}
@@ -141,13 +228,16 @@ class Evaluator:
                 self._tagger.tag_alone(first)
         batch: list[ReplayStep] = []
         for step in steps:
-            if step.feedback != "all":  # It depends on a result, which may be in this batch.
+            # Feedback depends on a result, and a result on the teacher's answer to the one before.
+            if step.feedback != "all" or self._teacher:
                 self._process(batch)
                 batch = []
             if step.feedback == "all" or self._gets_label(step):
                 batch.append(step)
         self._process(batch)
         self._note_growth()
+        for other in self._other_thresholds:
+            other.feed(steps)
         return self._answered
 
     def finish(self) -> Run:
@@ -173,7 +263,18 @@ class Evaluator:
             rising=self._rises.rises if self._rises else [],
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
             speed=self._stopwatch.speed(tagged, comparisons, encoded),
+            teacher=self._teacher.scores(self._thresholds()) if self._teacher else None,
         )
+
+    def _thresholds(self) -> list[Threshold]:
+        rows = []
+        for each in (self, *self._other_thresholds):
+            if asked := each._teacher:
+                pairs = zip(each.log.answers, each.log.truths, strict=True)
+                right = [answer.best in truth for answer, truth in pairs if truth]
+                accuracy = sum(right) / len(right) if right else None
+                rows.append(Threshold(asked.policy.below, asked.scores([]).calls, accuracy))
+        return sorted(rows, key=lambda row: row.below)
 
     def _gets_label(self, step: ReplayStep) -> bool:
         """Whether someone who gives this kind of feedback would send the step's label."""
@@ -198,6 +299,9 @@ class Evaluator:
             return
         with self._stopwatch.timing("batch", len(steps)):
             outcome = self._tagger.process([step.message for step in steps])
+            if self._teacher and (result := outcome.results[0]):
+                outcome.results[0] = self._teacher.revise(steps[0].message, result)
+                self._taught += outcome.results[0].answered_by is not None
         self._births += len(outcome.births)
         self._encoded += outcome.encoded
         if self._rises:
@@ -273,9 +377,18 @@ class Replay:
         for evaluator in self._evaluators:
             evaluator.train(messages)
 
-    def run(self, stream: Iterable[Message], schedule: LabelSchedule, batch_size: int) -> list[Run]:
+    def run(
+        self,
+        stream: Iterable[Message],
+        schedule: LabelSchedule,
+        batch_size: int,
+        recordings: Sequence[Recording] = (),
+    ) -> list[Run]:
+        """With `recordings`, each tagger has one."""
         for evaluator in self._evaluators:
             evaluator.end_training()
+        for evaluator, recording in zip(self._evaluators, recordings, strict=False):
+            evaluator.add_teacher(recording)
         steps = schedule.steps(map(self._counted, stream))
         # Batches start small, so that the curves of a short stream have points too.
         while batch := list(islice(steps, min(batch_size, 10 + self.messages // 20))):

@@ -202,6 +202,27 @@ class Speed(Struct):
     encoded_share: float | None = None
 
 
+class Threshold(Struct):
+    """What the stream gives if the teacher is asked below this confidence."""
+
+    below: float
+    calls: int
+    accuracy: float | None
+
+
+class TeacherScores(Struct):
+    """`skipped` counts the messages that the budget did not cover.
+
+    `agreement` is the share of the random asks on which the model had the teacher's answer.
+    """
+
+    calls: int
+    unusable: int
+    skipped: int
+    agreement: float | None
+    thresholds: list[Threshold]
+
+
 class Run(Struct):
     """What one config or method gave."""
 
@@ -221,6 +242,7 @@ class Run(Struct):
     growth: list[Growth]
     speed: Speed
     changes: Changes | None = None
+    teacher: TeacherScores | None = None
 
 
 class Report(Struct):

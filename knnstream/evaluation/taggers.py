@@ -39,7 +39,7 @@ class PipelineTagger:
         self.rising_from = rising_from  # The messages that a rising topic needs. None is off.
         self.settings = model.settings
         self.multi_label = model.settings.multi_label
-        self._pipeline = Pipeline(Replica.scratch(model), memory=RecentTexts(recent_texts))
+        self.pipeline = Pipeline(Replica.scratch(model), memory=RecentTexts(recent_texts))
 
     @property
     def examples(self) -> Mapping[str, Learn]:
@@ -49,7 +49,7 @@ class PipelineTagger:
         return self.process(messages)
 
     def process(self, messages: Sequence[Message]) -> Outcome:
-        return self._pipeline.process(messages)
+        return self.pipeline.process(messages)
 
     def tag_alone(self, document: Document) -> None:
         self.model.tag([document])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Reversible
 
 from msgspec.structs import replace
 
-from knnstream.events import Learn
+from knnstream.events import Document, Learn
 from knnstream.labels import (
     clean_label,
     discovered_name,
@@ -32,11 +32,14 @@ class Taxonomy:
         self._by_text: dict[tuple[str, str], dict[str, None]] | None = None
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
         self.by_row_key: dict[str, str] = {}  # the ids of the examples that have one
+        self.added: dict[str, None] | None = None  # Once it is set, `add` notes its ids here.
         for example in examples:
             self.add(example)
 
     def add(self, example: Learn) -> None:
         self.examples[example.id] = example
+        if self.added is not None:
+            self.added[example.id] = None
         if example.row_key:
             self.by_row_key[example.row_key] = example.id
         if self._by_text is not None:
@@ -56,11 +59,14 @@ class Taxonomy:
 
     def copies(self, id: str) -> Reversible[str]:
         """The ids of the examples with exactly this one's title and text, oldest first."""
+        return self.with_text(self.examples[id])
+
+    def with_text(self, text: Document | Learn) -> Reversible[str]:
         if self._by_text is None:
             self._by_text = {}
             for each in self.examples.values():
                 self._by_text.setdefault((each.title, each.text), {})[each.id] = None
-        return self._by_text[self.examples[id].title, self.examples[id].text]
+        return self._by_text.get((text.title, text.text), ())
 
     def remove(self, id: str) -> None:
         self.by_row_key.pop(self.examples[id].row_key, None)

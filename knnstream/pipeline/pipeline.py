@@ -74,6 +74,7 @@ class Pipeline:
         self.replica = replica
         self._explain = explain
         self.memory = memory
+        self.discovers = True  # If not, novel texts are only looked up, and form no category.
 
     @property
     def model(self) -> "Model":
@@ -103,7 +104,8 @@ class Pipeline:
             is_last = plan.stop == len(messages)
             own, rest = (rest, {}) if is_last else split_spans(rest, messages, start, plan.stop)
             outcome.refused |= plan.refused
-            SubBatchRun(replica, messages, plan, own, outcome, explain or self._explain).run()
+            explains = explain or self._explain
+            SubBatchRun(replica, messages, plan, own, outcome, explains, self.discovers).run()
             if is_last:
                 break
             start = plan.stop

@@ -47,6 +47,7 @@ class SubBatchRun:
         spans: Spans,
         outcome: Outcome,
         explain: bool,
+        discovers: bool,
     ) -> None:
         self._replica = replica
         self._messages = messages
@@ -54,6 +55,7 @@ class SubBatchRun:
         self._spans = spans
         self._outcome = outcome
         self._explain = explain
+        self._discovers = discovers
         self._events: dict[int, Event] = dict(sorted({**plan.teaching, **plan.samples}.items()))
         self._novel: dict[int, Observe] = {}
 
@@ -116,7 +118,7 @@ class SubBatchRun:
         for index, result in zip(indexes, results, strict=True):
             self._outcome.results[index] = result
         for place, observe in novel.items():
-            if indexes[place] in self._plan.teaching and not self._novel:
+            if not self._discovers or (indexes[place] in self._plan.teaching and not self._novel):
                 model.place(results[place], model.look_up(observe))
             else:
                 self._novel[indexes[place]] = observe

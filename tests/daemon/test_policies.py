@@ -9,7 +9,7 @@ from knnstream.results import Candidate, Result
 from knnstream_daemon.kafka.consumer import PartitionProgress
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.service.outage import Outage
+from knnstream_daemon.service.loop import Outage
 
 
 @pytest.fixture

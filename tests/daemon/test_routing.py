@@ -1,6 +1,7 @@
 """Which topics a result goes to, and which routes a config may have."""
 
 import pytest
+from msgspec.structs import replace
 
 from knnstream.errors import SettingsError
 from knnstream.events import Learn
@@ -51,6 +52,13 @@ def test_every_matching_topic_gets_a_result_once(model, answer, expected):
     assert only_routed.topics(result(*answer)) == (expected or ["out"])
 
 
+def test_routes_test_the_confidence(model):
+    routes = "[{min_confidence: 0.9, topic: sure}, {label: 账号, below: 0.9, topic: check}]"
+    router, answer = Router(topics(routes), model), result("known", "账号")
+    found = [router.topics(replace(answer, confidence=x))[1:] for x in (0.89, 0.9, 1, 0)]
+    assert found == [["check"], ["sure"], ["sure"], ["check"]]
+
+
 def test_a_route_follows_its_category(model):
     def routed(label):
         return Router(topics(), model).topics(result("known", label))[1:]
@@ -69,6 +77,7 @@ def test_a_route_follows_its_category(model):
         ("{label: a, topic: knnstream.input}", "two are named knnstream.input"),
         ("{label: a, topic: out}", "two are named out"),
         ("{topic: a}", "needs a label or a status"),
+        ("{min_confidence: 0.9, below: 0.5, topic: a}", "no result can fit"),
         ("{label: a}", "missing required field `topic`"),
         ("{label: a, topic: 投诉}", r"routes\[0\].topic"),
         ("{status: novel, topic: a}", r"routes\[0\].status"),

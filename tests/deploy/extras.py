@@ -11,6 +11,7 @@ from knnstream.sample import SAMPLE_STREAM
 from tests.deploy.programs import output_of
 from tests.encoders import build_encoder
 from tests.servers.process import Process
+from tests.servers.teacher import MockTeacher
 from tests.servers.web import TOKEN, client
 
 TICKETS = "id,text,label\n1,退款什么时候到账,退款\n2,退款多久能到账,退款\n"
@@ -48,6 +49,13 @@ def meaning(programs, _):
     config = _config(model={"encoder": build_encoder("encoder"), "descriptions": descriptions})
     result = output_of(programs / "knnstream", "tag", *config, input="reimbursement")
     assert json.loads(result)["label"] == "refund"
+
+
+def teacher(programs, _):
+    with MockTeacher(lambda _: "refund") as endpoint:
+        config = _config(model={"categories": ["refund"]}, teacher={"url": endpoint.url})
+        result = output_of(programs / "knnstream", "tag", "--learn", *config, input="my money")
+    assert json.loads(result)["answered_by"] == "teacher"
 
 
 def excel(programs, _):
@@ -91,7 +99,8 @@ def kerberos(programs, _):
 
 
 JOBS = {
-    job.__name__: job for job in (serve, meaning, excel, parquet, avro, protobuf, msk, kerberos)
+    job.__name__: job
+    for job in (serve, meaning, teacher, excel, parquet, avro, protobuf, msk, kerberos)
 }
 
 

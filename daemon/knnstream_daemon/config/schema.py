@@ -6,13 +6,15 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
+from knnstream.errors import SettingsError
 from knnstream.messages.changes import DELETED, Envelope
 from knnstream.messages.codecs import RecordFormat
 from knnstream.messages.fields import FieldNames, check_copied, check_result_field
 from knnstream.results import Status
 from knnstream.rising import MIN_MESSAGES
-from knnstream.settings import ModelSettings
+from knnstream.settings import ModelSettings, Share
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
+from knnstream.teacher import Policy
 from knnstream_daemon.config.security import Credentials, KafkaSecurity, Login, Secrets, read_secret
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
@@ -31,15 +33,19 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Route(Section, frozen=True):
-    """A `label` stands for its whole subtree. With both keys, a result must fit both."""
+    """A `label` stands for its whole subtree. A result must fit every key that is given."""
 
     topic: TopicName
     label: str | tuple[str, ...] = ()
     status: Status | tuple[Status, ...] = ()
+    min_confidence: Share = 0
+    below: Share | None = None
 
     def __post_init__(self) -> None:
-        if not self.labels and not self.statuses:
-            raise ValueError("a route needs a label or a status")
+        if not (self.labels or self.statuses or self.min_confidence or self.below is not None):
+            raise ValueError("a route needs a label or a status, or min_confidence or below")
+        if self.below is not None and self.below <= self.min_confidence:
+            raise ValueError("below must be above min_confidence, or no result can fit")
         if any(label.endswith("*") for label in self.labels):
             raise ValueError("a label stands for all below it too: leave out the *")
         if self.labels and "unknown" in self.statuses:
@@ -84,13 +90,14 @@ class Topics(Section, frozen=True):
     feedback: TopicName | None = None
     dead_letter: TopicName = "knnstream.dead-letter"
     events: TopicName = "knnstream.events"
+    revisions: TopicName | None = None
     routes: tuple[Route, ...] = ()
     routed_to_output: bool = True
 
     def __post_init__(self) -> None:
-        # As a topic's name, this would have every label on the input ignored.
-        if (self.feedback or "").lower() in ("none", "null", "nil", "false", "off", "no"):
-            raise ValueError("to have no feedback topic, leave feedback empty")
+        for key, name in (("feedback", self.feedback), ("revisions", self.revisions)):
+            if (name or "").lower() in ("none", "null", "nil", "false", "off", "no"):
+                raise ValueError(f"to have no {key} topic, leave {key} empty")
         names = [*self.consumed, *self.produced]
         if shared := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"each topic needs a name of its own, but two are named {shared[0]}")
@@ -102,7 +109,8 @@ class Topics(Section, frozen=True):
     @property
     def produced(self) -> list[str]:
         routed = dict.fromkeys(route.topic for route in self.routes)
-        return [self.output, self.dead_letter, self.events, *routed]
+        revisions = [self.revisions] if self.revisions and self.revisions != self.output else []
+        return [self.output, self.dead_letter, self.events, *revisions, *routed]
 
 
 class NewTopics(Section, frozen=True):
@@ -219,6 +227,37 @@ class RisingConfig(Section, frozen=True):
     min_messages: Annotated[int, Meta(ge=3, le=100)] = MIN_MESSAGES
 
 
+class TeacherConfig(Secrets, frozen=True):
+    url: Name | None = None
+    model: Name | None = None
+    api_key: str | None = None
+    api_key_file: str | None = None
+    instructions: str = ""
+    below: Share = Policy().below
+    random_share: Share = Policy().random_share
+    calls_per_day: Annotated[int, Meta(ge=0, le=10**9)] = Policy().calls_per_day
+    concurrency: Annotated[int, Meta(ge=1, le=100)] = 8
+    timeout_seconds: Seconds = 30
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 0
+    json_schema: bool = True
+
+    def __post_init__(self) -> None:
+        if self.url and not re.fullmatch(r"https?://[^/\s?#]+\S*", self.url):
+            raise ValueError("url must begin with http:// or https://")
+        if self.api_key and self.api_key_file:
+            raise ValueError("set api_key or api_key_file, not both")
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.below, self.random_share, self.calls_per_day)
+
+    def read_api_key(self) -> str | None:
+        key = read_secret("api_key_file", self.api_key_file) if self.api_key_file else self.api_key
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise SettingsError("teacher.api_key must fit in an HTTP header: ASCII, with no spaces")
+        return key
+
+
 class MetricsConfig(Section, frozen=True):
     host: Name = "127.0.0.1"
     port: Port = 9464
@@ -236,6 +275,7 @@ class Config(Section, frozen=True):
     messages: MessagesConfig = MessagesConfig()
     daemon: DaemonConfig = DaemonConfig()
     rising: RisingConfig = RisingConfig()
+    teacher: TeacherConfig = TeacherConfig()
     serve: ServeConfig = ServeConfig()
     metrics: MetricsConfig = MetricsConfig()
     log: LogConfig = LogConfig()
@@ -245,6 +285,14 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.kafka.topics.feedback and not self.messages.teach:
             raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")
+        if self.revises and not self.state.recent_ids:
+            raise ValueError("revisions need state.recent_ids, by which a message is found again")
+
+    @property
+    def revises(self) -> bool:
+        """Whether any topic gets a new result when a message's answer changes."""
+        topics = self.kafka.topics
+        return bool(topics.revisions or (self.teacher.url and topics.routes))
 
     def model_settings(self) -> ModelSettings:
         """The `model` section in full, with defaults for the keys that it leaves out."""

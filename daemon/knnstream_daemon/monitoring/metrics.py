@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from knnstream.messages.message import Reason
 from knnstream.pipeline import STAGES, Outcome
-from knnstream.results import Result, Status, UnknownReason
+from knnstream.results import AnsweredBy, Result, Status, UnknownReason
 from knnstream.rising.topics import Topics
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import ANSWER_SETTINGS, flattened, spelled
@@ -127,6 +127,9 @@ class Metrics:
         self._snapshots_counted = dict.fromkeys(self._snapshots, 0)
 
         self.rising = RisingMetrics(registry)
+        self.teacher = TeacherMetrics(registry)
+        revisions = counter("revisions_total", "Revisions delivered.", "answered_by")
+        self.revisions = _series(revisions, get_args(AnsweredBy))
 
         # The settings, and the rebuilds that they call for
         self._settings = gauge("setting", "1 for each active model setting.", "key", "value")
@@ -253,6 +256,28 @@ class RisingMetrics:
             self._rate.labels(id).set(rates[id])
             self._usual.labels(id).set(rising[id].usual_rate)
         self._shown = largest
+
+
+class TeacherMetrics:
+    def __init__(self, registry: Registry) -> None:
+        gauge, counter = registry.gauge, registry.counter
+        calls = counter("teacher_calls_total", "Calls of the teacher, by outcome.", "outcome")
+        self._calls = _series(calls, ("answered", "unusable", "rejected", "failed", "unreachable"))
+        tokens = counter("teacher_tokens_total", "Tokens that the endpoint reported.", "kind")
+        self._tokens = _series(tokens, ("prompt", "completion"))
+        self.asked = counter("teacher_asked_total", "Messages queued for the teacher.")
+        self.skipped = counter("teacher_skipped_total", "Those past the budget or the backlog.")
+        self._checked = counter("teacher_checked_total", "Random asks that were answered.")
+        self._agreed = counter("teacher_agreed_total", "Those that the model had answered alike.")
+        self.waiting = gauge("teacher_waiting", "Messages in the whole group's queue.")
+        self.calls_left = gauge("teacher_calls_left", "What is left of the group's budget today.")
+
+    def count_call(self, outcome: str, tokens: tuple[int, int], checked: int, agreed: int) -> None:
+        self._calls[outcome].inc()
+        for series, count in zip(self._tokens.values(), tokens, strict=True):
+            series.inc(count)
+        self._checked.inc(checked)
+        self._agreed.inc(agreed)
 
 
 class WebMetrics:

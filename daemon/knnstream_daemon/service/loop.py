@@ -1,7 +1,9 @@
 """The daemon's loop. docs/guarantees.md numbers a batch's steps, and says how each can fail."""
 
+import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from knnstream.errors import EncoderError, IndexMissing, KnnstreamError, StateError, TryLater
 from knnstream.model.encoding import BackgroundLoader, background_loader
@@ -11,6 +13,7 @@ from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.clients import KafkaUnavailable
 from knnstream_daemon.kafka.consumer import GroupConsumer, PartitionBatch
 from knnstream_daemon.kafka.producing.producer import Producer
+from knnstream_daemon.kafka.schema_registry import RegistryUnavailable
 from knnstream_daemon.kafka.topics import ClusterMonitor
 from knnstream_daemon.monitoring.alarms import (
     DeadLetterAlarm,
@@ -18,16 +21,65 @@ from knnstream_daemon.monitoring.alarms import (
     KafkaAlarms,
     SettingsReport,
 )
+from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
-from knnstream_daemon.service.outage import Outage
+from knnstream_daemon.service.revising import Reviser
+from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 
+log = logging.getLogger("knnstream")
+
 UPKEEP_SECONDS = 0.2
+FIRST_WAIT_SECONDS = 0.05
+LONGEST_WAIT_SECONDS = 5.0
+# A replica that alone is cut off from the store must not keep its partitions from the others.
+LEAVE_GROUP_SECONDS = 15.0
+LOG_AGAIN_SECONDS = 30.0
+
+_SERVICES = {KafkaUnavailable: "kafka", RegistryUnavailable: "registry", EncoderError: "encoder"}
+
+
+class Outage:
+    """A run of failures, from the first until the work that it interrupted has been redone."""
+
+    def __init__(self, metrics: Metrics, health: Health) -> None:
+        self._metrics = metrics
+        self._health = health
+        self._services: set[str] = set()
+        self._began = self._wait = self._logged_at = 0.0
+        self._logged_cause = ""
+
+    def note(self, failure: KnnstreamError, now: float) -> float:
+        """Report a failure, and return the seconds to wait before the next attempt."""
+        if not self._services:
+            self._began, self._wait, self._logged_cause = now, FIRST_WAIT_SECONDS, ""
+        service = next((s for kind, s in _SERVICES.items() if isinstance(failure, kind)), "state")
+        if service not in self._services:
+            self._services.add(service)
+            self._metrics.outages[service].inc()
+            self._health.set_problem(service, True)
+        if str(failure) != self._logged_cause or now - self._logged_at >= LOG_AGAIN_SECONDS:
+            self._logged_cause, self._logged_at = str(failure), now
+            log.error("not ready", extra={"service": service, "cause": str(failure)})
+        wait, self._wait = self._wait, min(2 * self._wait, LONGEST_WAIT_SECONDS)
+        return wait
+
+    def should_leave_group(self, failure: KnnstreamError, now: float) -> bool:
+        """Whether to give the partitions up, and join the group afresh once it is over."""
+        lasting = now - self._began >= LEAVE_GROUP_SECONDS
+        return lasting or isinstance(failure, KafkaUnavailable | IndexMissing | EncoderError)
+
+    def end(self, now: float) -> None:
+        if self._services:
+            log.info("recovered", extra={"seconds": round(now - self._began, 1)})
+        for problem in ("starting", *self._services):
+            self._health.set_problem(problem, False)
+        self._services.clear()
 
 
 class Daemon:
@@ -57,6 +109,11 @@ class Daemon:
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
         watch, events = self._processor.watch, config.kafka.topics.events
         self._announcer = Announcer(store, replica, watch, events, self._producer, metrics.rising)
+        consumed, pipeline = self._processor.consumed, self._processor.pipeline
+        self._reviser = Reviser(
+            config, replica, store.recent.ids, consumed, self._producer, metrics
+        )
+        self._teacher = open_teacher(config, store, pipeline, metrics.teacher, self._reviser)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._next_upkeep = 0.0
@@ -85,7 +142,7 @@ class Daemon:
         self._stopping = True
 
     def _handle(self, batch: Sequence[PartitionBatch]) -> None:
-        batch, waiting, outgoing, births = self._processor.process(batch)  # steps 1 to 4
+        batch, waiting, outgoing, births, tagged = self._processor.process(batch)  # steps 1 to 4
         for part in waiting:
             self._consumer.put_back(part)
         if not batch:
@@ -98,6 +155,9 @@ class Daemon:
                 progress.acknowledged = end  # nothing beyond this is committed
             self._metrics.time_delivery(stamps, produced, at)
 
+        self._reviser.note(tagged)
+        if self._teacher:
+            self._teacher.offer([each[1] for each in tagged], [each[2] for each in tagged])
         started = time.time()
         self._announcer.announce([category.label for category in births])
         self._producer.send(outgoing, delivered)  # step 5
@@ -119,6 +179,11 @@ class Daemon:
         self._replica.encode_missing(self._loader.poll(self._replica.model.encoding))
         self._replica.refit(REFIT_REST_SECONDS)
         self._announcer.poll()
+        with suppress(TryLater):  # A full store must not keep the loop from the next forget.
+            if self._teacher:
+                self._teacher.poll()
+        with suppress(TryLater):
+            self._reviser.poll(self._consumer.group.assigned)
         self._consumer.group.commit()  # step 6
         self._snapshotter.poll()
         now = time.monotonic()
@@ -137,6 +202,7 @@ class Daemon:
         if isinstance(failure, KafkaUnavailable):
             self._producer.abandon()
             self._announcer.start_over()
+            self._reviser.start_over()
         if self._outage.should_leave_group(failure, now):
             self._producer.finish()
             self._consumer.group.leave()
@@ -149,6 +215,9 @@ class Daemon:
         self._producer.finish()
         self._producer.abandon()
         self._announcer.close()
+        self._reviser.close()
+        if self._teacher:
+            self._teacher.close()
         self._consumer.group.leave()
         self._processor.corrections.disconnect()
         self._rebuilder.close()

@@ -1,6 +1,8 @@
 """Decides which topics a result goes to."""
 
 import logging
+import math
+from bisect import bisect_right
 from typing import NamedTuple
 
 from knnstream.errors import InputError, SettingsError
@@ -18,6 +20,8 @@ class _Match(NamedTuple):
     topic: str
     statuses: tuple[str, ...]
     subtrees: set[str]
+    min_confidence: float
+    below: float
 
 
 class Router:
@@ -27,19 +31,28 @@ class Router:
         self._topics = topics
         self._model = model
         self._matches = [
-            _Match(route.topic, route.statuses, _subtrees(route, model)) for route in topics.routes
+            _Match(r.topic, r.statuses, _subtrees(r, model), r.min_confidence, r.below or math.inf)
+            for r in topics.routes
         ]
+        self._bounds = sorted({x for m in self._matches for x in (m.min_confidence, m.below)})
         self._output_only = [topics.output]
-        self._decided: dict[tuple[str, ...], list[str]] = {}
+        self._decided: dict[tuple[object, ...], list[str]] = {}
 
     def topics(self, result: Result) -> list[str]:
         """Each topic once, however many of its routes match."""
         if not self._matches:
             return self._output_only
-        answer = (result.status, *result.labels)
+        answer = (result.status, bisect_right(self._bounds, result.confidence), *result.labels)
         if answer not in self._decided:
             self._decided[answer] = self._decide(result)
         return self._decided[answer]
+
+    def revision_topics(self, result: Result) -> list[str]:
+        """The revisions topic takes the output topic's place, and gets the routed ones too."""
+        output, revisions = self._topics.output, self._topics.revisions
+        if revisions == output:
+            return self.topics(result)
+        return [topic for topic in (revisions, *self.topics(result)) if topic and topic != output]
 
     def _decide(self, result: Result) -> list[str]:
         labels = result.labels
@@ -48,8 +61,9 @@ class Router:
         separator = self._model.settings.separator
         routed = dict.fromkeys(
             topic
-            for topic, statuses, subtrees in self._matches
+            for topic, statuses, subtrees, min_confidence, below in self._matches
             if (not statuses or result.status in statuses)
+            and min_confidence <= result.confidence < below
             and (not subtrees or any(_lies_in(label, subtrees, separator) for label in labels))
         )
         if routed and not self._topics.routed_to_output:

@@ -29,6 +29,7 @@ from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon
 from knnstream_daemon.service.routing import check_routes
+from knnstream_daemon.service.teacher import open_endpoint
 from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
@@ -40,6 +41,8 @@ def run_daemon(config: Config, start_empty: bool) -> None:
     consumer_options(config.kafka)
     producer_options(config.kafka)
     make_decoder(config.messages)
+    if config.teacher.url:
+        open_endpoint(config)
     health = Health(config.daemon.stall_seconds)
     metrics = Metrics(health, config.metrics.max_labels)
     with (

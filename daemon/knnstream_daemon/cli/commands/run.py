@@ -15,7 +15,7 @@ from knnstream.atomic import scratch_folder
 from knnstream.errors import KnnstreamError, needs_extra
 from knnstream_daemon.cli.options import ConfigOption, StateOption
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.config.schema import Config, KafkaConfig
+from knnstream_daemon.config.schema import Config, KafkaConfig, TeacherConfig
 from knnstream_daemon.monitoring.logs import start_logging
 from knnstream_daemon.operations.pacing import collect_seldom
 
@@ -73,8 +73,8 @@ def serve(
         if sample:
             state = str(stack.enter_context(scratch_folder()) / "sample.db")
         config = load_config(config_file, state)
-        if sample:  # It has nothing to do with the config's topics.
-            config = replace(config, kafka=KafkaConfig())
+        if sample:  # It has nothing to do with the config's topics or its teacher.
+            config = replace(config, kafka=KafkaConfig(), teacher=TeacherConfig())
         if port is not None:
             config = replace(config, serve=replace(config.serve, port=port))
         _run(config, open_browser, sample, start_empty)

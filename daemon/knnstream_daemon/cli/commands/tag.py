@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from knnstream.batches import full_batches
 from knnstream.messages.fields import encode_output
 from knnstream.messages.files import BadRow
 from knnstream.messages.files.drafts import Added, Draft
@@ -47,6 +48,7 @@ _COLUMNS = {
     "error": str,
 }
 _EXPLAINING_COLUMNS = {"terms": list, "neighbors": str}
+_ASKED_TOGETHER = 25  # Rows. The teacher's answers are learned before the next ones are tagged.
 
 
 def tag(
@@ -109,8 +111,10 @@ def tag(
 
 
 def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
+    from knnstream_daemon.monitoring.metrics import Registry, TeacherMetrics
     from knnstream_daemon.operations.live import LivePipeline
     from knnstream_daemon.operations.rising import SharedWatch
+    from knnstream_daemon.service.teacher import open_teacher
     from knnstream_daemon.stores import open_store
 
     with open_store(config.state) as store, ExitStack() as on_exit:
@@ -120,7 +124,12 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
         watch = SharedWatch(store, replica, config.rising, live=False)
         on_exit.callback(watch.close)
         corrections = reused_ids = 0
-        for batch in read(replica.model.settings.separator, replica.model.taxonomy.members):
+        batches = read(replica.model.settings.separator, replica.model.taxonomy.members)
+        if teacher := open_teacher(config, store, pipeline, TeacherMetrics(Registry())):
+            on_exit.callback(lambda: say(teacher.summary()))
+            on_exit.callback(teacher.close)
+            batches = (part for batch in batches for part in full_batches(batch, _ASKED_TOGETHER))
+        for batch in batches:
             watch.poll()
             pipeline.keep_up()
             messages = [message for _, message in batch if message]
@@ -129,6 +138,8 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
                 continue
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
             outcome = pipeline.process(messages)
+            if teacher:
+                teacher.wait_for(messages, outcome.results)
             if explain:
                 add_neighbor_texts(outcome.results, replica.model.examples)
             places = [place for place, (_, message) in enumerate(batch) if message]
@@ -178,9 +189,10 @@ def to_file(
     path: Path, inputs: Sequence[Path], source: FileInput, config: Config, explain: bool
 ) -> Iterator[Write]:
     check_spares_inputs(path, inputs, config)
+    columns = _COLUMNS | {"answered_by": str} if config.teacher.url else _COLUMNS
     added = Added(
         config.messages.result_field or "result",
-        _COLUMNS | _EXPLAINING_COLUMNS if explain else _COLUMNS,
+        columns | _EXPLAINING_COLUMNS if explain else columns,
         () if source.is_pipe else inputs,
     )
     with open_output(path, added) as draft:

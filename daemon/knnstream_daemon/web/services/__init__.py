@@ -11,13 +11,14 @@ from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
+from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
 from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.teaching import Retries, Teacher
+from knnstream_daemon.web.services.teaching import Editor, Retries
 from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
 
@@ -35,20 +36,21 @@ class Services:
     ) -> None:
         self.config = config
         self.metrics = metrics
-        self.upkeep = Upkeep(config, store, replica, metrics)
         pipeline = LivePipeline(store, replica, config.state)
+        teacher = open_teacher(config, store, pipeline, metrics.teacher)
+        self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
-        self.teaching = Teacher(model)
+        self.teaching = Editor(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
         self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads)
         self.messages = Messages(
-            model, self.retries, by_id, self.upkeep.watch, self.review, metrics
+            model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
 
     @asynccontextmanager

@@ -16,6 +16,7 @@ from knnstream.state.text_memory import places
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.rising import SharedWatch
+from knnstream_daemon.service.teacher import Teacher
 from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
@@ -40,6 +41,7 @@ class Messages:
         watch: SharedWatch,
         review: Review,
         metrics: Metrics,
+        teacher: Teacher | None,
     ) -> None:
         self._model = model
         self._retries = retries
@@ -47,6 +49,7 @@ class Messages:
         self._watch = watch
         self._review = review
         self._metrics = metrics
+        self._teacher = teacher
 
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Change nothing. It works while the store is down."""
@@ -149,6 +152,8 @@ class Messages:
         if outcome.births:
             self._model.store.outbox.add([each.label for each in outcome.births])
         self._watch.observe(messages, outcome)
+        if self._teacher:
+            self._teacher.offer(messages, outcome.results)
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
         self._metrics.count_grades(grading.grades(pipeline.model, outcome))

@@ -20,7 +20,7 @@ from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 
-class Teacher:
+class Editor:
     def __init__(self, model: SharedModel) -> None:
         self._model = model
 

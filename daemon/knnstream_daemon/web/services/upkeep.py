@@ -13,6 +13,7 @@ from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
 from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.operations.snapshotter import Snapshotter
+from knnstream_daemon.service.teacher import Teacher
 from knnstream_daemon.stores import Store
 
 log = logging.getLogger("knnstream")
@@ -21,7 +22,15 @@ log = logging.getLogger("knnstream")
 class Upkeep:
     """Call `poll` where the store may be used, and `finish` once nothing else uses the replica."""
 
-    def __init__(self, config: Config, store: Store, replica: Replica, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        replica: Replica,
+        metrics: Metrics,
+        teacher: Teacher | None,
+    ) -> None:
+        self._teacher = teacher
         self._metrics = metrics
         self._snapshotter = Snapshotter(store, replica, config.state)
         self._rebuilder = Rebuilder(store, replica)
@@ -44,6 +53,8 @@ class Upkeep:
         self.watch.poll()
         try:
             replica.encode_missing(self.loader.poll(replica.model.encoding))
+            if self._teacher:
+                self._teacher.poll()
         except EncoderError as error:
             if str(error) != self._encoder_problem:
                 self._encoder_problem = str(error)
@@ -63,5 +74,7 @@ class Upkeep:
         """The last snapshot takes forgotten texts out of the store."""
         self._rebuilder.close()
         self.watch.close()
+        if self._teacher:
+            self._teacher.close()
         self._snapshotter.save()
         self._digests.write("stopped")

@@ -83,6 +83,10 @@ class RunFlags:
     label_delay: Annotated[
         int, typer.Option(min=0, help="Teach each label this many messages late.")
     ] = 0
+    teacher_field: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Ask a teacher, whose answers this field has recorded."),
+    ] = None
     batch_size: Annotated[
         int, typer.Option(min=1, help="The largest batch. It changes no result.")
     ] = BATCH_SIZE
@@ -100,7 +104,7 @@ def replay(
 
     Each labelled message is tagged first and then learned, by a scratch model.
     """
-    from knnstream.evaluation.replay import Replay
+    from knnstream.evaluation.replay import Recording, Replay
 
     if files and topic != TopicFlags():
         raise InputError("--topic, --feedback-topic, --from and --to do not go with files")
@@ -131,9 +135,15 @@ def replay(
             outputs.enter_context(writing_changes(output.changes, session.changes))
         if training:
             _train(session, training, separator)
-        runs = session.run(stream.messages(separator), schedule, run.batch_size)
+        policies = [
+            c.teacher.policy for _, c in configs for _ in range(len(taggers) // len(configs))
+        ]
+        recordings = [Recording(run.teacher_field, x) for x in policies if run.teacher_field]
+        runs = session.run(stream.messages(separator), schedule, run.batch_size, recordings)
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
+    if any(each.teacher and 0 < each.teacher.calls == each.teacher.unusable for each in runs):
+        raise InputError(f"--teacher-field: no message has a category in {run.teacher_field!r}")
 
     described = "; ".join([_describe(run, schedule, Translator(output.language)), *stream.offline])
     output.write(
@@ -151,7 +161,8 @@ def replay(
 def _schedule(run: RunFlags, stream: Stream) -> LabelSchedule:
     rate = run.label_rate
     if rate is None:
-        rate = 1 if run.feedback or run.label_delay or (stream.teaches and not run.train) else 0
+        teaches = stream.teaches and not (run.train or run.teacher_field)
+        rate = 1 if run.feedback or run.label_delay or teaches else 0
     return LabelSchedule(rate, run.label_delay, run.feedback or "all")
 
 
@@ -160,6 +171,8 @@ def _describe(run: RunFlags, schedule: LabelSchedule, _: Translator) -> str:
     parts += [
         _("trained on {file}", file=printable(path.name or str(path))) for path in run.train or ()
     ]
+    if run.teacher_field:
+        parts.append(_("a teacher's answers from {field}", field=printable(run.teacher_field)))
     parts += schedule.describe(_)
     if schedule.label_rate and set(run.method or ()) - {DEFAULT_METHOD}:
         parts.append(_("published methods refitted at intervals"))

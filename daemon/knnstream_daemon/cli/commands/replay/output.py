@@ -25,6 +25,7 @@ from knnstream.evaluation.report import (
     RuleScore,
     Run,
     Scores,
+    TeacherScores,
 )
 from knnstream.evaluation.result_log import ChangedMessage, ChangeLog, wording
 from knnstream.messages.files import writing
@@ -137,6 +138,8 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
     table.caption = _("In brackets: 95% confidence intervals.")
     terminal.print(table)
     for run in runs:
+        if run.teacher:
+            terminal.print(_teacher(run, run.teacher, len(runs) > 1, _))
         if run.rules:
             terminal.print(
                 _rules(run, _("Rule of {run}", run=run.name) if len(runs) > 1 else _("Rule"), _)
@@ -149,6 +152,23 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         for detail in _details(runs[0], _):
             if detail.row_count:
                 terminal.print(detail)
+
+
+def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:
+    title = printable(f"{run.name}: " * named + "teacher.below")
+    table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")])
+    for row in teacher.thresholds:
+        right = "–" if row.accuracy is None else f"{row.accuracy:.1%}"
+        table.add_row(
+            f"{row.below:g}", f"{row.calls:,}", f"{row.calls / (run.tagged or 1):.0%}", right
+        )
+    table.caption = _(
+        "This run: {calls} calls, {unusable} of no use, {skipped} over the budget.",
+        calls=teacher.calls,
+        unusable=teacher.unusable,
+        skipped=teacher.skipped,
+    )
+    return table
 
 
 def _rules(run: Run, title: str, _: Translator) -> Table:

@@ -1,5 +1,6 @@
 """The first screen, on how the model is doing and what to do next, and its rising topics."""
 
+import time
 from operator import attrgetter
 
 from litestar import Response, get, post
@@ -13,6 +14,7 @@ from knnstream.results import RisingTopic
 from knnstream.review.accuracy import accuracy
 from knnstream.review.survey import Quality, Survey
 from knnstream_daemon.operations.rising import adopt_messages, find_topic, list_topics
+from knnstream_daemon.service.teacher import Ledger, shared_ledger
 from knnstream_daemon.web.console.rendering import WEAK, url
 from knnstream_daemon.web.console.visit import LabelNames, Visit
 from knnstream_daemon.web.services import Services
@@ -28,7 +30,17 @@ async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     facts = await services.model.read(lambda model: _facts(model, survey))
     topics = (await current_topics(services))[:_TOPICS]
     waiting = len(services.review)
+    facts["teacher"] = await _teachers_day(services)
     return visit.page("overview.html", survey=survey, topics=topics, waiting=waiting, **facts)
+
+
+async def _teachers_day(services: Services) -> Ledger | None:
+    """None if no process has had a teacher today, or while the store is down."""
+    try:
+        ledger = await services.model.write(lambda _: shared_ledger(services.model.store).read())
+    except TryLater:
+        return None
+    return ledger if ledger.usage.on(time.time()) == ledger.usage else None
 
 
 def _facts(model: Model, survey: Survey) -> dict[str, object]:

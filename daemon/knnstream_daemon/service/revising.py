@@ -1,0 +1,289 @@
+"""Sends a new result when a person or the teacher changes a message's answer.
+
+Nothing waits in a queue, so no crash can lose a revision and no forget can miss one. The id log
+notes the answers that were sent for each message, and a revision is due for as long as the
+message's example says otherwise. The daemon that has the message's partition sends it, and notes
+that once Kafka has acknowledged it. A daemon that gets other partitions checks every example.
+"""
+
+import time
+import zlib
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from itertools import islice
+from typing import Any
+
+from kafka import TopicPartition
+from msgspec import Struct, msgpack
+
+from knnstream.errors import TryLater
+from knnstream.events import Document, Learn
+from knnstream.messages.fields import encode_output
+from knnstream.messages.message import BadMessage, Message
+from knnstream.model.model import Model
+from knnstream.model.reused_ids import displaced_from, is_edit
+from knnstream.results import Result, Source
+from knnstream.state.replica import Replica
+from knnstream.teacher import answerer, revised
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.corrections.sightings import ConsumedTopics, NotYet, part_name
+from knnstream_daemon.kafka.producing.producer import Producer
+from knnstream_daemon.kafka.producing.records import reply
+from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.service.routing import Router
+from knnstream_daemon.service.teacher import Waiting
+from knnstream_daemon.stores.recent.id_log import IdLog, Seen, Sighting
+
+POLL_SECONDS = 0.02  # After this long, the rest is left for the next poll.
+_CHECKED_AT_ONCE = 2000
+_READ_AHEAD = 100  # Records.
+_SAME_ID_RECORDS = 3  # Of the messages with one id, only the latest are compared with its example.
+
+Place = tuple[int, int]  # A record's partition, by its number in the id log, and its offset.
+Tagged = tuple[Any, Message, Result]  # With the message's record.
+
+
+class Note(IntEnum):
+    """The id log has a message's notes as sightings, whose time is this and a checksum."""
+
+    SENT = 0  # An answer that readers may have.
+    DELIVERED = 1  # The answer that has replaced all earlier ones.
+    LABELLED = 2  # The label that the message came with.
+    SETTLED = 3  # A label that needs no revision, or no other.
+
+
+class Told(Struct):
+    """What the notes say of one record."""
+
+    answers: set[int] = set()
+    came_labelled: bool = False
+    settled: int | None = None
+
+
+class Reviser:
+    """Call `note` before a batch's results are produced, and `poll` between batches.
+
+    It is also the teacher's inbox for messages from Kafka.
+    """
+
+    name = "topic"
+
+    def __init__(
+        self,
+        config: Config,
+        replica: Replica,
+        ids: IdLog,
+        topics: ConsumedTopics,
+        producer: Producer,
+        metrics: Metrics,
+    ) -> None:
+        self._config, self._replica, self._log, self._topics = config, replica, ids, topics
+        self._producer, self._metrics = producer, metrics
+        self._unchecked: dict[str, None] = {}  # The ids of examples.
+        self._under_way: set[str] = set()  # The ids of the messages whose revisions are.
+        self._notes: list[Seen] = []  # Those that the log does not have yet.
+        self._owned: set[int] = set()
+        self._records: dict[int, dict[int, Any]] = {}  # The last read of each partition, by offset.
+
+    def note(self, tagged: Sequence[Tagged]) -> None:
+        if not self._config.revises:
+            return
+        router, notes = self._router(), []
+        numbers: dict[int, int] = {}
+        checksums: dict[tuple[object, ...], int] = {}
+        for record, message, result in tagged:
+            if (source := numbers.get(record.partition)) is None:
+                partition = TopicPartition(record.topic, record.partition)
+                source = numbers[record.partition] = self._topics.number(partition)
+            kind = Note.SENT
+            if isinstance(message.teaching, Learn):
+                kind, result = (
+                    Note.LABELLED,
+                    revised(result.id, message.teaching.labels, "person", 0),
+                )
+            key = (kind, result.status, *result.labels, *router.topics(result))
+            if (checksum := checksums.get(key)) is None:
+                checksum = checksums[key] = _answer(result, router) << 2 | kind
+            notes.append((part_name(result.id, "answer"), source, record.offset, checksum, False))
+        self._log.append(notes)
+
+    def poll(self, partitions: Collection[TopicPartition]) -> None:
+        """`partitions` are those that this daemon reads."""
+        self._write_notes()
+        if not self._config.revises:
+            return
+        model = self._replica.model
+        owned = {self._topics.number(p) for p in partitions if p.topic == self._topics.input}
+        if model.taxonomy.added is not self._unchecked or owned != self._owned:
+            self._unchecked = model.taxonomy.added = dict.fromkeys(model.examples)
+            self._owned = owned
+        if not self._unchecked:
+            return
+        ids = list(islice(reversed(self._unchecked), _CHECKED_AT_ONCE))  # The newest labels first.
+        told, router = self._told({_message_id(id) for id in ids}), self._router()
+        deadline = time.monotonic() + POLL_SECONDS
+        for id in sorted(ids, key=lambda id: max(told.get(_message_id(id), ()), default=())):
+            if _message_id(id) in self._under_way:
+                continue
+            with suppress(NotYet):
+                if (example := model.examples.get(id)) and (found := told.get(_message_id(id))):
+                    self._check(model, example, found, router)
+                del self._unchecked[id]
+            if time.monotonic() > deadline:
+                break
+        self._write_notes()
+
+    def start_over(self) -> None:
+        """Call it when the producer has given up its records."""
+        self._under_way.clear()
+        self._owned = set()
+
+    def close(self) -> None:
+        """Call it once the producer has finished."""
+        with suppress(TryLater):  # Another daemon then repeats the revisions.
+            self._write_notes()
+
+    def document(self, waiting: Waiting) -> Document | None:
+        try:
+            found = (place := self._place(waiting)) and self._read(place, waiting.id)
+        except NotYet:
+            raise TryLater("the partition of a waiting message has no leader") from None
+        return found[1].document if found else None
+
+    def take_back(self, messages: Sequence[Waiting]) -> bool:
+        if not self._config.revises:
+            return True
+        self._write_notes()
+        model, router, is_done = self._replica.model, self._router(), True
+        told = self._told({each.id for each in messages})
+        for each in messages:
+            place, result = self._place(each), revised(each.id, (), "teacher", model.version)
+            state = place and told.get(each.id, {}).get(place)
+            if not (place and state) or each.id in model.examples or model.was_forgotten(each.id):
+                continue
+            if each.id in self._under_way:
+                is_done = False
+            elif state.answers != {_answer(result, router)} and self.document(each):
+                is_done &= not self._send(place, result, router, settles=0)
+        return is_done
+
+    def _check(self, model: Model, example: Learn, told: dict[Place, Told], router: Router) -> None:
+        """Raises NotYet."""
+        if (by := answerer(example.origin)) is None:
+            return
+        # A message that brought its label needs no revision for it, unless it corrects another.
+        places = [place for place, each in told.items() if not each.came_labelled] or [*told][:1]
+        places = places[::-1][:_SAME_ID_RECORDS]
+        id, decision = _message_id(example.id), zlib.crc32(msgpack.encode(example.origin))
+        if all(place[0] not in self._owned for place in places):
+            return
+        if any(told[place].settled == decision for place in places):
+            return  # A rename, a merge or other routes since then change no answer.
+        result = revised(id, example.labels, by, model.version)
+        answer = {_answer(result, router)}
+        meant = None
+        if any(told[place].answers != answer for place in places):
+            meant = next((place for place in places if self._has_text(place, id, example)), None)
+        if meant and meant[0] not in self._owned:
+            return
+        if not (
+            meant and told[meant].answers != answer and self._send(meant, result, router, decision)
+        ):
+            self._notes.append(_note(id, meant or places[0], Note.SETTLED, decision))
+
+    def _has_text(self, place: Place, id: str, example: Learn) -> bool:
+        """Another producer, or a file, may have used the id for another text."""
+        found = self._read(place, id)
+        return bool(found and found[1].document and is_edit(found[1].document, example))
+
+    def _send(self, place: Place, result: Result, router: Router, settles: int) -> bool:
+        """Return False if there is nothing to send."""
+        id, answer = result.id, _answer(result, router)
+        if (found := self._read(place, id)) is None:
+            return False
+        record, message = found
+        result.source = Source(record.topic, record.partition, record.offset, message.row)
+        try:
+            value = encode_output(result, message, self._config.messages.result_field)
+        except BadMessage:  # messages.result_field has been changed to a field that it has.
+            return False
+
+        def on_delivered(_: float) -> None:
+            self._notes += [
+                _note(id, place, Note.DELIVERED, answer),
+                _note(id, place, Note.SETTLED, settles),
+            ]
+            self._under_way.discard(id)
+            self._metrics.revisions[str(result.answered_by)].inc()
+
+        self._log.append([_note(id, place, Note.SENT, answer)])
+        topics = router.revision_topics(result)
+        self._producer.send([reply(topic, record, value, id) for topic in topics], on_delivered)
+        self._under_way.add(id)
+        return True
+
+    def _told(self, ids: Collection[str]) -> dict[str, dict[Place, Told]]:
+        """The records of each id that has any, oldest first."""
+        self._log.catch_up()
+        names = {part_name(id, "answer"): id for id in ids}
+        found = self._log.find(names, self._log.held)
+        return {names[name]: _summed_up(notes) for name, notes in found.items()}
+
+    def _read(self, place: Place, id: str) -> tuple[Any, Message] | None:
+        """The message and its record, unless that has expired. Raises NotYet."""
+        source, offset = place
+        if (partition := self._topics.partition(source)) is None:
+            return None
+        if offset not in self._records.get(source, ()):
+            if partition in self._topics.leaderless:
+                raise NotYet
+            ahead = range(offset, offset + _READ_AHEAD)
+            records = self._topics.reader.read(partition, ahead, _READ_AHEAD)
+            self._records[source] = {record.offset: record for record in records}
+        wanted = [found] if (found := self._records[source].get(offset)) else []
+        for record, message in reversed(self._topics.parse(partition, wanted)):
+            if isinstance(message, Message) and message.document and message.document.id == id:
+                return record, message
+        return None
+
+    def _place(self, waiting: Waiting) -> Place | None:
+        topics = self._topics
+        partitions = (each for each in topics.partitions if topics.key(each) == waiting.partition)
+        return next(((topics.number(each), waiting.offset) for each in partitions), None)
+
+    def _router(self) -> Router:
+        return Router(self._config.kafka.topics, self._replica.model)
+
+    def _write_notes(self) -> None:
+        self._log.append(self._notes)
+        self._notes = []
+
+
+def _message_id(example_id: str) -> str:
+    return displaced_from(example_id) or example_id
+
+
+def _answer(result: Result, router: Router) -> int:
+    """A checksum. The same labels are another answer if their confidence takes other routes."""
+    answer = result.status, sorted(result.labels), router.topics(result)
+    return zlib.crc32(msgpack.encode(answer))
+
+
+def _note(id: str, place: Place, kind: Note, checksum: int) -> Seen:
+    return part_name(id, "answer"), *place, checksum << 2 | kind, False
+
+
+def _summed_up(notes: Sequence[Sighting]) -> dict[Place, Told]:
+    records: dict[Place, Told] = {}
+    for note in notes:
+        told = records.setdefault((note.source, note.offset), Told())
+        checksum, kind = divmod(note.time, 4)
+        if kind == Note.SETTLED:
+            told.settled = checksum
+        elif kind == Note.DELIVERED:
+            told.answers = {checksum}
+        else:
+            told.answers.add(checksum)
+            told.came_labelled |= kind == Note.LABELLED
+    return records

@@ -1,0 +1,402 @@
+"""Asks the teacher in the background, together with the other processes of a state.
+
+1. A doubtful message joins a queue in the store, before its offset is committed. The queue holds
+   no text: only a hash of it, and where the message can be read again.
+2. A process claims a text, counts a call against the day's budget, and only then calls.
+3. It teaches the answer, and only then takes the messages off the queue. If it dies first, its
+   claim runs out and another process asks.
+"""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from knnstream import teacher
+from knnstream.errors import InputError, KnnstreamError, SettingsError, needs_extra
+from knnstream.events import Document
+from knnstream.messages.message import Message
+from knnstream.pipeline import Pipeline
+from knnstream.results import Result
+from knnstream.teacher import DAY_SECONDS, Drawn, Labels, Usage, text_key
+from knnstream_daemon.config.schema import Config
+from knnstream_daemon.monitoring.metrics import TeacherMetrics
+from knnstream_daemon.stores import Store
+from knnstream_daemon.stores.outbox import CLAIM_SECONDS
+from knnstream_daemon.stores.records import SharedRecord
+
+if TYPE_CHECKING:
+    from knnstream_daemon.service.endpoint import Endpoint, Reply
+
+log = logging.getLogger("knnstream")
+
+BACKLOG = 5000  # Messages.
+REMEMBERED_UNPLACED = 10_000
+MAX_TRIES = 10  # Of one text by one process. The text itself may be what makes calls fail.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 60.0
+LOG_AGAIN_SECONDS = 30.0
+_PATIENCE, _WAIT_SECONDS = 3, 0.005  # Of `wait_for`: failures in a row, and between two polls.
+_TAUGHT_AT_ONCE = 100  # Copies of one text.
+
+
+class Waiting(Struct, frozen=True, gc=False, array_like=True):
+    id: str
+    partition: str
+    offset: int
+
+
+class Question(Struct, frozen=True, gc=False, array_like=True):
+    """The messages with one text, and the label that the model gave the first of them."""
+
+    messages: tuple[Waiting, ...]
+    drawn: Drawn
+    given: str
+
+
+class Ledger(Struct, frozen=True):
+    """What the processes that ask have to agree on. Times are in seconds since 1970."""
+
+    usage: Usage = Usage()
+    calls_per_day: int = 0  # For the console, whose config need not have a teacher.
+    claims: dict[bytes, tuple[str, float]] = {}  # Who has each text, and since when.
+    failures: int = 0  # In a row.
+    paused_until: float = 0.0
+
+
+Queue = dict[bytes, Question]
+
+
+def shared_ledger(store: Store) -> SharedRecord[Ledger]:
+    return SharedRecord(store.records, "teacher", Ledger, Ledger())
+
+
+class Inbox(Protocol):
+    """Where the waiting messages are read again. Each kind has a queue of its own."""
+
+    name: str
+
+    def document(self, waiting: Waiting) -> Document | None:
+        """None if the message is gone. Raises TryLater."""
+
+    def take_back(self, messages: Sequence[Waiting]) -> bool:
+        """Revise their answers to "none of these". It is called again until it returns True."""
+
+
+class RecentInbox:
+    """For messages that came by HTTP or from a file, whose texts the store keeps for a while."""
+
+    name = "recent"
+
+    def __init__(self, config: Config, store: Store) -> None:
+        if not config.state.recent_texts:
+            raise SettingsError("the teacher needs state.recent_texts, where messages wait for it")
+        self._recent = store.recent
+
+    def document(self, waiting: Waiting) -> Document | None:
+        return self._recent.recall([waiting.id]).get(waiting.id)
+
+    def take_back(self, messages: Sequence[Waiting]) -> bool:
+        return True
+
+
+class _Answer(NamedTuple):
+    document: Document | None
+    labels: Labels | None  # None teaches nothing.
+
+
+class Teacher:
+    """Call `offer` after each batch, and `poll` in between. Neither waits for a call."""
+
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        pipeline: Pipeline,
+        inbox: Inbox,
+        metrics: TeacherMetrics,
+    ) -> None:
+        self._config, self._policy = config.teacher, config.teacher.policy
+        self._endpoint = open_endpoint(config)
+        self._store, self._pipeline, self._inbox, self._metrics = store, pipeline, inbox, metrics
+        self._ledger = shared_ledger(store)
+        self._queue = SharedRecord(store.records, f"teacher-{inbox.name}", Queue, {})
+        self._unplaced = SharedRecord(store.records, "teacher-unplaced", dict[bytes, bool], {})
+        self._name = secrets.token_hex(8)
+        self._calls: dict[bytes, tuple[Document, Future[Reply]]] = {}
+        self._answers: dict[bytes, _Answer] = {}  # Those whose messages are still in the queue.
+        self._tries = Counter[bytes]()
+        self._counts = Counter[str]()  # What is yet to be added to the ledger's usage.
+        self._quiet_until: dict[str, float] = {}
+        self._has_room, self._is_silent = True, False
+        self._day = self.ledger.usage.day  # The day that the counts are of.
+        pipeline.discovers = not teacher.has_categories(pipeline.model)
+        if pipeline.discovers:
+            log.warning("the teacher has no categories to choose from: list model.categories")
+
+    def offer(self, messages: Sequence[Message], results: Sequence[Result | None]) -> list[int]:
+        """Queue the messages that it should be asked about, and return their positions."""
+        if self._pipeline.discovers:
+            return []
+        draw = self._policy.draw
+        drawn = {at: (why, r) for at, r in enumerate(results) if r and (why := draw(r))}
+        self._counts["messages"] += sum(map(bool, results))
+        if not (drawn and self._has_room):
+            self._metrics.skipped.inc(len(drawn))
+            return []
+        model, unplaced, new = self._pipeline.model, self._unplaced.read(), {}
+        for at, (why, result) in drawn.items():
+            message = messages[at]
+            if message.document and teacher.needs_answer(model, message, unplaced):
+                waiting = Waiting(result.id, message.partition, message.offset)
+                question = Question((waiting,), why, teacher.given_label(result))
+                new[at] = text_key(message.document), question
+        return self._enqueue(new) if new else []
+
+    def poll(self) -> None:
+        """Teach what has been answered, and begin as many calls as may be under way."""
+        pipeline = self._pipeline
+        # With categories, only what the teacher finds none for may found a new one.
+        pipeline.discovers = not teacher.has_categories(pipeline.model)
+        for key, (document, call) in list(self._calls.items()):
+            if call.done():
+                self._note_reply(key, document, call.result())
+                del self._calls[key]
+        if self._answers:
+            self._teach_answers()
+        queue = self._queue.read()
+        ledger, claimed = self._claim(queue)
+        if claimed:
+            pipeline.replica.catch_up()  # A forget or a label may have come since.
+        for key in claimed:
+            self._begin(key, queue[key])
+        waiting = _size(queue)
+        self._has_room = waiting < BACKLOG and len(queue) < self._most_texts(ledger)
+        self._metrics.waiting.set(waiting)
+        self._metrics.calls_left.set(ledger.usage.calls_left(self._policy.calls_per_day))
+
+    def wait_for(self, messages: Sequence[Message], results: list[Result | None]) -> None:
+        """As `offer`, for a command that writes final answers: put those in `results`.
+
+        It gives up on a teacher that is silent or keeps failing, until that answers again.
+        """
+        asked = {at: doc for at in self.offer(messages, results) if (doc := messages[at].document)}
+        keys, deadline = set(map(text_key, asked.values())), 0.0
+        self.poll()
+        while waiting := keys & self._queue.read().keys():
+            if waiting != keys or not deadline:
+                keys, deadline = waiting, time.monotonic() + self._config.timeout_seconds
+            ledger = self.ledger
+            is_spent = not (self._most_texts(ledger) or self._answers)
+            self._is_silent |= time.monotonic() > deadline or ledger.failures >= _PATIENCE
+            if self._is_silent or is_spent:
+                break
+            time.sleep(_WAIT_SECONDS)
+            self.poll()
+        for at, document in asked.items():
+            labels = teacher.earlier_answer(self._pipeline.model, document, self._unplaced.read())[
+                1
+            ]
+            if result := results[at]:
+                results[at] = teacher.final(result, labels)
+
+    def summary(self) -> str:
+        usage, waiting = self.ledger.usage, _size(self._queue.read())
+        line = (
+            f"The teacher has had {usage.calls:,} of today's {self._policy.calls_per_day:,} calls."
+        )
+        return f"{line} Messages that it has not answered yet: {waiting:,}." if waiting else line
+
+    def close(self) -> None:
+        """Give up the calls under way, so that another process need not wait for their claims."""
+        self._calls, self._answers = {}, {}
+        with suppress(KnnstreamError):
+            self._claim({})
+
+    @property
+    def ledger(self) -> Ledger:
+        ledger = self._ledger.read()
+        return replace(ledger, usage=ledger.usage.on(time.time()))
+
+    def _most_texts(self, ledger: Ledger) -> int:
+        """No more wait than today's budget can answer. The claimed ones are paid for already."""
+        return ledger.usage.calls_left(self._policy.calls_per_day) + len(ledger.claims)
+
+    def _enqueue(self, new: dict[int, tuple[bytes, Question]]) -> list[int]:
+        most_texts, taken = self._most_texts(self.ledger), list[int]()
+
+        def added(old: Queue) -> Queue:
+            queue, room = dict(old), BACKLOG - _size(old)
+            taken.clear()
+            for at, (key, question) in new.items():
+                if len(taken) < room and (key in queue or len(queue) < most_texts):
+                    first = queue.get(key, question)
+                    if question.messages[0] not in first.messages:  # It may be redelivered.
+                        first = replace(first, messages=first.messages + question.messages)
+                    queue[key] = first
+                    taken.append(at)
+            return queue
+
+        self._queue.change(added)
+        self._counts["asked"] += len(taken)
+        self._metrics.asked.inc(len(taken))
+        self._metrics.skipped.inc(len(new) - len(taken))
+        return taken
+
+    def _claim(self, queue: Queue) -> tuple[Ledger, list[bytes]]:
+        """Keep the claims that are in use, and add new ones. Also store the counts."""
+        now, held, claimed = time.time(), self._calls.keys() | self._answers.keys(), list[bytes]()
+        budget, ours = self._policy.calls_per_day, (self._name, now)
+        counts, self._counts = self._counts, Counter()  # A lost reply must not count them twice.
+
+        def changed(old: Ledger) -> Ledger:
+            usage = old.usage.on(now)
+            usage = usage.plus(**counts) if usage.day == self._day else usage
+            claims = {
+                key: ours if key in held and now - since > CLAIM_SECONDS / 3 else (name, since)
+                for key, (name, since) in old.claims.items()
+                if (key in held if name == self._name else now - since < CLAIM_SECONDS)
+            }
+            # While calls fail, one at a time finds out whether that is over.
+            room = 1 - len(claims) if old.failures else self._config.concurrency - len(self._calls)
+            room = min(room, usage.calls_left(budget)) if now >= old.paused_until else 0
+            free = (key for key in queue if key not in claims and key not in held)
+            claimed[:] = islice(free, max(room, 0))
+            claims |= dict.fromkeys(claimed, ours)
+            usage = usage.plus(calls=len(claimed))
+            return replace(old, usage=usage, calls_per_day=budget, claims=claims)
+
+        ledger = self._ledger.change(changed)
+        self._day = ledger.usage.day
+        self._counts["calls"] -= len(claimed)  # Given back, unless the call is made.
+        return ledger, claimed
+
+    def _begin(self, key: bytes, question: Question) -> None:
+        model, document = self._pipeline.model, self._document(key, question)
+        if document is None:
+            self._answers[key] = _Answer(None, None)
+            return
+        is_settled, labels = teacher.earlier_answer(model, document, self._unplaced.read())
+        if is_settled or not (offered := teacher.choices(model, document)):
+            self._answers[key] = _Answer(document, labels)
+        else:
+            self._counts["calls"] += 1
+            call = self._endpoint.ask(document, offered, model.settings.multi_label)
+            self._calls[key] = document, call
+
+    def _document(self, key: bytes, question: Question) -> Document | None:
+        """The text, unless it is gone: forgotten, expired, or replaced by another with its id."""
+        kept = (x for x in question.messages if not self._pipeline.model.was_forgotten(x.id))
+        found = filter(None, map(self._inbox.document, kept))
+        return next((each for each in found if text_key(each) == key), None)
+
+    def _note_reply(self, key: bytes, document: Document, reply: "Reply") -> None:
+        is_failure = reply.outcome not in ("answered", "unusable")
+        self._ledger.change(_failing(reply) if is_failure else _recovered)
+        self._is_silent &= is_failure
+        self._tries[key] += reply.outcome == "failed" and not reply.retry_after
+        if reply.outcome in ("failed", "unreachable") and self._tries[key] < MAX_TRIES:
+            self._queue.change(lambda old: dict(sorted(old.items(), key=lambda x: x[0] == key)))
+        else:
+            if not reply.labels:
+                latest = {key: reply.labels is not None}
+                self._unplaced.change(
+                    lambda old: dict([*(old | latest).items()][-REMEMBERED_UNPLACED:])
+                )
+            self._answers[key] = _Answer(document, reply.labels)
+        self._count(reply, self._queue.read().get(key, Question((), "doubt", "")))
+
+    def _count(self, reply: "Reply", question: Question) -> None:
+        self._counts["calls"] -= reply.outcome == "unreachable"  # Nothing was sent.
+        self._counts["tokens"] += sum(reply.tokens)
+        check = teacher.check(question.drawn, question.given, reply.labels)
+        self._counts.update(check)
+        self._metrics.count_call(reply.outcome, reply.tokens, **check)
+        if reply.cause and time.monotonic() >= self._quiet_until.get(reply.cause, 0):
+            self._quiet_until[reply.cause] = time.monotonic() + LOG_AGAIN_SECONDS
+            log.warning("the teacher gave no answer: %s", reply.cause)
+
+    def _teach_answers(self) -> None:
+        self._pipeline.replica.catch_up()
+        queue, done = self._queue.read(), dict[bytes, set[Waiting]]()
+        for key, answer in self._answers.items():
+            if question := queue.get(key):
+                some = question.messages[:_TAUGHT_AT_ONCE]
+                if self._teach(answer, replace(question, messages=some)):
+                    done[key] = set(some)
+
+        def without(old: Queue) -> Queue:
+            queue = dict(old)
+            for key in done.keys() & old.keys():
+                rest = tuple(each for each in old[key].messages if each not in done[key])
+                queue[key] = replace(old[key], messages=rest)
+                if not rest:
+                    del queue[key]
+            return queue
+
+        queue = self._queue.change(without)
+        for key in self._answers.keys() - queue.keys():
+            del self._answers[key], self._tries[key]
+
+    def _teach(self, answer: _Answer, question: Question) -> bool:
+        """Return whether these messages are dealt with."""
+        document, labels = answer
+        if document is None or labels is None:
+            return True
+        if not labels and question.given and not self._inbox.take_back(question.messages):
+            return False
+        copies = [replace(document, id=each.id) for each in question.messages]
+        with suppress(InputError):  # The model has no room for another category.
+            teacher.learn(self._pipeline, copies, labels, question.drawn)
+        if births := self._pipeline.replica.take_births():
+            self._store.outbox.add([each.label for each in births])
+        return True
+
+
+def open_teacher(
+    config: Config,
+    store: Store,
+    pipeline: Pipeline,
+    metrics: TeacherMetrics,
+    inbox: Inbox | None = None,
+) -> Teacher | None:
+    """None unless the config names an endpoint."""
+    if not config.teacher.url:
+        return None
+    return Teacher(config, store, pipeline, inbox or RecentInbox(config, store), metrics)
+
+
+def open_endpoint(config: Config) -> "Endpoint":
+    """It makes no call, so it also serves to refuse a wrong config before anything is started."""
+    with needs_extra("teacher", "teacher.url"):
+        from knnstream_daemon.service.endpoint import Endpoint
+
+    return Endpoint(config.teacher)
+
+
+def _failing(reply: "Reply") -> Callable[[Ledger], Ledger]:
+    """Pause for twice as long as before. Calls that were under way together count as one."""
+    now = time.time()
+
+    def changed(old: Ledger) -> Ledger:
+        failures = old.failures + (now >= old.paused_until)
+        pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS)
+        until = max(now + max(pause, min(reply.retry_after, DAY_SECONDS)), old.paused_until)
+        return replace(old, failures=failures, paused_until=until)
+
+    return changed
+
+
+def _recovered(old: Ledger) -> Ledger:
+    return replace(old, failures=0)
+
+
+def _size(queue: Queue) -> int:
+    return sum([len(question.messages) for question in queue.values()])

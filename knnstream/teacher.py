@@ -1,0 +1,192 @@
+"""A teacher is a language model that labels what the model is unsure of.
+
+This module decides which messages it is asked about, what it may answer, and what an answer
+teaches. It makes no call and reads no clock, so a replay runs the same policy as a daemon.
+"""
+
+import hashlib
+import heapq
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Self
+
+from msgspec import Struct, msgpack
+
+from knnstream.events import Document, Learn, Origin
+from knnstream.messages.message import Message
+from knnstream.pipeline import Pipeline
+from knnstream.results import AnsweredBy, Candidate, Result
+
+if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
+    from knnstream.model.model import Model
+
+NAME = "teacher"  # Its labels are by this name, and a machine's.
+NONE_OF_THESE = "none of these"
+ALL_OFFERED, LIKELIEST = 200, 60  # Of more categories than the first, the second are offered.
+DAY_SECONDS = 86_400
+
+Drawn = Literal["random", "doubt"]
+Labels = tuple[str, ...]  # As an answer, no labels mean "none of these".
+# The keys of the texts that were asked about and made no example. True means "none of these",
+# and False a reply that was of no use.
+Unplaced = Mapping[bytes, bool]
+
+
+class Policy(Struct, frozen=True):
+    below: float = 0.6
+    random_share: float = 0.01
+    calls_per_day: int = 10_000
+
+    def draw(self, result: Result) -> Drawn | None:
+        """Why this result is worth a question, if it is.
+
+        The random draw comes first and ignores the answer, so it is a fair test of the model.
+        """
+        if result.rule or result.reason == "blank":
+            return None
+        if zlib.crc32(result.id.encode()) < self.random_share * 2**32:
+            return "random"
+        confidence = result.confidence if result.status == "known" else 0
+        return "doubt" if confidence < self.below else None
+
+
+class Usage(Struct, frozen=True):
+    """What one day has taken. `agreed` counts the random asks on which the model was right."""
+
+    day: int = 0  # Since 1970, in UTC.
+    calls: int = 0
+    tokens: int = 0
+    messages: int = 0
+    asked: int = 0
+    checked: int = 0
+    agreed: int = 0
+
+    def on(self, now: float) -> Self:
+        """A clock that is behind the others' must not bring back a day, and with it a budget."""
+        day = int(now // DAY_SECONDS)
+        return type(self)(day) if day > self.day else self
+
+    def plus(self, **counts: int) -> Self:
+        values = {
+            name: getattr(self, name) + counts.get(name, 0) for name in self.__struct_fields__
+        }
+        return type(self)(**values)
+
+    def calls_left(self, calls_per_day: int) -> int:
+        return max(calls_per_day - self.calls, 0)
+
+
+def text_key(document: Document) -> bytes:
+    return hashlib.blake2b(msgpack.encode((document.title, document.text)), digest_size=12).digest()
+
+
+def needs_answer(model: "Model", message: Message, unplaced: Unplaced) -> bool:
+    """Whether the teacher has anything to add. For a text with an example, that has decided."""
+    document = message.document
+    if document is None or isinstance(message.teaching, Learn) or model.was_forgotten(document.id):
+        return False
+    return not model.taxonomy.with_text(document) and unplaced.get(text_key(document), True)
+
+
+def earlier_answer(
+    model: "Model", document: Document, unplaced: Unplaced
+) -> tuple[bool, Labels | None]:
+    """Whether this text needs no call, and what the teacher said of it, if anything."""
+    if latest := next(reversed(model.taxonomy.with_text(document)), None):
+        example = model.examples[latest]
+        return True, example.labels if answerer(example.origin) == NAME else None
+    is_none = unplaced.get(text_key(document))
+    return is_none is not None, () if is_none else None
+
+
+def categories(model: "Model") -> dict[str, str]:
+    """The labels that the teacher may give, with their descriptions: the listed, or the taught."""
+    settings = model.settings
+    described = {model.resolve(label): text for label, text in settings.descriptions.items()}
+    labels = map(model.resolve, settings.categories or [*model.taxonomy.members, *described])
+    return {label: described.get(label) or "" for label in sorted(labels)}
+
+
+def has_categories(model: "Model") -> bool:
+    return bool(model.examples or model.settings.categories or model.settings.descriptions)
+
+
+def choices(model: "Model", document: Document) -> dict[str, str]:
+    """The categories to offer. Of too many: those of similar examples, then of similar names."""
+    known = categories(model)
+    if len(known) <= ALL_OFFERED:
+        return known
+    [result] = model.tag([document], explain=True)
+    likely = {x.label for x in result.candidates} | {x.label for x in result.neighbors or ()}
+    in_text = _letter_pairs(f"{document.title} {document.text}")
+
+    def likeliness(label: str) -> tuple[bool, float]:
+        pairs = _letter_pairs(f"{label} {known[label]}")
+        return label in likely, len(pairs & in_text) / len(pairs)
+
+    return {x: known[x] for x in sorted(heapq.nlargest(LIKELIEST, known, key=likeliness))}
+
+
+def _letter_pairs(text: str) -> set[str]:
+    text = text.casefold()
+    return {text[at : at + 2] for at in range(len(text) - 1)}
+
+
+def accepted(names: Sequence[object], offered: Mapping[str, str]) -> Labels | None:
+    """The labels that a reply names, or None if one of them was not offered.
+
+    >>> [accepted([name], {"refund": ""}) for name in ("refund", "none of these", "spam")]
+    [('refund',), (), None]
+    """
+    if not all(isinstance(x, str) and (x in offered or x == NONE_OF_THESE) for x in names):
+        return None
+    return tuple(dict.fromkeys(str(name) for name in names if name in offered))
+
+
+def learn(pipeline: Pipeline, documents: Iterable[Document], labels: Labels, drawn: Drawn) -> None:
+    """Teach an answer. A text that fits no category goes to discovery instead."""
+    model = pipeline.model
+    documents = [each for each in documents if not model.was_forgotten(each.id)]
+    if not labels:
+        pipeline.replica.append(list(model.judge(documents)[1].values()))
+    elif categories(model).keys() >= set(map(model.resolve, labels)):  # None was deleted since.
+        origin = Origin(by=NAME, source="machine", drawn=drawn)
+        # As if sent before any forget, so one that another replica has just journalled holds too.
+        lessons = [Learn(x.id, x.text, labels, x.title, 1, origin=origin) for x in documents]
+        pipeline.teach(lessons)
+
+
+def given_label(result: Result) -> str:
+    """The taught label of a result. It is empty where the model, too, would say none of these."""
+    return "" if result.status == "discovered" else result.label or ""
+
+
+def check(drawn: Drawn, given: str, answer: Labels | None) -> dict[str, int]:
+    """What an answer adds to `Usage`'s measure of agreement."""
+    if drawn != "random" or answer is None:
+        return {"checked": 0, "agreed": 0}
+    return {"checked": 1, "agreed": int(given in answer if answer else not given)}
+
+
+def final(result: Result, answer: Labels | None) -> Result:
+    """For a caller that waits for the teacher. A text that neither places keeps its cluster."""
+    if answer is None or not (answer or given_label(result)):
+        return result
+    return revised(result.id, answer, "teacher", result.model_version)
+
+
+def answerer(origin: Origin) -> AnsweredBy | None:
+    """Whose labels revise an answer. Those of other machines only teach."""
+    if origin.source == "person":
+        return "person"
+    return "teacher" if origin.by == NAME else None
+
+
+def revised(id: str, labels: Labels, by: AnsweredBy, model_version: int) -> Result:
+    """The result that takes the place of the model's."""
+    if not labels:
+        return Result(
+            id, "unknown", None, [], 0.0, [], None, model_version, "novel", answered_by=by
+        )
+    sure = [Candidate(label, 1.0) for label in labels]
+    return Result(id, "known", labels[0], [*labels], 1.0, sure, None, model_version, answered_by=by)
