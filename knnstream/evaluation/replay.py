@@ -122,7 +122,7 @@ class RecordedTeacher:
     def __init__(self, recording: Recording, pipeline: Pipeline) -> None:
         self.field, self.policy = recording
         self._pipeline = pipeline
-        self._usage, self._unplaced = Usage(), dict[bytes, bool]()
+        self.usage, self._unplaced = Usage(), dict[bytes, bool]()
         self._unusable = self._skipped = 0
         if not teacher.has_categories(pipeline.model):
             raise InputError("a teacher needs categories: list model.categories, or use --train")
@@ -135,11 +135,11 @@ class RecordedTeacher:
             return result
         is_settled, labels = teacher.earlier_answer(model, document, self._unplaced)
         if not is_settled:
-            if not self._usage.calls_left(self.policy.calls_per_day):
+            if not self.usage.calls_left(self.policy.calls_per_day):
                 self._skipped += 1
                 return result
             labels = self._recorded(message)
-            self._usage = self._usage.plus(
+            self.usage = self.usage.plus(
                 calls=1, **teacher.check(drawn, teacher.given_label(result), labels)
             )
             if not labels:
@@ -151,7 +151,7 @@ class RecordedTeacher:
         return teacher.final(result, labels)
 
     def scores(self, thresholds: list[Threshold]) -> TeacherScores:
-        usage = self._usage
+        usage = self.usage
         agreement = usage.agreed / usage.checked if usage.checked else None
         return TeacherScores(usage.calls, self._unusable, self._skipped, agreement, thresholds)
 
@@ -273,7 +273,7 @@ class Evaluator:
                 pairs = zip(each.log.answers, each.log.truths, strict=True)
                 right = [answer.best in truth for answer, truth in pairs if truth]
                 accuracy = sum(right) / len(right) if right else None
-                rows.append(Threshold(asked.policy.below, asked.scores([]).calls, accuracy))
+                rows.append(Threshold(asked.policy.below, asked.usage.calls, accuracy))
         return sorted(rows, key=lambda row: row.below)
 
     def _gets_label(self, step: ReplayStep) -> bool:
