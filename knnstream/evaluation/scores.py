@@ -42,15 +42,15 @@ PairCounts = Mapping[tuple[Truth, LoggedAnswer], int]
 # The true labels, the predicted ones, and how many messages had that pair.
 LabelSets = Sequence[tuple[set[str], set[str], int]]
 
-LABELS_LISTED = 3
+LABELS_LISTED = 3  # beside a rule
 
-BINS = 15
-TARGETS = (0.90, 0.95, 0.99)
+BINS = 15  # of the reliability diagram
+TARGETS = (0.90, 0.95, 0.99)  # the precisions for which a `min_confidence` is advised
 THRESHOLDS = (*(step / 100 for step in range(100)), 0.995, 0.999)
 
 Shares = NDArray[np.float64]
 
-Memberships = Sequence[tuple[str, str]]
+Memberships = Sequence[tuple[str, str]]  # each novel message's cluster and true label
 
 
 def score(log: ResultLog, separator: str, *, multi_label: bool, calibrated: bool) -> Scores | None:
@@ -209,10 +209,14 @@ def score_rules(log: ResultLog, labels: Mapping[str, str], separator: str) -> li
     decided = defaultdict(list)
     for position, name in log.rules.items():
         decided[name].append(position)
-    return [_score(name, label, decided[name], log, separator) for name, label in labels.items()]
+    return [
+        _score_rule(name, label, decided[name], log, separator) for name, label in labels.items()
+    ]
 
 
-def _score(name: str, label: str, fired: list[int], log: ResultLog, separator: str) -> RuleScore:
+def _score_rule(
+    name: str, label: str, fired: list[int], log: ResultLog, separator: str
+) -> RuleScore:
     scored = [(log.truths[at], log.answers[at].best) for at in fired if log.truths[at]]
     missed = [t for t, _ in scored if not any(is_within(each, label, separator) for each in t)]
     right, model_right = len(scored) - len(missed), sum(best in truth for truth, best in scored)
@@ -297,7 +301,7 @@ def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int)
     labelled = [position for position in log.novel_clusters if log.truths[position]]
     pairs = [(log.novel_clusters[at], log.truths[at][0]) for at in labelled]
     by_name = _truths(
-        (_name(log.answers[at].labels[0]), log.truths[at][0])
+        (_own_name(log.answers[at].labels[0]), log.truths[at][0])
         for at in labelled
         if log.answers[at].status == "discovered"
     )
@@ -308,7 +312,7 @@ def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int)
 
     categories = []
     for category in sorted(discovered, key=lambda category: -category.size):
-        truths = by_name.get(_name(category.label))
+        truths = by_name.get(_own_name(category.label))
         commonest = truths.most_common(1)[0][0] if truths else None
         categories.append(
             DiscoveredCategory(
@@ -331,7 +335,7 @@ def score_discovery(log: ResultLog, discovered: Sequence[Category], births: int)
     )
 
 
-def _name(label: str) -> str:
+def _own_name(label: str) -> str:
     """A discovered category keeps its own name when its parent changes."""
     name = DISCOVERED_NAME.search(label)
     return name[0] if name else label

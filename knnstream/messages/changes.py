@@ -373,9 +373,7 @@ class RowParser:
 
 
 def _column(value: Any, path: str) -> str | None:
-    if _is_unavailable(value):
-        return None
-    return "" if value is None else text_of(value, (path,))
+    return None if _is_unavailable(value) else text_of(value, path, may_be_number=True)
 
 
 def _is_unavailable(value: Any) -> bool:

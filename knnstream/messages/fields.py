@@ -18,15 +18,15 @@ from knnstream.results import Result
 Paths = str | tuple[str, ...]
 
 _STEP = re.compile(r"(\[(?:-?\d{1,9}|\*)?\]|\[?[^.\[]*)\.?")
-_ARRAY_INDEX = re.compile(r"\[?(-?\d{1,9})\]?")
+_INDEX_STEP = re.compile(r"\[?(-?\d{1,9})\]?")
 EVERY_ITEM = ("[*]", "[]")
 
 FieldPath = Annotated[str, Meta(min_length=1)]
 FieldPaths = FieldPath | Annotated[tuple[FieldPath, ...], Meta(min_length=1)]
 
 _encode = msgspec.json.Encoder().encode
-_PATTERN = re.compile(r"(?<!\[)\*|\*(?!\])|^\$\.")
-_INDEX = re.compile(r"\[(-?\d*|\*)\]")
+_WILDCARD = re.compile(r"(?<!\[)\*|\*(?!\])|^\$\.")
+_ANY_INDEX = re.compile(r"\[(-?\d*|\*)\]")
 
 
 class Several(list[Any]):
@@ -48,7 +48,7 @@ def steps(path: str) -> list[str]:
 
 
 def index_of(step: str) -> int | None:
-    return int(index[1]) if (index := _ARRAY_INDEX.fullmatch(step)) else None
+    return int(index[1]) if (index := _INDEX_STEP.fullmatch(step)) else None
 
 
 def find(node: Any, path: Paths) -> Any:
@@ -122,7 +122,7 @@ def check_copied(paths: Iterable[str]) -> None:
     """Refuse the paths that cannot be copied from a message into its result."""
     for path in paths:
         _check_path(path)
-        if _INDEX.search(path):
+        if _ANY_INDEX.search(path):
             raise SettingsError(
                 f"cannot copy {path!r}: name each field without an index, "
                 "as in items.sku for that of every item"
@@ -132,7 +132,7 @@ def check_copied(paths: Iterable[str]) -> None:
 
 
 def _check_path(path: str) -> None:
-    if _PATTERN.search(path):
+    if _WILDCARD.search(path):
         raise SettingsError(f"{path!r} is a pattern: name each field, as in customer.tier")
 
 

@@ -107,9 +107,9 @@ class Parser:
             return Message(None, self._relabel(id, labels, record), partition, offset)
 
         if type(text) is not str:
-            text = joined(text, fields.text)
+            text = text_of(text, fields.text)
         if type(title) is not str:
-            title = "" if title is None else joined(title, fields.title)
+            title = "" if title is None else text_of(title, fields.title)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
         learn = Learn(id, text, labels, title, origin=self._origin(record)) if labels else None
@@ -180,19 +180,14 @@ def is_marked(value: Any, field: str) -> bool:
     raise BadMessage("bad_field", f"{field!r} must be true or false, a number or a time")
 
 
-def joined(value: Any, field: Paths) -> str:
-    """The text of a value that is not one string. Several values become its lines."""
-    if value is None:
-        return ""
-    if not isinstance(value, Several) or not all(map(_is_text, value)):
+def text_of(value: Any, field: Paths, may_be_number: bool = False) -> str:
+    """The text at a field. The values of several paths become its lines. Raises BadMessage."""
+    if value is None or type(value) is str:
+        return value or ""
+    parts = value if isinstance(value, Several) else [value] if may_be_number else None
+    if parts is None or not all(isinstance(x, str | Number) and type(x) is not bool for x in parts):
         raise BadMessage("bad_field", f"{field!r} must be a string")
-    return "\n".join(
-        part if type(part) is str else as_written(part) for part in value if part != ""
-    )
-
-
-def _is_text(part: Any) -> bool:
-    return isinstance(part, str | Number) and type(part) is not bool
+    return "\n".join(as_written(part) for part in parts if part != "")
 
 
 def decode_utf8(data: bytes) -> str:
@@ -280,10 +275,3 @@ def id_in_key(key: Any, path: str) -> str:
 def id_from_text(text: str, title: str = "") -> str:
     """The id of a message that has none and comes from a file."""
     return hashlib.blake2b(f"{title}\0{text}".encode(), digest_size=8).hexdigest()
-
-
-def text_of(value: Any, path: tuple[str, ...]) -> str:
-    """Unlike a message's text, a row's may be a number. Raises BadMessage."""
-    if type(value) is str:
-        return value
-    return joined(value if isinstance(value, Several) else Several([value]), ".".join(path))

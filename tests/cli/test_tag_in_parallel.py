@@ -47,13 +47,13 @@ def test_a_small_file_and_a_pipe_start_no_process(cli, state, tmp_path, monkeypa
 def test_a_model_with_an_encoder_is_never_forked(monkeypatch):
     monkeypatch.setattr(tagger, "Workers", None)
     model = SimpleNamespace(settings=ModelSettings(encoder="some/model"), tag=lambda *_: [])
-    assert list(tagger.Tagger(model, False, False).tag([[]], 10**9, jobs=2)) == [([], [])]
+    assert list(tagger.BatchTagger(model, False, False).tag([[]], 10**9, jobs=2)) == [([], [])]
 
 
 def test_a_worker_that_is_not_forked_gets_the_same_model():
     model = Model()
     model.apply([Learn(each["id"], each["text"], (each["label"],)) for each in STARTERS])
-    work = tagger.Tagger(model, explain=True, show_texts=True)
+    work = tagger.BatchTagger(model, explain=True, show_texts=True)
     task = msgspec.msgpack.encode([Document("1", "退款多久能到账")])
     assert pickle.loads(pickle.dumps(work))(task) == work(task)
 

@@ -32,9 +32,8 @@ from knnstream_daemon.stores.recent.id_log import (
 # Parses records of one partition, given its key in the marks.
 Parse = Callable[[Sequence[Any], str], list[Parsed]]
 
-RECORDS_A_STEP = 2000  # a step holds up the loop
-
-PATIENCE_SECONDS = 5.0
+RECORDS_A_STEP = 2000  # of a backfill, each step of which holds up the daemon's loop
+PATIENCE_SECONDS = 5.0  # How long a request over HTTP waits for a text.
 
 
 class NotYet(Exception):

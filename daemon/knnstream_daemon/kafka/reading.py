@@ -36,7 +36,7 @@ Offsets = dict[TopicPartition, int]
 
 log = logging.getLogger("knnstream")
 
-FOLLOWED_RECORDS = 100_000
+FOLLOWED_RECORDS = 100_000  # among which `send` looks for the partition of an id
 
 _POLL_MS = 100
 # Most reads want one record. A broker sends the producer's whole batch, even if that is larger.

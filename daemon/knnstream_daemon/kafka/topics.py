@@ -30,8 +30,7 @@ from knnstream_daemon.kafka.clients import (
 )
 
 _BROKER_DEFAULT = -1
-
-INTERVAL_SECONDS = 1.0
+INTERVAL_SECONDS = 1.0  # between the monitor's rounds of questions
 
 
 class TopicMetadata(NamedTuple):

@@ -132,7 +132,7 @@ class Decoder:
 
 
 def _decode_either_way(codec: Codec, data: bytes, after_id: bytes | None) -> Any:
-    """A schema file also serves for a registry's records. Plain Avro can begin as those do."""
+    """Decode it whole, or else what follows a schema's id. Plain Avro can look like an id."""
     try:
         return codec.decode(data, framed=False)
     except BadMessage:
@@ -143,7 +143,7 @@ def _decode_either_way(codec: Codec, data: bytes, after_id: bytes | None) -> Any
 
 
 def make_codec(schema: Schema, message_type: str | None, id_path: Sequence[str]) -> Codec:
-    """Only Protobuf has use for the last two: see its codec. Raises BadSchema."""
+    """`message_type` and `id_path` are only for `ProtobufCodec`. Raises BadSchema."""
     options = (message_type, id_path) if schema.format == "protobuf" else ()
     codec: Codec = _codec_class(schema.format)(schema, *options)
     return codec

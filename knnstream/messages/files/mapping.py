@@ -224,7 +224,11 @@ def _has_unread_text(record: dict[str, Any], mapping: FieldMapping) -> bool:
 
 def _joined_text(record: dict[str, Any], paths: list[KeyPath]) -> Any:
     """Several fields become the lines of one text. None means that none of them is there."""
-    parts = [text_of(value, path) for path in paths if (value := _follow(record, path)) is not None]
+    parts = [
+        value if type(value) is str else text_of(value, ".".join(path), may_be_number=True)
+        for path in paths
+        if (value := _follow(record, path)) is not None
+    ]
     return "\n".join(filter(None, parts)) if parts else None
 
 

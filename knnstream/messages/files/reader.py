@@ -60,7 +60,7 @@ from knnstream.messages.origins import as_exported
 from knnstream.messages.parser import Parser
 from knnstream.messages.values import is_plain, list_names, several_or_one
 
-Batch = list[tuple[Row, Message]]
+Batch = list[tuple[Row, Message]]  # the rows that hold a message
 # Every row of the files, with its message if it has one.
 WholeBatch = list[tuple[AnyRow, Message | None]]
 
@@ -82,13 +82,14 @@ _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".parquet"}
 _PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
 
-# Not "-", "_" or ".", of which single names are made.
-_MARK = re.compile(r" *([^\w\s.\-]+|__+|[\t\n]) *|\s+")
+# What may stand between joined labels. Not "-", "_" or ".", of which single names are made.
+_JOINT = re.compile(r" *([^\w\s.\-]+|__+|[\t\n]) *|\s+")
 
 
 class JoinedLabels:
-    """Checks each label against the others: those of the input, and the model's `categories`.
+    """Notices a label that is really several: 物流#投诉, where each is also a label by itself.
 
+    The labels that it knows are those of the input, and the model's `categories`.
     `all_rows` reads the input from its start. It is called once, at the first label with a mark
     in it. On a pipe it gives nothing, and only the labels so far are known.
     """
@@ -113,7 +114,7 @@ class JoinedLabels:
 
     def joint(self, label: str) -> str | None:
         """The mark at which the label falls into other labels, if it does."""
-        for mark in dict.fromkeys(found[1] or found[0] for found in _MARK.finditer(label[:1000])):
+        for mark in dict.fromkeys(found[1] or found[0] for found in _JOINT.finditer(label[:1000])):
             if mark != self._separator and self._are_labels(label.split(mark)):
                 return mark
         return None

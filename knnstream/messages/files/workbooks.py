@@ -139,12 +139,12 @@ def _xls_sheets(stream: IO[bytes]) -> list[Sheet]:
                 yield number, cells
 
     return [
-        Sheet(each.name, each.visibility > 0, partial(rows, each), partial(_merges, each))
+        Sheet(each.name, each.visibility > 0, partial(rows, each), partial(_xls_merges, each))
         for each in book.sheets()
     ]
 
 
-def _merges(sheet: Any) -> list[Merge]:
+def _xls_merges(sheet: Any) -> list[Merge]:
     return [Merge(top + 1, end, column) for top, end, column, _ in sheet.merged_cells]
 
 
