@@ -1,24 +1,32 @@
 """What labelling in the order of the review queue gains over labelling at random."""
 
 import random
+import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.support import corpora
 from knnstream import Classifier
+from knnstream.evaluation.intervals import wilson
 from knnstream.events import Document, Learn
-from knnstream.model.model import warm_up
-from knnstream.pipeline import Pipeline
+from knnstream.model.model import Model, warm_up
 from knnstream.review.accuracy import accuracy
-from knnstream.review.queue import ReviewQueue
 from knnstream.review.search import searching
 from knnstream.review.survey import surveying
 from knnstream.state.replica import Replica
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.live import LivePipeline
+from knnstream_daemon.operations.review_queue import Reviewer, ReviewQueue
+from knnstream_daemon.stores import open_store
 
 CORPORA = ("banking77", "clinc150", "thucnews-titles")
 SEEDS = (0, 1, 2)
+REVIEWER, REVIEWS = Reviewer("someone"), 10
 ROUND, LAST = 200, 2000  # Labels.
 
 # Teaches a classifier from a pool, and yields after each round.
@@ -38,18 +46,36 @@ def in_batches(classifier: Classifier, pool: Sequence[Learn]) -> Iterator[None]:
         yield
 
 
-def from_the_queue(classifier: Classifier, pool: Sequence[Learn]) -> Iterator[None]:
+@contextmanager
+def _queue_of(model: Model, pool: Sequence[Learn]) -> Iterator[ReviewQueue]:
+    """It teaches this very model, and journals to a state file."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = StateConfig(url=str(Path(folder) / "state.db"))
+        with closing(open_store(config)) as store:
+            store.create(Model(), {})
+            replica = Replica(store)
+            replica.model = model
+            queue = ReviewQueue(LivePipeline(store, replica, config))
+            waiting = deque(Document(row.id, row.text) for row in pool)
+            while waiting:
+                queue.backlog.upload(waiting)
+            yield queue
+
+
+def from_the_queue(
+    classifier: Classifier, pool: Sequence[Learn], each: int = ROUND, only_random: bool = False
+) -> Iterator[None]:
     """As in the console, but the whole pool is ranked anew only once a round."""
     labels = {row.id: row.labels for row in pool}
-    queue = ReviewQueue(Pipeline(Replica.scratch(classifier.model)))
-    queue.add(Document(row.id, row.text) for row in pool)
-    while queue:
-        while queue.work():
-            pass
-        for _ in range(ROUND // 5):
-            for item in queue.take("", 5):
-                queue.label("", item.id, labels[item.id])
-        yield
+    with _queue_of(classifier.model, pool) as queue:
+        while True:
+            queue.sync()
+            while queue.backlog.work():
+                pass
+            for _ in range(each // 5):
+                for item in queue.take(REVIEWER, 5, only_random):
+                    queue.label(REVIEWER, item.id, labels[item.id])
+            yield
 
 
 def _curve(train: list[Learn], test: list[Learn], order: Order) -> np.ndarray:
@@ -104,6 +130,28 @@ def honesty(data: corpora.Data) -> None:
         corpora.row(corpus, truth, share, interval, figure.checked, *errors)
 
 
+def coverage(data: corpora.Data) -> None:
+    """How often the interval holds the true accuracy, looked at all along ten reviews."""
+    corpora.header("corpus", "review", "looks", "held, %", "by Wilson's alone", "width", "lag")
+    # The examples to start with, the labels between two looks, and the number of looks.
+    ways = {"usual": (0, 100, 15), "only random picks": (200, 25, 16)}
+    for corpus in CORPORA:
+        train, _ = data.split(corpus)
+        for name, (first, each, count) in ways.items():
+            looks = []
+            for seed in range(REVIEWS):
+                rows = random.Random(seed).sample(train, 7500)
+                unseen, classifier = rows[-2000:], corpora.taught(rows[:first])
+                rounds = from_the_queue(classifier, rows[first:-2000], each, name != "usual")
+                for _ in zip(range(count), rounds, strict=False):
+                    truth, it = corpora.accuracy(classifier, unseen) / 100, classifier.accuracy()
+                    held = [
+                        it.low <= truth <= top for top in (it.high, wilson(it.right, it.checked)[1])
+                    ]
+                    looks.append([*held, it.high - it.low, truth - (it.share or 0)])
+            corpora.row(corpus, name, len(looks), *100 * np.mean(looks, axis=0))
+
+
 def undoing(data: corpora.Data) -> None:
     """Accuracy with 3,000 examples, after an import gives them and 3,000 more wrong labels."""
     corpora.header("corpus", "before", "after the import", "after undoing it")
@@ -121,12 +169,16 @@ def undoing(data: corpora.Data) -> None:
 
 
 def timing(data: corpora.Data) -> None:
-    """How long each call holds a model of all weibo-hot-stream, with 20,000 messages waiting."""
+    """How long each call holds a model of all weibo-hot-stream, with 25,000 messages waiting."""
     train, test = data.split("weibo-hot-stream")
     warm_up()
     model = corpora.taught(train).model
-    queue = ReviewQueue(Pipeline(Replica.scratch(model)))
-    queue.add(Document(row.id, row.text) for row in test)
+    with _queue_of(model, test[:25_000]) as queue:
+        _time(model, queue, train, test)
+
+
+def _time(model: Model, queue: ReviewQueue, train: list[Learn], test: list[Learn]) -> None:
+    queue.sync()
     labels = {row.id: row.labels for row in test}
     work = {
         "the first search": searching(model, "台风"),
@@ -134,9 +186,11 @@ def timing(data: corpora.Data) -> None:
         "search, English": searching(model, "iphone"),
         "search, a category": searching(model, label=train[0].labels[0], offset=100),
         "suspects and quality": surveying(model),
-        "ranking the messages": iter(queue.work, False),
+        "ranking the messages": iter(queue.backlog.work, False),
         "200 times take and label": (
-            queue.label("", item.id, labels[item.id]) for _ in range(200) for item in queue.take("")
+            queue.label(REVIEWER, item.id, labels[item.id])
+            for _ in range(200)
+            for item in queue.take(REVIEWER)
         ),
     }
     corpora.header("work", "in all, ms", "median step, ms", "longest step, ms")
@@ -147,4 +201,4 @@ def timing(data: corpora.Data) -> None:
 
 
 if __name__ == "__main__":
-    corpora.main(__doc__, [batches, queue, honesty, undoing, timing])
+    corpora.main(__doc__, [batches, queue, honesty, coverage, undoing, timing])

@@ -10,9 +10,11 @@ counts against every request that it delays.
 
 import argparse
 import asyncio
+import html
 import itertools
 import json
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -122,11 +124,18 @@ def finish(api, job):
 
 
 def pages(api, train, test):
-    file = "\n".join(json.dumps({"text": each.text}) for each in test[:20_000])
+    file = "\n".join(json.dumps({"text": each.text}) for each in test[:25_000])
     finish(api, api.post("/v1/review/file", content=file).json())
     finish(api, api.get("/v1/categories/quality").json())
     largest = max(api.get("/v1/categories").json(), key=lambda each: each["total"])["label"]
-    paths = ["/", "/review", "/try", "/categories", f"/category?label={largest}", "/examples"]
+    paths = [
+        "/",
+        "/review?window=1",
+        "/try",
+        "/categories",
+        f"/category?label={largest}",
+        "/examples",
+    ]
     paths += [f"/examples?q={words}" for words in ("台风", "的", "iphone 发布", "没有这个词")]
     paths += [f"/examples?label={largest}&page=50", f"/example?id={train[0].id}"]
     header("page", "first ms", "median ms", "most ms")
@@ -144,7 +153,8 @@ def labels(folder, model, test):
         with open_store(StateConfig(url=redis.url, prefix="bench")) as store:
             store.create(model, {})
         deployment.start()
-        deployment.process([{"id": f"new-{each.id}", "text": each.text} for each in test[:2000]])
+        texts = {f"new-{each.id}": each.text for each in test[:2000]}
+        deployment.process([{"id": id, "text": text} for id, text in texts.items()])
         api = stack.enter_context(serving(folder, **deployment.settings))
         results = KafkaConsumer(bootstrap_servers=kafka.address, fetch_max_wait_ms=20)
         stack.callback(results.close)
@@ -153,12 +163,14 @@ def labels(folder, model, test):
         browser = stack.enter_context(client(api.base_url))
         browser.headers["origin"] = f"http://127.0.0.1:{api.base_url.port}"
         browser.post("/login", data={"token": TOKEN})
-        who, ms = next(iter(browser.cookies.values())).partition(".")[0], []
+        ms = []
         while len(ms) < LABELS:
-            for item in api.post("/v1/review/take", json={"who": who}).json():
+            page = html.unescape(browser.get("/review?window=1").text)
+            shown = dict(re.findall(r'name="(id|token|window)" value="(.*?)"', page)[:3])
+            if "id" in shown:
                 started, label = time.perf_counter(), f"label {len(ms)}"
-                browser.post("/review/label", data={"id": item["id"], "label": label})
-                deployment.send([{"text": item["text"]}])
+                browser.post("/review/label", data=shown | {"label": label})
+                deployment.send([{"text": texts[shown["id"]]}])
                 assert json.loads(next(results).value)["label"] == label
                 ms.append(1000 * (time.perf_counter() - started))
     header("from a label in the console to the daemon's answer", "median ms", "most ms")

@@ -23,11 +23,11 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoSummary
 from knnstream.review import history
-from knnstream.review.batch import reviewing
+from knnstream.review.accuracy import Accuracy, accuracy
 from knnstream.review.history import Change, select
 from knnstream.review.imports import ImportSummary, list_imports, undoing
-from knnstream.review.items import Example, ReviewItem
-from knnstream.review.search import ExampleDetail, search, show
+from knnstream.review.ranking import ReviewItem, reviewing
+from knnstream.review.search import Example, ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
 from knnstream.rising.adoption import adoption
 from knnstream.rising.watch import Watch, new_watch, observe
@@ -220,6 +220,11 @@ class Classifier:
         """The topics that are rising among the observed texts, and then those that have ended."""
         with self._reading():
             return self._watch.topics.views(self.model.resolve) if self._watch else []
+
+    def accuracy(self) -> Accuracy:
+        """How often it was right on the random picks labelled in Review: now, and by week."""
+        with self._reading():
+            return accuracy(self.model)
 
     def review(
         self,

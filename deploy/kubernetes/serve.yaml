@@ -4,7 +4,7 @@ kind: Deployment
 metadata:
   name: knnstream-serve
 spec:
-  # The review queue and the jobs are one process's. More replicas suit only tagging and teaching.
+  # A job, such as an import, is one process's. More replicas suit tagging, teaching and review.
   replicas: 1
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

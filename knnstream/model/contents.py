@@ -29,7 +29,7 @@ from knnstream.model.saved import SavedModel
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
 
-MAX_SPOT_CHECKS = 500
+MAX_SPOT_CHECKS = 10_000
 _REBUILD_STEP = 64  # Examples between two reports of progress.
 
 # Is told how many examples have been indexed, and how many there are.

@@ -114,6 +114,10 @@ class Pipeline:
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
 
+    def upload(self, documents: Sequence[Document]) -> list[Document]:
+        """Take in unlabelled messages of a file, and return those that may be kept."""
+        return [each for each in documents if each.id not in self.model.forget_times]
+
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.
 

@@ -1,44 +1,63 @@
-"""The unlabelled messages that wait for review, each with what the model last made of it."""
+"""The messages that wait for review, each with what the model last made of it."""
 
 import hashlib
 import random
 import sys
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
-from knnstream.events import Document
+from knnstream.events import Document, Learn
 from knnstream.model.model import Model
 from knnstream.state.text_memory import places
 
+MAX_TRAFFIC, MAX_UPLOADED = 20_000, 100_000  # Messages. A long one counts as several.
 RANDOM_ONE_IN = 10
 _WORDS = 100  # The first so many different words stand for a text.
+_HASH_CHARS = 12
+
+# Where an entry came from. An `example` is a stored one that has a machine's label.
+Kind = Literal["traffic", "upload", "example"]
 
 
 class Entry(Struct, eq=False, gc=False):
     document: Document
+    kind: Kind
     key: int  # A hash of its words.
     words: tuple[str, ...]
-    # Set aside for the random picks. Drawn from what the ranking leaves, they would be too easy.
-    is_reserved: bool
+    has_machine_label: bool = False
     best: str = ""
-    lead: float = 0.0
+    lead: float = 0.0  # Of the best category, or the machine's label, over its strongest rival.
     worth: float = 0.0
-    version: int = -1  # Of the model that gave the three fields above.
+    version: int = -1  # Of the model that gave the four fields above.
+
+    @classmethod
+    def of(cls, model: Model, document: Document, kind: Kind) -> "Entry":
+        analyzer = model.engine.analyzer
+        digest = hashlib.blake2b(analyzer.wording(document).encode(), digest_size=8).digest()
+        words = tuple(dict.fromkeys(analyzer.document_words(document)))[:_WORDS]
+        return cls(document, kind, int.from_bytes(digest), words)
+
+    @property
+    def is_reserved(self) -> bool:
+        """Set aside for the random picks. Drawn from what the ranking leaves, they would be easy.
+
+        For the same reason it stays so when a machine labels it, as a teacher does the hard ones.
+        """
+        return self.key % RANDOM_ONE_IN == 0 and self.kind != "example"
 
 
 class Pool:
-    """Holds each text once. Past its `capacity` the oldest go, a long one counting as several."""
+    """Holds each text once. Past its `capacity`, the oldest of the traffic go."""
 
     def __init__(self, capacity: int = sys.maxsize) -> None:
         self.holders = Counter[str]()  # How many of its texts hold each word.
+        self.sizes, self.places = Counter[Kind](), Counter[Kind]()
         self._capacity = capacity
-        self._entries: OrderedDict[int, Entry] = OrderedDict()
-        self._places = 0
-
-    def __len__(self) -> int:
-        return len(self._entries)
+        self._entries: dict[int, Entry] = {}
+        self._traffic = OrderedDict[int, Entry]()
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._entries.values())
@@ -49,52 +68,82 @@ class Pool:
     def get(self, key: int) -> Entry | None:
         return self._entries.get(key)
 
-    def admit(self, model: Model, documents: Iterable[Document]) -> list[Entry]:
-        """Add the texts that have words and are new to it. Return their entries, unassessed."""
-        added = []
-        for document in documents:
-            words = model.engine.analyzer.document_words(document)
-            wording = model.engine.analyzer.wording(document).encode()
-            key = int.from_bytes(hashlib.blake2b(wording, digest_size=8).digest())
-            if words and key not in self._entries:
-                distinct = tuple(dict.fromkeys(words))[:_WORDS]
-                added.append(Entry(document, key, distinct, key % RANDOM_ONE_IN == 0))
-                self.put(added[-1])
-        return added
-
-    def put(self, entry: Entry) -> None:
-        self.remove(entry)
+    def admit(self, entry: Entry) -> bool:
+        """Add an entry, unless it has no words or one with its words has more right to stay."""
+        if held := self.get(entry.key):
+            is_pick = held.is_reserved and held.document == entry.document
+            is_repeat = entry.kind == "traffic" or entry.kind == held.kind == "upload"
+            if is_repeat or (entry.kind == "example" and is_pick):
+                return False
+            self.remove(held)
+        if not entry.words:
+            return False
         self._entries[entry.key] = entry
-        self._places += places(entry.document)
-        self.holders.update(entry.words)
-        while self._places > self._capacity and len(self) > 1:
-            self.remove(next(iter(self)))
+        self._count(entry, 1)
+        if entry.kind == "traffic":
+            self._traffic[entry.key] = entry
+        while self.places["traffic"] > self._capacity and len(self._traffic) > 1:
+            self.remove(next(iter(self._traffic.values())))
+        return True
 
     def remove(self, entry: Entry) -> None:
-        """Drop the entry that has this one's words, if there is one."""
-        if held := self._entries.pop(entry.key, None):
-            self._places -= places(held.document)
-            for word in held.words:
-                self.holders[word] -= 1
-                if not self.holders[word]:
-                    del self.holders[word]
+        if entry in self:
+            del self._entries[entry.key]
+            self._traffic.pop(entry.key, None)
+            self._count(entry, -1)
 
-    def assess(self, model: Model, entries: Sequence[Entry]) -> list[Entry]:
-        """Ask the model about entries. Drop those that need no label, and return the others."""
-        wanted, assessments = [], model.engine.assess([each.document for each in entries])
-        for entry, (best, lead, is_taught) in zip(entries, assessments, strict=True):
-            entry.best, entry.lead, entry.version = best, lead, model.version
-            if is_taught or is_settled(model, entry.document):
-                self.remove(entry)
-            else:
-                wanted.append(entry)
-        return wanted
+    def _count(self, entry: Entry, change: int) -> None:
+        self.sizes[entry.kind] += change
+        self.places[entry.kind] += change * places(entry.document)
+        for word in entry.words:
+            self.holders[word] += change
+            if not self.holders[word]:
+                del self.holders[word]
+
+
+def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
+    """Note what the model makes of these entries, and return those that still need a person."""
+    wanted, assessments = [], model.engine.assess([each.document for each in entries])
+    for entry, (best, lead, is_taught) in zip(entries, assessments, strict=True):
+        document, example = entry.document, machine_labelled(model, entry.document)
+        if example and (held := model.engine.held_out([example.id])[0]):
+            scores = zip(held.labels, held.scores, strict=True)
+            rivals = [score for label, score in scores if label not in example.labels]
+            lead = held.own - max(rivals, default=0.0)
+        elif is_taught or entry.kind == "example" or is_settled(model, document):
+            continue
+        entry.best, entry.lead, entry.version = best, lead, model.version
+        entry.has_machine_label = example is not None
+        wanted.append(entry)
+    return wanted
 
 
 def is_settled(model: Model, document: Document) -> bool:
     """Whether this very message has been taught, or forgotten."""
     is_example = document.id in model.examples and not model.is_taken(document)
     return is_example or document.id in model.forget_times
+
+
+def stored(model: Model, document: Document) -> Learn | None:
+    """The example with just this id and text."""
+    example = model.examples.get(document.id)
+    is_same = example and (example.text, example.title) == (document.text, document.title)
+    return example if is_same else None
+
+
+def machine_labelled(model: Model, document: Document) -> Learn | None:
+    example = stored(model, document)
+    return example if example and example.origin.source == "machine" else None
+
+
+def name_of(document: Document) -> str:
+    """A hash of the text, then the id. Two producers or files may number their messages alike."""
+    content = f"{document.title}\0{document.text}".encode(errors="replace")
+    return hashlib.blake2b(content, digest_size=_HASH_CHARS // 2).hexdigest() + document.id
+
+
+def id_of(name: str) -> str:
+    return name[_HASH_CHARS:]
 
 
 def sample_of(documents: Iterable[Document], size: int) -> list[Document]:

@@ -1,4 +1,4 @@
-"""What a label is worth, and the choice of several messages that teach different things.
+"""Which message to label next: mostly the worthiest, and in turn a random pick or a machine's.
 
 A message's worth is the product of four things:
 
@@ -9,19 +9,100 @@ A message's worth is the product of four things:
 - variety: how unlike it is to the nearest message chosen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
+from knnstream.errors import InputError
+from knnstream.events import Document
 from knnstream.model.model import Model
-from knnstream.review.pool import Entry, Pool
+from knnstream.results import CANDIDATES, Candidate
+from knnstream.review.pool import RANDOM_ONE_IN, Entry, Pool, assess, machine_labelled, sample_of
+from knnstream.state.steps import Steps
 from knnstream.text.prior import PRIOR_TEXTS
+
+MAX_COMPARED = 100_000  # Of more messages than this, a fair sample is ranked.
+_STEP = 1000
+_RANDOM_TURN, _MACHINE_TURNS = 5, (1, 4, 8)  # Of every ten.
 
 _DOUBT = 4.0  # Worth falls by a factor of e with each quarter of a point of lead.
 _NEW_WORDS, _NO_NEW_WORDS = 0.8, 0.05  # An exponent, and what a text without any counts as.
 _NEED, _FEW = 0.3, 3  # An exponent, and a number of examples.
 _MOST_ALIKE = 0.999
+
+
+class ReviewItem(Struct, omit_defaults=True):
+    """A message that is worth labelling. A `random` pick serves to measure accuracy."""
+
+    id: str
+    text: str
+    random: bool
+    candidates: list[Candidate]
+    title: str = ""
+    machine_labels: tuple[str, ...] = ()  # Of a stored example that a machine has labelled.
+    token: str = ""  # Names this hand-out, if it is one of a server's queue.
+
+    @classmethod
+    def of(cls, model: Model, document: Document, random: bool, token: str = "") -> "ReviewItem":
+        """The candidates are what the model would say without the machine's label."""
+        candidates, example = model.tag([document])[0].candidates, machine_labelled(model, document)
+        labels = example.labels if example else ()
+        if example and (held := model.engine.held_out([example.id])[0]):
+            first = [Candidate(label, round(held.confidence, 4)) for label in held.labels[:1]]
+            others = [each for each in candidates if each.label not in (*held.labels[:1], *labels)]
+            candidates = (first + others)[:CANDIDATES]
+        return cls(document.id, document.text, random, candidates, document.title, labels, token)
+
+
+def reviewing(model: Model, documents: Iterable[Document], limit: int) -> Steps[list[ReviewItem]]:
+    """The best `limit` of the documents, best first, for a model that stays as it is."""
+    if limit < 0:
+        raise InputError("limit must not be negative")
+    pool, sample = Pool(), sample_of(documents, max(MAX_COMPARED, limit))
+    for start in range(0, len(sample), _STEP):
+        yield start, len(sample)
+        entries = [Entry.of(model, each, "upload") for each in sample[start : start + _STEP]]
+        for entry in assess(model, entries):
+            pool.admit(entry)
+    chosen = choose(model, pool, list(pool), range(limit))
+    return [ReviewItem.of(model, each.document, each.is_reserved) for each in chosen]
+
+
+def choose(
+    model: Model, pool: Pool, entries: Iterable[Entry], turns: range, ahead: Sequence[Entry] = ()
+) -> Iterator[Entry]:
+    """One of these entries for each numbered turn. Those `ahead` are being labelled already."""
+    reserve, machines, unlabelled = by_purpose(entries)
+    reserve.sort(key=attrgetter("key"), reverse=True)
+    machines.sort(key=attrgetter("lead"), reverse=True)
+    if left := len(unlabelled):
+        ranking = Ranking(model, pool, [*ahead, *unlabelled])
+        for row in range(len(ahead)):
+            ranking.note_chosen(row)
+    for turn in turns[: len(reserve) + len(machines) + left]:
+        if reserve and (turn % RANDOM_ONE_IN == _RANDOM_TURN or not (left or machines)):
+            yield reserve.pop()
+        elif machines and (turn % RANDOM_ONE_IN in _MACHINE_TURNS or not left):
+            yield machines.pop()
+        else:
+            left -= 1
+            yield ranking.choose()
+
+
+def by_purpose(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry], list[Entry]]:
+    """The random picks, the machines' labels to check, and the messages to rank by their worth."""
+    reserve, machines, unlabelled = [], [], []
+    for entry in entries:
+        if entry.is_reserved:
+            reserve.append(entry)
+        elif entry.has_machine_label:
+            machines.append(entry)
+        else:
+            unlabelled.append(entry)
+    return reserve, machines, unlabelled
 
 
 class Ranking:

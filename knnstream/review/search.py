@@ -4,6 +4,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Self
 
 from msgspec import Struct
 
@@ -11,13 +12,32 @@ from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Document, Learn
 from knnstream.model.model import Model
-from knnstream.review.items import Example, SimilarExample
 from knnstream.state.steps import Steps, finish
 from knnstream.text.normalizing import SPELLINGS, nfkc, normalize
 
 MAX_QUERY_CHARS = 200
 _STEP_CHARS, _TEXT_OVERHEAD = 200_000, 50  # A text counts as so much longer than it is.
 _TERM = re.compile(r'["“”]([^"“”]+)["“”]|(\S+)')
+
+
+class Example(Struct):
+    id: str
+    text: str
+    title: str
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, example: Learn) -> Self:
+        return cls(example.id, example.text, example.title, example.labels)
+
+
+class SimilarExample(Example):
+    similarity: float
+
+    @classmethod
+    def near(cls, example: Learn, similarity: float) -> Self:
+        rounded = round(min(similarity, 1.0), 4)
+        return cls(example.id, example.text, example.title, example.labels, rounded)
 
 
 class Page(Struct):

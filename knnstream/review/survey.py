@@ -17,8 +17,7 @@ from knnstream.events import Learn, Relabel
 from knnstream.labels import lineage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
-from knnstream.review.items import Example, SimilarExample
-from knnstream.review.search import stored_example
+from knnstream.review.search import Example, SimilarExample, stored_example
 from knnstream.state.steps import Steps
 
 _STEP = 32  # Examples.

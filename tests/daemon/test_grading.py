@@ -1,12 +1,18 @@
 """What the metrics make of arriving labels."""
 
+import math
+import random
+
 import pytest
 
+from knnstream.events import Learn
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
+from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
+from knnstream.state.text_memory import RecentTexts
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -18,14 +24,19 @@ class Monitored:
 
     def __init__(self):
         self.replica = Replica.scratch(Model())
+        self.memory = RecentTexts()
         self.metrics = Metrics(Health(stall_seconds=10), max_labels=200)
 
     def process(self, *rows):
         messages = [Parser().parse_fields(row) for row in rows]
+        messages, texts = recall_texts(messages, self.memory, lambda event: False)
+        self.memory.update(texts)
         grading = Grading(self.replica.model, messages)
         outcome = Pipeline(self.replica).process(messages)
+        self.metrics.count_batch(outcome, 0.0)
         self.metrics.count_grades(grading.grades(self.replica.model, outcome))
         self.metrics.count_results([result for result in outcome.results if result])
+        return outcome.results
 
     def count(self, name, **labels):
         return self.metrics.registry.get_sample_value(f"knnstream_{name}_total", labels)
@@ -86,3 +97,28 @@ def test_a_rules_results_are_counted_but_do_not_test_the_model(monitored):
     assert monitored.count("scored") == scored
     monitored.process({"text": "登录收不到验证码", "label": "账号"})
     assert monitored.count("scored") == scored + 1
+
+
+@pytest.mark.parametrize("is_picked", [False, True])
+def test_noisy_labels_give_no_accuracy_if_only_the_less_sure_answers_get_one(is_picked):
+    monitored, rng = Monitored(), random.Random(0)
+    topics = [f"topic {number}" for number in range(10)]
+    texts, labels = corpus(topics, 200, own=2, shared=6)
+    noisy = [rng.choice(topics) if rng.random() < 0.4 else label for label in labels]
+    monitored.replica.append([Learn(str(n), texts[n], (noisy[n],)) for n in range(1000)])
+    for start in range(1000, 2000, 50):
+        results = monitored.process(
+            *({"id": n, "text": texts[n]} for n in range(start, start + 50))
+        )
+        if is_picked:
+            results.sort(key=lambda each: each.candidates[0].confidence)
+        ids = rng.sample([int(each.id) for each in results[:30]], 30)
+        monitored.process(*({"id": n, "label": noisy[n]} for n in ids))
+    figure = monitored.metrics.registry.get_sample_value("knnstream_rolling_accuracy")
+    assert math.isnan(figure) == is_picked
+
+
+def test_a_machines_label_does_not_test_the_model(monitored):
+    scored = monitored.count("scored")
+    monitored.process({"text": "登录收不到验证码", "label": "账号", "label_source": "machine"})
+    assert monitored.count("scored") == scored

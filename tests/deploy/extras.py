@@ -36,7 +36,7 @@ def serve(programs, _):
         with client(url, TOKEN) as api, client(url) as browser:
             assert api.post("/v1/tag", json={"text": "退款没到账"}).json()["label"] == "售后/退款"
             browser.post("/login", data={"token": TOKEN})
-            page = browser.get("/review", headers={"accept-language": "zh"}).text
+            page = browser.get("/review?window=1", headers={"accept-language": "zh"}).text
             assert "待标注" in page
             files = re.findall(r'"(/static/[^"]+)"', page)
             assert {browser.get(each).status_code for each in files} == {200}

@@ -1,183 +1,393 @@
-import copy
+import time
+from collections import deque
+from contextlib import ExitStack
+from datetime import date
 
 import pytest
 
-from knnstream import Classifier, InputError
+from knnstream import InputError
 from knnstream.errors import TryLater
 from knnstream.events import Document, Forget
-from knnstream.pipeline import Pipeline
+from knnstream.pipeline import plan
+from knnstream.review import pool
 from knnstream.review.accuracy import accuracy
-from knnstream.review.queue import LEASE_SECONDS, ReviewQueue
-from knnstream.state.replica import Replica
+from knnstream_daemon import connect
+from knnstream_daemon.operations.live import connected
+from knnstream_daemon.operations.review_queue import LEASE_SECONDS, Reviewer, ReviewQueue
+from tests.stores.conftest import config  # noqa: F401
 from tests.texts import corpus, topic_texts
 
 LABELS = ["refund", "login", "invoice", "parcel"]
+TOPICS = [f"topic {number}" for number in range(20)]
+A, B = Reviewer("a"), Reviewer("b")
 
 
 class Desk:
-    """A queue on a classifier, with a clock that the test moves."""
+    """One server's queue on a state, with a clock that the test moves."""
 
-    def __init__(self, texts=(), **options):
-        self.classifier, self.now = Classifier(), 0.0
-        self.replica = Replica.scratch(self.classifier.model)
-        self.queue = ReviewQueue(Pipeline(self.replica), clock=lambda: self.now, **options)
-        self.add(texts)
+    def __init__(self, keys, **options):
+        self.pipeline, self.now = connected(keys), 0.0
+        self.queue = ReviewQueue(self.pipeline, clock=lambda: time.time() + self.now, **options)
+        self.backlog = self.queue.backlog
+        self.rank()
 
-    def add(self, texts, first=0):
-        self.queue.add(Document(str(number), text) for number, text in enumerate(texts, first))
-        while self.queue.work():
+    @property
+    def examples(self):
+        self.pipeline.replica.catch_up()
+        return self.pipeline.model.examples
+
+    def upload(self, texts, first=0):
+        waiting, left_out = deque(documents(texts, first)), []
+        while waiting:
+            left_out += self.backlog.upload(waiting)
+        return left_out
+
+    def rank(self):
+        self.pipeline.replica.catch_up()
+        self.queue.sync()
+        while self.backlog.work():
             pass
+        self.queue.sync()
+        return len(self.backlog)
 
-    def take(self, who, count=1):
-        return [item.id for item in self.queue.take(who, count)]
+    def items(self, reviewer, count=1, **options):
+        self.pipeline.replica.catch_up()
+        return self.queue.take(reviewer, count, **options)
+
+    def take(self, reviewer, count=1):
+        return [item.id for item in self.items(reviewer, count)]
+
+    def undo(self, reviewer):
+        self.pipeline.replica.catch_up()
+        self.queue.undo(reviewer, self.queue.progress(reviewer).last_action)
+
+    def review(self, labels, count, **options):
+        """Give each message the label that its id is the position of."""
+        done = []
+        for _ in range(count):
+            done += self.items(A, **options)
+            self.queue.label(A, done[-1].id, [labels[int(done[-1].id)]])
+            self.backlog.work()
+        return done
+
+
+def documents(texts, first=0):
+    return [Document(str(number), text) for number, text in enumerate(texts, first)]
 
 
 @pytest.fixture
-def desk():
-    return Desk(corpus(LABELS, 10)[0])
+def state(tmp_path):
+    return str(tmp_path / "state.db")
 
 
-def test_people_are_handed_different_messages_and_keep_their_own(desk):
-    first, second = desk.take("a", 15), desk.take("b", 30)
-    assert len({*first, *second}) == 40
-    assert desk.take("a", 15) == first
-    assert desk.take("c") == []
+@pytest.fixture
+def start(state):
+    with ExitStack() as on_exit:
+
+        def start(config=None, recent_texts=100_000, **options):
+            keys = {"url": config.url, "prefix": config.prefix} if config else {"url": state}
+            desk = Desk(keys | {"recent_texts": recent_texts}, **options)
+            on_exit.callback(desk.pipeline.close)
+            return desk
+
+        yield start
+
+
+@pytest.fixture
+def desk(start):
+    desk = start()
+    desk.upload(corpus(LABELS, 10)[0])
+    return desk
+
+
+@pytest.fixture
+def library(state):
+    """Another door to the same state."""
+    with connect(state) as classifier:
+        yield classifier
+
+
+def test_people_and_windows_are_handed_different_messages_and_keep_their_own(desk):
+    window = Reviewer("a", "second window")
+    first, second, third = desk.take(A, 15), desk.take(window, 5), desk.take(B, 30)
+    assert len({*first, *second, *third}) == 40
+    assert desk.take(A, 15) == first
+    assert desk.take(Reviewer("c")) == []
     with pytest.raises(InputError, match="no longer waiting"):
-        desk.queue.label("b", first[0], ["refund"])
+        desk.queue.label(B, first[0], ["refund"])
+    desk.queue.label(A, first[0], ["refund"])
+    with pytest.raises(InputError, match="nothing to undo"):
+        desk.undo(window)
 
 
-def test_someone_who_is_away_loses_only_what_another_is_handed():
-    desk = Desk(topic_texts("refund", 2))
-    held = desk.take("away", 2)
+def test_a_closed_window_does_not_keep_the_last_message_from_its_owner(start):
+    desk = start()
+    desk.upload(["where is my parcel"])
+    assert desk.take(Reviewer("a", "closed")) == desk.take(Reviewer("a", "new")) == ["0"]
+
+
+def test_any_server_serves_any_reviewer_also_after_a_restart(start, config):  # noqa: F811
+    one, two = start(config), start(config)
+    one.upload(corpus(LABELS, 5)[0])
+    one.backlog.add(documents(topic_texts("sent", 5), 100), may_store=True)
+    assert one.rank() == two.rank() == 25
+    first, second, third = one.take(A, 3)
+    assert {first, second, third}.isdisjoint(two.take(B, 5))
+    two.queue.label(A, first, ["refund"])
+    two.queue.skip(A, second)
+
+    later = start(config)
+    assert (later.take(A), later.rank(), one.rank()) == ([third], 24, 24)
+    later.undo(A)
+    one.undo(A)
+    assert (two.take(A, 3), two.rank(), two.examples) == ([first, second, third], 25, {})
+    later.backlog.clear()
+    assert (one.rank(), two.take(A)) == (0, [])
+
+
+def test_someone_who_is_away_loses_only_what_another_is_handed(start):
+    desk = start()
+    desk.upload(topic_texts("refund", 2))
+    held = desk.take(A, 2)
     desk.now += LEASE_SECONDS + 1
-    [taken] = desk.take("here")
-    assert desk.take("away", 2) == [id for id in held if id != taken]
+    [taken] = desk.take(B)
+    with pytest.raises(InputError, match="no longer waiting"):
+        desk.queue.label(A, taken, ["refund"])
+    desk.queue.label(A, *{*held} - {taken}, ["refund"])
 
 
-def test_a_skipped_message_goes_to_the_others():
-    desk = Desk(topic_texts("refund", 1))
-    desk.queue.skip("a", *desk.take("a"))
-    assert (desk.take("a"), desk.take("b")) == ([], ["0"])
+def test_a_skipped_message_goes_to_the_others_and_can_be_gone_back_to(start):
+    desk = start()
+    desk.upload(topic_texts("refund", 2))
+    for id in desk.take(A, 2):
+        desk.queue.skip(A, id)
+    assert (desk.take(Reviewer("a", "new window")), desk.queue.progress(A).skipped) == ([], 2)
+    desk.take(B, 2)
     with pytest.raises(InputError, match="someone else"):
-        desk.queue.undo("a")
+        desk.undo(A)
+    desk.now += LEASE_SECONDS + 1
+    desk.queue.unskip(A)
+    assert sorted(desk.take(A, 2)) == ["0", "1"]
+
+
+def test_an_action_that_is_sent_twice_reaches_no_other_message_with_its_id(start):
+    desk = start()
+    for text in ("where is my parcel", "退款什么时候到账", "how do I log in"):
+        desk.upload([text])
+    [first] = desk.items(A)
+    for _ in range(2):
+        desk.queue.label(A, "0", ["one"], first.token)
+        [second] = desk.items(A)
+    with pytest.raises(InputError, match="no longer waiting"):
+        desk.queue.label(A, "0", ["other"], first.token)
+    for _ in range(2):
+        desk.queue.skip(A, "0", second.token)
+        assert desk.take(A) == ["0"]
+    assert [(each.text, each.labels) for each in desk.examples.values()] == [(first.text, ("one",))]
+    desk.queue.undo(A, first.token)
+    with pytest.raises(InputError, match="nothing to undo"):
+        desk.queue.undo(A, first.token)
+    assert desk.queue.progress(A).skipped == 1
 
 
 def test_undo_takes_labels_and_skips_back_in_turn(desk):
-    first, second, third = desk.take("a", 3)
-    desk.queue.label("a", first, ["x/ y", "z"])
-    desk.queue.skip("a", second)
-    assert desk.classifier.model.examples[first].labels == ("x/y", "z")
-    assert [desk.queue.undo("a").id, desk.queue.undo("a").id] == [second, first]
-    assert (len(desk.classifier), len(desk.queue), desk.queue.can_undo("a")) == (0, 40, False)
-    assert desk.take("a", 3) == [first, second, third]
-    desk.queue.label("a", first, ["refund"])
-    assert first in desk.classifier.model.examples
+    first, second, third = desk.take(A, 3)
+    desk.queue.label(A._replace(name="Ann"), first, ["x/ y", "z"])
+    desk.queue.skip(A, second)
+    assert (desk.examples[first].labels, desk.examples[first].origin.by) == (("x/y", "z"), "Ann")
+    with pytest.raises(InputError, match="nothing to undo"):
+        desk.queue.undo(B, desk.examples[first].origin.token)
+    for id in (second, first):
+        desk.undo(A)
+        assert desk.take(A) == [id]
+    assert (desk.examples, desk.rank(), desk.queue.progress(A).last_action) == ({}, 40, "")
+    assert desk.take(A, 3) == [first, second, third]
+    desk.queue.label(A, first, ["refund"])
+    assert first in desk.examples
 
 
-def test_undo_leaves_a_later_correction_alone_but_follows_a_rename(desk):
-    first, second = desk.take("a", 2)
-    desk.queue.label("a", first, ["old name"])
-    desk.queue.label("a", second, ["old name"])
-    desk.classifier.rename("old name", "new name")
-    desk.classifier.relabel(second, "corrected")
+def test_undo_leaves_a_later_correction_alone_but_follows_a_rename(desk, library):
+    first, second = desk.take(A, 2)
+    desk.queue.label(A, first, ["old name"])
+    desk.queue.label(A, second, ["old name"])
+    library.rename("old name", "new name")
+    library.relabel(second, "corrected")
     with pytest.raises(InputError, match="someone else"):
-        desk.queue.undo("a")
-    desk.queue.undo("a")
-    assert list(desk.classifier.model.examples) == [second]
+        desk.undo(A)
+    desk.undo(A)
+    assert {id: each.labels for id, each in desk.examples.items()} == {second: ("corrected",)}
 
 
 def test_a_refused_label_or_a_store_that_is_down_leaves_the_message_waiting(desk, monkeypatch):
     def fail(events):
         raise TryLater("down")
 
-    [id] = desk.take("a")
+    [id] = desk.take(A)
     with pytest.raises(InputError, match="empty level"):
-        desk.queue.label("a", id, ["a//b"])
-    monkeypatch.setattr(desk.replica, "append", fail)
+        desk.queue.label(A, id, ["a//b"])
+    monkeypatch.setattr(desk.pipeline.replica, "append", fail)
     with pytest.raises(TryLater):
-        desk.queue.label("a", id, ["refund"])
-    assert (desk.take("a"), desk.queue.can_undo("a")) == ([id], False)
+        desk.queue.label(A, id, ["refund"])
+    assert (desk.take(A), desk.queue.progress(A).last_action) == ([id], "")
 
 
-def test_a_message_does_not_replace_an_unrelated_example_with_its_id():
-    desk = Desk(["where is my parcel"])
-    desk.classifier.learn_one("退款什么时候到账", "refund", id="0")
-    desk.queue.label("a", *desk.take("a"), ["parcel"])
-    assert len(desk.classifier) == 2
-    desk.queue.undo("a")
-    assert [(each.id, each.labels) for each in desk.classifier.search()] == [("0", ("refund",))]
+def test_a_message_does_not_replace_an_unrelated_example_with_its_id(start, library):
+    library.learn_one("退款什么时候到账", "refund", id="0")
+    desk = start()
+    desk.upload(["where is my parcel"])
+    desk.queue.label(A, *desk.take(A), ["parcel"])
+    assert len(desk.examples) == 2
+    desk.undo(A)
+    assert [(id, each.labels) for id, each in desk.examples.items()] == [("0", ("refund",))]
+    assert [item.text for item in desk.items(A)] == ["where is my parcel"]
 
 
-def test_what_is_taught_elsewhere_is_not_handed_out():
-    texts = topic_texts("refund", 200)
-    desk = Desk(texts)
-    desk.take("a", 5)
-    desk.classifier.learn_many(texts[:-1], ["refund"] * 199)
-    assert desk.take("a", 5) in ([], ["199"])
-    while desk.queue.work():
-        pass
-    assert (desk.take("a", 5), len(desk.queue)) == (["199"], 1)
+def test_what_is_taught_elsewhere_stops_waiting_and_leaves_the_store(start, library):
+    desk, texts = start(), topic_texts("refund", 200)
+    desk.upload(texts)
+    library.learn_many(texts[:-1], ["refund"] * 199)
+    assert (desk.rank(), len(desk.pipeline.store.review.names())) == (1, 1)
+    assert desk.take(A, 5) == ["199"]
 
 
 def test_a_forget_reaches_every_place_where_a_text_waits(desk):
-    labelled, skipped, held = desk.take("a", 3)
-    desk.queue.label("a", labelled, ["refund"])
-    desk.queue.skip("a", skipped)
-    desk.queue.add([Document("arrived", "not ranked yet")])
-    gone = {
-        labelled,
-        skipped,
-        held,
-        "arrived",
-        min({"0", "1", "2", "3"} - {labelled, skipped, held}),
+    labelled, skipped, held = desk.take(A, 3)
+    desk.queue.label(A, labelled, ["refund"])
+    desk.queue.skip(A, skipped)
+    desk.backlog.add([Document("arrived", "not ranked yet")], may_store=True)
+    gone = {labelled, skipped, held, "arrived", min({*"0123"} - {labelled, skipped, held})}
+    desk.pipeline.teach([Forget(id) for id in gone])
+    assert desk.rank() == 36
+    desk.backlog.add([Document("arrived", "sent once more")], may_store=True)
+    assert gone.isdisjoint(desk.take(A, 100))
+
+
+def test_traffic_pushes_out_the_oldest_of_itself_but_no_upload_and_nothing_held(start):
+    desk = start(capacity=50)
+    desk.backlog.add(documents(["an early message"], 999), may_store=False)
+    assert desk.take(A) == ["999"]
+    desk.upload(topic_texts("refund", 30))
+    desk.backlog.add(documents(topic_texts("login", 200), 1000), may_store=False)
+    assert desk.rank() == 80
+    assert {*map(int, desk.take(B, 100))} == {*range(30), *range(1150, 1200)}
+    desk.queue.label(A, "999", ["early"])
+
+
+@pytest.mark.parametrize(("may_store", "recent_texts"), [(False, 1000), (True, 0)])
+def test_traffic_that_is_not_to_be_stored_is_not(start, tmp_path, may_store, recent_texts):
+    desk = start(recent_texts=recent_texts)
+    desk.backlog.add(documents(["zebra crossing", "zebra stripes"]), may_store)
+    desk.queue.skip(A, desk.take(A, 2)[0])
+    assert desk.rank() == 2
+    desk.queue.sync(everything=True)
+    assert not any(b"zebra" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_an_upload_waits_whole_or_says_which_messages_do_not(start, library, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_UPLOADED", 5)
+    library.learn_one("how do I log in", "login", id="0")
+    library.forget("1")
+    desk = start()
+    desk.upload(["the first file"])
+    texts = ["a used id", "a forgotten id", "The first file!", "How do I log in?", "!!!"]
+    assert desk.upload([*texts, *topic_texts("refund", 4)]) == [
+        ("1", "forgotten"),
+        ("2", "repeat"),
+        ("3", "example"),
+        ("4", "no_words"),
+        ("8", "no_room"),
+    ]
+    assert sorted(start().take(A, 10)) == ["0", "0", "5", "6", "7"]
+
+
+def test_a_share_of_the_picks_are_the_machine_labels_that_the_model_believes_least(start, library):
+    library.learn_many(*corpus(LABELS, 20))
+    texts, labels = corpus(LABELS, 10, seed=1)
+    wrong = [next(n for n, each in enumerate(labels) if each == label) for label in LABELS[:3]]
+    said = ["parcel" if number in wrong else label for number, label in enumerate(labels)]
+    library.learn_many(texts, said, range(40), source="machine")
+    desk = start()
+    desk.upload(corpus(LABELS, 25, seed=2)[0], first=100)
+    assert (desk.rank(), desk.queue.progress(A).to_check) == (100, 40)
+
+    checks = [item for item in desk.items(A, 10) if item.machine_labels]
+    assert {(int(each.id), each.machine_labels, each.candidates[0].label) for each in checks} == {
+        (number, ("parcel",), labels[number]) for number in wrong
     }
-    desk.replica.append([Forget(id, sent_at=1) for id in gone])
-    desk.queue.work()
-    assert (len(desk.queue), desk.queue.can_undo("a")) == (36, False)
-    desk.queue.add([Document("arrived", "sent once more")])
-    assert gone.isdisjoint(desk.take("a", 100))
+    id = checks[0].id
+    desk.queue.label(A, id, [labels[int(id)]])
+    assert (desk.examples[id].origin.source, desk.queue.progress(A).to_check) == ("person", 39)
+    desk.undo(A)
+    assert (desk.examples[id].labels, desk.take(A), desk.rank()) == (("parcel",), [id], 100)
+    assert desk.queue.progress(A).to_check == 40
 
 
-def test_new_messages_push_out_the_oldest_and_a_large_file_is_sampled():
-    desk = Desk(topic_texts("refund", 500), capacity=50)
-    assert min(sampled := [int(id) for id in desk.take("a", 100)]) < 100 < 400 < max(sampled)
-    desk.add(topic_texts("login", 50), first=1000)
-    assert sorted(desk.take("b", 100)) == [str(number) for number in range(1000, 1050)]
+def test_a_random_pick_that_a_machine_has_labelled_still_tests_the_model(start, library):
+    desk, texts = start(), topic_texts("unheard of", 60)
+    desk.upload(texts)
+    library.learn_many(*corpus(LABELS, 10))
+    [pick] = desk.items(B, only_random=True)
+    desk.queue.skip(B, pick.id)
+    library.learn_one(pick.text, "new", id=pick.id, source="machine")
+    desk.rank()
+    assert [each.id for each in desk.review(["new"] * 60, 1, only_random=True)] == [pick.id]
+    assert (library.accuracy().checked, library.accuracy().right) == (1, 0)
 
 
-def test_random_picks_give_the_accuracy_on_new_messages_also_after_a_restart():
-    texts, labels = corpus([f"topic {number}" for number in range(20)], 50, own=1, shared=7)
-    desk = Desk(texts[:700])
-    desk.classifier.learn_many(texts[700:], labels[700:])
-    outcomes = {True: [], False: []}
-    for _ in range(200):
-        [item] = desk.queue.take("a")
-        outcomes[item.random].append(item.candidates[0].label == labels[int(item.id)])
-        desk.queue.label("a", item.id, [labels[int(item.id)]])
-        desk.queue.work()
-    figure = accuracy(desk.classifier.model)
-    assert (figure.checked, figure.right) == (17, sum(outcomes[True][3:]))  # Three are too old.
+def test_only_random_picks_give_the_accuracy_and_only_while_the_model_is_much_the_same(
+    start, library
+):
+    texts, labels = corpus(TOPICS, 50, own=1, shared=7)
+    library.learn_many(texts[700:], labels[700:])
+    desk = start()
+    desk.upload(texts[:700])
+    items = desk.review(labels, 200)
+    model = desk.pipeline.model
+    kinds = {(each.random, model.examples[each.id].origin.drawn) for each in items}
+    assert kinds == {(True, "random"), (False, "doubt")}
+    assert not any(model.is_fair(each.id) for each in items if not each.random)
+    right = [each.candidates[0].label == labels[int(each.id)] for each in items if each.random]
+    figure = library.accuracy()
+    assert (figure.checked, figure.right) == (17, sum(right[3:]))  # Three are too old.
     assert figure.low < figure.share < figure.high
-    assert figure.share > sum(outcomes[False]) / 180
-    assert accuracy(copy.deepcopy(desk.classifier).model) == figure
+    library.learn_many(*corpus(LABELS, 150))
+    assert library.accuracy().share is None
 
+
+def test_from_an_empty_state_each_random_pick_counts_towards_the_first_figure(start):
+    texts, labels = corpus(TOPICS, 15)
+    desk, counts = start(), []
+    desk.upload(texts)
     for _ in range(10):
-        desk.queue.undo("a")
-    assert len(desk.classifier.model.checks.spot_checks) == 19
-    desk.classifier.learn_many(*corpus(LABELS, 150))
-    assert accuracy(desk.classifier.model).share is None
+        assert sum(each.random for each in desk.review(labels, 10)) == 1
+        counts.append(accuracy(desk.pipeline.model).checked)
+    assert counts == list(range(1, 11))
 
 
-def test_only_random_picks_count_as_fair_and_only_while_the_model_is_much_the_same():
-    texts, labels = corpus([f"topic {number}" for number in range(20)], 20, own=1, shared=7)
-    desk = Desk(texts[:300])
-    desk.classifier.learn_many(texts[300:], labels[300:])
-    model, picks = desk.classifier.model, set()
-    for _ in range(10):
-        [item] = desk.queue.take("a")
-        desk.queue.label("a", item.id, [labels[int(item.id)]])
-        picks.add((item.random, model.examples[item.id].origin.drawn, model.is_fair(item.id)))
-    assert picks == {(True, "random", True), (False, "doubt", False)}
-    assert accuracy(model).checked == 1
-    desk.classifier.learn_many(texts[:70], labels[:70])
-    assert accuracy(model).checked == 0
+def test_the_interval_allows_for_what_the_model_has_learned_since_its_picks(start, library):
+    texts, labels = corpus([f"topic {number}" for number in range(300)], 12)
+    library.learn_many(texts[:300], labels[:300])
+    desk = start()
+    desk.upload(texts[:3000])
+    assert all(each.random for each in desk.review(labels, 100, only_random=True))
+    before = library.accuracy()
+    assert before.checked == 100
+    library.learn_many(texts[3000:3045], labels[3000:3045])
+    figure = library.accuracy()
+    assert (figure.share, figure.low) == (before.share, before.low)
+    assert figure.high > before.high > before.weeks[0].high
+
+
+def test_accuracy_is_dated_and_given_by_week(start, library, monkeypatch):
+    texts, labels = corpus(LABELS, 50)
+    desk = start()
+    desk.upload(texts)
+    for day, count in [(date(2025, 5, 6), 2), (date(2025, 5, 11), 1), (date(2025, 5, 12), 4)]:
+        monkeypatch.setattr(plan, "now", lambda day=day: (day - date(1970, 1, 1)).days * 86_400_000)
+        desk.review(labels, count, only_random=True)
+    figure = library.accuracy()
+    assert [(each.checked, each.since.day, each.until.day) for each in (figure, *figure.weeks)] == [
+        (7, 6, 12),
+        (4, 12, 12),
+        (3, 6, 11),
+    ]

@@ -9,6 +9,7 @@ import pytest
 from knnstream.events import Document, Forget, Learn
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
+from knnstream_daemon import connect
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.backup import export_examples, export_state
 from knnstream_daemon.operations.snapshotter import SnapshotPolicy
@@ -100,3 +101,34 @@ def test_restoring_a_backup_undoes_a_prune_but_no_forget(join, cli, tmp_path, op
     done = cli("state", "import", tmp_path / "backup", "--force", *options, "--state", config.url)
     assert ("left out 1" in done.err) == (not options)
     assert list(join(config).model.examples) == list(ids)
+
+
+@pytest.mark.parametrize("door", ["learn", "tag", "library", "kafka", "delete"])
+def test_erasing_reaches_the_review_queue_with_no_server_running(join, config, cli, tmp_path, door):
+    replica = join(config)
+    feed(replica, TAUGHT)
+    review = replica.journal.review
+    review.write("upload", [Document("p", PRIVATE), Document("other", "this one stays")])
+    review.write("traffic", [Document("p", PRIVATE)])
+    assert b"qx4471" in stored_bytes(config)
+    (settings := tmp_path / "config.yaml").write_text(
+        f"state: {{url: '{config.url}', prefix: '{config.prefix}'}}"
+    )
+    (file := tmp_path / "rows.jsonl").write_text('{"id": "p", "forget": true}')
+    commands = {
+        "learn": ["learn", file],
+        "tag": ["tag", "--learn", file],
+        "delete": ["categories", "delete", "account", "-y"],
+    }
+    if door == "delete":
+        teach(replica, PRIVATE, sent_at=1)
+    if door == "library":
+        with connect(config.url, prefix=config.prefix) as classifier:
+            classifier.forget("p")
+    elif door == "kafka":
+        feed(replica, [{"id": "p", "forget": True}], 3)
+        snapshot(replica, config)
+    else:
+        assert cli(*commands[door], "-c", settings).code == 0
+    left = stored_bytes(config)
+    assert (b"qx4471" in left, b"this one stays" in left) == (False, True)

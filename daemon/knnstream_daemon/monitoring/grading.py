@@ -1,6 +1,8 @@
 """Compares each arriving label with what the model made of its text before learning it."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from knnstream.events import Document, Learn, Relabel
@@ -10,6 +12,11 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
 from knnstream.results import Result
 
+_FEWEST_RESULTS, _MOST_RESULTS = 100, 1000
+# Among the traffic's confidences, a fair label's has a mean rank of a half. Ranks under this one
+# add up to the evidence of picking, and others take from it.
+_LOW_RANK, _ENOUGH_EVIDENCE = 0.42, 4.0
+
 
 class Grade(NamedTuple):
     """What one label says about the model."""
@@ -17,7 +24,36 @@ class Grade(NamedTuple):
     was_answered: bool  # Whether the model gave a taught label at all.
     corrected: Sequence[str]  # The labels that it gave wrongly.
     is_right: bool  # Whether its best candidate was right.
-    is_fair: bool  # Whether this label is a fair test, and so counts towards accuracy.
+    is_new: bool  # Whether it is a person's label for a text that the model has not learned.
+    is_fair: bool  # Whether the model also takes it to be fairly drawn.
+    confidence: float  # In its best candidate.
+
+
+class PickingTest:
+    """Tells when labels go to less sure answers than the traffic gets, by a CUSUM of their ranks.
+
+    The model has a test of its own, but that knows no traffic, and wrong labels can mislead it.
+    """
+
+    def __init__(self) -> None:
+        self._traffic: deque[float] = deque(maxlen=_MOST_RESULTS)  # The latest confidences.
+        self._evidence = 0.0
+
+    def note_traffic(self, results: Iterable[Result]) -> None:
+        """The results of messages that came without a label."""
+        self._traffic.extend([each.candidates[0].confidence for each in results if each.candidates])
+
+    def fair(self, grades: Sequence[Grade]) -> list[Grade]:
+        """Each is judged by those before it, since its own answer must not select it."""
+        usual, passed = sorted(self._traffic) if grades else [], []
+        for grade in grades:
+            if grade.is_fair and self._evidence < _ENOUGH_EVIDENCE:
+                passed.append(grade)
+            if grade.is_new and len(usual) >= _FEWEST_RESULTS:
+                ends = bisect_left(usual, grade.confidence), bisect_right(usual, grade.confidence)
+                evidence = self._evidence + _LOW_RANK - sum(ends) / (2 * len(usual))
+                self._evidence = min(max(evidence, 0.0), 2 * _ENOUGH_EVIDENCE)
+        return passed
 
 
 class Grading:
@@ -49,10 +85,18 @@ class Grading:
                 continue
             truths = [model.resolve(each) for each in label.labels]
             is_right = bool(answer.candidates) and answer.candidates[0].label in truths
-            is_fair = not answer.rule and label.id not in self._seen and model.is_fair(label.id)
+            is_new = not answer.rule and label.id not in self._seen
+            is_new &= label.origin.source == "person"
             self._seen.add(label.id)
-            was_answered = answer.status in ("known", "partial")
-            grades.append(Grade(was_answered, _corrected(model, answer, truths), is_right, is_fair))
+            grade = Grade(
+                was_answered=answer.status in ("known", "partial"),
+                corrected=_corrected(model, answer, truths),
+                is_right=is_right,
+                is_new=is_new,
+                is_fair=is_new and model.is_fair(label.id),
+                confidence=answer.candidates[0].confidence if answer.candidates else 0.0,
+            )
+            grades.append(grade)
         return grades
 
 

@@ -18,7 +18,7 @@ from knnstream.rising.topics import Topics
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import ANSWER_SETTINGS, flattened, spelled
 from knnstream.state.replica import Replica
-from knnstream_daemon.monitoring.grading import Grade
+from knnstream_daemon.monitoring.grading import Grade, PickingTest
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.instruments import BatchHistogram, CappedSeries, RollingShare
 from knnstream_daemon.operations.rebuilding import Rebuilder
@@ -98,6 +98,7 @@ class Metrics:
         self._supplied = counter("supplied_labels_total", "Labels sent where the model had none.")
         self._scored = counter("scored_total", "Fairly drawn labels, tagged before being learned.")
         self._correct = counter("scored_correct_total", "Those whose best candidate was right.")
+        self.picking = PickingTest()
         self._accuracy, self._unknown = RollingShare(WINDOW, LEAST_SCORED), RollingShare(WINDOW)
         gauge("rolling_accuracy", f"Share right of the last {WINDOW} scored.").set_function(
             self._accuracy.share
@@ -155,6 +156,8 @@ class Metrics:
 
     def count_batch(self, outcome: Outcome, parse_seconds: float) -> None:
         self._batches.inc()
+        taught = set(outcome.taught)
+        self.picking.note_traffic(r for n, r in enumerate(outcome.results) if r and n not in taught)
         self._births.inc(len(outcome.births))
         self.time_stages({"parse": parse_seconds, **outcome.seconds})
 
@@ -178,7 +181,7 @@ class Metrics:
         for label, count in collections.Counter(x for g in grades for x in g.corrected).items():
             self._label_series.add(self._corrections, label, count)
         self._supplied.inc(sum(not grade.was_answered for grade in grades))
-        right = [grade.is_right for grade in grades if grade.is_fair]
+        right = [grade.is_right for grade in self.picking.fair(grades)]
         self._scored.inc(len(right))
         self._correct.inc(sum(right))
         self._accuracy.extend(right)

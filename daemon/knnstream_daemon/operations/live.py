@@ -14,6 +14,7 @@ from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline
 from knnstream.results import UndoSummary
+from knnstream.review.pool import name_of
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream.text import Analyzer
@@ -113,15 +114,19 @@ def connected(keys: dict[str, Any]) -> LivePipeline:
 
 
 def _drop_other_copies(store: Store, model: Model, label: str) -> None:
-    """Drop a category's texts from the recent ones and from rising topics."""
-    ids = {member.id for member in model.members(label)}
+    """Drop a category's texts from the recent ones, the review queue and rising topics."""
+    members = model.members(label)
+    ids = {member.id for member in members}
+    store.review.delete([name_of(member) for member in members])
     # A discovered category has more texts than its members, which are only the latest.
     if cluster := model.catalog.discovered(label):
         topics = store.rising.read_topics()[1].topics
         shown = (Document(m.id, m.text, m.title) for t in topics for m in t.messages.values())
         for documents in full_batches(chain(store.recent.texts(), shown), _TAGGED_AT_ONCE):
             results = model.tag(documents, rules=False)  # A later rule would hide a text's cluster.
-            own = [each.id for each in results if each.cluster == f"n{cluster.number}"]
-            store.recent.drop(own)
-            ids.update(own)
+            pairs = zip(documents, results, strict=True)
+            own = [each for each, result in pairs if result.cluster == f"n{cluster.number}"]
+            store.recent.drop([each.id for each in own])
+            store.review.delete([name_of(each) for each in own])
+            ids.update(each.id for each in own)
     store.rising.erase(ids.__contains__, Analyzer(model.settings))

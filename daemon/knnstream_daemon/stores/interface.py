@@ -26,6 +26,10 @@ REPLY_BYTES = 8 << 20
 SaveMode = Literal["advance", "seed", "replace"]
 
 
+# The tables of texts: the latest messages, and the traffic and the uploads that wait for review.
+TextTable = Literal["recent", "waiting", "uploaded"]
+
+
 class Versioned(NamedTuple):
     version: str  # Empty if there is no record.
     body: bytes
@@ -52,12 +56,12 @@ class BlockPage(NamedTuple):
 
 class TextRow(NamedTuple):
     id: str
-    room: int  # How much of `state.recent_texts` it takes up: a long text counts as several.
+    room: int  # How much of its table's limit it takes up: a long text counts as several.
     body: bytes
 
 
 class Tables(Protocol):
-    """What a store keeps beside its journal: named records, the id log, and recent texts.
+    """What a store keeps beside its journal: named records, the id log, and tables of texts.
 
     Each method is one atomic step, and may be repeated after a lost reply.
     """
@@ -74,14 +78,14 @@ class Tables(Protocol):
     def read_blocks(self, after: Bookmark | None) -> BlockPage:
         """The blocks after the bookmark, or if that is gone from the oldest, up to PAGE_BYTES."""
 
-    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
+    def write_texts(self, table: TextTable, rows: Sequence[TextRow], limit: int) -> None:
         """Add or replace these, then drop the oldest texts until the rest take `limit` room."""
 
-    def text_ids(self) -> list[str]: ...
+    def text_ids(self, table: TextTable) -> list[str]: ...
 
-    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]: ...
+    def read_texts(self, table: TextTable, ids: Sequence[str]) -> dict[str, bytes]: ...
 
-    def delete_texts(self, ids: Sequence[str]) -> None: ...
+    def delete_texts(self, table: TextTable, ids: Sequence[str]) -> None: ...
 
 
 class Manifest(Struct, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
@@ -28,6 +28,7 @@ from knnstream_daemon.stores.interface import (
     Manifest,
     SaveMode,
     TextRow,
+    TextTable,
     Versioned,
 )
 from knnstream_daemon.stores.store import Store, new_token
@@ -46,7 +47,7 @@ _TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
 # the id records or of the room that the texts take.
 _SIDE_TABLES = (
     "recent_ids (number INTEGER PRIMARY KEY, block)",
-    "recent_texts (number INTEGER PRIMARY KEY, id UNIQUE, body)",
+    *(f"{t}_texts (number INTEGER PRIMARY KEY, id UNIQUE, body)" for t in get_args(TextTable)),
     "records (name PRIMARY KEY, version, body)",
 )
 
@@ -175,29 +176,29 @@ class SqliteTables:
                 blocks, last, continues, _last_number(database, "recent_ids") - dropped
             )
 
-    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
+    def write_texts(self, table: TextTable, rows: Sequence[TextRow], limit: int) -> None:
         with self._writing() as database:
-            number = _last_number(database, "recent_texts")
+            number = _last_number(database, f"{table}_texts")
             numbered = [(number := number + row.room, row.id, row.body) for row in rows]
-            database.executemany("REPLACE INTO recent_texts VALUES (?, ?, ?)", numbered)
-            database.execute("DELETE FROM recent_texts WHERE number <= ?", [number - limit])
+            database.executemany(f"REPLACE INTO {table}_texts VALUES (?, ?, ?)", numbered)
+            database.execute(f"DELETE FROM {table}_texts WHERE number <= ?", [number - limit])
 
-    def text_ids(self) -> list[str]:
+    def text_ids(self, table: TextTable) -> list[str]:
         with self._file.transaction(write=False) as database:
-            if not _has_table(database, "recent_ids"):
+            if not _has_table(database, f"{table}_texts"):
                 return []
-            return [id for (id,) in database.execute("SELECT id FROM recent_texts")]
+            return [id for (id,) in database.execute(f"SELECT id FROM {table}_texts")]
 
-    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
+    def read_texts(self, table: TextTable, ids: Sequence[str]) -> dict[str, bytes]:
         with self._file.transaction(write=False) as database:
-            if not _has_table(database, "recent_ids"):
+            if not _has_table(database, f"{table}_texts"):
                 return {}
-            query = "SELECT id, body FROM recent_texts WHERE id = ?"
+            query = f"SELECT id, body FROM {table}_texts WHERE id = ?"
             return dict(row for id in ids for row in database.execute(query, [id]))
 
-    def delete_texts(self, ids: Sequence[str]) -> None:
+    def delete_texts(self, table: TextTable, ids: Sequence[str]) -> None:
         with self._writing() as database:
-            database.executemany("DELETE FROM recent_texts WHERE id = ?", zip(ids))
+            database.executemany(f"DELETE FROM {table}_texts WHERE id = ?", zip(ids))
 
     def read(self, name: str, known: str) -> Versioned:
         with self._file.transaction(write=False) as database:

@@ -34,6 +34,7 @@ from knnstream_daemon.stores.interface import (
 )
 from knnstream_daemon.stores.outbox import Outbox
 from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.review import ReviewStore
 from knnstream_daemon.stores.rising import RisingRecords
 
 CHUNK_BYTES = 1 << 20
@@ -96,6 +97,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         self.name = name
         self.records = tables
         self.recent = RecentMessages(tables, config)
+        self.review = ReviewStore(tables, config.recent_texts)
         self.rising = RisingRecords(tables)
         self.outbox = Outbox(tables)
         self._decoder = RecordDecoder()
@@ -214,6 +216,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
             try:
                 if erases or replacing:
                     self.rising.erase(model.was_forgotten, Analyzer(model.settings))
+                    self.review.erase(model.forget_times)
                 write_snapshot(saved, chunks, msgspec.json.encode(checkpoint), rest)
                 chunks.finish()
                 built_with, now = saved.record.built_with, time.time()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from knnstream.review.items import Example, SimilarExample
+from knnstream.review.search import Example, SimilarExample
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened

@@ -10,7 +10,7 @@ import typer
 
 from knnstream.errors import StateMissing
 from knnstream.events import Document
-from knnstream.review.items import ReviewItem
+from knnstream.review.ranking import ReviewItem
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.files import (
     BadRows,
@@ -44,8 +44,8 @@ def review(
     They go to standard output as JSON Lines, best first. The state is not changed.
     """
     from knnstream.messages.files.writing import exact, write_rows
-    from knnstream.review.batch import MAX_COMPARED, reviewing
     from knnstream.review.pool import sample_of
+    from knnstream.review.ranking import MAX_COMPARED, reviewing
 
     if output:
         check_spares_inputs(output, files or (), config)

@@ -33,11 +33,11 @@ class RecentMessages:
         return bool(self.recall([str(id)]) or (sightings and not sightings[-1].is_forget))
 
     def recall(self, ids: Collection[str]) -> dict[str, Document]:
-        found = self._tables.read_texts(list(ids))
+        found = self._tables.read_texts("recent", list(ids))
         return {id: Document(id, *msgpack.decode(body)) for id, body in found.items()}
 
     def texts(self) -> Iterator[Document]:
-        for ids in full_batches(self._tables.text_ids(), _READ_AT_ONCE):
+        for ids in full_batches(self._tables.text_ids("recent"), _READ_AT_ONCE):
             yield from self.recall(ids).values()
 
     def update(self, changes: TextChanges) -> None:
@@ -47,7 +47,7 @@ class RecentMessages:
             for id, document in changes.items()
             if document is not None and self._text_limit
         ]
-        self._tables.write_texts(rows, self._text_limit)
+        self._tables.write_texts("recent", rows, self._text_limit)
 
     def drop(self, ids: Collection[str]) -> None:
         """Forget these ids' messages, so that a later label with only the id finds no text."""
@@ -56,4 +56,4 @@ class RecentMessages:
             self.ids.drop(ids)
 
     def drop_texts(self, ids: Collection[str]) -> None:
-        self._tables.delete_texts(list(ids))
+        self._tables.delete_texts("recent", list(ids))

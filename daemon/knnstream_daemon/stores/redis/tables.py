@@ -5,6 +5,8 @@ ids-head    a hash: how many blocks have been dropped from the list, and how man
 texts       a hash of texts by id
 text-order  a sorted set of those ids, scored by the room taken so far
 records     a hash with two fields for each named record: its body and its version
+
+The other tables of texts have their name in front: `uploaded-texts`, `uploaded-text-order`.
 """
 
 from collections.abc import Sequence
@@ -18,11 +20,10 @@ from knnstream_daemon.stores.interface import (
     BlockPage,
     Bookmark,
     TextRow,
+    TextTable,
     Versioned,
 )
 from knnstream_daemon.stores.redis.client import RedisClient
-
-KEYS = ("ids", "ids-head", "texts", "text-order", "records")
 
 _PRELUDE = f"""
 local IDS, HEAD, TEXTS, ORDER, RECORDS = unpack(KEYS)
@@ -124,19 +125,18 @@ class RedisTables:
         blocks, last, continues, held = self._run(_READ_BLOCKS, *(after or (-1, b"")))
         return BlockPage(blocks, last, bool(continues), held)
 
-    def write_texts(self, rows: Sequence[TextRow], limit: int) -> None:
-        self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows))
+    def write_texts(self, table: TextTable, rows: Sequence[TextRow], limit: int) -> None:
+        self._run(_WRITE_TEXTS, limit, *chain.from_iterable(rows), table=table)
 
-    def text_ids(self) -> list[str]:
-        return [id.decode() for id in self._run(_TEXT_IDS)]
+    def text_ids(self, table: TextTable) -> list[str]:
+        return [id.decode() for id in self._run(_TEXT_IDS, table=table)]
 
-    def read_texts(self, ids: Sequence[str]) -> dict[str, bytes]:
-        return {
-            id: body for id, body in zip(ids, self._run(_READ_TEXTS, *ids), strict=True) if body
-        }
+    def read_texts(self, table: TextTable, ids: Sequence[str]) -> dict[str, bytes]:
+        bodies = self._run(_READ_TEXTS, *ids, table=table)
+        return {id: body for id, body in zip(ids, bodies, strict=True) if body}
 
-    def delete_texts(self, ids: Sequence[str]) -> None:
-        self._run(_DELETE_TEXTS, *ids)
+    def delete_texts(self, table: TextTable, ids: Sequence[str]) -> None:
+        self._run(_DELETE_TEXTS, *ids, table=table)
 
     def read(self, name: str, known: str) -> Versioned:
         version, body = self._run(_READ_RECORD, name, known)
@@ -146,5 +146,7 @@ class RedisTables:
         condition = [] if replaces is None else [replaces]
         return bool(self._run(_WRITE_RECORD, name, *record, *condition))
 
-    def _run(self, script: str, *arguments: Any) -> Any:
-        return self._client.run(_PRELUDE + script, KEYS, *arguments)
+    def _run(self, script: str, *arguments: Any, table: TextTable = "recent") -> Any:
+        start = "" if table == "recent" else f"{table}-"
+        keys = "ids", "ids-head", f"{start}texts", f"{start}text-order", "records"
+        return self._client.run(_PRELUDE + script, keys, *arguments)

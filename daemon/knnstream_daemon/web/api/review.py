@@ -8,8 +8,8 @@ from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
 from knnstream.messages.files import FileOptions
-from knnstream.review.items import ReviewItem
-from knnstream.review.queue import MAX_TAKEN
+from knnstream.review.ranking import ReviewItem
+from knnstream_daemon.operations.review_queue import MAX_TAKEN, Reviewer
 from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Id, Injected, Labels, Wait
@@ -22,23 +22,37 @@ class ByPerson(Body):
 
     who: Annotated[str, Meta(min_length=1, max_length=200)]
 
+    @property
+    def reviewer(self) -> Reviewer:
+        return Reviewer(self.who, name=self.who)
+
 
 class Taking(ByPerson):
     count: Annotated[int, Meta(ge=1, le=MAX_TAKEN)] = 1
+    only_random: bool = False
+
+
+class Undoing(ByPerson):
+    """`token` is that of the message as it was taken. Without one, it is the latest."""
+
+    token: str = ""
 
 
 class Skipping(ByPerson):
+    """With the `token` of the message as it was taken, a retry changes nothing."""
+
     id: Id
+    token: str = ""
 
 
-class Labelling(Skipping):
+class Labelling(Skipping, kw_only=True):
     labels: Labels
 
 
 @post("/review/take", status_code=200, responses=PROBLEMS)
 async def take_for_review(services: Injected, data: JSONBody[Taking]) -> list[ReviewItem]:
     """The messages that this person should label next. Nobody else is handed them meanwhile."""
-    return await services.review.take(data.who, data.count)
+    return await services.review.take(data.reviewer, data.count, data.only_random)
 
 
 @post("/review/label", status_code=204, responses=PROBLEMS)
@@ -47,21 +61,30 @@ async def label_in_review(
 ) -> None:
     """Teach a message that this person has taken."""
     label = services.review.label
-    await once(services, request, key, lambda: label(data.who, data.id, data.labels, data.who))
+    await once(
+        services, request, key, lambda: label(data.reviewer, data.id, data.labels, data.token)
+    )
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)
 async def skip_in_review(services: Injected, data: JSONBody[Skipping]) -> None:
     """Leave a message to the others."""
-    await services.review.skip(data.who, data.id)
+    await services.review.skip(data.reviewer, data.id, data.token)
+
+
+@post("/review/unskip", status_code=204, responses=PROBLEMS)
+async def unskip_in_review(services: Injected, data: JSONBody[ByPerson]) -> None:
+    """Let the messages that this person has skipped come to them again."""
+    await services.review.unskip(data.reviewer)
 
 
 @post("/review/undo", status_code=204, responses=PROBLEMS)
 async def undo_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[ByPerson], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Undoing], key: KeyHeader = None
 ) -> None:
-    """Take back this person's last label or skip. Its message is the next that they take."""
-    await once(services, request, key, lambda: services.review.undo(data.who))
+    """Take back a label or skip of this person's. Its message is the next that they take."""
+    token = data.token or (await services.review.progress(data.reviewer)).last_action
+    await once(services, request, key, lambda: services.review.undo(data.reviewer, token))
 
 
 @post("/review/file", **TAKES_A_FILE)

@@ -77,7 +77,15 @@ PHRASES = {
     "not_a_workbook": "Open the file in a spreadsheet, and save it as .xlsx.",
 }
 # After these, the page that the form was on is out of date, and is loaded again.
-OUTDATED = ("not_as_seen", "no_example", "no_import", "not_waiting", "members_gone")
+OUTDATED = (
+    "not_as_seen",
+    "no_example",
+    "no_import",
+    "members_gone",
+    "not_waiting",
+    "nothing_to_undo",
+    "changed_since",
+)
 
 
 def sentence(_: Translator, problem: str, quoting: bool = True) -> str:

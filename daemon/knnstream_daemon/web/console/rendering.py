@@ -13,7 +13,8 @@ from msgspec import json, msgpack
 from knnstream.events import Learn
 from knnstream.messages.values import cell_text
 from knnstream.results import Category
-from knnstream.review.items import Example
+from knnstream.review.accuracy import FEWEST_PICKS
+from knnstream.review.search import Example
 from knnstream.translation import Translator, preferred_language
 from knnstream_daemon.web.console.problems import OUTDATED, refusal_sentence, sentence
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
@@ -21,7 +22,6 @@ from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import AnyRequest
 
 STATIC_FOLDER = Path(__file__).with_name("static")
-FEWEST_PICKS = 10  # With fewer random picks, an accuracy would mislead.
 WEAK = 0.7  # A category's precision or recall below this stands out.
 _EXCERPT_CHARS = 300
 

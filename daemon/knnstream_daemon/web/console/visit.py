@@ -36,7 +36,6 @@ T = TypeVar("T")
 class Visitor:
     """What the console remembers of one browser between pages."""
 
-    labelled: set[str] = field(default_factory=set)  # The ids of the messages.
     recent_labels: list[str] = field(default_factory=list)  # The latest first.
 
 

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from knnstream.review.queue import ReviewQueue
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
+from knnstream_daemon.operations.review_queue import ReviewQueue
 from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
@@ -48,7 +48,7 @@ class Services:
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
-        self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads)
+        self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
@@ -56,12 +56,14 @@ class Services:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Do the work in the background for this long."""
+        await self.review.sync()
         feed = ReviewFeed(self.config, self.model, self.review)
         loops = (self._keep_up, self._tidy, self.review.keep_ranking, feed.run)
         tasks = [asyncio.create_task(_persist(loop)) for loop in loops]
         try:
             yield
         finally:
+            await self.review.sync(everything=True)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(self.jobs.stop(), *tasks, return_exceptions=True)

@@ -73,6 +73,7 @@ class Messages:
             is_brief = sum(map(places, documents)) <= _BRIEF_PLACES
             results = await self._model.read(lambda model: tag_part(model, documents), is_brief)
         self._metrics.count_results(results, next(encoded))
+        self._metrics.picking.note_traffic(results)
         return results
 
     async def process(

@@ -3,73 +3,79 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from msgspec import Struct
 
-from knnstream.errors import InputError
-from knnstream.events import Document
+from knnstream.errors import InputError, KnnstreamError
+from knnstream.events import Document, Learn, Relabel
 from knnstream.messages.files import FileOptions
-from knnstream.pipeline import Pipeline
-from knnstream.review.items import ReviewItem
-from knnstream.review.queue import CAPACITY, ReviewQueue
+from knnstream.messages.message import Message
+from knnstream.review.ranking import ReviewItem
+from knnstream_daemon.operations.review_queue import LeftOut, Progress, Reviewer, ReviewQueue
+from knnstream_daemon.web.services.errors import CannotTeach
 from knnstream_daemon.web.services.files import BadRows, Upload, Uploads, reading
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 T = TypeVar("T")
+# Gives each label that has only an id the text that Kafka has for it.
+Complete = Callable[[Sequence[Message]], Awaitable[Sequence[Message]]]
 
-_IDLE_SECONDS = 0.5
+_SYNC_SECONDS = 0.5
 # Someone who finds nothing waits so long for the input topic, unless it was read so lately.
 _FEED_SECONDS, _FRESH_SECONDS = 2.0, 10.0
-_UPLOAD_KEPT_SECONDS = 86_400
 
 
 class FileReport(Struct):
-    """How many messages a file gave the review queue, and the rows that were left out."""
+    """How many messages a file gave the review queue. `left_out` has the others' ids, by cause."""
 
     messages: int
+    left_out: dict[LeftOut, list[str]]
     bad_rows: int
     problems: list[tuple[str, str]]
     notes: list[str]
 
 
 class Review:
-    """`who` tells one person from another. See `ReviewQueue` for what each call does."""
+    """See `ReviewQueue` for what each call does."""
 
-    def __init__(self, queue: ReviewQueue, model: SharedModel, jobs: Jobs, uploads: Uploads):
+    def __init__(
+        self,
+        queue: ReviewQueue,
+        model: SharedModel,
+        jobs: Jobs,
+        uploads: Uploads,
+        complete: Complete,
+    ) -> None:
         self.reads_topic = False
         self.topic_problem: str | None = None
         self.taken_at = self.topic_read_at = -math.inf
         self.starved = asyncio.Event()  # Someone has found nothing to take.
         self.fed = asyncio.Event()  # The input topic has been read since.
-        self._uploaded_at = -math.inf
-        self._queue = queue
+        self._queue, self._backlog = queue, queue.backlog
+        self._complete = complete
         self._model = model
         self._jobs = jobs
         self._uploads = uploads
         # The model is free while a label waits for the store, but the queue must not be.
         self._turn = asyncio.Lock()
-        self._has_work = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._queue)
+        return len(self._backlog)
 
-    @property
-    def room_for_topic(self) -> int:
-        """Heavy traffic must not push out a file that people are working through."""
-        has_upload = time.monotonic() - self._uploaded_at < _UPLOAD_KEPT_SECONDS
-        return max(0, CAPACITY - len(self)) if has_upload else CAPACITY
+    async def take(
+        self, reviewer: Reviewer, count: int = 1, only_random: bool = False
+    ) -> list[ReviewItem]:
+        def take() -> list[ReviewItem]:
+            return self._queue.take(reviewer, count, only_random)
 
-    def can_undo(self, who: str) -> bool:
-        return self._queue.can_undo(who)
-
-    async def take(self, who: str, count: int = 1) -> list[ReviewItem]:
         self.taken_at = time.monotonic()
-        items = await self._read(lambda: self._queue.take(who, count))
+        items = await self._act(reviewer, take)
         if items or not self.reads_topic:
             return items
         self.fed.clear()
@@ -78,34 +84,34 @@ class Review:
             return items
         with suppress(TimeoutError):
             await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
-        return await self._read(lambda: self._queue.take(who, count))
+        return await self._write(take)
 
-    async def label(self, who: str, id: str, labels: Sequence[str], by: str = "") -> None:
-        await self._write(lambda _: self._queue.label(who, id, labels, by))
+    async def label(self, reviewer: Reviewer, id: str, labels: Sequence[str], token: str) -> None:
+        await self._act(reviewer, lambda: self._queue.label(reviewer, id, labels, token))
 
-    async def skip(self, who: str, id: str) -> None:
-        await self._read(lambda: self._queue.skip(who, id))
+    async def skip(self, reviewer: Reviewer, id: str, token: str) -> None:
+        await self._act(reviewer, lambda: self._queue.skip(reviewer, id, token))
 
-    async def undo(self, who: str) -> ReviewItem:
-        def change(pipeline: Pipeline) -> ReviewItem:
-            item, recent = self._queue.undo(who), self._model.store.recent
-            # Taking a label back removes its example, but a label by id must still find the text.
-            if item.id not in pipeline.model.examples and item.id not in recent:
-                recent.update({item.id: Document(item.id, item.text, item.title)})
-            return item
+    async def undo(self, reviewer: Reviewer, token: str) -> None:
+        await self._act(reviewer, lambda: self._queue.undo(reviewer, token), token)
 
-        return await self._write(change)
+    async def unskip(self, reviewer: Reviewer) -> None:
+        await self._write(lambda: self._queue.unskip(reviewer))
+
+    async def progress(self, reviewer: Reviewer) -> Progress:
+        return await self._write(lambda: self._queue.progress(reviewer))
 
     async def clear(self) -> None:
-        self._uploaded_at = -math.inf
-        await self._read(self._queue.clear)
+        await self._write(self._backlog.clear)
 
     async def add(self, documents: Sequence[Document]) -> None:
-        await self._read(lambda: self._queue.add(documents))
+        """Add messages of the traffic whose texts are not to be stored, such as Kafka's."""
+        async with self._turn:
+            await self._model.read(lambda _: self._backlog.add(documents, may_store=False))
 
     def offer(self, documents: Sequence[Document]) -> None:
-        """Add messages of the traffic. Call it inside a `write` of the model."""
-        self._queue.add(documents[: self.room_for_topic])
+        """Add messages that were sent to this server. Call it inside a `write` of the model."""
+        self._backlog.add(documents, may_store=True)
 
     def add_file(self, upload: Upload, options: FileOptions) -> Job:
         """Its labels are ignored."""
@@ -118,28 +124,42 @@ class Review:
             if not (documents := [each.document for each in messages if each.document]):
                 cause = ": ".join(bad.listed[0]) if bad.listed else "name the text's column"
                 raise InputError(f"{upload.name} has no texts: {cause}")
-            await self.add(documents)
-            self._uploaded_at = time.monotonic()
+            waiting, left_out = deque(documents), dict[LeftOut, list[str]]()
+            while waiting:
+                await self._model.give_way()
+                for id, cause in await self._write(lambda: self._backlog.upload(waiting)):
+                    left_out.setdefault(cause, []).append(id)
+                job.advance(len(documents) - len(waiting), len(documents))
             self._uploads.drop(upload)
-            return FileReport(len(documents), bad.count, bad.listed, notes)
+            queued = len(documents) - sum(map(len, left_out.values()))
+            return FileReport(queued, left_out, bad.count, bad.listed, notes)
 
         return self._jobs.start("review", work)
 
+    async def sync(self, everything: bool = False) -> None:
+        with suppress(CannotTeach):
+            await self._write(lambda: self._queue.sync(everything))
+
     async def keep_ranking(self) -> None:
-        """Rank what has arrived, and drop what was forgotten, whenever no request is waiting."""
+        """Follow the store, and rank what has arrived whenever no request is waiting."""
         while True:
-            self._has_work.clear()
-            async with self._turn:
-                has_more = await self._model.read_step(lambda _: self._queue.work())
-            if not has_more:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._has_work.wait(), _IDLE_SECONDS)
+            await self.sync()
+            until, has_more = time.monotonic() + _SYNC_SECONDS, True
+            while has_more and time.monotonic() < until:
+                async with self._turn:
+                    has_more = await self._model.read_step(lambda _: self._backlog.work())
+            await asyncio.sleep(until - time.monotonic())
 
-    async def _read(self, call: Callable[[], T]) -> T:
-        async with self._turn:
-            self._has_work.set()
-            return await self._model.read(lambda _: call())
+    async def _act(self, reviewer: Reviewer, action: Callable[[], T], token: str = "") -> T:
+        """Another server may have handed out a message from Kafka, whose text is not stored."""
+        if self.reads_topic:
+            ids = await self._write(lambda: self._queue.missing_ids(reviewer, token))
+            with suppress(KnnstreamError):
+                found = await self._complete([Message(None, Relabel(id, ())) for id in ids])
+                texts = [each.teaching for each in found if isinstance(each.teaching, Learn)]
+                await self.add([Document(each.id, each.text, each.title) for each in texts])
+        return await self._write(action)
 
-    async def _write(self, change: Callable[[Pipeline], T]) -> T:
+    async def _write(self, change: Callable[[], T]) -> T:
         async with self._turn:
-            return await self._model.write(change)
+            return await self._model.write(lambda _: change())

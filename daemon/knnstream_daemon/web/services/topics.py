@@ -113,10 +113,9 @@ class ReviewFeed:
 
     async def _read(self) -> None:
         review, separator = self._review, self._model.separator
-        count = min(FILL_RECORDS if len(review) < _LOW else TOP_UP_RECORDS, review.room_for_topic)
+        count = FILL_RECORDS if len(review) < _LOW else TOP_UP_RECORDS
         try:
-            if count:
-                await review.add(await _aside(lambda: read_recent(self._config, separator, count)))
+            await review.add(await _aside(lambda: read_recent(self._config, separator, count)))
             review.topic_problem = None
         except KnnstreamError as error:
             if review.topic_problem is None:

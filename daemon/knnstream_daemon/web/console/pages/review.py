@@ -1,5 +1,7 @@
 """Label by hand: one queued message after another in Review, or a text of one's own in Try."""
 
+import secrets
+
 from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
@@ -8,7 +10,10 @@ from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Result
 from knnstream.review.accuracy import accuracy
-from knnstream.review.items import ReviewItem, SimilarExample
+from knnstream.review.ranking import ReviewItem
+from knnstream.review.search import SimilarExample
+from knnstream_daemon.operations.review_queue import Reviewer
+from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import LabelNames, Notice, Visit
 
 _KEYS = 9
@@ -18,21 +23,24 @@ _Choice = tuple[str, float | None]  # A label, and the confidence of a candidate
 
 
 @get("/review")
-async def review(visit: NamedDependency[Visit]) -> Response[str]:
-    queue, visitor = visit.services.review, visit.visitor
-    item = next(iter(await queue.take(visit.who, 1)), None)
+async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
+    """The address names the window, so a reload shows the same message and a new tab another."""
+    if not visit.fields["window"]:
+        return _to_review(visit)
+    queue, reviewer = visit.services.review, _reviewer(visit)
+    item = next(iter(await queue.take(reviewer, 1, bool(visit.fields["only_random"]))), None)
 
     def facts(model: Model) -> dict[str, object]:
         names = LabelNames.of(model)
-        choices = _choices(item, names.labels, visitor.recent_labels) if item else []
+        choices = _choices(item, names.labels, visit.visitor.recent_labels) if item else []
         return {"choices": choices, "names": names, "accuracy": accuracy(model)}
 
     return visit.page(
         "review.html",
         item=item,
+        view={name: visit.fields[name] for name in ("window", "only_random")},
+        progress=await queue.progress(reviewer),
         waiting=len(queue),
-        labelled=len(visitor.labelled),
-        can_undo=queue.can_undo(visit.who),
         reads_topic=queue.reads_topic,
         **await visit.services.model.read(facts),
     )
@@ -40,25 +48,40 @@ async def review(visit: NamedDependency[Visit]) -> Response[str]:
 
 @post("/review/label")
 async def label_message(visit: NamedDependency[Visit]) -> Redirect:
-    id, labels, visitor = visit.fields["id"], visit.fields.labels(), visit.visitor
-    await visit.services.review.label(visit.who, id, labels)
-    visitor.labelled.add(id)
+    fields, labels, visitor = visit.fields, visit.fields.labels(), visit.visitor
+    await visit.services.review.label(_reviewer(visit), fields["id"], labels, fields["token"])
     visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_RECENT]
-    shown = await visit.taught_as(labels)
-    return visit.go("/review", visit.say("Labelled “{label}”.", label=shown))
+    return _to_review(visit, visit.say("Labelled “{label}”.", label=await visit.taught_as(labels)))
 
 
 @post("/review/skip")
 async def skip_message(visit: NamedDependency[Visit]) -> Redirect:
-    await visit.services.review.skip(visit.who, visit.fields["id"])
-    return visit.go("/review", visit.say("Skipped."))
+    await visit.services.review.skip(_reviewer(visit), visit.fields["id"], visit.fields["token"])
+    return _to_review(visit, visit.say("Skipped."))
+
+
+@post("/review/unskip")
+async def unskip_messages(visit: NamedDependency[Visit]) -> Redirect:
+    await visit.services.review.unskip(_reviewer(visit))
+    return _to_review(visit)
 
 
 @post("/review/undo")
 async def undo_label(visit: NamedDependency[Visit]) -> Redirect:
-    item = await visit.services.review.undo(visit.who)
-    visit.visitor.labelled.discard(item.id)
-    return visit.go("/review", visit.say("Undone. Here is the message again."))
+    await visit.services.review.undo(_reviewer(visit), visit.fields["token"])
+    return _to_review(visit, visit.say("Undone. Here is the message again."))
+
+
+def _reviewer(visit: Visit) -> Reviewer:
+    return Reviewer(visit.who, visit.fields["window"])
+
+
+def _to_review(visit: Visit, notice: str = "") -> Redirect:
+    window, only_random = (
+        visit.fields["window"] or secrets.token_hex(4),
+        visit.fields["only_random"],
+    )
+    return visit.go(url("/review", window=window, only_random=only_random), notice)
 
 
 @post("/review/clear")
@@ -71,8 +94,9 @@ async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect
 
 
 def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
-    """The model's candidates, then all labels if each can have a key, else those just used."""
+    """Candidates and a machine's labels, then all if each can have a key, else the latest used."""
     choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
+    choices |= {label: None for label in item.machine_labels if label not in choices}
     for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
