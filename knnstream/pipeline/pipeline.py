@@ -74,6 +74,7 @@ class Pipeline:
         self.replica = replica
         self._explain = explain
         self.memory = memory
+        self.discovers = True  # If not, novel texts are only looked up, and form no category.
 
     @property
     def model(self) -> "Model":
@@ -103,7 +104,8 @@ class Pipeline:
             is_last = plan.stop == len(messages)
             own, rest = (rest, {}) if is_last else split_spans(rest, messages, start, plan.stop)
             outcome.refused |= plan.refused
-            SubBatchRun(replica, messages, plan, own, outcome, explain or self._explain).run()
+            explains = explain or self._explain
+            SubBatchRun(replica, messages, plan, own, outcome, explains, self.discovers).run()
             if is_last:
                 break
             start = plan.stop
@@ -111,6 +113,10 @@ class Pipeline:
         outcome.births = replica.take_births()
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
+
+    def upload(self, documents: Sequence[Document]) -> list[Document]:
+        """Take in unlabelled messages of a file, and return those that may be kept."""
+        return [each for each in documents if each.id not in self.model.forget_times]
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.

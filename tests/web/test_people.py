@@ -20,6 +20,7 @@ ROUTES = {
     "tagger": "POST /v1/tag",
     "labeller": """
         GET /, GET /review, POST /review/label, POST /review/skip, POST /review/undo, GET /try,
+        POST /review/unskip, POST /v1/review/unskip,
         POST /try, POST /try/teach, GET /categories, GET /category, GET /topic, GET /examples,
         GET /example, POST /examples/relabel, GET /suspects, POST /suspects/keep, GET /history,
         POST /undo, GET /job, POST /logout, GET /openapi.json, GET /v1/status, POST /v1/messages,

@@ -93,8 +93,10 @@ OUTDATED = (
     "not_as_seen",
     "no_example",
     "no_import",
-    "not_waiting",
     "members_gone",
+    "not_waiting",
+    "nothing_to_undo",
+    "changed_since",
 )
 
 

@@ -7,18 +7,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from knnstream.events import Origin
-from knnstream.review.queue import ReviewQueue
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
+from knnstream_daemon.operations.review_queue import ReviewQueue
+from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
 from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.teaching import Retries, Teacher
+from knnstream_daemon.web.services.teaching import Editor, Retries
 from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
 
@@ -36,8 +37,9 @@ class Services:
     ) -> None:
         self.config = config
         self.metrics = metrics
-        self.upkeep = Upkeep(config, store, replica, metrics)
         pipeline = LivePipeline(store, replica, config.state)
+        teacher = open_teacher(config, store, pipeline, metrics.teacher)
+        self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
@@ -46,24 +48,26 @@ class Services:
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
-        self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads)
+        self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
         self.messages = Messages(
-            model, self.retries, by_id, self.upkeep.watch, self.review, metrics
+            model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
 
-    def teaching(self, origin: Origin) -> Teacher:
+    def teaching(self, origin: Origin) -> Editor:
         """Makes changes in this person's name."""
-        return Teacher(self.model, origin)
+        return Editor(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Do the work in the background for this long."""
+        await self.review.sync()
         feed = ReviewFeed(self.config, self.model, self.review)
         loops = (self._keep_up, self._tidy, self.review.keep_ranking, feed.run)
         tasks = [asyncio.create_task(_persist(loop)) for loop in loops]
         try:
             yield
         finally:
+            await self.review.sync(everything=True)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(self.jobs.stop(), *tasks, return_exceptions=True)

@@ -33,7 +33,7 @@ from knnstream_daemon.web.services.errors import Forbidden, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 
-class Teacher:
+class Editor:
     """`origin` is who makes the changes. If it has a token, they are one change in the history."""
 
     def __init__(self, model: SharedModel, origin: Origin) -> None:
