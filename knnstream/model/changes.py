@@ -198,7 +198,7 @@ class ChangeLog:
         self.by_token[record.id] = record
         self._sections[record.section][record.id] = number = next(self._numbers)
         self._sizes[record.section] += record.size
-        if record.kind == "undo":
+        if record.kind == "undo" and record.via != "review":  # That takes back no request.
             self._last_undo = number
         for id in record.before:
             self._index(record, id)

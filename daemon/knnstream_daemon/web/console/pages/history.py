@@ -46,9 +46,13 @@ async def undo_changes(visit: NamedDependency[Visit]) -> Response[str] | Redirec
     if fields["at_once"] and summary.changed_since and not summary.examples:
         raise InputError("its examples have been changed since", "changed_since")
     if not (fields["at_once"] or visit.confirms(summary)):
-        again = {name: fields.all(name) for name in ("change", "by", "source", "back", "name")}
+        again = {name: fields.all(name) for name in ("change", "by", "source", "back")}
         again |= {"since": [str(selection.since)] * bool(selection.since), "until": [str(until)]}
-        return visit.page("confirm_undo.html", summary=summary, fields=again, back=visit.back)
+        imports = await visit.services.model.read(lambda model: model.changes.imports)
+        imported = next((each.name for each in imports if selection.changes == (each.id,)), "")
+        return visit.page(
+            "confirm_undo.html", summary=summary, imported=imported, fields=again, back=visit.back
+        )
     jobs = visit.services.jobs
     job = jobs.start("undo", lambda job: visit.teaching.undo(selection, job.advance))
     if (await jobs.wait(job, _UNDO_SECONDS)).state == "done":
