@@ -152,6 +152,29 @@ def coverage(data: corpora.Data) -> None:
             corpora.row(corpus, name, len(looks), *100 * np.mean(looks, axis=0))
 
 
+def afternoon(data: corpora.Data) -> None:
+    """One person gives 500 wrong labels among 2,000, half over earlier ones. Then a wrong merge."""
+    corpora.header("corpus", "without", "with them", "undone", "merged", "undone", "same examples")
+    for corpus in CORPORA:
+        (train, test), pick, scores = data.split(corpus), random.Random(0), []
+        rows, spoiled = pick.sample(train, 2250), Classifier()
+        for at, row in enumerate(rows[:2000]):
+            corpora.teach(spoiled, [row])
+            if at % 4 == 0:
+                bad = rows[2000 + at // 8] if at % 8 else pick.choice(rows[: at + 1])
+                wrong = pick.choice([each.labels for each in rows if each.labels != bad.labels])
+                spoiled.learn_one(bad.text, wrong, bad.id, bad.title, by="trainee")
+        clean = corpora.taught(rows[:2000])
+        scores += [corpora.accuracy(each, test) for each in (clean, spoiled)]
+        spoiled.undo(by="trainee")
+        scores.append(corpora.accuracy(spoiled, test))
+        spoiled.merge(*[e.label for e in sorted(clean.categories(), key=lambda e: -e.size)[:2]])
+        scores.append(corpora.accuracy(spoiled, test))
+        spoiled.undo(spoiled.history()[0].id)
+        left = [{e.id: e.labels for e in it.model.examples.values()} for it in (clean, spoiled)]
+        corpora.row(corpus, *scores, corpora.accuracy(spoiled, test), str(left[0] == left[1]))
+
+
 def undoing(data: corpora.Data) -> None:
     """Accuracy with 3,000 examples, after an import gives them and 3,000 more wrong labels."""
     corpora.header("corpus", "before", "after the import", "after undoing it")
@@ -201,4 +224,4 @@ def _time(model: Model, queue: ReviewQueue, train: list[Learn], test: list[Learn
 
 
 if __name__ == "__main__":
-    corpora.main(__doc__, [batches, queue, honesty, coverage, undoing, timing])
+    corpora.main(__doc__, [batches, queue, honesty, coverage, afternoon, undoing, timing])

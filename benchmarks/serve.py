@@ -2,8 +2,8 @@
 
     python -m benchmarks.serve DATA [--only tags pages labels] [--state FILE] [--examples N]
 
-DATA holds weibo-hot-stream/{train,test}.jsonl.gz. The model has learned train, and the texts are
-those of test. `--state` names a file that holds that model already, of which a copy is served.
+DATA holds weibo-hot-stream/{train,test}.jsonl.gz. The model has learned train, its log of changes
+is full, and the texts are those of test. `--state` names a file that holds that model already.
 Requests are sent on a fixed schedule, and each is timed from when it was due, so that a stall
 counts against every request that it delays.
 """
@@ -14,6 +14,7 @@ import html
 import itertools
 import json
 import os
+import random
 import re
 import shutil
 import tempfile
@@ -24,8 +25,13 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from kafka import KafkaConsumer, TopicPartition
+from msgspec.structs import replace
 
-from benchmarks.support.corpora import Data, header, row, taught
+from benchmarks.support.corpora import Data, header, row
+from knnstream import Classifier
+from knnstream.events import Finish, Origin
+from knnstream.messages.origins import now
+from knnstream.model.changes import LIMITS
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
 from tests.daemon.deployment import Deployment
@@ -40,6 +46,7 @@ CONNECTIONS = 32
 LOADS = 5
 LABELS = 20
 IMPORTED_ROWS = 20_000
+DOORS = "api", "console"
 
 
 @contextmanager
@@ -52,6 +59,7 @@ def serving(folder, **settings):
     try:
         process.wait_for(lambda: "Console and API" in process.log, "the server")
         with client(f"http://127.0.0.1:{port}", TOKEN) as api:
+            api.pid = process.child.pid
             yield api
     finally:
         process.kill()
@@ -123,6 +131,25 @@ def finish(api, job):
     assert not job.get("error"), job
 
 
+def with_a_full_log(rows):
+    """An import, as many labels and requests of each kind as the log holds, and a merge."""
+    most, classifier = LIMITS["console"][0], Classifier()
+    imported, pick = rows[:-most] or rows, random.Random(0)
+    texts, labels, ids = zip(*((e.text, e.labels, e.id) for e in imported), strict=True)
+    classifier.learn_many(texts, labels, ids, import_name="train")
+    for via, taught in [("kafka", rows[-most:]), *((e, pick.choices(rows, k=most)) for e in DOORS)]:
+        origins = (Origin(now(), by=f"labeller {pick.randrange(20)}", via=via) for _ in taught)
+        classifier.model.apply(replace(e, origin=o) for e, o in zip(taught, origins, strict=True))
+    classifier.model.apply(Finish(f"{n:024x}", now()) for n in range(LIMITS["request"][0]))
+    classifier.merge(*sorted(classifier.model.taxonomy.members)[:2])
+    return classifier.model
+
+
+def cpu_ms(pid):
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return 1000 * sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def pages(api, train, test):
     file = "\n".join(json.dumps({"text": each.text}) for each in test[:25_000])
     finish(api, api.post("/v1/review/file", content=file).json())
@@ -138,10 +165,14 @@ def pages(api, train, test):
     ]
     paths += [f"/examples?q={words}" for words in ("台风", "的", "iphone 发布", "没有这个词")]
     paths += [f"/examples?label={largest}&page=50", f"/example?id={train[0].id}"]
-    header("page", "first ms", "median ms", "most ms")
-    for path in [*paths, "/suspects", "/imports"]:
-        ms = [1000 * api.get(path).raise_for_status().elapsed.total_seconds() for _ in range(LOADS)]
-        row(f"`{path}`", *(f"{each:.0f}" for each in (ms[0], median(ms), max(ms))))
+    paths += ["/suspects", "/imports", "/people", "/history", "/history?by=labeller 1&page=9"]
+    header("page", "first ms", "median ms", "most ms", "mean ms of CPU")
+    for path, form in [*((each, None) for each in paths), ("/undo", {"by": "labeller 1"})]:
+        before, method = cpu_ms(api.pid), "POST" if form else "GET"
+        answers = [api.request(method, path, data=form).raise_for_status() for _ in range(LOADS)]
+        ms = [1000 * each.elapsed.total_seconds() for each in answers]
+        cpu = (cpu_ms(api.pid) - before) / LOADS
+        row(f"`{path}`", *(f"{each:.0f}" for each in (ms[0], median(ms), max(ms), cpu)))
 
 
 def labels(folder, model, test):
@@ -194,7 +225,7 @@ def main():
             shutil.copy(options.state, state.url)
         with open_store(state) as store:
             if not options.state:
-                store.create(taught(train[: options.examples]).model, {})
+                store.create(with_a_full_log(train[: options.examples]), {})
             if "labels" in options.only:
                 labels(folder, store.load()[0], test)
         if {"tags", "pages"} & {*options.only}:

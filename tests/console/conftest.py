@@ -133,7 +133,10 @@ def busy_state(sample_state, tmp_path_factory):
     with served(path) as server:
         storm = chain.from_iterable(zip(on_the_storm("a", 60), chatter("b", 60), strict=True))
         wrong = [{"id": id, "text": text, "label": "物流/延误"} for id, text in WRONG.items()]
-        send(server.api, [*wrong, *chatter("c", 1500), *storm])
+        send(
+            server.api,
+            [*(each | {"labelled_by": "trainee"} for each in wrong), *chatter("c", 1500), *storm],
+        )
     return path
 
 

@@ -170,6 +170,24 @@ def undo_an_import(page, before):
 
 
 @action
+def undo_one_in_the_history(page, before):
+    page.goto("/history")
+    row = page.locator("[data-row]").filter(has_text=WRONG["wrong-1"])
+    button(row, "Undo").click()
+    expect(page.locator("h1")).to_have_text("Undo 1 change?")
+    return button(page, "Undo"), {"wrong-1": None}
+
+
+@action
+def undo_all_by_one_person(page, before):
+    page.goto("/history")
+    page.get_by_role("link", name="trainee").first.click()
+    press(page, "Undo all of these")
+    expect(page.locator("h1")).to_have_text("Undo the changes of trainee?")
+    return button(page, "Undo"), dict.fromkeys(WRONG)
+
+
+@action
 def export(page, before):
     page.goto("/examples")
     return button(page, "CSV"), {}
