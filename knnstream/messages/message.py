@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from knnstream.errors import InputError
+from knnstream.errors import Detail, InputError
 from knnstream.events import Document, Forget, Labelling, Learn, Teaching
 
 MAX_ROWS = 2**20  # of one record
@@ -37,8 +37,10 @@ Reason = Literal[
 class BadMessage(InputError):
     """A message that cannot be used. `reason` is a stable code; the text names the field."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, **fields: object) -> None:
         super().__init__(detail)
+        if not self.detail.code:  # One that it quotes says more.
+            self.detail = Detail(detail, reason, **fields)
         self.reason = reason
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -34,9 +34,9 @@ def read_origin(by: Any, source: Any, names: tuple[str, ...] = COLUMNS) -> Origi
     name = as_written(by) if isinstance(by, Number) else by or ""
     if not isinstance(name, str) or len(name) > _MAX_NAME_CHARS:
         problem = f"{names[0]!r} must be a name of up to {_MAX_NAME_CHARS} characters"
-        raise BadMessage("bad_field", problem)
+        raise BadMessage("bad_field", problem, field=names[0])
     if (kind := _SOURCES.get("" if source is None else str(source).strip().lower())) is None:
-        raise BadMessage("bad_field", f"{names[1]!r} must be person or machine")
+        raise BadMessage("bad_field", f"{names[1]!r} must be person or machine", field=names[1])
     return Origin(by=name.strip().encode(errors="replace").decode(), source=kind)
 
 

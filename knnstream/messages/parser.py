@@ -130,11 +130,15 @@ class Parser:
     def _forget(self, id: str, flag: Any, labels: tuple[str, ...]) -> Forget:
         fields = self._fields
         if flag is not True:
-            raise BadMessage("bad_field", f"{fields.forget!r} must be true or false")
+            raise BadMessage(
+                "bad_field", f"{fields.forget!r} must be true or false", field=fields.forget
+            )
         if self._teaching == "off":
             raise BadMessage("teaching_off", f"{fields.forget!r} was sent where nothing is taught")
         if labels:
-            raise BadMessage("bad_field", f"{fields.forget!r} cannot come with a label")
+            raise BadMessage(
+                "bad_field", f"{fields.forget!r} cannot come with a label", field=fields.forget
+            )
         if not id:
             raise BadMessage("missing_id", f"{fields.forget!r} needs {fields.id!r}")
         return Forget(id, sent_at=now())
@@ -177,7 +181,9 @@ def is_marked(value: Any, field: str) -> bool:
     if found := _NUMBER_OR_DATE.fullmatch(text):
         # A column that may not be null says "never" with one of the first or the last years.
         return "1970" < found["year"] < "9999" if found["year"] else 0 < float(text) < _INFINITY
-    raise BadMessage("bad_field", f"{field!r} must be true or false, a number or a time")
+    raise BadMessage(
+        "bad_field", f"{field!r} must be true or false, a number or a time", field=field
+    )
 
 
 def text_of(value: Any, field: Paths, may_be_number: bool = False) -> str:
@@ -186,7 +192,7 @@ def text_of(value: Any, field: Paths, may_be_number: bool = False) -> str:
         return value or ""
     parts = value if isinstance(value, Several) else [value] if may_be_number else None
     if parts is None or not all(isinstance(x, str | Number) and type(x) is not bool for x in parts):
-        raise BadMessage("bad_field", f"{field!r} must be a string")
+        raise BadMessage("bad_field", f"{field!r} must be a string", field=field)
     return "\n".join(as_written(part) for part in parts if part != "")
 
 
@@ -245,14 +251,16 @@ def read_id(value: Any, field: str, forgetting: bool) -> str:
     try:
         if type(value) is not str:
             if type(value) is bool or not isinstance(value, Number):
-                raise InputError("an id must be a string or a number")
+                raise InputError("an id must be a string or a number", "bad_id")
             value = spell_number(value)
         elif not forgetting:  # An id that is stored already can be forgotten, however it looks.
             respell(value)  # It refuses "1.23457E+17", which many different ids round to.
     except InputError as error:
-        raise BadMessage("bad_field", f"{field!r}: {error}") from None
+        raise BadMessage("bad_field", f"{field!r}: {error}", field=field) from None
     if len(value) > MAX_ID_CHARS:
-        raise BadMessage("bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters")
+        raise BadMessage(
+            "bad_field", f"{field!r} is longer than {MAX_ID_CHARS} characters", field=field
+        )
     return str(value)
 
 

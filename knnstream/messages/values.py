@@ -154,7 +154,8 @@ def _from_list(items: Sequence[object]) -> list[str]:
     if len(items) > 1 and labels != ["0", "1"] and all(map(_is_probability, items)):
         raise InputError(
             f"[{', '.join(labels)[:60]}] looks like a row of an indicator matrix: "
-            "give the names of the categories"
+            "give the names of the categories",
+            "bad_label",
         )
     return [label for label in labels if label.strip()]
 
@@ -163,7 +164,9 @@ def _label_text(item: object) -> str:
     if isinstance(item, str):
         return item
     if isinstance(item, bool) or not isinstance(item, Number):
-        raise InputError(f"a label must be a string or a number, not {type(item).__name__}")
+        raise InputError(
+            f"a label must be a string or a number, not {type(item).__name__}", "bad_label"
+        )
     return spell_number(item)
 
 
@@ -205,7 +208,7 @@ def _read_item(item: str, whole: str) -> Any:
             return msgspec.json.decode(item)
         return ast.literal_eval(item) if item.startswith("'") else Decimal(item)
     except (ValueError, SyntaxError):
-        raise InputError(f"{whole[:60]!r} is not a valid list") from None
+        raise InputError(f"{whole[:60]!r} is not a valid list", "bad_label") from None
 
 
 def chosen_labels(value: Any, separator: str) -> list[Any] | None:
@@ -239,7 +242,9 @@ def _joined(levels: list[Any], separator: str) -> str:
         if separator in level:
             raise InputError(
                 f"{level[:60]!r} holds {separator!r}, which separates levels: "
-                "set model.separator to something else"
+                "set model.separator to something else",
+                "separator_in_level",
+                separator=separator,
             )
     return separator.join(map(str, levels))
 

@@ -12,7 +12,7 @@ from knnstream.settings import ModelSettings
 
 def check(model: Contents, event: Learn | Relabel, pending: Collection[str]) -> None:
     if not event.id:
-        raise InputError("id is empty")
+        raise InputError("id is empty", "missing_id")
     if isinstance(event, Learn):
         if not (event.text.strip() or event.title.strip()):
             raise InputError("text is blank, so there is nothing to learn", "blank_text")

@@ -73,7 +73,7 @@ def select(
     """
     selection = Selection(changes, by and by.strip(), source, 0 if since is None else _ms(since))
     if changes and selection != Selection(changes):
-        raise InputError("name either changes, or a person, a source and a time")
+        raise InputError("name either changes, or a person, a source and a time", "bad_request")
     return selection
 
 

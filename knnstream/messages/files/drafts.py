@@ -263,5 +263,6 @@ def _check(size: int, limit: int, problem: str) -> None:
     if size > limit:
         raise InputError(
             f"{problem.format(limit)}, which a workbook cannot hold, so nothing was written: "
-            "write .csv, .parquet or .jsonl"
+            "write .csv, .parquet or .jsonl",
+            "not_for_excel",
         )

@@ -139,7 +139,10 @@ def majority(answers: Sequence[Sequence[str]]) -> int:
     for answer, count in votes.most_common(1):
         if 2 * count <= votes.total():
             shown = " against ".join(repr(sorted(each))[:60] for each in list(votes)[:3])
-            raise InputError(f"the annotations disagree, {shown}: settle it in Label Studio")
+            raise InputError(
+                f"the annotations disagree, {shown}: settle it in Label Studio",
+                "annotators_disagree",
+            )
         return sets.index(answer)
     return 0
 

@@ -54,7 +54,9 @@ def read_lines(stream: io.BufferedReader, source: SourceFile) -> Lines:
     try:
         text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
     except (LookupError, ValueError):
-        raise InputError(f"--encoding: {encoding!r} is not a text encoding") from None
+        raise InputError(
+            f"--encoding: {encoding!r} is not a text encoding", "wrong_encoding"
+        ) from None
     source.line = number = 1
     try:
         while line := text.readline(MAX_LINE_CHARS):
@@ -90,8 +92,8 @@ def check_length(line: str, rest: Lines) -> None:
         if piece.endswith(_LINE_ENDS):
             break
         if skipped == _MAX_SKIPPED_PIECES:
-            raise CannotResume(problem)
-    raise InputError(problem)
+            raise CannotResume(problem, "row_too_long")
+    raise InputError(problem, "row_too_long")
 
 
 def wrong_encoding(encoding: str) -> InputError:

@@ -159,7 +159,11 @@ class FieldMapping:
             if matches.count(wanted) == 1:
                 return [(wanted,)]
             if len(matches) > 1:
-                raise InputError(f"{list_names(matches)} could each be {wanted!r}: rename one")
+                raise InputError(
+                    f"{list_names(matches)} could each be {wanted!r}: rename one",
+                    "twin_columns",
+                    column=wanted,
+                )
         if matches:
             return [(name,) for name in matches]
         outer, *inner = steps(wanted)
@@ -278,11 +282,17 @@ def _join_levels(record: dict[str, Any], mapping: FieldMapping) -> list[str]:
                 f"{name!r} is empty but a level below it is not", "empty_column", column=name
             )
         if len(level) > 1 and level is not levels[-1]:
-            raise InputError(f"{name!r} holds several labels, so the level below has no one parent")
+            raise InputError(
+                f"{name!r} holds several labels, so the level below has no one parent",
+                "several_parents",
+                column=name,
+            )
         if any(separator in label for label in level):
             raise InputError(
                 f"{name!r} holds {separator!r}, which separates levels: "
-                "set model.separator to something else"
+                "set model.separator to something else",
+                "separator_in_level",
+                separator=separator,
             )
     parents = [level[0] for level in levels[:-1]]
     return [separator.join([*parents, leaf]) for leaf in levels[-1]] if levels else []

@@ -83,7 +83,9 @@ def _row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> A
         check_id_is_exact(record, mapping)
         row = row_of_cells(source, cells, mapping)
     except UnicodeDecodeError:
-        return BadRow(source.where, f"{name!r} holds bytes that are not UTF-8", record)
+        return source.bad_row(
+            InputError(f"{name!r} holds bytes that are not UTF-8", "not_utf8"), record
+        )
     except InputError as error:
         return source.bad_row(error, record)
     row.record = record
@@ -93,7 +95,7 @@ def _row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> A
 def _check_size(stream: IO[bytes], metadata: Any) -> None:
     """Look at the stated sizes, and then at the dictionaries, whose values rows only point to."""
     if metadata.num_rows > MAX_ROWS:
-        raise InputError(f"it has more than {MAX_ROWS:,} rows: split it")
+        raise InputError(f"it has more than {MAX_ROWS:,} rows: split it", "file_too_large")
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
     packed = sum(chunk.total_compressed_size for chunk in chunks)
@@ -111,7 +113,9 @@ def _check_size(stream: IO[bytes], metadata: Any) -> None:
             if pa.types.is_dictionary(column.type) and len(values := column.dictionary):
                 mean = values.nbytes // len(values)
                 if mean > MAX_LINE_CHARS:
-                    raise InputError(f"a value is longer than {MAX_LINE_CHARS:,} bytes")
+                    raise InputError(
+                        f"a value is longer than {MAX_LINE_CHARS:,} bytes", "row_too_long"
+                    )
                 repeated += mean * group.num_rows
     check_expansion(packed, repeated, HARMLESS_REPEATS)
 

@@ -110,7 +110,7 @@ class JoinedLabels:
         self._see(row)
         label = row.fields.get("label")
         if label and label not in self._categories and (mark := self.joint(label)):
-            raise InputError(f"label {several_or_one(label, mark)}")
+            raise InputError(f"label {several_or_one(label, mark)}", "one_or_several")
 
     def joint(self, label: str) -> str | None:
         """The mark at which the label falls into other labels, if it does."""
@@ -236,7 +236,7 @@ class FileReader:
         try:
             sizes = [_size(path) for path in paths]
         except OSError as error:
-            raise InputError(f"{error.filename}: {error.strerror}") from None
+            raise InputError(f"{error.filename}: {error.strerror}", "unreadable") from None
         # A pipe has no size, and its rows come when they come.
         self.total_bytes = None if None in sizes else sum(filter(None, sizes))
 
@@ -263,7 +263,7 @@ class FileReader:
                     is_empty = is_empty and isinstance(row, SpareRow)
                     yield row
             except OSError as error:
-                raise InputError(f"{path}: {error.strerror}") from None
+                raise InputError(f"{path}: {error.strerror}", "unreadable") from None
             if is_empty and path not in self.empty:
                 self.empty.append(path)
 

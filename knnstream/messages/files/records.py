@@ -64,7 +64,8 @@ def read_records(
         source.line = 0
         raise InputError(
             f"no row has the field {list_names(sorted(never_seen))}; "
-            f"the fields are {list_names(first_keys)}"
+            f"the fields are {list_names(first_keys)}",
+            "no_column",
         )
 
 
@@ -103,7 +104,7 @@ def _item_at(text: str, start: int, source: SourceFile) -> str | None:
     try:
         end = _scan_item(text, start)[1]
     except RecursionError:
-        raise InputError(TOO_DEEP) from None
+        raise InputError(TOO_DEEP, "too_deep") from None
     except json.JSONDecodeError as error:
         end, rest = len(text) + 1, text[error.pos :]
         # No token of JSON goes on past the end of a line, so more lines cannot mend this.
@@ -113,7 +114,7 @@ def _item_at(text: str, start: int, source: SourceFile) -> str | None:
             problem = explain_json_error(f"unexpected {found!r}", found)
             raise InputError(f"not valid JSON: {problem}", "not_json") from None
     if end - start >= MAX_LINE_CHARS - 1:
-        raise InputError(f"the item is longer than {MAX_LINE_CHARS:,} characters")
+        raise InputError(f"the item is longer than {MAX_LINE_CHARS:,} characters", "row_too_long")
     return text[start:end] if end <= len(text) else None
 
 
@@ -153,7 +154,7 @@ def fasttext_record(line: str) -> dict[str, Any]:
     if not labels:
         return {"text": line.strip()}
     if not (text := _LABEL.sub("", line).strip()):
-        raise InputError(f"the line has no text: put a space after each {_PREFIX} word")
+        raise InputError(f"the line has no text: put a space after each {_PREFIX} word", "no_text")
     is_single = len(labels) == 1 and is_plain(labels[0])
     return {"text": text, "label": labels[0] if is_single else labels}
 

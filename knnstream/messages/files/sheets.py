@@ -90,7 +90,7 @@ def _named(sheets: Sequence[Sheet], name: str) -> Sheet:
         or [sheet for place, sheet in places.items() if str(place) == name]
     )
     if len(found) != 1:
-        raise InputError(f"no sheet {name!r}; the sheets are {_names(sheets)}")
+        raise InputError(f"no sheet {name!r}; the sheets are {_names(sheets)}", "which_sheet")
     return found[0]
 
 
@@ -173,7 +173,8 @@ def _within_limits(rows: Iterator[SheetRow], source: SourceFile) -> Iterator[She
             raise InputError(
                 f"the cells reach as far as {_column_letters(width - 1)}{number}, past the limit "
                 f"of {MAX_SHEET_CELLS:,} cells or {MAX_EMPTY_ROWS:,} empty rows in a run: "
-                "delete what lies outside the table"
+                "delete what lies outside the table",
+                "stray_cells",
             )
         previous = number
         yield number, cells
@@ -204,13 +205,17 @@ def _check_values(record: dict[str, Any], formulas: list[str], table: Table) -> 
         if name in formulas:
             raise InputError(
                 f"{name!r} is a formula that has not been calculated: "
-                "open the workbook in a spreadsheet and save it"
+                "open the workbook in a spreadsheet and save it",
+                "uncalculated",
+                column=name,
             )
     for name, *_ in (*labels, *(mapping.id if len(mapping.id) == 1 else ())):
         if isinstance(record[name], dt.date | dt.time | dt.timedelta):
             raise InputError(
                 f"{name!r} is the date or time {record[name]}, as a spreadsheet makes of 1-2 "
-                "or 3/4: format the column as text and enter it again"
+                "or 3/4: format the column as text and enter it again",
+                "became_a_date",
+                column=name,
             )
     check_id_is_exact(record, mapping)
 

@@ -284,7 +284,7 @@ class Table:
         self.mapping = FieldMapping(names, source.options)
         if missing := sorted(self.mapping.missing):
             raise InputError(
-                f"no column {list_names(missing)}; the columns are {list_names(names)}"
+                f"no column {list_names(missing)}; the columns are {list_names(names)}", "no_column"
             )
 
     def is_spare(self, cells: Iterable[str]) -> bool:
@@ -410,7 +410,7 @@ def check_id_is_exact(record: dict[str, Any], mapping: FieldMapping) -> None:
     """In a table with types, refuse an id that was stored as a float with too few digits."""
     for name, *_ in mapping.id:
         if isinstance(value := record[name], float) and abs(value) >= MAX_EXACT_NUMBER:
-            raise InputError(f"{name!r}: {lost_digits(f'{value:.15g}')}")
+            raise InputError(f"{name!r}: {lost_digits(f'{value:.15g}')}", "rounded_id")
 
 
 def doubtful_labels(labels: Iterable[str]) -> list[str]:
@@ -447,5 +447,6 @@ def check_expansion(packed: int, unpacked: int, harmless: int = HARMLESS_BYTES) 
     if unpacked > max(harmless, MAX_EXPANSION * packed):
         raise InputError(
             f"{packed:,} bytes expand to {unpacked:,}, which is more than the limit of "
-            f"{MAX_EXPANSION} times: if that is real data, save it as CSV"
+            f"{MAX_EXPANSION} times: if that is real data, save it as CSV",
+            "file_too_large",
         )

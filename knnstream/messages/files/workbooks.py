@@ -109,9 +109,11 @@ def _xls_sheets(stream: IO[bytes]) -> list[Sheet]:
     """Those of Excel 97 to 2003, which hold at most 65,536 rows of 256 cells."""
     content = stream.read(MAX_XLS_BYTES + 1)
     if len(content) > MAX_XLS_BYTES:
-        raise InputError(f"it is larger than {MAX_XLS_BYTES:,} bytes: save it as .xlsx")
+        raise InputError(
+            f"it is larger than {MAX_XLS_BYTES:,} bytes: save it as .xlsx", "not_a_workbook"
+        )
     if _ENCRYPTED in content:
-        raise InputError(_PASSWORD)
+        raise InputError(_PASSWORD, "password")
     with needs_extra("excel", "reading an .xls workbook"):
         import xlrd
     try:
@@ -119,7 +121,9 @@ def _xls_sheets(stream: IO[bytes]) -> list[Sheet]:
             file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
         )
     except Exception as error:  # xlrd meets damage with errors of any kind.
-        raise InputError(_PASSWORD) if "encrypted" in str(error) else ValueError(error) from None
+        raise (
+            InputError(_PASSWORD, "password") if "encrypted" in str(error) else ValueError(error)
+        ) from None
     codes = {id: each.format_str for id, each in book.format_map.items()}
     number_readers = [
         number_reader(style.format_key, codes.get(style.format_key), book.datemode == 1)
@@ -155,7 +159,8 @@ class XlsxBook:
         if main not in package or not main.endswith("workbook.xml"):
             raise InputError(
                 "this is an archive, or a document other than an .xlsx workbook: "
-                "unpack it, or save it as .xlsx or CSV"
+                "unpack it, or save it as .xlsx or CSV",
+                "not_a_table",
             )
         book, links = package.tree(main), package.links(main)
         self._parts = dict(links.values())
@@ -254,7 +259,9 @@ class XlsxBook:
         for run in item.findall(self._r):
             text += run.findtext(self._t) or ""
         if len(text) > MAX_MESSAGE_BYTES:
-            raise InputError(f"a cell is longer than {MAX_MESSAGE_BYTES:,} characters")
+            raise InputError(
+                f"a cell is longer than {MAX_MESSAGE_BYTES:,} characters", "row_too_long"
+            )
         return _unescaped(text) if "_x" in text else text
 
 
@@ -264,7 +271,9 @@ def _flag(element: Element | None, name: str) -> bool:
 
 def _check_row_number(number: int) -> None:
     if number > MAX_ROWS:
-        raise InputError(f"a sheet has more than {MAX_ROWS:,} rows: save it as CSV or Parquet")
+        raise InputError(
+            f"a sheet has more than {MAX_ROWS:,} rows: save it as CSV or Parquet", "file_too_large"
+        )
 
 
 @cache
@@ -313,9 +322,11 @@ class Package:
         info = self._parts[part.lower()]
         check_expansion(info.compress_size, info.file_size)
         if info.file_size > limit:
-            raise InputError(f"{part} unpacks to more than {limit:,} bytes: save it as CSV")
+            raise InputError(
+                f"{part} unpacks to more than {limit:,} bytes: save it as CSV", "file_too_large"
+            )
         if info.flag_bits & 1:
-            raise InputError("the archive has a password: unpack it")
+            raise InputError("the archive has a password: unpack it", "password")
         with self._zip.open(info) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 yield chunk
@@ -328,7 +339,9 @@ class Package:
         held = 0
         for chunk in self.chunks(part, limit):
             if not len(top) and b"<!DOCTYPE" in chunk:
-                raise InputError(f"{part} declares entities, which no spreadsheet does")
+                raise InputError(
+                    f"{part} declares entities, which no spreadsheet does", "not_a_workbook"
+                )
             parser.feed(chunk)
             held += len(chunk)
             found = top.find(parent)
@@ -339,7 +352,9 @@ class Package:
             if found is not None and found is not top[0] and found is not top[0][-1]:
                 break  # What follows is of no use, and may be large.
             if held > MAX_ELEMENT_BYTES:
-                raise InputError(f"a row or a text is larger than {MAX_ELEMENT_BYTES:,} bytes")
+                raise InputError(
+                    f"a row or a text is larger than {MAX_ELEMENT_BYTES:,} bytes", "row_too_long"
+                )
         else:
             parser.feed(b"")
             parser.close()

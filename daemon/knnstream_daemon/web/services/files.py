@@ -269,7 +269,9 @@ class Imports:
             job.result = report
             raise InputError(
                 f"nothing was learned, as {bad.count} of the rows cannot be used: "
-                "mend the file, or set skip_bad_rows"
+                "mend the file, or set skip_bad_rows",
+                "bad_rows",
+                count=bad.count,
             )
         if not counts:
             raise InputError(
@@ -316,7 +318,7 @@ class Exports:
     def start(self, suffix: str, label: str | None = None) -> Job:
         """Of all examples, or of those at or below `label`. The result is their number."""
         if suffix not in SUFFIXES:
-            raise InputError(f"the format must be one of {', '.join(SUFFIXES)}")
+            raise InputError(f"the format must be one of {', '.join(SUFFIXES)}", "bad_request")
 
         async def work(job: Job) -> int:
             erasures = self._model.erasures

@@ -117,7 +117,7 @@ class Review:
                 messages, notes = await self._model.other_steps(steps, job.advance)
             if not (documents := [each.document for each in messages if each.document]):
                 cause = ": ".join(bad.listed[0]) if bad.listed else "name the text's column"
-                raise InputError(f"{upload.name} has no texts: {cause}")
+                raise InputError(f"{upload.name} has no texts: {cause}", "no_text")
             await self.add(documents)
             self._uploaded_at = time.monotonic()
             self._uploads.drop(upload)

@@ -28,7 +28,7 @@ _TABLES = {"csv": Format.CSV, "tsv": Format.TSV, "text": Format.TEXT}
 async def upload_file(visit: NamedDependency[Visit]) -> Redirect:
     file = (await visit.request.form()).get("file")
     if not isinstance(file, UploadFile):
-        raise InputError("no file was sent")
+        raise InputError("no file was sent", "no_upload")
     upload = await visit.services.uploads.save(file.filename, _chunks(file))
     return visit.go(url("/upload", id=upload.id, purpose=visit.fields["purpose"]))
 
