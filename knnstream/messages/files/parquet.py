@@ -13,7 +13,7 @@ from knnstream.errors import InputError, needs_extra
 from knnstream.messages.files.drafts import Draft
 from knnstream.messages.files.lines import MAX_LINE_CHARS
 from knnstream.messages.files.mapping import FieldMapping
-from knnstream.messages.files.rows import AnyRow, BadRow, SourceFile, SpareRow
+from knnstream.messages.files.rows import AnyRow, SourceFile, SpareRow
 from knnstream.messages.files.tables import (
     HARMLESS_REPEATS,
     Table,
