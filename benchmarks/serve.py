@@ -125,13 +125,21 @@ def pages(api, train, test):
     file = "\n".join(json.dumps({"text": each.text}) for each in test[:20_000])
     finish(api, api.post("/v1/review/file", content=file).json())
     finish(api, api.get("/v1/categories/quality").json())
-    largest = max(api.get("/v1/categories").json(), key=lambda each: each["total"])["label"]
+    by_size = sorted(api.get("/v1/categories").json(), key=lambda each: each["total"])
+    smallest, largest = by_size[0]["label"], by_size[-1]["label"]
     paths = ["/", "/review", "/try", "/categories", f"/category?label={largest}", "/examples"]
     paths += [f"/examples?q={words}" for words in ("台风", "的", "iphone 发布", "没有这个词")]
     paths += [f"/examples?label={largest}&page=50", f"/example?id={train[0].id}"]
+    requests = [("GET", path, None) for path in [*paths, "/suspects", "/imports"]]
+    requests += [
+        ("POST", "/try", {"text": test[0].text}),
+        ("POST", "/category/delete", {"source": largest}),  # These two only ask.
+        ("POST", "/category/move", {"source": largest, "target": smallest, "merging": "true"}),
+    ]
     header("page", "first ms", "median ms", "most ms")
-    for path in [*paths, "/suspects", "/imports"]:
-        ms = [1000 * api.get(path).raise_for_status().elapsed.total_seconds() for _ in range(LOADS)]
+    for method, path, form in requests:
+        answers = [api.request(method, path, data=form).raise_for_status() for _ in range(LOADS)]
+        ms = [1000 * each.elapsed.total_seconds() for each in answers]
         row(f"`{path}`", *(f"{each:.0f}" for each in (ms[0], median(ms), max(ms))))
 
 

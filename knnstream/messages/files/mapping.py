@@ -192,7 +192,7 @@ def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) ->
         fields["forget"] = forget[0]
     # An id that a state holds already is not refused for looking rounded.
     was_stored = fields.get("forget") is True or "id" in mapping.exact_columns(record)
-    if id := _id(record, mapping.id, was_stored):
+    if not options.ignore_ids and (id := _id(record, mapping.id, was_stored)):
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)

@@ -44,6 +44,7 @@ class FileOptions:
     null_values: tuple[str, ...] = ()
     kept_labels: tuple[str, ...] = ()
     ignore_labels: bool = False
+    ignore_ids: bool = False
     separator: str = "/"
     names: FieldNames = field(default_factory=FieldNames)
     copy: tuple[str, ...] = ()

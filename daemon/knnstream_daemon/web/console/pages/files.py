@@ -77,6 +77,7 @@ def _options(visit: Visit) -> FileOptions:
         id_fields=tuple(fields.all("id_column")),
         label_fields=tuple(fields.all("level")),
         id_prefix=fields["id_prefix"],
+        ignore_ids=bool(fields["no_ids"]),
         encoding=fields["encoding"] or "utf-8",
         format=_TABLES.get(fields["format"]),
         quotes={"yes": True, "no": False}.get(fields["quotes"]),

@@ -40,6 +40,9 @@ document.addEventListener("change", ({ target }) => {
 // The Back button finds the text of a field with `data-kept` again. It is in no address.
 const keptField = () => document.querySelector("[data-kept]");
 addEventListener("pagehide", () => keptField() && sessionStorage.setItem(KEPT, keptField().value));
+document.addEventListener("input", ({ target }) => {
+  if (target === keptField()) target.form.classList.toggle("edited", target.value !== target.defaultValue);
+});
 if (document.querySelector("main.login")) sessionStorage.removeItem(KEPT);
 if (keptField() && performance.getEntriesByType("navigation")[0]?.type === "back_forward") {
   keptField().value = sessionStorage.getItem(KEPT) ?? "";

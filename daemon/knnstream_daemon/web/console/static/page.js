@@ -104,7 +104,7 @@ function show({ page, response }) {
   if (field) {
     field.value = typing.value;
     field.focus();
-    if (field.matches("[role=combobox]")) field.dispatchEvent(new Event("input", { bubbles: true }));
+    field.dispatchEvent(new Event("input", { bubbles: true }));
   }
   return "typing";
 }
