@@ -139,3 +139,13 @@ def test_the_number_of_suspects_has_no_cap(start_console):
         [each | {"id": each["id"] + label, "label": label} for each, label in pairs],
     )
     expect(console.open().locator("main")).to_contain_text("Check 1,100 suspect labels")
+
+
+def test_a_key_does_not_act_on_a_row_that_is_off_the_screen(busy_console):
+    page = busy_console.open("/suspects", viewport={"width": 360, "height": 300})
+    first, before = page.locator("[data-row]").first, busy_console.stored().examples
+    page.keyboard.press("End")
+    expect(first).not_to_be_in_viewport()
+    page.keyboard.press("1")
+    settled(page)
+    assert busy_console.stored().examples == before

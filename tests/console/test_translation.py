@@ -12,11 +12,21 @@ from knnstream import evaluation
 from knnstream.evaluation import measures, page
 from knnstream.translation import phrases, preferred_language
 from knnstream_daemon.cli.commands import replay
-from knnstream_daemon.web import console
+from knnstream_daemon.web import console, problems
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
 
 CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "CannotResume")
+REACHED = re.compile(
+    r"knnstream/(labels|model/|pipeline/|review/|rising/|messages/(files/|origins|parser|values))"
+    r"|knnstream_daemon/web/(?!api/)"
+)
+# Errors of that code which only a program's arguments, a folder or a Kafka record can cause.
+NOT_FROM_A_PAGE = re.compile(
+    "must not be negative|taken at once|Idempotency-Key|folder|{path}|name is not UTF-8"
+    "|file is longer|reworded"
+)
+NEVER_SHOWN = {"refused", "empty", "teaching_off", "unknown_id"}
 
 
 def modules(*packages):
@@ -84,8 +94,42 @@ def test_each_code_has_a_phrase_with_its_fields_and_no_phrase_is_spare():
             if name in CODED and call.args[1:] and isinstance(call.args[1], ast.Constant):
                 raised.add(code := call.args[1].value)
                 assert {each.arg for each in call.keywords} == fields(PHRASES[code]), code
-    reasons = {"not_found", "too_large", "other_site", "cannot_teach", "busy", "bug"}
-    assert PHRASES.keys() - raised == reasons
+    assert sorted(PHRASES.keys() - raised - reasons_shown()) == []
+
+
+def calls_of_the_console(*names):
+    """Those that a page's request can reach, each with the errors that are being handled there."""
+
+    def walk(node, handled):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in names:
+            yield node, handled
+        for child in ast.iter_child_nodes(node):
+            yield from walk(child, {*handled, getattr(node, "name", None)})
+
+    for path, tree in modules(knnstream, knnstream_daemon).items():
+        if REACHED.search(path.as_posix()):
+            yield from walk(tree, ())
+
+
+def reasons_shown():
+    """The reason of a refusal or a bad message serves as its code."""
+    calls = [call for call, _ in calls_of_the_console("Refusal", "BadMessage")]
+    reasons = (call.args[ast.unparse(call.func) == "Refusal"] for call in calls)
+    found = {each.value for each in reasons if isinstance(each, ast.Constant)}
+    return (found | {reason for *_, reason in problems._KINDS} | {"bad_request"}) - NEVER_SHOWN
+
+
+def test_each_error_that_the_console_can_show_has_a_code():
+    """One that quotes the error being handled keeps that one's code."""
+    lacking = [
+        source
+        for call, handled in calls_of_the_console(*CODED)
+        if len(call.args) == 1
+        and handled.isdisjoint(each.id for each in ast.walk(call) if isinstance(each, ast.Name))
+        and not NOT_FROM_A_PAGE.search(source := ast.unparse(call))
+    ]
+    assert lacking == []
+    assert sorted(reasons_shown() - PHRASES.keys()) == []
 
 
 @pytest.mark.parametrize(

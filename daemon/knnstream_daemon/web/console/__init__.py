@@ -10,7 +10,12 @@ from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
 from knnstream_daemon.web.console.pages import categories, examples, files, login, overview, review
-from knnstream_daemon.web.console.rendering import STATIC_FOLDER, problem_page, static_path
+from knnstream_daemon.web.console.rendering import (
+    STATIC_FOLDER,
+    problem_page,
+    static_path,
+    templates,
+)
 from knnstream_daemon.web.console.visit import begin_visit, new_visitors
 from knnstream_daemon.web.gate import handlers_in
 
@@ -21,6 +26,8 @@ _YEAR_SECONDS = 365 * 86_400
 
 
 def router() -> Router:
+    for name in templates().list_templates():  # So that no first visit waits for the compiler.
+        templates().get_template(name)
     visitors = new_visitors()
     static = create_static_files_router(
         static_path(), [STATIC_FOLDER], cache_control=CacheControlHeader(max_age=_YEAR_SECONDS)

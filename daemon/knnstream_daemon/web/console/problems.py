@@ -106,7 +106,7 @@ PHRASES = {
     "not_a_workbook": "Open the file in a spreadsheet, and save it as .xlsx.",
 }
 # After these, the page that the form was on is out of date, and is loaded again.
-OUTDATED = ("not_as_seen", "no_example", "no_import", "not_waiting", "members_gone")
+OUTDATED = ("not_as_seen", "no_example", "no_category", "no_import", "not_waiting", "members_gone")
 
 
 def sentence(_: Translator, problem: str, quoting: bool = True) -> str:

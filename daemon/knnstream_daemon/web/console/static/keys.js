@@ -20,8 +20,18 @@ document.addEventListener("keydown", (event) => {
   if (control.matches(TYPED_IN)) {
     control.focus();
     control.select();
-  } else if (!isBusy()) control.click();
+  } else if (!isBusy() && !scrollsTo(control.closest("[data-row]") ?? control.form?.querySelector(".message"))) {
+    control.click();
+  }
 });
+
+// A key does not act on what has been scrolled off the screen. It brings that back instead.
+function scrollsTo(subject) {
+  const { top, bottom } = subject?.getBoundingClientRect() ?? {};
+  const isAway = bottom < 0 || top > innerHeight;
+  if (isAway) subject.scrollIntoView({ block: "nearest" });
+  return isAway;
+}
 
 function whileTyping(event) {
   if (event.key === "Escape") event.target.blur();
@@ -40,9 +50,9 @@ function nameOf({ key, code, shiftKey, ctrlKey, metaKey }) {
 
 function controlFor(key) {
   const row = document.activeElement.closest("[data-row]");
-  return [...document.querySelectorAll("[data-key]")].find(
-    (each) => each.dataset.key === key && [row, null].includes(each.closest("[data-row]")) && !each.disabled,
-  );
+  return [...document.querySelectorAll("[data-key]")]
+    .filter((each) => each.dataset.key === key && [row, null].includes(each.closest("[data-row]")))
+    .find((each) => !each.disabled && getComputedStyle(each).visibility === "visible"); // A notice fades.
 }
 
 function moveRow(step) {

@@ -18,10 +18,11 @@ let refreshing, settling, typedIn, release;
 let pointerIsUp = Promise.resolve();
 
 const main = () => document.querySelector("main");
-export const isBusy = () => main().hasAttribute("aria-busy") || "settling" in root.dataset;
+export const isBusy = () => main().hasAttribute("aria-busy") || ["shown", "typing"].includes(root.dataset.settling);
 export const wasTyping = () => root.dataset.settling === "typing";
 
-export function settle(ms = DOUBLE_PRESS_MS, reason = "") {
+// Takes no click for so long, and after a new page no key either.
+export function settle(ms = DOUBLE_PRESS_MS, reason = "click") {
   clearTimeout(settling);
   root.dataset.settling = reason;
   settling = setTimeout(() => delete root.dataset.settling, ms);
@@ -51,7 +52,7 @@ export async function send(url, body) {
   clearTimeout(slow);
   main().removeAttribute("aria-busy");
   if (outcome === "typing") settle(TYPING_MS, outcome);
-  else if (outcome === "shown") settle(Math.max(REACTION_MS, pressedAt + DOUBLE_PRESS_MS - performance.now()));
+  else if (outcome === "shown") settle(Math.max(REACTION_MS, pressedAt + DOUBLE_PRESS_MS - performance.now()), outcome);
   return Boolean(outcome);
 }
 
@@ -102,7 +103,8 @@ function show({ page, response }) {
   // The rest of the word must land in the field, where its letters are no shortcuts.
   const field = document.getElementById(typing.id);
   if (field) {
-    field.value = typing.value;
+    const isSelected = typing.selectionStart < typing.selectionEnd; // The next letter would replace it.
+    field.value = isSelected && field.matches("[role=combobox]") ? "" : typing.value;
     field.focus();
     field.dispatchEvent(new Event("input", { bubbles: true }));
   }

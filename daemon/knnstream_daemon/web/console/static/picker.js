@@ -44,7 +44,7 @@ document.addEventListener("input", ({ target }) => {
 document.addEventListener("click", (event) => {
   const option = event.target.closest("[role=option]");
   if (isSearch(event.target) && listOf(event.target).hidden) open(event.target);
-  if (!option) return;
+  if (!option || isBusy()) return;
   pick(option.closest(".picker").querySelector("[role=combobox]"), option, event.shiftKey);
   settle(); // The list has closed, and a second click would hit what has moved into its place.
 });
