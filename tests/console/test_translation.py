@@ -16,7 +16,7 @@ from knnstream_daemon.web import console, problems
 from knnstream_daemon.web.console.problems import PHRASES
 from knnstream_daemon.web.console.rendering import templates
 
-CODED = ("Detail", "InputError", "NotFound", "MissingExtra", "CannotResume")
+CODED = ("Detail", "InputError", "NotFound", "Forbidden", "MissingExtra", "CannotResume")
 REACHED = re.compile(
     r"knnstream/(labels|model/|pipeline/|review/|rising/|messages/(files/|origins|parser|values))"
     r"|knnstream_daemon/web/(?!api/)"

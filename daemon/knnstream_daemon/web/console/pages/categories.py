@@ -58,8 +58,8 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
     fields, services = visit.fields, visit.services
     source, target = fields["source"], fields["target"]
     if not fields["merging"]:
-        await services.teaching.rename(source, target)
-        return visit.go(url("/category", label=target), visit.say("Renamed."))
+        await visit.teaching.rename(source, target)
+        return visit.go(url("/category", label=target), visit.say("Renamed."), visit.origin.token)
 
     def consequence(model: Model) -> tuple[str, list[tuple[str, str]], list[str], int]:
         event = model.merge(source, target, token="")  # Only one that can be done is asked about.
@@ -72,8 +72,8 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
     # New examples with the old label may keep coming, and would go to the target in any case.
     target, moves, merged_in, count = await services.model.read(consequence)
     if visit.confirms(moves, sorted(merged_in)):
-        await services.teaching.merge(source, target)
-        return visit.go(url("/category", label=target), visit.say("Merged."))
+        await visit.teaching.merge(source, target)
+        return visit.go(url("/category", label=target), visit.say("Merged."), visit.origin.token)
     return visit.page(
         "confirm_merge.html",
         source=source,
@@ -91,10 +91,12 @@ async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
     # It may have been joined with another discovered category meanwhile.
     source = await model.read(lambda it: _present_name(it, visit.fields["source"]))
     before = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
-    await visit.services.teaching.rename(source, visit.fields["target"], only=ticked)
+    await visit.teaching.rename(source, visit.fields["target"], only=ticked)
     after = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
     count, label = sum(map(ne, before, after)), await visit.taught_as([visit.fields["target"]])
-    return visit.go(url("/category", label=label), await visit.taught(count, [label]))
+    return visit.go(
+        url("/category", label=label), await visit.taught(count, [label]), visit.origin.token
+    )
 
 
 @post("/category/delete")
@@ -114,7 +116,7 @@ async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redi
 
     ids, facts = await visit.services.model.read(consequence)
     if visit.confirms(ids):
-        await visit.services.teaching.delete(source)
+        await visit.teaching.delete(source)
         return visit.go("/categories", visit.say("Deleted."))
     back = url("/category", label=source)
     return visit.page("confirm_delete.html", fields={"source": source}, back=back, **facts)

@@ -101,13 +101,15 @@ async def teach_topic(visit: NamedDependency[Visit]) -> Redirect:
         if ticked and len(later) == len(ticked):
             raise InputError("the messages have been taught meanwhile", "members_gone")
         found, only = _topic(visit, pipeline), [each for each in ticked if each.id not in later]
-        events = adoption(pipeline.model, found, visit.fields["target"], only=only)
+        events = adoption(
+            pipeline.model, found, visit.fields["target"], only=only, origin=visit.origin
+        )
         adopt_topic(visit.services.model.store, pipeline, found.id, events)
         return events
 
     events = await visit.services.model.write(adopt)
     notice = await visit.taught(len(events), events[0].labels)
-    return visit.go(url("/category", label=events[0].labels[0]), notice)
+    return visit.go(url("/category", label=events[0].labels[0]), notice, visit.origin.token)
 
 
 def _examples(model: Model, messages: Sequence[Document | TopicMessage]) -> list[Learn]:

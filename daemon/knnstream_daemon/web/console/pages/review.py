@@ -73,7 +73,7 @@ async def undo_label(visit: NamedDependency[Visit]) -> Redirect:
 
 
 def _reviewer(visit: Visit) -> Reviewer:
-    return Reviewer(visit.who, visit.fields["window"])
+    return Reviewer(visit.person.name or visit.who, visit.fields["window"], visit.person.name)
 
 
 def _to_review(visit: Visit, notice: str = "") -> Redirect:
@@ -117,7 +117,7 @@ async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/try/teach")
 async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
-    await visit.services.teaching.teach(_text(visit), labels)
+    await visit.teaching.teach(_text(visit), labels)
     notice = visit.say("Labelled “{label}”.", label=await visit.taught_as(labels))
     return await _answer(visit, notice=Notice(notice))
 
