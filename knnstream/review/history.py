@@ -76,7 +76,7 @@ def select(
     kind = None if source is None else read_origin("", source, ("by", "source")).source
     selection = Selection(changes, by and by.strip(), kind, 0 if since is None else _ms(since))
     if changes and selection != Selection(changes):
-        raise InputError("name either changes, or a person, a source and a time")
+        raise InputError("name either changes, or a person, a source and a time", "bad_request")
     return selection
 
 

@@ -97,3 +97,11 @@ def test_on_a_phone_the_next_message_and_the_first_match_are_seen(start_console)
         page.get_by_role("option").nth(3).click()
         settled(page)
         expect(page.locator(".message")).to_be_in_viewport(ratio=1)
+
+
+def test_each_of_a_few_categories_keeps_its_key(console):
+    send(console.server.api, [{"text": f"about {each}, please"} for each in LABELS[:3]])
+    page = console.open("/review")
+    for _ in range(3):
+        expect(page.locator(".choices bdi")).to_have_text(sorted(LABELS))
+        page.keyboard.press("s")

@@ -29,7 +29,7 @@ _TABLES = {"csv": Format.CSV, "tsv": Format.TSV, "text": Format.TEXT}
 async def upload_file(visit: NamedDependency[Visit]) -> Redirect:
     file = (await visit.request.form()).get("file")
     if not isinstance(file, UploadFile):
-        raise InputError("no file was sent")
+        raise InputError("no file was sent", "no_upload")
     upload = await visit.services.uploads.save(file.filename, _chunks(file))
     return visit.go(url("/upload", id=upload.id, purpose=visit.fields["purpose"]))
 
@@ -80,6 +80,7 @@ def _options(visit: Visit) -> FileOptions:
         id_fields=tuple(fields.all("id_column")),
         label_fields=tuple(fields.all("level")),
         id_prefix=fields["id_prefix"],
+        ignore_ids=bool(fields["no_ids"]),
         encoding=fields["encoding"] or "utf-8",
         format=_TABLES.get(fields["format"]),
         quotes={"yes": True, "no": False}.get(fields["quotes"]),

@@ -56,7 +56,9 @@ async def undo_changes(visit: NamedDependency[Visit]) -> Response[str] | Redirec
     jobs = visit.services.jobs
     job = jobs.start("undo", lambda job: visit.teaching.undo(selection, job.advance))
     if (await jobs.wait(job, _UNDO_SECONDS)).state == "done":
-        return visit.go(visit.back, undo_notice(visit, job.result))
+        may_be_gone = "/category?", *["/example?"] * bool(job.result.to_remove)
+        back = "/history" if visit.back.startswith(may_be_gone) else visit.back
+        return visit.go(back, undo_notice(visit, job.result))
     return await follow(visit, job)
 
 

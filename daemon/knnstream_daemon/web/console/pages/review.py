@@ -94,10 +94,12 @@ async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect
 
 
 def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
-    """Candidates and a machine's labels, then all if each can have a key, else the latest used."""
+    """If each label can have a key it keeps that key. Else the likeliest, then the latest used."""
     choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
     choices |= {label: None for label in item.machine_labels if label not in choices}
-    for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
+    if len(labels) <= _KEYS:
+        return [(label, choices.get(label)) for label in labels]
+    for label in filter(labels.__contains__, recent):
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
 
