@@ -218,6 +218,15 @@ def test_undo_leaves_a_later_correction_alone_but_follows_a_rename(desk, library
     assert {id: each.labels for id, each in desk.examples.items()} == {second: ("corrected",)}
 
 
+def test_labels_that_are_undone_in_the_history_leave_their_messages_waiting(desk, library):
+    for id in desk.take(A, 3):
+        desk.queue.label(A._replace(name="careless"), id, ["wrong"])
+    library.relabel(id, "corrected")
+    assert desk.rank() == 37
+    library.undo(by="careless")
+    assert (desk.rank(), list(desk.examples)) == (39, [id])
+
+
 def test_a_refused_label_or_a_store_that_is_down_leaves_the_message_waiting(desk, monkeypatch):
     def fail(events):
         raise TryLater("down")

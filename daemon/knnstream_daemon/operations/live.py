@@ -14,7 +14,7 @@ from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline
 from knnstream.results import UndoSummary
-from knnstream.review.pool import name_of
+from knnstream.review.pool import is_settled, name_of
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream.text import Analyzer
@@ -64,7 +64,18 @@ class LivePipeline(Pipeline):
                 self._snapshots.save()
 
     def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
-        return self._paced(super().undoing(which, origin))
+        """A message whose label from Review is taken back waits for review again."""
+        selection = Selection((which,)) if isinstance(which, str) else which
+        changes = self.model.changes.section("console")
+        ids = [id for c in changes if c.via == "review" and c.is_in(selection) for id in c.before]
+        examples = filter(None, map(self.model.examples.get, ids))
+        messages = [Document(each.id, each.text, each.title) for each in examples]
+        summary = yield from self._paced(super().undoing(which, origin))
+        unlabelled = [each for each in messages if not is_settled(self.model, each)]
+        self.store.review.write("upload", unlabelled)
+        if by_id := {each.id: each for each in unlabelled if each.id not in self.model.examples}:
+            self.store.recent.update(by_id)  # A label by id must still find the text.
+        return summary
 
     def _curating(self, event: Curation) -> Steps[None]:
         if isinstance(event, Delete):

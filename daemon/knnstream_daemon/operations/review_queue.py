@@ -58,8 +58,8 @@ class Backlog:
         self._stored: set[str] = set()  # The names in the store that have been taken in.
         self._spent: list[str] = []  # Those to delete there.
         self._stale: deque[Entry] = deque()
-        self._revision: object = None
-        self._version: object = None
+        self._revision: object = None  # Of the store, when it was last followed.
+        self._version: object = None  # Of the model, likewise.
         self._last_example: Learn | None = None
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
@@ -77,7 +77,7 @@ class Backlog:
 
     def upload(self, waiting: deque[Document]) -> list[tuple[str, LeftOut]]:
         """Store one step of a file's messages. Return the ids of those left out, and why."""
-        model, documents = self._pipeline.model, _one_step(waiting, lambda each: each, size=4)
+        model, documents = self._pipeline.model, _one_step(waiting, lambda each: each, times=4)
         allowed = set(self._pipeline.upload(documents))
         entries = [Entry.of(model, each, "upload") for each in documents]
         wanted, room = assess(model, entries), pool.MAX_UPLOADED - self.pool.places["upload"]
@@ -100,15 +100,6 @@ class Backlog:
         self._save("upload", [each.document for each in new.values()])
         self._admit(new.values())
         return left_out
-
-    def put_back(self, document: Document) -> None:
-        """After an undo. Someone has labelled it, so it may be stored wherever it came from."""
-        model = self._pipeline.model
-        if document.id not in model.examples:  # A label by id must still find the text.
-            self._pipeline.store.recent.update({document.id: document})
-        if not pool.stored(model, document):
-            self._save("upload", [document])
-            self._admit([Entry.of(model, document, "upload")])
 
     def find(self, name: str, key: int) -> Document | None:
         """The message with this name, if this process or the store has its text."""
@@ -148,7 +139,7 @@ class Backlog:
         if revision != self._revision:
             self._load(self._store.names())
             self._revision = revision
-        if time.monotonic() > self._rests_until:
+        if time.monotonic() > self._rests_until:  # Those taught under other ids must not count.
             self._begin_round()
 
     def work(self) -> bool:
@@ -168,7 +159,7 @@ class Backlog:
         self, turns: range, barred: Container[int], ahead: Sequence[Entry], only_random: bool
     ) -> list[Entry]:
         """An entry for each turn, of those ranked so far, but none with a `barred` key."""
-        self._begin_round()
+        self._begin_round(self._has_grown)
         size = _SHORTLIST + _SHORTLIST_EACH * len(turns)
         for _ in range(_TRIES):
             reserve, machines, rest = by_purpose(e for e in self.pool if e.key not in barred)
@@ -203,8 +194,11 @@ class Backlog:
         """Examples are in the order of their teaching, so only the end needs to be looked at."""
         examples = self._pipeline.model.taxonomy.examples.values()
         new = itertools.takewhile(lambda each: each is not self._last_example, reversed(examples))
-        labelled = (each for each in new if each.origin.source == "machine")
-        self._arrivals["example"].extend(Document(e.id, e.text, e.title) for e in labelled)
+        if labelled := [each for each in new if each.origin.source == "machine"]:
+            line = self._arrivals["example"]
+            known = {*line, *(each.document for each in self.pool if each.kind == "example")}
+            documents = (Document(each.id, each.text, each.title) for each in labelled)
+            line.extend(each for each in documents if each not in known)
         self._last_example = next(reversed(examples), None)
 
     def _is_done(self, document: Document, kind: Kind) -> bool:
@@ -231,10 +225,11 @@ class Backlog:
         self.pool.remove(entry)
         self._spent.append(name_of(entry.document))
 
-    def _begin_round(self) -> None:
+    def _begin_round(self, is_due: bool = False) -> None:
+        """Have all entries assessed again, if that is due or the model has changed enough."""
         model = self._pipeline.model
         enough = _STALE_SHARE * len(model.examples)
-        if not self._stale and (self._has_grown or abs(model.version - self._ranked_at) > enough):
+        if not self._stale and (is_due or abs(model.version - self._ranked_at) > enough):
             self._stale, self._ranked_at, self._has_grown = deque(self.pool), model.version, False
             self._rests_until = time.monotonic() + _REST_SECONDS_EACH * len(self._stale)
 
@@ -257,10 +252,10 @@ class Backlog:
 
 
 def _one_step(
-    waiting: deque[Item], document_of: Callable[[Item], Document], size: int = 1
+    waiting: deque[Item], document_of: Callable[[Item], Document], times: int = 1
 ) -> list[Item]:
     taken, chars = [], 0
-    while waiting and chars < size * _STEP_CHARS:
+    while waiting and chars < times * _STEP_CHARS:
         taken.append(waiting.popleft())
         chars += len(document_of(taken[-1]).text) + _TEXT_OVERHEAD
     return taken
@@ -340,14 +335,14 @@ class ReviewQueue:
         """Teach a message that the reviewer holds. With its `token`, a retry changes nothing."""
         model = self._pipeline.model
         names, example = clean_labels(labels, model.settings.separator), model.examples.get(id)
-        is_own = token and example and example.origin.token == token
-        if is_own and example and {*example.labels} == {*map(model.resolve, names)}:
+        truths = {*map(model.resolve, names)}
+        if token and example and (example.origin.token, {*example.labels}) == (token, truths):
             return
         handout, document = self._named(reviewer, id, token)
         checks = []
         if handout.is_random:
             best = ReviewItem.of(model, document, random=True).candidates[:1]
-            checks.append(SpotCheck(id, any(c.label in map(model.resolve, names) for c in best)))
+            checks.append(SpotCheck(id, any(each.label in truths for each in best)))
         drawn: Literal["random", "doubt"] = "random" if handout.is_random else "doubt"
         origin = Origin(token=handout.token, by=reviewer.name, drawn=drawn, via="review")
         event = Learn(id, document.text, names, document.title, origin=origin)
@@ -398,8 +393,6 @@ class ReviewQueue:
         key = Entry.of(self._pipeline.model, document, "upload").key
         again = self._hand(reviewer, document, key, is_random)
         self._replace(lambda each: each.key == key and not each.is_skipped, first=[again])
-        if not skip:
-            self.backlog.put_back(document)
 
     def _dealt(self, old: Handouts, reviewer: Reviewer, count: int, only_random: bool) -> Handouts:
         """The hand-outs, once the reviewer's are renewed and made up to `count`."""
@@ -466,6 +459,5 @@ class ReviewQueue:
     def _waiting(self, handout: Handout) -> Document | None:
         """Its message, unless that has been taught or forgotten meanwhile."""
         model, document = self._pipeline.model, self._text(handout)
-        return (
-            document if document and assess(model, [Entry.of(model, document, "upload")]) else None
-        )
+        waits = document and assess(model, [Entry.of(model, document, "upload")])
+        return document if waits else None
