@@ -73,7 +73,7 @@ async def undo_label(visit: NamedDependency[Visit]) -> Redirect:
 
 
 def _reviewer(visit: Visit) -> Reviewer:
-    return Reviewer(visit.who, visit.fields["window"])
+    return Reviewer(visit.person.name or visit.who, visit.fields["window"], visit.person.name)
 
 
 def _to_review(visit: Visit, notice: str = "") -> Redirect:
@@ -94,10 +94,12 @@ async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect
 
 
 def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
-    """Candidates and a machine's labels, then all if each can have a key, else the latest used."""
+    """If each label can have a key it keeps that key. Else the likeliest, then the latest used."""
     choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
     choices |= {label: None for label in item.machine_labels if label not in choices}
-    for label in labels if len(labels) <= _KEYS else [each for each in recent if each in labels]:
+    if len(labels) <= _KEYS:
+        return [(label, choices.get(label)) for label in labels]
+    for label in filter(labels.__contains__, recent):
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
 
@@ -115,7 +117,7 @@ async def try_text(visit: NamedDependency[Visit]) -> Response[str]:
 @post("/try/teach")
 async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
-    await visit.services.teaching.teach(_text(visit), labels)
+    await visit.teaching.teach(_text(visit), labels)
     notice = visit.say("Labelled “{label}”.", label=await visit.taught_as(labels))
     return await _answer(visit, notice=Notice(notice))
 
