@@ -24,8 +24,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoSummary
 from knnstream.review import history
 from knnstream.review.accuracy import Accuracy, accuracy
-from knnstream.review.history import Change, select
-from knnstream.review.imports import ImportSummary, list_imports, undoing
+from knnstream.review.history import Change, ImportSummary, list_imports, select, undoing_import
 from knnstream.review.ranking import ReviewItem, reviewing
 from knnstream.review.search import Example, ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
@@ -309,7 +308,7 @@ class Classifier:
         '售后/退款'
         """
         with self._changing():
-            return finish(undoing(self._pipeline, id, _BY_LIBRARY))
+            return finish(undoing_import(self._pipeline, id, _BY_LIBRARY))
 
     def rename(
         self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None

@@ -8,7 +8,7 @@ from knnstream import Classifier, InputError
 from knnstream.events import NOBODY
 from knnstream.model import changes
 from knnstream.pipeline import Pipeline
-from knnstream.review.imports import undoing
+from knnstream.review.history import undoing_import
 from knnstream.state.replica import Replica
 from tests.texts import corpus, topic_texts
 
@@ -117,7 +117,7 @@ def test_an_undo_that_was_cut_short_can_be_taken_up_again(classifier, monkeypatc
     expected = contents(classifier)
     id = imported(classifier, dict.fromkeys(range(8), "c"))
     monkeypatch.setattr("knnstream.model.undoing._IDS_AT_ONCE", 3)
-    steps = undoing(Pipeline(Replica.scratch(classifier.model)), id, NOBODY)
+    steps = undoing_import(Pipeline(Replica.scratch(classifier.model)), id, NOBODY)
     next(steps), next(steps), next(steps)
     classifier.relabel(0, "corrected")
     assert classifier.undo_import(id).to_restore == 3

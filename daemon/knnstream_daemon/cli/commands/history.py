@@ -10,9 +10,8 @@ import typer
 from knnstream.errors import InputError
 from knnstream.events import Selection
 from knnstream.results import UndoSummary
-from knnstream.review import history, imports
-from knnstream.review.history import Change
-from knnstream.review.imports import ImportSummary
+from knnstream.review import history
+from knnstream.review.history import Change, ImportSummary
 from knnstream.state.steps import Steps, finish
 from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
@@ -119,7 +118,7 @@ def list_(config: Config, as_json: JsonOption = False) -> None:
     """List the imports that can be undone, the latest first."""
     from knnstream_daemon.operations.opening import read_state
 
-    found = imports.list_imports(read_state(config.state).model)
+    found = history.list_imports(read_state(config.state).model)
     if as_json:
         print_json(found)
         return
@@ -144,7 +143,7 @@ def undo_import(
     from knnstream_daemon.operations.live import open_pipeline
 
     with open_pipeline(config.state) as pipeline:
-        undone = _with_progress(imports.undoing(pipeline, id, BY_COMMAND))
+        undone = _with_progress(history.undoing_import(pipeline, id, BY_COMMAND))
     if as_json:
         print_json(undone)
     else:

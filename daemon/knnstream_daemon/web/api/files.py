@@ -9,7 +9,7 @@ from litestar.response import File
 
 from knnstream.messages.files import FileOptions, Format
 from knnstream.pipeline import Request
-from knnstream.review.imports import ImportSummary, list_imports
+from knnstream.review.history import ImportSummary, list_imports
 from knnstream_daemon.web.api.keys import KeyHeader
 from knnstream_daemon.web.api.shapes import FILE, PROBLEMS, Body, ById, Injected, Wait, takes
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES

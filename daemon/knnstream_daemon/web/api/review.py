@@ -63,13 +63,8 @@ async def label_in_review(
     services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
 ) -> None:
     """Teach a message that this person has taken."""
-    label = services.review.label
-    await once(
-        services,
-        request,
-        key,
-        lambda: label(data.reviewer(request), data.id, data.labels, data.token),
-    )
+    label, reviewer = services.review.label, data.reviewer(request)
+    await once(services, request, key, lambda: label(reviewer, data.id, data.labels, data.token))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)

@@ -25,7 +25,7 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Request
 from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import
-from knnstream.review.imports import undoing
+from knnstream.review.history import undoing_import
 from knnstream.state.steps import Steps
 from knnstream_daemon.config.schema import MessagesConfig
 from knnstream_daemon.web.services.errors import Busy, NotFound
@@ -241,7 +241,9 @@ class Imports:
     def undo(self, id: str, origin: Origin) -> Job:
         return self._jobs.start(
             "undo",
-            lambda job: self._model.write_steps(lambda it: undoing(it, id, origin), job.advance),
+            lambda job: self._model.write_steps(
+                lambda it: undoing_import(it, id, origin), job.advance
+            ),
         )
 
     async def _import(

@@ -13,7 +13,7 @@ from knnstream.messages.files import FileOptions, Format
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.preview import Preview, preview
 from knnstream.results import UndoSummary
-from knnstream.review.imports import list_imports
+from knnstream.review.history import list_imports
 from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import Visit
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES

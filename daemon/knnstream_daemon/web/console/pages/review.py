@@ -77,11 +77,8 @@ def _reviewer(visit: Visit) -> Reviewer:
 
 
 def _to_review(visit: Visit, notice: str = "") -> Redirect:
-    window, only_random = (
-        visit.fields["window"] or secrets.token_hex(4),
-        visit.fields["only_random"],
-    )
-    return visit.go(url("/review", window=window, only_random=only_random), notice)
+    window = visit.fields["window"] or secrets.token_hex(4)
+    return visit.go(url("/review", window=window, only_random=visit.fields["only_random"]), notice)
 
 
 @post("/review/clear")
