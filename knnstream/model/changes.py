@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,21 +25,19 @@ _CHARS_EACH = 500  # A text that is kept counts as one more example for every so
 _MAX_AUTHORS = 100
 
 
-class Version(NamedTuple):
-    """What an id has held. The change is None if it is older than the log."""
+# What an id has held, and the change that made it so: None if that is older than the log.
+Version = tuple[ChangeRecord | None, Learn | None]
 
-    change: ChangeRecord | None
-    example: Learn | None
 
-    def is_in(self, selection: Selection) -> bool:
-        change, example = self
-        if change and change.is_in(selection):
-            return True
-        if selection.changes or example is None:
-            return False
-        # An import also vouches for the rows that it found stored as they are.
-        is_vouched_for = change and change.kind == "import" and example.origin.token != change.id
-        return not is_vouched_for and selection.covers(example.origin)
+def is_selected(change: ChangeRecord | None, example: Learn | None, selection: Selection) -> bool:
+    """Whether an undo of the selection takes this version of an id back."""
+    if change and change.is_in(selection):
+        return True
+    if selection.changes or example is None:
+        return False
+    # An import also vouches for the rows that it found stored as they are.
+    is_vouched_for = change and change.kind == "import" and example.origin.token != change.id
+    return not is_vouched_for and selection.covers(example.origin)
 
 
 class ChangeLog:
@@ -123,7 +120,7 @@ class ChangeLog:
         """Oldest first. The last is the present one."""
         changes = self.of_example(id)
         examples = [each.before[id] for each in changes]
-        return list(map(Version, (None, *changes), (*examples, present)))
+        return list(zip((None, *changes), (*examples, present), strict=True))
 
     def after(self, record: ChangeRecord, id: str, present: Learn | None) -> Learn | None:
         """What a change made of an id."""
@@ -138,7 +135,7 @@ class ChangeLog:
 
     def replacements(self, examples: Mapping[str, Learn]) -> Iterator[tuple[Learn, Learn | None]]:
         """Each example that was replaced, and by what. The log may change between two of them."""
-        for id in list(self.by_example):
+        for id in {old.id: None for _, old in self.kept()}:
             new = examples.get(id)
             for old in [each.before[id] for each in self.by_example.get(id, ())][::-1]:
                 if old:
@@ -172,12 +169,11 @@ class ChangeLog:
     def take_back(self, id: str, present: Learn | None, selection: Selection) -> Learn | None:
         """Take the selected versions of an id out of the log. Return the latest of the others."""
         standing: Learn | None = None
-        for version in self.versions(id, present):
-            change = version.change
-            if not version.is_in(selection):
+        for change, example in self.versions(id, present):
+            if not is_selected(change, example, selection):
                 if change:
                     change.before[id] = standing
-                standing = version.example
+                standing = example
             elif change:
                 self._release([change], id)
                 if change.kind == "import" and not change.before:

@@ -1,10 +1,9 @@
 """The ids that were forgotten lately, so that a late copy of a text is not stored again."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from knnstream.events import Event, Forget, Learn, Observe
-from knnstream.model.recent import Recent
 
 REMEMBERED_IDS = 100_000
 
@@ -42,3 +41,25 @@ class ForgottenIds:
         if isinstance(event, Learn):
             return 0 < event.sent_at < self.times.get(event.id, 0)
         return isinstance(event, Observe) and event.id in self.ids
+
+
+class Recent:
+    """A set that remembers only its latest entries."""
+
+    def __init__(self, limit: int, entries: Iterable[str] = ()) -> None:
+        self._limit = limit
+        self._entries = OrderedDict.fromkeys(entries)
+
+    def add(self, entry: str) -> None:
+        self._entries[entry] = None
+        if len(self._entries) > self._limit:
+            self._entries.popitem(last=False)
+
+    def discard(self, entry: str) -> None:
+        self._entries.pop(entry, None)
+
+    def __contains__(self, entry: str) -> bool:
+        return entry in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)

@@ -4,8 +4,8 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 
 from knnstream.events import Learn, Selection, Undo
 from knnstream.model import curation
+from knnstream.model.changes import is_selected
 from knnstream.model.contents import Contents
-from knnstream.model.records import ChangeRecord
 from knnstream.model.reused_ids import displaced_id
 from knnstream.results import UndoSummary
 
@@ -64,44 +64,39 @@ def apply(model: Contents, event: Undo) -> None:
         else:
             for id in event.ids:
                 _take_back(model, id, event.selection or Selection((event.id,)))
-        if change and not event.ids:
-            _finish(model, change)
+        if change and not event.ids and not curation.obstacle(model, change):
+            curation.restore_names(model, change)
+            log.drop(change)
     finally:
         log.is_paused = False
 
 
 def _count(model: Contents, id: str, selection: Selection, summary: UndoSummary) -> bool:
     """Add what becomes of one id to the summary. Return whether its example goes."""
-    versions = model.changes.versions(id, present := model.examples.get(id))
-    kept = [each for each in versions if not each.is_in(selection)]
-    if len(kept) == len(versions):
-        return False
-    if kept and kept[-1] is versions[-1]:
-        summary.changed_since += 1
-    elif kept and kept[-1].example:
-        summary.to_restore += kept[-1].example != present
-    elif present:
-        summary.to_remove += 1
-        summary.past_log += not kept
-        return True
-    return False
+    standing = present = model.examples.get(id)
+    for newer, change in enumerate(reversed(model.changes.of_example(id))):
+        if not is_selected(change, standing, selection):
+            summary.changed_since += not newer
+            break
+        standing = change.before[id]
+    else:
+        if is_selected(None, standing, selection):
+            standing = None
+            summary.past_log += present is not None
+    summary.to_restore += standing is not None and standing != present
+    summary.to_remove += (goes := standing is None and present is not None)
+    return goes
 
 
 def _parts(ids: Sequence[str], size: int) -> Iterator[tuple[str, ...]]:
     return (tuple(ids[start : start + size]) for start in range(0, len(ids), size))
 
 
-def _finish(model: Contents, change: ChangeRecord) -> None:
-    if problem := curation.obstacle(model, change):
-        raise problem
-    if change.curation:
-        curation.restore_names(model, change)
-    model.changes.drop(change)
-
-
 def _take_back(model: Contents, id: str, selection: Selection) -> None:
     log, present = model.changes, model.examples.get(id)
-    taken = [each.example for each in log.versions(id, present) if each.is_in(selection)]
+    taken = [
+        old for change, old in log.versions(id, present) if is_selected(change, old, selection)
+    ]
     standing = log.take_back(id, present, selection)
     for twin in _displaced(model, filter(None, taken)):
         model.remove(twin.id)

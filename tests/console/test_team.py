@@ -87,7 +87,7 @@ def test_a_notice_undoes_its_own_change_or_says_why_not(console):
     assert stored == before | {second: ("later",)}
 
 
-def test_the_pages_fit_a_phone_in_chinese(console):
+def test_the_pages_fit_a_phone_in_chinese_and_the_header_any_width(console):
     console.server.sessions.people.add("a rather long name " * 5, "labeller")
     send(console.server.api, {"text": "怎么改地址", "label": "地址", "labelled_by": "x" * 200})
     page = console.open("/people", **PHONE)
@@ -97,6 +97,11 @@ def test_the_pages_fit_a_phone_in_chinese(console):
     press(page, "全部撤销")
     expect(page.locator("h1")).to_contain_text("的改动？")
     check_page(page)
+    admin = log_in(console, console.server.sessions.people.add("a long name " * 5, "admin"))
+    for width in (360, 770, 1000, 1160):
+        admin.set_viewport_size({"width": width, "height": 720})
+        for last in (admin.get_by_role("button", name="Log out"), admin.locator(".top nav a").last):
+            expect(last).to_be_in_viewport(ratio=1)
 
 
 @contextmanager
@@ -141,6 +146,7 @@ def test_it_works_under_a_path_of_a_proxy(console):
         notice(page).to_contain_text("Skipped")
         [session] = [each for each in page.context.cookies() if each["name"].startswith("knn")]
         assert session["path"] == "/team/labels"
+        settled(page)
         press(page, "Log out")
         expect(page.locator("h1")).to_have_text("Log in")
         assert [url for url in asked if not url.startswith(root)] == []

@@ -10,7 +10,7 @@ from knnstream.errors import SettingsError
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import ServeConfig
 from knnstream_daemon.web import limits
-from knnstream_daemon.web.guard import is_our_host
+from knnstream_daemon.web.gate import is_our_host
 from tests.servers import wait_until
 from tests.servers.web import TAG_TOKEN, TOKEN, client, served
 from tests.web.calls import refusal, send

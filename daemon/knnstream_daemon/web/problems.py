@@ -1,4 +1,4 @@
-"""Gives each failure its status and its one line."""
+"""The server's own failures, and the status and the one line of each failure."""
 
 import logging
 from collections.abc import Mapping
@@ -7,16 +7,42 @@ import msgspec
 from litestar import Response
 from litestar.exceptions import HTTPException
 
-from knnstream.errors import InputError, KnnstreamError, MissingExtra
+from knnstream.errors import InputError, KnnstreamError, MissingExtra, TryLater
+from knnstream.messages.message import BadMessage
 from knnstream_daemon.web.limits import MAX_BODY_BYTES, MAX_UPLOAD_BYTES
-from knnstream_daemon.web.services.errors import (
-    Busy,
-    CannotTeach,
-    Forbidden,
-    NotFound,
-    RefusedMessage,
-    TooLarge,
-)
+
+
+class Forbidden(InputError):
+    """The person's role does not allow it."""
+
+
+class NotFound(InputError):
+    """What was asked for does not exist, or no longer does."""
+
+
+class TooLarge(InputError):
+    """A request is past a stated limit on its size."""
+
+
+class Busy(TryLater):
+    """A queue is at its stated limit."""
+
+
+class CannotTeach(TryLater):
+    """The store is unavailable. Tagging goes on."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"cannot teach now, though tagging goes on: {cause}")
+
+
+class RefusedMessage(InputError):
+    """The message at `index` of a request cannot be used."""
+
+    def __init__(self, index: int, problem: BadMessage, consequence: str = "") -> None:
+        super().__init__(f"{problem}{consequence}")
+        self.index = index
+        self.reason = problem.reason
+
 
 log = logging.getLogger("knnstream")
 

@@ -29,8 +29,7 @@ from knnstream_daemon.stores import open_store
 from knnstream_daemon.stores.people import People
 from knnstream_daemon.web import api, console
 from knnstream_daemon.web.api.shapes import openapi_config
-from knnstream_daemon.web.gate import Gate
-from knnstream_daemon.web.guard import Guard
+from knnstream_daemon.web.gate import Gate, Guard
 from knnstream_daemon.web.limits import MAX_BODY_BYTES
 from knnstream_daemon.web.problems import is_for_programs, refusal_of
 from knnstream_daemon.web.services import Services

@@ -8,16 +8,17 @@ from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.survey import Quality
-from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     PROBLEMS_OR_JOB,
     Body,
     Injected,
+    KeyHeader,
     Limit,
     Offset,
     Wait,
     found,
+    once,
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job

@@ -7,17 +7,18 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from knnstream.review.search import ExampleDetail, Page, searching, show
 from knnstream.review.survey import Suspect
-from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     PROBLEMS_OR_JOB,
     ById,
     Injected,
+    KeyHeader,
     Labels,
     Limit,
     Offset,
     Wait,
     found,
+    once,
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job

@@ -10,12 +10,19 @@ from litestar.response import File
 from knnstream.messages.files import FileOptions, Format
 from knnstream.pipeline import Request
 from knnstream.review.history import ImportSummary, list_imports
-from knnstream_daemon.web.api.keys import KeyHeader
-from knnstream_daemon.web.api.shapes import FILE, PROBLEMS, Body, ById, Injected, Wait, takes
+from knnstream_daemon.web.api.shapes import (
+    FILE,
+    PROBLEMS,
+    Body,
+    ById,
+    Injected,
+    KeyHeader,
+    Wait,
+    takes,
+)
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
-from knnstream_daemon.web.problems import Refusal
+from knnstream_daemon.web.problems import NotFound, Refusal
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.files import Upload
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest, origin_of

@@ -11,8 +11,16 @@ from knnstream.messages.files import FileOptions
 from knnstream.review.ranking import ReviewItem
 from knnstream_daemon.operations.review_queue import MAX_TAKEN, Reviewer
 from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
-from knnstream_daemon.web.api.keys import KeyHeader, once
-from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Id, Injected, Labels, Wait
+from knnstream_daemon.web.api.shapes import (
+    PROBLEMS,
+    Body,
+    Id,
+    Injected,
+    KeyHeader,
+    Labels,
+    Wait,
+    once,
+)
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest, person_of
 

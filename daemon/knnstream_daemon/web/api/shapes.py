@@ -1,6 +1,6 @@
-"""What the routes share: parameters, checks, answers, and their OpenAPI document."""
+"""What the routes share: parameters, checks, retries, answers, and their OpenAPI document."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
@@ -18,18 +18,18 @@ from litestar.openapi.spec import (
     Schema,
     SecurityScheme,
 )
-from litestar.params import QueryParameter
+from litestar.params import HeaderParameter, QueryParameter
 from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, TryLater
 from knnstream.limits import MAX_ID_CHARS, MAX_LABELS_PER_EXAMPLE
 from knnstream.messages.message import BadMessage
 from knnstream.messages.parser import decode_record
+from knnstream.pipeline import Request
 from knnstream.review.survey import Survey
 from knnstream_daemon.web.limits import MAX_MESSAGES, MAX_PAGE
-from knnstream_daemon.web.problems import Problem, Refusal
+from knnstream_daemon.web.problems import NotFound, Problem, Refusal
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.services.errors import NotFound
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest
 
@@ -157,3 +157,31 @@ def _check_query(request: AnyRequest) -> None:
     for name in request.query_params.keys() - set(known):
         takes = ", ".join(known) or "none"
         raise Refusal(400, "bad_request", f"there is no parameter {name!r}: it takes {takes}")
+
+
+KeyHeader = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        max_length=255,
+        description="A name for this request, such as a UUID. A retry with it changes nothing.",
+    ),
+]
+
+
+async def key_of(request: AnyRequest, name: str | None) -> Request | None:
+    if not name:
+        return None
+    return Request.named(name, request.scope["path"].encode(), await request.body())
+
+
+async def once(
+    services: Services,
+    request: AnyRequest,
+    name: str | None,
+    change: Callable[[], Awaitable[object]],
+) -> None:
+    """Make the change, unless a request with this key has made it."""
+    async with services.retries.once(await key_of(request, name)) as is_new:
+        if is_new:
+            await change()

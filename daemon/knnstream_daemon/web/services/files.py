@@ -28,7 +28,7 @@ from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.review.history import undoing_import
 from knnstream.state.steps import Steps
 from knnstream_daemon.config.schema import MessagesConfig
-from knnstream_daemon.web.services.errors import Busy, NotFound
+from knnstream_daemon.web.problems import Busy, NotFound
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.teaching import Retries

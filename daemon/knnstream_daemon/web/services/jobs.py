@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from knnstream.errors import KnnstreamError
 from knnstream.review.survey import Survey, surveying
-from knnstream_daemon.web.services.errors import Busy, NotFound
+from knnstream_daemon.web.problems import Busy, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 log = logging.getLogger("knnstream")

@@ -17,7 +17,7 @@ from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.service.teacher import Teacher
-from knnstream_daemon.web.services.errors import CannotTeach, RefusedMessage
+from knnstream_daemon.web.problems import CannotTeach, RefusedMessage
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 from knnstream_daemon.web.services.teaching import Retries

@@ -17,7 +17,7 @@ from knnstream.messages.files import FileOptions
 from knnstream.messages.message import Message
 from knnstream.review.ranking import ReviewItem
 from knnstream_daemon.operations.review_queue import LeftOut, Progress, Reviewer, ReviewQueue
-from knnstream_daemon.web.services.errors import CannotTeach
+from knnstream_daemon.web.problems import CannotTeach
 from knnstream_daemon.web.services.files import BadRows, Upload, Uploads, reading
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel

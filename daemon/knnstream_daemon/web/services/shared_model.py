@@ -22,7 +22,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.live import LivePipeline
-from knnstream_daemon.web.services.errors import CannotTeach
+from knnstream_daemon.web.problems import CannotTeach
 
 T = TypeVar("T")
 

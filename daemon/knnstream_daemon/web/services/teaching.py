@@ -29,7 +29,7 @@ from knnstream.review.survey import keep
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.rebuilding import has_own_index
 from knnstream_daemon.stores.store import new_token
-from knnstream_daemon.web.services.errors import Forbidden, NotFound
+from knnstream_daemon.web.problems import Forbidden, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
 
 
