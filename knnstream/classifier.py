@@ -204,6 +204,7 @@ class Classifier:
             messages = [Message(document) for document in documents]
             outcome = self._pipeline.process(messages)
             observe(self._watch, messages, outcome, time.time())
+            self._pipeline.catch_up_with_traffic(len(messages))
         return [result for result in outcome.results if result is not None]
 
     def categories(self) -> list[Category]:

@@ -6,7 +6,7 @@ carries all that it teaches: a later version, which may cluster otherwise, learn
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 SHARE_SCALE = 10_000
 
@@ -127,8 +127,41 @@ class Sample(_Event, frozen=True):
     """Add an unlabelled message to the sample of the traffic, as hashes of terms and clauses."""
 
     id: str
-    buckets: bytes
+    terms: bytes = field(name="buckets")
     clauses: tuple[int, ...] = ()
+
+
+class Placed(Struct, frozen=True, gc=False, array_like=True):
+    """The terms that a message shares with others, and its position among them."""
+
+    terms: bytes
+    position: bytes
+
+
+class TermVectors(_Event, frozen=True):
+    """Switch to new term vectors. A term's is the mean position of the messages that hold it.
+
+    Floats differ between machines, so one process computes the positions for all replicas. Of two
+    events of one generation the first counts.
+    """
+
+    generation: int
+    terms: int = 0  # How many distinct ones there are, at most.
+    messages: dict[str, Placed] = {}
+
+
+class TrafficRecord(Struct):
+    """The sample of the traffic, which engine/traffic/sample.py explains. Mappings are by id."""
+
+    offered: int = 0
+    pending: list[Sample] = []  # They take effect with the next step.
+    window: dict[str, Sample] = {}
+    pool: dict[str, bytes] = {}
+    is_eager: bool = True  # Whether every message is sampled.
+    filled: int = 0  # Distinct messages so far. It is set back when the traffic moves.
+    familiar: float = 0.0  # The usual share of a message's terms that the window holds.
+    fresh: int = 0  # Messages since the vectors were made.
+    vectors: TermVectors = TermVectors(0)
 
 
 class Move(_Event, frozen=True):
@@ -225,6 +258,6 @@ Labelling = Learn | Relabel
 Teaching = Labelling | Forget
 Curation = Move | Adopt | Delete
 Bookkeeping = Import | Confirm | Finish | Undo | SpotCheck
-Upkeep = Configure | Vectors | Compact | Refit
+Upkeep = Configure | Vectors | TermVectors | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.

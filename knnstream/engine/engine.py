@@ -6,20 +6,25 @@ from typing import Any
 from knnstream.engine.inspecting import Assessment, HeldOut, assess, explain, held_out, latest_copy
 from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
-from knnstream.engine.parts import PartChooser, TrafficSample
+from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.tagging import Encode, Tagged, tag
+from knnstream.engine.traffic.graph import Hasher
+from knnstream.engine.traffic.sample import Traffic
 from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
+from knnstream.text.boilerplate import clause_hashes
 
 __all__ = ["VARIANT_SIMILARITY", "Engine", "HeldOut", "Tagged"]
+
+_SKETCHED_TERMS = 512
 
 
 class Engine:
     """Everything that is derived from the examples and the traffic in order to tag a text.
 
-    `examples` is the owner's own mapping. What is learned takes effect at the next `flush`.
+    `examples` and `traffic` are the owner's. What is learned takes effect at the next `flush`.
     `dimensions` is the length of the sentence vectors, or zero without an encoder.
     """
 
@@ -27,14 +32,16 @@ class Engine:
         self,
         settings: ModelSettings,
         examples: Mapping[str, Learn],
+        traffic: Traffic,
         dimensions: int = 0,
         saved: Mapping[str, Any] | None = None,
     ) -> None:
         self._examples = examples
-        self._scorer = scorer = Scorer(settings, dimensions, saved)
+        self._scorer = scorer = Scorer(settings, traffic, dimensions, saved)
         self._learner = learner = Learner(scorer, examples)
-        self._traffic = TrafficSample(scorer.arrays.traffic, saved["traffic"] if saved else None)
-        self._chooser = PartChooser(scorer, learner, self._traffic)
+        self._traffic, self._hasher = traffic, Hasher(scorer.analyzer)
+        self._chooser = PartChooser(scorer, learner, traffic)
+        scorer.arrays.state.index.totals["sampled"] = len(traffic)
         self.analyzer = scorer.analyzer
         # What one part does alone is passed straight on.
         self.neighbors, self.shares, self.is_fair = scorer.neighbors, scorer.shares, scorer.is_fair
@@ -48,8 +55,7 @@ class Engine:
 
     def save(self) -> dict[str, Any]:
         """Named runs of bytes. The arrays among them are not copied."""
-        parts = {"slots": self._scorer.slots.save(), "traffic": self._traffic.save()}
-        return parts | self.arrays_in_use()
+        return {"slots": self._scorer.slots.save()} | self.arrays_in_use()
 
     def arrays_in_use(self) -> dict[str, Any]:
         meaning = self._scorer.meaning
@@ -110,25 +116,19 @@ class Engine:
             self._scorer.meaning.learn(slot, example.vector)
             self._scorer.meaning.follow(0, 1 / len(self._examples))
 
-    def propose_sample(self, document: Document, pending: int) -> Sample | None:
-        """The event that samples a message, if it is wanted after `pending` others."""
-        return self._scorer.sketch(document) if self._traffic.wants(document.id, pending) else None
+    def sketches(self, documents: Sequence[Document]) -> list[Sample]:
+        """What the sample of the traffic keeps of these messages."""
+        pairs = zip(documents, self._hasher.terms(documents, _SKETCHED_TERMS), strict=True)
+        return [Sample(each.id, terms, clause_hashes(each.text)) for each, terms in pairs]
 
-    def is_sampled(self, id: str) -> bool:
-        return id in self._traffic
-
-    def sample(self, event: Sample) -> None:
-        self.flush()
-        if self._traffic.add(event):
-            self._note_traffic()
-            most = ALLOWANCE / (AUDITS_EACH * KEPT_AUDITS)  # So that no audit is left for later.
-            self._learner.converge(changed=min(1 / len(self._traffic), most))
-
-    def unsample(self, id: str) -> None:
-        self.flush()
-        self._traffic.discard(id)
-        self._note_traffic()
-
-    def _note_traffic(self) -> None:
-        self._scorer.arrays.state.index.totals["sampled"] = len(self._traffic)
+    def follow_traffic(self, changed: float) -> None:
+        """Call it after a change to that share of the window, or to the term vectors."""
+        arrays = self._scorer.arrays
+        arrays.state.index.totals["sampled"] = len(self._traffic)
         self._chooser.boilerplate = self._traffic.boilerplate()
+        if arrays.state.embedding.table is not self._traffic.table:
+            arrays.embed_examples()
+            changed = 1.0
+        if changed:
+            audits = min(changed * AUDITS_EACH, 1.0) * KEPT_AUDITS  # None is left for later.
+            self._learner.converge(changed=changed, events=1 + int(audits / ALLOWANCE))

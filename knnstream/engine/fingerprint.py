@@ -10,7 +10,7 @@ from knnstream.text.analyzer import Analyzer
 from knnstream.text.normalizing import normalize
 
 # Raise this with any change that makes the same events give other arrays.
-ALGORITHM = 9
+ALGORITHM = 10
 
 # Names, numbers, slang, ambiguous cuts and traditional phrases: where segmenters tend to differ.
 _PROBE_TEXTS = (

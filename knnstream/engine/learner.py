@@ -113,6 +113,7 @@ class Learner:
             gone, kept = sorted((kept, number_of[target]), key=holders.__getitem__)
             while not learning.merge(arrays.state, arrays.scratch, gone, kept):
                 arrays.make_room()
+            arrays.embed_examples()
             if self._scorer.meaning:
                 self._scorer.meaning.merge(gone, kept)
             self.converge(visits=arrays.total("examples"))  # What the audits got right still is.

@@ -4,95 +4,23 @@ That may be more than cleaning found, such as a forwarded mail, or less: boilerp
 sentences. Cleaning goes by the layout, and here the scores and a sample of the traffic decide.
 """
 
-import zlib
-from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-
-import numpy as np
-from msgspec import Struct, msgpack
-from numpy.typing import NDArray
 
 from knnstream.engine import tuning
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.learner import Learner
 from knnstream.engine.scorer import Scorer
-from knnstream.events import Document, Learn, Sample
+from knnstream.engine.traffic.sample import Traffic
+from knnstream.events import Document, Learn
 from knnstream.text import boilerplate
 from knnstream.text.cleaning import DOUBT_HINT, NOTE_CHARS, clean, other_readings, split
-
-
-class _Saved(Struct):
-    offered: int = 0
-    sketches: dict[str, Sample] = {}  # By id, oldest first.
-
-
-class TrafficSample:
-    """A bounded sample of the unlabelled messages, as hashes. It keeps the terms' `counts`."""
-
-    def __init__(self, counts: NDArray[np.int16], saved: bytes | None = None) -> None:
-        self._saved = _Saved() if saved is None else msgpack.decode(saved, type=_Saved)
-        self._counts = counts
-        self._distinct: set[bytes] = set()
-        self._clauses = Counter[int]()
-        self._repeated: set[int] = set()
-        for sketch in self._saved.sketches.values():
-            self._count(sketch, 1)
-
-    def __len__(self) -> int:
-        return len(self._saved.sketches)
-
-    def __contains__(self, id: str) -> bool:
-        return id in self._saved.sketches
-
-    def save(self) -> bytes:
-        return msgpack.encode(self._saved)
-
-    def wants(self, id: str, pending: int) -> bool:
-        """Whether to sample a message, after `pending` others that are yet to be added."""
-        has_room = self._saved.offered + pending < tuning.SAMPLE_SIZE
-        return has_room or zlib.crc32(id.encode()) % tuning.SAMPLE_ONE_IN == 0
-
-    def add(self, sketch: Sample) -> bool:
-        """Return whether it was taken: a repeat of a sampled text says nothing new."""
-        self._saved.offered += 1
-        if not sketch.buckets or sketch.buckets in self._distinct:
-            return False
-        self.discard(sketch.id)
-        if len(self) == tuning.SAMPLE_SIZE:
-            self.discard(next(iter(self._saved.sketches)))
-        self._saved.sketches[sketch.id] = sketch
-        self._count(sketch, 1)
-        return True
-
-    def discard(self, id: str) -> None:
-        if sketch := self._saved.sketches.pop(id, None):
-            self._count(sketch, -1)
-
-    def boilerplate(self) -> set[int]:
-        least = tuning.BOILERPLATE_SHARE * len(self)
-        return {clause for clause in self._repeated if self._clauses[clause] >= least}
-
-    def is_in_most(self, clause: int) -> bool:
-        return 2 * self._clauses[clause] > len(self)
-
-    def _count(self, sketch: Sample, change: int) -> None:
-        self._counts[np.frombuffer(sketch.buckets, "<u4")] += change
-        self._distinct ^= {sketch.buckets}
-        for clause in sketch.clauses:
-            self._clauses[clause] += change
-            if self._clauses[clause] >= tuning.LEAST_REPEATS:
-                self._repeated.add(clause)
-            else:
-                self._repeated.discard(clause)
-            if not self._clauses[clause]:
-                del self._clauses[clause]
 
 
 class PartChooser:
     """Compares the readings of a text by their scores. `boilerplate` holds hashes of clauses."""
 
-    def __init__(self, scorer: Scorer, learner: Learner, traffic: TrafficSample) -> None:
+    def __init__(self, scorer: Scorer, learner: Learner, traffic: Traffic) -> None:
         self._scorer, self._learner, self._traffic = scorer, learner, traffic
         self.boilerplate = traffic.boilerplate()
 

@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, msgpack
 
-from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.features import Texts, pack
 from knnstream.engine.kernels import judging
 from knnstream.engine.kernels.arrays import Arrays
 from knnstream.engine.meaning.meaning import Meaning
-from knnstream.events import SHARE_SCALE, Document, Learn, Sample
+from knnstream.engine.traffic.sample import Traffic
+from knnstream.events import SHARE_SCALE, Document, Learn
 from knnstream.settings import ModelSettings
-from knnstream.text import Analyzer, boilerplate
+from knnstream.text import Analyzer
 from knnstream.text.characters import PART_END, TITLE_END
 from knnstream.text.prior import PRIOR_TEXTS
 
 # Texts to a kernel call. Learning holds the interpreter lock, which heartbeats need too.
 CHUNK = 256
-_SKETCHED_TERMS = 512
 
 
 class SavedSlots(Struct):
@@ -85,10 +84,14 @@ class Scorer:
     """The arrays, what their slots stand for, and the kernel calls that read them."""
 
     def __init__(
-        self, settings: ModelSettings, dimensions: int, saved: Mapping[str, Any] | None
+        self,
+        settings: ModelSettings,
+        traffic: Traffic,
+        dimensions: int,
+        saved: Mapping[str, Any] | None,
     ) -> None:
         self.analyzer = Analyzer(settings)
-        self.arrays = Arrays(settings, saved)
+        self.arrays = Arrays(settings, traffic, saved)
         self.slots = Slots(saved["slots"] if saved else None)
         self.meaning = Meaning(self.arrays, dimensions, saved) if dimensions else None
         self.segmented: list[str] = []  # The own words of the texts that were packed last.
@@ -141,15 +144,6 @@ class Scorer:
         state, slot = self.arrays.state, self.slots.slot_of.get(id)
         is_unfair = slot is not None and not state.index.examples[slot]["fair"]
         return not is_unfair and not state.calibration[0]["picked"]
-
-    def sketch(self, document: Document) -> Sample:
-        """What the sample of the traffic keeps of a message."""
-        arrays = self.arrays
-        size = judging.count_terms(arrays.state.index, arrays.scratch.bag, self.pack([document]))
-        features = arrays.scratch.bag.features[:size]
-        terms = features["term"][features["count"] > 0][:_SKETCHED_TERMS]
-        buckets = np.unique(terms % TRAFFIC_BUCKETS).astype("<u4")
-        return Sample(document.id, buckets.tobytes(), boilerplate.clause_hashes(document.text))
 
     def pack(self, documents: Sequence[Document | Learn]) -> Texts:
         texts = list(map(self.analyzer.read, documents))

@@ -85,13 +85,27 @@ FIRST_BAR_FADES = 5  # Until so many audits are right, a text with half a full s
 DOUBTFUL_CONFIDENCE = 0.25  # Under the default `min_confidence`.
 
 # The sample of the traffic, and which part of a text is read.
-SAMPLE_SIZE, SAMPLE_ONE_IN = 3000, 64  # Once it is full, one message in so many is taken.
+WINDOW_SIZE, POOL_SIZE = 3000, 25_000
+SAMPLE_ONE_IN = 32  # Once the pool is full.
+MOVED_BY = 0.1  # The fall in the share of familiar terms from which the traffic has moved.
 LEAST_REPEATS, BOILERPLATE_SHARE = 4, 0.01  # The messages that have a boilerplate clause.
 MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
 MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.
 ALIKE = 0.5  # The cosine from which two texts may be of one template.
 CLEAR_GAIN = 0.5  # In score, for an example to keep its boilerplate: all later ones then would.
 QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be read.
+
+# Term vectors.
+LEAST_POOL = 300  # Fewer messages have too few terms in common.
+RENEWAL_GROWTH = 0.5  # The share of fresh messages from which they are made again.
+GRAPH_TERMS, GRAPH_NEIGHBORS, GRAPH_BUDGET = 192, 20, 5000  # Of one message. The last in postings.
+LEAST_RARITY = 1.0  # Added to a term's IDF.
+DIMENSIONS = 64
+TERM_SHRINKAGE = 2  # A term's vector is the mean with so many more messages at the origin.
+EMBEDDING_WEIGHT = 2.0  # The score of a cosine of 1.
+EMBEDDING_EXAMPLES = 10.0  # With so many a category, they count as much as words, but for trust.
+LEAST_SHARE = 0.03  # A smaller one is not worth its time.
+EMBEDDING_TRUST_RATE, MOST_EMBEDDING_TRUST = 0.05, 3.0
 
 # The second head.
 SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.

@@ -25,6 +25,7 @@ from knnstream.events import (
     Relabel,
     Sample,
     SpotCheck,
+    TermVectors,
     Undo,
     Vectors,
 )
@@ -74,7 +75,9 @@ def _apply(model: Contents, event: Event) -> None:
     if isinstance(event, Refit):
         return model.engine.refit() if model.has_engine else None
     if isinstance(event, Sample):
-        return _sample(model, event)
+        return model.add_sample(event)
+    if isinstance(event, TermVectors):
+        return model.renew(event)
     if isinstance(event, Bookkeeping):
         return _keep_books(model, event)
     if isinstance(event, Curation):
@@ -168,12 +171,6 @@ def _observe(model: Contents, event: Observe) -> Placement:
     if event.id in model.forgotten or is_taught or not event.words:
         return model.discovery.look_up(event)
     return model.discovery.observe(event)
-
-
-def _sample(model: Contents, event: Sample) -> None:
-    if model.has_engine:
-        buckets = b"" if event.id in model.forgotten else event.buckets
-        model.engine.sample(Sample(event.id, buckets, event.clauses))
 
 
 def with_text(model: Contents, event: Labelling) -> Learn:

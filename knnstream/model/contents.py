@@ -10,7 +10,8 @@ from msgspec import structs
 
 from knnstream.engine.engine import Engine
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.events import Document, EncoderRecord, Learn, Vectors
+from knnstream.engine.traffic.sample import Traffic
+from knnstream.events import Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
 from knnstream.model.catalog import Catalog
 from knnstream.model.changes import ChangeLog
 from knnstream.model.descriptions import described
@@ -72,6 +73,7 @@ class Contents:
         # What a corrected example's labels were at first. A table's row may still have those.
         self.overruled = dict(record.overruled)
         self.encoding = Encoding(self.settings, record.encoder)
+        self.traffic = Traffic(record.traffic)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
@@ -172,9 +174,19 @@ class Contents:
             if self._engine:
                 self._engine.forget(id)
 
+    def add_sample(self, event: Sample) -> None:
+        self.traffic.add(Sample("", b"") if event.id in self.forgotten else event)
+        if self.traffic.until_step <= 0:
+            self._change_traffic(lambda: self.traffic.step(len(self.examples)))
+
+    def renew(self, event: TermVectors) -> None:
+        if event.generation > self.traffic.generation:
+            kept = {id: each for id, each in event.messages.items() if id not in self.forgotten}
+            self._change_traffic(lambda: self.traffic.renew(structs.replace(event, messages=kept)))
+
     def unsample(self, id: str) -> None:
-        if self._engine:
-            self._engine.unsample(id)
+        if id in self.traffic:
+            self._change_traffic(lambda: self.traffic.discard(id))
 
     def add_vectors(self, event: Vectors) -> None:
         for id, (checksum, vector) in event.by_id.items():
@@ -221,6 +233,14 @@ class Contents:
         self._use(engine)
         return engine
 
+    def _change_traffic(self, change: Callable[[], float | None]) -> None:
+        """`change` may return the share of the window that it changed."""
+        if self._engine:
+            self._engine.flush()  # Or what is queued would depend on where a batch was cut.
+        changed = change()
+        if self._engine:
+            self._engine.follow_traffic(changed or 0.0)
+
     def _note_change(self, id: str, removing: bool) -> None:
         self.changes.note(id, self.examples.get(id), removing)
         self.checks.discard(id)
@@ -231,7 +251,9 @@ class Contents:
             self.overruled[example.id] = first
 
     def _new_engine(self, saved: Mapping[str, Any] | None = None) -> Engine:
-        return Engine(self.settings, self.examples, self.encoding.record.dimensions, saved)
+        return Engine(
+            self.settings, self.examples, self.traffic, self.encoding.record.dimensions, saved
+        )
 
     def _descriptions(self) -> list[Learn]:
         vectors = self.encoding.record.descriptions
@@ -273,6 +295,7 @@ class Contents:
             kept=list(self.checks.kept),
             encoder=self.encoding.record,
             overruled=dict(self.overruled),
+            traffic=self.traffic.saved(),
         )
         return SavedModel(record, self._engine.save() if self._engine else {})
 

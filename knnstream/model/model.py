@@ -7,6 +7,8 @@ from msgspec import structs
 
 from knnstream.engine import surges
 from knnstream.engine.engine import Tagged
+from knnstream.engine.traffic.graph import Hasher, learn_vectors
+from knnstream.engine.tuning import RENEWAL_GROWTH
 from knnstream.events import (
     Adopt,
     Configure,
@@ -21,6 +23,7 @@ from knnstream.events import (
     Observe,
     Refit,
     Teaching,
+    TermVectors,
     Vectors,
 )
 from knnstream.model import applying, curation
@@ -32,6 +35,7 @@ from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.results import Category, Counts, Placement, Result
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
+from knnstream.text import Analyzer
 
 
 class Model(Contents):
@@ -87,8 +91,7 @@ class Model(Contents):
     def holds(self, id: str) -> bool:
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
-        is_sampled = self._engine is not None and self._engine.is_sampled(id)
-        return bool(is_stored) or is_sampled or self.changes.keeps_text(id)
+        return bool(is_stored) or id in self.traffic or self.changes.keeps_text(id)
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -132,12 +135,13 @@ class Model(Contents):
         tagged = self._tag(documents, explain)
         return tagged, self._observations(documents, tagged)
 
-    def sample(self, document: Document, pending: int) -> Event | None:
-        """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
-
-        `pending` counts the events that earlier calls returned and that are yet to be applied.
-        """
-        return self.engine.propose_sample(document, pending)
+    def renewal(self, growth: float = RENEWAL_GROWTH) -> Callable[[], TermVectors] | None:
+        """The work of making new term vectors, if they are due. It may be done on any thread."""
+        if not self.traffic.is_stale(len(self.examples), growth):
+            return None
+        pool, examples = self.traffic.pool, list(self.examples.values())
+        hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
+        return lambda: learn_vectors(pool | hasher.by_id(examples), generation)
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
@@ -267,5 +271,6 @@ def warm_up() -> None:
     model.engine.held_out(["1"])
     model.apply([Forget("1")])
     model.judge([Document("2", "预热")])
-    model.sample(Document("2", "预热"), 0)
+    [sketch] = model.engine.sketches([Document("2", "预热")])
+    model.apply([learn_vectors({id: sketch.terms + id.encode() * 4 for id in "abcd"}, 1)])
     surges.warm_up()

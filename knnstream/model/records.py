@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from knnstream.events import EncoderRecord, Learn, SettingsRecord
+from knnstream.events import EncoderRecord, Learn, SettingsRecord, TrafficRecord
 from knnstream.settings import ModelSettings
 
 Target = TypeVar("Target")
@@ -78,6 +78,7 @@ class ModelRecord(Struct, frozen=True):
     kept: list[str] = []
     encoder: EncoderRecord = EncoderRecord()
     overruled: dict[str, tuple[str, ...]] = {}
+    traffic: TrafficRecord = msgspec.field(default_factory=TrafficRecord)
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import msgpack
@@ -13,6 +13,7 @@ from knnstream.events import (
     Adopt,
     Confirm,
     Curation,
+    Document,
     Event,
     Finish,
     Forget,
@@ -36,6 +37,8 @@ if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
 
 RETRY_MS = 300_000  # For so long, the same labels sent again without a name count as a retry.
 _STEP = 50  # Events.
+_SAMPLED_AT_ONCE = 256
+_BULK_SHARE = 0.05  # Of the sampled messages.
 _NAME_CHARS = 200
 
 
@@ -70,6 +73,9 @@ class Pipeline:
         self.replica = replica
         self._explain = explain
         self.memory = memory
+        self.renews = (
+            True  # Whether it makes term vectors itself, rather than a thread of its owner.
+        )
 
     @property
     def model(self) -> "Model":
@@ -100,6 +106,8 @@ class Pipeline:
             own, rest = (rest, {}) if is_last else split_spans(rest, messages, start, plan.stop)
             outcome.refused |= plan.refused
             SubBatchRun(replica, messages, plan, own, outcome, explain or self._explain).run()
+            if plan.samples and self.renews:
+                self._renew(replica.model.renewal())
             if is_last:
                 break
             start = plan.stop
@@ -107,6 +115,23 @@ class Pipeline:
         outcome.births = replica.take_births()
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
+
+    def sample(self, documents: Sequence[Document]) -> Steps[None]:
+        """Count as traffic messages that come by another way, such as an upload for review."""
+        for start in range(0, len(documents), _SAMPLED_AT_ONCE):
+            yield start, len(documents)
+            some = documents[start : start + _SAMPLED_AT_ONCE]
+            self.replica.append(self.model.engine.sketches(some))
+        self.catch_up_with_traffic(len(documents))
+
+    def catch_up_with_traffic(self, messages: int) -> None:
+        """After a bulk of so many messages, do not wait for more to put them to use."""
+        if self.renews and messages >= _BULK_SHARE * len(self.model.traffic):
+            self._renew(self.model.renewal(_BULK_SHARE))
+
+    def _renew(self, work: Callable[[], Event] | None) -> None:
+        if work:
+            self.replica.append([work()])
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.

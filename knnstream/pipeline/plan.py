@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Event, Forget, Learn, Relabel, Teaching
+from knnstream.events import Adopt, Document, Event, Forget, Learn, Relabel, Teaching
 from knnstream.messages.message import BadMessage, Message, TableRow, erases_text
 from knnstream.messages.origins import now
 from knnstream.pipeline.rows import example_of_row, news_of_row
@@ -38,6 +38,8 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
     plan = SubBatch(start, len(messages))
     latest: dict[str, Teaching] = {}  # the last event so far of each id and row key
     labels: set[str] = set()
+    sampled: dict[int, Document] = {}
+    wants, until_step = model.traffic.wants, model.traffic.until_step
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching
         if row := messages[index].table_row:
@@ -49,8 +51,11 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
         if event is None:
             if document is not None:
                 plan.unlabelled_ids.add(document.id)
-                if (sample := model.sample(document, len(plan.samples))) is not None:
-                    plan.samples[index] = sample
+                if wants(document.id):
+                    sampled[index] = document
+                    if len(sampled) == until_step:  # They take effect, for the messages after it.
+                        plan.stop = index + 1
+                        break
             continue
         refusal = refusal_of(model, event, labels)
         # Refuse only a sub-batch's first event: an earlier one may create what a later one needs.
@@ -67,6 +72,8 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
                 labels.update(event.labels)
             if isinstance(event, Learn) and event.row_key:
                 latest[event.row_key] = event
+    if sampled:
+        plan.samples = dict(zip(sampled, model.engine.sketches([*sampled.values()]), strict=True))
     return plan
 
 

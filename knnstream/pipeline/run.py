@@ -82,16 +82,20 @@ class SubBatchRun:
         with self._replica.appending(draft):
             untagged = plan.start
             due: list[Event] = []  # events with no text between them are applied together
+            sampled: list[Event] = []  # none but the sub-batch's last changes an answer
             for index in range(plan.start, plan.stop):
                 if due and self._messages[index].document is not None:
                     self._apply(due)
                     due = []
-                if index in new:
+                if index in plan.samples and index in new:
+                    sampled.append(new[index])
+                elif index in new:
                     self._tag(untagged, index + 1)
-                    due.append(new[index])
-                    untagged = index + 1
+                    due += [*sampled, new[index]]
+                    untagged, sampled = index + 1, []
             self._apply(due)
             self._tag(untagged, plan.stop)
+            self._apply(sampled)
         self._outcome.taught += [index for index in new if index in plan.teaching]
 
     def _apply(self, events: list[Event]) -> None:

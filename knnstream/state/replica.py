@@ -15,7 +15,17 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from knnstream.errors import StateMissing
-from knnstream.events import Erasure, Event, Learn, Observe, Refit, Teaching, Undo, Vectors
+from knnstream.events import (
+    Erasure,
+    Event,
+    Learn,
+    Observe,
+    Refit,
+    Teaching,
+    TermVectors,
+    Undo,
+    Vectors,
+)
 from knnstream.model.pauses import is_shared, pause
 from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
@@ -156,6 +166,8 @@ class Follower:
 
 
 def event_chars(event: Event) -> int:
+    if isinstance(event, TermVectors):
+        return sum(len(each.terms) + len(each.position) for each in event.messages.values())
     if isinstance(event, Vectors):
         return sum(len(vector) for _, vector in event.by_id.values())
     return len(event.text) + len(event.title) if isinstance(event, Learn | Observe) else 0

@@ -50,7 +50,11 @@ TOTALS = np.dtype(
         ("features", "i8"),  # Of all examples together.
         ("moved", "i8"),  # Categories: see scores/drift.py.
         ("clock", "i8"),
-        ("sampled", "i8"),  # Messages in the sample of the traffic.
+        ("sampled", "i8"),  # Messages in the window of the traffic.
+        (
+            "trust",
+            "f8",
+        ),  # In the term vectors: what audits have added to the log-odds of their share.
         # For kernels/converging.py.
         ("visits_due", "f8"),
         ("skew", "f8"),  # The share of the model that has changed otherwise than by a mixed stream.

@@ -6,7 +6,6 @@ import numpy as np
 
 from knnstream.engine import tuning
 from knnstream.engine.calibration.layout import SIGNALS, new_calibration
-from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import MAX_FEATURES, new_bag, pack
 from knnstream.engine.index import examples, layout
@@ -15,23 +14,27 @@ from knnstream.engine.index.terms import TERM, move_terms
 from knnstream.engine.kernels.converging import cells_needed, lacks_terms
 from knnstream.engine.kernels.evidence import Scratch, State
 from knnstream.engine.kernels.judging import RANKED
-from knnstream.engine.kernels.learning import count_prior
+from knnstream.engine.kernels.learning import count_prior, embed_examples
 from knnstream.engine.scores.categories import DRIFT, Categories
+from knnstream.engine.scores.embedding import CENTROID, EMBEDDED, Embedding
 from knnstream.engine.scores.vectors import new_fitting
+from knnstream.engine.traffic.sample import Traffic
 from knnstream.settings import ModelSettings
 from knnstream.text.characters import TITLE_END
 from knnstream.text.prior import common_words
 
 _SLOTS_PER_TERM = 2.2  # In a term table that has just grown.
 _TEMPLATES = 2**14
-_BY_CATEGORY = ("sizes", "holders", "drift")
+_BY_CATEGORY = ("sizes", "holders", "drift", "centroids")
 
 
 class Arrays:
-    def __init__(self, settings: ModelSettings, saved: Mapping[str, Array] | None = None) -> None:
+    def __init__(
+        self, settings: ModelSettings, traffic: Traffic, saved: Mapping[str, Array] | None
+    ) -> None:
         self._settings = settings
         self._bag = new_bag()
-        self.traffic = np.zeros(TRAFFIC_BUCKETS, np.int16)
+        self._traffic = traffic
         self._named = _empty() if saved is None else _typed(saved)
         self._parameters = _parameters(settings)
         self._assemble()
@@ -46,22 +49,28 @@ class Arrays:
     def make_room(self, examples: int = 0, categories: int = 0) -> None:
         """Grow whatever is too small for these many slots, or for one more example's terms."""
         named, index = self._named, self.state.index
-        grown = {}
+        larger = {}
         cells = cells_needed(index)
         wanted = {"cells": cells, "examples": examples, "clusters": examples}
         for name, size in (wanted | dict.fromkeys(_BY_CATEGORY, categories)).items():
             if size > len(named[name]):
                 # Untouched pages of np.zeros cost nothing, so only the part in use is copied.
-                used = self._in_use(name)
-                grown[name] = np.zeros(2 * size, used.dtype)
-                grown[name][: len(used)] = used
+                larger[name] = grown(self._in_use(name), 2 * size)
         if lacks_terms(index):
             size = int(_SLOTS_PER_TERM * self.total("terms")) + 4 * MAX_FEATURES
-            grown["terms"] = np.zeros(size, TERM)
-            move_terms(named["terms"], grown["terms"])
-        if grown:
-            named.update(grown)
+            larger["terms"] = np.zeros(size, TERM)
+            move_terms(named["terms"], larger["terms"])
+        if larger:
+            named.update(larger)
             self._assemble()
+
+    def embed_examples(self) -> None:
+        """Make the embeddings and their centroids follow the traffic's present term vectors."""
+        self._named["centroids"][:] = 0
+        self._named["embedded"] = np.zeros(0, EMBEDDED)
+        self._assemble()
+        if len(self._traffic.table.entries):
+            embed_examples(self.state, self.scratch)
 
     def in_use(self) -> dict[str, Array]:
         """The bytes of everything that a snapshot must hold, not copied."""
@@ -71,6 +80,7 @@ class Arrays:
         sizes = {
             "cells": self._named["ledger"][0]["used"],
             "examples": self.total("example_slots"),
+            "embedded": self.total("example_slots"),
             "clusters": self.total("cluster_slots"),
         } | dict.fromkeys(_BY_CATEGORY, self.total("category_slots"))
         return self._named[name][: sizes.get(name)]
@@ -90,8 +100,9 @@ class Arrays:
             parameters=self._parameters,
         )
         examples.link_all(index)
-        categories = Categories(*(named[name] for name in _BY_CATEGORY))
-        self.state = State(index, categories, named["calibration"], self.traffic)
+        categories = Categories(named["sizes"], named["holders"], named["drift"])
+        counts = self._traffic.counts
+        self.state = State(index, categories, named["calibration"], counts, self._embedding())
         self.scratch = Scratch(
             bag=self._bag,
             search=layout.new_search(self._settings.index, len(named["examples"])),
@@ -101,6 +112,29 @@ class Arrays:
             signals=np.zeros(SIGNALS, np.float32),
             system=np.zeros((SIGNALS, SIGNALS + 1)),
         )
+
+    def _embedding(self) -> Embedding:
+        named, table = self._named, self._traffic.table
+        if len(table.entries):
+            named["embedded"] = grown(named["embedded"], len(named["examples"]))
+        return Embedding(
+            table=table,
+            examples=named["embedded"].view(np.int8).reshape(-1, tuning.DIMENSIONS),
+            centroids=named["centroids"],
+            found=np.zeros(tuning.GRAPH_TERMS, np.int32),
+            total=np.zeros(tuning.DIMENSIONS, np.float32),
+            query=np.zeros(tuning.DIMENSIONS, np.int8),
+            scores=np.zeros(len(named["sizes"]), np.float32),
+            by_words=np.zeros(len(named["sizes"]), np.float32),
+        )
+
+
+def grown(array: Array, length: int) -> Array:
+    if len(array) >= length:
+        return array
+    larger = np.zeros((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
 
 
 def _empty() -> dict[str, Array]:
@@ -114,6 +148,8 @@ def _empty() -> dict[str, Array]:
         "sizes": np.zeros(0, np.int32),
         "holders": np.zeros(0, np.int32),
         "drift": np.zeros(0, DRIFT),
+        "centroids": np.zeros(0, CENTROID),
+        "embedded": np.zeros(0, EMBEDDED),
         "totals": np.zeros(1, layout.TOTALS),
         "calibration": new_calibration(tuning.FULL_SCORE / 2, tuning.AMPLE_LIKENESS),
     }

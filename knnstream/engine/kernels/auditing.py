@@ -10,9 +10,10 @@ import math
 from knnstream.engine import tuning
 from knnstream.engine.calibration import confidence, fairness, novelty
 from knnstream.engine.calibration.layout import RUNNER_UP_SIGNALS, SIGNALS
-from knnstream.engine.compiling import Record, inlined, kernel
+from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import NO_SLOT, next_slot
 from knnstream.engine.kernels.evidence import Evidence, Scratch, State, familiarity, read_signals
+from knnstream.engine.scores import embedding
 from knnstream.engine.scores.categories import first_category, has_label
 from knnstream.engine.tuning import KEPT_AUDITS, RUNNERS_UP
 
@@ -49,6 +50,11 @@ def record(state: State, scratch: Scratch, example: Record, found: Evidence, uns
     right, place = has_label(index, example, best[0].key), calibration.audits % KEPT_AUDITS
     calibration.familiarities[place] = familiarity(state, found) if right else math.nan
     calibration.audits += 1
+    if len(state.embedding.table.entries):
+        totals, both = index.totals[0], (state.embedding.by_words, state.embedding.scores)
+        slope = trust_slope(state, example, *both, embedding.share_of(totals))
+        most = tuning.MOST_EMBEDDING_TRUST
+        totals.trust = min(max(totals.trust + tuning.EMBEDDING_TRUST_RATE * slope, -most), most)
     # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
     # opens a hole that no real text meets, which would make confidence too low.
     if not unseen and calibration.fair_examples < tuning.MOSTLY_FAIR * index.totals[0].examples:
@@ -63,6 +69,26 @@ def record(state: State, scratch: Scratch, example: Record, found: Evidence, uns
         if place < len(best):
             confidence.read_runner_up_signals(state.categories.sizes, best, place, found.top, case)
             case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)
+
+
+@inlined
+def trust_slope(
+    state: State, example: Record, by_words: Array, other: Array, share: float
+) -> float:
+    """How an audited example's part of a softmax grows with the share of the `other` scores.
+
+    An encoder that does not know the language or the field then comes to count for little.
+    """
+    total = slope = own_total = own_slope = 0.0
+    for number in range(state.index.totals[0].category_slots):
+        gain = other[number] - by_words[number]
+        # So sharp that only close calls move the trust, and not the size of the scores.
+        odds = math.exp(2 * tuning.SHARPNESS * (by_words[number] + share * gain))
+        odds *= state.categories.sizes[number] > 0
+        is_own = has_label(state.index, example, number)
+        total, slope = total + odds, slope + odds * gain
+        own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
+    return (own_slope - own_total * slope / total) / total
 
 
 @kernel

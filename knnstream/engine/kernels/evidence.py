@@ -12,7 +12,7 @@ from knnstream.engine.index import clusters, exact, examples, terms
 from knnstream.engine.index.layout import NO_SLOT, Index, Search
 from knnstream.engine.index.pool import cells_of, position_of
 from knnstream.engine.index.ranking import highest, keep_best
-from knnstream.engine.scores import drift, scoring, vectors
+from knnstream.engine.scores import drift, embedding, scoring, vectors
 from knnstream.engine.scores.categories import NO_CATEGORY, Categories, labels_of
 from knnstream.text.prior import PRIOR_TEXTS
 
@@ -25,6 +25,7 @@ class State(Bundle):
     categories: Categories
     calibration: Array
     traffic: Array
+    embedding: embedding.Embedding
 
 
 @dataclass
@@ -101,7 +102,7 @@ def _gather(
     vectors.multiply(index, features, products)
     scores, is_quick = scratch.scores[: index.totals[0].category_slots], False
     if left_out == NO_SLOT:
-        scoring.score_vectors(index, categories.sizes, products, scores)
+        _score(state, features, products, left_out, quick_for == ANY_CATEGORY, scores)
     if quick_for != NO_CATEGORY:
         decided = scoring.decided_category(index, scores, scratch.best)
         is_quick = decided != NO_CATEGORY and quick_for in (decided, ANY_CATEGORY)
@@ -113,7 +114,7 @@ def _gather(
     if left_out != NO_SLOT:
         neighbors = neighbors[: _drop(neighbors, left_out)]
         _subtract(state, index.examples[left_out], features, neighbors, products)
-        scoring.score_vectors(index, categories.sizes, products, scores)
+        _score(state, features, products, left_out, False, scores)
     elif word_count:
         copy = examples.find_copy(index, signature)
         _add_corrected_template(index, scratch, words, neighbors)
@@ -135,6 +136,20 @@ def _gather(
     return Evidence(
         size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality
     )
+
+
+@kernel
+def _score(
+    state: State, features: Array, products: Array, left_out: int, is_tagging: bool, scores: Array
+) -> None:
+    """Start the scores from the category vectors and the term vectors."""
+    scoring.score_vectors(state.index, state.categories.sizes, products, scores)
+    if len(state.embedding.table.entries):
+        share = embedding.share_of(state.index.totals[0])
+        share *= share >= tuning.LEAST_SHARE
+        if share or not is_tagging:  # Audits go on, so that the term vectors can come back.
+            embedding.score(state.index, state.embedding, features, left_out)
+            embedding.mix(state.embedding, share, scores)
 
 
 @inlined

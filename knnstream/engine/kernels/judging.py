@@ -113,9 +113,3 @@ def count_holders(index: Index, bag: Bag, words: Texts, out: Array) -> None:
     for row in range(len(out)):
         if extract(bag, text_at(words, row), 1, 0)[0]:
             out[row] = index.terms[terms.slot_for(index.terms, bag.features[0].term)].frequency
-
-
-@entry_point
-def count_terms(index: Index, bag: Bag, texts: Texts) -> int:
-    """Leave the first text's terms in the bag, and return their number."""
-    return extract(bag, text_at(texts, 0), 1, index.parameters[0].ngram_chars)[0]

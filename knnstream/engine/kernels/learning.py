@@ -12,7 +12,7 @@ from knnstream.engine.index.pool import assign, cells_of, position_of, resize
 from knnstream.engine.kernels import auditing, converging
 from knnstream.engine.kernels.converging import has_room
 from knnstream.engine.kernels.evidence import Evidence, Scratch, State, examine, read_signals
-from knnstream.engine.scores import drift, vectors
+from knnstream.engine.scores import drift, embedding, vectors
 from knnstream.engine.scores.categories import NO_CATEGORY, first_category, has_label, labels_of
 
 # One example to learn. The kernel fills in the last three.
@@ -156,6 +156,8 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
     if example.corrects and found.words and features[found.words - 1].count <= 0:
         examples.template_of(index, features[: found.words]).corrected = slot
     examples.link(index, slot)
+    if len(state.embedding.table.entries):
+        embedding.count(index, state.embedding, slot, 1)
     examples.store(index, example, features)
     if index.parameters[0].vector_weight:
         vectors.step(index, state.categories, scratch.fitting, example, features, 0.0)
@@ -184,6 +186,8 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
     if template.corrected == slot:
         template.corrected = NO_SLOT
     _count(state, example, features, -1)
+    if len(state.embedding.table.entries):
+        embedding.count(index, state.embedding, slot, -1)
     drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing, 0.0)
@@ -222,6 +226,18 @@ def merge(state: State, scratch: Scratch, source: int, target: int) -> bool:
                 exact.reweigh(index, slot)
     drift.dissolve(index, state.categories.drift, source)
     return True
+
+
+@entry_point
+def embed_examples(state: State, scratch: Scratch) -> None:
+    """Fill the centroids, which must be zero."""
+    index = state.index
+    for slot in range(index.totals[0].example_slots):
+        if index.examples[slot].labels:
+            features = scratch.bag.features[: index.examples[slot].features.size]
+            examples.load(index, index.examples[slot], features)
+            embedding.embed(state.embedding, features)
+            embedding.count(index, state.embedding, slot, 1)
 
 
 @kernel

@@ -6,14 +6,14 @@
 import math
 
 from knnstream.engine import tuning
-from knnstream.engine.compiling import Array, Record, entry_point, inlined, kernel
+from knnstream.engine.compiling import Array, entry_point, inlined, kernel
 from knnstream.engine.features import Texts, text_at
 from knnstream.engine.index.layout import NO_SLOT, next_slot
 from knnstream.engine.index.ranking import highest
 from knnstream.engine.kernels import auditing
 from knnstream.engine.kernels.evidence import Evidence, Scratch, State, examine, examine_left_out
 from knnstream.engine.kernels.judging import Verdicts, write_verdict
-from knnstream.engine.meaning.head import MOST_LABELS, Head, count, factor_of, holds, score, step
+from knnstream.engine.meaning.head import MOST_LABELS, Head, count, factor_of, score, step
 from knnstream.engine.scores import drift
 from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 
@@ -98,30 +98,12 @@ def _audit(joint: State, scratch: Scratch, head: Head, slot: int) -> None:
         return
     example, categories = head.examples[slot], joint.index.totals[0].category_slots
     score(head, head.vectors[slot], categories, example)
-    _adjust_trust(head, scratch.scores[:categories], example)
+    own, totals = joint.index.examples[slot], head.totals[0]
+    slope = auditing.trust_slope(joint, own, scratch.scores, head.scores, _share(head))
+    trust = totals.trust + tuning.TRUST_RATE * slope
+    totals.trust = min(max(trust, tuning.LEAST_TRUST), tuning.MOST_TRUST)
     found = _join(joint, scratch, head, found)
-    auditing.record(joint, scratch, joint.index.examples[slot], found, False)
-
-
-@inlined
-def _adjust_trust(head: Head, by_words: Array, example: Record) -> None:
-    """Step towards the share that gives an audited example's own labels the most of a softmax.
-
-    An encoder that does not know the language or the field then comes to count for little.
-    """
-    share = _share(head)
-    total = slope = own_total = own_slope = 0.0
-    for number in range(len(by_words)):
-        gain = head.scores[number] - by_words[number]
-        # So sharp that only close calls move the trust, and not the size of the scores.
-        odds = math.exp(2 * tuning.SHARPNESS * (by_words[number] + share * gain))
-        odds *= head.categories[number].size > 0
-        is_own = holds(example, number)
-        total, slope = total + odds, slope + odds * gain
-        own_total, own_slope = own_total + is_own * odds, own_slope + is_own * odds * gain
-    totals = head.totals[0]
-    change = tuning.TRUST_RATE * (own_slope - own_total * slope / total) / total
-    totals.trust = min(max(totals.trust + change, tuning.LEAST_TRUST), tuning.MOST_TRUST)
+    auditing.record(joint, scratch, own, found, False)
 
 
 @inlined

@@ -11,7 +11,7 @@ from knnstream.engine.calibration.layout import new_calibration
 from knnstream.engine.compiling import Array
 from knnstream.engine.features import Texts
 from knnstream.engine.index.pool import CELL
-from knnstream.engine.kernels.arrays import Arrays
+from knnstream.engine.kernels.arrays import Arrays, grown
 from knnstream.engine.kernels.judging import Verdicts
 from knnstream.engine.meaning import kernels
 from knnstream.engine.meaning.head import CATEGORY, EXAMPLE, TOTALS, VECTOR_UNIT, Head
@@ -136,10 +136,10 @@ class Meaning:
         state, named = self._words.state, self._named
         # The last record stays blank, and stands for a text that is no example.
         slots, categories = len(state.index.examples) + 1, len(state.categories.sizes)
-        named["examples"] = _grown(named["examples"], slots)
-        self._vectors = _grown(self._vectors, slots)
+        named["examples"] = grown(named["examples"], slots)
+        self._vectors = grown(self._vectors, slots)
         for name in ("categories", "learned", "sums"):
-            named[name] = _grown(named[name], categories)
+            named[name] = grown(named[name], categories)
         self._followed = state
         self._joint = dataclasses.replace(state, calibration=named["calibration"])
         self._head = Head(
@@ -155,11 +155,3 @@ class Meaning:
             scores=np.zeros(categories),
             rivals=np.zeros(tuning.MAX_RIVALS, CELL),
         )
-
-
-def _grown(array: Array, length: int) -> Array:
-    if len(array) >= length:
-        return array
-    grown = np.zeros((length, *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown

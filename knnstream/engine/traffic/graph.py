@@ -1,0 +1,168 @@
+"""Give messages positions in which those on one subject are close, from their words alone.
+
+Each message is linked to its nearest neighbours. The leading eigenvectors of that graph are the
+positions: a spectral embedding. No label enters, so the model learns none of its own guesses.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from knnstream.engine import tuning
+from knnstream.engine.compiling import Array, unlocked_entry_point
+from knnstream.engine.features import Bag, Texts, extract, new_bag, pack, text_at
+from knnstream.engine.index.pool import CELL
+from knnstream.engine.index.ranking import keep_best
+from knnstream.engine.scores.embedding import LEAST_HOLDERS, UNIT
+from knnstream.events import Document, Learn, Placed, TermVectors
+from knnstream.text.analyzer import Analyzer, TitledText
+
+TERM = np.dtype("<u4")  # How a message's terms are stored, end to end.
+_ROUNDS = 3  # Of subspace iteration, each with `_STEPS` products.
+_STEPS = 5
+_AT_ONCE = 256  # Texts.
+
+
+class Hasher:
+    """Turns texts into the hashes of their terms. It is for one thread."""
+
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._analyzer, self._bag = analyzer, new_bag()
+
+    def terms(self, documents: Sequence[TitledText], most: int = tuning.GRAPH_TERMS) -> list[bytes]:
+        """The first `most` terms of each sender's own words."""
+        texts = pack(map(self._analyzer.read, documents))
+        keys, bounds = np.empty(len(documents) * most, TERM), np.zeros(len(documents) + 1, np.int64)
+        _hash_terms(self._bag, texts, most, keys, bounds)
+        return _cut(keys[: bounds[-1]], bounds)
+
+    def by_id(self, documents: Sequence[Document | Learn]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for start in range(0, len(documents), _AT_ONCE):
+            some = documents[start : start + _AT_ONCE]
+            found.update(zip([each.id for each in some], self.terms(some), strict=True))
+        return found
+
+
+def unpacked(messages: Sequence[bytes]) -> tuple[Array, Array]:
+    """All the terms of these messages, and where each message's begin."""
+    bounds = np.cumsum([0, *map(len, messages)]) // TERM.itemsize
+    return np.frombuffer(bytearray().join(messages), TERM), bounds
+
+
+def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors:
+    """Place the messages, which are given as terms by id. It mostly lets other threads run."""
+    ids, keys, holds = _shared_terms(messages)
+    if not ids:
+        return TermVectors(generation)
+    positions = unit_rows(_leading_subspace(_neighbor_graph(holds)))
+    # What all messages have in common tells no subject from another.
+    positions -= np.average(positions, axis=0, weights=np.diff(holds.indptr))
+    rows = np.rint(positions * (UNIT / np.abs(positions).max(initial=1))).astype(np.int8)
+    placed = map(Placed, _cut(keys[holds.indices], holds.indptr), map(bytes, rows))
+    return TermVectors(generation, len(keys), dict(zip(ids, placed, strict=True)))
+
+
+def unit_rows(vectors: Array) -> Array:
+    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    return scaled
+
+
+def _shared_terms(messages: Mapping[str, bytes]) -> tuple[list[str], Array, Any]:
+    """The ids of distinct messages, the terms that they share, and which holds which.
+
+    The rarest terms come first. Messages that differ only in terms of their own count as one, or a
+    flood of one template would be most of the graph.
+    """
+    flat, bounds = unpacked(list(messages.values()))
+    keys, columns, holders = np.unique(flat, return_inverse=True, return_counts=True)
+    shared = np.argsort(holders, kind="stable")[np.count_nonzero(holders < LEAST_HOLDERS) :]
+    shape = len(messages), len(keys)
+    holds = sparse.csr_array((np.ones(len(flat), np.float32), columns, bounds), shape)[:, shared]
+    holds.sort_indices()
+    each = _cut(keys[shared][holds.indices], holds.indptr)
+    distinct = {terms: row for row, terms in enumerate(each) if terms}
+    ids, rows = list(messages), list(distinct.values())
+    return [ids[row] for row in rows], keys[shared], holds[rows]
+
+
+def _cut(keys: Array, bounds: Array) -> list[bytes]:
+    joined = keys.tobytes()
+    return [joined[start:stop] for start, stop in pairwise((bounds * TERM.itemsize).tolist())]
+
+
+def _neighbor_graph(holds: Any) -> Any:
+    """Symmetric, weighted by the cosine of TF-IDF vectors, and scaled by both ends' degrees."""
+    size = holds.shape[0]
+    rarity = np.log(size / np.maximum(holds.sum(axis=0), 1)) + tuning.LEAST_RARITY
+    lengths = np.sqrt(holds @ rarity**2)
+    rows = (sparse.diags_array(1 / lengths) @ holds @ sparse.diags_array(rarity)).sorted_indices()
+    nearest = np.zeros((size, tuning.GRAPH_NEIGHBORS), CELL)
+    scratch = np.zeros(size, np.float32), np.zeros(size + 1, np.uint32)
+    _find_neighbors(*_cells(rows), *_cells(rows.tocsc()), *scratch, nearest)
+    bounds = np.arange(size + 1) * tuning.GRAPH_NEIGHBORS
+    links = nearest["value"].ravel(), nearest["key"].ravel().astype(np.int64), bounds
+    graph = sparse.csr_array(links, (size, size))
+    graph += graph.T
+    scale = sparse.diags_array(1 / np.sqrt(graph.sum(axis=1) + 1e-9))
+    return (scale @ graph @ scale).astype(np.float32)
+
+
+def _cells(matrix: Any) -> tuple[Array, Array]:
+    cells = np.empty(matrix.nnz, CELL)
+    cells["key"], cells["value"] = matrix.indices, matrix.data
+    return cells, matrix.indptr.astype(np.int64)
+
+
+def _leading_subspace(graph: Any) -> Array:
+    """An orthonormal basis of it. Only cosines between rows matter, so any basis will do."""
+    shape = graph.shape[0], tuning.DIMENSIONS
+    basis: Array = np.random.default_rng(0).standard_normal(shape, np.float32)
+    for _ in range(_ROUNDS):
+        for _ in range(_STEPS):
+            basis = graph @ basis
+        variances, axes = np.linalg.eigh(basis.T @ basis)
+        # Few messages span fewer dimensions, and rounding errors must not stand in for the rest.
+        basis = basis @ (axes / np.sqrt(np.maximum(variances, 1e-4 * variances[-1] + 1e-12)))
+    return basis
+
+
+@unlocked_entry_point
+def _find_neighbors(
+    rows: Array,
+    row_bounds: Array,
+    postings: Array,
+    posting_bounds: Array,
+    sums: Array,
+    touched: Array,
+    nearest: Array,
+) -> None:
+    """Rank the others by their rarest shared terms. A budget of postings keeps the work linear."""
+    for message in range(len(nearest)):
+        size = read = found = 0
+        for term in rows[row_bounds[message] : row_bounds[message + 1]]:
+            holders = postings[posting_bounds[term.key] : posting_bounds[term.key + 1]]
+            for other in holders[: tuning.GRAPH_BUDGET - read]:
+                touched[size] = other.key
+                size += sums[other.key] == 0
+                sums[other.key] += term.value * other.value
+            read = min(read + len(holders), tuning.GRAPH_BUDGET)
+        for key in touched[:size]:
+            if key != message:
+                found = keep_best(nearest[message], found, key, sums[key])
+            sums[key] = 0
+
+
+@unlocked_entry_point
+def _hash_terms(bag: Bag, texts: Texts, most: int, keys: Array, bounds: Array) -> None:
+    end = 0
+    for row in range(len(bounds) - 1):
+        size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
+        for feature in bag.features[:size]:
+            if feature.count > 0 and end - bounds[row] < most:
+                keys[end] = feature.term
+                end += 1
+        bounds[row + 1] = end
