@@ -98,14 +98,18 @@ QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be r
 # Term vectors.
 LEAST_POOL = 300  # Fewer messages have too few terms in common.
 RENEWAL_GROWTH = 0.5  # The share of fresh messages from which they are made again.
-GRAPH_TERMS, GRAPH_NEIGHBORS, GRAPH_BUDGET = 192, 20, 5000  # Of one message. The last in postings.
-LEAST_RARITY = 1.0  # Added to a term's IDF.
+GRAPH_TERMS, GRAPH_NEIGHBORS, GRAPH_BUDGET = 192, 30, 5000  # Of one message. The last in postings.
+LEAST_RARITY = 3.0  # Added to a term's IDF.
 DIMENSIONS = 64
+WHITENING = 0.15  # 0.5 would give every dimension the same variance.
 TERM_SHRINKAGE = 2  # A term's vector is the mean with so many more messages at the origin.
 EMBEDDING_WEIGHT = 2.0  # The score of a cosine of 1.
-EMBEDDING_EXAMPLES = 10.0  # With so many a category, they count as much as words, but for trust.
+EMBEDDING_EXAMPLES = 6.0  # With so many a category, they count as much as words, but for trust.
 LEAST_SHARE = 0.03  # A smaller one is not worth its time.
-EMBEDDING_TRUST_RATE, MOST_EMBEDDING_TRUST = 0.05, 3.0
+EMBEDDING_TRUST_RATE, MOST_EMBEDDING_TRUST = 0.2, 4.0
+LEFT_OUT_BIAS = 0.1  # By this much a left-out example's words score higher than a new text's.
+LEAD_GAIN = 2.5  # Term vectors raise kindred categories alike. Times their share, this makes it up.
+MESSAGES_AN_EXAMPLE = 5  # So many sampled messages show other topics as well as an example does.
 
 # The second head.
 SURE_OF_WORDS = 0.92  # The confidence from which a text need not be encoded.

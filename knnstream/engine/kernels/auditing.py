@@ -14,7 +14,7 @@ from knnstream.engine.compiling import Array, Record, inlined, kernel
 from knnstream.engine.index.layout import NO_SLOT, next_slot
 from knnstream.engine.kernels.evidence import Evidence, Scratch, State, familiarity, read_signals
 from knnstream.engine.scores import embedding
-from knnstream.engine.scores.categories import first_category, has_label
+from knnstream.engine.scores.categories import first_category, has_label, labels_of
 from knnstream.engine.tuning import KEPT_AUDITS, RUNNERS_UP
 
 
@@ -51,10 +51,7 @@ def record(state: State, scratch: Scratch, example: Record, found: Evidence, uns
     calibration.familiarities[place] = familiarity(state, found) if right else math.nan
     calibration.audits += 1
     if len(state.embedding.table.entries):
-        totals, both = index.totals[0], (state.embedding.by_words, state.embedding.scores)
-        slope = trust_slope(state, example, *both, embedding.share_of(totals))
-        most = tuning.MOST_EMBEDDING_TRUST
-        totals.trust = min(max(totals.trust + tuning.EMBEDDING_TRUST_RATE * slope, -most), most)
+        _adjust_trust(state, example, 0.0 if unseen else tuning.LEFT_OUT_BIAS)
     # Mistakes were labelled where the fair examples did not suffice. Leaving one of those out
     # opens a hole that no real text meets, which would make confidence too low.
     if not unseen and calibration.fair_examples < tuning.MOSTLY_FAIR * index.totals[0].examples:
@@ -69,6 +66,16 @@ def record(state: State, scratch: Scratch, example: Record, found: Evidence, uns
         if place < len(best):
             confidence.read_runner_up_signals(state.categories.sizes, best, place, found.top, case)
             case[RUNNER_UP_SIGNALS] = has_label(index, example, best[place].key)
+
+
+@inlined
+def _adjust_trust(state: State, example: Record, bias: float) -> None:
+    totals, by_words = state.index.totals[0], state.embedding.by_words
+    for label in labels_of(state.index, example):
+        by_words[label.key] -= bias
+    share, most = embedding.share_of(totals), tuning.MOST_EMBEDDING_TRUST
+    slope = trust_slope(state, example, by_words, state.embedding.scores, share)
+    totals.trust = min(max(totals.trust + tuning.EMBEDDING_TRUST_RATE * slope, -most), most)
 
 
 @inlined

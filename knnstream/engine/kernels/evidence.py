@@ -144,12 +144,11 @@ def _score(
 ) -> None:
     """Start the scores from the category vectors and the term vectors."""
     scoring.score_vectors(state.index, state.categories.sizes, products, scores)
-    if len(state.embedding.table.entries):
-        share = embedding.share_of(state.index.totals[0])
-        share *= share >= tuning.LEAST_SHARE
-        if share or not is_tagging:  # Audits go on, so that the term vectors can come back.
-            embedding.score(state.index, state.embedding, features, left_out)
-            embedding.mix(state.embedding, share, scores)
+    share = embedding.share_in_use(state.index, state.embedding)
+    # Audits go on without a share, so that the term vectors can come back.
+    if share or (len(state.embedding.table.entries) and not is_tagging):
+        embedding.score(state.index, state.embedding, features, left_out)
+        embedding.mix(state.embedding, share, scores)
 
 
 @inlined

@@ -22,6 +22,7 @@ from knnstream.engine.kernels.evidence import (
     read_signals,
 )
 from knnstream.engine.scores.categories import NO_CATEGORY, has_label
+from knnstream.engine.scores.embedding import share_in_use
 
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
 VERDICT = np.dtype(
@@ -81,12 +82,14 @@ def write_verdict(
     best, confidences = scratch.best[: found.ranked], out.confidences[row]
     if not len(best):
         return
+    totals, share = state.index.totals[0], share_in_use(state.index, state.embedding)
     against = read_signals(state, scratch, found, signals)
     sure = confidence.probability(calibration.weights, signals)
     if found.copy != NO_SLOT:
         sure = max(sure, tuning.SAME_TEXT_CONFIDENCE)
     else:
-        sure = min(sure, confidence.most_confidence(found.top, state.index.totals[0].examples))
+        tried = totals.examples + (share > 0) * totals.sampled // tuning.MESSAGES_AN_EXAMPLE
+        sure = min(sure, confidence.most_confidence(found.top, tried))
         for near in scratch.search.neighbors[: found.neighbors * found.pinned]:
             agrees = has_label(state.index, state.index.examples[near.key], best[0].key)
             if near.value >= tuning.VARIANT_SIMILARITY and not agrees:  # A contested variant.
@@ -100,6 +103,7 @@ def write_verdict(
         )
     size = sizes[best[0].key]
     trust = size / (size + tuning.ESTABLISHED)  # A lead that rests on few examples counts for less.
+    trust += tuning.LEAD_GAIN * share
     for place in range(len(best)):
         confidences[place] = np.rint(confidences[place] * 1e4) / 1e4
         out.categories[row, place] = best[place].key

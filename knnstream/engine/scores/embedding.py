@@ -151,6 +151,12 @@ def share_of(totals: Record) -> float:
 
 
 @inlined
+def share_in_use(index: Index, embedding: Embedding) -> float:
+    share = share_of(index.totals[0]) if len(embedding.table.entries) else 0.0
+    return share if share >= tuning.LEAST_SHARE else 0.0
+
+
+@inlined
 def _dot(first: Array, second: Array) -> int:
     total = 0
     for axis in range(DIMENSIONS):

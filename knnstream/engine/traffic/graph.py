@@ -61,7 +61,8 @@ def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors
     positions = unit_rows(_leading_subspace(_neighbor_graph(holds)))
     # What all messages have in common tells no subject from another.
     positions -= np.average(positions, axis=0, weights=np.diff(holds.indptr))
-    rows = np.rint(positions * (UNIT / np.abs(positions).max(initial=1))).astype(np.int8)
+    positions = positions @ _whitening(holds, positions)
+    rows = np.rint(positions * (UNIT / np.abs(positions).max(initial=1e-9))).astype(np.int8)
     placed = map(Placed, _cut(keys[holds.indices], holds.indptr), map(bytes, rows))
     return TermVectors(generation, len(keys), dict(zip(ids, placed, strict=True)))
 
@@ -128,6 +129,15 @@ def _leading_subspace(graph: Any) -> Array:
         # Few messages span fewer dimensions, and rounding errors must not stand in for the rest.
         basis = basis @ (axes / np.sqrt(np.maximum(variances, 1e-4 * variances[-1] + 1e-12)))
     return basis
+
+
+def _whitening(holds: Any, positions: Array) -> Array:
+    """A matrix that damps the directions in which texts differ most, such as their style."""
+    vectors = holds.T @ positions / (holds.sum(axis=0) + tuning.TERM_SHRINKAGE)[:, None]
+    embedded = unit_rows(holds @ vectors)
+    variances, axes = np.linalg.eigh(embedded.T @ embedded)
+    matrix: Array = axes * (variances + 0.1 * variances.mean() + 1e-9) ** -tuning.WHITENING
+    return matrix
 
 
 @unlocked_entry_point
