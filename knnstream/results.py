@@ -9,6 +9,7 @@ CANDIDATES = 3  # In a result.
 Status = Literal["known", "partial", "discovered", "unknown"]
 # Why a result is `unknown`: its text has no words, is unlike all examples, or is a close call.
 UnknownReason = Literal["blank", "novel", "unsure"]
+AnsweredBy = Literal["teacher", "person"]
 
 
 class Candidate(Struct, gc=False):
@@ -43,6 +44,7 @@ class Result(Struct, gc=False, omit_defaults=True):
     model_version: int
     reason: UnknownReason | None = None
     rule: str | None = None  # The name of the rule that decided the label, if one did.
+    answered_by: AnsweredBy | None = None  # None is the model.
     source: Source | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None
@@ -105,3 +107,19 @@ class Counts(Struct):
     categories: int
     discovered: int
     novel_clusters: int
+
+
+class UndoSummary(Struct):
+    """What an undo does. All but `changes` and `final` count examples."""
+
+    changes: int = 0  # Those of the log that are taken back.
+    to_remove: int = 0
+    to_restore: int = 0
+    to_move: int = 0  # Back into the category that was renamed or merged.
+    changed_since: int = 0  # These are left alone.
+    past_log: int = 0  # Of those to remove: the log no longer knows if they had an earlier label.
+    final: int = 0  # Changes that stay, such as forgets.
+
+    @property
+    def examples(self) -> int:
+        return self.to_remove + self.to_restore + self.to_move

@@ -107,7 +107,8 @@ EMBEDDING_WEIGHT = 2.0  # The score of a cosine of 1.
 EMBEDDING_EXAMPLES = 6.0  # With so many a category, they count as much as words, but for trust.
 LEAST_SHARE = 0.03  # A smaller one is not worth its time.
 EMBEDDING_TRUST_RATE, MOST_EMBEDDING_TRUST = 0.2, 4.0
-LEFT_OUT_BIAS = 0.1  # By this much a left-out example's words score higher than a new text's.
+EMBEDDING_TYPICALITY = 0.4
+LEFT_OUT_BIAS = 0.07  # By this much a left-out example's words score higher than a new text's.
 LEAD_GAIN = 2.5  # Term vectors raise kindred categories alike. Times their share, this makes it up.
 MESSAGES_AN_EXAMPLE = 5  # So many sampled messages show other topics as well as an example does.
 

@@ -75,7 +75,8 @@ def _adjust_trust(state: State, example: Record, bias: float) -> None:
         by_words[label.key] -= bias
     share, most = embedding.share_of(totals), tuning.MOST_EMBEDDING_TRUST
     slope = trust_slope(state, example, by_words, state.embedding.scores, share)
-    totals.trust = min(max(totals.trust + tuning.EMBEDDING_TRUST_RATE * slope, -most), most)
+    rate = tuning.EMBEDDING_TRUST_RATE / math.sqrt(1 + 8 * totals.examples / tuning.SMALL_MODEL)
+    totals.trust = min(max(totals.trust + rate * slope, -most), most)
 
 
 @inlined

@@ -132,6 +132,8 @@ def _gather(
         top = scratch.best[0].value
         nearness = novelty.nearness(neighbors, categories.sizes[scratch.best[0].key])
         typicality = novelty.typicality(index, state.traffic, features)
+        if embedding.share_in_use(index, state.embedding):
+            typicality += embedding.typicality(state.embedding, scratch.best[0].key)
     pinned = decider != NO_SLOT
     return Evidence(
         size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality

@@ -143,6 +143,13 @@ def mix(embedding: Embedding, share: float, scores: Array) -> None:
 
 
 @inlined
+def typicality(embedding: Embedding, category: int) -> float:
+    """Positive if the scored text is near the category, as texts on another subject seldom are."""
+    cosine = embedding.scores[category] / tuning.EMBEDDING_WEIGHT
+    return float(tuning.EMBEDDING_TYPICALITY * (cosine - 0.5))
+
+
+@inlined
 def share_of(totals: Record) -> float:
     """Its part in a score. That falls as the categories grow and learn their own words."""
     size = totals.examples / max(totals.categories, 1)
