@@ -174,7 +174,7 @@ class Evaluator:
         self.log, self._stopwatch = ResultLog(), Stopwatch()
         self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
         self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
-        self._refused = self._births = self._taught = self._encoded = 0
+        self._refused = self._births = self._taught = self._encoded = self._traffic = 0
         self._first_examples: dict[str, Learn] = {}
         self._first_texts: set[str] = set()
         self._growth: list[Growth] = []
@@ -191,10 +191,17 @@ class Evaluator:
         self._refused += len(outcome.refused)
         self._listener(self._tagger.name, [ReplayStep(message) for message in messages], outcome)
 
+    def pass_traffic(self, messages: Sequence[Message]) -> None:
+        if isinstance(self._tagger, PipelineTagger):
+            self._tagger.process(messages)
+            self._traffic += len(messages)
+
     def end_training(self) -> None:
         if isinstance(self._tagger, MethodTagger) and self._tagger.examples:
             with self._stopwatch.timing("training"):
                 self._tagger.fit()
+        if isinstance(self._tagger, PipelineTagger) and self._traffic:
+            self._tagger.pipeline.catch_up_with_traffic(self._traffic)
         if isinstance(self._tagger, PipelineTagger) and self._tagger.rising_from:
             self._rises = RiseLog(self._tagger.model, self._tagger.rising_from)
         self._first_examples = dict(self._tagger.examples)
@@ -371,6 +378,11 @@ class Replay:
             tagger.name: ChangeLog(self._evaluators[0].log, evaluator.log)
             for tagger, evaluator in zip(taggers[1:], self._evaluators[1:], strict=True)
         }
+
+    def pass_traffic(self, documents: Sequence[Document]) -> None:
+        """Let messages pass unlabelled and unscored. A published method takes no notice."""
+        for evaluator in self._evaluators:
+            evaluator.pass_traffic([Message(document) for document in documents])
 
     def train(self, messages: Sequence[Message]) -> None:
         """Learn from messages that carry no document to tag."""

@@ -181,8 +181,11 @@ class Contents:
 
     def renew(self, event: TermVectors) -> None:
         if event.generation > self.traffic.generation:
-            kept = {id: each for id, each in event.messages.items() if id not in self.forgotten}
-            self._change_traffic(lambda: self.traffic.renew(structs.replace(event, messages=kept)))
+            self._change_traffic(lambda: self.traffic.renew(self.without_forgotten(event)))
+
+    def without_forgotten(self, event: TermVectors) -> TermVectors:
+        kept = {id: each for id, each in event.messages.items() if id not in self.forgotten}
+        return structs.replace(event, messages=kept)
 
     def unsample(self, id: str) -> None:
         if id in self.traffic:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import msgpack
@@ -41,7 +41,7 @@ if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
 RETRY_MS = 300_000  # For so long, the same labels sent again without a name count as a retry.
 _STEP = 50  # Events.
 _SAMPLED_AT_ONCE = 256
-_BULK_SHARE = 0.05  # Of the sampled messages.
+_BULK_SHARE = 0.2  # Of the sampled messages.
 _NAME_CHARS = 200
 
 
@@ -109,8 +109,8 @@ class Pipeline:
             outcome.refused |= plan.refused
             explains = explain or self._explain
             SubBatchRun(replica, messages, plan, own, outcome, explains, self.discovers).run()
-            if plan.samples and self.renews:
-                self._renew(replica.model.renewal())
+            if plan.samples and self.renews and (work := replica.model.renewal()):
+                replica.renew(work())
             if is_last:
                 break
             start = plan.stop
@@ -129,12 +129,9 @@ class Pipeline:
 
     def catch_up_with_traffic(self, messages: int) -> None:
         """After a bulk of so many messages, do not wait for more to put them to use."""
-        if self.renews and messages >= _BULK_SHARE * len(self.model.traffic):
-            self._renew(self.model.renewal(_BULK_SHARE))
-
-    def _renew(self, work: Callable[[], Event] | None) -> None:
-        if work:
-            self.replica.append([work()])
+        is_bulk = messages >= _BULK_SHARE * self.model.traffic.pool_size
+        if self.renews and is_bulk and (work := self.model.renewal(_BULK_SHARE / 4)):
+            self.replica.renew(work())
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.

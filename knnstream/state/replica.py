@@ -147,6 +147,12 @@ class Replica:
             self._append_entry([Refit()])
         return True
 
+    def renew(self, vectors: TermVectors) -> None:
+        """Journal new term vectors, unless another replica was quicker."""
+        self.catch_up()
+        if vectors.generation > self.model.traffic.generation:
+            self._append_entry([self.model.without_forgotten(vectors)])
+
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed.
 

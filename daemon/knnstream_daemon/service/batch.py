@@ -83,6 +83,7 @@ class BatchProcessor:
         self._parse = parser.parse
         self._replica = replica
         self.pipeline = Pipeline(replica, explain=config.messages.explain)
+        self.pipeline.renews = False
         self.consumed = ConsumedTopics(config.kafka, monitor, self._parse)
         self.corrections = CorrectionResolver(replica, store.recent, self.consumed)
         self.watch = SharedWatch(store, replica, config.rising, live=True)

@@ -25,6 +25,7 @@ from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.renewing import Renewer
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
@@ -98,6 +99,7 @@ class Daemon:
         self._replica = replica
         self._snapshotter = snapshotter
         self._rebuilder = rebuilder
+        self._renewer = Renewer(store, replica)
         self._metrics = metrics
         self._health = metrics.health
         self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics)
@@ -178,6 +180,7 @@ class Daemon:
             raise IndexMissing
         self._replica.encode_missing(self._loader.poll(self._replica.model.encoding))
         self._replica.refit(REFIT_REST_SECONDS)
+        self._renewer.poll()
         self._announcer.poll()
         with suppress(TryLater):  # A full store must not keep the loop from the next forget.
             if self._teacher:

@@ -54,6 +54,10 @@ class Traffic:
         return dict(self._pool)
 
     @property
+    def pool_size(self) -> int:
+        return len(self._pool)
+
+    @property
     def generation(self) -> int:
         """How often vectors have been made."""
         return self._saved.vectors.generation

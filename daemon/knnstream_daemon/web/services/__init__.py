@@ -37,6 +37,7 @@ class Services:
         self.config = config
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
+        pipeline.renews = False
         teacher = open_teacher(config, store, pipeline, metrics.teacher)
         self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)

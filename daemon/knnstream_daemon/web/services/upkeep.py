@@ -11,6 +11,7 @@ from knnstream_daemon.monitoring.alarms import DigestLog, SettingsReport
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
 from knnstream_daemon.operations.rebuilding import Rebuilder
+from knnstream_daemon.operations.renewing import Renewer
 from knnstream_daemon.operations.rising import SharedWatch
 from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.teacher import Teacher
@@ -35,6 +36,7 @@ class Upkeep:
         self._snapshotter = Snapshotter(store, replica, config.state)
         self._rebuilder = Rebuilder(store, replica)
         self._rebuilder.ensure_index()
+        self._renewer = Renewer(store, replica)
         self._settings = SettingsReport(config.model_settings(), metrics)
         self._digests = DigestLog(replica)
         self.watch = SharedWatch(store, replica, config.rising, live=True)
@@ -47,6 +49,7 @@ class Upkeep:
     def poll(self, replica: Replica) -> None:
         self._rebuilder.poll()
         replica.refit(REFIT_REST_SECONDS)
+        self._renewer.poll()
         self._settings.update(replica.model)
         self._metrics.show_state(replica, self._snapshotter)
         self._snapshotter.poll()

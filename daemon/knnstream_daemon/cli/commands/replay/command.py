@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated
 
@@ -71,6 +72,10 @@ class RunFlags:
         list[Path] | None,
         typer.Option(metavar="FILE", help="Learn this first, and then only score the stream."),
     ] = None
+    traffic: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Let these messages pass, unlabelled, before all else."),
+    ] = None
     feedback: Annotated[
         Feedback | None, typer.Option(help="Teach the labels of these results. Default: all.")
     ] = None
@@ -114,8 +119,8 @@ def replay(
     config = configs[0][1]
     stream = FileStream(files, flags, config) if files else TopicStream(topic, config)
     training = FileInput(run.train, flags, config, stream.bad) if run.train else None
-    inputs = [*(files or ()), *(run.train or ()), *(run.config_files or ()), config.state.url]
-    output.check(Path(path) for path in inputs)
+    inputs = chain(files or (), run.train or (), run.traffic or (), run.config_files or ())
+    output.check(map(Path, [*inputs, config.state.url]))
     schedule = _schedule(run, stream)
     # The daemon finds a recent id's text in Kafka, and `tag --learn` in the state.
     recent = config.state.recent_texts if files else config.state.recent_ids
@@ -133,6 +138,10 @@ def replay(
         session = Replay(taggers, _Listener(stream, predictions, result_field, named=named))
         if output.changes:
             outputs.enter_context(writing_changes(output.changes, session.changes))
+        if run.traffic:
+            traffic = FileInput(run.traffic, flags, config, stream.bad, ignore_labels=True)
+            for batch in traffic.batches(separator, "Traffic", wait=True):
+                session.pass_traffic([each.document for _, each in batch if each.document])
         if training:
             _train(session, training, separator)
         policies = [
@@ -168,6 +177,10 @@ def _schedule(run: RunFlags, stream: Stream) -> LabelSchedule:
 
 def _describe(run: RunFlags, schedule: LabelSchedule, _: Translator) -> str:
     parts = [_("from a stored model")] if run.state else []
+    parts += [
+        _("after the traffic of {file}", file=printable(path.name or str(path)))
+        for path in run.traffic or ()
+    ]
     parts += [
         _("trained on {file}", file=printable(path.name or str(path))) for path in run.train or ()
     ]
