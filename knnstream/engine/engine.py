@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from knnstream.engine.compiling import Array
 from knnstream.engine.inspecting import Assessment, HeldOut, assess, explain, held_out, latest_copy
 from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.tagging import Encode, Tagged, tag
-from knnstream.engine.traffic.graph import Hasher
+from knnstream.engine.traffic.hashing import Hasher
 from knnstream.engine.traffic.sample import Traffic
 from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
@@ -120,6 +121,10 @@ class Engine:
         """What the sample of the traffic keeps of these messages."""
         pairs = zip(documents, self._hasher.terms(documents, _SKETCHED_TERMS), strict=True)
         return [Sample(each.id, terms, clause_hashes(each.text)) for each, terms in pairs]
+
+    def embeddings(self, documents: Sequence[Document]) -> Array:
+        """By the traffic's term vectors: see `Hasher.embeddings`."""
+        return self._hasher.embeddings(documents, self._traffic.table)
 
     def follow_traffic(self, changed: float) -> None:
         """Call it after a change to that share of the window, or to the term vectors."""

@@ -7,7 +7,8 @@ from msgspec import structs
 
 from knnstream.engine import surges
 from knnstream.engine.engine import Tagged
-from knnstream.engine.traffic.graph import Hasher, learn_vectors
+from knnstream.engine.traffic.graph import learn_vectors
+from knnstream.engine.traffic.hashing import Hasher
 from knnstream.engine.tuning import RENEWAL_GROWTH
 from knnstream.events import (
     Adopt,
@@ -292,4 +293,5 @@ def warm_up() -> None:
     model.judge([Document("2", "预热")])
     [sketch] = model.engine.sketches([Document("2", "预热")])
     model.apply([learn_vectors({id: sketch.terms + id.encode() * 4 for id in "abcd"}, 1)])
+    model.engine.embeddings([Document("2", "预热")])
     surges.warm_up()

@@ -16,7 +16,7 @@ from knnstream.engine.kernels.evidence import Scratch, State
 from knnstream.engine.kernels.judging import RANKED
 from knnstream.engine.kernels.learning import count_prior, embed_examples
 from knnstream.engine.scores.categories import DRIFT, Categories
-from knnstream.engine.scores.embedding import CENTROID, EMBEDDED, Embedding
+from knnstream.engine.scores.embedding import CENTROID, EMBEDDED, Embedding, new_embedding
 from knnstream.engine.scores.vectors import new_fitting
 from knnstream.engine.traffic.sample import Traffic
 from knnstream.settings import ModelSettings
@@ -117,16 +117,7 @@ class Arrays:
         named, table = self._named, self._traffic.table
         if len(table.entries):
             named["embedded"] = grown(named["embedded"], len(named["examples"]))
-        return Embedding(
-            table=table,
-            examples=named["embedded"].view(np.int8).reshape(-1, tuning.DIMENSIONS),
-            centroids=named["centroids"],
-            found=np.zeros(tuning.GRAPH_TERMS, np.int32),
-            total=np.zeros(tuning.DIMENSIONS, np.float32),
-            query=np.zeros(tuning.DIMENSIONS, np.int8),
-            scores=np.zeros(len(named["sizes"]), np.float32),
-            by_words=np.zeros(len(named["sizes"]), np.float32),
-        )
+        return new_embedding(table, named["embedded"], named["centroids"])
 
 
 def grown(array: Array, length: int) -> Array:

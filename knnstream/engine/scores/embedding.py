@@ -52,6 +52,19 @@ def new_table(size: int) -> TermTable:
     return TermTable(np.zeros(2 * size, ENTRY), sums, np.zeros(1, np.int64))
 
 
+def new_embedding(table: TermTable, examples: Array, centroids: Array) -> Embedding:
+    return Embedding(
+        table=table,
+        examples=examples.view(np.int8).reshape(-1, DIMENSIONS),
+        centroids=centroids,
+        found=np.zeros(tuning.GRAPH_TERMS, np.int32),
+        total=np.zeros(DIMENSIONS, np.float32),
+        query=np.zeros(DIMENSIONS, np.int8),
+        scores=np.zeros(len(centroids), np.float32),
+        by_words=np.zeros(len(centroids), np.float32),
+    )
+
+
 @entry_point
 def add_messages(table: TermTable, keys: Array, bounds: Array, positions: Array, sign: int) -> None:
     """Add each message's position to the sums of its terms, or take it out of them."""
@@ -159,7 +172,11 @@ def share_of(totals: Record) -> float:
 
 @inlined
 def share_in_use(index: Index, embedding: Embedding) -> float:
-    share = share_of(index.totals[0]) if len(embedding.table.entries) else 0.0
+    if not len(embedding.table.entries):
+        return 0.0
+    share = share_of(index.totals[0])
+    if index.totals[0].categories <= tuning.FEW_CATEGORIES:  # They still show what is novel.
+        return max(share, tuning.LEAST_SHARE)
     return share if share >= tuning.LEAST_SHARE else 0.0
 
 

@@ -4,8 +4,7 @@ Each message is linked to its nearest neighbours. The leading eigenvectors of th
 positions: a spectral embedding. No label enters, so the model learns none of its own guesses.
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,44 +12,14 @@ from scipy import sparse
 
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, unlocked_entry_point
-from knnstream.engine.features import Bag, Texts, extract, new_bag, pack, text_at
 from knnstream.engine.index.pool import CELL
 from knnstream.engine.index.ranking import keep_best
 from knnstream.engine.scores.embedding import LEAST_HOLDERS, UNIT
-from knnstream.events import Document, Learn, Placed, TermVectors
-from knnstream.text.analyzer import Analyzer, TitledText
+from knnstream.engine.traffic.hashing import cut, unpacked
+from knnstream.events import Placed, TermVectors
 
-TERM = np.dtype("<u4")  # How a message's terms are stored, end to end.
 _ROUNDS = 3  # Of subspace iteration, each with `_STEPS` products.
 _STEPS = 5
-_AT_ONCE = 256  # Texts.
-
-
-class Hasher:
-    """Turns texts into the hashes of their terms. It is for one thread."""
-
-    def __init__(self, analyzer: Analyzer) -> None:
-        self._analyzer, self._bag = analyzer, new_bag()
-
-    def terms(self, documents: Sequence[TitledText], most: int = tuning.GRAPH_TERMS) -> list[bytes]:
-        """The first `most` terms of each sender's own words."""
-        texts = pack(map(self._analyzer.read, documents))
-        keys, bounds = np.empty(len(documents) * most, TERM), np.zeros(len(documents) + 1, np.int64)
-        _hash_terms(self._bag, texts, most, keys, bounds)
-        return _cut(keys[: bounds[-1]], bounds)
-
-    def by_id(self, documents: Sequence[Document | Learn]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
-        for start in range(0, len(documents), _AT_ONCE):
-            some = documents[start : start + _AT_ONCE]
-            found.update(zip([each.id for each in some], self.terms(some), strict=True))
-        return found
-
-
-def unpacked(messages: Sequence[bytes]) -> tuple[Array, Array]:
-    """All the terms of these messages, and where each message's begin."""
-    bounds = np.cumsum([0, *map(len, messages)]) // TERM.itemsize
-    return np.frombuffer(bytearray().join(messages), TERM), bounds
 
 
 def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors:
@@ -63,7 +32,7 @@ def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors
     positions -= np.average(positions, axis=0, weights=np.diff(holds.indptr))
     positions = positions @ _whitening(holds, positions)
     rows = np.rint(positions * (UNIT / np.abs(positions).max(initial=1e-9))).astype(np.int8)
-    placed = map(Placed, _cut(keys[holds.indices], holds.indptr), map(bytes, rows))
+    placed = map(Placed, cut(keys[holds.indices], holds.indptr), map(bytes, rows))
     return TermVectors(generation, len(keys), dict(zip(ids, placed, strict=True)))
 
 
@@ -84,15 +53,10 @@ def _shared_terms(messages: Mapping[str, bytes]) -> tuple[list[str], Array, Any]
     shape = len(messages), len(keys)
     holds = sparse.csr_array((np.ones(len(flat), np.float32), columns, bounds), shape)[:, shared]
     holds.sort_indices()
-    each = _cut(keys[shared][holds.indices], holds.indptr)
+    each = cut(keys[shared][holds.indices], holds.indptr)
     distinct = {terms: row for row, terms in enumerate(each) if terms}
     ids, rows = list(messages), list(distinct.values())
     return [ids[row] for row in rows], keys[shared], holds[rows]
-
-
-def _cut(keys: Array, bounds: Array) -> list[bytes]:
-    joined = keys.tobytes()
-    return [joined[start:stop] for start, stop in pairwise((bounds * TERM.itemsize).tolist())]
 
 
 def _neighbor_graph(holds: Any) -> Any:
@@ -164,15 +128,3 @@ def _find_neighbors(
             if key != message:
                 found = keep_best(nearest[message], found, key, sums[key])
             sums[key] = 0
-
-
-@unlocked_entry_point
-def _hash_terms(bag: Bag, texts: Texts, most: int, keys: Array, bounds: Array) -> None:
-    end = 0
-    for row in range(len(bounds) - 1):
-        size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
-        for feature in bag.features[:size]:
-            if feature.count > 0 and end - bounds[row] < most:
-                keys[end] = feature.term
-                end += 1
-        bounds[row + 1] = end

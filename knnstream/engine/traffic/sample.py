@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from knnstream.engine import tuning
 from knnstream.engine.calibration.novelty import TRAFFIC_BUCKETS
 from knnstream.engine.compiling import Array
-from knnstream.engine.scores.embedding import add_messages, new_table
-from knnstream.engine.traffic.graph import TERM, unpacked
+from knnstream.engine.scores.embedding import TermTable, add_messages, new_table
+from knnstream.engine.traffic.hashing import TERM, unpacked
 from knnstream.events import Placed, Sample, TermVectors, TrafficRecord
 
 _STEP_SHARE = 16  # A step is one in so many of the messages so far, up to the next two.
@@ -110,7 +110,7 @@ class Traffic:
         if sketch := self._window.pop(id, None):
             self._count([sketch], -1)
         if placed := self._placed.pop(id, None):
-            self._add_to_table([placed], -1)
+            _add_to_table(self.table, [placed], -1)
 
     def boilerplate(self) -> set[int]:
         least = tuning.BOILERPLATE_SHARE * len(self)
@@ -159,14 +159,20 @@ class Traffic:
 
     def _use(self, vectors: TermVectors) -> None:
         self._saved.vectors = replace(vectors, messages={})
-        self._placed, self.table = dict(vectors.messages), new_table(vectors.terms)
-        if self._placed:
-            self._add_to_table(self._placed.values(), 1)
+        self._placed, self.table = dict(vectors.messages), table_of(vectors)
 
-    def _add_to_table(self, messages: Collection[Placed], sign: int) -> None:
-        positions = np.frombuffer(bytearray().join(each.position for each in messages), np.int8)
-        keys, bounds = unpacked([each.terms for each in messages])
-        add_messages(self.table, keys, bounds, positions.reshape(len(messages), -1), sign)
+
+def table_of(vectors: TermVectors) -> TermTable:
+    table = new_table(vectors.terms)
+    if vectors.messages:
+        _add_to_table(table, vectors.messages.values(), 1)
+    return table
+
+
+def _add_to_table(table: TermTable, messages: Collection[Placed], sign: int) -> None:
+    positions = np.frombuffer(bytearray().join(each.position for each in messages), np.int8)
+    keys, bounds = unpacked([each.terms for each in messages])
+    add_messages(table, keys, bounds, positions.reshape(len(messages), -1), sign)
 
 
 def _can_help(examples: int) -> bool:

@@ -120,7 +120,7 @@ def replay(
     stream = FileStream(files, flags, config) if files else TopicStream(topic, config)
     training = FileInput(run.train, flags, config, stream.bad) if run.train else None
     inputs = chain(files or (), run.train or (), run.traffic or (), run.config_files or ())
-    output.check(map(Path, [*inputs, config.state.url]))
+    output.check([*inputs, Path(config.state.url)])
     schedule = _schedule(run, stream)
     # The daemon finds a recent id's text in Kafka, and `tag --learn` in the state.
     recent = config.state.recent_texts if files else config.state.recent_ids

@@ -1,0 +1,86 @@
+"""Turn texts into the hashes of their terms, or into embeddings, apart from any index."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from knnstream.engine import tuning
+from knnstream.engine.compiling import Array, unlocked_entry_point
+from knnstream.engine.features import Bag, Texts, extract, new_bag, pack, text_at
+from knnstream.engine.scores.embedding import (
+    CENTROID,
+    EMBEDDED,
+    Embedding,
+    TermTable,
+    embed,
+    new_embedding,
+)
+from knnstream.events import Document, Learn
+from knnstream.text.analyzer import Analyzer, TitledText
+
+TERM = np.dtype("<u4")  # How a message's terms are stored, end to end.
+_AT_ONCE = 256  # Texts.
+
+
+class Hasher:
+    """It is for one thread."""
+
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._analyzer, self._bag = analyzer, new_bag()
+
+    def terms(self, documents: Sequence[TitledText], most: int = tuning.GRAPH_TERMS) -> list[bytes]:
+        """The first `most` terms of each sender's own words."""
+        texts = pack(map(self._analyzer.read, documents))
+        keys, bounds = np.empty(len(documents) * most, TERM), np.zeros(len(documents) + 1, np.int64)
+        _hash_terms(self._bag, texts, most, keys, bounds)
+        return cut(keys[: bounds[-1]], bounds)
+
+    def by_id(self, documents: Sequence[Document | Learn]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for start in range(0, len(documents), _AT_ONCE):
+            some = documents[start : start + _AT_ONCE]
+            found.update(zip([each.id for each in some], self.terms(some), strict=True))
+        return found
+
+    def embeddings(self, documents: Sequence[TitledText], table: TermTable) -> Array:
+        """A row of length `UNIT` for each text, or of zeros if none of its terms has a vector."""
+        rows = np.zeros((len(documents), tuning.DIMENSIONS), np.int8)
+        if len(table.entries):
+            texts = pack(map(self._analyzer.read, documents))
+            embedding = new_embedding(table, np.zeros(0, EMBEDDED), np.zeros(0, CENTROID))
+            _embed_texts(self._bag, embedding, texts, rows)
+        return rows
+
+
+def unpacked(messages: Sequence[bytes]) -> tuple[Array, Array]:
+    """All the terms of these messages, and where each message's begin."""
+    bounds = np.cumsum([0, *map(len, messages)]) // TERM.itemsize
+    return np.frombuffer(bytearray().join(messages), TERM), bounds
+
+
+def cut(keys: Array, bounds: Array) -> list[bytes]:
+    """The reverse of `unpacked`."""
+    joined = keys.tobytes()
+    return [joined[start:stop] for start, stop in pairwise((bounds * TERM.itemsize).tolist())]
+
+
+@unlocked_entry_point
+def _hash_terms(bag: Bag, texts: Texts, most: int, keys: Array, bounds: Array) -> None:
+    end = 0
+    for row in range(len(bounds) - 1):
+        size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
+        for feature in bag.features[:size]:
+            if feature.count > 0 and end - bounds[row] < most:
+                keys[end] = feature.term
+                end += 1
+        bounds[row + 1] = end
+
+
+@unlocked_entry_point
+def _embed_texts(bag: Bag, embedding: Embedding, texts: Texts, rows: Array) -> None:
+    for row in range(len(rows)):
+        size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
+        embed(embedding, bag.features[:size])
+        for axis in range(tuning.DIMENSIONS):
+            rows[row, axis] = embedding.query[axis]
