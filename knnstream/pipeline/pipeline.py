@@ -133,6 +133,10 @@ class Pipeline:
         if self.renews and is_bulk and (work := self.model.renewal(_BULK_SHARE / 4)):
             self.replica.renew(work())
 
+    def upload(self, documents: Sequence[Document]) -> list[Document]:
+        """Take in unlabelled messages of a file, and return those that may be kept."""
+        return [each for each in documents if each.id not in self.model.forget_times]
+
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.
 
