@@ -159,7 +159,7 @@ class Sample(_Event, frozen=True):
 
 
 class Placed(Struct, frozen=True, gc=False, array_like=True):
-    """The terms that a message shares with others, and its position among them."""
+    """The terms that a message shares with others, then its signature; and its position."""
 
     terms: bytes
     position: bytes

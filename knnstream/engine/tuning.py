@@ -97,7 +97,7 @@ QUOTE_GAIN = 3  # How many times the top score must rise for a quotation to be r
 
 # Term vectors.
 LEAST_POOL = 300  # Fewer messages have too few terms in common.
-RENEWAL_GROWTH = 0.5  # The share of fresh messages from which they are made again.
+RENEWAL_GROWTH, QUIET_GROWTH = 0.5, 0.05  # The share of fresh messages that has them made again.
 GRAPH_TERMS, GRAPH_NEIGHBORS, GRAPH_BUDGET = 192, 30, 5000  # Of one message. The last in postings.
 LEAST_RARITY = 3.0  # Added to a term's IDF.
 DIMENSIONS = 64

@@ -9,7 +9,6 @@ from knnstream.engine import surges
 from knnstream.engine.engine import Tagged
 from knnstream.engine.traffic.graph import learn_vectors
 from knnstream.engine.traffic.hashing import Hasher
-from knnstream.engine.tuning import RENEWAL_GROWTH
 from knnstream.events import (
     Adopt,
     Chosen,
@@ -139,9 +138,12 @@ class Model(Contents):
         tagged = self._tag(documents, explain)
         return tagged, self._observations(documents, tagged)
 
-    def renewal(self, growth: float = RENEWAL_GROWTH) -> Callable[[], TermVectors] | None:
-        """The work of making new term vectors, if they are due. It may be done on any thread."""
-        if not self.traffic.is_stale(len(self.examples), growth):
+    def renewal(self, is_quiet: bool = False) -> Callable[[], TermVectors] | None:
+        """The work of making new term vectors, if they are due. It may be done on any thread.
+
+        When the traffic `is_quiet`, fewer fresh messages are worth it.
+        """
+        if not self.traffic.is_stale(len(self.examples), is_quiet):
             return None
         pool, examples = self.traffic.pool, list(self.examples.values())
         hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1

@@ -40,7 +40,6 @@ if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
 
 RETRY_MS = 300_000  # For so long, the same labels sent again without a name count as a retry.
 _STEP = 50  # Events.
-_SAMPLED_AT_ONCE = 256
 _BULK_SHARE = 0.2  # Of the sampled messages.
 _NAME_CHARS = 200
 
@@ -119,23 +118,17 @@ class Pipeline:
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
 
-    def sample(self, documents: Sequence[Document]) -> Steps[None]:
-        """Count as traffic messages that come by another way, such as an upload for review."""
-        for start in range(0, len(documents), _SAMPLED_AT_ONCE):
-            yield start, len(documents)
-            some = documents[start : start + _SAMPLED_AT_ONCE]
-            self.replica.append(self.model.engine.sketches(some))
-        self.catch_up_with_traffic(len(documents))
+    def upload(self, documents: Sequence[Document]) -> list[Document]:
+        """Take in unlabelled messages of a file as traffic, and return those that may be kept."""
+        kept = [each for each in documents if each.id not in self.model.forget_times]
+        self.replica.append(self.model.engine.sketches(kept))
+        return kept
 
     def catch_up_with_traffic(self, messages: int) -> None:
         """After a bulk of so many messages, do not wait for more to put them to use."""
         is_bulk = messages >= _BULK_SHARE * self.model.traffic.pool_size
-        if self.renews and is_bulk and (work := self.model.renewal(_BULK_SHARE / 4)):
+        if self.renews and is_bulk and (work := self.model.renewal(is_quiet=True)):
             self.replica.renew(work())
-
-    def upload(self, documents: Sequence[Document]) -> list[Document]:
-        """Take in unlabelled messages of a file, and return those that may be kept."""
-        return [each for each in documents if each.id not in self.model.forget_times]
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.

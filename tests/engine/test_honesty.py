@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from msgspec import msgpack
 
 from knnstream import Classifier
 from knnstream.text.cleaning import clean
@@ -218,5 +219,5 @@ def test_a_forget_reaches_the_sample_of_the_traffic():
     classifier.observe_one("我的电话是什么，请回电", id="private")
     assert classifier.model.holds("private")
     assert classifier.forget("private")
-    assert not classifier.model.engine._scorer.arrays.traffic.any()
-    assert b"private" not in classifier.model.saved().engine["traffic"]
+    assert not classifier.model.traffic.counts.any()
+    assert b"private" not in msgpack.encode(classifier.model.saved().record.traffic)

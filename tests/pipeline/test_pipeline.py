@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from knnstream.events import Document
 from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import STAGES, Pipeline, Span
@@ -92,6 +93,7 @@ def test_round_trips_of_a_batch(rows, trips):
     """One to catch up, one for labels and samples of the traffic, and one for novel texts."""
     journal = CountingJournal(Model())
     replica = Replica(journal)
+    Pipeline(replica).upload([Document(str(n), "earlier") for n in range(1024)])  # Steps grow.
     journal.exchanges = 0
     feed(replica, rows)
     assert journal.exchanges == trips

@@ -11,7 +11,7 @@ from knnstream_daemon.stores.store import Store
 
 log = logging.getLogger("knnstream")
 
-_LEAST_REST_SECONDS = 1.0
+_LEAST_REST_SECONDS, _QUIET_SECONDS = 1.0, 2.0
 _REST_PER_WORK = 5  # A backlog fills the sample within seconds. Once or twice is enough for that.
 
 
@@ -22,11 +22,15 @@ class Renewer:
         self._store, self._replica = store, replica
         self._thread = ThreadPoolExecutor(1, "term-vectors")
         self._job: Future[TermVectors | None] | None = None
-        self._not_before = 0.0
+        self._not_before = self._quiet_from = 0.0
+        self._offered = 0
 
     def poll(self) -> None:
+        now, model = time.monotonic(), self._replica.model
+        if model.traffic.offered != self._offered:
+            self._offered, self._quiet_from = model.traffic.offered, now + _QUIET_SECONDS
         if self._job is None:
-            if time.monotonic() >= self._not_before and (work := self._replica.model.renewal()):
+            if now >= self._not_before and (work := model.renewal(now >= self._quiet_from)):
                 self._job = self._thread.submit(self._work, work)
         elif self._job.done():
             job, self._job = self._job, None

@@ -129,11 +129,11 @@ def _gather(
 
     top = nearness = typicality = 0.0
     if ranked:
-        top = scratch.best[0].value
-        nearness = novelty.nearness(neighbors, categories.sizes[scratch.best[0].key])
+        best, top = scratch.best[0].key, scratch.best[0].value
+        nearness = novelty.nearness(neighbors, categories.sizes[best])
         typicality = novelty.typicality(index, state.traffic, features)
         if embedding.share_in_use(index, state.embedding):
-            typicality += embedding.typicality(state.embedding, scratch.best[0].key)
+            typicality += embedding.typicality(state.embedding, best, categories.sizes[best])
     pinned = decider != NO_SLOT
     return Evidence(
         size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality

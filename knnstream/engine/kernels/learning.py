@@ -157,7 +157,7 @@ def _add(state: State, scratch: Scratch, slot: int, found: Evidence) -> None:
         examples.template_of(index, features[: found.words]).corrected = slot
     examples.link(index, slot)
     if len(state.embedding.table.entries):
-        embedding.count(index, state.embedding, slot, 1)
+        embedding.count(index, state.embedding, features, slot, 1)
     examples.store(index, example, features)
     if index.parameters[0].vector_weight:
         vectors.step(index, state.categories, scratch.fitting, example, features, 0.0)
@@ -187,7 +187,7 @@ def forget(state: State, scratch: Scratch, slot: int) -> bool:
         template.corrected = NO_SLOT
     _count(state, example, features, -1)
     if len(state.embedding.table.entries):
-        embedding.count(index, state.embedding, slot, -1)
+        embedding.count(index, state.embedding, features, slot, -1)
     drift.note_removal(index, state.categories, example)
     nothing = scratch.fitting.coefficients[:0]
     vectors.replace(index, state.categories, scratch.fitting, example, features, nothing, 0.0)
@@ -236,8 +236,7 @@ def embed_examples(state: State, scratch: Scratch) -> None:
         if index.examples[slot].labels:
             features = scratch.bag.features[: index.examples[slot].features.size]
             examples.load(index, index.examples[slot], features)
-            embedding.embed(state.embedding, features)
-            embedding.count(index, state.embedding, slot, 1)
+            embedding.count(index, state.embedding, features, slot, 1)
 
 
 @kernel

@@ -39,7 +39,7 @@ class Embedding(Bundle):
     examples: Array  # By slot.
     centroids: Array  # By category.
     # Scratch space.
-    found: Array
+    terms: Array
     total: Array
     query: Array
     scores: Array
@@ -57,7 +57,7 @@ def new_embedding(table: TermTable, examples: Array, centroids: Array) -> Embedd
         table=table,
         examples=examples.view(np.int8).reshape(-1, DIMENSIONS),
         centroids=centroids,
-        found=np.zeros(tuning.GRAPH_TERMS, np.int32),
+        terms=np.zeros(tuning.GRAPH_TERMS, np.int64),
         total=np.zeros(DIMENSIONS, np.float32),
         query=np.zeros(DIMENSIONS, np.int8),
         scores=np.zeros(len(centroids), np.float32),
@@ -75,32 +75,37 @@ def add_messages(table: TermTable, keys: Array, bounds: Array, positions: Array,
                 entry.key, entry.row = key, table.rows[0]
                 table.rows[0] += 1
             entry.holders += sign
-            sums = table.sums[entry.row * DIMENSIONS :]
-            for axis in range(DIMENSIONS):
-                sums[axis] += np.float32(sign * positions[message, axis])
+            _add(table.sums[entry.row * DIMENSIONS :], positions[message], sign)
 
 
 @kernel
-def embed(embedding: Embedding, features: Array) -> None:
-    """Fill `embedding.query`. It is zero if none of the sender's own terms has a vector."""
-    table, total, size = embedding.table, embedding.total, 0
-    features = features[: len(embedding.found)]
+def embed(embedding: Embedding, features: Array, as_new: bool) -> None:
+    """Fill `embedding.query`. It is zero if none of the sender's own terms has a vector.
+
+    `as_new` leaves out what the text itself gave to the vectors, which flatters it in an audit.
+    Its position is found under its signature: the sum of its terms, which it alone holds.
+    """
+    table, total, size, signature = embedding.table, embedding.total, 0, 0
     for feature in features:
-        terms.prefetch_term(table.entries, feature.term)
-    for feature in features:
-        slot = terms.slot_for(table.entries, feature.term)
-        if feature.count > 0 and table.entries[slot].holders >= LEAST_HOLDERS:
+        if feature.count > 0 and size < len(embedding.terms):
+            terms.prefetch_term(table.entries, feature.term)
+            embedding.terms[size], signature = feature.term, signature + feature.term
+            size += 1
+    own = table.entries[terms.slot_for(table.entries, signature & 0xFFFFFFFF)]
+    left_out, found = int(as_new and own.holders > 0), 0
+    for term in embedding.terms[:size]:
+        slot = terms.slot_for(table.entries, term)
+        if table.entries[slot].holders - left_out >= LEAST_HOLDERS:
             for line in range(0, DIMENSIONS, _FLOATS_A_LINE):
                 prefetch(table.sums, table.entries[slot].row * DIMENSIONS + line)
-            embedding.found[size] = slot
-            size += 1
-    total[:] = 0
-    for slot in embedding.found[:size]:
-        entry = table.entries[slot]
-        weight = np.float32(1 / (entry.holders + tuning.TERM_SHRINKAGE))
-        sums = table.sums[entry.row * DIMENSIONS :]
-        for axis in range(DIMENSIONS):
-            total[axis] += weight * sums[axis]
+            embedding.terms[found] = slot
+            found += 1
+    total[:], weights = 0, 0.0
+    for slot in embedding.terms[:found]:
+        weight = 1 / (table.entries[slot].holders - left_out + tuning.TERM_SHRINKAGE)
+        _add(total, table.sums[table.entries[slot].row * DIMENSIONS :], weight)
+        weights += weight
+    _add(total, table.sums[own.row * DIMENSIONS :], -left_out * weights)
     squares = 1e-9
     for axis in range(DIMENSIONS):
         squares += total[axis] * total[axis]
@@ -110,11 +115,13 @@ def embed(embedding: Embedding, features: Array) -> None:
 
 
 @kernel
-def count(index: Index, embedding: Embedding, slot: int, sign: int) -> None:
-    """Add the query to the centroids of the example in a slot, or take its embedding out."""
+def count(index: Index, embedding: Embedding, features: Array, slot: int, sign: int) -> None:
+    """Add the example in a slot to the centroids of its labels, or take it out."""
     stored = embedding.examples[slot]
-    for axis in range(DIMENSIONS if sign > 0 else 0):
-        stored[axis] = embedding.query[axis]
+    if sign > 0:
+        embed(embedding, features, False)
+        for axis in range(DIMENSIONS):
+            stored[axis] = embedding.query[axis]
     for label in labels_of(index, index.examples[slot]):
         centroid = embedding.centroids[label.key]
         for axis in range(DIMENSIONS):
@@ -127,20 +134,18 @@ def count(index: Index, embedding: Embedding, slot: int, sign: int) -> None:
 @kernel
 def score(index: Index, embedding: Embedding, features: Array, left_out: int) -> None:
     """Fill `embedding.scores`. The example in the slot `left_out` counts as never learned."""
-    if left_out == NO_SLOT:
-        embed(embedding, features)
-    query = embedding.query if left_out == NO_SLOT else embedding.examples[left_out]
+    embed(embedding, features, True)
+    query = embedding.query
     for number in range(index.totals[0].category_slots):
         centroid = embedding.centroids[number]
         embedding.scores[number] = _score(_dot(centroid.sum[:], query), centroid.squares)
     if left_out != NO_SLOT:
-        own = _dot(query, query)
+        stored = embedding.examples[left_out]
         for label in labels_of(index, index.examples[left_out]):
             centroid = embedding.centroids[label.key]
-            product = _dot(centroid.sum[:], query)
-            embedding.scores[label.key] = _score(
-                product - own, centroid.squares - 2 * product + own
-            )
+            product = _dot(centroid.sum[:], query) - _dot(stored, query)
+            squares = centroid.squares - 2 * _dot(centroid.sum[:], stored) + _dot(stored, stored)
+            embedding.scores[label.key] = _score(product, squares)
 
 
 @inlined
@@ -156,10 +161,13 @@ def mix(embedding: Embedding, share: float, scores: Array) -> None:
 
 
 @inlined
-def typicality(embedding: Embedding, category: int) -> float:
-    """Positive if the scored text is near the category, as texts on another subject seldom are."""
+def typicality(embedding: Embedding, category: int, size: int) -> float:
+    """By how much the scored text is nearer to the category than a new text of it would be."""
+    squares = embedding.centroids[category].squares / UNIT**2
+    between_two = (squares - size + 1) / (size * (size - 1) + 4)  # It starts out at a quarter.
+    usual = size * between_two / math.sqrt(max(squares, 1.0))
     cosine = embedding.scores[category] / tuning.EMBEDDING_WEIGHT
-    return float(tuning.EMBEDDING_TYPICALITY * (cosine - 0.5))
+    return float(tuning.EMBEDDING_TYPICALITY * (cosine - usual))
 
 
 @inlined
@@ -167,6 +175,7 @@ def share_of(totals: Record) -> float:
     """Its part in a score. That falls as the categories grow and learn their own words."""
     size = totals.examples / max(totals.categories, 1)
     odds = math.exp(totals.trust) * tuning.EMBEDDING_EXAMPLES / max(size, 1.0)
+    odds *= totals.sampled / tuning.WINDOW_SIZE  # Vectors from few messages are rough.
     return odds / (1 + odds)
 
 
@@ -178,6 +187,12 @@ def share_in_use(index: Index, embedding: Embedding) -> float:
     if index.totals[0].categories <= tuning.FEW_CATEGORIES:  # They still show what is novel.
         return max(share, tuning.LEAST_SHARE)
     return share if share >= tuning.LEAST_SHARE else 0.0
+
+
+@inlined
+def _add(sums: Array, vector: Array, times: float) -> None:
+    for axis in range(DIMENSIONS):
+        sums[axis] += np.float32(times) * np.float32(vector[axis])
 
 
 @inlined

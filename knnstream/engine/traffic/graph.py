@@ -32,8 +32,11 @@ def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors
     positions -= np.average(positions, axis=0, weights=np.diff(holds.indptr))
     positions = positions @ _whitening(holds, positions)
     rows = np.rint(positions * (UNIT / np.abs(positions).max(initial=1e-9))).astype(np.int8)
-    placed = map(Placed, cut(keys[holds.indices], holds.indptr), map(bytes, rows))
-    return TermVectors(generation, len(keys), dict(zip(ids, placed, strict=True)))
+    flat, bounds = unpacked([messages[id] for id in ids])
+    signatures = map(bytes, np.add.reduceat(flat, bounds[:-1], dtype=flat.dtype)[:, None])
+    terms = map(bytes.__add__, cut(keys[holds.indices], holds.indptr), signatures)
+    placed = dict(zip(ids, map(Placed, terms, map(bytes, rows)), strict=True))
+    return TermVectors(generation, len(keys) + len(ids), placed)
 
 
 def unit_rows(vectors: Array) -> Array:

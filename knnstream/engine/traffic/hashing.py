@@ -81,6 +81,6 @@ def _hash_terms(bag: Bag, texts: Texts, most: int, keys: Array, bounds: Array) -
 def _embed_texts(bag: Bag, embedding: Embedding, texts: Texts, rows: Array) -> None:
     for row in range(len(rows)):
         size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
-        embed(embedding, bag.features[:size])
+        embed(embedding, bag.features[:size], False)
         for axis in range(tuning.DIMENSIONS):
             rows[row, axis] = embedding.query[axis]

@@ -58,6 +58,10 @@ class Traffic:
         return len(self._pool)
 
     @property
+    def offered(self) -> int:
+        return self._saved.offered
+
+    @property
     def generation(self) -> int:
         """How often vectors have been made."""
         return self._saved.vectors.generation
@@ -72,8 +76,9 @@ class Traffic:
     def wants(self, id: str) -> bool:
         return self._saved.is_eager or zlib.crc32(id.encode()) % tuning.SAMPLE_ONE_IN == 0
 
-    def is_stale(self, examples: int, growth: float) -> bool:
-        """Whether so large a share of messages has come since that vectors should be made."""
+    def is_stale(self, examples: int, is_quiet: bool) -> bool:
+        """Whether vectors should be made, for the first time or anew."""
+        growth = tuning.QUIET_GROWTH if is_quiet else tuning.RENEWAL_GROWTH
         has_enough = len(self._pool) >= max(tuning.LEAST_POOL, examples / 2)
         is_due = self._saved.fresh > growth * min(len(self._placed) or len(self), tuning.POOL_SIZE)
         return has_enough and is_due and _can_help(examples)
