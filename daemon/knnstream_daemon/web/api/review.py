@@ -14,7 +14,7 @@ from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.keys import KeyHeader, once
 from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Id, Injected, Labels, Wait
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.sessions import AnyRequest, person_of
 
 
 class ByPerson(Body):
@@ -22,9 +22,10 @@ class ByPerson(Body):
 
     who: Annotated[str, Meta(min_length=1, max_length=200)]
 
-    @property
-    def reviewer(self) -> Reviewer:
-        return Reviewer(self.who, name=self.who)
+    def reviewer(self, request: AnyRequest) -> Reviewer:
+        """With a token of their own, `who` only tells one of that person's windows from another."""
+        name = person_of(request).name or self.who
+        return Reviewer(name, "" if name == self.who else self.who, name)
 
 
 class Taking(ByPerson):
@@ -50,9 +51,11 @@ class Labelling(Skipping, kw_only=True):
 
 
 @post("/review/take", status_code=200, responses=PROBLEMS)
-async def take_for_review(services: Injected, data: JSONBody[Taking]) -> list[ReviewItem]:
+async def take_for_review(
+    services: Injected, request: AnyRequest, data: JSONBody[Taking]
+) -> list[ReviewItem]:
     """The messages that this person should label next. Nobody else is handed them meanwhile."""
-    return await services.review.take(data.reviewer, data.count, data.only_random)
+    return await services.review.take(data.reviewer(request), data.count, data.only_random)
 
 
 @post("/review/label", status_code=204, responses=PROBLEMS)
@@ -60,22 +63,22 @@ async def label_in_review(
     services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
 ) -> None:
     """Teach a message that this person has taken."""
-    label = services.review.label
-    await once(
-        services, request, key, lambda: label(data.reviewer, data.id, data.labels, data.token)
-    )
+    label, reviewer = services.review.label, data.reviewer(request)
+    await once(services, request, key, lambda: label(reviewer, data.id, data.labels, data.token))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)
-async def skip_in_review(services: Injected, data: JSONBody[Skipping]) -> None:
+async def skip_in_review(services: Injected, request: AnyRequest, data: JSONBody[Skipping]) -> None:
     """Leave a message to the others."""
-    await services.review.skip(data.reviewer, data.id, data.token)
+    await services.review.skip(data.reviewer(request), data.id, data.token)
 
 
 @post("/review/unskip", status_code=204, responses=PROBLEMS)
-async def unskip_in_review(services: Injected, data: JSONBody[ByPerson]) -> None:
+async def unskip_in_review(
+    services: Injected, request: AnyRequest, data: JSONBody[ByPerson]
+) -> None:
     """Let the messages that this person has skipped come to them again."""
-    await services.review.unskip(data.reviewer)
+    await services.review.unskip(data.reviewer(request))
 
 
 @post("/review/undo", status_code=204, responses=PROBLEMS)
@@ -83,8 +86,8 @@ async def undo_in_review(
     services: Injected, request: AnyRequest, data: JSONBody[Undoing], key: KeyHeader = None
 ) -> None:
     """Take back a label or skip of this person's. Its message is the next that they take."""
-    token = data.token or (await services.review.progress(data.reviewer)).last_action
-    await once(services, request, key, lambda: services.review.undo(data.reviewer, token))
+    token = data.token or (await services.review.progress(data.reviewer(request))).last_action
+    await once(services, request, key, lambda: services.review.undo(data.reviewer(request), token))
 
 
 @post("/review/file", **TAKES_A_FILE)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from knnstream.events import Origin
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -44,7 +45,6 @@ class Services:
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
-        self.teaching = Editor(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
@@ -53,6 +53,10 @@ class Services:
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
+
+    def teaching(self, origin: Origin) -> Editor:
+        """Makes changes in this person's name."""
+        return Editor(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
