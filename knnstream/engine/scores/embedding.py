@@ -176,7 +176,7 @@ def share_of(totals: Record) -> float:
     size = totals.examples / max(totals.categories, 1)
     odds = math.exp(totals.trust) * tuning.EMBEDDING_EXAMPLES / max(size, 1.0)
     odds *= totals.sampled / tuning.WINDOW_SIZE  # Vectors from few messages are rough.
-    return odds / (1 + odds)
+    return float(odds / (1 + odds))
 
 
 @inlined
