@@ -10,14 +10,24 @@ from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
 from knnstream.engine.tagging import Encode, Tagged, tag
+from knnstream.engine.traffic.graph import learn_vectors
 from knnstream.engine.traffic.hashing import Hasher
-from knnstream.engine.traffic.sample import Traffic
+from knnstream.engine.traffic.sample import Traffic, table_of
 from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
 from knnstream.text.boilerplate import clause_hashes
 
-__all__ = ["VARIANT_SIMILARITY", "Engine", "HeldOut", "Tagged"]
+__all__ = [
+    "VARIANT_SIMILARITY",
+    "Engine",
+    "Hasher",
+    "HeldOut",
+    "Tagged",
+    "Traffic",
+    "learn_vectors",
+    "table_of",
+]
 
 _SKETCHED_TERMS = 512
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from msgspec import structs
 
-from knnstream.engine.engine import Engine
+from knnstream.engine.engine import Engine, Traffic
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.engine.traffic.sample import Traffic
 from knnstream.events import Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
 from knnstream.model.catalog import Catalog
 from knnstream.model.changes import ChangeLog

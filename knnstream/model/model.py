@@ -6,9 +6,7 @@ from typing import Any, Self
 from msgspec import structs
 
 from knnstream.engine import surges
-from knnstream.engine.engine import Tagged
-from knnstream.engine.traffic.graph import learn_vectors
-from knnstream.engine.traffic.hashing import Hasher
+from knnstream.engine.engine import Hasher, Tagged, learn_vectors
 from knnstream.events import (
     Adopt,
     Chosen,
