@@ -34,7 +34,7 @@ class EncoderRecord(Struct, frozen=True):
 
 
 Source = Literal["person", "machine"]
-Door = Literal["", "kafka", "api", "console", "review", "command", "library"]
+Door = Literal["", "kafka", "api", "console", "review", "command", "file", "library"]
 
 
 class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True):

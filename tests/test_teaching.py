@@ -97,6 +97,14 @@ class TestEveryDoor:
         send(label(1, refund, "e"))
         assert stored(state) == [(refund, "e")]
 
+    def test_a_persons_labels_can_be_undone(self, state, send, unique_name):
+        send(label(1, REFUND, "a"))
+        bad = label(1, None, "b"), label(2, PARCEL, "b")
+        send(*(each | {"labelled_by": unique_name} for each in bad))
+        assert [each for each in state.classifier.history(by=unique_name) if each.via]
+        state.classifier.undo(by=unique_name)
+        assert stored(state) == [(REFUND, "a")]
+
     def test_a_person_outranks_a_machine(self, state, send):
         send(label(1, REFUND, "a", label_source="machine"))
         send(label(1, None, "b", label_source="machine"))

@@ -2,15 +2,15 @@
 
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
-from knnstream.events import Learn, Origin, Source
-from knnstream.messages.message import BadMessage
+from knnstream.events import Door, Learn, Origin, Source
+from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.values import Number, as_written
 
 # The columns that an export has for an example's origin.
@@ -38,6 +38,14 @@ def read_origin(by: Any, source: Any, names: tuple[str, ...] = COLUMNS) -> Origi
     if (kind := _SOURCES.get("" if source is None else str(source).strip().lower())) is None:
         raise BadMessage("bad_field", f"{names[1]!r} must be person or machine", field=names[1])
     return Origin(by=name.strip().encode(errors="replace").decode(), source=kind)
+
+
+def sign(messages: Iterable[Message], via: Door, by: str = "") -> None:
+    """Note the door that these came through. `by` takes the place of any author that they name."""
+    for message in messages:
+        if event := message.teaching:
+            origin = replace(event.origin, by=by or event.origin.by, via=via)
+            message.teaching = replace(event, origin=origin)
 
 
 def origin_cells(example: Learn) -> dict[str, str]:

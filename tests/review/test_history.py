@@ -210,7 +210,7 @@ def test_the_command_shows_what_it_will_do_and_asks(cli, tmp_path):
     cli("tag", "--learn", *state, stdin='{"id": 1, "label": "b", "labelled_by": "trainee"}')
     listed = json.loads(cli("history", "--by", "trainee", "--since", "1h", "--json", *state).out)
     assert [each["kind"] for each in listed] == ["label", "import"]
-    assert f"label 1: a -> b  {OTHER}" in cli("history", "--id", 1, *state).out
+    assert f"trainee  file  label 1: a -> b  {OTHER}" in cli("history", "--id", 1, *state).out
     assert "lead  person  1 label, 1 overruled" in cli("history", "people", *state).out
     undo = "history", "undo", "--by", "trainee", *state
     assert "1 to remove, 1 to restore (dry run" in cli(*undo, "--dry-run").out

@@ -17,6 +17,7 @@ from knnstream.messages.files.drafts import Added, Draft
 from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
 from knnstream.messages.files.writing import as_copied, open_output
 from knnstream.messages.message import BadMessage
+from knnstream.messages.origins import sign
 from knnstream_daemon.cli.commands.category_views import topic_line
 from knnstream_daemon.cli.files import (
     BadRows,
@@ -137,6 +138,7 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
                 write(batch, [])
                 continue
             reused_ids += sum(replica.model.is_taken(m.document) for m in messages if m.document)
+            sign(messages, "file")
             outcome = pipeline.process(messages)
             if teacher:
                 teacher.wait_for(messages, outcome.results)

@@ -7,18 +7,18 @@ from typing import Annotated, Any, Literal
 import msgspec
 from litestar import Response, post
 from litestar.params import QueryParameter
-from msgspec.structs import replace
 
 from knnstream.events import Forget
 from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.origins import sign
 from knnstream.messages.parser import TOO_DEEP, Parser, TeachingMode
 from knnstream.results import Result
 from knnstream_daemon.web.api.shapes import MESSAGES, PROBLEMS, Injected, KeyHeader, key_of, takes
 from knnstream_daemon.web.limits import MAX_MESSAGES
 from knnstream_daemon.web.problems import Problem, Refusal, RefusedMessage, TooLarge
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.sessions import AnyRequest, Person, person_of
+from knnstream_daemon.web.sessions import AnyRequest, person_of
 
 _BOM = b"\xef\xbb\xbf"
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -128,23 +128,15 @@ async def messages(
     If one message of an array cannot be used, none is taught, unless it is skipped.
     """
     body = await _read(services, request, "on", skip_bad_rows)
-    _sign(body.messages, person_of(request))
+    person = person_of(request)
+    if not person.is_admin and any(isinstance(each.teaching, Forget) for each in body.messages):
+        raise Refusal(403, "forbidden", "only an admin may forget")
+    sign(body.messages, "api", person.name)  # Only a token without a name may speak for others.
     explain = explain or services.config.messages.explain
     results = await services.messages.process(
         body.messages, explain, await key_of(request, key), body.skip if body.skips else None
     )
     return _json(body.answer(results))
-
-
-def _sign(messages: Sequence[Message], person: Person) -> None:
-    """A label is by the token's holder. Only a token without a name may speak for others."""
-    for index, message in enumerate(messages):
-        if (event := message.teaching) is None:
-            continue
-        if isinstance(event, Forget) and not person.is_admin:
-            raise Refusal(403, "forbidden", "only an admin may forget", index=index)
-        origin = replace(event.origin, by=person.name or event.origin.by, via="api")
-        message.teaching = replace(event, origin=origin)
 
 
 async def _read(
