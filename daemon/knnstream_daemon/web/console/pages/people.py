@@ -7,10 +7,10 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
-from knnstream.errors import InputError
 from knnstream_daemon.stores.people import Role
 from knnstream_daemon.web.console.rendering import render
 from knnstream_daemon.web.console.visit import Visit
+from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import Sessions
 
 
@@ -55,7 +55,7 @@ async def add_person(
     """The answer is the page itself, since the token must be in no address or cookie."""
     name, role = visit.fields["name"], visit.fields["role"]
     if role not in get_args(Role):
-        raise InputError(f"there is no role {role!r}")
+        raise Refusal(400, "bad_request", f"there is no role {role!r}")
     token = await asyncio.to_thread(sessions.people.add, name, cast(Role, role))
     return await _people_page(visit, sessions, name, token)
 
