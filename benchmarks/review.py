@@ -186,7 +186,6 @@ def _time(model: Model, queue: ReviewQueue, train: list[Learn], test: list[Learn
         "search, English": searching(model, "iphone"),
         "search, a category": searching(model, label=train[0].labels[0], offset=100),
         "suspects and quality": surveying(model),
-        "ranking the messages": iter(queue.backlog.work, False),
         "200 times take and label": (
             queue.label(REVIEWER, item.id, labels[item.id])
             for _ in range(200)
