@@ -38,7 +38,7 @@ def serve(programs, _):
             browser.post("/login", data={"token": TOKEN})
             page = browser.get("/review?window=1", headers={"accept-language": "zh"}).text
             assert "待标注" in page
-            files = re.findall(r'"(/static/[^"]+)"', page)
+            files = re.findall(r'"\.(/static/[^"]+)"', page)
             assert {browser.get(each).status_code for each in files} == {200}
     finally:
         server.kill()
