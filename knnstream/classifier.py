@@ -24,6 +24,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoSummary
 from knnstream.review import history
 from knnstream.review.accuracy import Accuracy, accuracy
+from knnstream.review.groups import Group, Space, grouping
 from knnstream.review.history import Change, ImportSummary, list_imports, select, undoing_import
 from knnstream.review.ranking import ReviewItem, reviewing
 from knnstream.review.search import Example, ExampleDetail, search, show
@@ -225,6 +226,19 @@ class Classifier:
         """How often it was right on the random picks labelled in Review: now, and by week."""
         with self._reading():
             return accuracy(self.model)
+
+    def groups(
+        self, texts: Iterable[str], count: int | None = None, ids: Iterable[Id] | None = None
+    ) -> list[Group]:
+        """The subjects among the texts, the largest first. It needs no labels, and changes nothing.
+
+        >>> texts = ["my parcel is late", "reset my password", "the parcel is late again"]
+        >>> [(each.name, sorted(each.ids)) for each in Classifier().groups(texts, 2, [1, 2, 3])]
+        [('parcel is late', ['1', '3']), ('reset my password', ['2'])]
+        """
+        documents = arguments.storable_documents(texts, ids, None)
+        with self._reading():
+            return finish(grouping(Space(self.model, self.model.encoding), documents, count))
 
     def review(
         self,

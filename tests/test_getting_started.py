@@ -96,7 +96,7 @@ def write_csv(name, rows, columns):
         writer.writerows(rows)
 
 
-def test_from_a_list_of_categories_to_a_changed_config(
+def test_from_unlabelled_tickets_to_a_changed_config(
     cli, kafka_server, start_redis, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
@@ -117,13 +117,16 @@ def test_from_a_list_of_categories_to_a_changed_config(
 
     with Reader(cli, own) as reader:
         reader.follow("getting-started.md", "1.")
-        assert json.loads(reader.printed["tag"])["label"] == "售后/退款"
+        assert "messages)" in reader.printed["groups"]
 
         reader.follow("getting-started.md", "2.")
         upload = Path("unlabelled.csv").read_bytes()
         reader.api.post("/v1/review/file?name=unlabelled.csv&wait=60", content=upload)
         truth = {each["id"]: each["label"] for each in tickets}
-        for item in reader.review(5):
+        group = reader.api.post("/v1/review/groups", json={}).json()[0]["messages"][:1]
+        named = {"who": "me", "messages": group, "labels": [truth[group[0]["id"]]]}
+        reader.api.post("/v1/review/groups/label", json=named).raise_for_status()
+        for item in reader.review(4):
             label = {"who": "me", "id": item["id"], "labels": [truth[item["id"]]]}
             reader.api.post("/v1/review/label", json=label).raise_for_status()
         assert reader.server.terminate() == 0

@@ -1,15 +1,18 @@
 """Which message to label next: mostly the worthiest, and in turn a random pick or a machine's.
 
-A message's worth is the product of four things:
+A young model is first given the typical messages, which stand for many that no example does.
+After those, a message's worth is the product of four things:
 
 - doubt: how small the lead of its best category is;
-- new words: its words that are common in the pool but rare in the examples. This alone orders the
-  messages for an empty model, and it keeps gibberish, of which the model is most unsure, last;
+- new words: its words that are common in the pool but rare in the examples. This keeps gibberish,
+  of which the model is most unsure, last;
 - need: how few examples its best category has, counting the messages chosen for it;
 - variety: how unlike it is to the nearest message chosen.
 """
 
+import heapq
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from operator import attrgetter
 
 import numpy as np
@@ -20,6 +23,7 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import CANDIDATES, Candidate
+from knnstream.review.groups import COMPARED, FITTED, Space, representatives
 from knnstream.review.pool import RANDOM_ONE_IN, Entry, Pool, assess, machine_labelled, sample_of
 from knnstream.state.steps import Steps
 from knnstream.text.prior import PRIOR_TEXTS
@@ -27,6 +31,9 @@ from knnstream.text.prior import PRIOR_TEXTS
 MAX_COMPARED = 100_000  # Of more messages than this, a fair sample is ranked.
 _STEP = 1000
 _RANDOM_TURN, _MACHINE_TURNS = 5, (1, 4, 8)  # Of every ten.
+
+_YOUNG = 500  # Examples.
+_LEAST_GAIN = 1.5  # A typical message stands for so many of those compared, itself included.
 
 _DOUBT = 4.0  # Worth falls by a factor of e with each quarter of a point of lead.
 _NEW_WORDS, _NO_NEW_WORDS = 0.8, 0.05  # An exponent, and what a text without any counts as.
@@ -67,17 +74,47 @@ def reviewing(model: Model, documents: Iterable[Document], limit: int) -> Steps[
         entries = [Entry.of(model, each, "upload") for each in sample[start : start + _STEP]]
         for entry in assess(model, entries):
             pool.admit(entry)
-    chosen = choose(model, pool, list(pool), range(limit))
+    first = yield from typical(model, pool)
+    chosen = choose(model, pool, list(pool), range(limit), first=first)
     return [ReviewItem.of(model, each.document, each.is_reserved) for each in chosen]
 
 
+def typical(model: Model, pool: Pool, is_quick: bool = False) -> Steps[list[Entry]]:
+    """The entries to begin with, in order. If it `is_quick`, it reads fewer and encodes none."""
+    if len(model.examples) >= _YOUNG:
+        return []
+    # Gibberish shares pieces of words by chance, but not whole ones.
+    usual = (e for e in by_purpose(pool)[2] if any(pool.holders[word] > 1 for word in e.words))
+    if not (sample := heapq.nsmallest(COMPARED if is_quick else FITTED, usual, attrgetter("key"))):
+        return []
+    documents = [each.document for each in sample]
+    space = Space(model, None if is_quick else model.encoding)
+    space.fit((yield from space.terms(documents)))
+    compared = documents[:COMPARED]
+    examples = [Document(each.id, each.text, each.title) for each in model.examples.values()]
+    vectors = yield from space.vectors(compared + examples)
+    own, taught = np.split(vectors, [len(compared)])
+    best = representatives(own, np.ones(len(own), np.float32), taught)
+    return [sample[row] for row, _ in takewhile(lambda each: each[1] >= _LEAST_GAIN, best)]
+
+
 def choose(
-    model: Model, pool: Pool, entries: Iterable[Entry], turns: range, ahead: Sequence[Entry] = ()
+    model: Model,
+    pool: Pool,
+    entries: Iterable[Entry],
+    turns: range,
+    ahead: Sequence[Entry] = (),
+    first: Sequence[Entry] = (),
 ) -> Iterator[Entry]:
-    """One of these entries for each numbered turn. Those `ahead` are being labelled already."""
+    """One of these entries for each numbered turn, beginning with those among them in `first`.
+
+    Those `ahead` are being labelled already.
+    """
     reserve, machines, unlabelled = by_purpose(entries)
     reserve.sort(key=attrgetter("key"), reverse=True)
     machines.sort(key=attrgetter("lead"), reverse=True)
+    rows = {entry: row for row, entry in enumerate(unlabelled, len(ahead))}
+    first_rows = (rows[each] for each in first if each in rows)
     if left := len(unlabelled):
         ranking = Ranking(model, pool, [*ahead, *unlabelled])
         for row in range(len(ahead)):
@@ -89,7 +126,7 @@ def choose(
             yield machines.pop()
         else:
             left -= 1
-            yield ranking.choose()
+            yield ranking.choose(next(first_rows, None))
 
 
 def by_purpose(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry], list[Entry]]:
@@ -143,9 +180,9 @@ class Ranking:
         need = ((1 + self._repeats) ** -_NEED)[self._best]
         return np.asarray(self._doubt * new_words * need * self._variety)
 
-    def choose(self) -> Entry:
-        """The worthiest entry that has not been chosen yet."""
-        row = int(np.argmax(self.worth()))
+    def choose(self, row: int | None = None) -> Entry:
+        """The entry in this row, or else the worthiest that has not been chosen yet."""
+        row = int(np.argmax(self.worth())) if row is None else row
         self.note_chosen(row)
         return self._entries[row]
 

@@ -30,6 +30,21 @@ def test_a_round_of_labelling_in_a_table_from_no_state(cli, tmp_path):
     assert "Of 60 messages, 52 can be labelled" in err
 
 
+def test_groups_of_a_file_need_no_state(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("knnstream_daemon.operations.opening.open_store", None)
+    texts = topic_texts("refund", 30) + [f"{text} \x1b[2J" for text in topic_texts("login", 20)]
+    pool = tmp_path / "pool.jsonl"
+    pool.write_text("\n".join(json.dumps({"id": n, "text": t}) for n, t in enumerate(texts)))
+    groups = json.loads(cli("groups", pool, "--count", "2", "--json").out)
+    assert [sorted(map(int, each["ids"])) for each in groups] == [[*range(30)], [*range(30, 50)]]
+    code, out, err = cli("groups", pool, "--count", "2")
+    assert out.splitlines()[:2] == [
+        f"{groups[0]['name']}  (30 messages)",
+        f"  {texts[int(groups[0]['ids'][0])]}",
+    ]
+    assert (code, err, "\x1b" in out) == (0, "2 groups among 50 messages\n", False)
+
+
 def test_the_file_to_fill_in_keeps_each_id_and_text(cli, tmp_path):
     message = {"id": "1.0", "text": "refund \r\nplease"}
     pool, table = tmp_path / "pool.jsonl", tmp_path / "next.csv"
@@ -53,3 +68,5 @@ def test_without_a_file_it_reads_the_latest_records_of_the_input_topic(
     code, out, err = cli("review", "--recent", "10", "--state", tmp_path / "state.db")
     assert code == 0, err
     assert {item["id"] for item in from_lines(out)} == {"24", "25", "26", "27", "quiet"}
+    out = cli("groups", "--recent", "10", "--json", "--state", tmp_path / "state.db").out
+    assert {id for each in json.loads(out) for id in each["ids"]} >= {"24", "27", "quiet"}

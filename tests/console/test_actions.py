@@ -150,6 +150,15 @@ def name_a_rising_topic(page, before):
 
 
 @action
+def name_a_group(page, before):
+    page.goto("/groups?group=1")
+    page.locator("[name=member]").first.uncheck()
+    ticked = values(page, "member")
+    page.get_by_role("combobox").fill("weather")
+    return button(page, "Teach the ticked"), dict.fromkeys(ticked, ("weather",))
+
+
+@action
 def import_a_file(page, before):
     page.goto("/imports")
     upload(page, "more.csv", "id,text,label\n1,a new text,a;b\n")

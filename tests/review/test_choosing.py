@@ -16,6 +16,22 @@ def test_an_empty_model_is_shown_each_topic_before_any_twice():
     assert len({labels[int(item.id)] for item in items[:8]}) == 8
 
 
+def test_a_young_model_is_shown_typical_messages_of_subjects_without_examples():
+    sizes = {"refund": 200, "login": 100, "invoice": 40}
+    texts = [text for topic, size in sizes.items() for text in topic_texts(topic, size)]
+    # Long texts that mix all subjects have the most new words.
+    mixed = zip(*(topic_texts(topic, 20, seed=1) for topic in sizes), strict=True)
+    classifier, pool = Classifier(), [*map(" ".join, mixed), *texts]
+
+    def subjects(count):
+        chosen = [item.text for item in classifier.review(pool, count)]
+        return [t for text in chosen for t, size in sizes.items() if text in topic_texts(t, size)]
+
+    assert sorted(subjects(3)) == sorted(sizes)
+    classifier.learn_many(topic_texts("refund", 5, seed=2), ["refund"] * 5)
+    assert sorted(subjects(2)) == ["invoice", "login"]
+
+
 def test_an_untaught_topic_comes_before_taught_ones_and_before_gibberish():
     classifier = Classifier()
     classifier.learn_many(*corpus(LABELS, 30))

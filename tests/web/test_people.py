@@ -20,7 +20,8 @@ ROUTES = {
     "tagger": "POST /v1/tag",
     "labeller": """
         GET /, GET /review, POST /review/label, POST /review/skip, POST /review/undo, GET /try,
-        POST /review/unskip, POST /v1/review/unskip,
+        POST /review/unskip, POST /v1/review/unskip, GET /groups, POST /groups, POST /groups/label,
+        POST /v1/review/groups, POST /v1/review/groups/label,
         POST /try, POST /try/teach, GET /categories, GET /category, GET /topic, GET /examples,
         GET /example, POST /examples/relabel, GET /suspects, POST /suspects/keep, GET /history,
         POST /undo, GET /job, POST /logout, GET /openapi.json, GET /v1/status, POST /v1/messages,

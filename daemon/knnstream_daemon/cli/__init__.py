@@ -17,7 +17,7 @@ from knnstream_daemon.cli.commands import categories, dead_letters, examples, hi
 from knnstream_daemon.cli.commands.demo import demo
 from knnstream_daemon.cli.commands.learn import learn
 from knnstream_daemon.cli.commands.replay.command import replay
-from knnstream_daemon.cli.commands.review import review
+from knnstream_daemon.cli.commands.review import groups, review
 from knnstream_daemon.cli.commands.run import run, serve
 from knnstream_daemon.cli.commands.send import send
 from knnstream_daemon.cli.commands.tag import tag
@@ -46,7 +46,7 @@ def _add_group(name: str, help: str, *commands: Callable[..., None]) -> typer.Ty
     return group
 
 
-_add_commands(app, run, serve, demo, learn, tag, review, send, replay)
+_add_commands(app, run, serve, demo, learn, tag, groups, review, send, replay)
 _add_group("categories", "List, rename, merge and delete categories.", *categories.COMMANDS)
 _add_group("examples", "Search the examples, and find wrong labels.", *examples.COMMANDS)
 _history = _add_group(

@@ -20,7 +20,7 @@ from knnstream.events import Document, Learn, Origin, SpotCheck
 from knnstream.labels import clean_labels
 from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
-from knnstream.review.ranking import Ranking, ReviewItem, by_purpose, choose
+from knnstream.review.ranking import Ranking, ReviewItem, by_purpose, choose, typical
 from knnstream.state.steps import finish
 from knnstream.state.text_memory import places
 from knnstream_daemon.operations.live import LivePipeline
@@ -64,6 +64,10 @@ class Backlog:
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
         self._rests_until = 0.0
+        self._typical: list[Entry] = []
+        # When those were found: the generation of the term vectors, and how many examples there
+        # would be once all were labelled. And how many messages have come since.
+        self._generation, self._expected, self._admitted = -1, 0, 0
 
     def __len__(self) -> int:
         """How many messages wait. Repeats count until `work` has come to them."""
@@ -164,14 +168,34 @@ class Backlog:
         for _ in range(_TRIES):
             reserve, machines, rest = by_purpose(e for e in self.pool if e.key not in barred)
             best = heapq.nsmallest(size, reserve, key=attrgetter("key"))
+            first = [] if only_random else self._typical_ones(barred)[:size]
             if not only_random:
                 best += heapq.nsmallest(size, machines, key=attrgetter("lead"))
-                best += heapq.nlargest(size, rest, key=attrgetter("worth"))
+                best += dict.fromkeys(first + heapq.nlargest(size, rest, key=attrgetter("worth")))
             shortlist = self._rate(best)
             if len(shortlist) >= len(turns) or (shortlist == best and not self._lines()):
                 break
             self.work()  # Many were taught meanwhile, or are yet to be ranked.
-        return list(choose(self._pipeline.model, self.pool, shortlist, turns, ahead))
+        return list(choose(self._pipeline.model, self.pool, shortlist, turns, ahead, first))
+
+    def is_typical(self, key: int) -> bool:
+        return any(each.key == key for each in self._typical)
+
+    def _typical_ones(self, barred: Container[int]) -> list[Entry]:
+        """Finding them takes a moment, so it is done again only after a large change."""
+        model = self._pipeline.model
+        examples, generation = len(model.examples), model.traffic.generation
+        unplanned = abs(examples + len(self._typical) - self._expected)
+        has_changed = unplanned > 2 + examples / 4 or self._admitted > self.pool.sizes.total() / 2
+        if has_changed or generation != self._generation:
+            self._typical = finish(typical(model, self.pool, is_quick=True))
+            self._generation, self._admitted = generation, 0
+            self._expected = examples + len(self._typical)
+        return [each for each in self._typical if each in self.pool and each.key not in barred]
+
+    @property
+    def unranked(self) -> int:
+        return sum(len(line) for _, line in self._lines())
 
     def _lines(self) -> list[tuple[Kind, deque[Document]]]:
         """The messages that are yet to be ranked."""
@@ -220,6 +244,7 @@ class Backlog:
         for entry in [each for each in self.pool if is_due(each.document, each.kind)]:
             self._remove(entry)
         self._stale = deque(each for each in self._stale if each in self.pool)
+        self._typical = [each for each in self._typical if each in self.pool]
 
     def _remove(self, entry: Entry) -> None:
         self.pool.remove(entry)
@@ -236,6 +261,7 @@ class Backlog:
     def _admit(self, entries: Iterable[Entry]) -> list[Entry]:
         new = [each for each in entries if self.pool.admit(each)]
         self._has_grown |= bool(new)
+        self._admitted += len(new)
         return self._rate([each for each in new if each in self.pool])
 
     def _rate(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -343,12 +369,28 @@ class ReviewQueue:
         if handout.is_random:
             best = ReviewItem.of(model, document, random=True).candidates[:1]
             checks.append(SpotCheck(id, any(each.label in truths for each in best)))
-        drawn: Literal["random", "doubt"] = "random" if handout.is_random else "doubt"
+        drawn: Literal["", "random", "doubt"] = "random" if handout.is_random else "doubt"
+        if self.backlog.is_typical(handout.key):  # It was not picked by the model's answer.
+            drawn = ""
         origin = Origin(token=handout.token, by=reviewer.name, drawn=drawn, via="review")
         event = Learn(id, document.text, names, document.title, origin=origin)
         self._pipeline.teach([event], checks)
         self._replace(lambda each: each.token == handout.token)
         self.sync()
+
+    def label_many(self, documents: Sequence[Document], labels: Sequence[str], by: Origin) -> int:
+        """Teach those of these messages that still need a label, as one change. Return how many."""
+        model = self._pipeline.model
+        names = clean_labels(labels, model.settings.separator)
+        if not documents:
+            raise InputError("no message was chosen", "none_chosen")
+        waiting = assess(model, [Entry.of(model, each, "upload") for each in documents])
+        if not waiting:
+            raise InputError("the messages have been taught or forgotten", "members_gone")
+        origin, texts = replace(by, via="review"), [e.document for e in waiting]
+        self._pipeline.teach([Learn(d.id, d.text, names, d.title, origin=origin) for d in texts])
+        self.sync()
+        return len(texts)
 
     def skip(self, reviewer: Reviewer, id: str, token: str = "") -> None:
         """Leave a message to the others."""

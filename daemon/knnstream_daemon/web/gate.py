@@ -45,6 +45,7 @@ _ALLOWED = {
         "GET /(|review|try|categories|category|topic|examples|example|suspects|history|job)"
         "|GET /(login|openapi.json)"
         "|POST /(login|logout|try|try/teach|examples/relabel|suspects/keep|undo)"
+        "|(GET|POST) /groups|POST /groups/label|POST /v1/review/groups(/label)?"
         "|POST /review/(label|skip|unskip|undo)"
         "|GET /v1/(status|categories|categories/show|categories/quality|jobs/[^/]+)"
         "|GET /v1/(examples|examples/show|examples/suspects|history|history/people)"

@@ -1,4 +1,4 @@
-"""`knnstream review`: the messages that are most worth labelling."""
+"""`knnstream review` and `groups`: what to label next, and the subjects among some messages."""
 
 import sys
 from collections.abc import Iterable
@@ -21,17 +21,20 @@ from knnstream_daemon.cli.files import (
     messages_of,
 )
 from knnstream_daemon.cli.models import empty_model, read_model
-from knnstream_daemon.cli.terminal import counted, progress, say
-from knnstream_daemon.config.schema import Config
+from knnstream_daemon.cli.options import JsonOption
+from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
+from knnstream_daemon.config.schema import Config, StateConfig
+
+Recent = Annotated[
+    int, typer.Option(min=1, help="Without FILE: how many of the latest records to read.")
+]
 
 
 def review(
     *,
     files: OptionalFiles = None,
     limit: Annotated[int, typer.Option(min=1, help="How many messages to choose.")] = 100,
-    recent: Annotated[
-        int, typer.Option(min=1, help="Without FILE: how many of the latest records to read.")
-    ] = 20_000,
+    recent: Recent = 20_000,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write a table with a label column."),
@@ -54,16 +57,8 @@ def review(
     except StateMissing:
         say("There is no such state yet, so these are the messages to start one with.")
         model = empty_model(config)
-    separator, bad = model.settings.separator, BadRows(list_all=False)
-    documents: Iterable[Document]
-    if files:
-        source = FileInput(files, flags, config, bad, ignore_labels=True)
-        messages = messages_of(source.batches(separator, "Reading", wait=True))
-        documents = (message.document for message in messages if message.document)
-    else:
-        from knnstream_daemon.kafka.reading import read_recent
-
-        documents = read_recent(config, separator, recent, lambda why: say(f"warning: {why}"))
+    bad = BadRows(list_all=False)
+    documents = _read(files, recent, config, flags, model.settings.separator, bad)
     documents = sample_of(documents, max(MAX_COMPARED, limit))
     with progress("Ranking", len(documents), absolute=True) as show:
         items = finish(reviewing(model, documents, limit), lambda done, _total: show(done))
@@ -77,6 +72,61 @@ def review(
             "Any others are repeats, blank, or taught already."
         )
     bad.finish("", skip=flags.skip_bad_rows)
+
+
+def groups(
+    *,
+    files: OptionalFiles = None,
+    count: Annotated[
+        int | None, typer.Option(min=1, help="How many groups. Default: by the number of texts.")
+    ] = None,
+    recent: Recent = 20_000,
+    as_json: JsonOption = False,
+    config: Config,
+    flags: FileFlags,
+) -> None:
+    """List the subjects in files or the input topic, each with its most typical messages.
+
+    It needs no labels, and changes nothing. If a state is named, that one's encoder is used.
+    """
+    from knnstream.review.groups import Space, grouping
+
+    try:
+        is_named = config.state.url != StateConfig().url
+        model = read_model(config) if is_named else empty_model(config)
+    except StateMissing:
+        model = empty_model(config)
+    bad = BadRows(list_all=False)
+    documents = list(_read(files, recent, config, flags, model.settings.separator, bad))
+    with progress("Grouping", 100, absolute=True) as show:
+        steps = grouping(Space(model, model.encoding), documents, count)
+        found = finish(steps, lambda done, total: show(100 * done // total))
+    if as_json:
+        print_json(found)
+    else:
+        for group in found:
+            print(f"{printable(group.name)}  ({counted(len(group.ids), 'message')})")
+            for text in group.samples[:3]:
+                print(f"  {printable(shortened(text))}")
+    say(f"{counted(len(found), 'group')} among {counted(len(documents), 'message')}")
+    bad.finish("", skip=flags.skip_bad_rows)
+
+
+def _read(
+    files: OptionalFiles,
+    recent: int,
+    config: Config,
+    flags: FileFlags,
+    separator: str,
+    bad: BadRows,
+) -> Iterable[Document]:
+    if not files:
+        from knnstream_daemon.kafka.reading import read_recent
+
+        return read_recent(config, separator, recent, lambda why: say(f"warning: {why}"))
+    source = FileInput(files, flags, config, bad, ignore_labels=True)
+    messages = messages_of(source.batches(separator, "Reading", wait=True))
+    return (message.document for message in messages if message.document)
 
 
 def _row(item: ReviewItem) -> dict[str, object]:

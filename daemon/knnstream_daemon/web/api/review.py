@@ -7,9 +7,11 @@ from litestar.di import NamedDependency
 from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
+from knnstream.events import Document, Origin
 from knnstream.messages.files import FileOptions
 from knnstream.review.ranking import ReviewItem
 from knnstream_daemon.operations.review_queue import MAX_TAKEN, Reviewer
+from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
@@ -21,6 +23,7 @@ from knnstream_daemon.web.api.shapes import (
     Wait,
     once,
 )
+from knnstream_daemon.web.services.groups import MAX_GROUPS, WaitingGroup
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest, person_of
 
@@ -55,6 +58,19 @@ class Skipping(ByPerson):
 
 
 class Labelling(Skipping, kw_only=True):
+    labels: Labels
+
+
+class Grouping(Body):
+    """With a `count`, the messages are grouped anew."""
+
+    count: Annotated[int, Meta(ge=1, le=MAX_GROUPS)] | None = None
+
+
+class Naming(ByPerson):
+    """`messages` are those of a group, as it gave them, that the person has agreed to."""
+
+    messages: Annotated[list[Document], Meta(max_length=MAX_TAKEN)]
     labels: Labels
 
 
@@ -96,6 +112,28 @@ async def undo_in_review(
     """Take back a label or skip of this person's. Its message is the next that they take."""
     token = data.token or (await services.review.progress(data.reviewer(request))).last_action
     await once(services, request, key, lambda: services.review.undo(data.reviewer(request), token))
+
+
+@post("/review/groups", status_code=200, responses=PROBLEMS)
+async def groups_in_review(services: Injected, data: JSONBody[Grouping]) -> list[WaitingGroup]:
+    """The subjects among the messages that wait, the largest first."""
+    if data.count:
+        services.groups.start(data.count)
+    groups = await services.groups.current(None)
+    assert isinstance(groups, list)
+    return groups
+
+
+@post("/review/groups/label", status_code=204, responses=PROBLEMS)
+async def label_group_in_review(
+    services: Injected, request: AnyRequest, data: JSONBody[Naming], key: KeyHeader = None
+) -> None:
+    """Teach those of the messages that still wait, as one change in the history."""
+    label, by = (
+        services.review.label_many,
+        Origin(token=new_token(), by=data.reviewer(request).name),
+    )
+    await once(services, request, key, lambda: label(data.messages, data.labels, by))
 
 
 @post("/review/file", **TAKES_A_FILE)

@@ -15,6 +15,7 @@ from knnstream_daemon.operations.review_queue import ReviewQueue
 from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
+from knnstream_daemon.web.services.groups import Groups
 from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
 from knnstream_daemon.web.services.review import Review
@@ -50,6 +51,7 @@ class Services:
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
         self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
+        self.groups = Groups(model, jobs, self.review)
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )

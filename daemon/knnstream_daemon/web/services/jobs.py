@@ -22,7 +22,7 @@ KEPT_SECONDS = 3600
 # A survey that took longer than this is followed by a rest of several times its length.
 _QUICK_SECONDS, _REST = 1.0, 5
 
-Kind = Literal["import", "undo", "export", "review", "survey"]
+Kind = Literal["import", "undo", "export", "review", "groups", "survey"]
 
 
 class Job(Struct):

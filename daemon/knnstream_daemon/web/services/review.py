@@ -12,10 +12,12 @@ from typing import TypeVar
 from msgspec import Struct
 
 from knnstream.errors import InputError, KnnstreamError
-from knnstream.events import Document, Learn, Relabel
+from knnstream.events import Document, Learn, Origin, Relabel
 from knnstream.messages.files import FileOptions
 from knnstream.messages.message import Message
-from knnstream.review.ranking import ReviewItem
+from knnstream.model.model import Model
+from knnstream.review.pool import Entry, Pool
+from knnstream.review.ranking import ReviewItem, by_purpose
 from knnstream_daemon.operations.review_queue import LeftOut, Progress, Reviewer, ReviewQueue
 from knnstream_daemon.web.problems import CannotTeach
 from knnstream_daemon.web.services.files import BadRows, Upload, Uploads, reading
@@ -76,15 +78,25 @@ class Review:
 
         self.taken_at = time.monotonic()
         items = await self._act(reviewer, take)
-        if items or not self.reads_topic:
-            return items
-        self.fed.clear()
-        self.starved.set()
-        if self.topic_problem or self.taken_at - self.topic_read_at < _FRESH_SECONDS:
-            return items
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
-        return await self._write(take)
+        return await self._write(take) if not items and await self._read_topic() else items
+
+    async def unlabelled(self) -> list[Entry]:
+        """All that wait but the random picks, which only a fair draw may hand out."""
+        await self.sync()
+        if not len(self):
+            await self._read_topic()
+        for _ in range(self._backlog.unranked):  # Not for ever, while more keep coming.
+            if not await self._work() or not self._backlog.unranked:
+                break
+        return await self.look(lambda _, pool: by_purpose(pool)[2])
+
+    async def look(self, look: Callable[[Model, Pool], T]) -> T:
+        await self.sync()
+        async with self._turn:
+            return await self._model.read(lambda model: look(model, self._backlog.pool))
+
+    async def label_many(self, messages: list[Document], labels: Sequence[str], by: Origin) -> int:
+        return await self._write(lambda: self._queue.label_many(messages, labels, by))
 
     async def label(self, reviewer: Reviewer, id: str, labels: Sequence[str], token: str) -> None:
         await self._act(reviewer, lambda: self._queue.label(reviewer, id, labels, token))
@@ -146,9 +158,24 @@ class Review:
             await self.sync()
             until, has_more = time.monotonic() + _SYNC_SECONDS, True
             while has_more and time.monotonic() < until:
-                async with self._turn:
-                    has_more = await self._model.read_step(lambda _: self._backlog.work())
+                has_more = await self._work()
             await asyncio.sleep(until - time.monotonic())
+
+    async def _work(self) -> bool:
+        async with self._turn:
+            return await self._model.read_step(lambda _: self._backlog.work())
+
+    async def _read_topic(self) -> bool:
+        """Ask for the input topic to be read. Return whether that was worth waiting for."""
+        if not self.reads_topic:
+            return False
+        self.fed.clear()
+        self.starved.set()
+        if self.topic_problem or time.monotonic() - self.topic_read_at < _FRESH_SECONDS:
+            return False
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.fed.wait(), _FEED_SECONDS)
+        return True
 
     async def _act(self, reviewer: Reviewer, action: Callable[[], T], token: str = "") -> T:
         """Another server may have handed out a message from Kafka, whose text is not stored."""

@@ -113,7 +113,8 @@ async def job_page(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
         case "import":
             return visit.page("imported.html", report=job.result, choices=choices)
         case "review":
-            return visit.page("queued.html", report=job.result)
+            has_examples = await visit.services.model.read(lambda model: bool(model.examples))
+            return visit.page("queued.html", report=job.result, has_examples=has_examples)
         case "export":
             return visit.page("exported.html", job=job)
         case "undo":

@@ -1,6 +1,7 @@
-"""Label by hand: one queued message after another in Review, or a text of one's own in Try."""
+"""Label by hand: queued messages in Review or in Groups, or a text of one's own in Try."""
 
 import secrets
+from collections import Counter
 
 from litestar import Response, get, post
 from litestar.di import NamedDependency
@@ -15,8 +16,11 @@ from knnstream.review.search import SimilarExample
 from knnstream_daemon.operations.review_queue import Reviewer
 from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import LabelNames, Notice, Visit
+from knnstream_daemon.web.services.groups import MAX_GROUPS
+from knnstream_daemon.web.services.jobs import Job
 
-_KEYS = 9
+_KEYS, _JOINS = 9, 3
+_GROUPING_SECONDS = 1.0  # If it takes longer, the page shows its progress.
 _RECENT = 3  # More would push the search off a small screen.
 
 _Choice = tuple[str, float | None]  # A label, and the confidence of a candidate.
@@ -99,6 +103,46 @@ def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Ch
     for label in filter(labels.__contains__, recent):
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
+
+
+@get("/groups")
+async def groups_page(visit: NamedDependency[Visit]) -> Response[str]:
+    """It shows the numbered `group`, or else the next `after` that one that has no label yet."""
+    groups = await visit.services.groups.current(_GROUPING_SECONDS)
+    if isinstance(groups, Job):
+        return visit.page("groups.html", job=groups)
+    waiting = {number: each for number, each in enumerate(groups, 1) if each.messages}
+    asked, after = _number(visit, "group"), _number(visit, "after")
+    unnamed = (number for number in waiting if number > after and not waiting[number].label)
+    group = waiting.get(number := asked if asked in waiting else next(unnamed, 0))
+
+    def facts(model: Model) -> dict[str, object]:
+        likely = Counter[str]()
+        for result in model.tag(group.messages if group else []):
+            likely.update({each.label: round(100 * each.confidence) for each in result.candidates})
+        labels = [*dict(likely.most_common(_JOINS))]
+        return {"names": LabelNames.of(model), "likely": labels, "most": MAX_GROUPS}
+
+    context = await visit.services.model.read(facts)
+    return visit.page("groups.html", job=None, groups=groups, group=group, number=number, **context)
+
+
+@post("/groups")
+async def group_again(visit: NamedDependency[Visit]) -> Redirect:
+    visit.services.groups.start(_number(visit, "count"))
+    return visit.go("/groups")
+
+
+@post("/groups/label")
+async def label_group(visit: NamedDependency[Visit]) -> Redirect:
+    labels = visit.fields.labels()
+    count = await visit.services.review.label_many(visit.fields.members(), labels, visit.origin)
+    notice = await visit.taught(count, labels)
+    return visit.go(url("/groups", after=_number(visit, "group")), notice, visit.origin.token)
+
+
+def _number(visit: Visit, name: str) -> int:
+    return int(visit.fields[name][:9]) if visit.fields[name].isdecimal() else 0
 
 
 @get("/try")
