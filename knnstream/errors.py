@@ -23,6 +23,11 @@ def reworded(old: str, new: str) -> Detail:
     return Detail(new, old.code, **old.fields) if isinstance(old, Detail) else Detail(new)
 
 
+def with_code(line: str, code: str) -> Detail:
+    """The line with this code, unless it has one of its own."""
+    return line if isinstance(line, Detail) and line.code else Detail(line, code)
+
+
 class KnnstreamError(Exception):
     """Base of every expected failure. One that the console can show has a code, in its `detail`.
 

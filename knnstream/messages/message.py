@@ -39,7 +39,7 @@ class BadMessage(InputError):
 
     def __init__(self, reason: Reason, detail: str, **fields: object) -> None:
         super().__init__(detail)
-        if not self.detail.code:  # One that it quotes says more.
+        if not self.detail.code:  # That of an error which it quotes says more.
             self.detail = Detail(detail, reason, **fields)
         self.reason = reason
 

@@ -55,6 +55,8 @@ def plan(
     event: Move | Adopt = Move(token, source, target)
     if cluster and not (merging and catalog.discovered(target)):
         members = chosen(source, catalog.members(source), leave_out, only)
+        # A text that was forgotten after it was shown must not reach the journal again.
+        members = tuple(each for each in members if not model.is_forgotten(each.id))
         event = Adopt(token, source, target, members)
     elif leave_out or only is not None:
         raise InputError(

@@ -52,6 +52,18 @@ def test_naming_a_discovered_category_teaches_only_the_ticked(console):
     assert set(console.stored().taxonomy.members["活动/抽奖"]) == set(ids) - {ids[1]}
 
 
+def test_the_overview_follows_the_naming_of_a_category_without_a_reload(console):
+    page, model = console.open(), console.stored()
+    figures = page.locator(".figure")
+    examples, waiting = (int(figures.nth(place).inner_text()) for place in (1, 3))
+    [label] = [each.label for each in model.categories() if each.kind == "discovered"]
+    console.server.api.post("/v1/categories/rename", json={"source": label, "target": "抽奖"})
+    count = len(model.members(label))
+    expect(figures.nth(1)).to_have_text(str(examples + count))
+    expect(figures.nth(3)).to_have_text(str(waiting - count))
+    expect(page.get_by_role("link", name="Look through")).to_have_count(0)
+
+
 def test_rejecting_a_discovered_category(console):
     before = console.stored().counts()
     page = console.open("/categories")
@@ -108,6 +120,23 @@ def test_a_topic_leaves_alone_a_message_that_was_labelled_while_it_was_read(busy
     page.keyboard.type("/weather\n\n")
     notice(page).to_contain_text(f"Taught {len(others)} examples as “weather”.")
     assert busy_console.stored().examples[first].labels == ("travel",)
+
+
+def test_a_member_that_was_forgotten_while_it_was_read_stays_out_of_the_store(busy_console):
+    page = busy_console.open("/categories")
+    page.get_by_role("link", name="Look through").first.click()
+    expect(page.locator("[name=member]").first).to_be_checked()
+    model = busy_console.stored()
+    [label] = [each.label for each in model.categories() if "typhoon" in each.name]
+    gone, *others = model.members(label)
+    send(busy_console.server.api, {"id": gone.id, "forget": True})
+    event = busy_console.stored().rename(label, "weather", "token", only=[gone, *others])
+    assert list(event.members) == others
+    page.keyboard.type("/weather\n\n")
+    notice(page).to_contain_text(f"Taught {len(others)} examples")
+    press(page, "Undo")
+    notice(page).to_contain_text("Undone")
+    assert "weather" not in busy_console.stored().taxonomy.members
 
 
 def test_a_listed_category_shows_without_examples(start_console):

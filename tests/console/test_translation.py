@@ -13,8 +13,7 @@ from knnstream.evaluation import measures, page
 from knnstream.translation import phrases, preferred_language
 from knnstream_daemon.cli.commands import replay
 from knnstream_daemon.web import console, problems
-from knnstream_daemon.web.console.problems import PHRASES
-from knnstream_daemon.web.console.rendering import templates
+from knnstream_daemon.web.console.rendering import PHRASES, templates
 
 CODED = ("Detail", "InputError", "NotFound", "Forbidden", "MissingExtra", "CannotResume")
 REACHED = re.compile(

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+import tomllib
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlencode
@@ -11,20 +12,24 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
 from msgspec import json, msgpack
 
+from knnstream.errors import Detail, with_code
 from knnstream.events import Learn
 from knnstream.messages.values import cell_text
 from knnstream.results import Category
 from knnstream.review.accuracy import FEWEST_PICKS
 from knnstream.review.search import Example
 from knnstream.translation import Translator, preferred_language
-from knnstream_daemon.web.console.problems import OUTDATED, refusal_sentence, sentence
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import Refusal
 from knnstream_daemon.web.sessions import AnyRequest, person_of, way_to_root
 
 STATIC_FOLDER = Path(__file__).with_name("static")
+PHRASES = tomllib.loads(Path(__file__).with_name("errors.toml").read_text("utf-8"))
 WEAK = 0.7  # A category's precision or recall below this stands out.
 _EXCERPT_CHARS = 300
+# After these errors, the page that the form was on is out of date, and is loaded again.
+_OUTDATED = {"not_as_seen", "changed_since", "members_gone", "not_waiting", "nothing_to_undo"}
+_OUTDATED |= {"no_user", "no_change", "no_example", "no_category", "no_import"}
 # Users' text cannot look like this, since its quotation marks are escaped.
 _ADDRESS = re.compile(r'\b(href|src|action|formaction|data-previews)="/')
 
@@ -48,11 +53,11 @@ def render(
 
 
 def problem_page(request: AnyRequest, refusal: Refusal) -> Response[str]:
-    context = {
-        "problem": refusal_sentence(translator(request), refusal),
-        "is_outdated": getattr(refusal.detail, "code", "") in OUTDATED,
-    }
-    response = render(request, "problem.html", refusal.status, **context)
+    problem = with_code(refusal.detail, refusal.problem.reason)
+    is_outdated = problem.code in _OUTDATED
+    response = render(
+        request, "problem.html", refusal.status, problem=problem, is_outdated=is_outdated
+    )
     response.headers.update(refusal.headers)
     return response
 
@@ -118,6 +123,17 @@ def digest(*facts: object) -> str:
 
 def example_digest(example: Example | Learn) -> str:
     return digest(example.id, example.title, example.text, sorted(example.labels))
+
+
+def sentence(_: Translator, problem: str) -> str:
+    """An error in the reader's language.
+
+    >>> sentence(Translator("en"), Detail("no a/b to merge into", "no_category", label="a/b"))
+    'There is no category “a/b”.'
+    """
+    if isinstance(problem, Detail) and (phrase := PHRASES.get(problem.code)):
+        return _(phrase, **problem.fields)
+    return _("That cannot be done: {reason}", reason=problem)
 
 
 def _by_sentence(_: Translator, problems: list[tuple[str, str]]) -> dict[str, list[str]]:

@@ -20,7 +20,7 @@ from knnstream.model.model import Model
 from knnstream.review.search import spellings_of, stored_example
 from knnstream.review.survey import Survey
 from knnstream_daemon.stores.store import new_token
-from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator
+from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator, url
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
 
@@ -75,9 +75,7 @@ class Form:
         try:
             shown = json.decode(self["shown"], type=list[Document])
         except DecodeError:
-            raise InputError(
-                "the form does not say which messages it showed", "not_as_seen"
-            ) from None
+            raise InputError("the form lacks its messages", "not_as_seen") from None
         return [each for each in shown if each.id in self.all("member")]
 
     def labels(self) -> list[str]:
@@ -145,9 +143,11 @@ class Visit:
         cleaned = clean_labels(labels, model.separator)
         return " + ".join(await model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
 
-    async def taught(self, count: int, labels: Sequence[str]) -> str:
+    async def taught(self, count: int, labels: Sequence[str], back: str = "") -> Redirect:
+        """Go `back`, or else to the category, with a notice that offers an undo."""
         label = await self.taught_as(labels)
-        return self.say("Taught {count:example|examples} as “{label}”.", count=count, label=label)
+        notice = self.say("Taught {count:example|examples} as “{label}”.", count=count, label=label)
+        return self.go(back or url("/category", label=label), notice, self.origin.token)
 
     async def survey(self) -> Survey:
         """The latest finished survey. If the model has changed since, the page marks it so."""

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from knnstream.errors import KnnstreamError
+from knnstream.errors import KnnstreamError, with_code
 from knnstream.review.survey import Survey, surveying
 from knnstream_daemon.web.services.errors import Busy, NotFound
 from knnstream_daemon.web.services.shared_model import SharedModel
@@ -38,6 +38,9 @@ class Job(Struct):
 
     def advance(self, done: int, total: int) -> None:
         self.done, self.total = done, total
+
+    def fail(self, problem: str, code: str = "unavailable") -> None:
+        self.state, self.error = "failed", with_code(problem, code)
 
     def stage(self, start: int, stop: int) -> Callable[[int, int], None]:
         """Reports the progress of one part, which goes from `start` to `stop` percent."""
@@ -96,15 +99,15 @@ class Jobs:
             job.result = await work(job)
             job.state, job.done = "done", job.total
         except asyncio.CancelledError:
-            job.state, job.error = "failed", "the server was stopped"
+            job.fail("the server was stopped")
             raise
         except KnnstreamError as error:
-            job.state, job.error = "failed", error.detail
+            job.fail(error.detail)
         except OSError as error:
-            job.state, job.error = "failed", f"the server's temporary folder: {error.strerror}"
+            job.fail(f"the server's temporary folder: {error.strerror}")
         except Exception:
             log.exception("a job was stopped by a bug in knnstream", extra={"kind": job.kind})
-            job.state, job.error = "failed", "a bug in knnstream: see the server's log"
+            job.fail("a bug in knnstream: see the server's log", "bug")
         finally:
             del self._running[job.id]
             self._finished_at[job.id] = time.monotonic()

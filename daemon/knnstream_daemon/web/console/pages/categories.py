@@ -46,8 +46,9 @@ async def category(visit: NamedDependency[Visit]) -> Response[str]:
     model = visit.services.model
     names = await model.read(LabelNames.of)
     label = await model.read(lambda model: _present_name(model, visit.fields["label"]))
-    if facts := await model.read(lambda model: _discovered(model, label)):
-        return visit.page("discovered.html", names=names, **facts)
+    if await model.read(lambda model: bool(model.catalog.discovered(label))):
+        category, members = await model.read(lambda it: (it.category(label), it.members(label)))
+        return visit.page("discovered.html", names=names, category=category, members=members)
     found = await model.read_steps(lambda model: searching(model, label=label, limit=_EXAMPLES))
     quality = (await visit.survey()).quality.get(label)
     return visit.page("category.html", label=label, found=found, quality=quality, names=names)
@@ -93,10 +94,7 @@ async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
     before = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
     await visit.teaching.rename(source, visit.fields["target"], only=ticked)
     after = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
-    count, label = sum(map(ne, before, after)), await visit.taught_as([visit.fields["target"]])
-    return visit.go(
-        url("/category", label=label), await visit.taught(count, [label]), visit.origin.token
-    )
+    return await visit.taught(sum(map(ne, before, after)), [visit.fields["target"]])
 
 
 @post("/category/delete")
@@ -133,9 +131,3 @@ def _present_name(model: Model, label: str) -> str:
     label = model.taxonomy.stored_spelling(label, separator)
     exists = model.catalog.discovered(label) or model.taxonomy.labels_within(label, separator)
     return label if exists else model.resolve(label)
-
-
-def _discovered(model: Model, label: str) -> dict[str, object] | None:
-    if not model.catalog.discovered(label):
-        return None
-    return {"category": model.category(label), "members": model.members(label)}

@@ -49,7 +49,7 @@ async def relabel_examples(visit: NamedDependency[Visit]) -> Redirect:
     found, labels = await visit.examples_as_seen(), visit.fields.labels()
     for each in found:
         await visit.teaching.relabel(each.id, labels)
-    return visit.go(visit.back, await visit.taught(len(found), labels), visit.origin.token)
+    return await visit.taught(len(found), labels, visit.back)
 
 
 @post("/examples/forget")

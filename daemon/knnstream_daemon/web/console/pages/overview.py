@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import attrgetter
 
 from litestar import Response, get, post
@@ -17,10 +18,10 @@ from knnstream.review.accuracy import accuracy
 from knnstream.review.survey import Quality, Survey
 from knnstream.rising.adoption import adoption
 from knnstream_daemon.operations.rising import adopt_topic, find_topic, list_topics
-from knnstream_daemon.service.teacher import Ledger, shared_ledger
-from knnstream_daemon.web.console.rendering import WEAK, example_digest, url
+from knnstream_daemon.service.teacher import shared_ledger
+from knnstream_daemon.stores import Store
+from knnstream_daemon.web.console.rendering import WEAK, example_digest
 from knnstream_daemon.web.console.visit import LabelNames, Visit
-from knnstream_daemon.web.services import Services
 
 _SMALL = 10  # examples
 _WEAKEST = 4
@@ -31,19 +32,21 @@ async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
     survey = await visit.survey()
     facts = await services.model.read(lambda model: _facts(model, survey))
-    topics = await current_topics(services)
-    waiting = len(services.review)
-    facts["teacher"] = await _teachers_day(services)
-    return visit.page("overview.html", survey=survey, topics=topics, waiting=waiting, **facts)
+    facts |= {"survey": survey, "waiting": len(services.review), "topics": [], "teacher": None}
+    with suppress(TryLater):  # The page does without them while the store is down.
+        facts |= await services.model.write(
+            lambda it: _stored_facts(services.model.store, it.model)
+        )
+    return visit.page("overview.html", **facts)
 
 
-async def _teachers_day(services: Services) -> Ledger | None:
-    """None if no process has had a teacher today, or while the store is down."""
-    try:
-        ledger = await services.model.write(lambda _: shared_ledger(services.model.store).read())
-    except TryLater:
-        return None
-    return ledger if ledger.usage.on(time.time()) == ledger.usage else None
+def _stored_facts(store: Store, model: Model) -> dict[str, object]:
+    topics = sorted(
+        list_topics(store, model), key=lambda each: (each.status == "ended", -each.rate)
+    )
+    ledger = shared_ledger(store).read()
+    had_teacher_today = ledger.usage.on(time.time()) == ledger.usage
+    return {"topics": topics, "teacher": ledger if had_teacher_today else None}
 
 
 def _facts(model: Model, survey: Survey) -> dict[str, object]:
@@ -67,19 +70,6 @@ def _weakest(model: Model, survey: Survey) -> list[tuple[str, Quality]]:
         if quality.recall is not None and quality.recall < WEAK
     ]
     return [(label, survey.quality[label]) for _, label in sorted(weak)[:_WEAKEST]]
-
-
-async def current_topics(services: Services) -> list[RisingTopic]:
-    """They are kept in the store, so there are none to show while it is down.
-
-    Those that still rise come first, and of each kind the largest.
-    """
-    store = services.model.store
-    try:
-        found = await services.model.write(lambda pipeline: list_topics(store, pipeline.model))
-    except TryLater:
-        return []
-    return sorted(found, key=lambda each: (each.status == "ended", -each.rate))
 
 
 @get("/topic")
@@ -108,8 +98,7 @@ async def teach_topic(visit: NamedDependency[Visit]) -> Redirect:
         return events
 
     events = await visit.services.model.write(adopt)
-    notice = await visit.taught(len(events), events[0].labels)
-    return visit.go(url("/category", label=events[0].labels[0]), notice, visit.origin.token)
+    return await visit.taught(len(events), events[0].labels)
 
 
 def _examples(model: Model, messages: Sequence[Document | TopicMessage]) -> list[Learn]:

@@ -55,7 +55,7 @@ async def add_person(
     """The answer is the page itself, since the token must be in no address or cookie."""
     name, role = visit.fields["name"], visit.fields["role"]
     if role not in get_args(Role):
-        raise InputError(f"there is no role {role!r}")
+        raise InputError(f"there is no role {role!r}", "bad_request")
     token = await asyncio.to_thread(sessions.people.add, name, cast(Role, role))
     return await _people_page(visit, sessions, name, token)
 

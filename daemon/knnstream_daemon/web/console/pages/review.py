@@ -119,7 +119,7 @@ async def teach_text(visit: NamedDependency[Visit]) -> Response[str]:
     labels = visit.fields.labels()
     await visit.teaching.teach(_text(visit), labels)
     notice = visit.say("Labelled “{label}”.", label=await visit.taught_as(labels))
-    return await _answer(visit, notice=Notice(notice))
+    return await _answer(visit, notice=Notice(notice, visit.origin.token), here="/try")
 
 
 def _text(visit: Visit) -> str:
