@@ -9,7 +9,15 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from knnstream.events import Door, EncoderRecord, Learn, Selection, SettingsRecord, Source
+from knnstream.events import (
+    Door,
+    EncoderRecord,
+    Learn,
+    Selection,
+    SettingsRecord,
+    Source,
+    TrafficRecord,
+)
 from knnstream.settings import ModelSettings
 
 Target = TypeVar("Target")
@@ -116,6 +124,7 @@ class ModelRecord(Struct, frozen=True):
     kept: list[str] = []
     encoder: EncoderRecord = EncoderRecord()
     overruled: dict[str, tuple[str, ...]] = {}
+    traffic: TrafficRecord = msgspec.field(default_factory=TrafficRecord)
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

@@ -40,6 +40,7 @@ if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
 
 RETRY_MS = 300_000  # For so long, the same labels sent again without a name count as a retry.
 _STEP = 50  # Events.
+_BULK_SHARE = 0.2  # Of the sampled messages.
 _NAME_CHARS = 200
 
 
@@ -75,6 +76,7 @@ class Pipeline:
         self._explain = explain
         self.memory = memory
         self.discovers = True  # If not, novel texts are only looked up, and form no category.
+        self.renews = True  # If not, its owner makes term vectors, on a thread.
 
     @property
     def model(self) -> "Model":
@@ -106,6 +108,8 @@ class Pipeline:
             outcome.refused |= plan.refused
             explains = explain or self._explain
             SubBatchRun(replica, messages, plan, own, outcome, explains, self.discovers).run()
+            if plan.samples and self.renews and (work := replica.model.renewal()):
+                replica.renew(work())
             if is_last:
                 break
             start = plan.stop
@@ -115,8 +119,16 @@ class Pipeline:
         return outcome
 
     def upload(self, documents: Sequence[Document]) -> list[Document]:
-        """Take in unlabelled messages of a file, and return those that may be kept."""
-        return [each for each in documents if each.id not in self.model.forget_times]
+        """Take in unlabelled messages of a file as traffic, and return those that may be kept."""
+        kept = [each for each in documents if each.id not in self.model.forget_times]
+        self.replica.append(self.model.engine.sketches(kept))
+        return kept
+
+    def catch_up_with_traffic(self, messages: int) -> None:
+        """After a bulk of so many messages, do not wait for more to put them to use."""
+        is_bulk = messages >= _BULK_SHARE * self.model.traffic.pool_size
+        if self.renews and is_bulk and (work := self.model.renewal(is_quiet=True)):
+            self.replica.renew(work())
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.
