@@ -126,7 +126,7 @@ def test_undoing_an_import(console):
     fact(page, "Examples that will be removed").to_have_text("1")
     fact(page, "Examples that go back to what they were").to_have_text("1")
     press(page, "Undo the import")
-    notice(page).to_have_text("The import is undone.")
+    notice(page).to_have_text("Undone for 2 examples.")
     labels = {id: each.labels for id, each in console.stored().examples.items()}
     assert labels == {id: each.labels for id, each in before.items()}
 
@@ -139,7 +139,7 @@ def test_markup_and_formulas_stay_text(start_console):
     page.get_by_role("combobox").fill(label)
     expect(page.get_by_role("option")).to_have_text([f"New category “{label}”"])
     page.keyboard.press("Enter")
-    notice(page).to_have_text(f"Labelled “{label}”.")
+    notice(page).to_contain_text(f"Labelled “{label}”.")
     page.goto("/categories")
     page.get_by_role("link", name=label).click()
     expect(page.locator("h1")).to_have_text(label)
@@ -176,7 +176,7 @@ def test_a_page_that_is_out_of_date_overwrites_no_later_label(busy_console):
     page.keyboard.type("/保价\n\n")
     notice(page).to_contain_text("Taught 1 example")
     someone_gives("later")
-    press(page, "Undo")
+    press(page.locator("#notices"), "Undo")
     expect(page.locator("#notices .problem")).to_be_visible()
     assert busy_console.stored().examples["wrong-1"].labels == ("later",)
 

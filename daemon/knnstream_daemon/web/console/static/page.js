@@ -63,11 +63,17 @@ export async function load(url, request = {}) {
   typedIn = null;
   try {
     let answer = await get(url, request);
-    const problem = answer.page.querySelector("[data-problem]");
-    // What the form was about has changed, so show it as it is now.
-    if (problem && "outdated" in problem.dataset) answer = await get(location.href);
+    let problem = answer.page.querySelector("[data-problem]");
+    const hasMoved = answer.response.redirected;
+    if (problem && "outdated" in problem.dataset) {
+      // After a redirect the form did its work, and that took away the page that it went back to.
+      // Otherwise what the form was about has changed, so show it as it is now.
+      const section = document.querySelector(".top [aria-current]") ?? document.querySelector(".top a");
+      if (hasMoved) problem = null;
+      answer = await get(hasMoved ? section.href : location.href);
+    }
     if (turn < turns) return; // A later request has overtaken it.
-    if (answer.response.ok) outcome = show(answer);
+    if (answer.response.ok) outcome = show(answer, hasMoved && answer.response.url !== location.href);
     if (problem) warn(problem.textContent);
   } catch {
     if (turn < turns) return;
@@ -87,9 +93,8 @@ async function get(url, request) {
   return { response, page };
 }
 
-function show({ page, response }) {
+function show({ page, response }, hasMoved) {
   const typing = typedIn === document.activeElement ? typedIn : null;
-  const hasMoved = response.redirected && response.url !== location.href;
   if (hasMoved) history.pushState(null, "", response.url);
   document.title = page.title;
   for (const part of [".top nav", "main"]) replace(document.querySelector(part), page.querySelector(part), !hasMoved);
