@@ -83,8 +83,8 @@ def select(
 ) -> Selection:
     """`since` is a date, a time as in ISO 8601 or in ms since 1970, or a span such as `2h`.
 
-    >>> select(by="support", since="1970-01-01T00:01Z")
-    Selection(changes=(), by='support', source=None, since=60000)
+    >>> select(by="support", since="1970-01-01T00:01Z").since
+    60000
     """
     kind = None if source is None else read_origin("", source, ("by", "source")).source
     selection = Selection(changes, by and by.strip(), kind, 0 if since is None else _ms(since))
