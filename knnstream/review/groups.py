@@ -29,8 +29,8 @@ FITTED = 20_000  # Of more, a sample makes the groups and the others join the ne
 _MOST_BY_DEFAULT, _SAMPLES, _ROUNDS = 100, 5, 12
 _NAMED_BY, _LEAST_SUPPORT = 20, 0.4  # Texts, and the share of them that a phrase must speak for.
 _STEP, _CHARS = 256, 1000
-_WORD_AXES, _FEW_TEXTS = 192, 100  # With so few texts, words count as much as term vectors.
-_ENCODER_WEIGHT = 1.5
+_WORD_AXES = 192
+_WORDS_WEIGHT, _ENCODER_WEIGHT = 0.5, 1.5  # Beside term vectors of length 1.
 
 
 class Group(Struct):
@@ -49,7 +49,6 @@ class Space:
         self._hasher, self._encoding = Hasher(self.analyzer), encoding
         self._table = model.traffic.table
         self._keys, self._rarity = np.zeros(0, np.uint32), np.zeros(1)
-        self._words_weight = 1.0
         self._mean: Vectors | None = None
 
     def terms(self, documents: Sequence[Document]) -> Steps[list[bytes]]:
@@ -68,7 +67,6 @@ class Space:
         known = self._table.entries["key"][self._table.entries["holders"] > 1]
         if holders[np.isin(self._keys, known)].sum() <= 0.98 * holders[holders > 1].sum():
             self._table = table_of(learn_vectors({str(n): t for n, t in enumerate(terms)}, 1))
-        self._words_weight = math.sqrt(_FEW_TEXTS / max(len(terms), _FEW_TEXTS))
 
     def vectors(self, documents: Sequence[Document], encoded: bool = True) -> Steps[Vectors]:
         """Term vectors, then words, then the encoder's vector if there is one, side by side."""
@@ -77,7 +75,7 @@ class Space:
             yield start, len(documents)
             some = _openings(documents[start : start + _STEP])
             embedded = _unit(self._hasher.embeddings(some, self._table))
-            rows.append(np.hstack([embedded, self._words_weight * self._words(some)]))
+            rows.append(np.hstack([embedded, _WORDS_WEIGHT * self._words(some)]))
             if self._encoding and encoded:
                 size = self._encoding.record.dimensions
                 vectors = self._encoding.vectors(documents[start : start + _STEP])

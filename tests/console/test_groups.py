@@ -50,6 +50,7 @@ def test_from_an_empty_state_groups_are_named_joined_passed_and_undone(start_con
     notice(page).to_contain_text("Undone for 8 examples")
     assert [*console.stored().examples] == first
     expect(page.get_by_text("Group 3 of 3")).to_be_visible()
+    assert ticked(page) == third
     phone = console.open("/groups", locale="zh-CN", viewport={"width": 360, "height": 720})
     expect(phone.locator("h1")).to_have_text("分组")
     check_page(phone)
@@ -73,7 +74,7 @@ def test_only_messages_that_still_wait_are_taught_and_by_the_labellers_name(star
     api.post("/v1/review/groups/label", json=body, headers=headers).raise_for_status()
     change = api.get("/v1/history").json()["changes"][0]
     assert (change["by"], change["examples"]) == ("trainee", 6)
-    assert "taught or forgotten" in str(refusal(api.post("/v1/review/groups/label", json=body)))
+    assert refusal(api.post("/v1/review/groups/label", json=body)) == (422, "refused")
     body["messages"] = [{"id": "", "text": "no id"}]
     assert api.post("/v1/review/groups/label", json=body).is_client_error
 

@@ -23,7 +23,7 @@ REACHED = re.compile(
 # Errors of that code which only a program's arguments, a folder or a Kafka record can cause.
 NOT_FROM_A_PAGE = re.compile(
     "must not be negative|taken at once|Idempotency-Key|folder|{path}|name is not UTF-8"
-    "|file is longer|reworded"
+    "|file is longer|reworded|count must be"
 )
 NEVER_SHOWN = {"refused", "empty", "teaching_off", "unknown_id"}
 

@@ -12,6 +12,7 @@ from knnstream.pipeline import plan
 from knnstream.review import pool
 from knnstream.review.accuracy import accuracy
 from knnstream_daemon import connect
+from knnstream_daemon.operations import review_queue
 from knnstream_daemon.operations.live import connected
 from knnstream_daemon.operations.review_queue import LEASE_SECONDS, Reviewer, ReviewQueue
 from tests.stores.conftest import config  # noqa: F401
@@ -343,9 +344,28 @@ def test_a_random_pick_that_a_machine_has_labelled_still_tests_the_model(start, 
     assert (library.accuracy().checked, library.accuracy().right) == (1, 0)
 
 
-def test_only_random_picks_give_the_accuracy_and_only_while_the_model_is_much_the_same(
-    start, library
+def test_an_empty_model_gets_each_subject_first_and_plans_anew_after_labels_from_elsewhere(
+    start, library, monkeypatch
 ):
+    plans, typical = [], review_queue.typical
+    monkeypatch.setattr(
+        review_queue, "typical", lambda *a, **k: plans.append(1) or typical(*a, **k)
+    )
+    texts, labels = corpus(TOPICS[:12], 25)
+    desk = start()
+    desk.upload(texts)
+    first = {labels[int(each.id)] for each in desk.review(labels, 4)}
+    assert (len(first), len(plans)) == (4, 1)
+    assert {each.origin.drawn for each in desk.examples.values()} == {""}
+    left, *others = sorted({*labels} - first)
+    library.learn_many(*corpus(others, 10, seed=1))
+    assert ([labels[int(id)] for id in desk.take(A)], len(plans)) == ([left], 2)
+
+
+def test_only_random_picks_give_the_accuracy_and_only_while_the_model_is_much_the_same(
+    start, library, monkeypatch
+):
+    monkeypatch.setattr("knnstream.review.ranking._YOUNG", 0)
     texts, labels = corpus(TOPICS, 50, own=1, shared=7)
     library.learn_many(texts[700:], labels[700:])
     desk = start()

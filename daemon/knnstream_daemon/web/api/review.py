@@ -7,6 +7,7 @@ from litestar.di import NamedDependency
 from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
+from knnstream.errors import KnnstreamError
 from knnstream.events import Document, Origin
 from knnstream.messages.files import FileOptions
 from knnstream.review.ranking import ReviewItem
@@ -120,7 +121,8 @@ async def groups_in_review(services: Injected, data: JSONBody[Grouping]) -> list
     if data.count:
         services.groups.start(data.count)
     groups = await services.groups.current(None)
-    assert isinstance(groups, list)
+    if isinstance(groups, Job):
+        raise KnnstreamError(groups.error or "")
     return groups
 
 

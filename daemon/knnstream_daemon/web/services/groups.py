@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.model.encoding import Encoding
 from knnstream.model.model import Model
@@ -47,8 +46,6 @@ class Groups:
 
     def start(self, count: int | None = None) -> Job:
         """Group the messages anew, after any grouping that is under way."""
-        if count is not None and not 0 < count <= MAX_GROUPS:
-            raise InputError(f"there can be from 1 to {MAX_GROUPS} groups")
         earlier = self._job
 
         async def work(job: Job) -> None:
@@ -71,19 +68,15 @@ class Groups:
         return self._job
 
     async def current(self, seconds: float | None) -> list[WaitingGroup] | Job:
-        """The groups, or the job that makes them if that takes longer than this."""
+        """The groups, or the job that makes them if that fails or takes longer than this."""
         if not self._job:
             groups = await self._review.look(self._as_of_now)
             if any(g.messages for g in groups) and len(self._review) <= _GROWTH * self._waiting:
                 return groups
         job = await self._jobs.wait(self._job or self.start(), seconds)
-        if job.state == "running":
-            return job
-        if job is self._job:
+        if job is self._job and job.state != "running":
             self._job = None
-        if job.error:
-            raise InputError(job.error)
-        return await self._review.look(self._as_of_now)
+        return await self._review.look(self._as_of_now) if job.state == "done" else job
 
     def _as_of_now(self, model: Model, pool: Pool) -> list[WaitingGroup]:
         total, groups = sum(len(each.members) for each in self._found), []

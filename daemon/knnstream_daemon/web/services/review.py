@@ -92,6 +92,7 @@ class Review:
 
     async def look(self, look: Callable[[Model, Pool], T]) -> T:
         await self.sync()
+        await self._work()  # An undo may just have put messages back.
         async with self._turn:
             return await self._model.read(lambda model: look(model, self._backlog.pool))
 

@@ -19,7 +19,7 @@ from knnstream_daemon.web.console.visit import LabelNames, Notice, Visit
 from knnstream_daemon.web.services.groups import MAX_GROUPS
 from knnstream_daemon.web.services.jobs import Job
 
-_KEYS, _JOINS = 9, 3
+_KEYS, _JOINS = 9, 4
 _GROUPING_SECONDS = 1.0  # If it takes longer, the page shows its progress.
 _RECENT = 3  # More would push the search off a small screen.
 
@@ -110,26 +110,26 @@ async def groups_page(visit: NamedDependency[Visit]) -> Response[str]:
     """It shows the numbered `group`, or else the next `after` that one that has no label yet."""
     groups = await visit.services.groups.current(_GROUPING_SECONDS)
     if isinstance(groups, Job):
-        return visit.page("groups.html", job=groups)
+        return visit.page("job.html", job=groups, choices={})
     waiting = {number: each for number, each in enumerate(groups, 1) if each.messages}
     asked, after = _number(visit, "group"), _number(visit, "after")
     unnamed = (number for number in waiting if number > after and not waiting[number].label)
     group = waiting.get(number := asked if asked in waiting else next(unnamed, 0))
 
     def facts(model: Model) -> dict[str, object]:
-        likely = Counter[str]()
+        likely = Counter({each.label: 0 for each in groups if each.label})
         for result in model.tag(group.messages if group else []):
             likely.update({each.label: round(100 * each.confidence) for each in result.candidates})
         labels = [*dict(likely.most_common(_JOINS))]
         return {"names": LabelNames.of(model), "likely": labels, "most": MAX_GROUPS}
 
     context = await visit.services.model.read(facts)
-    return visit.page("groups.html", job=None, groups=groups, group=group, number=number, **context)
+    return visit.page("groups.html", groups=groups, group=group, number=number, **context)
 
 
 @post("/groups")
 async def group_again(visit: NamedDependency[Visit]) -> Redirect:
-    visit.services.groups.start(_number(visit, "count"))
+    visit.services.groups.start(min(_number(visit, "count"), MAX_GROUPS) or None)
     return visit.go("/groups")
 
 
@@ -137,8 +137,8 @@ async def group_again(visit: NamedDependency[Visit]) -> Redirect:
 async def label_group(visit: NamedDependency[Visit]) -> Redirect:
     labels = visit.fields.labels()
     count = await visit.services.review.label_many(visit.fields.members(), labels, visit.origin)
-    notice = await visit.taught(count, labels)
-    return visit.go(url("/groups", after=_number(visit, "group")), notice, visit.origin.token)
+    # Not after this group itself, so that it comes again if its label is undone.
+    return await visit.taught(count, labels, url("/groups", after=_number(visit, "group") - 1))
 
 
 def _number(visit: Visit, name: str) -> int:
