@@ -194,7 +194,7 @@ def test_two_sheets_with_the_same_ids_have_a_way_out(start_console):
     page.get_by_label("Sheet").select_option("All sheets")
     press(page, "Import")
     expect(page.get_by_text("Its id belongs to another text")).to_have_count(1)
-    press(page, "with ids of their own")
+    press(page, "with new ids")
     expect(page.locator("h1")).to_have_text("Imported")
     assert len(console.stored().examples) == 60
 
