@@ -105,3 +105,13 @@ def test_each_of_a_few_categories_keeps_its_key(console):
     for _ in range(3):
         expect(page.locator(".choices bdi")).to_have_text(sorted(LABELS))
         page.keyboard.press("s")
+
+
+def test_the_label_that_was_given_last_has_a_key_also_after_a_restart(busy_console):
+    page = busy_console.open("/review")
+    page.keyboard.type("/weather\n")
+    notice(page).to_contain_text("“weather”")
+    busy_console.restart()
+    page.keyboard.press("s")
+    notice(page).to_have_text("Skipped.")
+    expect(page.locator(".choices")).to_contain_text("weather")

@@ -24,7 +24,7 @@ from knnstream_daemon.web.console.rendering import (
     static_path,
     templates,
 )
-from knnstream_daemon.web.console.visit import begin_visit, new_visitors
+from knnstream_daemon.web.console.visit import begin_visit
 from knnstream_daemon.web.gate import handlers_in
 
 __all__ = ["problem_page", "router"]
@@ -36,16 +36,12 @@ _YEAR_SECONDS = 365 * 86_400
 def router() -> Router:
     for name in templates().list_templates():  # So that no first visit waits for the compiler.
         templates().get_template(name)
-    visitors = new_visitors()
     static = create_static_files_router(
         static_path(), [STATIC_FOLDER], cache_control=CacheControlHeader(max_age=_YEAR_SECONDS)
     )
     return Router(
         "/",
         route_handlers=[static, *handlers_in(*_PAGES)],
-        dependencies={
-            "visitors": Provide(lambda: visitors, sync_to_thread=False),
-            "visit": Provide(begin_visit),
-        },
+        dependencies={"visit": Provide(begin_visit)},
         include_in_schema=False,
     )

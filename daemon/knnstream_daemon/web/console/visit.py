@@ -1,9 +1,7 @@
 """One request for a page: who asks, in which language, and how to answer."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
 
@@ -24,28 +22,12 @@ from knnstream_daemon.web.console.rendering import digest, example_digest, rende
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
 
-_VISITORS = 200
 _NOTICE_CHARS, _NOTICE_SECONDS = 320, 60  # So many characters fit in a cookie.
 
 _PATIENCE_SECONDS = 0.1
 _QUICK_EXAMPLES = 2000
 
 T = TypeVar("T")
-
-
-@dataclass
-class Visitor:
-    """What the console remembers of one browser between pages."""
-
-    recent_labels: list[str] = field(default_factory=list)  # The latest first.
-
-
-Visitors = Callable[[str], Visitor]  # By the id of a session.
-
-
-def new_visitors() -> Visitors:
-    """Past a bound, those who have been away longest are dropped."""
-    return lru_cache(_VISITORS)(lambda session: Visitor())
 
 
 class Notice(NamedTuple):
@@ -86,16 +68,13 @@ class Form:
 class Visit:
     """Each handler gets one. `fields` holds a POST's form, or a GET's query."""
 
-    def __init__(
-        self, request: AnyRequest, services: Services, visitors: Visitors, fields: Form
-    ) -> None:
+    def __init__(self, request: AnyRequest, services: Services, fields: Form) -> None:
         self.request, self.services, self.fields = request, services, fields
         self.person = person_of(request)
         self.who = self.person.session  # Tells one browser from another.
         # Of all that this visit changes, which is one change in the history.
         self.origin = Origin(token=new_token(), by=self.person.name, via="console")
         self.teaching = services.teaching(self.origin)
-        self.visitor = visitors(self.who)
         self.say = translator(request)
         self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"
         # For the templates that all pages share.
@@ -158,11 +137,9 @@ class Visit:
         return await self.services.model.read((surveys.latest or Survey()).without_gone)
 
 
-async def begin_visit(
-    request: AnyRequest, services: NamedDependency[Services], visitors: NamedDependency[Visitors]
-) -> Visit:
+async def begin_visit(request: AnyRequest, services: NamedDependency[Services]) -> Visit:
     fields = await request.form() if request.method == "POST" else request.query_params
-    return Visit(request, services, visitors, Form(list(fields.multi_items())))
+    return Visit(request, services, Form(list(fields.multi_items())))
 
 
 class Paging(NamedTuple):

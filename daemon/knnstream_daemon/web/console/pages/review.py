@@ -1,6 +1,7 @@
 """Label by hand: one queued message after another in Review, or a text of one's own in Try."""
 
 import secrets
+from itertools import islice
 
 from litestar import Response, get, post
 from litestar.di import NamedDependency
@@ -18,6 +19,7 @@ from knnstream_daemon.web.console.visit import LabelNames, Notice, Visit
 
 _KEYS = 9
 _RECENT = 3  # More would push the search off a small screen.
+_LATEST_EXAMPLES = 5000  # Among which the recent labels are looked for.
 
 _Choice = tuple[str, float | None]  # A label, and the confidence of a candidate.
 
@@ -32,7 +34,7 @@ async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 
     def facts(model: Model) -> dict[str, object]:
         names = LabelNames.of(model)
-        choices = _choices(item, names.labels, visit.visitor.recent_labels) if item else []
+        choices = _choices(item, names.labels, _recent_labels(model, reviewer.name)) if item else []
         return {"choices": choices, "names": names, "accuracy": accuracy(model)}
 
     return visit.page(
@@ -48,9 +50,8 @@ async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 
 @post("/review/label")
 async def label_message(visit: NamedDependency[Visit]) -> Redirect:
-    fields, labels, visitor = visit.fields, visit.fields.labels(), visit.visitor
+    fields, labels = visit.fields, visit.fields.labels()
     await visit.services.review.label(_reviewer(visit), fields["id"], labels, fields["token"])
-    visitor.recent_labels = list(dict.fromkeys(labels + visitor.recent_labels))[:_RECENT]
     return _to_review(visit, visit.say("Labelled “{label}”.", label=await visit.taught_as(labels)))
 
 
@@ -90,13 +91,19 @@ async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect
     return visit.go("/review")
 
 
+def _recent_labels(model: Model, by: str) -> list[str]:
+    latest = islice(reversed(model.examples.values()), _LATEST_EXAMPLES)
+    own = (each for each in latest if each.origin.via == "review" and each.origin.by == by)
+    return list(dict.fromkeys(label for each in own for label in each.labels))[:_RECENT]
+
+
 def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
     """If each label can have a key it keeps that key. Else the likeliest, then the latest used."""
     choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
     choices |= {label: None for label in item.machine_labels if label not in choices}
     if len(labels) <= _KEYS:
         return [(label, choices.get(label)) for label in labels]
-    for label in filter(labels.__contains__, recent):
+    for label in recent:
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
 
