@@ -92,7 +92,7 @@ async def clear_queue(visit: NamedDependency[Visit]) -> Response[str] | Redirect
 
 
 def _recent_labels(model: Model, by: str) -> list[str]:
-    latest = islice(reversed(model.examples.values()), _LATEST_EXAMPLES)
+    latest = islice(reversed(model.taxonomy.examples.values()), _LATEST_EXAMPLES)
     own = (each for each in latest if each.origin.via == "review" and each.origin.by == by)
     return list(dict.fromkeys(label for each in own for label in each.labels))[:_RECENT]
 
