@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks.support.rig import BACKLOG, PARTITIONS, Rig, option_parser
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores import open_store
-from knnstream_daemon.stores.recent.id_log import NO_PARTITION
+from knnstream_daemon.stores.recent import NO_PARTITION
 
 FEEDBACK = "remembering.feedback"
 RATE = 100

@@ -25,7 +25,7 @@ from knnstream.evaluation.report import (
     TeacherScores,
     Threshold,
 )
-from knnstream.evaluation.result_log import ChangeLog, ResultLog, Truth
+from knnstream.evaluation.result_log import ResultLog, RunComparison, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
 from knnstream.evaluation.scores import score, score_discovery, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
@@ -375,7 +375,7 @@ class Replay:
         self.messages = 0
         self._evaluators = [Evaluator(tagger, listener) for tagger in taggers]
         self.changes = {
-            tagger.name: ChangeLog(self._evaluators[0].log, evaluator.log)
+            tagger.name: RunComparison(self._evaluators[0].log, evaluator.log)
             for tagger, evaluator in zip(taggers[1:], self._evaluators[1:], strict=True)
         }
 

@@ -109,7 +109,7 @@ class ChangedMessage(NamedTuple):
         return None if not gain else "better" if gain > 0 else "worse"
 
 
-class ChangeLog:
+class RunComparison:
     """Compares a run with the baseline. It keeps the texts only of the messages that differ."""
 
     def __init__(self, baseline: ResultLog, log: ResultLog) -> None:

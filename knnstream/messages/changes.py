@@ -4,7 +4,7 @@ Debezium gives one row a record, in `before` and `after` or flattened to the row
 rows of one statement in `data`, and their earlier values in `old`. Each is read into a `RowChange`.
 
 `RowParser` looks at nothing but that, so a record that is read again gives the same messages. What
-the change leaves out, and whether it is news, is decided later: see `knnstream/pipeline/rows.py`.
+the change leaves out, and whether it is news, is decided later: see `knnstream/pipeline/plan.py`.
 """
 
 import re

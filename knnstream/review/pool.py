@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from knnstream.events import Document, Learn
 from knnstream.model.model import Model
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 
 MAX_TRAFFIC, MAX_UPLOADED = 20_000, 100_000  # Messages. A long one counts as several.
 RANDOM_ONE_IN = 10
@@ -94,7 +94,7 @@ class Pool:
 
     def _count(self, entry: Entry, change: int) -> None:
         self.sizes[entry.kind] += change
-        self.places[entry.kind] += change * places(entry.document)
+        self.places[entry.kind] += change * room_taken(entry.document)
         for word in entry.words:
             self.holders[word] += change
             if not self.holders[word]:

@@ -21,7 +21,7 @@ from knnstream.review.search import Example, SimilarExample, stored_example
 from knnstream.state.steps import Steps
 
 _STEP = 32  # Examples.
-Reason = Literal["overruled", "outvoted"]
+SuspectReason = Literal["overruled", "outvoted"]
 Neighbors = list[tuple[str, float]]  # Ids and similarities.
 
 # A slip puts a text far from its label, while a hard case has some neighbours of its own kind.
@@ -38,7 +38,7 @@ class Doubt(NamedTuple):
     id: str
     labels: tuple[str, ...]
     suggested: tuple[str, ...]
-    reason: Reason
+    reason: SuspectReason
     confidence: float
     evidence: Neighbors
 
@@ -90,7 +90,7 @@ class Suspect(Example):
     """
 
     suggested: tuple[str, ...]
-    reason: Reason
+    reason: SuspectReason
     confidence: float  # In the suggestion; if `overruled`, how alike the two texts are.
     evidence: list[SimilarExample]  # The nearest examples that have the suggested label.
 

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from knnstream.model.model import Model
 
 DEFAULT_RECENT_TEXTS = 100_000
-_CHARS_A_PLACE = 500
+_CHARS_A_TEXT = 500
 
 # The latest text of each id, oldest first. None drops the id.
 TextChanges = Mapping[str, Document | None]
 
 
 class TextMemory(Protocol):
-    """Holds the latest texts, up to a limit on their `places`."""
+    """Holds the latest texts, up to a limit on their `room_taken`."""
 
     def recall(self, ids: Collection[str]) -> Mapping[str, Document]:
         """The texts that it holds of these ids."""
@@ -41,7 +41,7 @@ class RecentTexts:
     def __init__(self, limit: int = DEFAULT_RECENT_TEXTS) -> None:
         self.limit = limit
         self._documents: OrderedDict[str, Document] = OrderedDict()
-        self._places = 0
+        self._room = 0
 
     def recall(self, ids: Collection[str]) -> dict[str, Document]:
         return {id: self._documents[id] for id in ids if id in self._documents}
@@ -49,17 +49,17 @@ class RecentTexts:
     def update(self, changes: TextChanges) -> None:
         for id, document in changes.items():
             if (replaced := self._documents.pop(id, None)) is not None:
-                self._places -= places(replaced)
+                self._room -= room_taken(replaced)
             if document is not None:
                 self._documents[id] = document
-                self._places += places(document)
-        while self._places > self.limit:
-            self._places -= places(self._documents.popitem(last=False)[1])
+                self._room += room_taken(document)
+        while self._room > self.limit:
+            self._room -= room_taken(self._documents.popitem(last=False)[1])
 
 
-def places(document: Document) -> int:
+def room_taken(document: Document) -> int:
     """How many texts this one counts as. Long ones count as several, which bounds the bytes."""
-    return 1 + (len(document.title) + len(document.text)) // _CHARS_A_PLACE
+    return 1 + (len(document.title) + len(document.text)) // _CHARS_A_TEXT
 
 
 def superseded_ids(model: Model, events: Iterable[Event]) -> Iterator[str]:

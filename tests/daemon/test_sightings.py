@@ -3,7 +3,7 @@
 import pytest
 
 from knnstream_daemon.corrections.sightings import meant_by
-from knnstream_daemon.stores.recent.id_log import Sighting
+from knnstream_daemon.stores.recent import Sighting
 
 
 def text(source, offset, time):

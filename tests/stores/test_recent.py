@@ -7,8 +7,7 @@ from knnstream.errors import TryLater
 from knnstream.events import Document, Forget, Learn
 from knnstream.state.text_memory import RecentTexts
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.recent import id_log
-from knnstream_daemon.stores.recent.id_log import Sighting
+from knnstream_daemon.stores.recent import Sighting
 from tests.pipeline.streams import feed, novel
 
 
@@ -22,7 +21,7 @@ def offsets(log, *ids):
 
 
 def test_the_last_ids_are_found_by_every_replica_and_older_ones_by_none(config, join, monkeypatch):
-    monkeypatch.setattr(id_log, "RUN_RECORDS", 40)
+    monkeypatch.setattr("knnstream_daemon.stores.recent.RUN_RECORDS", 40)
     config = replace(config, recent_ids=100)
     writer, follower, latecomer = (join(config).journal.recent.ids for _ in range(3))
     for start in range(0, 420, 7):

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
 from knnstream.messages.changes import DELETED, Envelope
-from knnstream.messages.codecs import RecordFormat
+from knnstream.messages.codecs import SCHEMA_FORMATS, RecordFormat
 from knnstream.messages.fields import FieldNames, check_copied, check_result_field
 from knnstream.results import Status
 from knnstream.rising import MIN_MESSAGES
@@ -84,7 +84,7 @@ class ServeConfig(Secrets, frozen=True):
             raise ValueError("allowed_hosts takes plain names, such as labels.example.com")
 
 
-class Topics(Section, frozen=True):
+class TopicsConfig(Section, frozen=True):
     input: TopicName = "knnstream.input"
     output: TopicName = "knnstream.output"
     feedback: TopicName | None = None
@@ -123,7 +123,7 @@ class KafkaConfig(Section, frozen=True):
     bootstrap_servers: Name | Annotated[tuple[Name, ...], Meta(min_length=1)] = "localhost:9092"
     group_id: Name = "knnstream"
     timeout_seconds: Seconds = 30
-    topics: Topics = Topics()
+    topics: TopicsConfig = TopicsConfig()
     new_topics: NewTopics = NewTopics()
     security: KafkaSecurity = field(default_factory=KafkaSecurity)
     client_options: dict[str, Any] = field(default_factory=dict)
@@ -203,7 +203,7 @@ class MessagesConfig(Section, frozen=True):
         return self.envelope or ("flattened" if self.fields.forget == DELETED else None)
 
     def _check_format(self) -> None:
-        has_schema = self.format in ("avro", "protobuf")
+        has_schema = self.format in SCHEMA_FORMATS
         if has_schema and bool(self.registry.url) == bool(self.schema_file):
             raise ValueError(f"format {self.format} needs either registry.url or schema_file")
         if self.schema_file and not has_schema:

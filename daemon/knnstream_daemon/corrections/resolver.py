@@ -19,11 +19,10 @@ from knnstream_daemon.corrections.sightings import (
     needs_lookup,
     part_name,
 )
-from knnstream_daemon.corrections.waiting import Waiting
+from knnstream_daemon.corrections.waiting import WaitPolicy
 from knnstream_daemon.kafka.consumer import PartitionBatch, PartitionProgress
 from knnstream_daemon.kafka.parsing import Parsed
-from knnstream_daemon.stores.recent.id_log import IdLog, Seen, Sighting
-from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.recent import IdLog, RecentMessages, Seen, Sighting
 
 _FORGOTTEN = "was forgotten or deleted"
 _TOO_OLD = (
@@ -133,7 +132,7 @@ class TextLookup:
         self._log = recent.ids
         self._topics = topics
         self._rows = EarlierRows(self._log, topics)
-        self._waiting = Waiting(topics)
+        self._waiting = WaitPolicy(topics)
         self.backfill = Backfill(self._log, topics)
 
     def complete(
@@ -210,7 +209,7 @@ class TextLookup:
 
     def disconnect(self) -> None:
         self._topics.reader.close()
-        self._waiting = Waiting(self._topics)
+        self._waiting = WaitPolicy(self._topics)
 
 
 class EarlierRows:

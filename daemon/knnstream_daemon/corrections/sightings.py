@@ -19,7 +19,7 @@ from knnstream_daemon.kafka.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.reading import RecordReader
 from knnstream_daemon.kafka.topics import ClusterMonitor, mark_key
 from knnstream_daemon.stores import open_store
-from knnstream_daemon.stores.recent.id_log import (
+from knnstream_daemon.stores.recent import (
     NO_PARTITION,
     IdIndex,
     IdLog,

@@ -8,7 +8,7 @@ from kafka import TopicPartition
 
 from knnstream.state.journal import Marks
 from knnstream_daemon.corrections.sightings import ConsumedTopics, needs_lookup
-from knnstream_daemon.stores.recent.id_log import Seen, Sighting
+from knnstream_daemon.stores.recent import Seen, Sighting
 
 # A label on the feedback topic may reach Kafka this long before its message.
 GRACE_MS = 5000
@@ -40,7 +40,7 @@ class _FirstUnread(NamedTuple):
     behind: Sequence[Seen] = ()
 
 
-class Waiting:
+class WaitPolicy:
     """Compares a label's time with that of the first unread record of each input partition."""
 
     def __init__(self, topics: ConsumedTopics) -> None:

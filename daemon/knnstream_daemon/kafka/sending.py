@@ -14,7 +14,7 @@ from knnstream.events import Document, Forget, Origin, Relabel
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import changes
 from knnstream.messages.changes import UNAVAILABLE, RowChange
-from knnstream.messages.codecs import BadSchema, Codec, frame
+from knnstream.messages.codecs import SCHEMA_FORMATS, BadSchema, Codec, frame
 from knnstream.messages.codecs.decoder import make_codec
 from knnstream.messages.fields import EVERY_ITEM, FieldNames, index_of, listed, steps
 from knnstream.messages.files import Row
@@ -45,7 +45,7 @@ class RecordEncoder:
         self._format = "json" if is_feedback else messages.format
         self._envelope = None if is_feedback else messages.stream
         self._schema_id: int | None = None
-        self._codec = self._find_codec(topic) if self._format in ("avro", "protobuf") else None
+        self._codec = self._find_codec(topic) if self._format in SCHEMA_FORMATS else None
         separator = config.model_settings().separator
         self._parser = RecordParser(config, lambda: separator)
 

@@ -1,4 +1,4 @@
-"""Backups: a snapshot in a file of its own, or the examples alone."""
+"""Backups: a snapshot in a file of its own, or the examples alone. A restore repeats forgets."""
 
 from pathlib import Path
 from typing import IO
@@ -6,13 +6,16 @@ from typing import IO
 import msgspec
 
 from knnstream.atomic import atomic_write
-from knnstream.errors import InputError, SnapshotError
+from knnstream.errors import InputError, SnapshotError, StateError
+from knnstream.events import Forget
 from knnstream.messages.files import writing
 from knnstream.messages.origins import origin_cells
+from knnstream.model import forgotten
 from knnstream.model.model import Model
 from knnstream.state.journal import Checkpoint, Marks
 from knnstream.state.replica import Replica
 from knnstream.state.snapshot import is_snapshot, read_snapshot, write_snapshot
+from knnstream_daemon.stores.store import Store
 
 _TABLES = set(writing.SUFFIXES) - {".jsonl"}
 
@@ -76,3 +79,30 @@ def check_target(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is not an ordinary file")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already; --force overwrites it")
+
+
+def repeat_forgets(store: Store, backup: Model) -> int:
+    """Apply the forgets that the store's state has had since the backup.
+
+    All are applied, as they must also keep out late copies, and the texts of another backup.
+    Returns how many of them removed something.
+    """
+    try:
+        present = Replica(store).model
+    except StateError:  # Missing or damaged, which is what backups are for.
+        return 0
+    times = present.forget_times
+    oldest = next(iter(times), "")
+    if len(times) >= forgotten.REMEMBERED_IDS and backup.forget_times.get(oldest) != times[oldest]:
+        raise InputError(
+            f"the state remembers only its last {len(times):,} forgets, so it cannot tell which "
+            "texts of the backup were forgotten: use a later backup, or --with-forgotten"
+        )
+    forgets = [
+        Forget(id, sent_at, from_row=id not in present.forgotten.barred_rows)
+        for id, sent_at in times.items()
+        if sent_at > backup.forget_times.get(id, 0)
+    ]
+    held = sum(backup.holds(forget.id) for forget in forgets)
+    backup.apply(forgets)
+    return held

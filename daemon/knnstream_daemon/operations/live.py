@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
-from knnstream.events import Curation, Delete, Document, Origin, Selection
+from knnstream.events import Compact, Curation, Delete, Document, Origin, Selection
 from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline
@@ -20,9 +20,13 @@ from knnstream.state.steps import Steps
 from knnstream.text import Analyzer
 from knnstream_daemon.config.loader import checked_config
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.operations.erasing import finish_erasing
 from knnstream_daemon.operations.opening import open_or_create, open_state
-from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
+from knnstream_daemon.operations.rebuilding import (
+    has_own_index,
+    is_left_to_daemons,
+    keep_index_current,
+    rebuild_now,
+)
 from knnstream_daemon.operations.snapshotter import Snapshotter, has_unsaved_erasure
 from knnstream_daemon.stores import Store, open_store
 
@@ -141,3 +145,13 @@ def _drop_other_copies(store: Store, model: Model, label: str) -> None:
             store.review.delete([name_of(each) for each in own])
             ids.update(each.id for each in own)
     store.rising.erase(ids.__contains__, Analyzer(model.settings))
+
+
+def finish_erasing(
+    store: Store, replica: Replica, config: StateConfig, rebuild: bool = False
+) -> None:
+    """Write a snapshot. If the store is nearly full, first rebuild the index to shrink it."""
+    if (rebuild or store.is_nearly_full()) and has_own_index(store, replica):
+        replica.append([Compact()])
+        rebuild_now(store, replica)
+    Snapshotter(store, replica, config).save()

@@ -22,7 +22,7 @@ from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
 from knnstream.review.ranking import Ranking, ReviewItem, by_purpose, choose
 from knnstream.state.steps import finish
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.stores.review import Handout, Handouts
 
@@ -93,10 +93,10 @@ class Backlog:
                 left_out.append((document.id, "example"))
             elif held and held.kind != "traffic":
                 left_out.append((document.id, "repeat"))
-            elif places(document) > room:
+            elif room_taken(document) > room:
                 left_out.append((document.id, "no_room"))
             else:
-                new[entry.key], room = entry, room - places(document)
+                new[entry.key], room = entry, room - room_taken(document)
         self._save("upload", [each.document for each in new.values()])
         self._admit(new.values())
         return left_out

@@ -33,7 +33,7 @@ from knnstream_daemon.kafka.producing.records import reply
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.service.routing import Router
 from knnstream_daemon.service.teacher import Waiting
-from knnstream_daemon.stores.recent.id_log import IdLog, Seen, Sighting
+from knnstream_daemon.stores.recent import IdLog, Seen, Sighting
 
 POLL_SECONDS = 0.02  # After this long, the rest is left for the next poll.
 _CHECKED_AT_ONCE = 2000

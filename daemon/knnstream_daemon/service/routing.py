@@ -9,7 +9,7 @@ from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label, discovered_name, is_within
 from knnstream.model.model import Model
 from knnstream.results import Result
-from knnstream_daemon.config.schema import Route, Topics
+from knnstream_daemon.config.schema import Route, TopicsConfig
 
 log = logging.getLogger("knnstream")
 
@@ -27,7 +27,7 @@ class _Match(NamedTuple):
 class Router:
     """The routes as they apply to a model now. Make one a batch, since categories get renamed."""
 
-    def __init__(self, topics: Topics, model: Model) -> None:
+    def __init__(self, topics: TopicsConfig, model: Model) -> None:
         self._topics = topics
         self._model = model
         self._matches = [
@@ -71,7 +71,7 @@ class Router:
         return [self._topics.output, *routed]
 
 
-def check_routes(topics: Topics, model: Model) -> None:
+def check_routes(topics: TopicsConfig, model: Model) -> None:
     """Refuse a label that cannot be one. Warn of one that no category has, as after a typo."""
     known = [category.label for category in model.categories()] if topics.routes else []
     known += model.settings.categories

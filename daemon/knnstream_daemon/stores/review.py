@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from knnstream.batches import full_batches
 from knnstream.events import Document
 from knnstream.review.pool import MAX_TRAFFIC, Kind, id_of, name_of
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 from knnstream_daemon.stores.interface import Tables, TextRow, TextTable, Versioned
 from knnstream_daemon.stores.records import SharedRecord
 
@@ -62,7 +62,7 @@ class ReviewStore:
         if not (documents and self._limits[kind]):
             return []
         rows = [
-            TextRow(name_of(d), places(d), msgpack.encode((d.text, d.title))) for d in documents
+            TextRow(name_of(d), room_taken(d), msgpack.encode((d.text, d.title))) for d in documents
         ]
         for part in full_batches(rows, _AT_ONCE):
             self._tables.write_texts(_TABLES[kind], part, self._limits[kind])

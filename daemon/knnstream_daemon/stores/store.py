@@ -33,7 +33,7 @@ from knnstream_daemon.stores.interface import (
     Tables,
 )
 from knnstream_daemon.stores.outbox import Outbox
-from knnstream_daemon.stores.recent.messages import RecentMessages
+from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.review import ReviewStore
 from knnstream_daemon.stores.rising import RisingRecords
 

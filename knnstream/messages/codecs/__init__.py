@@ -15,6 +15,7 @@ from msgspec import Struct
 from knnstream.errors import InputError
 
 RecordFormat = Literal["json", "text", "avro", "protobuf"]
+SCHEMA_FORMATS = ("avro", "protobuf")  # those with a `Codec`
 SchemaId = int | UUID
 
 KEY_SCHEMA_HEADER = "__key_schema_id"

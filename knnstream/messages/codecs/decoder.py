@@ -12,6 +12,7 @@ from typing import Any
 
 from knnstream.errors import needs_extra
 from knnstream.messages.codecs import (
+    SCHEMA_FORMATS,
     BadSchema,
     Codec,
     RecordFormat,
@@ -51,7 +52,7 @@ class Decoder:
         message_type: str | None = None,
         id_path: Sequence[str] = ("id",),
     ) -> None:
-        if format in ("avro", "protobuf"):
+        if format in SCHEMA_FORMATS:
             _codec_class(format)  # A missing extra stops the start.
         self.format = format
         self._registry = registry
@@ -183,7 +184,7 @@ def _format_advice(value: bytes, expected: RecordFormat) -> str | None:
     >>> _format_advice("退款什么时候到账".encode(), "json")
     'it looks like plain text: set messages.format to text'
     """
-    has_schema = expected in ("avro", "protobuf")
+    has_schema = expected in SCHEMA_FORMATS
     if value.startswith(b"Obj\x01"):
         return "it looks like a whole Avro file: produce each of its records by itself"
     if framed := unframe(value):

@@ -149,7 +149,7 @@ def prune(
     """Shrink the model to N examples a category. Without --apply, only show what that would do."""
     from knnstream.pruning import surplus
     from knnstream_daemon.operations.backup import check_target
-    from knnstream_daemon.operations.erasing import finish_erasing
+    from knnstream_daemon.operations.live import finish_erasing
     from knnstream_daemon.operations.opening import open_state
 
     if backup and not apply:
@@ -328,7 +328,7 @@ def import_(
     config: Config,
 ) -> None:
     """Restore a backup. Running daemons follow, and go on from their present offsets."""
-    from knnstream_daemon.operations import backup, erasing
+    from knnstream_daemon.operations import backup
     from knnstream_daemon.stores import open_store
 
     with open_store(config.state) as store:
@@ -338,7 +338,7 @@ def import_(
             raise InputError(f"{file} holds no Kafka offsets to catch up from")
         ensure_index(model)  # another version's backup needs a new index
         marks = marks if catch_up else {}
-        if force and not with_forgotten and (count := erasing.repeat_forgets(store, model)):
+        if force and not with_forgotten and (count := backup.repeat_forgets(store, model)):
             say(f"left out {count:,} forgotten since the backup; --with-forgotten restores them")
         if force:
             store.replace(model, marks)

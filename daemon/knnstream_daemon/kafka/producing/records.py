@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from knnstream.messages.codecs import VALUE_SCHEMA_HEADER
 from knnstream.messages.message import BadMessage
-from knnstream_daemon.config.schema import Topics
+from knnstream_daemon.config.schema import TopicsConfig
 
 # Both leave room within the 1 MiB that a topic accepts by default.
 MAX_DEAD_LETTER_BYTES = 1_000_000
@@ -148,7 +148,7 @@ class RefusalPolicy:
     the topic's config, which the daemon may have no right to read and which can change.
     """
 
-    def __init__(self, topics: Topics) -> None:
+    def __init__(self, topics: TopicsConfig) -> None:
         self._topics = topics
         self._needing_keys: set[str] = set()
 
@@ -175,7 +175,7 @@ class RefusalPolicy:
         return record
 
 
-def _substitute(record: Outgoing, error: Exception, topics: Topics) -> Outgoing | None:
+def _substitute(record: Outgoing, error: Exception, topics: TopicsConfig) -> Outgoing | None:
     """A dead letter for a result, or a smaller dead letter or event. None if nothing can help."""
     if record.result_id is not None:
         why = "is too large for" if isinstance(error, _TOO_LARGE) else "was refused by"

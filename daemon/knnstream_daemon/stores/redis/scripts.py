@@ -14,7 +14,7 @@ snapshot  a list of chunks
 upload    the chunks of the next snapshot; expires with the lease
 lease     the token of whoever is uploading
 
-`tables.py` describes the keys of the id log, which is only checked here.
+`store.py` describes the keys of the id log, which is only checked here.
 """
 
 from knnstream.state.migrations import FORMAT

@@ -72,7 +72,7 @@ class Upload:
 
 
 @dataclass
-class BadRows:
+class UploadProblems:
     """How many rows could not be used, and where and why for the first of them."""
 
     upload: Upload
@@ -154,7 +154,7 @@ class Uploads:
 
 
 def reading(
-    options: FileOptions, categories: set[str], bad: BadRows
+    options: FileOptions, categories: set[str], bad: UploadProblems
 ) -> Steps[tuple[list[Message], list[str]]]:
     """The messages of the upload that `bad` belongs to, and the notes on how it was read."""
     reader = MessageReader([bad.upload.path], bad.add, _READ_A_STEP)
@@ -249,7 +249,7 @@ class Imports:
     async def _import(
         self, job: Job, upload: Upload, options: FileOptions, choices: _Choices
     ) -> ImportReport:
-        model, bad = self._model, BadRows(upload)
+        model, bad = self._model, UploadProblems(upload)
         job.advance(0, 100)
         categories = await model.write(lambda pipeline: set(pipeline.model.taxonomy.members))
         steps = reading(options, categories, bad)

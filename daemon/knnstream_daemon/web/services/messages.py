@@ -12,7 +12,7 @@ from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline, Request
 from knnstream.results import Result
 from knnstream.state.steps import Steps
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 from knnstream_daemon.monitoring.grading import Grading
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.rising import SharedWatch
@@ -25,7 +25,7 @@ from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
 _STEP_CHARS, _OVERHEAD, _OVERHEAD_WITH_ENCODER = 5000, 80, 1000
-_BRIEF_PLACES = 4  # A few short texts.
+_BRIEF_TEXTS = 4  # A few short texts.
 _STALL_POLL_SECONDS = 0.05
 
 Results = list[Result | None]  # A message without a text has None.
@@ -70,7 +70,7 @@ class Messages:
         if len(parts) > 1:
             results = await self._model.read_steps(tagging)
         else:
-            is_brief = sum(map(places, documents)) <= _BRIEF_PLACES
+            is_brief = sum(map(room_taken, documents)) <= _BRIEF_TEXTS
             results = await self._model.read(lambda model: tag_part(model, documents), is_brief)
         self._metrics.count_results(results, next(encoded))
         self._metrics.picking.note_traffic(results)

@@ -18,7 +18,7 @@ from knnstream.messages.message import Message
 from knnstream.review.ranking import ReviewItem
 from knnstream_daemon.operations.review_queue import LeftOut, Progress, Reviewer, ReviewQueue
 from knnstream_daemon.web.problems import CannotTeach
-from knnstream_daemon.web.services.files import BadRows, Upload, Uploads, reading
+from knnstream_daemon.web.services.files import Upload, UploadProblems, Uploads, reading
 from knnstream_daemon.web.services.jobs import Job, Jobs
 from knnstream_daemon.web.services.shared_model import SharedModel
 
@@ -117,7 +117,7 @@ class Review:
         """Its labels are ignored."""
 
         async def work(job: Job) -> FileReport:
-            bad = BadRows(upload)
+            bad = UploadProblems(upload)
             with self._uploads.using(upload):
                 steps = reading(replace(options, ignore_labels=True), set(), bad)
                 messages, notes = await self._model.other_steps(steps, job.advance)

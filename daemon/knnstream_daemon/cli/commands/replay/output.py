@@ -27,7 +27,7 @@ from knnstream.evaluation.report import (
     Scores,
     TeacherScores,
 )
-from knnstream.evaluation.result_log import ChangedMessage, ChangeLog, wording
+from knnstream.evaluation.result_log import ChangedMessage, RunComparison, wording
 from knnstream.messages.files import writing
 from knnstream.translation import Language, Translator
 from knnstream_daemon.cli.files import BATCH_SIZE
@@ -101,7 +101,7 @@ def open_output(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def writing_changes(path: Path, changes: Mapping[str, ChangeLog]) -> Iterator[None]:
+def writing_changes(path: Path, changes: Mapping[str, RunComparison]) -> Iterator[None]:
     """Write the changed messages when the block ends. A bad name is refused before it starts."""
     if not changes:
         raise InputError("--changes needs runs to compare: repeat -c or --method, or add --encoder")

@@ -1,7 +1,10 @@
-"""Where in Kafka the latest ids were seen: a log that all replicas append to.
+"""What a store remembers of recent messages, so that a label with only an id can teach one.
 
-A batch adds one block, with 24 bytes a message and no text. Only a process that has to look an id
-up reads the log, into an index of its own.
+Of a message from Kafka it keeps where the record is, in the *id log*. Each batch appends one block
+to that, with 24 bytes a message and no text. Only a process that has to look an id up reads the
+log, into an index of its own. Of any other message it keeps the text.
+
+Neither is part of the model: a label is journalled with its whole example.
 """
 
 import secrets
@@ -12,9 +15,14 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 from numpy.typing import NDArray
 
-from knnstream_daemon.stores.interface import RECORD_BYTES, TOKEN_BYTES, Bookmark, Tables
+from knnstream.batches import full_batches
+from knnstream.events import Document
+from knnstream.state.text_memory import TextChanges, room_taken
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.stores.interface import RECORD_BYTES, TOKEN_BYTES, Bookmark, Tables, TextRow
 
 RUN_RECORDS = 32_768  # sorting this many takes a few ms
 # Bounds a look-up when a producer gives all its messages the same id.
@@ -24,6 +32,8 @@ _RECORD = np.dtype([("hash", "<u8"), ("rest", f"V{RECORD_BYTES - 8}")])
 
 NO_PARTITION = 2**32 - 1  # the source of a forget that a command made
 _HASH_BYTES = 8
+
+_READ_AT_ONCE = 500
 
 
 class _Run(NamedTuple):
@@ -169,3 +179,44 @@ def _decode(records: bytes) -> Iterator[tuple[bytes, Sighting]]:
 
 def _hash(id: str) -> bytes:
     return blake2b(id.encode(), digest_size=_HASH_BYTES).digest()
+
+
+class RecentMessages:
+    """The id log, and a `TextMemory` that lasts from one run to the next."""
+
+    def __init__(self, tables: Tables, config: StateConfig) -> None:
+        self.ids = IdLog(tables, config.recent_ids)
+        self._tables = tables
+        self._text_limit = config.recent_texts
+
+    def __contains__(self, id: object) -> bool:
+        """Whether there is a message with this id that has not been forgotten."""
+        self.ids.catch_up()
+        sightings = self.ids.find([str(id)], self.ids.held).get(str(id))
+        return bool(self.recall([str(id)]) or (sightings and not sightings[-1].is_forget))
+
+    def recall(self, ids: Collection[str]) -> dict[str, Document]:
+        found = self._tables.read_texts("recent", list(ids))
+        return {id: Document(id, *msgpack.decode(body)) for id, body in found.items()}
+
+    def texts(self) -> Iterator[Document]:
+        for ids in full_batches(self._tables.text_ids("recent"), _READ_AT_ONCE):
+            yield from self.recall(ids).values()
+
+    def update(self, changes: TextChanges) -> None:
+        self.drop([id for id, document in changes.items() if document is None])
+        rows = [
+            TextRow(id, room_taken(document), msgpack.encode((document.text, document.title)))
+            for id, document in changes.items()
+            if document is not None and self._text_limit
+        ]
+        self._tables.write_texts("recent", rows, self._text_limit)
+
+    def drop(self, ids: Collection[str]) -> None:
+        """Forget these ids' messages, so that a later label with only the id finds no text."""
+        if ids:
+            self.drop_texts(ids)
+            self.ids.drop(ids)
+
+    def drop_texts(self, ids: Collection[str]) -> None:
+        self._tables.delete_texts("recent", list(ids))
