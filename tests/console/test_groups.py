@@ -34,7 +34,6 @@ def test_from_an_empty_state_groups_are_named_joined_passed_and_undone(start_con
     first = ticked(page)
     page.keyboard.type("/money")
     page.keyboard.press("Enter")
-    press(page, "Teach the ticked")
     notice(page).to_contain_text("Taught 7 examples as “money”")
     expect(page.get_by_text("Now “money”")).to_be_visible()
     page.keyboard.press("s")
