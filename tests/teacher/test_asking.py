@@ -15,7 +15,8 @@ from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.monitoring.metrics import Registry, TeacherMetrics
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service import teacher as service
@@ -34,11 +35,10 @@ class Process:
     """What `serve` does with a teacher, a step at a time."""
 
     def __init__(self, config, store):
-        self.registry = Registry()
+        metrics = Metrics(Health(1), max_labels=0)
+        self.registry = metrics.registry
         self.pipeline = LivePipeline(store, open_or_create(store, config), config.state)
-        self.teacher = service.open_teacher(
-            config, store, self.pipeline, TeacherMetrics(self.registry)
-        )
+        self.teacher = service.open_teacher(config, store, self.pipeline, metrics)
 
     @property
     def examples(self):
@@ -185,6 +185,7 @@ def test_only_what_fits_no_category_can_found_one(start, endpoint):
     process.drain()
     assert (process.pipeline.model.counts().discovered, len(process.examples)) == (1, 0)
     assert len(process.pipeline.store.outbox.claim()) == 1
+    assert process.registry.get_sample_value("knnstream_births_total") == 1
 
 
 def test_the_budget_holds_for_all_processes_until_the_next_day(start, endpoint, monkeypatch):
@@ -345,6 +346,18 @@ def test_tag_learn_goes_on_without_a_silent_teacher(cli, monkeypatch, tmp_path, 
     )
     assert [each["status"] for each in results] == ["unknown"] * 200
     assert "not answered yet: 200" in err
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_tag_learn_asks_again_once_the_config_is_mended(
+    cli, monkeypatch, tmp_path, endpoint, status
+):
+    monkeypatch.setattr(service, "FIRST_PAUSE_SECONDS", 0.001)
+    for answer, label in ((Raw(status), None), ("login", "login")):
+        endpoint.answer = lambda _, answer=answer: answer
+        rows, state = odd_messages(5), tmp_path / "s.db"
+        results, _ = tagged_with_teacher(cli, monkeypatch, state, rows, endpoint.settings)
+        assert [each["label"] for each in results] == [label] * 5
 
 
 def test_serve_answers_at_once_and_learns_in_the_background(tmp_path, endpoint):

@@ -111,7 +111,7 @@ class Metrics:
         gauge("rolling_encoded_share", f"Their share of the last {WINDOW} results.").set_function(
             self._recently_encoded.share
         )
-        self._births = counter("births_total", "Categories that this replica discovered.")
+        self.births = counter("births_total", "Categories that this replica discovered.")
 
         # What the model holds
         self._examples = gauge("examples", "Stored examples.")
@@ -158,7 +158,7 @@ class Metrics:
         self._batches.inc()
         taught = set(outcome.taught)
         self.picking.note_traffic(r for n, r in enumerate(outcome.results) if r and n not in taught)
-        self._births.inc(len(outcome.births))
+        self.births.inc(len(outcome.births))
         self.time_stages({"parse": parse_seconds, **outcome.seconds})
 
     def count_results(self, results: Sequence[Result], encoded: int = 0) -> None:

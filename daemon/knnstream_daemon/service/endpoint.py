@@ -45,7 +45,7 @@ _ADVICE = {
 
 
 class Reply(NamedTuple):
-    """`unusable` and `rejected` are final for the text. The last three pause the calls."""
+    """The last three outcomes pause the calls, and after the last two the text is asked again."""
 
     outcome: Literal["answered", "unusable", "rejected", "failed", "unreachable"]
     cause: str = ""

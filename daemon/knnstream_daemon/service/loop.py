@@ -113,7 +113,7 @@ class Daemon:
         self._reviser = Reviser(
             config, replica, store.recent.ids, consumed, self._producer, metrics
         )
-        self._teacher = open_teacher(config, store, pipeline, metrics.teacher, self._reviser)
+        self._teacher = open_teacher(config, store, pipeline, metrics, self._reviser)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
         self._loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._next_upkeep = 0.0

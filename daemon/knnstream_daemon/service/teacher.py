@@ -11,9 +11,10 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -28,7 +29,8 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Result
 from knnstream.teacher import DAY_SECONDS, Drawn, Labels, Usage, text_key
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.monitoring.metrics import TeacherMetrics
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.stores import Store
 from knnstream_daemon.stores.outbox import CLAIM_SECONDS
 from knnstream_daemon.stores.records import SharedRecord
@@ -41,7 +43,7 @@ log = logging.getLogger("knnstream")
 BACKLOG = 5000  # Messages.
 REMEMBERED_UNPLACED = 10_000
 MAX_TRIES = 10  # Of one text by one process. The text itself may be what makes calls fail.
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 60.0
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30.0
 LOG_AGAIN_SECONDS = 30.0
 _PATIENCE, _WAIT_SECONDS = 3, 0.005  # Of `wait_for`: failures in a row, and between two polls.
 _TAUGHT_AT_ONCE = 100  # Copies of one text.
@@ -116,16 +118,12 @@ class Teacher:
     """Call `offer` after each batch, and `poll` in between. Neither waits for a call."""
 
     def __init__(
-        self,
-        config: Config,
-        store: Store,
-        pipeline: Pipeline,
-        inbox: Inbox,
-        metrics: TeacherMetrics,
+        self, config: Config, store: Store, pipeline: Pipeline, metrics: Metrics, inbox: Inbox
     ) -> None:
         self._config, self._policy = config.teacher, config.teacher.policy
         self._endpoint = open_endpoint(config)
-        self._store, self._pipeline, self._inbox, self._metrics = store, pipeline, inbox, metrics
+        self._store, self._pipeline, self._inbox = store, pipeline, inbox
+        self._metrics, self._births = metrics.teacher, metrics.births
         self._ledger = shared_ledger(store)
         self._queue = SharedRecord(store.records, f"teacher-{inbox.name}", Queue, {})
         self._unplaced = SharedRecord(store.records, "teacher-unplaced", dict[bytes, bool], {})
@@ -135,7 +133,8 @@ class Teacher:
         self._tries = Counter[bytes]()
         self._counts = Counter[str]()  # What is yet to be added to the ledger's usage.
         self._quiet_until: dict[str, float] = {}
-        self._has_room, self._is_silent = True, False
+        self._has_room = True
+        self._failures = 0  # Those of the ledger's that this process has met.
         self._day = self.ledger.usage.day  # The day that the counts are of.
         pipeline.discovers = not teacher.has_categories(pipeline.model)
         if pipeline.discovers:
@@ -188,31 +187,25 @@ class Teacher:
         It gives up on a teacher that is silent or keeps failing, until that answers again.
         """
         asked = {at: doc for at in self.offer(messages, results) if (doc := messages[at].document)}
-        keys, deadline = set(map(text_key, asked.values())), 0.0
+        keys, waiting, deadline = set(map(text_key, asked.values())), None, 0.0
         self.poll()
-        while waiting := keys & self._queue.read().keys():
-            if waiting != keys or not deadline:
-                keys, deadline = waiting, time.monotonic() + self._config.timeout_seconds
-            ledger = self.ledger
-            is_spent = not (self._most_texts(ledger) or self._answers)
-            self._is_silent |= time.monotonic() > deadline or ledger.failures >= _PATIENCE
-            if self._is_silent or is_spent:
-                break
+        while keys & (queue := self._queue.read()).keys() and self._failures < _PATIENCE:
+            if len(queue) != waiting:
+                waiting, deadline = len(queue), time.monotonic() + self._config.timeout_seconds
+            if time.monotonic() > deadline or not self._most_texts(self.ledger):
+                self._failures = _PATIENCE
             time.sleep(_WAIT_SECONDS)
             self.poll()
+        model, unplaced = self._pipeline.model, self._unplaced.read()
         for at, document in asked.items():
-            labels = teacher.earlier_answer(self._pipeline.model, document, self._unplaced.read())[
-                1
-            ]
+            _, labels = teacher.earlier_answer(model, document, unplaced)
             if result := results[at]:
                 results[at] = teacher.final(result, labels)
 
     def summary(self) -> str:
         usage, waiting = self.ledger.usage, _size(self._queue.read())
-        line = (
-            f"The teacher has had {usage.calls:,} of today's {self._policy.calls_per_day:,} calls."
-        )
-        return f"{line} Messages that it has not answered yet: {waiting:,}." if waiting else line
+        calls = f"{usage.calls:,} of today's {self._policy.calls_per_day:,} calls"
+        return f"The teacher has had {calls}. Messages that it has not answered yet: {waiting:,}."
 
     def close(self) -> None:
         """Give up the calls under way, so that another process need not wait for their claims."""
@@ -298,18 +291,20 @@ class Teacher:
         return next((each for each in found if text_key(each) == key), None)
 
     def _note_reply(self, key: bytes, document: Document, reply: "Reply") -> None:
-        is_failure = reply.outcome not in ("answered", "unusable")
-        self._ledger.change(_failing(reply) if is_failure else _recovered)
-        self._is_silent &= is_failure
+        if reply.outcome in ("answered", "unusable"):
+            self._ledger.change(lambda old: replace(old, failures=0))
+            self._failures = 0
+            if not reply.labels:
+                self._unplaced.change(partial(_with_latest, key, reply.labels is not None))
+        else:
+            before = self._ledger.read().failures
+            after = self._ledger.change(partial(_after_failure, reply.retry_after)).failures
+            self._failures += after > before
         self._tries[key] += reply.outcome == "failed" and not reply.retry_after
         if reply.outcome in ("failed", "unreachable") and self._tries[key] < MAX_TRIES:
+            # It goes to the end, so that it cannot hold up the others.
             self._queue.change(lambda old: dict(sorted(old.items(), key=lambda x: x[0] == key)))
         else:
-            if not reply.labels:
-                latest = {key: reply.labels is not None}
-                self._unplaced.change(
-                    lambda old: dict([*(old | latest).items()][-REMEMBERED_UNPLACED:])
-                )
             self._answers[key] = _Answer(document, reply.labels)
         self._count(reply, self._queue.read().get(key, Question((), "doubt", "")))
 
@@ -357,6 +352,7 @@ class Teacher:
             teacher.learn(self._pipeline, copies, labels, question.drawn)
         if births := self._pipeline.replica.take_births():
             self._store.outbox.add([each.label for each in births])
+            self._births.inc(len(births))
         return True
 
 
@@ -364,13 +360,14 @@ def open_teacher(
     config: Config,
     store: Store,
     pipeline: Pipeline,
-    metrics: TeacherMetrics,
+    metrics: Metrics | None = None,
     inbox: Inbox | None = None,
 ) -> Teacher | None:
     """None unless the config names an endpoint."""
     if not config.teacher.url:
         return None
-    return Teacher(config, store, pipeline, inbox or RecentInbox(config, store), metrics)
+    metrics = metrics or Metrics(Health(config.daemon.stall_seconds), max_labels=0)
+    return Teacher(config, store, pipeline, metrics, inbox or RecentInbox(config, store))
 
 
 def open_endpoint(config: Config) -> "Endpoint":
@@ -381,21 +378,17 @@ def open_endpoint(config: Config) -> "Endpoint":
     return Endpoint(config.teacher)
 
 
-def _failing(reply: "Reply") -> Callable[[Ledger], Ledger]:
+def _after_failure(retry_after: float, old: Ledger) -> Ledger:
     """Pause for twice as long as before. Calls that were under way together count as one."""
     now = time.time()
-
-    def changed(old: Ledger) -> Ledger:
-        failures = old.failures + (now >= old.paused_until)
-        pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS)
-        until = max(now + max(pause, min(reply.retry_after, DAY_SECONDS)), old.paused_until)
-        return replace(old, failures=failures, paused_until=until)
-
-    return changed
+    failures = old.failures + (now >= old.paused_until)
+    pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS)
+    until = max(now + max(pause, min(retry_after, DAY_SECONDS)), old.paused_until)
+    return replace(old, failures=failures, paused_until=until)
 
 
-def _recovered(old: Ledger) -> Ledger:
-    return replace(old, failures=0)
+def _with_latest(key: bytes, is_none: bool, old: dict[bytes, bool]) -> dict[bytes, bool]:
+    return dict([*old.items(), (key, is_none)][-REMEMBERED_UNPLACED:])
 
 
 def _size(queue: Queue) -> int:

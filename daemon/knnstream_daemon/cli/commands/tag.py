@@ -111,7 +111,6 @@ def tag(
 
 
 def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
-    from knnstream_daemon.monitoring.metrics import Registry, TeacherMetrics
     from knnstream_daemon.operations.live import LivePipeline
     from knnstream_daemon.operations.rising import SharedWatch
     from knnstream_daemon.service.teacher import open_teacher
@@ -125,7 +124,7 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
         on_exit.callback(watch.close)
         corrections = reused_ids = 0
         batches = read(replica.model.settings.separator, replica.model.taxonomy.members)
-        if teacher := open_teacher(config, store, pipeline, TeacherMetrics(Registry())):
+        if teacher := open_teacher(config, store, pipeline):
             on_exit.callback(lambda: say(teacher.summary()))
             on_exit.callback(teacher.close)
             batches = (part for batch in batches for part in full_batches(batch, _ASKED_TOGETHER))

@@ -37,7 +37,7 @@ class Services:
         self.config = config
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
-        teacher = open_teacher(config, store, pipeline, metrics.teacher)
+        teacher = open_teacher(config, store, pipeline, metrics)
         self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
