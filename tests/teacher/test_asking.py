@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 from email.utils import formatdate
+from functools import partial
 
 import pytest
 
@@ -368,3 +369,21 @@ def test_serve_answers_at_once_and_learns_in_the_background(tmp_path, endpoint):
         api.post("/login", data={"token": server.token})
         wait_until(lambda: "9,999 left of the budget" in api.get("/").text, "the overview")
     assert endpoint.texts == [message["text"]]
+
+
+def test_review_favours_the_answers_that_the_model_disagrees_with(tmp_path, endpoint):
+    rows = [{"id": n, "text": f"a {CATEGORIES[n % 3]} problem {odd_text(n)}"} for n in range(45)]
+    mistaken = rows[30]["text"]
+    endpoint.answer = lambda text: "login" if text == mistaken else text.split()[1]
+    with served(tmp_path / "state.db", **LISTED, **endpoint.settings) as server:
+        server.api.post("/v1/messages", json=rows).raise_for_status()
+        calls = partial(
+            server.services.metrics.registry.get_sample_value, labels={"outcome": "answered"}
+        )
+        wait_until(lambda: calls("knnstream_teacher_calls_total") == len(rows), "the answers")
+
+        def checks():
+            taken = server.api.post("/v1/review/take", json={"who": "a", "count": 10}).json()
+            return [each["text"] for each in taken if each.get("machine_labels")]
+
+        assert mistaken in wait_until(checks, "a label to check", 20)
