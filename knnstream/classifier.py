@@ -24,8 +24,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoSummary
 from knnstream.review import history
 from knnstream.review.accuracy import Accuracy, accuracy
-from knnstream.review.history import Change, select
-from knnstream.review.imports import ImportSummary, list_imports, undoing
+from knnstream.review.history import Change, ImportSummary, list_imports, select, undoing_import
 from knnstream.review.ranking import ReviewItem, reviewing
 from knnstream.review.search import Example, ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
@@ -210,6 +209,7 @@ class Classifier:
             messages = [Message(document) for document in documents]
             outcome = self._pipeline.process(messages)
             observe(self._watch, messages, outcome, time.time())
+            self._pipeline.catch_up_with_traffic(len(messages))
         return [result for result in outcome.results if result is not None]
 
     def categories(self) -> list[Category]:
@@ -309,7 +309,7 @@ class Classifier:
         '售后/退款'
         """
         with self._changing():
-            return finish(undoing(self._pipeline, id, _BY_LIBRARY))
+            return finish(undoing_import(self._pipeline, id, _BY_LIBRARY))
 
     def rename(
         self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None

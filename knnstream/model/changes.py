@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -136,6 +136,15 @@ class ChangeLog:
             for example in filter(None, record.before.values()):
                 yield record, example
 
+    def replacements(self, examples: Mapping[str, Learn]) -> Iterator[tuple[Learn, Learn | None]]:
+        """Each example that was replaced, and by what. The log may change between two of them."""
+        for id in list(self.by_example):
+            new = examples.get(id)
+            for old in [each.before[id] for each in self.by_example.get(id, ())][::-1]:
+                if old:
+                    yield old, new
+                new = old
+
     def is_latest(self, record: ChangeRecord, id: str) -> bool:
         """Whether the example is still as this change left it."""
         return id in record.before and self.by_example[id][-1] is record
@@ -189,7 +198,7 @@ class ChangeLog:
         self.by_token[record.id] = record
         self._sections[record.section][record.id] = number = next(self._numbers)
         self._sizes[record.section] += record.size
-        if record.kind == "undo":
+        if record.kind == "undo" and record.via != "review":  # That takes back no request.
             self._last_undo = number
         for id in record.before:
             self._index(record, id)

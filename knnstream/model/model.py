@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import structs
 
 from knnstream.engine import surges
-from knnstream.engine.engine import Tagged
+from knnstream.engine.engine import Hasher, Tagged, learn_vectors
 from knnstream.events import (
     Adopt,
     Chosen,
@@ -23,6 +23,7 @@ from knnstream.events import (
     Refit,
     Selection,
     Teaching,
+    TermVectors,
     Undo,
     Vectors,
 )
@@ -35,6 +36,7 @@ from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.results import Category, Counts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
+from knnstream.text import Analyzer
 
 
 class Model(Contents):
@@ -90,8 +92,7 @@ class Model(Contents):
     def holds(self, id: str) -> bool:
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
-        is_sampled = self._engine is not None and self._engine.is_sampled(id)
-        return bool(is_stored) or is_sampled or self.changes.keeps_text(id)
+        return bool(is_stored) or id in self.traffic or self.changes.keeps_text(id)
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -135,12 +136,16 @@ class Model(Contents):
         tagged = self._tag(documents, explain)
         return tagged, self._observations(documents, tagged)
 
-    def sample(self, document: Document, pending: int) -> Event | None:
-        """The event that adds an unlabelled document to the sample of the traffic, if it is wanted.
+    def renewal(self, is_quiet: bool = False) -> Callable[[], TermVectors] | None:
+        """The work of making new term vectors, if they are due. It may be done on any thread.
 
-        `pending` counts the events that earlier calls returned and that are yet to be applied.
+        When the traffic `is_quiet`, fewer fresh messages are worth it.
         """
-        return self.engine.propose_sample(document, pending)
+        if not self.traffic.is_stale(len(self.examples), is_quiet):
+            return None
+        pool, examples = self.traffic.pool, list(self.examples.values())
+        hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
+        return lambda: learn_vectors(pool | hasher.by_id(examples), generation)
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
@@ -286,5 +291,7 @@ def warm_up() -> None:
     model.engine.held_out(["1"])
     model.apply([Forget("1")])
     model.judge([Document("2", "预热")])
-    model.sample(Document("2", "预热"), 0)
+    [sketch] = model.engine.sketches([Document("2", "预热")])
+    model.apply([learn_vectors({id: sketch.terms + id.encode() * 4 for id in "abcd"}, 1)])
+    model.engine.embeddings([Document("2", "预热")])
     surges.warm_up()

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from knnstream.events import Origin
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -37,13 +38,13 @@ class Services:
         self.config = config
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
+        pipeline.renews = False
         teacher = open_teacher(config, store, pipeline, metrics)
         self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
-        self.teaching = Editor(model)
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
@@ -52,6 +53,10 @@ class Services:
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
+
+    def teaching(self, origin: Origin) -> Editor:
+        """Makes changes in this person's name."""
+        return Editor(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -123,7 +123,7 @@ class Review:
                 messages, notes = await self._model.other_steps(steps, job.advance)
             if not (documents := [each.document for each in messages if each.document]):
                 cause = ": ".join(bad.listed[0]) if bad.listed else "name the text's column"
-                raise InputError(f"{upload.name} has no texts: {cause}")
+                raise InputError(f"{upload.name} has no texts: {cause}", "no_text")
             waiting, left_out = deque(documents), dict[LeftOut, list[str]]()
             while waiting:
                 await self._model.give_way()
