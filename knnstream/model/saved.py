@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Raw, msgpack, structs
+from msgspec import msgpack, structs
 from numpy.typing import NDArray
 
 from knnstream.engine.fingerprint import fingerprint
@@ -79,12 +79,14 @@ def has_usable_engine(record: ModelRecord) -> bool:
 
 def _encode(record: ModelRecord, rest: Rest) -> bytes:
     """As `msgpack.encode`, but that would hold the interpreter lock for all the examples."""
-    encode, examples = msgpack.Encoder().encode, record.examples
-    fields = structs.asdict(record)
-    del fields["examples"]
-    array_header = b"\xdd" + len(examples).to_bytes(4)
-    pieces = [encode({**fields, "examples": Raw(array_header)})]
-    for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
-        pieces.append(b"".join(map(encode, examples[start : start + _EXAMPLES_AT_ONCE])))
-        rest()
+    encode, fields = msgpack.Encoder().encode, structs.asdict(record)
+    pieces = [b"\xde" + len(fields).to_bytes(2)]  # The header of a map, and below of an array.
+    for name, value in fields.items():
+        if name not in ("examples", "changes"):
+            pieces.append(encode(name) + encode(value))
+            continue
+        pieces.append(encode(name) + b"\xdd" + len(value).to_bytes(4))
+        for start in range(0, len(value), _EXAMPLES_AT_ONCE):
+            pieces.append(b"".join(map(encode, value[start : start + _EXAMPLES_AT_ONCE])))
+            rest()
     return b"".join(pieces)
