@@ -120,7 +120,7 @@ teacher:                              # a language model that labels what the mo
   api_key: null                       # better: KNNSTREAM_TEACHER__API_KEY, or a file
   api_key_file: null
   instructions: ""                    # what the messages are, and how to decide hard cases
-  below: 0.7                          # it is asked below this confidence
+  below: 0.75                         # it is asked below this confidence
   random_share: 0.01                  # and about this share of all messages
   calls_per_day: 10000                # for all processes together
   concurrency: 8                      # calls under way in one process

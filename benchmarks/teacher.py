@@ -31,7 +31,7 @@ from tests.servers.teacher import HANG, MockTeacher
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 ORDERS = 5
-THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75)
+THRESHOLDS = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85)
 BACKLOG = 50_000
 WRONG_SHARE, LAST = 0.15, 2000
 
@@ -62,7 +62,7 @@ def simulated(data: Data) -> None:
             wrong = chance.choice([name for name in names if name != label])
             answer = wrong if chance.random() < WRONG_SHARE else label
             stream.append({"id": each.id, "text": each.text, "label": label, "llm": answer})
-        for below in THRESHOLDS[4:] if data.dev else [Policy().below]:
+        for below in THRESHOLDS[:4] if data.dev else [Policy().below]:
             asked, right = _run(ModelSettings(categories=tuple(names)), [], stream, Policy(below))
             row(corpus, len(stream), str(below), percent(asked[-LAST:]), percent(right[-LAST:]))
 

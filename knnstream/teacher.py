@@ -33,7 +33,7 @@ Unplaced = Mapping[bytes, bool]
 
 
 class Policy(Struct, frozen=True):
-    below: float = 0.7
+    below: float = 0.75
     random_share: float = 0.01
     calls_per_day: int = 10_000
 
