@@ -1,7 +1,6 @@
 """From no labels at all: accuracy after the first few, by the way that they were chosen.
 
-Train passes unlabelled first, in another order for each draw. For the last corpus, set
-ENCODER=Xenova/all-MiniLM-L6-v2; its vectors are kept as in benchmarks.meaning.
+Train passes unlabelled first, in another order for each draw.
 """
 
 import copy
@@ -11,13 +10,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.meaning import ENCODER, kept_vectors
+from benchmarks.meaning import kept_vectors
 from benchmarks.review import from_the_queue
 from benchmarks.support import corpora
 from knnstream import Classifier
 from knnstream.events import Learn
 
 DRAWS = 5
+ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 def at_random(model: Classifier, rows: list[Learn], counts: Sequence[int]) -> Iterator[Classifier]:
@@ -81,7 +81,7 @@ def words(data: corpora.Data) -> None:
 
 def encoder(data: corpora.Data) -> None:
     """With the encoder"""
-    with kept_vectors():
+    with kept_vectors(ENCODER):
         _compare(data, "banking77", (231,), encoder=ENCODER)
 
 

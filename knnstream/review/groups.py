@@ -174,7 +174,7 @@ def _name(members: list[Document], analyzer: Analyzer, holders: Counter[str], to
     found = phrase(texts, analyzer, weigh)
     if found.support >= _LEAST_SUPPORT:
         return found.text
-    words = whole_words(sorted(weights, key=lambda word: -weights[word]), texts)
+    words = whole_words(sorted(weights, key=lambda word: (len(word) == 1, -weights[word])), texts)
     return " ".join(islice(words, 3))
 
 

@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 from email.utils import formatdate
+from functools import partial
 
 import pytest
 
@@ -15,7 +16,8 @@ from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
-from knnstream_daemon.monitoring.metrics import Registry, TeacherMetrics
+from knnstream_daemon.monitoring.health import Health
+from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service import teacher as service
@@ -34,11 +36,10 @@ class Process:
     """What `serve` does with a teacher, a step at a time."""
 
     def __init__(self, config, store):
-        self.registry = Registry()
+        metrics = Metrics(Health(1), max_labels=0)
+        self.registry = metrics.registry
         self.pipeline = LivePipeline(store, open_or_create(store, config), config.state)
-        self.teacher = service.open_teacher(
-            config, store, self.pipeline, TeacherMetrics(self.registry)
-        )
+        self.teacher = service.open_teacher(config, store, self.pipeline, metrics)
 
     @property
     def examples(self):
@@ -185,6 +186,7 @@ def test_only_what_fits_no_category_can_found_one(start, endpoint):
     process.drain()
     assert (process.pipeline.model.counts().discovered, len(process.examples)) == (1, 0)
     assert len(process.pipeline.store.outbox.claim()) == 1
+    assert process.registry.get_sample_value("knnstream_births_total") == 1
 
 
 def test_the_budget_holds_for_all_processes_until_the_next_day(start, endpoint, monkeypatch):
@@ -347,6 +349,18 @@ def test_tag_learn_goes_on_without_a_silent_teacher(cli, monkeypatch, tmp_path, 
     assert "not answered yet: 200" in err
 
 
+@pytest.mark.parametrize("status", [400, 401])
+def test_tag_learn_asks_again_once_the_config_is_mended(
+    cli, monkeypatch, tmp_path, endpoint, status
+):
+    monkeypatch.setattr(service, "FIRST_PAUSE_SECONDS", 0.001)
+    for answer, label in ((Raw(status), None), ("login", "login")):
+        endpoint.answer = lambda _, answer=answer: answer
+        rows, state = odd_messages(5), tmp_path / "s.db"
+        results, _ = tagged_with_teacher(cli, monkeypatch, state, rows, endpoint.settings)
+        assert [each["label"] for each in results] == [label] * 5
+
+
 def test_serve_answers_at_once_and_learns_in_the_background(tmp_path, endpoint):
     with served(tmp_path / "state.db", **LISTED, **endpoint.settings) as server:
         [message], api = odd_messages(1), server.api
@@ -355,3 +369,21 @@ def test_serve_answers_at_once_and_learns_in_the_background(tmp_path, endpoint):
         api.post("/login", data={"token": server.token})
         wait_until(lambda: "9,999 left of the budget" in api.get("/").text, "the overview")
     assert endpoint.texts == [message["text"]]
+
+
+def test_review_favours_the_answers_that_the_model_disagrees_with(tmp_path, endpoint):
+    rows = [{"id": n, "text": f"a {CATEGORIES[n % 3]} problem {odd_text(n)}"} for n in range(45)]
+    mistaken = rows[30]["text"]
+    endpoint.answer = lambda text: "login" if text == mistaken else text.split()[1]
+    with served(tmp_path / "state.db", **LISTED, **endpoint.settings) as server:
+        server.api.post("/v1/messages", json=rows).raise_for_status()
+        calls = partial(
+            server.services.metrics.registry.get_sample_value, labels={"outcome": "answered"}
+        )
+        wait_until(lambda: calls("knnstream_teacher_calls_total") == len(rows), "the answers")
+
+        def checks():
+            taken = server.api.post("/v1/review/take", json={"who": "a", "count": 10}).json()
+            return [each["text"] for each in taken if each.get("machine_labels")]
+
+        assert mistaken in wait_until(checks, "a label to check", 20)
