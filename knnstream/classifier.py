@@ -325,6 +325,23 @@ class Classifier:
     ) -> None:
         self._move(source, target, leave_out, only, merging=True)
 
+    def split(self, label: str, into: Iterable[str]) -> None:
+        """Replace a category by several. Its examples follow the labels that you give to those.
+
+        >>> classifier = Classifier()
+        >>> texts = ["退款多久到账", "退款还没到账", "换货怎么申请", "想申请换货"]
+        >>> _ = classifier.learn_many(texts, ["售后"] * 4, ids=range(4))
+        >>> classifier.split("售后", ["退款", "换货"])
+        >>> classifier.relabel(0, "退款")
+        >>> classifier.relabel(2, "换货")
+        >>> classifier.tag_one("想申请换货").label
+        '换货'
+        """
+        names = [arguments.label_name(each) for each in arguments.as_list("into", into)]
+        with self._changing():
+            event = self.model.split(arguments.label_name(label), names, uuid.uuid4().hex)
+            finish(self._pipeline.curating(event, _BY_LIBRARY))
+
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""
         with self._changing():

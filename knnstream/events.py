@@ -50,6 +50,7 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True)
     source: Source = "person"
     drawn: Literal["", "random", "doubt"] = ""  # Why its message was picked, if that is known.
     via: Door = ""
+    given: "Origin | None" = None  # Where a split chooses the label: the origin of the old one.
 
     def outranks(self, arriving: "Origin") -> bool:
         """Whether this label stands when another one for the same id or text is journalled.
@@ -86,6 +87,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     until: int | None = None
 
     def covers(self, origin: Origin) -> bool:
+        origin = origin.given or origin
         return self.fits(origin.by, origin.source, origin.at)
 
     def fits(self, by: str, source: Source, at: int) -> bool:
@@ -217,6 +219,26 @@ class Adopt(_Event, frozen=True):
     origin: Origin = Origin()
 
 
+class Split(_Event, frozen=True):
+    """Replace a category by several: see model/splitting.py."""
+
+    token: str
+    source: str
+    into: tuple[str, ...]
+    origin: Origin = Origin()
+
+
+class Assign(_Event, frozen=True):
+    """Move placings of a split to these halves. With none, it ends a round of such events.
+
+    Floats differ between machines, so one process chooses for all replicas.
+    """
+
+    split: str  # Its token.
+    halves: dict[str, str]  # By id.
+    due_at: int  # The next round is due when the halves have had so many labels.
+
+
 class Delete(_Event, frozen=True):
     """Drop a taught subtree with its examples, or a discovered category."""
 
@@ -301,8 +323,8 @@ class Refit(_Event, frozen=True):
 
 Labelling = Learn | Relabel
 Teaching = Labelling | Forget
-Curation = Move | Adopt | Delete
+Curation = Move | Adopt | Split | Delete
 Bookkeeping = Import | Confirm | Finish | Undo | Undone | SpotCheck
-Upkeep = Configure | Vectors | TermVectors | Compact | Refit
+Upkeep = Configure | Vectors | TermVectors | Assign | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.

@@ -115,7 +115,7 @@ class UndoSummary(Struct):
     changes: int = 0  # Those of the log that are taken back.
     to_remove: int = 0
     to_restore: int = 0
-    to_move: int = 0  # Back into the category that was renamed or merged.
+    to_move: int = 0  # Back into the category that was renamed, merged or split.
     changed_since: int = 0  # These are left alone.
     past_log: int = 0  # Of those to remove: the log no longer knows if they had an earlier label.
     final: int = 0  # Changes that stay, such as forgets.

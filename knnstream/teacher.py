@@ -103,7 +103,7 @@ def categories(model: "Model") -> dict[str, str]:
     """The labels that the teacher may give, with their descriptions: the listed, or the taught."""
     settings = model.settings
     described = {model.resolve(label): text for label, text in settings.descriptions.items()}
-    labels = map(model.resolve, settings.categories or [*model.taxonomy.members, *described])
+    labels = model.successors(settings.categories or [*model.taxonomy.members, *described])
     return {label: described.get(label) or "" for label in sorted(labels)}
 
 

@@ -9,9 +9,10 @@ from knnstream.engine.learner import Learner
 from knnstream.engine.meaning.meaning import Meaning
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import Scorer
+from knnstream.engine.scores.embedding import TermTable
 from knnstream.engine.tagging import Encode, Tagged, tag
-from knnstream.engine.traffic.graph import learn_vectors
-from knnstream.engine.traffic.hashing import Hasher
+from knnstream.engine.traffic.graph import learn_vectors, unit_rows
+from knnstream.engine.traffic.hashing import Hasher, unpacked
 from knnstream.engine.traffic.sample import Traffic, table_of
 from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
@@ -24,9 +25,12 @@ __all__ = [
     "Hasher",
     "HeldOut",
     "Tagged",
+    "TermTable",
     "Traffic",
     "learn_vectors",
     "table_of",
+    "unit_rows",
+    "unpacked",
 ]
 
 _SKETCHED_TERMS = 512
@@ -58,7 +62,7 @@ class Engine:
         self.neighbors, self.shares, self.is_fair = scorer.neighbors, scorer.shares, scorer.is_fair
         self.holders = scorer.holders
         self.relabel, self.rename = learner.relabel, learner.rename
-        self.flush, self.refit = learner.flush, learner.refit
+        self.flush, self.refit, self.stop_drift = learner.flush, learner.refit, learner.stop_drift
         self.describe, self.is_fitted = learner.describe, learner.is_fitted
         if saved and scorer.meaning:
             vectors = [learner.example(id).vector if id else b"" for id in scorer.slots.ids]

@@ -119,6 +119,12 @@ class Learner:
             self.converge(visits=arrays.total("examples"))  # What the audits got right still is.
         self._slots.name(kept, target)
 
+    def stop_drift(self, label: str) -> None:
+        """Until this category is taught again, labels for its texts do not mean that it moved."""
+        self.flush()
+        if label in self._slots.number_of:
+            self._arrays.state.categories.drift["in_stream"][self._slots.number_of[label]] = False
+
     def describe(self, descriptions: Iterable[Learn]) -> None:
         """Learn these, each as one more example of its category, in place of those before."""
         wanted = [replace(each, id=_DESCRIPTION + each.id) for each in descriptions]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from knnstream.errors import InputError
 from knnstream.events import (
     Adopt,
+    Assign,
     Bookkeeping,
     Compact,
     Configure,
@@ -25,6 +26,7 @@ from knnstream.events import (
     Refit,
     Relabel,
     Sample,
+    Split,
     SpotCheck,
     TermVectors,
     Undo,
@@ -94,9 +96,11 @@ def _apply(model: Contents, event: Event) -> None:
     match event:
         case Forget():
             _forget(model, event)
-        case Move() | Adopt() | Delete():
+        case Move() | Adopt() | Split() | Delete():
             curation.apply(model, event)
-            model.describe()
+            curation.follow_names(model)
+        case Assign():
+            curation.assign(model, event)
         case Vectors():
             model.add_vectors(event)
     return None
@@ -115,7 +119,7 @@ def _teach(model: Contents, event: Labelling) -> None:
         taught = replace(taught, origin=origin)
     labels, earlier = tuple(map(model.resolve, event.labels)), model.examples.get(event.id)
     model.changes.cause = model.changes.of_label(origin, replaces=earlier is not None)
-    model.store(taught, labels, taught.keeps_unrelated)
+    model.store(curation.with_splits(model, taught, labels), labels, taught.keeps_unrelated)
     if labels != event.labels:
         curation.note_redirected(model, taught)
     is_kept = isinstance(event, Relabel) and earlier and set(earlier.labels) == set(labels)

@@ -54,6 +54,7 @@ class ChangeLog:
         self._sizes = Counter[Section]()
         self._displaced: dict[str, set[str]] = {}  # Such ids in the log, by the id that they had.
         self._numbers, self._last_undo = itertools.count(), -1
+        self.category_changes = 0  # It grows whenever one enters or leaves the log.
         self.cause: ChangeRecord | None = None  # The change that is being applied.
         self.is_paused = False  # While examples are moved or put back, which decides nothing new.
         for record in records:
@@ -61,6 +62,10 @@ class ChangeLog:
 
     def section(self, name: Section) -> list[ChangeRecord]:
         return [self.by_token[token] for token in self._sections[name]]
+
+    def after_in_section(self, record: ChangeRecord) -> list[ChangeRecord]:
+        records = self.section(record.section)
+        return records[records.index(record) + 1 :]
 
     @property
     def imports(self) -> list[ChangeRecord]:
@@ -194,6 +199,7 @@ class ChangeLog:
         self.by_token[record.id] = record
         self._sections[record.section][record.id] = number = next(self._numbers)
         self._sizes[record.section] += record.size
+        self.category_changes += record.section == "category"
         if record.kind == "undo" and record.via != "review":  # That takes back no request.
             self._last_undo = number
         for id in record.before:
@@ -208,6 +214,7 @@ class ChangeLog:
         if self.by_token.pop(record.id, None):
             del self._sections[record.section][record.id]
             self._sizes[record.section] -= record.size
+            self.category_changes += record.section == "category"
 
     def _release(self, records: Iterable[ChangeRecord], id: str) -> None:
         for record in records:
@@ -220,6 +227,11 @@ class ChangeLog:
             self._displaced[former].discard(id)
             if not self._displaced[former]:
                 del self._displaced[former]
+
+
+def version_key(example: Learn) -> str:
+    """Tells the labels that an id has had apart, whatever their categories are called by now."""
+    return f"{example.origin.token} {example.id}"
 
 
 def section_of(origin: Origin, replaces: bool) -> Section:

@@ -12,7 +12,7 @@ from knnstream.engine.engine import Engine, Traffic
 from knnstream.engine.fingerprint import fingerprint, index_settings
 from knnstream.events import Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
 from knnstream.model.catalog import Catalog
-from knnstream.model.changes import ChangeLog
+from knnstream.model.changes import ChangeLog, version_key
 from knnstream.model.descriptions import described
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.encoding import Encoding, text_checksum
@@ -26,6 +26,7 @@ from knnstream.model.records import (
 )
 from knnstream.model.reused_ids import Text, displaced_id, is_edit
 from knnstream.model.saved import SavedModel
+from knnstream.model.splitting import OpenSplit
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
 
@@ -68,6 +69,7 @@ class Contents:
         self.discovery = Discovery(self.settings, self.taxonomy, saved)
         self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at, record.barred_rows)
         self.changes = ChangeLog(record.changes)
+        self._splits: tuple[int, list[OpenSplit]] = 0, []
         self.checks = Checks(record.spot_checks, record.kept)
         # What a corrected example's labels were at first. A table's row may still have those.
         self.overruled = dict(record.overruled)
@@ -92,7 +94,29 @@ class Contents:
 
     @property
     def catalog(self) -> Catalog:
-        return Catalog(self.taxonomy, self.discovery, map(self.resolve, described(self.settings)))
+        waiting = [each.old for each in self.splits if each.old in self.taxonomy.members]
+        labels = self.successors([*waiting, *described(self.settings)])
+        return Catalog(self.taxonomy, self.discovery, labels)
+
+    @property
+    def splits(self) -> list[OpenSplit]:
+        log, separator = self.changes, self.settings.separator
+        if self._splits[0] != log.category_changes:
+            found = [(e, e.curation) for e in log.section("category") if e.curation]
+            splits = [OpenSplit(*each, log, separator) for each in found if each[1].into]
+            self._splits = log.category_changes, splits
+        return self._splits[1]
+
+    def successors(self, labels: Iterable[str]) -> list[str]:
+        """As `resolve`, but a category that has been split gives way to its halves."""
+        found = dict.fromkeys(map(self.resolve, labels))
+        for split in self.splits:
+            if split.old in found:
+                found |= dict.fromkeys(split.labels)
+        return [each for each in found if not self.is_split(each)]
+
+    def is_split(self, label: str) -> bool:
+        return any(each.replaces(label) for each in self.splits)
 
     def resolve(self, label: str) -> str:
         return self.taxonomy.resolve(label, self.settings.separator)
@@ -105,7 +129,19 @@ class Contents:
         """Whether the example that this one would replace has a label that stands against it."""
         is_apart = taught.keeps_unrelated and self.is_taken(taught)
         stored = self.examples.get(displaced_id(taught) if is_apart else taught.id)
-        return stored is not None and stored.origin.outranks(taught.origin)
+        if stored is None:
+            return False
+        given, labels = stored.origin.given or stored.origin, {*map(self.resolve, taught.labels)}
+        for split in self.splits:
+            if split.has(stored) and not labels.isdisjoint(split.labels):
+                return given.is_later_than(taught.origin)  # A machine, too, may say which half.
+            # The old name says less than the half that the text has.
+            is_same = (stored.title, stored.text) == (taught.title, taught.text)
+            if is_same and given.source == "person" and any(map(split.replaces, labels)):
+                both = {split.old, *split.labels}
+                if both.intersection(stored.labels) and labels - both == {*stored.labels} - both:
+                    return True
+        return given.outranks(taught.origin)
 
     def is_clustered(self, id: str) -> bool:
         return id in self.discovery.clusters.by_member
@@ -149,6 +185,7 @@ class Contents:
             self.taxonomy.remove(example.id)
         self.forgotten.discard(example.id)
         self.taxonomy.add(example)
+        self._note_label(example)
         if self._engine:
             self._engine.learn(example)
         self._evict()
@@ -246,6 +283,13 @@ class Contents:
     def _note_change(self, id: str) -> None:
         self.changes.note(id, self.examples.get(id))
         self.checks.discard(id)
+        if id in self.examples:
+            self._note_label(self.examples[id])
+
+    def _note_label(self, example: Learn) -> None:
+        """Count a person's label that comes or goes for the splits that learn from it."""
+        for split in self.splits if example.origin.source == "person" else ():
+            split.record.labelled += any(each in split.labels for each in example.labels)
 
     def _note_correction(self, example: Learn) -> None:
         first = self.overruled.pop(example.id, self.examples[example.id].labels)
@@ -262,6 +306,7 @@ class Contents:
         return [
             Learn(label, text, (self.resolve(label),), vector=vectors.get(text, b""))
             for label, text in described(self.settings).items()
+            if not self.is_split(self.resolve(label))
         ]
 
     def _evict(self) -> None:
@@ -278,7 +323,10 @@ class Contents:
         self.remove(earlier.id)
         self.remove(displaced_id(newcomer))  # It may be taking its id back.
         was_paused, self.changes.is_paused = self.changes.is_paused, True
-        self.store(structs.replace(earlier, id=displaced_id(earlier)), earlier.labels)
+        displaced = structs.replace(earlier, id=displaced_id(earlier))
+        for former in (each.record.moved for each in self.splits if each.has(earlier)):
+            former[version_key(displaced)] = former[version_key(earlier)]
+        self.store(displaced, earlier.labels)
         if latest != earlier.id and (later := self.examples.get(latest)):
             self.store(later, later.labels)  # Its label must stay the latest of this text.
         self.changes.is_paused = was_paused

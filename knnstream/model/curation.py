@@ -1,4 +1,4 @@
-"""Rename, merge and delete categories: build the event, check it, apply it, and undo it."""
+"""Rename, merge, split and delete categories: build the event, check it, apply it, and undo it."""
 
 import contextlib
 from collections.abc import Collection, Iterable, Sequence
@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Adopt, Chosen, Curation, Delete, Document, Learn, Move
+from knnstream.events import Adopt, Assign, Chosen, Curation, Delete, Document, Learn, Move, Split
 from knnstream.labels import clean_label, discovered_name, is_within, moved
 from knnstream.model.admission import check_labels, check_name
-from knnstream.model.changes import LIMITS
+from knnstream.model.changes import LIMITS, version_key
 from knnstream.model.contents import Contents
 from knnstream.model.records import ChangeKind, ChangeRecord, CurationRecord
+from knnstream.model.splitting import as_placing
 
 _Logged = tuple[ChangeRecord, CurationRecord]
 _MAX_MOVED = LIMITS["category"][1]  # A stream may go on using a merged category's name for ever.
@@ -71,7 +72,8 @@ def plan(
 def check(model: Contents, event: Curation) -> None:
     catalog = model.catalog
     if isinstance(event, Delete):
-        if not catalog.discovered(event.label) and not catalog.taught(event.label):
+        is_half = any(event.label in each.labels for each in model.splits)
+        if not (catalog.discovered(event.label) or catalog.taught(event.label) or is_half):
             raise InputError(
                 f"{event.label!r} has no examples: take it out of the config instead",
                 "only_described",
@@ -88,6 +90,15 @@ def check(model: Contents, event: Curation) -> None:
                 f"the members of {event.source!r} have been taught or forgotten", "members_gone"
             )
         check_labels(model, [event.target])
+    elif isinstance(event, Split):
+        _check_not_split(model, [event.source])
+        if event.source not in model.taxonomy.members:
+            catalog.taught(event.source)  # There may be no such category.
+            problem = f"{event.source!r} has no examples of its own to split"
+            raise InputError(problem, "nothing_to_split", label=event.source)
+        if len(event.into) < 2:
+            raise InputError("a split needs two or more different names", "one_half")
+        check_labels(model, event.into)
     elif cluster:
         if catalog.discovered(event.target) in (None, cluster):
             raise InputError(
@@ -96,7 +107,10 @@ def check(model: Contents, event: Curation) -> None:
     elif event.target == event.source:
         raise InputError(f"{event.source!r} cannot be moved into itself", "same_category")
     else:
-        for target in _moves(model, event).values():
+        catalog.taught(event.source)  # There may be no such category.
+        moves = _moves(model, event)
+        _check_not_split(model, moves if catalog.has(event.target) else ())
+        for target in moves.values():
             check_name(model.settings, target)
 
 
@@ -117,9 +131,10 @@ def apply(model: Contents, event: Curation) -> None:
                 model.unsample(member.id)
             return model.discovery.reject(cluster)
         case Delete():
+            _delete(model, event.label, event.most)
             if not event.most:
                 logged("delete")
-            return _delete(model, event.label, event.most)
+            return None
         case Move() if cluster and (target := model.catalog.discovered(event.target)):
             logged("merge")
             return model.discovery.merge(cluster, target)
@@ -133,6 +148,10 @@ def apply(model: Contents, event: Curation) -> None:
                     _follow(model, example, example.labels, [(record, record.curation)])
                 record.touched = len(ids)
             _move(model, event)
+        case Split():
+            record = logged("split")
+            record.curation = CurationRecord(", ".join(event.into), into=event.into)
+            _split(model, record, record.curation)
         case Adopt():
             log.cause = record = logged("adopt")
             record.curation = CurationRecord(event.target)
@@ -150,14 +169,41 @@ def apply(model: Contents, event: Curation) -> None:
     return None
 
 
-def version_key(example: Learn) -> str:
-    """Tells the labels that an id has had apart, whatever their categories are called by now."""
-    return f"{example.origin.token} {example.id}"
-
-
 def note_redirected(model: Contents, taught: Learn) -> None:
     """A label with a category's old name goes back to that category if its merge is undone."""
     _follow(model, taught, taught.labels, _moves_after(model, None))
+
+
+def with_splits(model: Contents, taught: Learn, labels: tuple[str, ...]) -> Learn:
+    """A label with the name of a category that has been split is one more placing."""
+    for split in model.splits:
+        if any(map(split.replaces, labels)):
+            former = _swapped(labels, split.old, split.change.name)
+            _follow(model, taught, former, [(split.change, split.record)])
+            taught = _with_origin(model, taught)
+    return taught
+
+
+def assign(model: Contents, event: Assign) -> None:
+    split = next((each for each in model.splits if each.change.id == event.split), None)
+    if split is None or event.due_at < split.record.due_at:  # A later round has overtaken it.
+        return
+    later, labels_by_id = _moves_after(model, split.change, with_splits=True), {}
+    for id, half in event.halves.items():
+        if (example := model.examples.get(id)) and split.has(example) and half in split.halves:
+            labels = _swapped(split.record.moved[version_key(example)], split.change.name, half)
+            if (labels := _follow(model, example, labels, later)) != example.labels:
+                labels_by_id[id] = labels
+    model.replace_labels(labels_by_id)
+    if not event.halves:
+        split.record.due_at = event.due_at
+
+
+def follow_names(model: Contents) -> None:
+    """Call it after a change of categories, which may have changed the halves of a split."""
+    model.describe()
+    for split in model.splits:
+        split.record.due_at = 0
 
 
 def moved_by(model: Contents, change: ChangeRecord) -> tuple[list[str], set[str]]:
@@ -180,8 +226,10 @@ def obstacle(
     if change.kind != "rename" or change.curation is None:
         return None
     target, separator = change.curation.target, model.settings.separator
-    for later, move in _moves_after(model, change):
+    for later, move in _moves_after(model, change, with_splits=True):
         has_left = is_within(target, later.name, separator)
+        if move.into:
+            has_left = any(is_within(e, target, separator) for e in (later.name, *move.into))
         if later.id not in undone and (has_left or is_within(move.target, change.name, separator)):
             return InputError(
                 f"{later.name!r} has been moved to {move.target!r} since: undo {later.id} first",
@@ -193,22 +241,24 @@ def obstacle(
 
 
 def unmerge(model: Contents, change: ChangeRecord, ids: Sequence[str]) -> None:
-    """Give these ids, or all that are left, the labels that they would have without the merge."""
+    """Give these ids, or all that are left, the labels that they had before a merge or split."""
     if change.curation is None:
         return
-    former, later = change.curation.moved, _moves_after(model, change)
+    former, later = change.curation.moved, _moves_after(model, change, with_splits=True)
     labels_by_id = {}
     for id in ids or sorted(moved_by(model, change)[1]):
         for newer in model.changes.of_example(id):
             if (kept := newer.before[id]) and (labels := former.get(version_key(kept))):
-                newer.before[id] = replace(kept, labels=_follow(model, kept, labels, later))
+                kept = replace(kept, labels=_follow(model, kept, labels, later))
+                newer.before[id] = _with_origin(model, kept, without=change)
         if (present := model.examples.get(id)) and (labels := former.pop(version_key(present), ())):
             labels_by_id[id] = _follow(model, present, labels, later)
+            model.taxonomy.set_origin(id, _with_origin(model, present).origin)
     model.replace_labels(labels_by_id)
 
 
 def restore_names(model: Contents, change: ChangeRecord) -> None:
-    """End the undo of a rename, a merge or an adoption: labels lead where they did before."""
+    """End the undo of a change of categories: labels lead where they did before."""
     if (curation := change.curation) is None:
         return
     separator, later = model.settings.separator, _moves_after(model, change)
@@ -224,7 +274,6 @@ def restore_names(model: Contents, change: ChangeRecord) -> None:
             model.taxonomy.aliases[alias] = goal
         else:
             model.taxonomy.aliases.pop(alias, None)
-    model.describe()
 
 
 def respell(model: Contents) -> None:
@@ -250,6 +299,39 @@ def _untaught(model: Contents, event: Adopt) -> list[Document]:
         if (member.id not in model.examples or model.is_taken(member))
         and not model.is_forgotten(member.id)
     ]
+
+
+def _check_not_split(model: Contents, labels: Iterable[str]) -> None:
+    for label in filter(model.is_split, labels):
+        problem = f"{label!r} has been split: label examples of each half, or undo that first"
+        raise InputError(problem, "being_split", label=label)
+
+
+def _split(model: Contents, change: ChangeRecord, record: CurationRecord) -> None:
+    """The labels stay for now, and so does the index. Only their origins change."""
+    taxonomy, log = model.taxonomy, model.changes
+    # A name that was merged away stands for itself again.
+    taxonomy.aliases |= {half: half for half in record.into if model.resolve(half) != half}
+    for newer, kept in log.kept():
+        _follow(model, kept, kept.labels, [(change, record)])
+        newer.before[kept.id] = _with_origin(model, kept)
+    for example in map(model.examples.__getitem__, taxonomy.members[change.name]):
+        _follow(model, example, example.labels, [(change, record)])
+        taxonomy.set_origin(example.id, as_placing(example.origin))
+    change.touched = len(taxonomy.members[change.name])
+    if model.has_engine:  # Or the half that is labelled first would be given all its texts.
+        model.engine.stop_drift(change.name)
+
+
+def _with_origin(model: Contents, example: Learn, without: ChangeRecord | None = None) -> Learn:
+    """It is a placing for as long as any split has a note of its former labels."""
+    key, origin = version_key(example), example.origin
+    is_placing = any(key in e.record.moved for e in model.splits if e.change is not without)
+    return replace(example, origin=as_placing(origin) if is_placing else origin.given or origin)
+
+
+def _swapped(labels: Iterable[str], old: str, new: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(new if each == old else each for each in labels))
 
 
 def _move(model: Contents, event: Move) -> None:
@@ -283,31 +365,36 @@ def _delete(model: Contents, label: str, most: int) -> None:
     model.discovery.move_parents(label, None)
     separator = model.settings.separator
 
-    def others(labels: Iterable[str]) -> tuple[str, ...]:
-        return tuple(each for each in labels if not is_within(each, label, separator))
+    def others(labels: Iterable[str], but: str = "") -> tuple[str, ...]:
+        return tuple(e for e in labels if e == but or not is_within(e, label, separator))
 
     model.changes.change_labels(lambda example: others(example.labels))
-    for _, move in _moves_after(model, None):
-        move.moved.update({key: others(labels) for key, labels in move.moved.items()})
+    for change, move in _moves_after(model, None, with_splits=True):
+        placed = change.name if move.into else ""  # Those examples are in a half by now.
+        move.moved.update({key: others(labels, placed) for key, labels in move.moved.items()})
 
 
-def _moves_after(model: Contents, change: ChangeRecord | None) -> list[_Logged]:
+def _moves_after(
+    model: Contents, change: ChangeRecord | None, with_splits: bool = False
+) -> list[_Logged]:
     """The renames and merges that came after this change, or all in the log."""
-    records = model.changes.section("category")
-    later = records[records.index(change) + 1 :] if change else records
-    return [(each, each.curation) for each in later if each.curation and each.kind != "adopt"]
+    log, kinds = model.changes, ("rename", "merge", "split" * with_splits)
+    later = log.after_in_section(change) if change else log.section("category")
+    return [(each, each.curation) for each in later if each.curation and each.kind in kinds]
 
 
 def _follow(
     model: Contents, example: Learn, labels: tuple[str, ...], moves: Iterable[_Logged]
 ) -> tuple[str, ...]:
-    """Take an example's labels through these moves. Each merge notes what it replaces."""
+    """Take an example's labels through these moves. Each merge or split notes what it replaces."""
     key = version_key(example)
     for change, move in moves:
-        old, labels = labels, _moved(labels, change.name, move.target, model.settings.separator)
-        if labels == old:
+        old = labels
+        if not move.into:
+            labels = _moved(old, change.name, move.target, model.settings.separator)
+        if labels == old and not (move.into and change.name in labels):
             move.moved.pop(key, None)
-        elif change.kind == "merge" and change.size < len(model.examples) + _MAX_MOVED:
+        elif change.kind != "rename" and change.size < len(model.examples) + _MAX_MOVED:
             model.changes.count(change, key not in move.moved)
             move.moved[key] = old
     return labels
@@ -319,7 +406,7 @@ def _moved(labels: Iterable[str], source: str, target: str, separator: str) -> t
 
 def _moves(model: Contents, event: Move) -> dict[str, str]:
     """The new label of each category in the subtree, ordered so that none moves twice."""
-    labels, separator = model.catalog.taught(event.source), model.settings.separator
-    labels.sort(key=len)
+    separator = model.settings.separator
+    labels = sorted(model.taxonomy.labels_within(event.source, separator), key=len)
     goals = [moved(label, event.source, event.target, separator) for label in labels]
     return {label: goal for label, goal in zip(labels, goals, strict=True) if goal != label}

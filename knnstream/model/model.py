@@ -9,6 +9,7 @@ from knnstream.engine import surges
 from knnstream.engine.engine import Hasher, Tagged, learn_vectors
 from knnstream.events import (
     Adopt,
+    Assign,
     Chosen,
     Configure,
     Delete,
@@ -22,17 +23,20 @@ from knnstream.events import (
     Observe,
     Refit,
     Selection,
+    Split,
     Teaching,
     TermVectors,
     Undo,
     Vectors,
 )
+from knnstream.labels import clean_labels
 from knnstream.model import applying, curation, undoing
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
+from knnstream.model.splitting import Features, OpenSplit
 from knnstream.results import Category, Counts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
@@ -147,6 +151,11 @@ class Model(Contents):
         hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
         return lambda: learn_vectors(pool | hasher.by_id(examples), generation)
 
+    def assigning(self, split: OpenSplit) -> Callable[[], list[Assign]] | None:
+        """The work of placing a split's examples, if that is due. It may be done on any thread."""
+        table, size = self.traffic.table, self.encoding.record.dimensions
+        return split.assigning(self.taxonomy, lambda: Features(self.settings, table, size))
+
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
 
@@ -225,6 +234,13 @@ class Model(Contents):
         only: Chosen = None,
     ) -> Move | Adopt:
         return curation.plan(self, source, target, token, leave_out, only, merging=True)
+
+    def split(self, label: str, into: Iterable[str], token: str) -> Split:
+        separator = self.settings.separator
+        source = self.taxonomy.stored_spelling(label, separator)
+        event = Split(token, source, clean_labels(into, separator))
+        self.check(event)
+        return event
 
     def delete(self, label: str, token: str) -> Delete:
         event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))

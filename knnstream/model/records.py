@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knnstream.events import (
     Door,
@@ -52,18 +53,21 @@ class DiscoveryRecord(Struct, frozen=True):
 
 
 ChangeKind = Literal[
-    "label", "import", "rename", "merge", "adopt", "delete", "forget", "undo", "request"
+    "label", "import", "rename", "merge", "split", "adopt", "delete", "forget", "undo", "request"
 ]
 Section = Literal["addition", "correction", "console", "import", "category", "request"]
 
 
-class CurationRecord(Struct, frozen=True):
-    """What it takes to undo a rename, a merge or an adoption."""
+class CurationRecord(Struct, omit_defaults=True):
+    """What it takes to undo a rename, a merge, a split or an adoption."""
 
     target: str
     aliases: dict[str, str] = {}  # Those that it changed, as they were. A new one was empty.
-    # The labels that a merge replaced, by `curation.version_key`.
+    # The labels that a merge or a split replaced, by `changes.version_key`.
     moved: dict[str, tuple[str, ...]] = {}
+    into: tuple[str, ...] = ()  # The halves of a split,
+    labelled: int = 0  # how often people's labels for them have changed,
+    due_at: int = 0  # and at what count its examples are to be placed anew.
 
 
 class ChangeRecord(Struct, omit_defaults=True, eq=False, gc=False):
@@ -96,9 +100,9 @@ class ChangeRecord(Struct, omit_defaults=True, eq=False, gc=False):
         return selection.fits(self.by, self.source, self.at)
 
     def copy(self) -> "ChangeRecord":
-        copy = msgspec.structs.replace(self, before=self.before.copy())
+        copy = replace(self, before=self.before.copy())
         if old := self.curation:
-            copy.curation = CurationRecord(old.target, old.aliases.copy(), old.moved.copy())
+            copy.curation = replace(old, aliases=old.aliases.copy(), moved=old.moved.copy())
         return copy
 
 

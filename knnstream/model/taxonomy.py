@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Reversible
 
 from msgspec.structs import replace
 
-from knnstream.events import Document, Learn
+from knnstream.events import Document, Learn, Origin
 from knnstream.labels import (
     clean_label,
     discovered_name,
@@ -52,6 +52,9 @@ class Taxonomy:
 
     def set_vector(self, id: str, vector: bytes) -> None:
         self.examples[id] = replace(self.examples[id], vector=vector)
+
+    def set_origin(self, id: str, origin: Origin) -> None:
+        self.examples[id] = replace(self.examples[id], origin=origin)
 
     def displaced(self, id: str) -> list[str]:
         """The ids of the examples that had this id until an unrelated text took it."""

@@ -59,7 +59,7 @@ def apply(model: Contents, event: Undo) -> None:
     model.version += 1
     log.is_paused = True
     try:
-        if change and change.kind == "merge":
+        if change and change.kind in ("merge", "split"):
             curation.unmerge(model, change, event.ids)
         else:
             for id in event.ids:
@@ -67,6 +67,7 @@ def apply(model: Contents, event: Undo) -> None:
         if change and not event.ids and not curation.obstacle(model, change):
             curation.restore_names(model, change)
             log.drop(change)
+            curation.follow_names(model)
     finally:
         log.is_paused = False
 

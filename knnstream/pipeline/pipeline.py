@@ -76,7 +76,7 @@ class Pipeline:
         self._explain = explain
         self.memory = memory
         self.discovers = True  # If not, novel texts are only looked up, and form no category.
-        self.renews = True  # If not, its owner makes term vectors, on a thread.
+        self.renews = True  # If not, its owner makes term vectors and placings, on a thread.
 
     @property
     def model(self) -> "Model":
@@ -114,6 +114,8 @@ class Pipeline:
                 break
             start = plan.stop
 
+        if self.renews:
+            replica.place()
         outcome.births = replica.take_births()
         outcome.seconds["journal"] = replica.journal_seconds - journal_seconds
         return outcome
@@ -184,7 +186,7 @@ class Pipeline:
         return [as_journalled(self.model, event) for event in events]
 
     def curating(self, event: Curation, origin: Origin = NOBODY) -> Steps[None]:
-        """Carry out what the model's `rename`, `merge` or `delete` has planned."""
+        """Carry out what the model's `rename`, `merge`, `split` or `delete` has planned."""
         self.replica.catch_up()  # Others may have changed the categories since.
         self.model.check(event)
         yield from self._curating(dated(replace(event, origin=origin)))
@@ -224,6 +226,8 @@ class Pipeline:
         for start in range(0, len(marked), step):
             yield start, len(marked)
             self.replica.append(marked[start : start + step])
+        if self.renews:
+            self.replica.place()
         return id
 
     def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
@@ -253,6 +257,7 @@ class Pipeline:
 
     def settle(self) -> None:
         """Do the work that changes have left. A program that runs for long paces that instead."""
+        self.replica.place()
         self.model.finish_fitting()
 
     def recover(self) -> None:

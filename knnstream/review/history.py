@@ -33,7 +33,7 @@ class Change(Struct):
     """One change. The last four fields are of an example that it labelled, if there is one."""
 
     id: str  # It is empty for a label that is older than the log.
-    kind: str  # label, import, rename, merge, adopt, delete, forget or undo
+    kind: str  # label, import, rename, merge, split, adopt, delete, forget or undo
     at: int  # In ms since 1970, or 0 if that is not known.
     by: str
     source: Source

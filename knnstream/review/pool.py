@@ -17,6 +17,7 @@ MAX_TRAFFIC, MAX_UPLOADED = 20_000, 100_000  # Messages. A long one counts as se
 RANDOM_ONE_IN = 10
 _WORDS = 100  # The first so many different words stand for a text.
 _HASH_CHARS = 12
+_BELOW_ANY_LEAD = 100
 
 # Where an entry came from. An `example` is a stored one that has a machine's label.
 Kind = Literal["traffic", "upload", "example"]
@@ -28,10 +29,11 @@ class Entry(Struct, eq=False, gc=False):
     key: int  # A hash of its words.
     words: tuple[str, ...]
     has_machine_label: bool = False
+    is_urgent: bool = False  # It is an example of a split that has few labels yet.
     best: str = ""
     lead: float = 0.0  # Of the best category, or the machine's label, over its strongest rival.
     worth: float = 0.0
-    version: int = -1  # Of the model that gave the four fields above.
+    version: int = -1  # Of the model that gave the five fields above.
 
     @classmethod
     def of(cls, model: Model, document: Document, kind: Kind) -> "Entry":
@@ -104,6 +106,7 @@ class Pool:
 def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
     """Note what the model makes of these entries, and return those that still need a person."""
     wanted, assessments = [], model.engine.assess([each.document for each in entries])
+    new_splits = [each for each in model.splits if each.wants_labels(model.taxonomy)]
     for entry, (best, lead, is_taught) in zip(entries, assessments, strict=True):
         document, example = entry.document, machine_labelled(model, entry.document)
         if example and (held := model.engine.held_out([example.id])[0]):
@@ -112,6 +115,9 @@ def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
             lead = held.own - max(rivals, default=0.0)
         elif is_taught or entry.kind == "example" or is_settled(model, document):
             continue
+        entry.is_urgent = example is not None and any(each.has(example) for each in new_splits)
+        if entry.is_urgent:  # Before all others, in random order: doubtful ones are mostly strays.
+            lead = -_BELOW_ANY_LEAD - entry.key / 2**64
         entry.best, entry.lead, entry.version = best, lead, model.version
         entry.has_machine_label = example is not None
         wanted.append(entry)

@@ -26,7 +26,8 @@ from knnstream.text.prior import PRIOR_TEXTS
 
 MAX_COMPARED = 100_000  # Of more messages than this, a fair sample is ranked.
 _STEP = 1000
-_RANDOM_TURN, _MACHINE_TURNS = 5, (1, 4, 8)  # Of every ten.
+_RANDOM_TURN, _MACHINE_TURNS, _URGENT_TURNS = 5, (1, 4, 8), (0, 1, 2, 4, 6, 7, 8)  # Of every ten.
+_MAX_PLACINGS = 2000  # Of each split.
 
 _DOUBT = 4.0  # Worth falls by a factor of e with each quarter of a point of lead.
 _NEW_WORDS, _NO_NEW_WORDS = 0.8, 0.05  # An exponent, and what a text without any counts as.
@@ -54,17 +55,28 @@ class ReviewItem(Struct, omit_defaults=True):
             first = [Candidate(label, round(held.confidence, 4)) for label in held.labels[:1]]
             others = [each for each in candidates if each.label not in (*held.labels[:1], *labels)]
             candidates = (first + others)[:CANDIDATES]
+        for split in model.splits:
+            if example and split.has(example):  # The question is which half, so those come first.
+                known = {each.label: each.confidence for each in candidates}
+                offered = model.successors([*split.labels, *known])
+                candidates = [Candidate(each, known.get(each, 0.0)) for each in offered]
+                labels = tuple(each for each in labels if not model.is_split(each))
         return cls(document.id, document.text, random, candidates, document.title, labels, token)
 
 
 def reviewing(model: Model, documents: Iterable[Document], limit: int) -> Steps[list[ReviewItem]]:
-    """The best `limit` of the documents, best first, for a model that stays as it is."""
+    """The best `limit` of the documents and of splits' placings. The model must stay as it is."""
     if limit < 0:
         raise InputError("limit must not be negative")
     pool, sample = Pool(), sample_of(documents, max(MAX_COMPARED, limit))
     for start in range(0, len(sample), _STEP):
         yield start, len(sample)
         entries = [Entry.of(model, each, "upload") for each in sample[start : start + _STEP]]
+        for entry in assess(model, entries):
+            pool.admit(entry)
+    for split in model.splits:
+        placings = (Document(e.id, e.text, e.title) for e in split.placings(model.taxonomy))
+        entries = [Entry.of(model, each, "example") for each in sample_of(placings, _MAX_PLACINGS)]
         for entry in assess(model, entries):
             pool.admit(entry)
     chosen = choose(model, pool, list(pool), range(limit))
@@ -83,9 +95,11 @@ def choose(
         for row in range(len(ahead)):
             ranking.note_chosen(row)
     for turn in turns[: len(reserve) + len(machines) + left]:
+        is_urgent = bool(machines) and machines[-1].is_urgent
+        machine_turns = _URGENT_TURNS if is_urgent else _MACHINE_TURNS
         if reserve and (turn % RANDOM_ONE_IN == _RANDOM_TURN or not (left or machines)):
             yield reserve.pop()
-        elif machines and (turn % RANDOM_ONE_IN in _MACHINE_TURNS or not left):
+        elif machines and (turn % RANDOM_ONE_IN in machine_turns or not left):
             yield machines.pop()
         else:
             left -= 1

@@ -153,6 +153,13 @@ class Replica:
         if vectors.generation > self.model.traffic.generation:
             self._append_entry([self.model.without_forgotten(vectors)])
 
+    def place(self) -> None:
+        """Journal the placings that are due in splits."""
+        for split in self.model.splits:
+            if work := self.model.assigning(split):
+                for event in work():
+                    self._append_entry([event])
+
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed.
 

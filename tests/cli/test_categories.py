@@ -213,3 +213,18 @@ def test_a_terminal_that_is_not_utf8(config, daemon, monkeypatch):
 
     assert "退款\\U0001f600" in shown().decode("gbk")
     assert json.loads(shown("--json"))["members"][0]["text"] == "退款😀"
+
+
+def test_a_split_follows_an_imported_file_and_is_undone(cli, categories, config, daemon, tmp_path):
+    before, halves = dict(daemon.model.examples), ["shop/refund", "shop/exchange"]
+    categories("merge", "shop/exchange", "shop/refund")
+    merged = dict(daemon.model.examples)
+    categories("split", "shop/refund", *halves)
+    (file := tmp_path / "two.jsonl").write_text("\n".join(map(json.dumps, labelled(2))))
+    cli("learn", str(file), "--state", config.url)
+    daemon.catch_up()
+    assert all(each.labels == before[id].labels for id, each in daemon.model.examples.items())
+    changes = [each.id for each in daemon.model.changes.by_token.values()][-2:]
+    cli("history", "undo", *changes, "-y", "--state", config.url)
+    daemon.catch_up()
+    assert dict(daemon.model.examples) == merged

@@ -122,6 +122,15 @@ def merge(page, before):
 
 
 @action
+def split(page, before):
+    page.goto("/category?label=售后/换货")
+    page.get_by_label("Split into several").fill("换尺码\n换颜色")
+    press(page, "Split")
+    expect(page.locator("h1")).to_have_text("Split “售后/换货”?")
+    return button(page, "Split"), {}  # No example moves before each half has a label.
+
+
+@action
 def delete(page, before):
     page.goto("/category?label=售后/换货")
     press(page, "Delete this category")

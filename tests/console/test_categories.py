@@ -4,7 +4,36 @@ from playwright.sync_api import expect
 from knnstream_daemon.operations.rising import list_topics
 from knnstream_daemon.web.console.pages import overview
 from tests.console.conftest import check_page, notice, press
+from tests.servers.process import wait_until
 from tests.web.calls import send
+
+
+def test_a_split_leads_to_review_whose_labels_place_the_rest(console):
+    page, ids = (
+        console.open("/category?label=售后/换货"),
+        console.stored().taxonomy.members["售后/换货"],
+    )
+    page.get_by_label("Split into several").fill("尺码")
+    press(page, "Split")
+    notice(page).to_contain_text("two or more different names")
+    page.get_by_label("Split into several").fill("尺码\n\n颜色\n")
+    press(page, "Split")
+    expect(page.locator("main")).to_contain_text(f"Its {len(ids)} examples")
+    check_page(page)
+    press(page, "Split")
+    expect(page.locator("h1")).to_have_text("Review")
+    page.goto("/category?label=售后/换货")
+    check_page(page)
+    page.get_by_role("link", name="Label some examples").click()
+    halves = ["尺码", "颜色"]
+    while halves:
+        is_its_example = page.locator("[name=id]").input_value() in ids
+        press(page, halves.pop() if is_its_example else "Skip")
+    wait_until(lambda: "售后/换货" not in console.stored().taxonomy.members, "the placings")
+    members = console.stored().taxonomy.members
+    assert members["尺码"].keys() | members["颜色"].keys() == ids.keys()
+    page.goto("/history")
+    expect(page.locator("main")).to_contain_text("Split “售后/换货” into “尺码, 颜色”")
 
 
 def test_rename_merge_and_delete(console):

@@ -69,6 +69,8 @@ def test_a_route_follows_its_category(model):
     assert routed("钱/退款") == routed("财务/退款") == ["refunds"]
     model.apply([model.merge("物流/延误", "账号", "3")])
     assert routed("账号") == ["service"]
+    model.apply([model.split("钱/退款", ["到账", "金额"], "4")])
+    assert routed("到账") == routed("金额") == ["refunds"]
 
 
 @pytest.mark.parametrize(

@@ -400,3 +400,14 @@ def test_accuracy_is_dated_and_given_by_week(start, library, monkeypatch):
         (4, 12, 12),
         (3, 6, 11),
     ]
+
+
+def test_the_examples_of_a_new_split_come_first(start, state):
+    texts, labels = corpus(LABELS, 10)
+    with connect(state) as classifier:
+        classifier.learn_many(texts, ["all"] * len(texts), range(len(texts)))
+        desk = start()
+        desk.upload(corpus(TOPICS, 3)[0], first=len(texts))
+        classifier.split("all", LABELS)
+    desk.rank()
+    assert sum(int(id) < len(labels) for id in desk.take(A, 10)) == 7

@@ -1,6 +1,8 @@
 """Examples, categories and the review queue."""
 
+from tests.servers.process import wait_until
 from tests.servers.web import served
+from tests.texts import corpus, topic_texts
 from tests.web.calls import label_of, refusal, send, status, stored, take, upload
 
 
@@ -30,6 +32,24 @@ def test_suspects_and_quality_follow_the_examples(api):
     assert api.get("/v1/categories/quality").json()["物流/延误"]["examples"] == 2
     api.post("/v1/examples/forget", json={"id": "twin"})
     assert api.get("/v1/examples/suspects").json() == []
+
+
+def test_a_split_is_placed_in_the_background(api):
+    texts, topics = corpus(["cards", "loans"], 120)
+    send(api, [{"id": n, "text": text, "label": "money"} for n, text in enumerate(texts)])
+    body = {"label": "money", "into": ["cards", "loans"]}
+    assert api.post("/v1/categories/split", json=body | {"into": ["cards"]}).status_code == 422
+    assert api.post("/v1/categories/split", json=body).status_code == 204
+    send(api, [{"id": n, "label": topic} for n, topic in enumerate(topics[:8])])
+
+    def is_placed():
+        sizes = [
+            each["size"] for each in api.get("/v1/categories").json() if each["label"] in topics
+        ]
+        return sizes == [120, 120]
+
+    wait_until(is_placed, "the placings")
+    assert label_of(api, topic_texts("loans", 1, seed=1)[0]) == "loans"
 
 
 def test_curating_categories(tmp_path):

@@ -36,7 +36,7 @@ ROUTES = {
         GET /metrics, POST /v1/examples/forget, POST /v1/categories/rename,
         POST /v1/categories/merge, POST /v1/categories/delete, GET /v1/imports, POST /v1/imports,
         POST /v1/imports/undo, POST /v1/exports, GET /v1/exports/x, POST /v1/review/file,
-        POST /v1/review/clear""",
+        POST /v1/review/clear, POST /category/split, POST /v1/categories/split""",
 }
 RANKS = list(ROUTES)
 LEAST = {route.strip(): role for role, routes in ROUTES.items() for route in routes.split(",")}

@@ -45,6 +45,7 @@ class LivePipeline(Pipeline):
 
     def settle(self) -> None:
         self.keep_up()
+        self.replica.place()
         while not is_left_to_daemons(self.store, self.replica) and self.replica.refit():
             pass
 

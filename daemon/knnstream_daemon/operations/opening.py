@@ -23,6 +23,8 @@ def open_state(config: StateConfig, **options: bool) -> Iterator[tuple[Store, Re
     with open_store(config) as store:
         replica = open_replica(store, None, **options)
         yield store, replica
+        if options.get("write") and replica.model.splits and not is_left_to_daemons(store, replica):
+            replica.place()
         while options.get("write") and not is_left_to_daemons(store, replica) and replica.refit():
             pass
 

@@ -61,6 +61,7 @@ class Backlog:
         self._revision: object = None  # Of the store, when it was last followed.
         self._version: object = None  # Of the model, likewise.
         self._last_example: Learn | None = None
+        self._splits: Sequence[object] = []
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
         self._rests_until = 0.0
@@ -192,7 +193,10 @@ class Backlog:
 
     def _find_machine_labels(self) -> None:
         """Examples are in the order of their teaching, so only the end needs to be looked at."""
-        examples = self._pipeline.model.taxonomy.examples.values()
+        model = self._pipeline.model
+        examples = model.taxonomy.examples.values()
+        if model.splits != self._splits:  # A split changes examples where they stand.
+            self._splits, self._last_example = model.splits, None
         new = itertools.takewhile(lambda each: each is not self._last_example, reversed(examples))
         if labelled := [each for each in new if each.origin.source == "machine"]:
             line = self._arrivals["example"]

@@ -87,12 +87,12 @@ def check_routes(topics: Topics, model: Model) -> None:
 
 
 def _subtrees(route: Route, model: Model) -> set[str]:
-    """The route's labels as they are written, and where a rename or merge has taken them."""
+    """The route's labels as they are written, and where a change of categories took them."""
     try:
         labels = [clean_label(label, model.settings.separator) for label in route.labels]
     except InputError as error:
         raise SettingsError(f"kafka.topics.routes: {error}") from None
-    return {*labels, *map(model.resolve, labels)}
+    return {*labels, *map(model.resolve, labels), *model.successors(labels)}
 
 
 def _lies_in(label: str, subtrees: set[str], separator: str) -> bool:

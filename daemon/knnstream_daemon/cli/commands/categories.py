@@ -112,6 +112,30 @@ def merge(
     _report(*_move(config, "merged", label, target, flags), as_json)
 
 
+def split(
+    label: Annotated[str, typer.Argument(metavar="OLD")],
+    into: Annotated[list[str], typer.Argument(metavar="NEW...")],
+    yes: Yes = False,
+    *,
+    config: Config,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a category by several. Its examples follow the labels that people give to those."""
+    from knnstream_daemon.operations.live import open_pipeline
+
+    with open_pipeline(config.state) as pipeline:
+        event = pipeline.model.split(label, into, secrets.token_hex(8))
+        count = len(pipeline.model.taxonomy.members[event.source])
+        what = f"{event.source} ({counted(count, 'example')}) into {', '.join(event.into)}"
+        if not yes and sys.stdin.isatty():
+            typer.confirm(printable(f"Split {what}?"), default=True, abort=True, err=True)
+        finish(pipeline.curating(event, BY_COMMAND))
+    facts = {"action": "split", "label": event.source, "into": event.into, "members": count}
+    _report(facts, f"split {what}", as_json)
+    say("Label about ten examples of each, in Review or with `review`, and the rest will follow.")
+    say(f"To undo it, on this state: knnstream history undo {event.token}")
+
+
 def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOption = False) -> None:
     """Delete a category and all below it, examples included."""
     from knnstream_daemon.operations.live import open_pipeline
@@ -132,7 +156,7 @@ def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOptio
     _report(facts, f"deleted {what}", as_json)
 
 
-COMMANDS = list_, show, rename, merge, delete
+COMMANDS = list_, show, rename, merge, split, delete
 
 
 def _move(

@@ -1,4 +1,4 @@
-"""List, show, rename, merge and delete categories."""
+"""List, show, rename, merge, split and delete categories."""
 
 from litestar import Response, get, post
 from litestar.params import FromQuery, JSONBody
@@ -37,6 +37,11 @@ class Moving(Body):
     target: str
     leave_out: tuple[str, ...] = ()
     only: tuple[str | Document, ...] | None = None
+
+
+class Splitting(Body):
+    label: str
+    into: tuple[str, ...]
 
 
 class Deleting(Body):
@@ -90,6 +95,15 @@ async def merge_category(
     await once(
         services, request, key, lambda: merge(data.source, data.target, data.leave_out, data.only)
     )
+
+
+@post("/categories/split", status_code=204, responses=PROBLEMS)
+async def split_category(
+    services: Injected, request: AnyRequest, data: JSONBody[Splitting], key: KeyHeader = None
+) -> None:
+    """Replace a category by several. Its examples follow the labels that people give to those."""
+    split = services.teaching(origin_of(request)).split
+    await once(services, request, key, lambda: split(data.label, data.into))
 
 
 @post("/categories/delete", status_code=204, responses=PROBLEMS)

@@ -22,6 +22,9 @@ PHRASES = {
         "The config describes it, so messages get its label until it is taken out there."
     ),
     "same_category": "Choose another name than the one it has.",
+    "one_half": "Give two or more different names, each on a line.",
+    "nothing_to_split": "“{label}” has no examples of its own to split.",
+    "being_split": "“{label}” has been split. Label some examples in Review, or undo that first.",
     "none_chosen": "Tick at least one message.",
     "members_gone": "These messages have been taught or forgotten meanwhile.",
     # Examples and review

@@ -198,7 +198,7 @@ class LabelNames(NamedTuple):
     """What a label search offers."""
 
     labels: list[str]
-    parents: list[str]  # The levels above the labels that have no examples of their own.
+    parents: list[str]  # Categories that take no labels: levels above the others, or split ones.
     former: dict[str, str]  # Where each name leads that was renamed or merged.
     separator: str
     is_closed: bool  # The config lists the categories, so there can be no new one.
@@ -207,8 +207,8 @@ class LabelNames(NamedTuple):
     def of(cls, model: Model) -> Self:
         separator = model.settings.separator
         listed = (*model.settings.categories, *model.settings.descriptions)
-        labels = {*model.taxonomy.members, *map(model.resolve, listed)}
-        nodes = {node for label in labels for node in lineage(label, separator)}
+        labels = set(model.successors([*model.taxonomy.members, *listed]))
+        nodes = {node for e in (*labels, *model.taxonomy.members) for node in lineage(e, separator)}
         former = {
             name: goal
             for name in model.taxonomy.aliases

@@ -112,6 +112,9 @@ class Editor:
     ) -> None:
         await self._curate(lambda model: model.merge(source, target, self._token, leave_out, only))
 
+    async def split(self, label: str, into: Sequence[str]) -> None:
+        await self._curate(lambda model: model.split(label, into, self._token))
+
     async def delete(self, label: str) -> None:
         await self._curate(lambda model: model.delete(label, self._token))
 

@@ -1,4 +1,4 @@
-"""Categories: the tree, one category, and the steps that name, move and delete it."""
+"""Categories: the tree, one category, and the steps that name, move, split and delete it."""
 
 from operator import attrgetter, ne
 
@@ -50,7 +50,10 @@ async def category(visit: NamedDependency[Visit]) -> Response[str]:
         return visit.page("discovered.html", names=names, **facts)
     found = await model.read_steps(lambda model: searching(model, label=label, limit=_EXAMPLES))
     quality = (await visit.survey()).quality.get(label)
-    return visit.page("category.html", label=label, found=found, quality=quality, names=names)
+    split = await model.read(lambda model: _part_in_a_split(model, label))
+    return visit.page(
+        "category.html", label=label, found=found, quality=quality, names=names, **split
+    )
 
 
 @post("/category/move")
@@ -82,6 +85,26 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
         count=count,
         fields={"source": source, "target": target, "merging": "true"},
         back=url("/category", label=source),
+    )
+
+
+@post("/category/split")
+async def split_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
+    fields = {name: visit.fields[name] for name in ("source", "into")}
+    source, into = fields["source"], [*filter(str.strip, fields["into"].splitlines())]
+
+    def consequence(model: Model) -> tuple[tuple[str, ...], int]:
+        event = model.split(source, into, token="")  # Only one that can be done is asked about.
+        return event.into, len(model.taxonomy.members[event.source])
+
+    halves, count = await visit.services.model.read(consequence)
+    if visit.confirms(source, halves):
+        await visit.teaching.split(source, into)
+        notice = visit.say("Split. Now label some examples of each new category.")
+        return visit.go("/review", notice, visit.origin.token)
+    back = url("/category", label=source)
+    return visit.page(
+        "confirm_split.html", source=source, halves=halves, count=count, fields=fields, back=back
     )
 
 
@@ -133,6 +156,11 @@ def _present_name(model: Model, label: str) -> str:
     label = model.taxonomy.stored_spelling(label, separator)
     exists = model.catalog.discovered(label) or model.taxonomy.labels_within(label, separator)
     return label if exists else model.resolve(label)
+
+
+def _part_in_a_split(model: Model, label: str) -> dict[str, object]:
+    halves = model.successors([label]) if model.is_split(label) else []
+    return {"halves": halves, "is_half": any(label in each.labels for each in model.splits)}
 
 
 def _discovered(model: Model, label: str) -> dict[str, object] | None:
