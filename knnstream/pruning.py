@@ -49,6 +49,9 @@ def surplus(
         return []
     ranking = STRATEGIES[by]([Document(e.id, e.text, e.title) for e in owners], labels, settings)
     corrections, kept = _corrections(examples, settings), set[str]()
+    # A split places its examples by the people's labels, so those count as corrections too.
+    placed = {label for each in examples if each.origin.given for label in each.labels}
+    corrections |= {e.id for e in examples if e.origin.source == "person" and placed & {*e.labels}}
     for rows in categories.values():
         first = [row for row in reversed(rows) if owners[row].id in corrections]
         rest = [row for row in rows if owners[row].id not in corrections]

@@ -131,16 +131,12 @@ class Contents:
         stored = self.examples.get(displaced_id(taught) if is_apart else taught.id)
         if stored is None:
             return False
-        given, labels = stored.origin.given or stored.origin, {*map(self.resolve, taught.labels)}
+        given = stored.origin.given or stored.origin
         for split in self.splits:
+            if split.is_repeat(stored, taught, labels := {*map(self.resolve, taught.labels)}):
+                return True
             if split.has(stored) and not labels.isdisjoint(split.labels):
                 return given.is_later_than(taught.origin)  # A machine, too, may say which half.
-            # The old name says less than the half that the text has.
-            is_same = (stored.title, stored.text) == (taught.title, taught.text)
-            if is_same and given.source == "person" and any(map(split.replaces, labels)):
-                both = {split.old, *split.labels}
-                if both.intersection(stored.labels) and labels - both == {*stored.labels} - both:
-                    return True
         return given.outranks(taught.origin)
 
     def is_clustered(self, id: str) -> bool:
@@ -235,6 +231,11 @@ class Contents:
                 self.taxonomy.set_vector(id, vector)
                 if self._engine:
                     self._engine.add_vector(self.examples[id])
+
+    def stop_drift(self, label: str) -> None:
+        """For a category that is split, or the half that is labelled first would inherit it all."""
+        if self._engine:
+            self._engine.stop_drift(label)
 
     def describe(self) -> None:
         """Bring the engine's descriptions up to date, after a change of settings or of labels."""

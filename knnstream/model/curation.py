@@ -191,12 +191,15 @@ def assign(model: Contents, event: Assign) -> None:
     if split is None or event.due_at < split.record.due_at:  # A later round has overtaken it.
         return
     later, labels_by_id = _moves_after(model, split.change, with_splits=True), {}
+    allowed = {split.change.name, *split.halves}
     for id, half in event.halves.items():
-        if (example := model.examples.get(id)) and split.has(example) and half in split.halves:
+        if (example := model.examples.get(id)) and split.has(example) and half in allowed:
             labels = _swapped(split.record.moved[version_key(example)], split.change.name, half)
             if (labels := _follow(model, example, labels, later)) != example.labels:
                 labels_by_id[id] = labels
     model.replace_labels(labels_by_id)
+    if split.is_retired:
+        model.stop_drift(split.old)
     if not event.halves:
         split.record.due_at = event.due_at
 
@@ -321,8 +324,7 @@ def _split(model: Contents, change: ChangeRecord, record: CurationRecord) -> Non
         _follow(model, example, example.labels, [(change, record)])
         taxonomy.set_origin(example.id, as_placing(example.origin))
     change.touched = len(taxonomy.members[change.name])
-    if model.has_engine:  # Or the half that is labelled first would be given all its texts.
-        model.engine.stop_drift(change.name)
+    model.stop_drift(change.name)
 
 
 def _with_origin(model: Contents, example: Learn, without: ChangeRecord | None = None) -> Learn:

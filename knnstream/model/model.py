@@ -1,6 +1,7 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 from msgspec import structs
@@ -9,7 +10,6 @@ from knnstream.engine import surges
 from knnstream.engine.engine import Hasher, Tagged, learn_vectors
 from knnstream.events import (
     Adopt,
-    Assign,
     Chosen,
     Configure,
     Delete,
@@ -36,7 +36,7 @@ from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
-from knnstream.model.splitting import Features, OpenSplit
+from knnstream.model.splitting import OpenSplit, Work, describe
 from knnstream.results import Category, Counts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
@@ -151,10 +151,10 @@ class Model(Contents):
         hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
         return lambda: learn_vectors(pool | hasher.by_id(examples), generation)
 
-    def assigning(self, split: OpenSplit) -> Callable[[], list[Assign]] | None:
+    def assigning(self, split: OpenSplit) -> Work | None:
         """The work of placing a split's examples, if that is due. It may be done on any thread."""
         table, size = self.traffic.table, self.encoding.record.dimensions
-        return split.assigning(self.taxonomy, lambda: Features(self.settings, table, size))
+        return split.assigning(self.taxonomy, partial(describe, self.settings, table, size))
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)

@@ -22,12 +22,15 @@ from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
 from knnstream.text import Analyzer
 
-ENOUGH_LABELS = 10  # For each half. Until so many have come, Review asks for them first.
+_ENOUGH_LABELS = 10  # For each half. Until so many have come, Review asks for them first.
 _MOST_LABELS = 1000  # The latest, of all halves together.
 _NEW_ONE_IN = 50  # All are placed anew when so many of the smallest half's labels have changed.
 _GRAPH_TEXTS, _CONTEXT_TEXTS = 10_000, 300
 _ENCODER_WEIGHT = 2.0  # The other three kinds of features weigh one each.
 _ASSIGNED_AT_ONCE = 100  # In one event.
+
+Features = Callable[[Sequence[Learn]], sparse.csr_array]
+Work = Callable[[], list[Assign]]
 
 
 class OpenSplit:
@@ -50,6 +53,7 @@ class OpenSplit:
         distinct = {tuple(labels): half for half, labels in halves.items() if labels}
         self.halves = {half: labels for labels, half in distinct.items()}
         self.labels = list(dict.fromkeys(chain.from_iterable(distinct)))
+        self.is_retired &= bool(self.halves)
 
     def replaces(self, label: str) -> bool:
         return self.is_retired and label == self.old
@@ -62,38 +66,52 @@ class OpenSplit:
         return list(filter(self.has, _latest(taxonomy, labels)))
 
     def wants_labels(self, taxonomy: Taxonomy) -> bool:
-        has_few = self.record.labelled < ENOUGH_LABELS * len(self.halves)
+        has_few = self.record.labelled < _ENOUGH_LABELS * len(self.halves)
         return has_few or not self._has_each_half(taxonomy)
 
-    def assigning(
-        self, taxonomy: Taxonomy, features: Callable[[], "Features"]
-    ) -> Callable[[], list[Assign]] | None:
+    def is_repeat(self, stored: Learn, taught: Learn, labels: set[str]) -> bool:
+        """Whether a label with the old name adds nothing to what a person has said of its text."""
+        own, origin = {self.old, *self.labels}, stored.origin.given or stored.origin
+        return (
+            any(map(self.replaces, labels))
+            and (stored.title, stored.text, origin.source) == (taught.title, taught.text, "person")
+            and not own.isdisjoint(stored.labels)
+            and labels - own == set(stored.labels) - own
+        )
+
+    def assigning(self, taxonomy: Taxonomy, features: Features) -> Work | None:
         """The work of placing its examples, if that is due. It may be done on any thread."""
         record, is_stale = self.record, self.record.labelled >= self.record.due_at
         has_unplaced = self.is_retired and self.old in taxonomy.members
-        if not ((is_stale or has_unplaced) and self._has_each_half(taxonomy)):
+        if not (self.halves and (is_stale or (has_unplaced and self._has_each_half(taxonomy)))):
             return None
-        taught = {}
+        taught, name = {}, self.change.name
         for half, labels in self.halves.items():
             by_people = (e for e in _latest(taxonomy, labels) if e.origin.source == "person")
             taught[half] = list(islice(by_people, _MOST_LABELS // len(self.halves)))
-        if not (fewest := min(map(len, taught.values()))) and len(taught) > 1:
-            return None
-        due = self.placings(taxonomy, only_unplaced=not is_stale)
+        fewest = min(map(len, taught.values()))
+        can_choose, due = fewest > 0 or len(taught) == 1, self.placings(taxonomy, not is_stale)
+        # Placings lose their half with its last label, unless that has only been split in its turn.
+        can_return = (self.is_retired or name in taught) and len(self.labels) == len(taught)
+        if not (can_choose or (is_stale and can_return and self.old)):
+            due = []
         if not (due or is_stale):
             return None
         due_at = record.labelled + 1 + fewest // _NEW_ONE_IN if is_stale else record.due_at
         others = list(islice(_latest(taxonomy, self.labels), 0 if is_stale else _CONTEXT_TEXTS))
-        former, describe = [record.moved[version_key(each)] for each in due], features()
+        former, goals = (
+            [record.moved[version_key(e)] for e in due],
+            {name: [self.old]} | self.halves,
+        )
 
         def work() -> list[Assign]:
-            chosen = _choose(describe, taught, due, others) if due else []
+            chosen = _choose(features, taught, due, others) if can_choose else [name] * len(due)
             moves = []
             for example, labels, best in zip(due, former, chosen, strict=True):
                 # One that had a half among its labels already needs no guess.
-                half = next((e for e in labels if e in taught and e != self.change.name), best)
-                is_there = not set(example.labels).isdisjoint(self.halves[half])
-                if not is_there or any(map(self.replaces, example.labels)):
+                half = next((each for each in labels if each in taught and each != name), best)
+                is_there = not set(example.labels).isdisjoint(goals[half])
+                if not is_there or (half != name and any(map(self.replaces, example.labels))):
                     moves.append((example.id, half))
             starts = range(0, len(moves), _ASSIGNED_AT_ONCE)
             parts = [dict(moves[start : start + _ASSIGNED_AT_ONCE]) for start in starts]
@@ -104,45 +122,40 @@ class OpenSplit:
     def _has_each_half(self, taxonomy: Taxonomy) -> bool:
         """A half that is left alone gets everything, and needs no label for that."""
         filled = (taxonomy.members.keys() & labels for labels in self.halves.values())
-        return len(self.halves) == 1 or (bool(self.halves) and all(filled))
+        return len(self.halves) == 1 or all(filled)
 
 
 def as_placing(origin: Origin) -> Origin:
     return origin if origin.given else replace(origin, by="split", source="machine", given=origin)
 
 
-class Features:
-    """Describes texts by their words, two kinds of term vectors, and any encoder's vectors."""
-
-    def __init__(self, settings: ModelSettings, traffic: TermTable, dimensions: int) -> None:
-        self._hasher = Hasher(Analyzer(settings))
-        self._traffic, self._dimensions = traffic, dimensions
-
-    def __call__(self, examples: Sequence[Learn]) -> sparse.csr_array:
-        terms = self._hasher.by_id(examples)
-        keys, bounds = unpacked([terms[each.id] for each in examples])
-        _, columns, holders = np.unique(keys, return_inverse=True, return_counts=True)
-        rarity = (np.log(len(examples) / holders) * (holders > 1))[columns]
-        words = sparse.csr_array((rarity, columns, bounds), (len(examples), len(holders) + 1))
-        blocks = [sparse.diags_array(1 / np.sqrt(words.power(2).sum(axis=1) + 1e-9)) @ words]
-        # The category's own texts tell apart what the whole traffic sees as one subject.
-        own = table_of(learn_vectors(dict(islice(terms.items(), _GRAPH_TEXTS)), 1))
-        blocks += [_centred(self._hasher.embeddings(examples, t)) for t in (own, self._traffic)]
-        if all(each.vector for each in examples):
-            joined = b"".join(each.vector[-self._dimensions :] for each in examples)
-            vectors = np.frombuffer(joined, np.int8).reshape(len(examples), -1)
-            blocks.append(_centred(vectors) * _ENCODER_WEIGHT**0.5)
-        return sparse.hstack(blocks, format="csr") / len(blocks) ** 0.5
+def describe(
+    settings: ModelSettings, traffic: TermTable, dimensions: int, examples: Sequence[Learn]
+) -> sparse.csr_array:
+    """A row for each text: its words, two kinds of term vectors, and any encoder's vector."""
+    terms = (hasher := Hasher(Analyzer(settings))).by_id(examples)
+    keys, bounds = unpacked([terms[each.id] for each in examples])
+    _, columns, holders = np.unique(keys, return_inverse=True, return_counts=True)
+    rarity = (np.log(len(examples) / holders) * (holders > 1))[columns]
+    words = sparse.csr_array((rarity, columns, bounds), (len(examples), len(holders) + 1))
+    blocks = [sparse.diags_array(1 / np.sqrt(words.power(2).sum(axis=1) + 1e-9)) @ words]
+    # The category's own texts tell apart what the whole traffic sees as one subject.
+    own = table_of(learn_vectors(dict(islice(terms.items(), _GRAPH_TEXTS)), 1))
+    blocks += [_centred(hasher.embeddings(examples, table)) for table in (own, traffic)]
+    if all(each.vector for each in examples):
+        vectors = np.frombuffer(b"".join(each.vector[-dimensions:] for each in examples), np.int8)
+        blocks.append(_centred(vectors.reshape(len(examples), -1)) * _ENCODER_WEIGHT**0.5)
+    return sparse.hstack(blocks, format="csr") / len(blocks) ** 0.5
 
 
 def _choose(
-    describe: Features, taught: Mapping[str, list[Learn]], due: list[Learn], others: list[Learn]
+    features: Features, taught: Mapping[str, list[Learn]], due: list[Learn], others: list[Learn]
 ) -> list[str]:
     """A half for each example that is `due`, by ridge regression. The `others` are only context."""
     names, known = list(taught), list(chain.from_iterable(taught.values()))
-    if len(names) == 1:
+    if len(names) == 1 or not due:
         return names * len(due)
-    rows, sizes = describe(known + due + others), np.array([*map(len, taught.values())])
+    rows, sizes = features(known + due + others), np.array([*map(len, taught.values())])
     targets, own = np.repeat(np.eye(len(names)), sizes, axis=0), rows[: len(known)]
     alike = (own @ own.T).toarray()
     # The 1 is an intercept, and the penalty makes each half weigh the same.

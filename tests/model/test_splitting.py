@@ -7,6 +7,7 @@ import pytest
 
 from knnstream import Classifier, InputError, teacher
 from knnstream.events import Assign
+from knnstream.pruning import surplus
 from knnstream_daemon import connect
 from tests.encoders import build_encoder
 from tests.texts import corpus, topic_texts
@@ -88,6 +89,27 @@ def test_placings_follow_a_correction_and_its_undo(waiting):
     assert labels(waiting, IDS["cards"]) == {"cards": 30}
     waiting.undo(by="reviewer")
     assert labels(waiting, IDS["cards"]) == {"loans": 30}
+
+
+def test_placings_go_back_when_a_half_loses_its_last_label(placed):
+    for id in IDS["loans"][:2]:
+        placed.forget(id)
+    assert labels(placed, MONEY[:30] + IDS["loans"][2:]) == {"money": 56, "cards": 2}
+    assert answers(placed, "loans") == {"money"}
+
+
+def test_pruning_keeps_the_labels_that_placings_rest_on(placed):
+    gone = surplus([*placed.model.examples.values()], placed.model.settings, keep=3)
+    assert {each.origin.source for each in gone if each.id in MONEY} == {"machine"}
+
+
+def test_placings_revise_no_answer():
+    classifier = taught()
+    classifier.learn_one("a teacher's", "money", id="t", by=teacher.NAME, source="machine")
+    classifier.split("money", HALVES)
+    assert {teacher.answerer(classifier.model.examples[id].origin) for id in ["t", *MONEY]} == {
+        None
+    }
 
 
 def test_a_machine_may_choose_a_half_but_teaches_the_split_nothing(waiting):
