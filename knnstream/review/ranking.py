@@ -58,7 +58,8 @@ class ReviewItem(Struct, omit_defaults=True):
         for split in model.splits:
             if example and split.has(example):  # The question is which half, so those come first.
                 known = {each.label: each.confidence for each in candidates}
-                offered = model.successors([*split.labels, *known])
+                halves = sorted(split.labels, key=lambda each: -known.get(each, 0.0))
+                offered = model.successors([*halves, *known])
                 candidates = [Candidate(each, known.get(each, 0.0)) for each in offered]
                 labels = tuple(each for each in labels if not model.is_split(each))
         return cls(document.id, document.text, random, candidates, document.title, labels, token)

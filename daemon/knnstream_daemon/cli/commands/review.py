@@ -81,7 +81,7 @@ def review(
 
 def _row(item: ReviewItem) -> dict[str, object]:
     """`learn` reads this back, and leaves out the rows whose label is still empty."""
-    guess = item.candidates[0].label if item.candidates else ""
+    guess = next((each.label for each in item.candidates[:1] if each.confidence), "")
     title = {"title": item.title} if item.title else {}
     rest = {"text": item.text, "label": "", "suggestion": guess, "random": item.random}
     return {"id": item.id} | title | rest

@@ -99,7 +99,7 @@ def _recent_labels(model: Model, by: str) -> list[str]:
 
 def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
     """If each label can have a key it keeps that key. Else the likeliest, then the latest used."""
-    choices: dict[str, float | None] = {each.label: each.confidence for each in item.candidates}
+    choices = {each.label: each.confidence or None for each in item.candidates}
     choices |= {label: None for label in item.machine_labels if label not in choices}
     if len(labels) <= _KEYS:
         return [(label, choices.get(label)) for label in labels]
