@@ -39,7 +39,7 @@ class Services:
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
         pipeline.renews = False
-        teacher = open_teacher(config, store, pipeline, metrics.teacher)
+        teacher = open_teacher(config, store, pipeline, metrics)
         self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
