@@ -1,14 +1,16 @@
 """`knnstream examples`: find stored examples, and those whose labels look wrong."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knnstream.review.search import Example, SimilarExample
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.options import BY_COMMAND, JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config
+
+if TYPE_CHECKING:
+    from knnstream.review.search import Example, SimilarExample
 
 Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
@@ -105,10 +107,10 @@ def keep(*, ids: Ids, config: Config) -> None:
 COMMANDS = search, show, suspects, keep
 
 
-def _line(example: Example) -> str:
+def _line(example: "Example") -> str:
     text = shortened(" ".join(f"{example.title} {example.text}".split()))
     return printable(f"{example.id}  {', '.join(example.labels)}  {text}")
 
 
-def _near_line(example: SimilarExample) -> str:
+def _near_line(example: "SimilarExample") -> str:
     return f"    {example.similarity:.2f}  {_line(example)}"
