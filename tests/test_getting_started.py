@@ -143,6 +143,7 @@ def test_from_unlabelled_tickets_to_a_changed_config(
         reader.follow("getting-started.md", "5.")
         assert 'knnstream_messages_total{status="known"}' in reader.printed["/metrics"]
         assert "丢件" in reader.printed["categories"]
+        wait_until(lambda: reader.api.post("/v1/review/groups", json={}).json(), "groups")
         wait_until(lambda: reader.review(1), "messages from the topic")
 
         for heading in ("", "1."):
