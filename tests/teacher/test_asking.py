@@ -260,13 +260,14 @@ def test_a_fault_costs_at_most_its_own_message(start, endpoint, fault, caplog, t
     assert KEY not in caplog.text and KEY.encode() not in stored
 
 
-def test_a_text_that_always_fails_is_given_up(start, endpoint, monkeypatch):
+def test_a_text_that_always_fails_holds_up_no_other_and_is_given_up(start, endpoint, monkeypatch):
     monkeypatch.setattr(service, "MAX_TRIES", 3)
     endpoint.answer = lambda text: Raw(500) if text == odd_text(0) else "login"
-    process = start()
+    process = start(teacher__concurrency=1)
     process.send(odd_messages(3))
     process.drain()
-    assert (sorted(process.examples), len(endpoint.texts)) == (["m1", "m2"], 5)
+    assert sorted(process.examples) == ["m1", "m2"]
+    assert endpoint.texts == [odd_text(n) for n in (0, 1, 2, 0, 0)]
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -26,7 +26,7 @@ def answers(results):
 
 
 def classifier(deployment):
-    return connect(deployment.state_url, prefix=deployment.name)
+    return deployment.enter_context(connect(deployment.state_url, prefix=deployment.name))
 
 
 def test_a_label_from_any_door_revises_the_result(deployment, cli):

@@ -7,6 +7,7 @@
    claim runs out and another process asks.
 """
 
+import heapq
 import logging
 import secrets
 import time
@@ -15,7 +16,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -238,13 +238,14 @@ class Teacher:
             return queue
 
         self._queue.change(added)
+        self._has_room = len(taken) == len(new)
         self._counts["asked"] += len(taken)
         self._metrics.asked.inc(len(taken))
         self._metrics.skipped.inc(len(new) - len(taken))
         return taken
 
     def _claim(self, queue: Queue) -> tuple[Ledger, list[bytes]]:
-        """Keep the claims that are in use, and add new ones. Also store the counts."""
+        """Keep the claims in use, add the oldest texts that failed least, and store the counts."""
         now, held, claimed = time.time(), self._calls.keys() | self._answers.keys(), list[bytes]()
         budget, ours = self._policy.calls_per_day, (self._name, now)
         counts, self._counts = self._counts, Counter()  # A lost reply must not count them twice.
@@ -261,7 +262,9 @@ class Teacher:
             room = 1 - len(claims) if old.failures else self._config.concurrency - len(self._calls)
             room = min(room, usage.calls_left(budget)) if now >= old.paused_until else 0
             free = (key for key in queue if key not in claims and key not in held)
-            claimed[:] = islice(free, max(room, 0))
+            claimed[:] = (
+                heapq.nsmallest(room, free, key=self._tries.__getitem__) if room > 0 else []
+            )
             claims |= dict.fromkeys(claimed, ours)
             usage = usage.plus(calls=len(claimed))
             return replace(old, usage=usage, calls_per_day=budget, claims=claims)
@@ -301,10 +304,7 @@ class Teacher:
             after = self._ledger.change(partial(_after_failure, reply.retry_after)).failures
             self._failures += after > before
         self._tries[key] += reply.outcome == "failed" and not reply.retry_after
-        if reply.outcome in ("failed", "unreachable") and self._tries[key] < MAX_TRIES:
-            # It goes to the end, so that it cannot hold up the others.
-            self._queue.change(lambda old: dict(sorted(old.items(), key=lambda x: x[0] == key)))
-        else:
+        if reply.outcome not in ("failed", "unreachable") or self._tries[key] >= MAX_TRIES:
             self._answers[key] = _Answer(document, reply.labels)
         self._count(reply, self._queue.read().get(key, Question((), "doubt", "")))
 
