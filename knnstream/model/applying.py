@@ -1,7 +1,9 @@
 """What each event does to a model."""
 
+import zlib
 from collections.abc import Collection, Iterable
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
@@ -105,15 +107,13 @@ def _apply(model: Contents, event: Event) -> None:
 def _teach(model: Contents, event: Labelling) -> None:
     admission.check(model, event, ())
     taught, origin = with_text(model, event), event.origin
+    labels, earlier = tuple(map(model.resolve, event.labels)), model.examples.get(event.id)
     if model.is_outranked(taught):
-        if taught.from_row:  # The row will repeat this label, with later times.
-            model.overruled[taught.id] = taught.labels
-        return
+        return _note_outranked(model, taught, labels)
     model.version += 1
     if not origin.token:  # The time is in it since a version comes again after a restore.
         origin = replace(origin, token=f"{model.version:x}-{origin.at & 0xFFFF:04x}")
         taught = replace(taught, origin=origin)
-    labels, earlier = tuple(map(model.resolve, event.labels)), model.examples.get(event.id)
     model.changes.cause = model.changes.of_label(origin, replaces=earlier is not None)
     model.store(taught, labels, taught.keeps_unrelated)
     if labels != event.labels:
@@ -121,6 +121,18 @@ def _teach(model: Contents, event: Labelling) -> None:
     is_kept = isinstance(event, Relabel) and earlier and set(earlier.labels) == set(labels)
     if is_kept and event.id in model.examples and event.origin.source == "person":
         model.checks.kept[event.id] = None
+
+
+def _note_outranked(model: Contents, lost: Learn, labels: tuple[str, ...]) -> None:
+    if lost.from_row:  # The row will repeat this label, with later times.
+        model.overruled[lost.id] = lost.labels
+    if not model.is_taken(lost):
+        token = f"{model.version:x}-{zlib.crc32(msgpack.encode((lost.id, lost.origin))):08x}"
+        lost = replace(lost, origin=replace(lost.origin, token=lost.origin.token or token))
+        row_key = lost.row_key or model.examples[lost.id].row_key
+        model.changes.note_outranked(replace(lost, labels=labels, row_key=row_key))
+        if labels != lost.labels:
+            curation.note_redirected(model, lost)
 
 
 def _forget(model: Contents, event: Forget) -> None:

@@ -67,6 +67,10 @@ class ChangeLog:
         return self.section("import")
 
     def saved(self) -> list[ChangeRecord]:
+        for record in self.by_token.values():
+            for id in record.before if record.outranked_by else ():  # Some may have gone since.
+                later = self.by_example[id][self.by_example[id].index(record) :]
+                record.outranked_by = sum(self._number(e) < self._number(record) for e in later)
         return [each if each.kind == "request" else each.copy() for each in self.by_token.values()]
 
     def begin(
@@ -102,10 +106,20 @@ class ChangeLog:
         if cause and id not in cause.before:
             if len(earlier) >= MAX_OF_EXAMPLE:
                 self._release(self.of_example(id)[:1], id)
-            cause.before[id] = present
-            self._index(cause, id)
-            chars = len(present.title) + len(present.text) + len(present.vector) if present else 0
-            self.count(cause, 1, chars)
+            self._keep(cause, id, present)
+
+    def note_outranked(self, lost: Learn) -> None:
+        """Put a label before those that it lost to, so that it returns if they are undone."""
+        id, origin = lost.id, lost.origin
+        if origin.token in self.by_token or len(self.of_example(id)) >= MAX_OF_EXAMPLE:
+            return None
+        record = self.begin(origin.token, "label", origin, section_of(origin, replaces=True))
+        for winner in reversed(self.of_example(id)):
+            record.outranked_by += 1
+            if not ((old := winner.before[id]) and old.origin.outranks(origin)):
+                winner.before[id] = lost
+                return self._keep(record, id, old)
+        self._remove(record)  # It lost to a label that is older than the log.
 
     def count(self, record: ChangeRecord, examples: int, chars: int = 0) -> None:
         record.touched += examples
@@ -199,8 +213,14 @@ class ChangeLog:
         for id in record.before:
             self._index(record, id)
 
+    def _keep(self, record: ChangeRecord, id: str, old: Learn | None) -> None:
+        record.before[id] = old
+        self._index(record, id)
+        self.count(record, 1, len(old.title) + len(old.text) + len(old.vector) if old else 0)
+
     def _index(self, record: ChangeRecord, id: str) -> None:
-        self.by_example[id] = (*self.of_example(id), record)
+        place = len(changes := self.of_example(id)) - record.outranked_by
+        self.by_example[id] = (*changes[:place], record, *changes[place:])
         if "~" in id and (former := displaced_from(id)):
             self._displaced.setdefault(former, set()).add(id)
 

@@ -84,6 +84,7 @@ class ChangeRecord(Struct, omit_defaults=True, eq=False, gc=False):
     size: int = 0  # How many it counts as in the log's limits.
     before: dict[str, Learn | None] = {}  # What they were.
     curation: CurationRecord | None = None
+    outranked_by: int = 0  # So many earlier changes of its one id count as coming after it.
 
     @property
     def is_final(self) -> bool:

@@ -165,7 +165,8 @@ def _import_summary(record: ChangeRecord, undo: UndoSummary) -> ImportSummary:
 
 
 def _check(model: Model, selection: Selection) -> None:
-    if replace(selection, until=None) == Selection():
+    # A blank name, as from an unset variable, would select every label that has no author.
+    if selection.by == "" or replace(selection, until=None) == Selection():
         raise InputError("say what to undo: changes, a person, a source or a time", "undo_what")
     for token in selection.changes:
         change = model.changes.by_token.get(token)

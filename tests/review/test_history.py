@@ -5,14 +5,19 @@ import json
 import pickle
 import random
 import time
+from unittest.mock import Mock
 
 import pytest
+import typer
 
 from knnstream import Classifier, InputError
+from knnstream.events import Learn, Origin
 from knnstream.model import changes
 from knnstream.review.history import labellers
 from knnstream.sample import SAMPLE_STREAM
 from knnstream.state.steps import finish
+from knnstream_daemon import connect
+from knnstream_daemon.cli.commands import history as history_command
 from tests.pipeline.streams import novel
 from tests.review.test_imports import contents, stored
 from tests.texts import topic_texts
@@ -120,6 +125,43 @@ def test_one_undo_takes_back_a_bad_afternoon_and_another_a_merge():
     assert accuracy(spoiled) == pytest.approx(accuracy(clean), abs=0.5)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_label_that_was_outranked_returns_when_those_that_it_lost_to_are_undone(seed):
+    rng = random.Random(seed)
+    sent = [
+        Learn("0", TEXTS[0], (f"label {n}",), origin=Origin(at, True, by=str(n), source=source))
+        for n, at in enumerate(rng.sample(range(1, 9), 8))
+        for source in [rng.choice(["person", "machine"])]
+    ]
+
+    def run(events):
+        classifier = Classifier()
+        classifier.model.apply(events)
+        return classifier
+
+    classifier = run(sent)
+    for event in rng.sample(sent, len(sent)):
+        classifier = pickle.loads(pickle.dumps(classifier))
+        classifier.undo(by=event.origin.by)
+        sent.remove(event)
+        assert labels(classifier) == labels(run(sent))
+
+
+@pytest.mark.parametrize("erase", [lambda it: it.forget(2), lambda it: it.delete("b")])
+def test_an_erasure_reaches_a_label_that_was_outranked(classifier, erase):
+    classifier.learn_one(TEXTS[2] + " edited", "machine's", 2, source="machine")
+    assert classifier.undo(by="lead", dry_run=True).to_restore == 1
+    erase(classifier)
+    assert b" edited" not in stored(classifier)
+
+
+@pytest.mark.parametrize("name", ["", " "])
+def test_a_name_that_was_left_blank_does_not_undo_all_that_has_no_name(classifier, name):
+    classifier.learn_one(OTHER, "a")
+    with pytest.raises(InputError, match="say what to undo"):
+        classifier.undo(by=name, since="1h")
+
+
 def test_only_what_came_since_the_time_is_undone(classifier):
     classifier.relabel(0, "early", by="trainee")
     time.sleep(0.003)
@@ -221,3 +263,16 @@ def test_the_command_shows_what_it_will_do_and_asks(cli, tmp_path):
     assert cli(*undo, "-y").out == "1 change: 1 removed, 1 restored\n"
     assert "no change" in cli("history", "undo", listed[0]["id"], "-y", *state).err
     assert cli("examples", "search", *state).out == f"1  a  {OTHER}\n"
+
+
+def test_the_command_undoes_no_more_than_it_asked_about(cli, tmp_path, monkeypatch):
+    def label_meanwhile(question, **options):
+        time.sleep(0.002)
+        return other.learn_one(OTHER, "b", "later", by="trainee")
+
+    with connect(tmp_path / "state.db") as other:
+        other.learn_one(TEXTS[0], "a", "earlier", by="trainee")
+        monkeypatch.setattr(typer, "confirm", label_meanwhile)
+        monkeypatch.setattr(history_command, "sys", Mock())  # Its input is a terminal.
+        cli("history", "undo", "--by", "trainee", "--state", tmp_path / "state.db")
+        assert [each.id for each in other.search("")] == ["later"]

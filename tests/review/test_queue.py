@@ -271,6 +271,16 @@ def test_a_forget_reaches_every_place_where_a_text_waits(desk):
     assert gone.isdisjoint(desk.take(A, 100))
 
 
+def test_a_deleted_categorys_texts_are_taken_from_those_who_hold_them(start, library):
+    library.learn_one("where is my parcel", "doomed", source="machine")
+    desk = start()
+    desk.upload(["how do I log in"])
+    assert len(desk.take(A, 2)) == 2
+    library.learn_one("how do I log in", "doomed", id="0")
+    library.delete("doomed")
+    assert desk.take(A, 2) == []
+
+
 def test_traffic_pushes_out_the_oldest_of_itself_but_no_upload_and_nothing_held(start):
     desk = start(capacity=50)
     desk.backlog.add(documents(["an early message"], 999), may_store=False)

@@ -149,7 +149,7 @@ def test_a_labeller_can_neither_forget_nor_undo_others_work(server, as_user):
     )
     assert refusal(forget) == (403, "forbidden")
     theirs = trainee.get("/v1/history").json()["changes"][0]["id"]
-    for asked in ({"changes": [theirs]}, {"by": ""}, {"since": "1h"}, {"source": "person"}):
+    for asked in ({"changes": [theirs]}, {"by": "lead"}, {"since": "1h"}, {"source": "person"}):
         assert refusal(trainee.post("/v1/history/undo", json=asked)) == (403, "forbidden")
     for _ in range(2):  # After the undo, the same label is no retry.
         trainee.post("/v1/messages", json={"id": id, "label": "x"})

@@ -130,9 +130,7 @@ def connected(keys: dict[str, Any]) -> LivePipeline:
 
 def _drop_other_copies(store: Store, model: Model, label: str) -> None:
     """Drop a category's texts from the recent ones, the review queue and rising topics."""
-    members = model.members(label)
-    ids = {member.id for member in members}
-    store.review.delete([name_of(member) for member in members])
+    members = [*model.members(label)]
     # A discovered category has more texts than its members, which are only the latest.
     if cluster := model.catalog.discovered(label):
         topics = store.rising.read_topics()[1].topics
@@ -142,9 +140,9 @@ def _drop_other_copies(store: Store, model: Model, label: str) -> None:
             pairs = zip(documents, results, strict=True)
             own = [each for each, result in pairs if result.cluster == f"n{cluster.number}"]
             store.recent.drop([each.id for each in own])
-            store.review.delete([name_of(each) for each in own])
-            ids.update(each.id for each in own)
-    store.rising.erase(ids.__contains__, Analyzer(model.settings))
+            members += own
+    store.review.erase({name_of(each) for each in members}.__contains__)
+    store.rising.erase({each.id for each in members}.__contains__, Analyzer(model.settings))
 
 
 def finish_erasing(

@@ -114,7 +114,7 @@ class Backlog:
         return next((each for each in found if name_of(each) == name), None)
 
     def clear(self) -> None:
-        self._store.clear()
+        self._store.erase(lambda name: True)
         self._drop(lambda document, kind: kind != "example")
         self._unsaved = []
 

@@ -4,7 +4,7 @@ It keeps no text from Kafka. A server reads those from the input topic again.
 """
 
 import secrets
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -45,7 +45,7 @@ class ReviewStore:
         self._limits = {"traffic": min(MAX_TRAFFIC, recent_texts), "upload": _NO_LIMIT}
 
     def revision(self) -> str:
-        """It differs once texts have been added, or the queue has been emptied."""
+        """It differs once texts have been added or erased."""
         return self._tables.read(_REVISION, known="").version
 
     def names(self) -> dict[str, Kind]:
@@ -74,20 +74,16 @@ class ReviewStore:
             for table in _TABLES.values():
                 self._tables.delete_texts(table, part)
 
-    def erase(self, forgotten: Container[str]) -> None:
-        """Drop all that it has of these ids."""
+    def erase(self, is_due: Callable[[str], bool]) -> None:
+        """Drop the texts and the hand-outs of the messages with such a name."""
 
         def kept(old: Handouts) -> Handouts:
-            others = (each for each in old.latest if id_of(each.name) not in forgotten)
-            return replace(old, latest=tuple(others))
+            return replace(old, latest=tuple(each for each in old.latest if not is_due(each.name)))
 
-        self.delete(name for name in self.names() if id_of(name) in forgotten)
         self.handouts.change(kept)
-
-    def clear(self) -> None:
-        self.delete(self.names())
-        self.handouts.change(lambda old: Handouts(old.turn))
-        self._revise()
+        if names := [*filter(is_due, self.names())]:
+            self.delete(names)
+            self._revise()
 
     def _revise(self) -> None:
         self._tables.write(_REVISION, Versioned(secrets.token_hex(8), b""), replaces=None)

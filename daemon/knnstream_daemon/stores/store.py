@@ -20,6 +20,7 @@ from knnstream.errors import (
 )
 from knnstream.model.model import Model
 from knnstream.model.saved import Memory, Rest, no_rest
+from knnstream.review.pool import id_of
 from knnstream.state.journal import Checkpoint, Entry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
@@ -216,7 +217,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
             try:
                 if erases or replacing:
                     self.rising.erase(model.was_forgotten, Analyzer(model.settings))
-                    self.review.erase(model.forget_times)
+                    self.review.erase(lambda name: id_of(name) in model.forget_times)
                 write_snapshot(saved, chunks, msgspec.json.encode(checkpoint), rest)
                 chunks.finish()
                 built_with, now = saved.record.built_with, time.time()

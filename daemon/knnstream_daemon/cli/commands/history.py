@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Annotated, Literal, TypeVar
 
 import typer
+from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import Selection
+from knnstream.messages.origins import now
 from knnstream.results import UndoSummary
 from knnstream.review import history
 from knnstream.review.history import Change, ImportSummary
@@ -88,6 +90,8 @@ def undo(
         summary = finish(history.previewing_undo(read_state(config.state).model, selection))
     else:
         with open_pipeline(config.state) as pipeline:
+            if not yes:  # What comes after the question is no part of the answer.
+                selection = replace(selection, until=now())
             summary = finish(history.previewing_undo(pipeline.model, selection))
             if not (summary.changes or summary.examples or summary.changed_since):
                 say("there is nothing to undo")
