@@ -114,6 +114,10 @@ class Learn(_Event, frozen=True):
     column_sizes: tuple[int, ...] = ()  # In characters, where several columns make the text.
     origin: Origin = Origin()
 
+    @property
+    def document(self) -> Document:
+        return Document(self.id, self.text, self.title)
+
 
 class Relabel(_Event, frozen=True):
     """Give new labels to a stored example or to a member of a novel cluster.

@@ -113,7 +113,8 @@ def _teach(model: Contents, event: Labelling) -> None:
     taught, origin = with_text(model, event), event.origin
     labels, earlier = tuple(map(model.resolve, event.labels)), model.examples.get(event.id)
     if model.is_outranked(taught):
-        return _note_outranked(model, taught, labels)
+        _note_outranked(model, taught, labels)
+        return
     model.version += 1
     if not origin.token:  # The time is in it since a version comes again after a restore.
         origin = replace(origin, token=f"{model.version:x}-{origin.at & 0xFFFF:04x}")
@@ -133,6 +134,7 @@ def _note_outranked(model: Contents, lost: Learn, labels: tuple[str, ...]) -> No
     if not model.is_taken(lost):
         token = f"{model.version:x}-{zlib.crc32(msgpack.encode((lost.id, lost.origin))):08x}"
         lost = replace(lost, origin=replace(lost.origin, token=lost.origin.token or token))
+        lost = curation.with_splits(model, lost, labels)
         row_key = lost.row_key or model.examples[lost.id].row_key
         model.changes.note_outranked(replace(lost, labels=labels, row_key=row_key))
         if labels != lost.labels:

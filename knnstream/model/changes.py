@@ -117,13 +117,14 @@ class ChangeLog:
         """Put a label before those that it lost to, so that it returns if they are undone."""
         id, origin = lost.id, lost.origin
         if origin.token in self.by_token or len(self.of_example(id)) >= MAX_OF_EXAMPLE:
-            return None
+            return
         record = self.begin(origin.token, "label", origin, section_of(origin, replaces=True))
         for winner in reversed(self.of_example(id)):
             record.outranked_by += 1
             if not ((old := winner.before[id]) and old.origin.outranks(origin)):
                 winner.before[id] = lost
-                return self._keep(record, id, old)
+                self._keep(record, id, old)
+                return
         self._remove(record)  # It lost to a label that is older than the log.
 
     def count(self, record: ChangeRecord, examples: int, chars: int = 0) -> None:

@@ -227,15 +227,18 @@ def moved_by(model: Contents, change: ChangeRecord) -> tuple[list[str], set[str]
 def obstacle(
     model: Contents, change: ChangeRecord, undone: Collection[str] = ()
 ) -> InputError | None:
-    """Why a rename cannot be undone, unless later changes are `undone` first."""
-    if change.kind != "rename" or change.curation is None:
+    """Why a rename or a merge cannot be undone, unless later changes are `undone` first."""
+    if change.kind not in ("rename", "merge") or change.curation is None:
         return None
     target, separator = change.curation.target, model.settings.separator
     for later, move in _moves_after(model, change, with_splits=True):
         has_left = is_within(target, later.name, separator)
         if move.into:
             has_left = any(is_within(e, target, separator) for e in (later.name, *move.into))
-        if later.id not in undone and (has_left or is_within(move.target, change.name, separator)):
+        is_name_taken = is_within(move.target, change.name, separator)
+        if change.kind == "merge":  # Its examples are known wherever they have gone.
+            has_left, is_name_taken = False, later.kind == "rename" and move.target == change.name
+        if later.id not in undone and (has_left or is_name_taken):
             return InputError(
                 f"{later.name!r} has been moved to {move.target!r} since: undo {later.id} first",
                 "moved_since",

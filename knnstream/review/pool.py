@@ -57,6 +57,9 @@ class Pool:
     def __init__(self, capacity: int = sys.maxsize) -> None:
         self.holders = Counter[str]()  # How many of its texts hold each word.
         self.sizes, self.places = Counter[Kind](), Counter[Kind]()
+        self.by_document: dict[Document, Entry] = {}
+        # The random picks, the machines' examples, and the others.
+        self.reserve, self.machines, self.others = (dict[Entry, None]() for _ in range(3))
         self._capacity = capacity
         self._entries: dict[int, Entry] = {}
         self._traffic = OrderedDict[int, Entry]()
@@ -80,7 +83,8 @@ class Pool:
             self.remove(held)
         if not entry.words:
             return False
-        self._entries[entry.key] = entry
+        self._entries[entry.key] = self.by_document[entry.document] = entry
+        self._part_of(entry)[entry] = None
         self._count(entry, 1)
         if entry.kind == "traffic":
             self._traffic[entry.key] = entry
@@ -90,9 +94,15 @@ class Pool:
 
     def remove(self, entry: Entry) -> None:
         if entry in self:
-            del self._entries[entry.key]
+            del self._entries[entry.key], self._part_of(entry)[entry]
+            self.by_document.pop(entry.document, None)
             self._traffic.pop(entry.key, None)
             self._count(entry, -1)
+
+    def _part_of(self, entry: Entry) -> dict[Entry, None]:
+        if entry.kind == "example":
+            return self.machines
+        return self.reserve if entry.is_reserved else self.others
 
     def _count(self, entry: Entry, change: int) -> None:
         self.sizes[entry.kind] += change

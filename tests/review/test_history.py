@@ -211,6 +211,18 @@ def test_a_rename_goes_back_with_what_has_joined_the_category(classifier):
     assert labels(classifier) == {"0": "a", "1": "a", "2": "b", "3": "c", "4": "a/below", "5": "x"}
 
 
+def test_a_merge_goes_back_after_renames_unless_another_category_has_taken_its_name(classifier):
+    before = labels(classifier)
+    classifier.merge("a", "b")
+    merge = latest(classifier)
+    classifier.rename("b", "x")
+    classifier.rename("c", "a")
+    with pytest.raises(InputError, match=f"undo {latest(classifier)} first"):
+        classifier.undo(merge)
+    classifier.undo(merge, latest(classifier))
+    assert labels(classifier) == before | {"2": "x"}
+
+
 def test_an_adopted_category_is_discovered_again(classifier):
     rows = novel(15, "early")
     classifier.observe_many([row["text"] for row in rows], [row["id"] for row in rows])

@@ -11,7 +11,7 @@ import pytest
 from tests.daemon.deployment import LESSONS
 from tests.servers import wait_until
 from tests.servers.web import TOKEN, client, served
-from tests.web.calls import refusal
+from tests.web.calls import refusal, send
 
 # The least role that may use each route. A new route must be added here, and to `web/gate.py`
 # unless it is for admins alone.
@@ -159,6 +159,20 @@ def test_a_labeller_can_neither_forget_nor_undo_others_work(server, as_user):
             job = trainee.post("/v1/history/undo", json={"by": "trainee", "dry_run": dry_run})
             assert job.json()["result"]["to_restore"] == 1
         assert labels(server) == before
+
+
+def test_a_delete_asks_again_after_a_merge_but_only_once_for_labelled_traffic(server, log_in):
+    browser, fields, asked = log_in(server, TOKEN), {"source": "doomed"}, 0
+    while asked < 5:
+        send(server.api, [{"text": f"{asked} {each}", "label": each} for each in ("doomed", "x")])
+        if asked == 2:
+            server.api.post("/v1/categories/merge", json={"source": "x", "target": "doomed"})
+        if (page := browser.post("/category/delete", data=fields)).is_redirect:
+            break
+        fields, asked = dict(re.findall(r'name="(\w+)" value="(.*?)"', page.text)), asked + 1
+        assert ("deleted too" in page.text) == (asked > 1)
+    assert asked == 3
+    assert ["doomed"] not in labels(server).values()
 
 
 def test_a_logout_and_a_removal_hold_on_every_server(

@@ -9,9 +9,9 @@ import itertools
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from operator import attrgetter, itemgetter
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from knnstream.events import Document, Learn, Origin, SpotCheck
 from knnstream.labels import clean_labels
 from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
-from knnstream.review.ranking import Ranking, ReviewItem, by_purpose, choose, typical
+from knnstream.review.ranking import Ranking, ReviewItem, choose, typical
 from knnstream.state.steps import finish
 from knnstream.state.text_memory import room_taken
 from knnstream_daemon.operations.live import LivePipeline
@@ -59,7 +59,7 @@ class Backlog:
         self._spent: list[str] = []  # Those to delete there.
         self._stale: deque[Entry] = deque()
         self._revision: object = None  # Of the store, when it was last followed.
-        self._version: object = None  # Of the model, likewise.
+        self._erasures: object = None  # Of the model, likewise.
         self._last_example: Learn | None = None
         self._splits: Sequence[object] = []
         self._ranked_at = 0  # The model's version when the last round began.
@@ -108,10 +108,10 @@ class Backlog:
 
     def find(self, name: str, key: int) -> Document | None:
         """The message with this name, if this process or the store has its text."""
-        id, entry = id_of(name), self.pool.get(key)
-        others = self._pipeline.model.examples.get(id), entry.document if entry else None
+        id = id_of(name)
+        others = self._pipeline.model.examples.get(id), self.pool.get(key)
         found = itertools.chain(
-            (Document(each.id, each.text, each.title) for each in others if each),
+            (each.document for each in others if each),
             (each for each in self._arrivals["traffic"] if each.id == id),
             self._store.read("upload", [name]),
             self._pipeline.store.recent.recall([id]).values(),
@@ -128,11 +128,8 @@ class Backlog:
 
         Traffic is stored once it has proved to be no repeat, or with `everything` at once.
         """
-        replica, model = self._pipeline.replica, self._pipeline.model
-        if self._version != (version := (replica.reloads, model.version)):
-            self._version = version
-            self._drop(self._is_done)
-            self._find_machine_labels()
+        model = self._pipeline.model
+        self._follow_examples()
         unsaved, self._unsaved = [*self._unsaved, *(self._offered if everything else ())], []
         self._save("traffic", [each for each in unsaved if each.id not in model.forget_times])
         if spent := self._stored.intersection(self._spent):
@@ -140,8 +137,7 @@ class Backlog:
             self._store.delete(spent - {each.name for each in self._store.handouts.read().latest})
             self._stored -= spent
         self._spent = []
-        revision = self._store.revision(), replica.reloads, replica.last_erasure
-        if revision != self._revision:
+        if (revision := (self._store.revision(), self._erasures)) != self._revision:
             self._load(self._store.names())
             self._revision = revision
         if time.monotonic() > self._rests_until:  # Those taught under other ids must not count.
@@ -161,18 +157,24 @@ class Backlog:
         return bool(self._lines() or self._stale)
 
     def choose(
-        self, turns: range, barred: Container[int], ahead: Sequence[Entry], only_random: bool
+        self, turns: range, barred: Set[int], ahead: Sequence[Entry], only_random: bool
     ) -> list[Entry]:
         """An entry for each turn, of those ranked so far, but none with a `barred` key."""
         self._begin_round(self._has_grown)
         size = _SHORTLIST + _SHORTLIST_EACH * len(turns)
+
+        def front(part: Iterable[Entry], by: str, pick: Any = heapq.nsmallest) -> list[Entry]:
+            return [
+                e for e in pick(size + len(barred), part, attrgetter(by)) if e.key not in barred
+            ]
+
         for _ in range(_TRIES):
-            reserve, machines, rest = by_purpose(e for e in self.pool if e.key not in barred)
-            best = heapq.nsmallest(size, reserve, key=attrgetter("key"))
+            best = front(self.pool.reserve, "key")[:size]
             first = [] if only_random else self._typical_ones(barred)[:size]
             if not only_random:
-                best += heapq.nsmallest(size, machines, key=attrgetter("lead"))
-                best += dict.fromkeys(first + heapq.nlargest(size, rest, key=attrgetter("worth")))
+                best += front(self.pool.machines, "lead")[:size]
+                worthiest = front(self.pool.others, "worth", heapq.nlargest)[:size]
+                best += dict.fromkeys(first + worthiest)
             shortlist = self._rate(best)
             if len(shortlist) >= len(turns) or (shortlist == best and not self._lines()):
                 break
@@ -215,19 +217,28 @@ class Backlog:
             line.extend(self._store.read(kind, new))
         self._stored = set(names)
 
-    def _find_machine_labels(self) -> None:
-        """Examples are in the order of their teaching, so only the end needs to be looked at."""
-        model = self._pipeline.model
-        examples = model.taxonomy.examples.values()
+    def _follow_examples(self) -> None:
+        """Examples are in the order of their teaching, so mostly only the end needs a look."""
+        replica, model = self._pipeline.replica, self._pipeline.model
+        examples, entry_of = model.taxonomy.examples.values(), self.pool.by_document.get
         if model.splits != self._splits:  # A split changes examples where they stand.
             self._splits, self._last_example = model.splits, None
-        new = itertools.takewhile(lambda each: each is not self._last_example, reversed(examples))
-        if labelled := [each for each in new if each.origin.source == "machine"]:
+        new = [*itertools.takewhile(lambda e: e is not self._last_example, reversed(examples))]
+        erasures = replica.reloads, replica.last_erasure
+        if erasures != self._erasures or len(new) > self.pool.sizes.total():
+            self._drop(self._is_done)
+        else:
+            for entry in filter(None, (entry_of(each.document) for each in new)):
+                if self._is_done(entry.document, entry.kind):
+                    self._remove(entry)
+        if labelled := [each.document for each in new if each.origin.source == "machine"]:
             line = self._arrivals["example"]
-            known = {*line, *(each.document for each in self.pool if each.kind == "example")}
-            documents = (Document(each.id, each.text, each.title) for each in labelled)
-            line.extend(each for each in documents if each not in known)
-        self._last_example = next(reversed(examples), None)
+            known = {*line}
+            line += (
+                d for d in labelled if d not in known and entry_of(d) not in self.pool.machines
+            )
+        self._erasures, self._last_example = erasures, next(reversed(examples), None)
+        self._typical = [each for each in self._typical if each in self.pool]
 
     def _is_done(self, document: Document, kind: Kind) -> bool:
         """A quick test, unlike `assess`, which also knows an example under another id."""
@@ -248,7 +259,6 @@ class Backlog:
         for entry in [each for each in self.pool if is_due(each.document, each.kind)]:
             self._remove(entry)
         self._stale = deque(each for each in self._stale if each in self.pool)
-        self._typical = [each for each in self._typical if each in self.pool]
 
     def _remove(self, entry: Entry) -> None:
         self.pool.remove(entry)

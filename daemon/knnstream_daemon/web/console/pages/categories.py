@@ -11,7 +11,7 @@ from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.search import searching
 from knnstream.text.normalizing import normalize
-from knnstream_daemon.web.console.rendering import described, url
+from knnstream_daemon.web.console.rendering import described, digest, url
 from knnstream_daemon.web.console.visit import LabelNames, Paging, Visit
 
 _ROWS = 200
@@ -69,13 +69,13 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
         event = model.merge(source, target, token="")  # Only one that can be done is asked about.
         separator, below = model.settings.separator, model.catalog.taught(event.source)
         moves = [(each, moved(each, event.source, event.target, separator)) for each in below]
-        merged_in = [each for each in model.taxonomy.aliases if model.resolve(each) in below]
+        merged_in = _merged_into(model, below)
         count = len({id for old, new in moves if old != new for id in model.taxonomy.members[old]})
         return event.target, [(a, b) for a, b in moves if a not in (b, source)], merged_in, count
 
     # New examples with the old label may keep coming, and would go to the target in any case.
     target, moves, merged_in, count = await services.model.read(consequence)
-    if visit.confirms(moves, sorted(merged_in)):
+    if visit.confirms(moves, merged_in):
         await visit.teaching.merge(source, target)
         return visit.go(url("/category", label=target), visit.say("Merged."), visit.origin.token)
     return visit.page(
@@ -124,23 +124,35 @@ async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
 async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
     source = visit.fields["source"]
 
-    def consequence(model: Model) -> tuple[list[str], dict[str, object]]:
+    def consequence(model: Model) -> tuple[list[str], str, dict[str, object]]:
         if model.catalog.discovered(source):
             found = model.category(source)
-            return [], {"is_discovered": True, "label": described(found), "count": found.size}
+            return [], "", {"is_discovered": True, "label": described(found), "count": found.size}
         model.delete(source, token="")  # Only a deletion that can be done is asked about.
         ids, separator = sorted(model.catalog.member_ids(source)), model.settings.separator
-        labels = map(model.resolve, model.settings.descriptions)
+        labels, below = (
+            map(model.resolve, model.settings.descriptions),
+            model.catalog.taught(source),
+        )
         stays = any(is_within(label, source, separator) for label in labels)
-        sizes = {"count": len(ids), "categories": len(model.catalog.taught(source))}
-        return ids, {"is_discovered": False, "label": source, "is_described": stays, **sizes}
+        by_hand = [id for id in ids if model.examples[id].origin.via not in ("kafka", "api")]
+        facts = {"count": len(ids), "categories": len(below), "is_described": stays}
+        curated = digest(by_hand, _merged_into(model, below))
+        return ids, curated, {"is_discovered": False, "label": source, **facts}
 
-    ids, facts = await visit.services.model.read(consequence)
-    if visit.confirms(ids):
+    ids, curated, facts = await visit.services.model.read(consequence)
+    # Labelled traffic may never stop, so the second question says that it goes too.
+    if visit.confirms(ids) or visit.fields["besides_traffic"] == curated != "":
         await visit.teaching.delete(source)
         return visit.go("/categories", visit.say("Deleted."))
-    back = url("/category", label=source)
-    return visit.page("confirm_delete.html", fields={"source": source}, back=back, **facts)
+    fields = {"source": source, "besides_traffic": curated if visit.fields["confirmed"] else ""}
+    return visit.page(
+        "confirm_delete.html", fields=fields, back=url("/category", label=source), **facts
+    )
+
+
+def _merged_into(model: Model, labels: list[str]) -> list[str]:
+    return sorted(each for each in model.taxonomy.aliases if model.resolve(each) in labels)
 
 
 def _matches(category: Category, wanted: list[str]) -> bool:
