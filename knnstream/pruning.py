@@ -47,7 +47,7 @@ def surplus(
         categories[label].append(row)
     if all(len(rows) <= keep for rows in categories.values()):
         return []
-    ranking = STRATEGIES[by]([Document(e.id, e.text, e.title) for e in owners], labels, settings)
+    ranking = STRATEGIES[by]([e.document for e in owners], labels, settings)
     corrections, kept = _corrections(examples, settings), set[str]()
     # A split places its examples by the people's labels, so those count as corrections too.
     placed = {label for each in examples if each.origin.given for label in each.labels}
@@ -124,7 +124,7 @@ class Holdout:
         """How often the best candidate is right on `test` once these examples are pruned."""
         gone, model = {example.id for example in without}, Model(self._settings)
         model.apply(example for example in self.train if example.id not in gone)
-        results = model.tag([Document(each.id, each.text, each.title) for each in self.test])
+        results = model.tag([each.document for each in self.test])
         pairs = zip(self.test, results, strict=True)
         right = [best.label in each.labels for each, got in pairs for best in got.candidates[:1]]
         return sum(right) / len(self.test)

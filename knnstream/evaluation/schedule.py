@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from knnstream.events import Document, Forget, Learn, Teaching
+from knnstream.events import Forget, Learn, Teaching
 from knnstream.messages.message import Message
 from knnstream.translation import Translator
 
@@ -67,7 +67,7 @@ class LabelSchedule:
             silent = False
             if isinstance(teaching, Learn) and arrives and teaching.id not in tagged:
                 silent = True
-                document = Document(teaching.id, teaching.text, teaching.title)
+                document = teaching.document
                 message = replace(message, document=document)
             later = arrives and (self.label_delay > 0 or self.feedback != "all")
             if later:

@@ -80,7 +80,7 @@ class MethodTagger:
         examples = self.examples.values()
         self._changes = self._fitted_on = 0
         self.method.fit(
-            [Document(example.id, example.text, example.title) for example in examples],
+            [example.document for example in examples],
             [example.labels for example in examples],
         )
         self._fitted_on = len(examples)

@@ -90,7 +90,7 @@ class Catalog:
         if cluster := self.discovered(label):
             return [Document(each.id, each.text, each.title) for each in cluster.members]
         examples = map(self._taxonomy.examples.__getitem__, self.member_ids(label))
-        return [Document(each.id, each.text, each.title) for each in examples]
+        return [each.document for each in examples]
 
     def _keywords(self, members: Sequence[Document]) -> list[str]:
         """The words that are commonest in the members compared with all examples."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -149,22 +149,7 @@ class ChangeLog:
 
     def kept(self) -> Iterator[tuple[ChangeRecord, Learn]]:
         """Each example that has been replaced or removed, with the change that did that."""
-        for record in self.by_token.values():
-            for example in filter(None, record.before.values()):
-                yield record, example
-
-    def replacements(self, examples: Mapping[str, Learn]) -> Iterator[tuple[Learn, Learn | None]]:
-        """Each example that was replaced, and by what. The log may change between two of them."""
-        for id in {old.id: None for _, old in self.kept()}:
-            new = examples.get(id)
-            for old in [each.before[id] for each in self.by_example.get(id, ())][::-1]:
-                if old:
-                    yield old, new
-                new = old
-
-    def is_latest(self, record: ChangeRecord, id: str) -> bool:
-        """Whether the example is still as this change left it."""
-        return id in record.before and self.by_example[id][-1] is record
+        return ((e, old) for e in self.by_token.values() for old in e.before.values() if old)
 
     def has_undo_after(self, record: ChangeRecord) -> bool:
         return self._last_undo > self._number(record)

@@ -240,7 +240,7 @@ class Pipeline:
         named = [each for each in map(model.changes.by_token.get, selection.changes) if each]
         whose = selection.by or ", ".join(sorted({each.by for each in named} - {""}))
         adopted = [
-            Document(example.id, example.text, example.title)
+            example.document
             for change in model.changes.section("category")
             if change.is_in(selection)
             for example in filter(None, map(model.examples.get, change.before))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.events import Door, Learn, Origin, Selection, Source
 from knnstream.messages.origins import now, read_origin
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 _UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _TEXT_CHARS = 300
-_STEP = 5000  # Examples.
+_STEP = 5000  # Examples, or changes.
 
 
 class Change(Struct):
@@ -117,13 +118,15 @@ def labellers(model: Model) -> Steps[list[Labeller]]:
     for start in range(0, len(examples), _STEP):
         yield start, len(examples)
         given.update(map(author, examples[start : start + _STEP]))
-    for done, (old, new) in enumerate(model.changes.replacements(model.examples)):
-        if done % _STEP == 0:
-            yield len(examples), len(examples)
-        if new is None or new.origin != old.origin:
-            given[who := author(old)] += 1
-            if new and new.labels != old.labels and who != author(new) and new.text == old.text:
-                overruled[who] += set(new.labels) != set(old.labels)
+    log = model.changes
+    for part in full_batches([*log.by_token.values()], _STEP):
+        yield len(examples), len(examples)
+        for record, old in ((e, old) for e in part for old in e.before.values() if old):
+            new = log.after(record, old.id, model.examples.get(old.id))
+            if new is None or new.origin != old.origin:
+                given[who := author(old)] += 1
+                if new and new.labels != old.labels and who != author(new):
+                    overruled[who] += new.text == old.text and {*new.labels} != {*old.labels}
     return [Labeller(*who, count, overruled[who]) for who, count in given.most_common()]
 
 

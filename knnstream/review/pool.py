@@ -143,8 +143,7 @@ def is_settled(model: Model, document: Document) -> bool:
 def stored(model: Model, document: Document) -> Learn | None:
     """The example with just this id and text."""
     example = model.examples.get(document.id)
-    is_same = example and (example.text, example.title) == (document.text, document.title)
-    return example if is_same else None
+    return example if example and example.document == document else None
 
 
 def machine_labelled(model: Model, document: Document) -> Learn | None:

@@ -83,7 +83,7 @@ def reviewing(model: Model, documents: Iterable[Document], limit: int) -> Steps[
         for entry in assess(model, entries):
             pool.admit(entry)
     for split in model.splits:
-        placings = (Document(e.id, e.text, e.title) for e in split.placings(model.taxonomy))
+        placings = (e.document for e in split.placings(model.taxonomy))
         entries = [Entry.of(model, each, "example") for each in sample_of(placings, _MAX_PLACINGS)]
         for entry in assess(model, entries):
             pool.admit(entry)
@@ -104,7 +104,7 @@ def typical(model: Model, pool: Pool, is_quick: bool = False) -> Steps[list[Entr
     space = Space(model, None if is_quick else model.encoding)
     space.fit((yield from space.terms(documents)))
     compared = documents[:COMPARED]
-    examples = [Document(each.id, each.text, each.title) for each in model.examples.values()]
+    examples = [each.document for each in model.examples.values()]
     vectors = yield from space.vectors(compared + examples)
     own, taught = np.split(vectors, [len(compared)])
     best = representatives(own, np.ones(len(own), np.float32), taught)

@@ -73,8 +73,7 @@ class LivePipeline(Pipeline):
         selection = Selection((which,)) if isinstance(which, str) else which
         changes = self.model.changes.section("console")
         ids = [id for c in changes if c.via == "review" and c.is_in(selection) for id in c.before]
-        examples = filter(None, map(self.model.examples.get, ids))
-        messages = [Document(each.id, each.text, each.title) for each in examples]
+        messages = [each.document for each in map(self.model.examples.get, ids) if each]
         summary = yield from self._paced(super().undoing(which, origin))
         unlabelled = [each for each in messages if not is_settled(self.model, each)]
         self.store.review.write("upload", unlabelled)

@@ -26,7 +26,7 @@ from knnstream.state.text_memory import room_taken
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.stores.review import Handout, Handouts
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", Document, Entry)
 
 LEASE_SECONDS = 300
 MAX_TAKEN = 100  # Messages that one person can hold.
@@ -82,7 +82,7 @@ class Backlog:
 
     def upload(self, waiting: deque[Document]) -> list[tuple[str, LeftOut]]:
         """Store one step of a file's messages. Return the ids of those left out, and why."""
-        model, documents = self._pipeline.model, _one_step(waiting, lambda each: each, times=4)
+        model, documents = self._pipeline.model, _one_step(waiting, times=4)
         allowed = set(self._pipeline.upload(documents))
         entries = [Entry.of(model, each, "upload") for each in documents]
         wanted, room = assess(model, entries), pool.MAX_UPLOADED - self.pool.places["upload"]
@@ -148,12 +148,11 @@ class Backlog:
         model = self._pipeline.model
         if lines := self._lines():
             kind, line = lines[0]
-            new = self._admit(Entry.of(model, d, kind) for d in _one_step(line, lambda each: each))
+            new = self._admit(Entry.of(model, d, kind) for d in _one_step(line))
             if line is self._offered:
                 self._unsaved += [each.document for each in new]
         else:
-            due = _one_step(self._stale, lambda entry: entry.document)
-            self._rate([each for each in due if each in self.pool])
+            self._rate([each for each in _one_step(self._stale) if each in self.pool])
         return bool(self._lines() or self._stale)
 
     def choose(
@@ -291,13 +290,11 @@ class Backlog:
         return wanted
 
 
-def _one_step(
-    waiting: deque[Item], document_of: Callable[[Item], Document], times: int = 1
-) -> list[Item]:
+def _one_step(waiting: deque[Item], times: int = 1) -> list[Item]:
     taken, chars = [], 0
     while waiting and chars < times * _STEP_CHARS:
-        taken.append(waiting.popleft())
-        chars += len(document_of(taken[-1]).text) + _TEXT_OVERHEAD
+        taken.append(item := waiting.popleft())
+        chars += len((item.document if isinstance(item, Entry) else item).text) + _TEXT_OVERHEAD
     return taken
 
 
@@ -440,7 +437,7 @@ class ReviewQueue:
             examples = filter(None, map(model.examples.get, change.before))
             own = next((each for each in examples if each.origin.token == token), None)
             finish(self._pipeline.undoing(token, Origin(by=reviewer.name, via="review")))
-            document = Document(own.id, own.text, own.title) if own else None
+            document = own.document if own else None
             is_random = own is not None and own.origin.drawn == "random"
         else:
             raise InputError("there is nothing to undo", "nothing_to_undo")

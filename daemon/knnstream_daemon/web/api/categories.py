@@ -12,17 +12,15 @@ from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     PROBLEMS_OR_JOB,
     Body,
+    Changing,
     Injected,
-    KeyHeader,
     Limit,
     Offset,
     Wait,
     found,
-    once,
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 
 class CategoryDetail(Struct):
@@ -76,41 +74,24 @@ async def list_quality(services: Injected, wait: Wait = 5) -> Response[dict[str,
 
 
 @post("/categories/rename", status_code=204, responses=PROBLEMS)
-async def rename_category(
-    services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
-) -> None:
+async def rename_category(change: Changing, data: JSONBody[Moving]) -> None:
     """Rename a category with its subtree, or name a discovered one, which teaches its members."""
-    rename = services.teaching(origin_of(request)).rename
-    await once(
-        services, request, key, lambda: rename(data.source, data.target, data.leave_out, data.only)
-    )
+    await change.once(lambda it: it.rename(data.source, data.target, data.leave_out, data.only))
 
 
 @post("/categories/merge", status_code=204, responses=PROBLEMS)
-async def merge_category(
-    services: Injected, request: AnyRequest, data: JSONBody[Moving], key: KeyHeader = None
-) -> None:
+async def merge_category(change: Changing, data: JSONBody[Moving]) -> None:
     """Merge a category into one that exists."""
-    merge = services.teaching(origin_of(request)).merge
-    await once(
-        services, request, key, lambda: merge(data.source, data.target, data.leave_out, data.only)
-    )
+    await change.once(lambda it: it.merge(data.source, data.target, data.leave_out, data.only))
 
 
 @post("/categories/split", status_code=204, responses=PROBLEMS)
-async def split_category(
-    services: Injected, request: AnyRequest, data: JSONBody[Splitting], key: KeyHeader = None
-) -> None:
+async def split_category(change: Changing, data: JSONBody[Splitting]) -> None:
     """Replace a category by several. Its examples follow the labels that people give to those."""
-    split = services.teaching(origin_of(request)).split
-    await once(services, request, key, lambda: split(data.label, data.into))
+    await change.once(lambda it: it.split(data.label, data.into))
 
 
 @post("/categories/delete", status_code=204, responses=PROBLEMS)
-async def delete_category(
-    services: Injected, request: AnyRequest, data: JSONBody[Deleting], key: KeyHeader = None
-) -> None:
+async def delete_category(change: Changing, data: JSONBody[Deleting]) -> None:
     """Delete a category with its subtree and their examples, or reject a discovered one."""
-    await once(
-        services, request, key, lambda: services.teaching(origin_of(request)).delete(data.label)
-    )
+    await change.once(lambda it: it.delete(data.label))

@@ -11,18 +11,16 @@ from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     PROBLEMS_OR_JOB,
     ById,
+    Changing,
     Injected,
-    KeyHeader,
     Labels,
     Limit,
     Offset,
     Wait,
     found,
-    once,
     survey_or_job,
 )
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 
 class Relabelling(ById):
@@ -60,27 +58,18 @@ async def list_suspects(
 
 
 @post("/examples/relabel", status_code=204, responses=PROBLEMS)
-async def relabel_example(
-    services: Injected, request: AnyRequest, data: JSONBody[Relabelling], key: KeyHeader = None
-) -> None:
+async def relabel_example(change: Changing, data: JSONBody[Relabelling]) -> None:
     """Give a stored example other labels."""
-    relabel = services.teaching(origin_of(request)).relabel
-    await once(services, request, key, lambda: relabel(data.id, data.labels, may_be_retry=not key))
+    await change.once(lambda it: it.relabel(data.id, data.labels, may_be_retry=not change.key))
 
 
 @post("/examples/keep", status_code=204, responses=PROBLEMS)
-async def keep_example(
-    services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
-) -> None:
+async def keep_example(change: Changing, data: JSONBody[ById]) -> None:
     """Say that a suspect's labels are right. It is no longer listed."""
-    await once(services, request, key, lambda: services.teaching(origin_of(request)).keep(data.id))
+    await change.once(lambda it: it.keep(data.id))
 
 
 @post("/examples/forget", status_code=204, responses=PROBLEMS)
-async def forget_example(
-    services: Injected, request: AnyRequest, data: JSONBody[ById], key: KeyHeader = None
-) -> None:
+async def forget_example(change: Changing, data: JSONBody[ById]) -> None:
     """Erase the text with this id, wherever it is kept. An unknown id is no error."""
-    await once(
-        services, request, key, lambda: services.teaching(origin_of(request)).forget(data.id)
-    )
+    await change.once(lambda it: it.forget(data.id))

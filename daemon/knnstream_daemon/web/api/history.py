@@ -8,6 +8,7 @@ from knnstream.results import UndoSummary
 from knnstream.review.history import History, Labeller, history, labellers, select
 from knnstream_daemon.web.api.shapes import PROBLEMS, Body, Injected, Limit, Offset, Wait
 from knnstream_daemon.web.services.jobs import Job
+from knnstream_daemon.web.services.teaching import Editor
 from knnstream_daemon.web.sessions import AnyRequest, origin_of, person_of
 
 
@@ -48,7 +49,7 @@ async def undo_changes(
 ) -> Job:
     """Take changes back. The job's result says what that did, or with `dry_run` would do."""
     selection = select(data.changes, data.by, data.source, data.since)
-    teaching = services.teaching(origin_of(request))
+    teaching = Editor(services.model, origin_of(request))
     summary = await teaching.preview_undo(selection, person_of(request).is_admin)
 
     async def work(job: Job) -> UndoSummary:

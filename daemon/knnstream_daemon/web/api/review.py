@@ -17,12 +17,11 @@ from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     Body,
+    Changing,
     Id,
     Injected,
-    KeyHeader,
     Labels,
     Wait,
-    once,
 )
 from knnstream_daemon.web.services.groups import MAX_GROUPS, WaitingGroup
 from knnstream_daemon.web.services.jobs import Job
@@ -85,11 +84,11 @@ async def take_for_review(
 
 @post("/review/label", status_code=204, responses=PROBLEMS)
 async def label_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Labelling], change: Changing
 ) -> None:
     """Teach a message that this person has taken."""
     label, reviewer = services.review.label, data.reviewer(request)
-    await once(services, request, key, lambda: label(reviewer, data.id, data.labels, data.token))
+    await change.once(lambda _: label(reviewer, data.id, data.labels, data.token))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)
@@ -108,11 +107,11 @@ async def unskip_in_review(
 
 @post("/review/undo", status_code=204, responses=PROBLEMS)
 async def undo_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[Undoing], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Undoing], change: Changing
 ) -> None:
     """Take back a label or skip of this person's. Its message is the next that they take."""
     token = data.token or (await services.review.progress(data.reviewer(request))).last_action
-    await once(services, request, key, lambda: services.review.undo(data.reviewer(request), token))
+    await change.once(lambda _: services.review.undo(data.reviewer(request), token))
 
 
 @post("/review/groups", status_code=200, responses=PROBLEMS)
@@ -128,14 +127,11 @@ async def groups_in_review(services: Injected, data: JSONBody[Grouping]) -> list
 
 @post("/review/groups/label", status_code=204, responses=PROBLEMS)
 async def label_group_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[Naming], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Naming], change: Changing
 ) -> None:
     """Teach those of the messages that still wait, as one change in the history."""
-    label, by = (
-        services.review.label_many,
-        Origin(token=new_token(), by=data.reviewer(request).name),
-    )
-    await once(services, request, key, lambda: label(data.messages, data.labels, by))
+    by = Origin(token=new_token(), by=data.reviewer(request).name)
+    await change.once(lambda _: services.review.label_many(data.messages, data.labels, by))
 
 
 @post("/review/file", **TAKES_A_FILE)

@@ -31,7 +31,8 @@ from knnstream_daemon.web.limits import MAX_MESSAGES, MAX_PAGE
 from knnstream_daemon.web.problems import NotFound, Problem, Refusal
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.jobs import Job
-from knnstream_daemon.web.sessions import AnyRequest
+from knnstream_daemon.web.services.teaching import Editor
+from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
 _MEANINGS = {
     400: "The request is malformed.",
@@ -175,13 +176,17 @@ async def key_of(request: AnyRequest, name: str | None) -> Request | None:
     return Request.named(name, request.scope["path"].encode(), await request.body())
 
 
-async def once(
-    services: Services,
-    request: AnyRequest,
-    name: str | None,
-    change: Callable[[], Awaitable[object]],
-) -> None:
-    """Make the change, unless a request with this key has made it."""
-    async with services.retries.once(await key_of(request, name)) as is_new:
-        if is_new:
-            await change()
+class Change:
+    """A request for a change: by whom, and under which key."""
+
+    def __init__(self, services: Injected, request: AnyRequest, key: KeyHeader = None) -> None:
+        self._services, self._request, self.key = services, request, key
+
+    async def once(self, make: Callable[[Editor], Awaitable[object]]) -> None:
+        """Make it, unless a request with this key has."""
+        async with self._services.retries.once(await key_of(self._request, self.key)) as is_new:
+            if is_new:
+                await make(Editor(self._services.model, origin_of(self._request)))
+
+
+Changing = NamedDependency[Change]

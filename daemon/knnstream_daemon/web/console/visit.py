@@ -20,6 +20,7 @@ from knnstream.review.survey import Survey
 from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator, url
 from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.teaching import Editor
 from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
 
 _NOTICE_CHARS, _NOTICE_SECONDS = 320, 60  # So many characters fit in a cookie.
@@ -74,7 +75,7 @@ class Visit:
         self.who = self.person.session  # Tells one browser from another.
         # Of all that this visit changes, which is one change in the history.
         self.origin = Origin(token=new_token(), by=self.person.name, via="console")
-        self.teaching = services.teaching(self.origin)
+        self.teaching = Editor(services.model, self.origin)
         self.say = translator(request)
         self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"
         # For the templates that all pages share.

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from knnstream.events import Origin
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -20,7 +19,7 @@ from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.teaching import Editor, Retries
+from knnstream_daemon.web.services.teaching import Retries
 from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
 
@@ -55,10 +54,6 @@ class Services:
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
-
-    def teaching(self, origin: Origin) -> Editor:
-        """Makes changes in this person's name."""
-        return Editor(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -82,9 +82,7 @@ class Groups:
         total, groups = sum(len(each.members) for each in self._found), []
         for name, members in self._found:
             examples = (model.examples.get(id_of(each)) for each in islice(members, _SHOWN))
-            taught = (
-                e for e in examples if e and name_of(Document(e.id, e.text, e.title)) in members
-            )
+            taught = (e for e in examples if e and name_of(e.document) in members)
             [(label, _)] = Counter(each.labels[0] for each in taught).most_common(1) or [("", 0)]
             waiting = (entry.document for entry in map(pool.get, members.values()) if entry)
             shown = {each.id: each for each in islice(waiting, _SHOWN)}  # A form ticks them by id.

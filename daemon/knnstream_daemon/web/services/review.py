@@ -185,7 +185,7 @@ class Review:
             with suppress(KnnstreamError):
                 found = await self._complete([Message(None, Relabel(id, ())) for id in ids])
                 texts = [each.teaching for each in found if isinstance(each.teaching, Learn)]
-                await self.add([Document(each.id, each.text, each.title) for each in texts])
+                await self.add([each.document for each in texts])
         return await self._write(action)
 
     async def _write(self, change: Callable[[], T]) -> T:
