@@ -17,6 +17,7 @@ MAX_TRAFFIC, MAX_UPLOADED = 20_000, 100_000  # Messages. A long one counts as se
 RANDOM_ONE_IN = 10
 _WORDS = 100  # The first so many different words stand for a text.
 _HASH_CHARS = 12
+_BELOW_ANY_LEAD = 100
 
 # Where an entry came from. An `example` is a stored one that has a machine's label.
 Kind = Literal["traffic", "upload", "example"]
@@ -28,10 +29,11 @@ class Entry(Struct, eq=False, gc=False):
     key: int  # A hash of its words.
     words: tuple[str, ...]
     has_machine_label: bool = False
+    is_urgent: bool = False  # It is an example of a split that has few labels yet.
     best: str = ""
     lead: float = 0.0  # Of the best category, or the machine's label, over its strongest rival.
     worth: float = 0.0
-    version: int = -1  # Of the model that gave the four fields above.
+    version: int = -1  # Of the model that gave the five fields above.
 
     @classmethod
     def of(cls, model: Model, document: Document, kind: Kind) -> "Entry":
@@ -55,6 +57,9 @@ class Pool:
     def __init__(self, capacity: int = sys.maxsize) -> None:
         self.holders = Counter[str]()  # How many of its texts hold each word.
         self.sizes, self.places = Counter[Kind](), Counter[Kind]()
+        self.by_document: dict[Document, Entry] = {}
+        # The random picks, the machines' examples, and the others.
+        self.reserve, self.machines, self.others = (dict[Entry, None]() for _ in range(3))
         self._capacity = capacity
         self._entries: dict[int, Entry] = {}
         self._traffic = OrderedDict[int, Entry]()
@@ -78,7 +83,8 @@ class Pool:
             self.remove(held)
         if not entry.words:
             return False
-        self._entries[entry.key] = entry
+        self._entries[entry.key] = self.by_document[entry.document] = entry
+        self._part_of(entry)[entry] = None
         self._count(entry, 1)
         if entry.kind == "traffic":
             self._traffic[entry.key] = entry
@@ -88,9 +94,15 @@ class Pool:
 
     def remove(self, entry: Entry) -> None:
         if entry in self:
-            del self._entries[entry.key]
+            del self._entries[entry.key], self._part_of(entry)[entry]
+            self.by_document.pop(entry.document, None)
             self._traffic.pop(entry.key, None)
             self._count(entry, -1)
+
+    def _part_of(self, entry: Entry) -> dict[Entry, None]:
+        if entry.kind == "example":
+            return self.machines
+        return self.reserve if entry.is_reserved else self.others
 
     def _count(self, entry: Entry, change: int) -> None:
         self.sizes[entry.kind] += change
@@ -104,6 +116,7 @@ class Pool:
 def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
     """Note what the model makes of these entries, and return those that still need a person."""
     wanted, assessments = [], model.engine.assess([each.document for each in entries])
+    new_splits = [each for each in model.splits if each.wants_labels(model.taxonomy)]
     for entry, (best, lead, is_taught) in zip(entries, assessments, strict=True):
         document, example = entry.document, machine_labelled(model, entry.document)
         if example and (held := model.engine.held_out([example.id])[0]):
@@ -112,6 +125,9 @@ def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
             lead = held.own - max(rivals, default=0.0)
         elif is_taught or entry.kind == "example" or is_settled(model, document):
             continue
+        entry.is_urgent = example is not None and any(each.has(example) for each in new_splits)
+        if entry.is_urgent:  # Before all others, in random order: doubtful ones are mostly strays.
+            lead = -_BELOW_ANY_LEAD - entry.key / 2**64
         entry.best, entry.lead, entry.version = best, lead, model.version
         entry.has_machine_label = example is not None
         wanted.append(entry)
@@ -127,8 +143,7 @@ def is_settled(model: Model, document: Document) -> bool:
 def stored(model: Model, document: Document) -> Learn | None:
     """The example with just this id and text."""
     example = model.examples.get(document.id)
-    is_same = example and (example.text, example.title) == (document.text, document.title)
-    return example if is_same else None
+    return example if example and example.document == document else None
 
 
 def machine_labelled(model: Model, document: Document) -> Learn | None:

@@ -11,7 +11,7 @@ import pytest
 from tests.daemon.deployment import LESSONS
 from tests.servers import wait_until
 from tests.servers.web import TOKEN, client, served
-from tests.web.calls import refusal
+from tests.web.calls import refusal, send
 
 # The least role that may use each route. A new route must be added here, and to `web/gate.py`
 # unless it is for admins alone.
@@ -20,7 +20,8 @@ ROUTES = {
     "tagger": "POST /v1/tag",
     "labeller": """
         GET /, GET /review, POST /review/label, POST /review/skip, POST /review/undo, GET /try,
-        POST /review/unskip, POST /v1/review/unskip,
+        POST /review/unskip, POST /v1/review/unskip, GET /groups, POST /groups, POST /groups/label,
+        POST /v1/review/groups, POST /v1/review/groups/label,
         POST /try, POST /try/teach, GET /categories, GET /category, GET /topic, GET /examples,
         GET /example, POST /examples/relabel, GET /suspects, POST /suspects/keep, GET /history,
         POST /undo, GET /job, POST /logout, GET /openapi.json, GET /v1/status, POST /v1/messages,
@@ -36,7 +37,7 @@ ROUTES = {
         GET /metrics, POST /v1/examples/forget, POST /v1/categories/rename,
         POST /v1/categories/merge, POST /v1/categories/delete, GET /v1/imports, POST /v1/imports,
         POST /v1/imports/undo, POST /v1/exports, GET /v1/exports/x, POST /v1/review/file,
-        POST /v1/review/clear""",
+        POST /v1/review/clear, POST /category/split, POST /v1/categories/split""",
 }
 RANKS = list(ROUTES)
 LEAST = {route.strip(): role for role, routes in ROUTES.items() for route in routes.split(",")}
@@ -149,7 +150,7 @@ def test_a_labeller_can_neither_forget_nor_undo_others_work(server, as_user):
     )
     assert refusal(forget) == (403, "forbidden")
     theirs = trainee.get("/v1/history").json()["changes"][0]["id"]
-    for asked in ({"changes": [theirs]}, {"by": ""}, {"since": "1h"}, {"source": "person"}):
+    for asked in ({"changes": [theirs]}, {"by": "lead"}, {"since": "1h"}, {"source": "person"}):
         assert refusal(trainee.post("/v1/history/undo", json=asked)) == (403, "forbidden")
     for _ in range(2):  # After the undo, the same label is no retry.
         trainee.post("/v1/messages", json={"id": id, "label": "x"})
@@ -158,6 +159,20 @@ def test_a_labeller_can_neither_forget_nor_undo_others_work(server, as_user):
             job = trainee.post("/v1/history/undo", json={"by": "trainee", "dry_run": dry_run})
             assert job.json()["result"]["to_restore"] == 1
         assert labels(server) == before
+
+
+def test_a_delete_asks_again_after_a_merge_but_only_once_for_labelled_traffic(server, log_in):
+    browser, fields, asked = log_in(server, TOKEN), {"source": "doomed"}, 0
+    while asked < 5:
+        send(server.api, [{"text": f"{asked} {each}", "label": each} for each in ("doomed", "x")])
+        if asked == 2:
+            server.api.post("/v1/categories/merge", json={"source": "x", "target": "doomed"})
+        if (page := browser.post("/category/delete", data=fields)).is_redirect:
+            break
+        fields, asked = dict(re.findall(r'name="(\w+)" value="(.*?)"', page.text)), asked + 1
+        assert ("deleted too" in page.text) == (asked > 1)
+    assert asked == 3
+    assert ["doomed"] not in labels(server).values()
 
 
 def test_a_logout_and_a_removal_hold_on_every_server(

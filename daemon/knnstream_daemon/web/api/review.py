@@ -7,20 +7,23 @@ from litestar.di import NamedDependency
 from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
+from knnstream.errors import KnnstreamError
+from knnstream.events import Document, Origin
 from knnstream.messages.files import FileOptions
 from knnstream.review.ranking import ReviewItem
 from knnstream_daemon.operations.review_queue import MAX_TAKEN, Reviewer
+from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.api.files import TAKES_A_FILE, save_upload
 from knnstream_daemon.web.api.shapes import (
     PROBLEMS,
     Body,
+    Changing,
     Id,
     Injected,
-    KeyHeader,
     Labels,
     Wait,
-    once,
 )
+from knnstream_daemon.web.services.groups import MAX_GROUPS, WaitingGroup
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest, person_of
 
@@ -58,6 +61,19 @@ class Labelling(Skipping, kw_only=True):
     labels: Labels
 
 
+class Grouping(Body):
+    """With a `count`, the messages are grouped anew."""
+
+    count: Annotated[int, Meta(ge=1, le=MAX_GROUPS)] | None = None
+
+
+class Naming(ByPerson):
+    """`messages` are those of a group, as it gave them, that the person has agreed to."""
+
+    messages: Annotated[list[Document], Meta(max_length=MAX_TAKEN)]
+    labels: Labels
+
+
 @post("/review/take", status_code=200, responses=PROBLEMS)
 async def take_for_review(
     services: Injected, request: AnyRequest, data: JSONBody[Taking]
@@ -68,11 +84,11 @@ async def take_for_review(
 
 @post("/review/label", status_code=204, responses=PROBLEMS)
 async def label_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[Labelling], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Labelling], change: Changing
 ) -> None:
     """Teach a message that this person has taken."""
     label, reviewer = services.review.label, data.reviewer(request)
-    await once(services, request, key, lambda: label(reviewer, data.id, data.labels, data.token))
+    await change.once(lambda _: label(reviewer, data.id, data.labels, data.token))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)
@@ -91,11 +107,31 @@ async def unskip_in_review(
 
 @post("/review/undo", status_code=204, responses=PROBLEMS)
 async def undo_in_review(
-    services: Injected, request: AnyRequest, data: JSONBody[Undoing], key: KeyHeader = None
+    services: Injected, request: AnyRequest, data: JSONBody[Undoing], change: Changing
 ) -> None:
     """Take back a label or skip of this person's. Its message is the next that they take."""
     token = data.token or (await services.review.progress(data.reviewer(request))).last_action
-    await once(services, request, key, lambda: services.review.undo(data.reviewer(request), token))
+    await change.once(lambda _: services.review.undo(data.reviewer(request), token))
+
+
+@post("/review/groups", status_code=200, responses=PROBLEMS)
+async def groups_in_review(services: Injected, data: JSONBody[Grouping]) -> list[WaitingGroup]:
+    """The subjects among the messages that wait, the largest first."""
+    if data.count:
+        services.groups.start(data.count)
+    groups = await services.groups.current(None)
+    if isinstance(groups, Job):
+        raise KnnstreamError(groups.error or "")
+    return groups
+
+
+@post("/review/groups/label", status_code=204, responses=PROBLEMS)
+async def label_group_in_review(
+    services: Injected, request: AnyRequest, data: JSONBody[Naming], change: Changing
+) -> None:
+    """Teach those of the messages that still wait, as one change in the history."""
+    by = Origin(token=new_token(), by=data.reviewer(request).name)
+    await change.once(lambda _: services.review.label_many(data.messages, data.labels, by))
 
 
 @post("/review/file", **TAKES_A_FILE)

@@ -20,6 +20,7 @@ from knnstream.review.survey import Survey
 from knnstream_daemon.stores.store import new_token
 from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator, url
 from knnstream_daemon.web.services import Services
+from knnstream_daemon.web.services.teaching import Editor
 from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
 
 _NOTICE_CHARS, _NOTICE_SECONDS = 320, 60  # So many characters fit in a cookie.
@@ -74,7 +75,7 @@ class Visit:
         self.who = self.person.session  # Tells one browser from another.
         # Of all that this visit changes, which is one change in the history.
         self.origin = Origin(token=new_token(), by=self.person.name, via="console")
-        self.teaching = services.teaching(self.origin)
+        self.teaching = Editor(services.model, self.origin)
         self.say = translator(request)
         self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"
         # For the templates that all pages share.
@@ -175,7 +176,7 @@ class LabelNames(NamedTuple):
     """What a label search offers."""
 
     labels: list[str]
-    parents: list[str]  # The levels above the labels that have no examples of their own.
+    parents: list[str]  # Categories that take no labels: levels above the others, or split ones.
     former: dict[str, str]  # Where each name leads that was renamed or merged.
     separator: str
     is_closed: bool  # The config lists the categories, so there can be no new one.
@@ -184,8 +185,8 @@ class LabelNames(NamedTuple):
     def of(cls, model: Model) -> Self:
         separator = model.settings.separator
         listed = (*model.settings.categories, *model.settings.descriptions)
-        labels = {*model.taxonomy.members, *map(model.resolve, listed)}
-        nodes = {node for label in labels for node in lineage(label, separator)}
+        labels = set(model.successors([*model.taxonomy.members, *listed]))
+        nodes = {node for e in (*labels, *model.taxonomy.members) for node in lineage(e, separator)}
         former = {
             name: goal
             for name in model.taxonomy.aliases
