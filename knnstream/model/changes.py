@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -72,6 +72,10 @@ class ChangeLog:
         return self.section("import")
 
     def saved(self) -> list[ChangeRecord]:
+        for record in self.by_token.values():
+            for id in record.before if record.outranked_by else ():  # Some may have gone since.
+                later = self.by_example[id][self.by_example[id].index(record) :]
+                record.outranked_by = sum(self._number(e) < self._number(record) for e in later)
         return [each if each.kind == "request" else each.copy() for each in self.by_token.values()]
 
     def begin(
@@ -107,10 +111,21 @@ class ChangeLog:
         if cause and id not in cause.before:
             if len(earlier) >= MAX_OF_EXAMPLE:
                 self._release(self.of_example(id)[:1], id)
-            cause.before[id] = present
-            self._index(cause, id)
-            chars = len(present.title) + len(present.text) + len(present.vector) if present else 0
-            self.count(cause, 1, chars)
+            self._keep(cause, id, present)
+
+    def note_outranked(self, lost: Learn) -> None:
+        """Put a label before those that it lost to, so that it returns if they are undone."""
+        id, origin = lost.id, lost.origin
+        if origin.token in self.by_token or len(self.of_example(id)) >= MAX_OF_EXAMPLE:
+            return
+        record = self.begin(origin.token, "label", origin, section_of(origin, replaces=True))
+        for winner in reversed(self.of_example(id)):
+            record.outranked_by += 1
+            if not ((old := winner.before[id]) and old.origin.outranks(origin)):
+                winner.before[id] = lost
+                self._keep(record, id, old)
+                return
+        self._remove(record)  # It lost to a label that is older than the log.
 
     def count(self, record: ChangeRecord, examples: int, chars: int = 0) -> None:
         record.touched += examples
@@ -134,22 +149,7 @@ class ChangeLog:
 
     def kept(self) -> Iterator[tuple[ChangeRecord, Learn]]:
         """Each example that has been replaced or removed, with the change that did that."""
-        for record in self.by_token.values():
-            for example in filter(None, record.before.values()):
-                yield record, example
-
-    def replacements(self, examples: Mapping[str, Learn]) -> Iterator[tuple[Learn, Learn | None]]:
-        """Each example that was replaced, and by what. The log may change between two of them."""
-        for id in {old.id: None for _, old in self.kept()}:
-            new = examples.get(id)
-            for old in [each.before[id] for each in self.by_example.get(id, ())][::-1]:
-                if old:
-                    yield old, new
-                new = old
-
-    def is_latest(self, record: ChangeRecord, id: str) -> bool:
-        """Whether the example is still as this change left it."""
-        return id in record.before and self.by_example[id][-1] is record
+        return ((e, old) for e in self.by_token.values() for old in e.before.values() if old)
 
     def has_undo_after(self, record: ChangeRecord) -> bool:
         return self._last_undo > self._number(record)
@@ -205,8 +205,14 @@ class ChangeLog:
         for id in record.before:
             self._index(record, id)
 
+    def _keep(self, record: ChangeRecord, id: str, old: Learn | None) -> None:
+        record.before[id] = old
+        self._index(record, id)
+        self.count(record, 1, len(old.title) + len(old.text) + len(old.vector) if old else 0)
+
     def _index(self, record: ChangeRecord, id: str) -> None:
-        self.by_example[id] = (*self.of_example(id), record)
+        place = len(changes := self.of_example(id)) - record.outranked_by
+        self.by_example[id] = (*changes[:place], record, *changes[place:])
         if "~" in id and (former := displaced_from(id)):
             self._displaced.setdefault(former, set()).add(id)
 
