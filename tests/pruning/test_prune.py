@@ -14,6 +14,7 @@ from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.backup import read_backup
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
+from tests.texts import without_origins
 
 ROWS = map(json.loads, SAMPLE_STREAM.read_text(encoding="utf-8").splitlines())
 EXAMPLES = [
@@ -64,7 +65,7 @@ def test_apply_removes_the_listed_ids_after_a_backup(cli, state, replica, tmp_pa
     assert cli(*arguments, "--apply").code == 0
     replica.catch_up()
     kept = list(replica.model.examples.values())
-    assert kept == [example for example in EXAMPLES if example.id not in listed]
+    assert without_origins(kept) == [example for example in EXAMPLES if example.id not in listed]
     assert sizes(kept) == dict.fromkeys(sizes(EXAMPLES), 5)
     [backup] = tmp_path.glob("before-prune-*.knn")
     assert read_backup(backup)[0].digest() == before

@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
 
 from knnstream.errors import StateMissing
 from knnstream.events import Document
-from knnstream.review.ranking import ReviewItem
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.files import (
     BadRows,
@@ -24,6 +23,9 @@ from knnstream_daemon.cli.models import empty_model, read_model
 from knnstream_daemon.cli.options import JsonOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config, StateConfig
+
+if TYPE_CHECKING:
+    from knnstream.review.ranking import ReviewItem
 
 Recent = Annotated[
     int, typer.Option(min=1, help="Without FILE: how many of the latest records to read.")
@@ -129,7 +131,7 @@ def _read(
     return (message.document for message in messages if message.document)
 
 
-def _row(item: ReviewItem) -> dict[str, object]:
+def _row(item: "ReviewItem") -> dict[str, object]:
     """`learn` reads this back, and leaves out the rows whose label is still empty."""
     guess = next((each.label for each in item.candidates[:1] if each.confidence), "")
     title = {"title": item.title} if item.title else {}
