@@ -230,12 +230,12 @@ class Pipeline:
             self.replica.place()
         return id
 
-    def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
-        """Take back one change, or a selection. If that is cut short, it can be taken up again.
+    def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
+        """Take changes back. If that is cut short, it can be taken up again.
 
         With an `origin`, the history shows who undid it.
         """
-        model, selection = self.model, Selection((which,)) if isinstance(which, str) else which
+        model = self.model
         summary, events = yield from model.planning_undo(selection)
         named = [each for each in map(model.changes.by_token.get, selection.changes) if each]
         whose = selection.by or ", ".join(sorted({each.by for each in named} - {""}))

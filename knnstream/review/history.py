@@ -159,7 +159,7 @@ def undoing_import(pipeline: Pipeline, id: str, origin: Origin) -> Steps[ImportS
         raise InputError(
             f"there is no import {id!r} to undo: it is too old, or has been undone", "no_import"
         )
-    return _import_summary(record, (yield from pipeline.undoing(id, origin)))
+    return _import_summary(record, (yield from pipeline.undoing(Selection((id,)), origin)))
 
 
 def _import_summary(record: ChangeRecord, undo: UndoSummary) -> ImportSummary:

@@ -2,13 +2,13 @@
 
 import random
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 from string import ascii_lowercase
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.operations.opening import read_state
@@ -86,8 +86,17 @@ def _look_before_typing(page):
 
 
 def settled(page):
+    """Wait for the answer, and skip the half second in which the page then takes no press."""
+    with suppress(Error):  # A link was followed meanwhile.
+        page.evaluate(
+            """async () => {
+                while (document.querySelector("main[aria-busy]")) {
+                    await new Promise((done) => setTimeout(done, 10));
+                }
+                delete document.documentElement.dataset.settling;
+            }"""
+        )
     page.wait_for_load_state()
-    expect(page.locator("[data-settling], main[aria-busy]")).to_have_count(0)
 
 
 # While Playwright runs, it keeps an event loop in this thread, which other tests must not meet.
@@ -164,6 +173,7 @@ def notice(page):
 
 
 def press(page, name):
+    settled(getattr(page, "page", page))
     page.get_by_role("button", name=name).click()
 
 

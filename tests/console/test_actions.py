@@ -233,8 +233,9 @@ def twice_quickly(console, page, control, again):
 
 
 def in_two_tabs(console, page, control, again):
-    other = console.open_tab(page.context, "/try")
+    other = console.open_tab(page.context, "about:blank")
     other_control, _ = again(other)
+    settled(other)
     other_control.click()
     finished(other)
     control.click()
@@ -302,8 +303,9 @@ def labels_by_id(console):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_an_action_changes_what_it_showed_and_nothing_else(busy_console, name, way):
     console, before = busy_console, labels_by_id(busy_console)
-    page = console.open("/try")
+    page = console.open("about:blank")
     control, changes = ACTIONS[name](page, before)
+    settled(page)
     way(console, page, control, lambda tab: ACTIONS[name](tab, before))
     finished(page)
     if way is after_a_restart and name in NEED_THE_SAME_SERVER:

@@ -34,6 +34,15 @@ def undo(page):
     settled(page)
 
 
+def test_a_new_token_is_on_the_screen_of_a_phone(console):
+    for number in range(12):
+        console.server.sessions.people.add(f"labeller {number}", "labeller")
+    page = console.open("/people", viewport={"width": 360, "height": 640})
+    page.get_by_label("Name").fill("trainee")
+    press(page, "Add")
+    expect(page.locator(".token")).to_be_in_viewport(ratio=0.9)
+
+
 def test_someone_is_added_once_labels_under_their_name_and_is_removed(console):
     admin = console.open("/people")
     for name, way in [("<b>second", on_a_slow_link), ("trainee", twice_quickly)]:

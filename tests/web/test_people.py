@@ -247,6 +247,18 @@ def test_users_outlast_a_store_that_hangs_or_comes_back_empty(start_redis, cli):
         wait_until(lambda: "shop" in cli("users", "list", "--state", redis.url).out, "the users")
 
 
+def test_an_outage_lets_in_nobody_who_was_removed_before_it(start_redis, cli):
+    redis = start_redis()
+    with served(redis.url) as server:
+        people = server.sessions.people
+        with client(server.url, people.add("gone", "labeller")) as gone:
+            cli("users", "remove", "gone", "--state", redis.url)
+            wait_until(lambda: not people.team.users, "the server to follow, though nobody asks")
+            redis.pause()
+            assert gone.get("/v1/examples").status_code == 401
+            redis.resume()
+
+
 def test_a_proxy_may_leave_the_port_out_of_the_host_but_other_ports_stay_other_sites(server):
     with client(server.url) as browser:
         browser.headers.update({"host": "localhost", "origin": "http://localhost:8080"})

@@ -68,13 +68,12 @@ class LivePipeline(Pipeline):
             with self.store:
                 self._snapshots.save()
 
-    def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
+    def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
         """A message whose label from Review is taken back waits for review again."""
-        selection = Selection((which,)) if isinstance(which, str) else which
         changes = self.model.changes.section("console")
         ids = [id for c in changes if c.via == "review" and c.is_in(selection) for id in c.before]
         messages = [each.document for each in map(self.model.examples.get, ids) if each]
-        summary = yield from self._paced(super().undoing(which, origin))
+        summary = yield from self._paced(super().undoing(selection, origin))
         unlabelled = [each for each in messages if not is_settled(self.model, each)]
         self.store.review.write("upload", unlabelled)
         if by_id := {each.id: each for each in unlabelled if each.id not in self.model.examples}:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Learn, Origin, SpotCheck
+from knnstream.events import Document, Learn, Origin, Selection, SpotCheck
 from knnstream.labels import clean_labels
 from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
@@ -436,7 +436,8 @@ class ReviewQueue:
         elif token.startswith(reviewer.mark) and (change := model.changes.by_token.get(token)):
             examples = filter(None, map(model.examples.get, change.before))
             own = next((each for each in examples if each.origin.token == token), None)
-            finish(self._pipeline.undoing(token, Origin(by=reviewer.name, via="review")))
+            by = Origin(by=reviewer.name, via="review")
+            finish(self._pipeline.undoing(Selection((token,)), by))
             document = own.document if own else None
             is_random = own is not None and own.origin.drawn == "random"
         else:

@@ -34,6 +34,7 @@ from knnstream_daemon.stores.interface import (
     Tables,
 )
 from knnstream_daemon.stores.outbox import Outbox
+from knnstream_daemon.stores.people import People
 from knnstream_daemon.stores.recent import RecentMessages
 from knnstream_daemon.stores.review import ReviewStore
 from knnstream_daemon.stores.rising import RisingRecords
@@ -101,6 +102,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
         self.review = ReviewStore(tables, config.recent_texts)
         self.rising = RisingRecords(tables)
         self.outbox = Outbox(tables)
+        self.people = People(tables)
         self._decoder = RecordDecoder()
 
     def __exit__(self, *_: object) -> None:

@@ -26,7 +26,6 @@ from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.service.startup import refuse_lost_state
 from knnstream_daemon.stores import open_store
-from knnstream_daemon.stores.people import People
 from knnstream_daemon.web import api, console
 from knnstream_daemon.web.api.shapes import openapi_config
 from knnstream_daemon.web.gate import Gate, Guard
@@ -48,7 +47,7 @@ class Server:
     def __init__(self, services: Services, listener: socket.socket) -> None:
         config = services.config.serve
         self.services = services
-        self.sessions = Sessions(config, People(services.model.store.records))
+        self.sessions = Sessions(config, services.model.store.people)
         self.token = self.sessions.token
         self.url = _url(config.host, listener.getsockname()[1])
         self.app = create_app(services, self.sessions)

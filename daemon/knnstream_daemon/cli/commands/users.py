@@ -55,9 +55,8 @@ COMMANDS = add, list_, remove
 @contextmanager
 def _people(config: Config) -> Iterator["People"]:
     from knnstream_daemon.stores import open_store
-    from knnstream_daemon.stores.people import People
 
     with open_store(config.state) as store:
         if not store.exists():
             say(f"note: there is no state at {store.name} yet")
-        yield People(store.records)
+        yield store.people

@@ -31,7 +31,7 @@ class Upkeep:
         metrics: Metrics,
         teacher: Teacher | None,
     ) -> None:
-        self._teacher = teacher
+        self._teacher, self._people = teacher, store.people
         self._metrics = metrics
         self._snapshotter = Snapshotter(store, replica, config.state)
         self._rebuilder = Rebuilder(store, replica)
@@ -54,6 +54,7 @@ class Upkeep:
         self._metrics.show_state(replica, self._snapshotter)
         self._snapshotter.poll()
         self.watch.poll()
+        self._people.read()  # An outage must not let in someone who was removed before it.
         try:
             replica.encode_missing(self.loader.poll(replica.model.encoding))
             if self._teacher:

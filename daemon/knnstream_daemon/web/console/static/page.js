@@ -103,7 +103,7 @@ function show({ page, response }, hasMoved) {
   if (document.activeElement === document.body) {
     (main().querySelector("[autofocus]") ?? main()).focus({ preventScroll: true });
   }
-  main().querySelector(".message")?.scrollIntoView({ block: "nearest" });
+  main().querySelector(".message, .token")?.scrollIntoView({ block: "nearest" });
   if (!typing) return "shown";
   // The rest of the word must land in the field, where its letters are no shortcuts.
   const field = document.getElementById(typing.id);
