@@ -2,6 +2,7 @@ import time
 from collections import deque
 from contextlib import ExitStack
 from datetime import date
+from unittest.mock import Mock
 
 import pytest
 
@@ -144,6 +145,19 @@ def test_any_server_serves_any_reviewer_also_after_a_restart(start, config):  # 
     assert (two.take(A, 3), two.rank(), two.examples) == ([first, second, third], 25, {})
     later.backlog.clear()
     assert (one.rank(), two.take(A)) == (0, [])
+
+
+def test_traffic_does_not_make_a_large_queue_read_all_its_names_each_time(start, monkeypatch):
+    monkeypatch.setattr(review_queue, "_NAMES_A_SECOND", 1)
+    one, two = start(), start()
+    one.upload(topic_texts("refund", 100))
+    assert one.rank() == two.rank() == 100
+    store = one.pipeline.store.review
+    store.names = names = Mock(wraps=store.names)
+    one.backlog.add(documents(topic_texts("sent", 5), 100), may_store=True)
+    assert (one.rank(), names.call_count) == (105, 0)
+    two.backlog.clear()
+    assert one.rank() == 0
 
 
 def test_someone_who_is_away_loses_only_what_another_is_handed(start):

@@ -36,6 +36,8 @@ _COMPARED = 20  # A new message is to be unlike this many of those that people h
 _STEP_CHARS, _TEXT_OVERHEAD = 3000, 80
 _SHORTLIST, _SHORTLIST_EACH = 16, 4  # Entries that are assessed anew for a choice.
 _TRIES = 20
+# Taking in other servers' traffic reads all names, so it waits a second for every so many.
+_NAMES_A_SECOND = 1000
 _STALE_SHARE = 0.02  # Once this much of the model is new, all entries are assessed again.
 _REST_SECONDS_EACH = 0.001  # For each entry, between two such rounds that nobody waits for.
 
@@ -58,13 +60,13 @@ class Backlog:
         self._stored: set[str] = set()  # The names in the store that have been taken in.
         self._spent: list[str] = []  # Those to delete there.
         self._stale: deque[Entry] = deque()
-        self._revision: object = None  # Of the store, when it was last followed.
+        self._revisions: tuple[str, ...] = ()  # Of the store, when it was last followed.
         self._erasures: object = None  # Of the model, likewise.
         self._last_example: Learn | None = None
         self._splits: Sequence[object] = []
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
-        self._rests_until = 0.0
+        self._rests_until = self._loaded_at = 0.0
         self._typical: list[Entry] = []
         # When those were found: the generation of the term vectors, and how many examples there
         # would be once all were labelled. And how many messages have come since.
@@ -137,9 +139,11 @@ class Backlog:
             self._store.delete(spent - {each.name for each in self._store.handouts.read().latest})
             self._stored -= spent
         self._spent = []
-        if (revision := (self._store.revision(), self._erasures)) != self._revision:
+        revisions, rest = self._store.revisions(), len(self._stored) // _NAMES_A_SECOND
+        is_due = revisions != self._revisions and time.monotonic() >= self._loaded_at + rest
+        if is_due or revisions[1:] != self._revisions[1:]:
             self._load(self._store.names())
-            self._revision = revision
+            self._revisions, self._loaded_at = revisions, time.monotonic()
         if time.monotonic() > self._rests_until:  # Those taught under other ids must not count.
             self._begin_round()
 
@@ -210,7 +214,8 @@ class Backlog:
 
     def _load(self, names: dict[str, Kind]) -> None:
         if gone := self._stored - names.keys():
-            self._drop(lambda document, kind: kind != "example" and name_of(document) in gone)
+            ids = {*map(id_of, gone)}  # Quicker to test than a name.
+            self._drop(lambda it, kind: it.id in ids and kind != "example" and name_of(it) in gone)
         for kind, line in self._arrivals.items():
             new = (name for name in names if names[name] == kind and name not in self._stored)
             line.extend(self._store.read(kind, new))

@@ -17,7 +17,6 @@ from knnstream_daemon.stores.interface import Tables, TextRow, TextTable, Versio
 from knnstream_daemon.stores.records import SharedRecord
 
 _TABLES: dict[Kind, TextTable] = {"traffic": "waiting", "upload": "uploaded"}
-_REVISION = "review-revision"
 _AT_ONCE = 500
 _NO_LIMIT = 2**50  # An upload pushes nothing out: the queue refuses what has no room.
 
@@ -44,9 +43,9 @@ class ReviewStore:
         self._tables = tables
         self._limits = {"traffic": min(MAX_TRAFFIC, recent_texts), "upload": _NO_LIMIT}
 
-    def revision(self) -> str:
-        """It differs once texts have been added or erased."""
-        return self._tables.read(_REVISION, known="").version
+    def revisions(self) -> tuple[str, ...]:
+        """The first differs after new traffic, and the second after an upload or an erasure."""
+        return tuple(self._tables.read(f"{e}-revision", known="").version for e in _TABLES.values())
 
     def names(self) -> dict[str, Kind]:
         ids = self._tables.text_ids
@@ -66,7 +65,7 @@ class ReviewStore:
         ]
         for part in full_batches(rows, _AT_ONCE):
             self._tables.write_texts(_TABLES[kind], part, self._limits[kind])
-        self._revise()
+        self._revise(kind)
         return [row.id for row in rows]
 
     def delete(self, names: Iterable[str]) -> None:
@@ -81,9 +80,9 @@ class ReviewStore:
             return replace(old, latest=tuple(each for each in old.latest if not is_due(each.name)))
 
         self.handouts.change(kept)
-        if names := [*filter(is_due, self.names())]:
-            self.delete(names)
-            self._revise()
+        self.delete(filter(is_due, self.names()))
+        self._revise("upload")
 
-    def _revise(self) -> None:
-        self._tables.write(_REVISION, Versioned(secrets.token_hex(8), b""), replaces=None)
+    def _revise(self, kind: Kind) -> None:
+        revision = Versioned(secrets.token_hex(8), b"")
+        self._tables.write(f"{_TABLES[kind]}-revision", revision, replaces=None)
