@@ -5,11 +5,13 @@ It keeps no text from Kafka. A server reads those from the input topic again.
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
+from knnstream.errors import TryLater
 from knnstream.events import Document
 from knnstream.review.pool import MAX_TRAFFIC, Kind, id_of, name_of
 from knnstream.state.text_memory import room_taken
@@ -79,9 +81,10 @@ class ReviewStore:
         def kept(old: Handouts) -> Handouts:
             return replace(old, latest=tuple(each for each in old.latest if not is_due(each.name)))
 
-        self.handouts.change(kept)
         self.delete(filter(is_due, self.names()))
-        self._revise("upload")
+        with suppress(TryLater):  # A full store takes no record, and erasing must make room.
+            self.handouts.change(kept)
+            self._revise("upload")
 
     def _revise(self, kind: Kind) -> None:
         revision = Versioned(secrets.token_hex(8), b"")
