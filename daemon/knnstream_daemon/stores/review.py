@@ -5,11 +5,13 @@ It keeps no text from Kafka. A server reads those from the input topic again.
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
+from knnstream.errors import TryLater
 from knnstream.events import Document
 from knnstream.review.pool import MAX_TRAFFIC, Kind, id_of, name_of
 from knnstream.state.text_memory import room_taken
@@ -17,7 +19,6 @@ from knnstream_daemon.stores.interface import Tables, TextRow, TextTable, Versio
 from knnstream_daemon.stores.records import SharedRecord
 
 _TABLES: dict[Kind, TextTable] = {"traffic": "waiting", "upload": "uploaded"}
-_REVISION = "review-revision"
 _AT_ONCE = 500
 _NO_LIMIT = 2**50  # An upload pushes nothing out: the queue refuses what has no room.
 
@@ -44,9 +45,9 @@ class ReviewStore:
         self._tables = tables
         self._limits = {"traffic": min(MAX_TRAFFIC, recent_texts), "upload": _NO_LIMIT}
 
-    def revision(self) -> str:
-        """It differs once texts have been added or erased."""
-        return self._tables.read(_REVISION, known="").version
+    def revisions(self) -> tuple[str, ...]:
+        """The first differs after new traffic, and the second after an upload or an erasure."""
+        return tuple(self._tables.read(f"{e}-revision", known="").version for e in _TABLES.values())
 
     def names(self) -> dict[str, Kind]:
         ids = self._tables.text_ids
@@ -66,7 +67,7 @@ class ReviewStore:
         ]
         for part in full_batches(rows, _AT_ONCE):
             self._tables.write_texts(_TABLES[kind], part, self._limits[kind])
-        self._revise()
+        self._revise(kind)
         return [row.id for row in rows]
 
     def delete(self, names: Iterable[str]) -> None:
@@ -80,10 +81,11 @@ class ReviewStore:
         def kept(old: Handouts) -> Handouts:
             return replace(old, latest=tuple(each for each in old.latest if not is_due(each.name)))
 
-        self.handouts.change(kept)
-        if names := [*filter(is_due, self.names())]:
-            self.delete(names)
-            self._revise()
+        self.delete(filter(is_due, self.names()))
+        with suppress(TryLater):  # A full store takes no record, and erasing must make room.
+            self.handouts.change(kept)
+            self._revise("upload")
 
-    def _revise(self) -> None:
-        self._tables.write(_REVISION, Versioned(secrets.token_hex(8), b""), replaces=None)
+    def _revise(self, kind: Kind) -> None:
+        revision = Versioned(secrets.token_hex(8), b"")
+        self._tables.write(f"{_TABLES[kind]}-revision", revision, replaces=None)
