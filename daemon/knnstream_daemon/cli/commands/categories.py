@@ -3,7 +3,7 @@
 import re
 import secrets
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,12 +12,11 @@ import typer
 
 from knnstream.errors import InputError
 from knnstream.events import Adopt, Document
-from knnstream.results import TopicMessage
+from knnstream.results import Category, RisingTopic, TopicMessage
 from knnstream.rising import is_topic_id
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.commands import category_views as views
 from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
-from knnstream_daemon.cli.terminal import counted, print_json, printable, say
+from knnstream_daemon.cli.terminal import counted, print_json, printable, say, shortened
 from knnstream_daemon.config.schema import Config
 
 Label = Annotated[
@@ -56,8 +55,8 @@ def list_(
     if as_json:
         print_json(topics if rising else categories)
         return
-    tree = list(views.tree(categories, model.settings.separator))
-    listed = list(views.topics([each for each in topics if rising or each.status == "rising"]))
+    tree = list(_tree_lines(categories, model.settings.separator))
+    listed = list(_topic_list_lines([each for each in topics if rising or each.status == "rising"]))
     if tree or listed:
         print("\n\n".join("\n".join(lines) for lines in (tree, listed) if lines))
     else:
@@ -83,7 +82,7 @@ def show(
         if as_json:
             print_json(topic)
         else:
-            print(*views.topic_summary(topic), *views.members(topic.messages), sep="\n")
+            print(*_topic_summary_lines(topic), *_member_lines(topic.messages), sep="\n")
         return
     label = model.taxonomy.stored_spelling(label, model.settings.separator)
     if not model.catalog.discovered(label):
@@ -93,7 +92,7 @@ def show(
     if as_json:
         print_json(msgspec.structs.asdict(category) | {"members": members[-limit:]})
         return
-    print(*views.summary(category), *views.members(members[-limit:]), sep="\n")
+    print(*_summary_lines(category), *_member_lines(members[-limit:]), sep="\n")
     if len(members) > limit:
         print(f"and {len(members) - limit:,} more; --limit shows them")
 
@@ -209,7 +208,7 @@ def _adopt_topic(
 
 def _choose(members: Sequence[Document | TopicMessage], target: str, flags: MoveFlags) -> list[str]:
     """List the members, and return the ids of those that the person keeps."""
-    print(*views.members(members), sep="\n", file=sys.stderr)
+    print(*_member_lines(members), sep="\n", file=sys.stderr)
     numbered = {str(number): member.id for number, member in enumerate(members, 1)}
     if flags.yes or not sys.stdin.isatty():
         return list(numbered.values())
@@ -230,3 +229,63 @@ def _report(facts: Mapping[str, object], line: str, as_json: bool) -> None:
         print_json(facts)
     else:
         print(printable(line))
+
+
+def _tree_lines(categories: Sequence[Category], separator: str) -> Iterator[str]:
+    children: dict[str, list[Category]] = {}
+    for category in categories:
+        children.setdefault(category.label.rpartition(separator)[0], []).append(category)
+
+    def branch(parent: str, indent: str) -> Iterator[str]:
+        for category in children.get(parent, ()):
+            last = category is children[parent][-1]
+            twig, trunk = ("", "") if not parent else ("└── ", "    ") if last else ("├── ", "│   ")
+            name = category.label.rpartition(separator)[2]
+            name = f"{name}  {category.name}".strip()
+            keywords = f": {' '.join(category.keywords)}" if category.keywords else ""
+            yield printable(f"{indent}{twig}{name}  ({_size(category)}{keywords})")
+            yield from branch(category.label, indent + trunk)
+
+    return branch("", "")
+
+
+def _summary_lines(category: Category) -> Iterator[str]:
+    yield printable(f"{category.label}  ({_size(category)})")
+    if category.name:
+        yield printable(f"name: {category.name}")
+    yield printable(f"keywords: {' '.join(category.keywords)}")
+
+
+def topic_line(topic: RisingTopic) -> str:
+    notes = [counted(topic.size, "message"), *["repeats"] * topic.repeats]
+    notes.append(f"{topic.rate:.1%} of all{' at its peak' * (topic.status == 'ended')}")
+    notes.append(f"usually {topic.usual_rate:.1%}")
+    notes += [f"taught as {topic.adopted_as}"] if topic.adopted_as else []
+    return printable(f"{topic.id}  {topic.name}  ({', '.join(notes)})")
+
+
+def _topic_list_lines(listed: Sequence[RisingTopic]) -> Iterator[str]:
+    for status, heading in (("rising", "Rising topics"), ("ended", "Topics that have ended")):
+        if lines := [f"  {topic_line(topic)}" for topic in listed if topic.status == status]:
+            yield from (f"{heading}:", *lines)
+
+
+def _topic_summary_lines(topic: RisingTopic) -> Iterator[str]:
+    yield topic_line(topic)
+    yield printable(f"labels: {', '.join(f'{x} ({n})' for x, n in topic.labels.items()) or 'none'}")
+
+
+def _member_lines(documents: Sequence[Document | TopicMessage]) -> Iterator[str]:
+    for number, document in enumerate(documents, 1):
+        text = f"{document.title}: {document.text}" if document.title else document.text
+        label = (
+            f"  [{document.label}]" if isinstance(document, TopicMessage) and document.label else ""
+        )
+        yield printable(f"{number:>4}  {document.id}  {shortened(text)}{label}")
+
+
+def _size(category: Category) -> str:
+    if category.kind == "discovered":
+        return f"discovered, {counted(category.total, 'text')}"
+    own = f", {category.size:,} its own" if 0 < category.size < category.total else ""
+    return counted(category.total, "example") + own

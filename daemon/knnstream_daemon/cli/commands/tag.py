@@ -18,7 +18,7 @@ from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
 from knnstream.messages.files.writing import as_copied, open_output
 from knnstream.messages.message import BadMessage
 from knnstream.messages.origins import sign
-from knnstream_daemon.cli.commands.category_views import topic_line
+from knnstream_daemon.cli.commands.categories import topic_line
 from knnstream_daemon.cli.files import (
     BadRows,
     FileFlags,
