@@ -9,15 +9,7 @@ from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
-from knnstream_daemon.web.console.pages import (
-    categories,
-    examples,
-    files,
-    history,
-    overview,
-    people,
-    review,
-)
+from knnstream_daemon.web.console.pages import categories, examples, files, overview, review, team
 from knnstream_daemon.web.console.rendering import (
     STATIC_FOLDER,
     problem_page,
@@ -29,7 +21,7 @@ from knnstream_daemon.web.gate import handlers_in
 
 __all__ = ["problem_page", "router"]
 
-_PAGES = (categories, examples, files, history, overview, people, review)
+_PAGES = (categories, examples, files, overview, review, team)
 _YEAR_SECONDS = 365 * 86_400
 
 
