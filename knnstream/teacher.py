@@ -85,7 +85,14 @@ def needs_answer(model: "Model", message: Message, unplaced: Unplaced) -> bool:
     document = message.document
     if document is None or isinstance(message.teaching, Learn) or model.was_forgotten(document.id):
         return False
-    return not model.taxonomy.with_text(document) and unplaced.get(text_key(document), True)
+    if model.taxonomy.with_text(document) or not unplaced.get(text_key(document), True):
+        return False
+    return not model.is_outranked(_lesson(document, (), "doubt"))  # It edits a labelled text.
+
+
+def has_persons_label(model: "Model", document: Document) -> bool:
+    origins = (model.examples[id].origin for id in reversed(model.taxonomy.with_text(document)))
+    return any((each.given or each).source == "person" for each in origins)
 
 
 def earlier_answer(
@@ -150,10 +157,13 @@ def learn(pipeline: Pipeline, documents: Iterable[Document], labels: Labels, dra
     if not labels:
         pipeline.replica.append(list(model.judge(documents)[1].values()))
     elif categories(model).keys() >= set(map(model.resolve, labels)):  # None was deleted since.
-        origin = Origin(by=NAME, source="machine", drawn=drawn)
-        # As if sent before any forget, so one that another replica has just journalled holds too.
-        lessons = [Learn(x.id, x.text, labels, x.title, 1, origin=origin) for x in documents]
-        pipeline.teach(lessons)
+        pipeline.teach([_lesson(each, labels, drawn) for each in documents])
+
+
+def _lesson(text: Document, labels: Labels, drawn: Drawn) -> Learn:
+    origin = Origin(by=NAME, source="machine", drawn=drawn)
+    # As if sent before any forget, so one that another replica has just journalled holds too.
+    return Learn(text.id, text.text, labels, text.title, 1, keeps_unrelated=True, origin=origin)
 
 
 def given_label(result: Result) -> str:

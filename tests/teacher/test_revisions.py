@@ -2,13 +2,14 @@
 
 import json
 import threading
+from functools import partial
 
 from knnstream_daemon import connect
 from tests.daemon.deployment import LESSONS, SHORT_SESSION
 from tests.servers import wait_until
 from tests.servers.teacher import HANG, KEY
 from tests.servers.web import served
-from tests.teacher.topics import LISTED, odd_messages, odd_text, true_label
+from tests.teacher.topics import CATEGORIES, LISTED, odd_messages, odd_text, true_label
 
 
 def revised(deployment, topic, count):
@@ -88,6 +89,24 @@ def test_labels_given_while_no_daemon_runs_are_sent_once_one_does(deployment, cl
         ("m1", "login", "person"),
         ("m3", "login", "person"),
     ]
+
+
+def test_a_label_in_review_follows_the_earlier_answers_in_their_partition(deployment, endpoint):
+    output, partitions = deployment.output, {"kafka__new_topics__partitions": 6}
+    deployment.start(**LISTED, **endpoint.settings, **partitions, kafka__topics__revisions=output)
+    deployment.process(odd_messages(12))  # They have no key.
+    revised(deployment, output, 12)
+    with served(deployment.state_url, **deployment.settings) as server:
+        take = partial(server.api.post, "/v1/review/take", json={"who": "a"})
+        [item] = wait_until(lambda: take().json(), "a label to check")
+        [label, *_] = set(CATEGORIES) - {true_label(item["text"])}
+        labelling = {"who": "a", "id": item["id"], "labels": [label]}
+        server.api.post("/v1/review/label", json=labelling).raise_for_status()
+    wait_until(lambda: len(revised(deployment, output, 12)) == 13, "the person")
+    own = [each for each in deployment.results() if each["id"] == item["id"]]
+    assert [each.get("answered_by") for each in own] == [None, "teacher", "person"]
+    places = {(json.loads(x.value)["id"], x.partition) for x in deployment.kafka.read(output)}
+    assert len(places) == 12
 
 
 def test_without_the_key_or_a_teacher_no_topic_gets_anything_new(deployment):

@@ -285,14 +285,17 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.kafka.topics.feedback and not self.messages.teach:
             raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")
-        if self.revises and not self.state.recent_ids:
+        if self.revised_topics and not self.state.recent_ids:
             raise ValueError("revisions need state.recent_ids, by which a message is found again")
 
     @property
-    def revises(self) -> bool:
-        """Whether any topic gets a new result when a message's answer changes."""
+    def revised_topics(self) -> list[str]:
+        """Those that may get a new result when a message's answer changes."""
         topics = self.kafka.topics
-        return bool(topics.revisions or (self.teacher.url and topics.routes))
+        routed = [route.topic for route in topics.routes]
+        if topics.revisions:
+            return [topics.revisions, *routed]
+        return routed if self.teacher.url else []
 
     def model_settings(self) -> ModelSettings:
         """The `model` section in full, with defaults for the keys that it leaves out."""

@@ -84,7 +84,14 @@ class Endpoint:
         self._url = base.copy_with(path=base.path.rstrip("/").removesuffix(_PATH) + _PATH)
         key = config.read_api_key()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._client = httpx.Client(headers=headers, timeout=config.timeout_seconds)
+        try:
+            # A proxy that the environment names could read the key and the texts in plain HTTP.
+            self._client = httpx.Client(
+                headers=headers, timeout=config.timeout_seconds, trust_env=base.scheme == "https"
+            )
+        except (ImportError, OSError, ValueError, httpx.InvalidURL):
+            names = "HTTPS_PROXY, ALL_PROXY, NO_PROXY or SSL_CERT_FILE"
+            raise SettingsError(f"the teacher cannot use what is set in {names}") from None
 
     def ask(self, document: Document, offered: Mapping[str, str], several: bool) -> Future[Reply]:
         """Call on a thread that the process does not wait for, since the endpoint may hang."""

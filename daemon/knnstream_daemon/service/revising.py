@@ -87,7 +87,7 @@ class Reviser:
         self._records: dict[int, dict[int, Any]] = {}  # The last read of each partition, by offset.
 
     def note(self, tagged: Sequence[Tagged]) -> None:
-        if not self._config.revises:
+        if not self._config.revised_topics:
             return
         router, notes = self._router(), []
         numbers: dict[int, int] = {}
@@ -111,7 +111,7 @@ class Reviser:
     def poll(self, partitions: Collection[TopicPartition]) -> None:
         """`partitions` are those that this daemon reads."""
         self._write_notes()
-        if not self._config.revises:
+        if not self._config.revised_topics:
             return
         model = self._replica.model
         owned = {self._topics.number(p) for p in partitions if p.topic == self._topics.input}
@@ -152,7 +152,7 @@ class Reviser:
         return found[1].document if found else None
 
     def take_back(self, messages: Sequence[Waiting]) -> bool:
-        if not self._config.revises:
+        if not self._config.revised_topics:
             return True
         self._write_notes()
         model, router, is_done = self._replica.model, self._router(), True

@@ -11,6 +11,7 @@ import heapq
 import logging
 import secrets
 import time
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -18,7 +19,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from knnstream import teacher
@@ -27,7 +28,7 @@ from knnstream.events import Document
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
-from knnstream.teacher import DAY_SECONDS, Drawn, Labels, Usage, text_key
+from knnstream.teacher import DAY_SECONDS, Drawn, Labels, Unplaced, Usage, text_key
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -74,6 +75,7 @@ class Ledger(Struct, frozen=True):
 
 
 Queue = dict[bytes, Question]
+Replies = tuple[int, dict[bytes, bool]]  # A checksum of the prompt, and its `Unplaced` texts.
 
 
 def shared_ledger(store: Store) -> SharedRecord[Ledger]:
@@ -126,7 +128,7 @@ class Teacher:
         self._metrics, self._births = metrics.teacher, metrics.births
         self._ledger = shared_ledger(store)
         self._queue = SharedRecord(store.records, f"teacher-{inbox.name}", Queue, {})
-        self._unplaced = SharedRecord(store.records, "teacher-unplaced", dict[bytes, bool], {})
+        self._replies = SharedRecord(store.records, "teacher-unplaced", Replies, (0, {}))
         self._name = secrets.token_hex(8)
         self._calls: dict[bytes, tuple[Document, Future[Reply]]] = {}
         self._answers: dict[bytes, _Answer] = {}  # Those whose messages are still in the queue.
@@ -150,7 +152,7 @@ class Teacher:
         if not (drawn and self._has_room):
             self._metrics.skipped.inc(len(drawn))
             return []
-        model, unplaced, new = self._pipeline.model, self._unplaced.read(), {}
+        model, unplaced, new = self._pipeline.model, self._unplaced(), {}
         for at, (why, result) in drawn.items():
             message = messages[at]
             if message.document and teacher.needs_answer(model, message, unplaced):
@@ -196,7 +198,7 @@ class Teacher:
                 self._failures = _PATIENCE
             time.sleep(_WAIT_SECONDS)
             self.poll()
-        model, unplaced = self._pipeline.model, self._unplaced.read()
+        model, unplaced = self._pipeline.model, self._unplaced()
         for at, document in asked.items():
             _, labels = teacher.earlier_answer(model, document, unplaced)
             if result := results[at]:
@@ -217,6 +219,16 @@ class Teacher:
     def ledger(self) -> Ledger:
         ledger = self._ledger.read()
         return replace(ledger, usage=ledger.usage.on(time.time()))
+
+    def _prompt(self) -> int:
+        """A checksum. With other categories, or another language model, a text may get a label."""
+        config, categories = self._config, teacher.categories(self._pipeline.model)
+        prompt = categories, config.instructions, config.model, config.json_schema
+        return zlib.crc32(msgpack.encode(prompt))
+
+    def _unplaced(self) -> Unplaced:
+        prompt, texts = self._replies.read()
+        return texts if texts and prompt == self._prompt() else {}
 
     def _most_texts(self, ledger: Ledger) -> int:
         """No more wait than today's budget can answer. The claimed ones are paid for already."""
@@ -279,7 +291,7 @@ class Teacher:
         if document is None:
             self._answers[key] = _Answer(None, None)
             return
-        is_settled, labels = teacher.earlier_answer(model, document, self._unplaced.read())
+        is_settled, labels = teacher.earlier_answer(model, document, self._unplaced())
         if is_settled or not (offered := teacher.choices(model, document)):
             self._answers[key] = _Answer(document, labels)
         else:
@@ -298,7 +310,8 @@ class Teacher:
             self._ledger.change(lambda old: replace(old, failures=0))
             self._failures = 0
             if not reply.labels:
-                self._unplaced.change(partial(_with_latest, key, reply.labels is not None))
+                is_none = reply.labels is not None
+                self._replies.change(partial(_with_latest, self._prompt(), key, is_none))
         else:
             before = self._ledger.read().failures
             after = self._ledger.change(partial(_after_failure, reply.retry_after)).failures
@@ -345,6 +358,8 @@ class Teacher:
         document, labels = answer
         if document is None or labels is None:
             return True
+        if teacher.has_persons_label(self._pipeline.model, document):  # It came during the call.
+            return True
         if not labels and question.given and not self._inbox.take_back(question.messages):
             return False
         copies = [replace(document, id=each.id) for each in question.messages]
@@ -387,8 +402,9 @@ def _after_failure(retry_after: float, old: Ledger) -> Ledger:
     return replace(old, failures=failures, paused_until=until)
 
 
-def _with_latest(key: bytes, is_none: bool, old: dict[bytes, bool]) -> dict[bytes, bool]:
-    return dict([*old.items(), (key, is_none)][-REMEMBERED_UNPLACED:])
+def _with_latest(prompt: int, key: bytes, is_none: bool, old: Replies) -> Replies:
+    texts = old[1] if old[0] == prompt else {}
+    return prompt, dict([*texts.items(), (key, is_none)][-REMEMBERED_UNPLACED:])
 
 
 def _size(queue: Queue) -> int:

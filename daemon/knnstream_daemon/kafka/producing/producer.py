@@ -80,7 +80,8 @@ class Producer:
         self._max_records = BATCHES_IN_FLIGHT * config.daemon.batch_size
         self._client: KafkaProducer = None
         self._idempotent = True
-        self._refusals = RefusalPolicy(config.kafka.topics)
+        # Without a key, a message's answers would go to several partitions and lose their order.
+        self._refusals = RefusalPolicy(config.kafka.topics, keyed=config.revised_topics)
         self._failure: KafkaUnavailable | None = None
         self._deliveries: deque[Delivery] = deque()
         self._records = self._bytes = 0

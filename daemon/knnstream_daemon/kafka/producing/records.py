@@ -148,9 +148,9 @@ class RefusalPolicy:
     the topic's config, which the daemon may have no right to read and which can change.
     """
 
-    def __init__(self, topics: TopicsConfig) -> None:
+    def __init__(self, topics: TopicsConfig, keyed: list[str]) -> None:
         self._topics = topics
-        self._needing_keys: set[str] = set()
+        self._needing_keys = set(keyed)
 
     def try_keys(self, topic: str, error: Exception) -> bool:
         """Give the topic's records keys from now on, if that is new and may help."""
@@ -160,7 +160,7 @@ class RefusalPolicy:
         return True
 
     def keyed(self, record: Outgoing) -> Outgoing:
-        """Key a result by its id and a dead letter by its source, if its topic demands a key."""
+        """Key a result by its id and a dead letter by its source, if its topic needs a key."""
         if record.key is not None or record.topic not in self._needing_keys:
             return record
         source = record.source
