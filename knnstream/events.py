@@ -150,6 +150,7 @@ class Observe(_Event, frozen=True):
     parent: str = ""
     title: str = ""
     shares: dict[str, int] = {}  # Of SHARE_SCALE taught examples, how many hold each word.
+    vector: bytes = b""
 
 
 class Sample(_Event, frozen=True):

@@ -162,6 +162,8 @@ def _keep_books(model: Contents, event: Bookkeeping) -> None:
 
 
 def _observe(model: Contents, event: Observe) -> Placement:
+    if event.vector and not model.encoding.is_own(event.vector):
+        event = replace(event, vector=b"")
     # A forget or a label may have overtaken its text on another partition.
     is_taught = event.id in model.examples and not model.is_taken(event)
     if event.id in model.forgotten or is_taught or not event.words:

@@ -15,9 +15,11 @@ from knnstream.model.catalog import Catalog
 from knnstream.model.changes import ChangeLog
 from knnstream.model.descriptions import described
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
+from knnstream.model.discovery.subjects import Subjects
 from knnstream.model.encoding import Encoding, text_checksum
 from knnstream.model.forgotten import ForgottenIds
 from knnstream.model.records import (
+    DiscoveryRecord,
     ModelRecord,
     SpotCheckRecord,
     copy_as,
@@ -28,6 +30,7 @@ from knnstream.model.reused_ids import Text, displaced_id, is_edit
 from knnstream.model.saved import SavedModel
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.settings import ModelSettings
+from knnstream.text import Analyzer
 
 MAX_SPOT_CHECKS = 10_000
 _REBUILD_STEP = 64  # Examples between two reports of progress.
@@ -64,8 +67,6 @@ class Contents:
         self.settings, self.version = restore_settings(record.settings), record.version
         self.taxonomy = Taxonomy(record.examples, record.aliases)
         self.examples: Mapping[str, Learn] = self.taxonomy.examples
-        saved = copy_as(SavedDiscovery, record.discovery)
-        self.discovery = Discovery(self.settings, self.taxonomy, saved)
         self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at, record.barred_rows)
         self.changes = ChangeLog(record.changes)
         self.checks = Checks(record.spot_checks, record.kept)
@@ -73,6 +74,7 @@ class Contents:
         self.overruled = dict(record.overruled)
         self.encoding = Encoding(self.settings, record.encoder)
         self.traffic = Traffic(record.traffic)
+        self.discovery = self._new_discovery(record.discovery, record.encoder.dimensions)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
         self._engine_settings = self.settings
@@ -211,6 +213,10 @@ class Contents:
                 self.taxonomy.set_vector(id, b"")
             if self._engine:
                 self._engine.change_encoder(encoder.dimensions)
+            clustered = self.discovery.record()
+            for cluster in clustered.clusters:
+                cluster.members[:] = [structs.replace(m, meaning=b"") for m in cluster.members]
+            self.discovery = self._new_discovery(clustered, encoder.dimensions)
         self.encoding = Encoding(settings, encoder)
         if index_settings(settings) != index_settings(self._engine_settings):
             self.engine_fits = False
@@ -251,6 +257,10 @@ class Contents:
         first = self.overruled.pop(example.id, self.examples[example.id].labels)
         if not example.from_row and set(first) != set(example.labels):
             self.overruled[example.id] = first
+
+    def _new_discovery(self, record: DiscoveryRecord, dimensions: int) -> Discovery:
+        subjects = Subjects(self.traffic, Analyzer(self.settings), dimensions)
+        return Discovery(self.settings, self.taxonomy, copy_as(SavedDiscovery, record), subjects)
 
     def _new_engine(self, saved: Mapping[str, Any] | None = None) -> Engine:
         return Engine(

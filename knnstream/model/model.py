@@ -249,7 +249,12 @@ class Model(Contents):
     def _observations(self, documents: Sequence[Document], tagged: Tagged) -> dict[int, Observe]:
         if self.settings.discovery.mode == "off" or not tagged.novel:
             return {}
-        return observations(documents, tagged, self.engine, self.settings.separator)
+        events = observations(documents, tagged, self.engine, self.settings.separator)
+        if self.encoding and not self.encoding.is_loading:
+            vectors = self.encoding.vectors([tagged.read[position] for position in events])
+            for position, vector in zip(list(events), vectors, strict=True):
+                events[position] = structs.replace(events[position], vector=vector)
+        return events
 
 
 class Rules:

@@ -23,7 +23,7 @@ from knnstream.settings import ModelSettings
 Target = TypeVar("Target")
 
 
-class MemberRecord(Struct, frozen=True, gc=False):
+class MemberRecord(Struct, frozen=True, gc=False, omit_defaults=True):
     """A text in a novel cluster."""
 
     id: str
@@ -31,6 +31,7 @@ class MemberRecord(Struct, frozen=True, gc=False):
     title: str
     parent: str
     vector: dict[str, int]
+    meaning: bytes = b""  # The encoder's vector.
 
 
 class ClusterRecord(Struct, frozen=True, gc=False):

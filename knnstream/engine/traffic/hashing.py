@@ -28,6 +28,7 @@ class Hasher:
 
     def __init__(self, analyzer: Analyzer) -> None:
         self._analyzer, self._bag = analyzer, new_bag()
+        self._embedding: Embedding | None = None
 
     def terms(self, documents: Sequence[TitledText], most: int = tuning.GRAPH_TERMS) -> list[bytes]:
         """The first `most` terms of each sender's own words."""
@@ -45,11 +46,15 @@ class Hasher:
 
     def embeddings(self, documents: Sequence[TitledText], table: TermTable) -> Array:
         """A row of length `UNIT` for each text, or of zeros if none of its terms has a vector."""
-        rows = np.zeros((len(documents), tuning.DIMENSIONS), np.int8)
+        return self.embeddings_as_read(list(map(self._analyzer.read, documents)), table)
+
+    def embeddings_as_read(self, read: Sequence[str], table: TermTable) -> Array:
+        """The same for what `Analyzer.read` gives."""
+        rows = np.zeros((len(read), tuning.DIMENSIONS), np.int8)
         if len(table.entries):
-            texts = pack(map(self._analyzer.read, documents))
-            embedding = new_embedding(table, np.zeros(0, EMBEDDED), np.zeros(0, CENTROID))
-            _embed_texts(self._bag, embedding, texts, rows)
+            if self._embedding is None or self._embedding.table is not table:
+                self._embedding = new_embedding(table, np.zeros(0, EMBEDDED), np.zeros(0, CENTROID))
+            _embed_texts(self._bag, self._embedding, pack(read), rows)
         return rows
 
 

@@ -34,6 +34,7 @@ class Traffic:
         self._clauses = Counter[int]()
         self._repeated: set[int] = set()
         self._count(self._window.values(), 1)
+        self.revision = 0  # Counts the changes to the table.
         self._use(saved.vectors)
 
     def __len__(self) -> int:
@@ -116,6 +117,7 @@ class Traffic:
             self._count([sketch], -1)
         if placed := self._placed.pop(id, None):
             _add_to_table(self.table, [placed], -1)
+            self.revision += 1
 
     def boilerplate(self) -> set[int]:
         least = tuning.BOILERPLATE_SHARE * len(self)
@@ -165,6 +167,7 @@ class Traffic:
     def _use(self, vectors: TermVectors) -> None:
         self._saved.vectors = replace(vectors, messages={})
         self._placed, self.table = dict(vectors.messages), table_of(vectors)
+        self.revision += 1
 
 
 def table_of(vectors: TermVectors) -> TermTable:

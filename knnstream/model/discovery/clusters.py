@@ -13,6 +13,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from knnstream.events import SHARE_SCALE, Observe
+from knnstream.model.discovery.subjects import Subjects, Sums
 from knnstream.model.records import MemberRecord
 from knnstream.text.prior import PRIOR_TEXTS, common_words
 
@@ -36,7 +37,8 @@ class Cluster(Struct, gc=False):
 
 
 class NovelClusters:
-    def __init__(self, clusters: Iterable[Cluster] = ()) -> None:
+    def __init__(self, clusters: Iterable[Cluster], subjects: Subjects) -> None:
+        self._subjects = subjects
         self.by_number: dict[int, Cluster] = {}
         self.by_member: dict[str, Cluster] = {}
         self._centres: dict[int, Vector] = {}
@@ -66,7 +68,30 @@ class NovelClusters:
         scale = UNIT / math.hypot(*[weight for _, weight in weights]) if weights else 0
         return {word: max(round(weight * scale), 1) for word, weight in weights}
 
-    def nearest(self, vector: Vector, length: float = UNIT) -> list[tuple[float, Cluster]]:
+    def nearest(self, text: MemberRecord) -> tuple[float, Cluster | None]:
+        """The cluster that is most like the text, if any shares a word, and its similarity."""
+        found = self._by_words(text.vector, UNIT)
+        return self._best(found, self._subjects.of([text]) if found and self._subjects else None)
+
+    def twin(self, cluster: Cluster) -> tuple[float, Cluster | None]:
+        """The same for another cluster's centre."""
+        length = math.sqrt(self._squares[cluster.number])
+        found = self._by_words(dict(self.heaviest(cluster, _WORDS_PER_TEXT)), length)
+        others = [each for each in found if each[1] is not cluster]
+        return self._best(others, self._sums(cluster) if self._subjects else None)
+
+    def _best(
+        self, found: list[tuple[float, Cluster]], sums: Sums | None
+    ) -> tuple[float, Cluster | None]:
+        if sums:
+            factor = self._subjects.factor
+            found = [(cosine * factor(sums, self._sums(each)), each) for cosine, each in found]
+        return max(found, key=itemgetter(0), default=(0.0, None))
+
+    def _sums(self, cluster: Cluster) -> Sums:
+        return self._subjects.of_cluster(cluster.number, cluster.members)
+
+    def _by_words(self, vector: Vector, length: float) -> list[tuple[float, Cluster]]:
         """The few clusters whose centres are most like the vector, with cosines, best first."""
         products: dict[int, int] = {}
         common = []
@@ -85,12 +110,6 @@ class NovelClusters:
             product = products[number] + sum([w * centre.get(word, 0) for word, w in common])
             found.append((product / math.sqrt(squares[number]) / length, number))
         return [(cosine, self.by_number[number]) for cosine, number in sorted(found, reverse=True)]
-
-    def twins(self, cluster: Cluster) -> list[tuple[float, Cluster]]:
-        """The other clusters whose centres are most like this one's."""
-        length = math.sqrt(self._squares[cluster.number])
-        found = self.nearest(dict(self.heaviest(cluster, _WORDS_PER_TEXT)), length)
-        return [each for each in found if each[1] is not cluster]
 
     def heaviest(self, cluster: Cluster, count: int) -> list[tuple[str, int]]:
         return heapq.nlargest(count, self._centres[cluster.number].items(), key=itemgetter(1, 0))
@@ -115,13 +134,16 @@ class NovelClusters:
         cluster.members.append(member)
         self.by_member[member.id] = cluster
         self._shift(cluster.number, member.vector, 1)
+        self._subjects.shift(cluster.number, member, 1)
 
     def leave(self, cluster: Cluster, member: MemberRecord) -> None:
         cluster.members.remove(member)
         del self.by_member[member.id]
         self._shift(cluster.number, member.vector, -1)
+        self._subjects.shift(cluster.number, member, -1)
 
     def drop(self, cluster: Cluster) -> None:
+        self._subjects.drop(cluster.number)
         for member in list(cluster.members):
             self.leave(cluster, member)
         del self.by_number[cluster.number], self._centres[cluster.number]

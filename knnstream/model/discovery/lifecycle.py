@@ -8,6 +8,7 @@ from knnstream.events import Observe
 from knnstream.labels import is_within, moved
 from knnstream.model.discovery.clusters import Cluster, NovelClusters, Vector
 from knnstream.model.discovery.naming import agreed_parent, description, names
+from knnstream.model.discovery.subjects import Subjects
 from knnstream.model.records import ClusterRecord, DiscoveryRecord, MemberRecord
 from knnstream.model.taxonomy import Taxonomy
 from knnstream.results import Category, Placement
@@ -34,12 +35,14 @@ class SavedDiscovery(Struct):
 class Discovery:
     """The clusters of novel texts, and the categories that some of them have become."""
 
-    def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, saved: SavedDiscovery) -> None:
+    def __init__(
+        self, settings: ModelSettings, taxonomy: Taxonomy, saved: SavedDiscovery, subjects: Subjects
+    ) -> None:
         self.settings = settings
         self._taxonomy = taxonomy
         self._clock = saved.clock
         self._used_names = dict.fromkeys(saved.used_names)
-        self.clusters = NovelClusters(saved.clusters)
+        self.clusters = NovelClusters(saved.clusters, subjects)
         # Both are queues, with the cluster that has been idle longest in front.
         self._unnamed = OrderedDict((c.number, c) for c in saved.clusters if not c.name)
         self.named = OrderedDict((c.name, c) for c in saved.clusters if c.name)
@@ -55,7 +58,7 @@ class Discovery:
     def look_up(self, event: Observe) -> Placement:
         if not self.clusters.by_number:
             return Placement()
-        similarity, cluster = self._match(self.clusters.weigh(event))
+        similarity, cluster = self._match(self._as_member(event))
         return self._placement(cluster, similarity) if cluster else Placement()
 
     def observe(self, event: Observe) -> Placement:
@@ -65,17 +68,15 @@ class Discovery:
                 return self.look_up(event)
             self.release(event.id)
         self._clock += 1
-        vector = self.clusters.weigh(event)
-        similarity, cluster = self._match(vector)
+        member = self._as_member(event)
+        similarity, cluster = self._match(member)
         if cluster is None:
             similarity, cluster = 1.0, Cluster(self._clock, self._clock)
             self.clusters.found(cluster)
         self._touch(cluster)
         born = None
-        if not _is_repeat(vector, cluster):
-            self._join(
-                cluster, MemberRecord(event.id, event.text, event.title, event.parent, vector)
-            )
+        if not _is_repeat(member.vector, cluster):
+            self._join(cluster, member)
             cluster.size += 1
             cluster = self._merge_with_twin(cluster)
             if self._is_ripe(cluster, event):
@@ -148,11 +149,13 @@ class Discovery:
     def describe(self, cluster: Cluster) -> Category:
         return description(self.clusters, cluster, self.label_of(cluster), Analyzer(self.settings))
 
-    def _match(self, vector: Vector) -> tuple[float, Cluster | None]:
-        nearest = self.clusters.nearest(vector)
-        if nearest and nearest[0][0] >= self.settings.discovery.threshold:
-            return nearest[0]
-        return 0.0, None
+    def _as_member(self, event: Observe) -> MemberRecord:
+        vector = self.clusters.weigh(event)
+        return MemberRecord(event.id, event.text, event.title, event.parent, vector, event.vector)
+
+    def _match(self, text: MemberRecord) -> tuple[float, Cluster | None]:
+        nearest = self.clusters.nearest(text)
+        return nearest if nearest[0] >= self.settings.discovery.threshold else (0.0, None)
 
     def _placement(self, cluster: Cluster, similarity: float) -> Placement:
         label = self.label_of(cluster) if cluster.name else None
@@ -185,11 +188,11 @@ class Discovery:
         """Return the survivor: the category of the two, or else the older one."""
         if cluster.size % _TWIN_SEARCH_EVERY:
             return cluster
-        twins = self.clusters.twins(cluster)
-        if not twins or twins[0][0] < _TWIN_COSINE:
+        similarity, twin = self.clusters.twin(cluster)
+        if twin is None or similarity < _TWIN_COSINE:
             return cluster
         survivor, other = sorted(
-            [cluster, twins[0][1]], key=lambda each: (not each.name, not each.rejected, each.number)
+            [cluster, twin], key=lambda each: (not each.name, not each.rejected, each.number)
         )
         self.merge(other, survivor)
         return survivor

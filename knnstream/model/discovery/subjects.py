@@ -1,0 +1,92 @@
+"""Whether a novel text is on a cluster's subject, where its words alone would let it join.
+
+Requests to one firm share most of their words. So the mean cosine between a text's vector and
+those of a cluster's members raises or lowers their similarity. The vectors come from the traffic's
+term vectors, and from the encoder if there is one. All sums are whole, so replicas agree.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnstream.engine.engine import Hasher, Traffic
+from knnstream.model.records import MemberRecord
+from knnstream.text import Analyzer
+from knnstream.text.characters import TITLE_END, WORD_BREAK
+
+# The sums of some texts' vectors, each kind followed by how many texts have one.
+Sums = tuple[NDArray[np.int64], NDArray[np.int64]]
+
+_UNIT = 127
+# The mean cosines that leave a similarity as it is.
+_USUAL_BY_TERMS, _USUAL_BY_MEANING = 0.55, 0.42
+_SHRINKAGE = 50  # The mean is that of so many more texts at the origin, or few would be their own.
+
+
+class Subjects:
+    """A cluster's sums are taken when they are first needed, and dropped when vectors change."""
+
+    def __init__(self, traffic: Traffic, analyzer: Analyzer, dimensions: int) -> None:
+        self._traffic, self._dimensions = traffic, dimensions
+        self._hasher = Hasher(analyzer)
+        self._sums: dict[int, Sums] = {}
+        self._revision = traffic.revision
+        self._all = self._meanings([])  # What all members have in common tells none apart.
+
+    def __bool__(self) -> bool:
+        return bool(self._dimensions or len(self._traffic.table.entries))
+
+    def of(self, members: Sequence[MemberRecord]) -> Sums:
+        words = [TITLE_END + WORD_BREAK.join(each.vector) for each in members]
+        embedded = self._hasher.embeddings_as_read(words, self._traffic.table)
+        return _summed(embedded), self._meanings(members)
+
+    def of_cluster(self, number: int, members: Sequence[MemberRecord]) -> Sums:
+        if self._revision != self._traffic.revision:
+            self._revision, self._sums = self._traffic.revision, {}
+        if number not in self._sums:
+            self._sums[number] = self.of(members)
+        return self._sums[number]
+
+    def shift(self, number: int, member: MemberRecord, sign: int) -> None:
+        """Follow a member that joins or leaves a cluster."""
+        if member.meaning:
+            self._all += sign * self._meanings([member])
+        if sums := self._sums.get(number):
+            for total, part in zip(sums, self.of([member]), strict=True):
+                total += sign * part
+
+    def drop(self, number: int) -> None:
+        self._sums.pop(number, None)
+
+    def factor(self, first: Sums, second: Sums) -> float:
+        """What to multiply the similarity of their words by."""
+        ratios = []
+        if first[0][-1] and second[0][-1]:
+            ratios.append(_mean_cosine(first[0], second[0]) / _USUAL_BY_TERMS)
+        if first[1][-1] and second[1][-1]:
+            mean = self._all.copy()
+            mean[-1] += _SHRINKAGE
+            shared = _mean_cosine(mean, mean)
+            cosine = _mean_cosine(first[1], second[1]) + shared
+            cosine -= _mean_cosine(first[1], mean) + _mean_cosine(second[1], mean)
+            ratios.append(cosine / (1 - shared) / _USUAL_BY_MEANING)
+        return max(sum(ratios) / len(ratios), 0.0) ** 2 if ratios else 1.0
+
+    def _meanings(self, members: Sequence[MemberRecord]) -> NDArray[np.int64]:
+        size, vectors = self._dimensions, [each.meaning for each in members if each.meaning]
+        if not vectors:
+            return np.zeros(size + 1, np.int64)
+        joined = b"".join(vector[-size:] for vector in vectors)
+        rows = np.frombuffer(joined, np.int8).reshape(len(vectors), size).astype(np.int64)
+        lengths = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
+        return _summed(np.rint(rows * _UNIT / np.maximum(lengths, 1)))
+
+
+def _summed(rows: NDArray[np.generic]) -> NDArray[np.int64]:
+    return np.append(rows.sum(axis=0), np.count_nonzero(rows.any(axis=1))).astype(np.int64)
+
+
+def _mean_cosine(first: NDArray[np.int64], second: NDArray[np.int64]) -> float:
+    return int(first[:-1] @ second[:-1]) / (_UNIT**2 * int(first[-1]) * int(second[-1]))
