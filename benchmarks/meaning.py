@@ -155,8 +155,8 @@ def _figures(classifier: Classifier, rows: Sequence[Learn]) -> tuple[float, floa
 
 
 @contextlib.contextmanager
-def _kept_vectors() -> Iterator[None]:
-    encoder = load_encoder(ENCODER)
+def kept_vectors(name: str) -> Iterator[None]:
+    encoder = load_encoder(name)
     file, encode = Path(".cache/vectors", encoder.identity), encoder.encode
     kept = pickle.loads(file.read_bytes()) if file.exists() else {}
 
@@ -174,5 +174,5 @@ def _kept_vectors() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with _kept_vectors():
+    with kept_vectors(ENCODER):
         main(__doc__, [few_examples, all_examples, multi_label, names, novelty, cost])

@@ -62,3 +62,13 @@ def discover(classifier, topic, count=20):
 def without_origins(examples):
     """Two runs date their labels differently, and an export's rows say when they were given."""
     return [replace(each, origin=Origin(), sent_at=0) for each in examples]
+
+
+TOPICS = ["sport", "money", "games", "homes"]
+
+
+def headlines(count, seed, topics=TOPICS, size=300, words=5):
+    """Texts and labels, the topics in turn. Each topic has `size` words of its own."""
+    rng, labels = random.Random(seed), [topics[n % len(topics)] for n in range(count)]
+    known = {each: made_up_words(each, size) for each in topics}
+    return [" ".join(rng.sample(known[each], words)) for each in labels], labels

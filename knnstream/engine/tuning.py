@@ -87,7 +87,9 @@ DOUBTFUL_CONFIDENCE = 0.25  # Under the default `min_confidence`.
 # The sample of the traffic, and which part of a text is read.
 WINDOW_SIZE, POOL_SIZE = 3000, 25_000
 SAMPLE_ONE_IN = 32  # Once the pool is full.
-MOVED_BY = 0.1  # The fall in the share of familiar terms from which the traffic has moved.
+FLOOD_SHARE, FLOOD_FROM = 0.1, 50  # The window holds so many of a template, at most.
+FILLED_IN_TERMS = 20  # With more of its own, a message is no mere copy.
+MOVED_BY = 0.05  # The fall in the share of familiar terms from which the traffic has moved.
 LEAST_REPEATS, BOILERPLATE_SHARE = 4, 0.01  # The messages that have a boilerplate clause.
 MOST_SENTENCES = 10  # Among more, one is bound to look familiar.
 MESSAGE_WORDS = 4  # Fewer may be no more than what was filled into a template.

@@ -136,13 +136,12 @@ class Model(Contents):
         tagged = self._tag(documents, explain)
         return tagged, self._observations(documents, tagged)
 
-    def renewal(self, is_quiet: bool = False) -> Callable[[], TermVectors] | None:
-        """The work of making new term vectors, if they are due. It may be done on any thread.
+    def needs_renewal(self, is_quiet: bool = False) -> bool:
+        """Whether term vectors are due. While the traffic `is_quiet`, they are so sooner."""
+        return self.traffic.is_stale(len(self.examples), is_quiet)
 
-        When the traffic `is_quiet`, fewer fresh messages are worth it.
-        """
-        if not self.traffic.is_stale(len(self.examples), is_quiet):
-            return None
+    def renewal(self) -> Callable[[], TermVectors]:
+        """The work of making term vectors from the present sample. Any thread may do it."""
         pool, examples = self.traffic.pool, list(self.examples.values())
         hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
         return lambda: learn_vectors(pool | hasher.by_id(examples), generation)

@@ -108,8 +108,8 @@ class Pipeline:
             outcome.refused |= plan.refused
             explains = explain or self._explain
             SubBatchRun(replica, messages, plan, own, outcome, explains, self.discovers).run()
-            if plan.samples and self.renews and (work := replica.model.renewal()):
-                replica.renew(work())
+            if plan.samples and self.renews and replica.model.needs_renewal():
+                replica.renew(replica.model.renewal()())
             if is_last:
                 break
             start = plan.stop
@@ -127,8 +127,8 @@ class Pipeline:
     def catch_up_with_traffic(self, messages: int) -> None:
         """After a bulk of so many messages, do not wait for more to put them to use."""
         is_bulk = messages >= _BULK_SHARE * self.model.traffic.pool_size
-        if self.renews and is_bulk and (work := self.model.renewal(is_quiet=True)):
-            self.replica.renew(work())
+        if self.renews and is_bulk and self.model.needs_renewal(is_quiet=True):
+            self.replica.renew(self.model.renewal()())
 
     def check(self, messages: Sequence[Message]) -> tuple[dict[int, BadMessage], Request | None]:
         """Change nothing. Return the messages that `process` would refuse, by their positions.

@@ -30,8 +30,8 @@ class Renewer:
         if model.traffic.offered != self._offered:
             self._offered, self._quiet_from = model.traffic.offered, now + _QUIET_SECONDS
         if self._job is None:
-            if now >= self._not_before and (work := model.renewal(now >= self._quiet_from)):
-                self._job = self._thread.submit(self._work, work)
+            if now >= self._not_before and model.needs_renewal(now >= self._quiet_from):
+                self._job = self._thread.submit(self._work, model.renewal())
         elif self._job.done():
             job, self._job = self._job, None
             if vectors := job.result():

@@ -27,7 +27,7 @@ def learn_vectors(messages: Mapping[str, bytes], generation: int) -> TermVectors
     ids, keys, holds = _shared_terms(messages)
     if not ids:
         return TermVectors(generation)
-    positions = unit_rows(_leading_subspace(_neighbor_graph(holds)))
+    positions = unit_rows(_eigenvectors(_neighbor_graph(holds)))
     # What all messages have in common tells no subject from another.
     positions -= np.average(positions, axis=0, weights=np.diff(holds.indptr))
     positions = positions @ _whitening(holds, positions)
@@ -85,8 +85,8 @@ def _cells(matrix: Any) -> tuple[Array, Array]:
     return cells, matrix.indptr.astype(np.int64)
 
 
-def _leading_subspace(graph: Any) -> Array:
-    """An orthonormal basis of it. Only cosines between rows matter, so any basis will do."""
+def _eigenvectors(graph: Any) -> Array:
+    """The leading eigenvectors, each times its eigenvalue squared, in some rotation."""
     shape = graph.shape[0], tuning.DIMENSIONS
     basis: Array = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_ROUNDS):
@@ -95,7 +95,8 @@ def _leading_subspace(graph: Any) -> Array:
         variances, axes = np.linalg.eigh(basis.T @ basis)
         # Few messages span fewer dimensions, and rounding errors must not stand in for the rest.
         basis = basis @ (axes / np.sqrt(np.maximum(variances, 1e-4 * variances[-1] + 1e-12)))
-    return basis
+    weighted: Array = graph @ (graph @ basis)
+    return weighted
 
 
 def _whitening(holds: Any, positions: Array) -> Array:

@@ -7,7 +7,8 @@ a batch can be tagged in one piece.
 
 import zlib
 from collections import Counter, OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -90,7 +91,7 @@ class Traffic:
     def step(self, examples: int) -> float:
         """Let the added messages take effect. Return the share of the window that has changed."""
         saved = self._saved
-        taken = [each for each in saved.pending if self._take(each)]
+        taken = [each for each in self._without_floods(saved.pending) if self._take(each)]
         saved.offered, saved.pending = saved.offered + len(saved.pending), []
         saved.fresh, saved.filled = saved.fresh + len(taken), saved.filled + len(taken)
         self._watch_for_a_move(taken)
@@ -126,6 +127,14 @@ class Traffic:
     def is_in_most(self, clause: int) -> bool:
         return 2 * self._clauses[clause] > len(self)
 
+    def _without_floods(self, sketches: Collection[Sample]) -> Iterator[Sample]:
+        """Leave out the copies of a common template, in which only a name or a number differs."""
+        least = max(tuning.FLOOD_SHARE * len(self), tuning.FLOOD_FROM)
+        keys, bounds = unpacked([each.terms for each in sketches])
+        common = np.append(0, np.cumsum(self.counts[keys % TRAFFIC_BUCKETS] >= least))
+        shared, sizes = np.diff(common[bounds]), np.diff(bounds)
+        return compress(sketches, sizes - shared >= np.minimum(shared, tuning.FILLED_IN_TERMS))
+
     def _take(self, sketch: Sample) -> bool:
         """Put a message into the pool, unless it repeats one there."""
         terms = sketch.terms[: tuning.GRAPH_TERMS * TERM.itemsize]
@@ -143,7 +152,7 @@ class Traffic:
         saved, familiar = self._saved, float(np.mean(self.counts[_buckets(taken)] > 0))
         if familiar < saved.familiar - tuning.MOVED_BY and saved.filled >= tuning.POOL_SIZE:
             saved.filled = int((1 - tuning.RENEWAL_GROWTH) * tuning.POOL_SIZE)
-        saved.familiar += (familiar - saved.familiar) / 8
+        saved.familiar += (familiar - saved.familiar) / (16 if saved.familiar else 1)
 
     def _slide_window(self, taken: Collection[Sample]) -> None:
         window, newest = self._window, {each.id: each for each in taken}
