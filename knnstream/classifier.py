@@ -24,6 +24,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoSummary
 from knnstream.review import history
 from knnstream.review.accuracy import Accuracy, accuracy
+from knnstream.review.groups import Group, Space, grouping
 from knnstream.review.history import Change, ImportSummary, list_imports, select, undoing_import
 from knnstream.review.ranking import ReviewItem, reviewing
 from knnstream.review.search import Example, ExampleDetail, search, show
@@ -226,6 +227,19 @@ class Classifier:
         with self._reading():
             return accuracy(self.model)
 
+    def groups(
+        self, texts: Iterable[str], count: int | None = None, ids: Iterable[Id] | None = None
+    ) -> list[Group]:
+        """The subjects among the texts, the largest first. It needs no labels, and changes nothing.
+
+        >>> texts = ["my parcel is late", "reset my password", "the parcel is late again"]
+        >>> [(each.name, sorted(each.ids)) for each in Classifier().groups(texts, 2, [1, 2, 3])]
+        [('parcel is late', ['1', '3']), ('reset my password', ['2'])]
+        """
+        documents = arguments.storable_documents(texts, ids, None)
+        with self._reading():
+            return finish(grouping(Space(self.model, self.model.encoding), documents, count))
+
     def review(
         self,
         texts: Iterable[str],
@@ -324,6 +338,23 @@ class Classifier:
         self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None
     ) -> None:
         self._move(source, target, leave_out, only, merging=True)
+
+    def split(self, label: str, into: Iterable[str]) -> None:
+        """Replace a category by several. Its examples follow the labels that you give to those.
+
+        >>> classifier = Classifier()
+        >>> texts = ["退款多久到账", "退款还没到账", "换货怎么申请", "想申请换货"]
+        >>> _ = classifier.learn_many(texts, ["售后"] * 4, ids=range(4))
+        >>> classifier.split("售后", ["退款", "换货"])
+        >>> classifier.relabel(0, "退款")
+        >>> classifier.relabel(2, "换货")
+        >>> classifier.tag_one("想申请换货").label
+        '换货'
+        """
+        names = [arguments.label_name(each) for each in arguments.as_list("into", into)]
+        with self._changing():
+            event = self.model.split(arguments.label_name(label), names, uuid.uuid4().hex)
+            finish(self._pipeline.curating(event, _BY_LIBRARY))
 
     def delete(self, label: str) -> None:
         """Delete a subtree with its examples, or a discovered category."""

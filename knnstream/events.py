@@ -50,6 +50,7 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True)
     source: Source = "person"
     drawn: Literal["", "random", "doubt"] = ""  # Why its message was picked, if that is known.
     via: Door = ""
+    given: "Origin | None" = None  # Where a split chooses the label: the origin of the old one.
 
     def outranks(self, arriving: "Origin") -> bool:
         """Whether this label stands when another one for the same id or text is journalled.
@@ -86,6 +87,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     until: int | None = None
 
     def covers(self, origin: Origin) -> bool:
+        origin = origin.given or origin
         return self.fits(origin.by, origin.source, origin.at)
 
     def fits(self, by: str, source: Source, at: int) -> bool:
@@ -106,11 +108,15 @@ class Learn(_Event, frozen=True):
     title: str = ""
     sent_at: int = 0  # When its text was sent, in ms since 1970. 0 is after any forget.
     keeps_unrelated: bool = False  # Displace another text with this id: see reused_ids.py.
-    from_row: bool = False  # The label is a column of a table's row: see pipeline/rows.py.
+    from_row: bool = False  # The label is a column of a table's row: see pipeline/plan.py.
     vector: bytes = b""  # The text's meaning: see model/encoding.py.
     row_key: str = ""  # The primary key of its row, where the id is another column.
     column_sizes: tuple[int, ...] = ()  # In characters, where several columns make the text.
     origin: Origin = Origin()
+
+    @property
+    def document(self) -> Document:
+        return Document(self.id, self.text, self.title)
 
 
 class Relabel(_Event, frozen=True):
@@ -218,6 +224,26 @@ class Adopt(_Event, frozen=True):
     origin: Origin = Origin()
 
 
+class Split(_Event, frozen=True):
+    """Replace a category by several: see model/splitting.py."""
+
+    token: str
+    source: str
+    into: tuple[str, ...]
+    origin: Origin = Origin()
+
+
+class Assign(_Event, frozen=True):
+    """Move placings of a split to these halves. With none, it ends a round of such events.
+
+    Floats differ between machines, so one process chooses for all replicas.
+    """
+
+    split: str  # Its token.
+    halves: dict[str, str]  # By id.
+    due_at: int  # The next round is due when the halves have had so many labels.
+
+
 class Delete(_Event, frozen=True):
     """Drop a taught subtree with its examples, or a discovered category."""
 
@@ -302,8 +328,8 @@ class Refit(_Event, frozen=True):
 
 Labelling = Learn | Relabel
 Teaching = Labelling | Forget
-Curation = Move | Adopt | Delete
+Curation = Move | Adopt | Split | Delete
 Bookkeeping = Import | Confirm | Finish | Undo | Undone | SpotCheck
-Upkeep = Configure | Vectors | TermVectors | Compact | Refit
+Upkeep = Configure | Vectors | TermVectors | Assign | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.

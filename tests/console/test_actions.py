@@ -122,6 +122,15 @@ def merge(page, before):
 
 
 @action
+def split(page, before):
+    page.goto("/category?label=售后/换货")
+    page.get_by_label("Split into several").fill("换尺码\n换颜色")
+    press(page, "Split")
+    expect(page.locator("h1")).to_have_text("Split “售后/换货”?")
+    return button(page, "Split"), {}  # No example moves before each half has a label.
+
+
+@action
 def delete(page, before):
     page.goto("/category?label=售后/换货")
     press(page, "Delete this category")
@@ -147,6 +156,15 @@ def reject_a_discovered_category(page, before):
 def name_a_rising_topic(page, before):
     page.goto("/")
     return name_the_ticked(page, page.get_by_role("listitem").filter(has=page.get_by_role("img")))
+
+
+@action
+def name_a_group(page, before):
+    page.goto("/groups?group=1")
+    page.locator("[name=member]").first.uncheck()
+    ticked = values(page, "member")
+    page.get_by_role("combobox").fill("weather")
+    return button(page, "Teach the ticked"), dict.fromkeys(ticked, ("weather",))
 
 
 @action
@@ -215,8 +233,9 @@ def twice_quickly(console, page, control, again):
 
 
 def in_two_tabs(console, page, control, again):
-    other = console.open_tab(page.context, "/try")
+    other = console.open_tab(page.context, "about:blank")
     other_control, _ = again(other)
+    settled(other)
     other_control.click()
     finished(other)
     control.click()
@@ -284,8 +303,9 @@ def labels_by_id(console):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_an_action_changes_what_it_showed_and_nothing_else(busy_console, name, way):
     console, before = busy_console, labels_by_id(busy_console)
-    page = console.open("/try")
+    page = console.open("about:blank")
     control, changes = ACTIONS[name](page, before)
+    settled(page)
     way(console, page, control, lambda tab: ACTIONS[name](tab, before))
     finished(page)
     if way is after_a_restart and name in NEED_THE_SAME_SERVER:

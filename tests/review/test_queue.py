@@ -2,6 +2,7 @@ import time
 from collections import deque
 from contextlib import ExitStack
 from datetime import date
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,6 +13,7 @@ from knnstream.pipeline import plan
 from knnstream.review import pool
 from knnstream.review.accuracy import accuracy
 from knnstream_daemon import connect
+from knnstream_daemon.operations import review_queue
 from knnstream_daemon.operations.live import connected
 from knnstream_daemon.operations.review_queue import LEASE_SECONDS, Reviewer, ReviewQueue
 from tests.stores.conftest import config  # noqa: F401
@@ -145,6 +147,19 @@ def test_any_server_serves_any_reviewer_also_after_a_restart(start, config):  # 
     assert (one.rank(), two.take(A)) == (0, [])
 
 
+def test_traffic_does_not_make_a_large_queue_read_all_its_names_each_time(start, monkeypatch):
+    monkeypatch.setattr(review_queue, "_NAMES_A_SECOND", 1)
+    one, two = start(), start()
+    one.upload(topic_texts("refund", 100))
+    assert one.rank() == two.rank() == 100
+    store = one.pipeline.store.review
+    store.names = names = Mock(wraps=store.names)
+    one.backlog.add(documents(topic_texts("sent", 5), 100), may_store=True)
+    assert (one.rank(), names.call_count) == (105, 0)
+    two.backlog.clear()
+    assert one.rank() == 0
+
+
 def test_someone_who_is_away_loses_only_what_another_is_handed(start):
     desk = start()
     desk.upload(topic_texts("refund", 2))
@@ -271,6 +286,16 @@ def test_a_forget_reaches_every_place_where_a_text_waits(desk):
     assert gone.isdisjoint(desk.take(A, 100))
 
 
+def test_a_deleted_categorys_texts_are_taken_from_those_who_hold_them(start, library):
+    library.learn_one("where is my parcel", "doomed", source="machine")
+    desk = start()
+    desk.upload(["how do I log in"])
+    assert len(desk.take(A, 2)) == 2
+    library.learn_one("how do I log in", "doomed", id="0")
+    library.delete("doomed")
+    assert desk.take(A, 2) == []
+
+
 def test_traffic_pushes_out_the_oldest_of_itself_but_no_upload_and_nothing_held(start):
     desk = start(capacity=50)
     desk.backlog.add(documents(["an early message"], 999), may_store=False)
@@ -343,9 +368,28 @@ def test_a_random_pick_that_a_machine_has_labelled_still_tests_the_model(start, 
     assert (library.accuracy().checked, library.accuracy().right) == (1, 0)
 
 
-def test_only_random_picks_give_the_accuracy_and_only_while_the_model_is_much_the_same(
-    start, library
+def test_an_empty_model_gets_each_subject_first_and_plans_anew_after_labels_from_elsewhere(
+    start, library, monkeypatch
 ):
+    plans, typical = [], review_queue.typical
+    monkeypatch.setattr(
+        review_queue, "typical", lambda *a, **k: plans.append(1) or typical(*a, **k)
+    )
+    texts, labels = corpus(TOPICS[:12], 25)
+    desk = start()
+    desk.upload(texts)
+    first = {labels[int(each.id)] for each in desk.review(labels, 4)}
+    assert (len(first), len(plans)) == (4, 1)
+    assert {each.origin.drawn for each in desk.examples.values()} == {""}
+    left, *others = sorted({*labels} - first)
+    library.learn_many(*corpus(others, 10, seed=1))
+    assert ([labels[int(id)] for id in desk.take(A)], len(plans)) == ([left], 2)
+
+
+def test_only_random_picks_give_the_accuracy_and_only_while_the_model_is_much_the_same(
+    start, library, monkeypatch
+):
+    monkeypatch.setattr("knnstream.review.ranking._YOUNG", 0)
     texts, labels = corpus(TOPICS, 50, own=1, shared=7)
     library.learn_many(texts[700:], labels[700:])
     desk = start()
@@ -400,3 +444,14 @@ def test_accuracy_is_dated_and_given_by_week(start, library, monkeypatch):
         (4, 12, 12),
         (3, 6, 11),
     ]
+
+
+def test_the_examples_of_a_new_split_come_first(start, state):
+    texts, labels = corpus(LABELS, 10)
+    with connect(state) as classifier:
+        classifier.learn_many(texts, ["all"] * len(texts), range(len(texts)))
+        desk = start()
+        desk.upload(corpus(TOPICS, 3)[0], first=len(texts))
+        classifier.split("all", LABELS)
+    desk.rank()
+    assert sum(int(id) < len(labels) for id in desk.take(A, 10)) == 7

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
-from knnstream.events import Curation, Delete, Document, Origin, Selection
+from knnstream.events import Compact, Curation, Delete, Document, Origin, Selection
 from knnstream.model.model import Model
 from knnstream.model.pauses import pause
 from knnstream.pipeline import Pipeline
@@ -20,9 +20,13 @@ from knnstream.state.steps import Steps
 from knnstream.text import Analyzer
 from knnstream_daemon.config.loader import checked_config
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.operations.erasing import finish_erasing
 from knnstream_daemon.operations.opening import open_or_create, open_state
-from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
+from knnstream_daemon.operations.rebuilding import (
+    has_own_index,
+    is_left_to_daemons,
+    keep_index_current,
+    rebuild_now,
+)
 from knnstream_daemon.operations.snapshotter import Snapshotter, has_unsaved_erasure
 from knnstream_daemon.stores import Store, open_store
 
@@ -45,6 +49,7 @@ class LivePipeline(Pipeline):
 
     def settle(self) -> None:
         self.keep_up()
+        self.replica.place()
         while not is_left_to_daemons(self.store, self.replica) and self.replica.refit():
             pass
 
@@ -63,14 +68,12 @@ class LivePipeline(Pipeline):
             with self.store:
                 self._snapshots.save()
 
-    def undoing(self, which: str | Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
+    def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
         """A message whose label from Review is taken back waits for review again."""
-        selection = Selection((which,)) if isinstance(which, str) else which
         changes = self.model.changes.section("console")
         ids = [id for c in changes if c.via == "review" and c.is_in(selection) for id in c.before]
-        examples = filter(None, map(self.model.examples.get, ids))
-        messages = [Document(each.id, each.text, each.title) for each in examples]
-        summary = yield from self._paced(super().undoing(which, origin))
+        messages = [each.document for each in map(self.model.examples.get, ids) if each]
+        summary = yield from self._paced(super().undoing(selection, origin))
         unlabelled = [each for each in messages if not is_settled(self.model, each)]
         self.store.review.write("upload", unlabelled)
         if by_id := {each.id: each for each in unlabelled if each.id not in self.model.examples}:
@@ -126,9 +129,7 @@ def connected(keys: dict[str, Any]) -> LivePipeline:
 
 def _drop_other_copies(store: Store, model: Model, label: str) -> None:
     """Drop a category's texts from the recent ones, the review queue and rising topics."""
-    members = model.members(label)
-    ids = {member.id for member in members}
-    store.review.delete([name_of(member) for member in members])
+    members = [*model.members(label)]
     # A discovered category has more texts than its members, which are only the latest.
     if cluster := model.catalog.discovered(label):
         topics = store.rising.read_topics()[1].topics
@@ -138,6 +139,16 @@ def _drop_other_copies(store: Store, model: Model, label: str) -> None:
             pairs = zip(documents, results, strict=True)
             own = [each for each, result in pairs if result.cluster == f"n{cluster.number}"]
             store.recent.drop([each.id for each in own])
-            store.review.delete([name_of(each) for each in own])
-            ids.update(each.id for each in own)
-    store.rising.erase(ids.__contains__, Analyzer(model.settings))
+            members += own
+    store.review.erase({name_of(each) for each in members}.__contains__)
+    store.rising.erase({each.id for each in members}.__contains__, Analyzer(model.settings))
+
+
+def finish_erasing(
+    store: Store, replica: Replica, config: StateConfig, rebuild: bool = False
+) -> None:
+    """Write a snapshot. If the store is nearly full, first rebuild the index to shrink it."""
+    if (rebuild or store.is_nearly_full()) and has_own_index(store, replica):
+        replica.append([Compact()])
+        rebuild_now(store, replica)
+    Snapshotter(store, replica, config).save()

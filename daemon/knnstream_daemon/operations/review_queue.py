@@ -9,24 +9,24 @@ import itertools
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from operator import attrgetter, itemgetter
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Learn, Origin, SpotCheck
+from knnstream.events import Document, Learn, Origin, Selection, SpotCheck
 from knnstream.labels import clean_labels
 from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
-from knnstream.review.ranking import Ranking, ReviewItem, by_purpose, choose
+from knnstream.review.ranking import Ranking, ReviewItem, choose, typical
 from knnstream.state.steps import finish
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.stores.review import Handout, Handouts
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", Document, Entry)
 
 LEASE_SECONDS = 300
 MAX_TAKEN = 100  # Messages that one person can hold.
@@ -36,6 +36,8 @@ _COMPARED = 20  # A new message is to be unlike this many of those that people h
 _STEP_CHARS, _TEXT_OVERHEAD = 3000, 80
 _SHORTLIST, _SHORTLIST_EACH = 16, 4  # Entries that are assessed anew for a choice.
 _TRIES = 20
+# Taking in other servers' traffic reads all names, so it waits a second for every so many.
+_NAMES_A_SECOND = 1000
 _STALE_SHARE = 0.02  # Once this much of the model is new, all entries are assessed again.
 _REST_SECONDS_EACH = 0.001  # For each entry, between two such rounds that nobody waits for.
 
@@ -58,12 +60,17 @@ class Backlog:
         self._stored: set[str] = set()  # The names in the store that have been taken in.
         self._spent: list[str] = []  # Those to delete there.
         self._stale: deque[Entry] = deque()
-        self._revision: object = None  # Of the store, when it was last followed.
-        self._version: object = None  # Of the model, likewise.
+        self._revisions: tuple[str, ...] = ()  # Of the store, when it was last followed.
+        self._erasures: object = None  # Of the model, likewise.
         self._last_example: Learn | None = None
+        self._splits: Sequence[object] = []
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
-        self._rests_until = 0.0
+        self._rests_until = self._loaded_at = 0.0
+        self._typical: list[Entry] = []
+        # When those were found: the generation of the term vectors, and how many examples there
+        # would be once all were labelled. And how many messages have come since.
+        self._generation, self._expected, self._admitted = -1, 0, 0
 
     def __len__(self) -> int:
         """How many messages wait. Repeats count until `work` has come to them."""
@@ -77,7 +84,7 @@ class Backlog:
 
     def upload(self, waiting: deque[Document]) -> list[tuple[str, LeftOut]]:
         """Store one step of a file's messages. Return the ids of those left out, and why."""
-        model, documents = self._pipeline.model, _one_step(waiting, lambda each: each, times=4)
+        model, documents = self._pipeline.model, _one_step(waiting, times=4)
         allowed = set(self._pipeline.upload(documents))
         entries = [Entry.of(model, each, "upload") for each in documents]
         wanted, room = assess(model, entries), pool.MAX_UPLOADED - self.pool.places["upload"]
@@ -93,20 +100,20 @@ class Backlog:
                 left_out.append((document.id, "example"))
             elif held and held.kind != "traffic":
                 left_out.append((document.id, "repeat"))
-            elif places(document) > room:
+            elif room_taken(document) > room:
                 left_out.append((document.id, "no_room"))
             else:
-                new[entry.key], room = entry, room - places(document)
+                new[entry.key], room = entry, room - room_taken(document)
         self._save("upload", [each.document for each in new.values()])
         self._admit(new.values())
         return left_out
 
     def find(self, name: str, key: int) -> Document | None:
         """The message with this name, if this process or the store has its text."""
-        id, entry = id_of(name), self.pool.get(key)
-        others = self._pipeline.model.examples.get(id), entry.document if entry else None
+        id = id_of(name)
+        others = self._pipeline.model.examples.get(id), self.pool.get(key)
         found = itertools.chain(
-            (Document(each.id, each.text, each.title) for each in others if each),
+            (each.document for each in others if each),
             (each for each in self._arrivals["traffic"] if each.id == id),
             self._store.read("upload", [name]),
             self._pipeline.store.recent.recall([id]).values(),
@@ -114,7 +121,7 @@ class Backlog:
         return next((each for each in found if name_of(each) == name), None)
 
     def clear(self) -> None:
-        self._store.clear()
+        self._store.erase(lambda name: True)
         self._drop(lambda document, kind: kind != "example")
         self._unsaved = []
 
@@ -123,11 +130,8 @@ class Backlog:
 
         Traffic is stored once it has proved to be no repeat, or with `everything` at once.
         """
-        replica, model = self._pipeline.replica, self._pipeline.model
-        if self._version != (version := (replica.reloads, model.version)):
-            self._version = version
-            self._drop(self._is_done)
-            self._find_machine_labels()
+        model = self._pipeline.model
+        self._follow_examples()
         unsaved, self._unsaved = [*self._unsaved, *(self._offered if everything else ())], []
         self._save("traffic", [each for each in unsaved if each.id not in model.forget_times])
         if spent := self._stored.intersection(self._spent):
@@ -135,10 +139,11 @@ class Backlog:
             self._store.delete(spent - {each.name for each in self._store.handouts.read().latest})
             self._stored -= spent
         self._spent = []
-        revision = self._store.revision(), replica.reloads, replica.last_erasure
-        if revision != self._revision:
+        revisions, rest = self._store.revisions(), len(self._stored) // _NAMES_A_SECOND
+        is_due = revisions != self._revisions and time.monotonic() >= self._loaded_at + rest
+        if is_due or revisions[1:] != self._revisions[1:]:
             self._load(self._store.names())
-            self._revision = revision
+            self._revisions, self._loaded_at = revisions, time.monotonic()
         if time.monotonic() > self._rests_until:  # Those taught under other ids must not count.
             self._begin_round()
 
@@ -147,31 +152,56 @@ class Backlog:
         model = self._pipeline.model
         if lines := self._lines():
             kind, line = lines[0]
-            new = self._admit(Entry.of(model, d, kind) for d in _one_step(line, lambda each: each))
+            new = self._admit(Entry.of(model, d, kind) for d in _one_step(line))
             if line is self._offered:
                 self._unsaved += [each.document for each in new]
         else:
-            due = _one_step(self._stale, lambda entry: entry.document)
-            self._rate([each for each in due if each in self.pool])
+            self._rate([each for each in _one_step(self._stale) if each in self.pool])
         return bool(self._lines() or self._stale)
 
     def choose(
-        self, turns: range, barred: Container[int], ahead: Sequence[Entry], only_random: bool
+        self, turns: range, barred: Set[int], ahead: Sequence[Entry], only_random: bool
     ) -> list[Entry]:
         """An entry for each turn, of those ranked so far, but none with a `barred` key."""
         self._begin_round(self._has_grown)
         size = _SHORTLIST + _SHORTLIST_EACH * len(turns)
+
+        def front(part: Iterable[Entry], by: str, pick: Any = heapq.nsmallest) -> list[Entry]:
+            return [
+                e for e in pick(size + len(barred), part, attrgetter(by)) if e.key not in barred
+            ]
+
         for _ in range(_TRIES):
-            reserve, machines, rest = by_purpose(e for e in self.pool if e.key not in barred)
-            best = heapq.nsmallest(size, reserve, key=attrgetter("key"))
+            best = front(self.pool.reserve, "key")[:size]
+            first = [] if only_random else self._typical_ones(barred)[:size]
             if not only_random:
-                best += heapq.nsmallest(size, machines, key=attrgetter("lead"))
-                best += heapq.nlargest(size, rest, key=attrgetter("worth"))
+                best += front(self.pool.machines, "lead")[:size]
+                worthiest = front(self.pool.others, "worth", heapq.nlargest)[:size]
+                best += dict.fromkeys(first + worthiest)
             shortlist = self._rate(best)
             if len(shortlist) >= len(turns) or (shortlist == best and not self._lines()):
                 break
             self.work()  # Many were taught meanwhile, or are yet to be ranked.
-        return list(choose(self._pipeline.model, self.pool, shortlist, turns, ahead))
+        return list(choose(self._pipeline.model, self.pool, shortlist, turns, ahead, first))
+
+    def is_typical(self, key: int) -> bool:
+        return any(each.key == key for each in self._typical)
+
+    def _typical_ones(self, barred: Container[int]) -> list[Entry]:
+        """Finding them takes a moment, so it is done again only after a large change."""
+        model = self._pipeline.model
+        examples, generation = len(model.examples), model.traffic.generation
+        unplanned = abs(examples + len(self._typical) - self._expected)
+        has_changed = unplanned > 2 + examples / 4 or self._admitted > self.pool.sizes.total() / 2
+        if has_changed or generation != self._generation:
+            self._typical = finish(typical(model, self.pool, is_quick=True))
+            self._generation, self._admitted = generation, 0
+            self._expected = examples + len(self._typical)
+        return [each for each in self._typical if each in self.pool and each.key not in barred]
+
+    @property
+    def unranked(self) -> int:
+        return sum(len(line) for _, line in self._lines())
 
     def _lines(self) -> list[tuple[Kind, deque[Document]]]:
         """The messages that are yet to be ranked."""
@@ -184,22 +214,35 @@ class Backlog:
 
     def _load(self, names: dict[str, Kind]) -> None:
         if gone := self._stored - names.keys():
-            self._drop(lambda document, kind: kind != "example" and name_of(document) in gone)
+            ids = {*map(id_of, gone)}  # Quicker to test than a name.
+            self._drop(lambda it, kind: it.id in ids and kind != "example" and name_of(it) in gone)
         for kind, line in self._arrivals.items():
             new = (name for name in names if names[name] == kind and name not in self._stored)
             line.extend(self._store.read(kind, new))
         self._stored = set(names)
 
-    def _find_machine_labels(self) -> None:
-        """Examples are in the order of their teaching, so only the end needs to be looked at."""
-        examples = self._pipeline.model.taxonomy.examples.values()
-        new = itertools.takewhile(lambda each: each is not self._last_example, reversed(examples))
-        if labelled := [each for each in new if each.origin.source == "machine"]:
+    def _follow_examples(self) -> None:
+        """Examples are in the order of their teaching, so mostly only the end needs a look."""
+        replica, model = self._pipeline.replica, self._pipeline.model
+        examples, entry_of = model.taxonomy.examples.values(), self.pool.by_document.get
+        if model.splits != self._splits:  # A split changes examples where they stand.
+            self._splits, self._last_example = model.splits, None
+        new = [*itertools.takewhile(lambda e: e is not self._last_example, reversed(examples))]
+        erasures = replica.reloads, replica.last_erasure
+        if erasures != self._erasures or len(new) > self.pool.sizes.total():
+            self._drop(self._is_done)
+        else:
+            for entry in filter(None, (entry_of(each.document) for each in new)):
+                if self._is_done(entry.document, entry.kind):
+                    self._remove(entry)
+        if labelled := [each.document for each in new if each.origin.source == "machine"]:
             line = self._arrivals["example"]
-            known = {*line, *(each.document for each in self.pool if each.kind == "example")}
-            documents = (Document(each.id, each.text, each.title) for each in labelled)
-            line.extend(each for each in documents if each not in known)
-        self._last_example = next(reversed(examples), None)
+            known = {*line}
+            line += (
+                d for d in labelled if d not in known and entry_of(d) not in self.pool.machines
+            )
+        self._erasures, self._last_example = erasures, next(reversed(examples), None)
+        self._typical = [each for each in self._typical if each in self.pool]
 
     def _is_done(self, document: Document, kind: Kind) -> bool:
         """A quick test, unlike `assess`, which also knows an example under another id."""
@@ -236,6 +279,7 @@ class Backlog:
     def _admit(self, entries: Iterable[Entry]) -> list[Entry]:
         new = [each for each in entries if self.pool.admit(each)]
         self._has_grown |= bool(new)
+        self._admitted += len(new)
         return self._rate([each for each in new if each in self.pool])
 
     def _rate(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -251,13 +295,11 @@ class Backlog:
         return wanted
 
 
-def _one_step(
-    waiting: deque[Item], document_of: Callable[[Item], Document], times: int = 1
-) -> list[Item]:
+def _one_step(waiting: deque[Item], times: int = 1) -> list[Item]:
     taken, chars = [], 0
     while waiting and chars < times * _STEP_CHARS:
-        taken.append(waiting.popleft())
-        chars += len(document_of(taken[-1]).text) + _TEXT_OVERHEAD
+        taken.append(item := waiting.popleft())
+        chars += len((item.document if isinstance(item, Entry) else item).text) + _TEXT_OVERHEAD
     return taken
 
 
@@ -343,12 +385,28 @@ class ReviewQueue:
         if handout.is_random:
             best = ReviewItem.of(model, document, random=True).candidates[:1]
             checks.append(SpotCheck(id, any(each.label in truths for each in best)))
-        drawn: Literal["random", "doubt"] = "random" if handout.is_random else "doubt"
+        drawn: Literal["", "random", "doubt"] = "random" if handout.is_random else "doubt"
+        if self.backlog.is_typical(handout.key):  # It was not picked by the model's answer.
+            drawn = ""
         origin = Origin(token=handout.token, by=reviewer.name, drawn=drawn, via="review")
         event = Learn(id, document.text, names, document.title, origin=origin)
         self._pipeline.teach([event], checks)
         self._replace(lambda each: each.token == handout.token)
         self.sync()
+
+    def label_many(self, documents: Sequence[Document], labels: Sequence[str], by: Origin) -> int:
+        """Teach those of these messages that still need a label, as one change. Return how many."""
+        model = self._pipeline.model
+        names = clean_labels(labels, model.settings.separator)
+        if not documents:
+            raise InputError("no message was chosen", "none_chosen")
+        waiting = assess(model, [Entry.of(model, each, "upload") for each in documents])
+        if not waiting:
+            raise InputError("the messages have been taught or forgotten", "members_gone")
+        origin, texts = replace(by, via="review"), [e.document for e in waiting]
+        self._pipeline.teach([Learn(d.id, d.text, names, d.title, origin=origin) for d in texts])
+        self.sync()
+        return len(texts)
 
     def skip(self, reviewer: Reviewer, id: str, token: str = "") -> None:
         """Leave a message to the others."""
@@ -383,8 +441,9 @@ class ReviewQueue:
         elif token.startswith(reviewer.mark) and (change := model.changes.by_token.get(token)):
             examples = filter(None, map(model.examples.get, change.before))
             own = next((each for each in examples if each.origin.token == token), None)
-            finish(self._pipeline.undoing(token, Origin(by=reviewer.name, via="review")))
-            document = Document(own.id, own.text, own.title) if own else None
+            by = Origin(by=reviewer.name, via="review")
+            finish(self._pipeline.undoing(Selection((token,)), by))
+            document = own.document if own else None
             is_random = own is not None and own.origin.drawn == "random"
         else:
             raise InputError("there is nothing to undo", "nothing_to_undo")

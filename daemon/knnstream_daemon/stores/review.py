@@ -4,20 +4,21 @@ It keeps no text from Kafka. A server reads those from the input topic again.
 """
 
 import secrets
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
+from knnstream.errors import TryLater
 from knnstream.events import Document
 from knnstream.review.pool import MAX_TRAFFIC, Kind, id_of, name_of
-from knnstream.state.text_memory import places
+from knnstream.state.text_memory import room_taken
 from knnstream_daemon.stores.interface import Tables, TextRow, TextTable, Versioned
 from knnstream_daemon.stores.records import SharedRecord
 
 _TABLES: dict[Kind, TextTable] = {"traffic": "waiting", "upload": "uploaded"}
-_REVISION = "review-revision"
 _AT_ONCE = 500
 _NO_LIMIT = 2**50  # An upload pushes nothing out: the queue refuses what has no room.
 
@@ -44,9 +45,9 @@ class ReviewStore:
         self._tables = tables
         self._limits = {"traffic": min(MAX_TRAFFIC, recent_texts), "upload": _NO_LIMIT}
 
-    def revision(self) -> str:
-        """It differs once texts have been added, or the queue has been emptied."""
-        return self._tables.read(_REVISION, known="").version
+    def revisions(self) -> tuple[str, ...]:
+        """The first differs after new traffic, and the second after an upload or an erasure."""
+        return tuple(self._tables.read(f"{e}-revision", known="").version for e in _TABLES.values())
 
     def names(self) -> dict[str, Kind]:
         ids = self._tables.text_ids
@@ -62,11 +63,11 @@ class ReviewStore:
         if not (documents and self._limits[kind]):
             return []
         rows = [
-            TextRow(name_of(d), places(d), msgpack.encode((d.text, d.title))) for d in documents
+            TextRow(name_of(d), room_taken(d), msgpack.encode((d.text, d.title))) for d in documents
         ]
         for part in full_batches(rows, _AT_ONCE):
             self._tables.write_texts(_TABLES[kind], part, self._limits[kind])
-        self._revise()
+        self._revise(kind)
         return [row.id for row in rows]
 
     def delete(self, names: Iterable[str]) -> None:
@@ -74,20 +75,17 @@ class ReviewStore:
             for table in _TABLES.values():
                 self._tables.delete_texts(table, part)
 
-    def erase(self, forgotten: Container[str]) -> None:
-        """Drop all that it has of these ids."""
+    def erase(self, is_due: Callable[[str], bool]) -> None:
+        """Drop the texts and the hand-outs of the messages with such a name."""
 
         def kept(old: Handouts) -> Handouts:
-            others = (each for each in old.latest if id_of(each.name) not in forgotten)
-            return replace(old, latest=tuple(others))
+            return replace(old, latest=tuple(each for each in old.latest if not is_due(each.name)))
 
-        self.delete(name for name in self.names() if id_of(name) in forgotten)
-        self.handouts.change(kept)
+        self.delete(filter(is_due, self.names()))
+        with suppress(TryLater):  # A full store takes no record, and erasing must make room.
+            self.handouts.change(kept)
+            self._revise("upload")
 
-    def clear(self) -> None:
-        self.delete(self.names())
-        self.handouts.change(lambda old: Handouts(old.turn))
-        self._revise()
-
-    def _revise(self) -> None:
-        self._tables.write(_REVISION, Versioned(secrets.token_hex(8), b""), replaces=None)
+    def _revise(self, kind: Kind) -> None:
+        revision = Versioned(secrets.token_hex(8), b"")
+        self._tables.write(f"{_TABLES[kind]}-revision", revision, replaces=None)

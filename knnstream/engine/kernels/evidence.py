@@ -132,7 +132,8 @@ def _gather(
         best, top = scratch.best[0].key, scratch.best[0].value
         nearness = novelty.nearness(neighbors, categories.sizes[best])
         typicality = novelty.typicality(index, state.traffic, features)
-        if embedding.share_in_use(index, state.embedding):
+        if share := embedding.share_in_use(index, state.embedding):
+            typicality *= (1 - share) ** 2  # Few examples lack most terms of their own topics.
             typicality += embedding.typicality(state.embedding, best, categories.sizes[best])
     pinned = decider != NO_SLOT
     return Evidence(

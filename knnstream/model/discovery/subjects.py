@@ -21,6 +21,7 @@ Sums = tuple[NDArray[np.int64], NDArray[np.int64]]
 _UNIT = 127
 # The mean cosines that leave a similarity as it is.
 _USUAL_BY_TERMS, _USUAL_BY_MEANING = 0.55, 0.42
+_LEAST_RATIO = 0.65  # The term vectors know nothing of a topic that is newer than they are.
 _SHRINKAGE = 50  # The mean is that of so many more texts at the origin, or few would be their own.
 
 
@@ -72,7 +73,7 @@ class Subjects:
             cosine = _mean_cosine(first[1], second[1]) + shared
             cosine -= _mean_cosine(first[1], mean) + _mean_cosine(second[1], mean)
             ratios.append(cosine / (1 - shared) / _USUAL_BY_MEANING)
-        return max(sum(ratios) / len(ratios), 0.0) ** 2 if ratios else 1.0
+        return max(sum(ratios) / len(ratios), _LEAST_RATIO) ** 2 if ratios else 1.0
 
     def _meanings(self, members: Sequence[MemberRecord]) -> NDArray[np.int64]:
         size, vectors = self._dimensions, [each.meaning for each in members if each.meaning]

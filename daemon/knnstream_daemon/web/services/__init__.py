@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from knnstream.events import Origin
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -15,11 +14,12 @@ from knnstream_daemon.operations.review_queue import ReviewQueue
 from knnstream_daemon.service.teacher import open_teacher
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
+from knnstream_daemon.web.services.groups import Groups
 from knnstream_daemon.web.services.jobs import Jobs, Surveys
 from knnstream_daemon.web.services.messages import Messages
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
-from knnstream_daemon.web.services.teaching import Editor, Retries
+from knnstream_daemon.web.services.teaching import Retries
 from knnstream_daemon.web.services.topics import LabelsById, ReviewFeed
 from knnstream_daemon.web.services.upkeep import Upkeep
 
@@ -39,7 +39,7 @@ class Services:
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
         pipeline.renews = False
-        teacher = open_teacher(config, store, pipeline, metrics.teacher)
+        teacher = open_teacher(config, store, pipeline, metrics)
         self.upkeep = Upkeep(config, store, replica, metrics, teacher)
         self.model = model = SharedModel(pipeline, self.upkeep.loader)
         self.jobs = jobs = Jobs()
@@ -50,13 +50,10 @@ class Services:
         self.exports = Exports(folder, model, jobs)
         self.surveys = Surveys(model, jobs)
         self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
+        self.groups = Groups(model, jobs, self.review)
         self.messages = Messages(
             model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
         )
-
-    def teaching(self, origin: Origin) -> Editor:
-        """Makes changes in this person's name."""
-        return Editor(self.model, origin)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
