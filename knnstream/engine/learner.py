@@ -116,7 +116,8 @@ class Learner:
             arrays.embed_examples()
             if self._scorer.meaning:
                 self._scorer.meaning.merge(gone, kept)
-            self.converge(visits=arrays.total("examples"))  # What the audits got right still is.
+            # What the audits got right still is, but for scores by the centroids.
+            self.converge(arrays.total("examples"), len(arrays.state.embedding.table.entries) > 0)
         self._slots.name(kept, target)
 
     def stop_drift(self, label: str) -> None:

@@ -131,10 +131,7 @@ def _gather(
     if ranked:
         best, top = scratch.best[0].key, scratch.best[0].value
         nearness = novelty.nearness(neighbors, categories.sizes[best])
-        typicality = novelty.typicality(index, state.traffic, features)
-        if share := embedding.share_in_use(index, state.embedding):
-            typicality *= (1 - share) ** 2  # Few examples lack most terms of their own topics.
-            typicality += embedding.typicality(state.embedding, best, categories.sizes[best])
+        typicality = _typicality(state, features, best)
     pinned = decider != NO_SLOT
     return Evidence(
         size, word_count, opened, len(neighbors), ranked, copy, pinned, top, nearness, typicality
@@ -152,6 +149,17 @@ def _score(
     if share or (len(state.embedding.table.entries) and not is_tagging):
         embedding.score(state.index, state.embedding, features, left_out)
         embedding.mix(state.embedding, share, scores)
+
+
+@inlined
+def _typicality(state: State, features: Array, best: int) -> float:
+    by_terms = novelty.typicality(state.index, state.traffic, features)
+    share = embedding.share_in_use(state.index, state.embedding)
+    if not share:
+        return by_terms
+    # Few examples lack most terms of their own topics, so those count for less.
+    by_vectors = embedding.typicality(state.embedding, best, state.categories.sizes[best])
+    return (1 - share) * (1 - share) * by_terms + by_vectors
 
 
 @inlined

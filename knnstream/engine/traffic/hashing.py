@@ -8,9 +8,11 @@ import numpy as np
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, unlocked_entry_point
 from knnstream.engine.features import Bag, Texts, extract, new_bag, pack, text_at
+from knnstream.engine.index.terms import slot_for
 from knnstream.engine.scores.embedding import (
     CENTROID,
     EMBEDDED,
+    LEAST_HOLDERS,
     Embedding,
     TermTable,
     embed,
@@ -46,16 +48,16 @@ class Hasher:
 
     def embeddings(self, documents: Sequence[TitledText], table: TermTable) -> Array:
         """A row of length `UNIT` for each text, or of zeros if none of its terms has a vector."""
-        return self.embeddings_as_read(list(map(self._analyzer.read, documents)), table)
+        return self.embeddings_as_read(list(map(self._analyzer.read, documents)), table)[0]
 
-    def embeddings_as_read(self, read: Sequence[str], table: TermTable) -> Array:
-        """The same for what `Analyzer.read` gives."""
-        rows = np.zeros((len(read), tuning.DIMENSIONS), np.int8)
+    def embeddings_as_read(self, read: Sequence[str], table: TermTable) -> tuple[Array, Array]:
+        """The same for what `Analyzer.read` gives, and the share of its words with a vector."""
+        rows, known = np.zeros((len(read), tuning.DIMENSIONS), np.int8), np.zeros(len(read))
         if len(table.entries):
             if self._embedding is None or self._embedding.table is not table:
                 self._embedding = new_embedding(table, np.zeros(0, EMBEDDED), np.zeros(0, CENTROID))
-            _embed_texts(self._bag, self._embedding, pack(read), rows)
-        return rows
+            _embed_texts(self._bag, self._embedding, pack(read), rows, known)
+        return rows, known
 
 
 def unpacked(messages: Sequence[bytes]) -> tuple[Array, Array]:
@@ -83,9 +85,12 @@ def _hash_terms(bag: Bag, texts: Texts, most: int, keys: Array, bounds: Array) -
 
 
 @unlocked_entry_point
-def _embed_texts(bag: Bag, embedding: Embedding, texts: Texts, rows: Array) -> None:
+def _embed_texts(bag: Bag, embedding: Embedding, texts: Texts, rows: Array, known: Array) -> None:
+    entries = embedding.table.entries
     for row in range(len(rows)):
-        size, _ = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
+        size, words = extract(bag, text_at(texts, row), 1, tuning.NGRAM_CHARS)
+        for word in bag.features[:words]:
+            known[row] += (entries[slot_for(entries, word.term)].holders > LEAST_HOLDERS) / words
         embed(embedding, bag.features[:size], False)
         for axis in range(tuning.DIMENSIONS):
             rows[row, axis] = embedding.query[axis]

@@ -6,6 +6,7 @@ term vectors, and from the encoder if there is one. All sums are whole, so repli
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +16,19 @@ from knnstream.model.records import MemberRecord
 from knnstream.text import Analyzer
 from knnstream.text.characters import TITLE_END, WORD_BREAK
 
-# The sums of some texts' vectors, each kind followed by how many texts have one.
-Sums = tuple[NDArray[np.int64], NDArray[np.int64]]
-
 _UNIT = 127
 # The mean cosines that leave a similarity as it is.
-_USUAL_BY_TERMS, _USUAL_BY_MEANING = 0.55, 0.42
-_LEAST_RATIO = 0.65  # The term vectors know nothing of a topic that is newer than they are.
+_USUAL_BY_TERMS, _USUAL_BY_MEANING = 0.68, 0.42
+_DOUBT = 4  # With one word in so many unknown to them, term vectors have no say.
 _SHRINKAGE = 50  # The mean is that of so many more texts at the origin, or few would be their own.
+
+
+class Sums(NamedTuple):
+    """Of some texts. Each sum of vectors is followed by how many of the texts have one."""
+
+    terms: NDArray[np.int64]
+    meaning: NDArray[np.int64]
+    known: NDArray[np.int64]  # One number: the percentages of their words that have a term vector.
 
 
 class Subjects:
@@ -40,8 +46,9 @@ class Subjects:
 
     def of(self, members: Sequence[MemberRecord]) -> Sums:
         words = [TITLE_END + WORD_BREAK.join(each.vector) for each in members]
-        embedded = self._hasher.embeddings_as_read(words, self._traffic.table)
-        return _summed(embedded), self._meanings(members)
+        embedded, known = self._hasher.embeddings_as_read(words, self._traffic.table)
+        percents = np.rint(100 * known).sum(keepdims=True).astype(np.int64)
+        return Sums(_summed(embedded), self._meanings(members), percents)
 
     def of_cluster(self, number: int, members: Sequence[MemberRecord]) -> Sums:
         if self._revision != self._traffic.revision:
@@ -64,16 +71,19 @@ class Subjects:
     def factor(self, first: Sums, second: Sums) -> float:
         """What to multiply the similarity of their words by."""
         ratios = []
-        if first[0][-1] and second[0][-1]:
-            ratios.append(_mean_cosine(first[0], second[0]) / _USUAL_BY_TERMS)
-        if first[1][-1] and second[1][-1]:
+        if first.terms[-1] and second.terms[-1]:
+            # Term vectors know nothing of a topic that is newer than they are.
+            known = min(int(each.known[0]) / int(each.terms[-1]) for each in (first, second)) / 100
+            ratio = _mean_cosine(first.terms, second.terms) / _USUAL_BY_TERMS
+            ratios.append(1 + max(1 - _DOUBT * (1 - known), 0.0) * (ratio - 1))
+        if first.meaning[-1] and second.meaning[-1]:
             mean = self._all.copy()
             mean[-1] += _SHRINKAGE
             shared = _mean_cosine(mean, mean)
-            cosine = _mean_cosine(first[1], second[1]) + shared
-            cosine -= _mean_cosine(first[1], mean) + _mean_cosine(second[1], mean)
+            cosine = _mean_cosine(first.meaning, second.meaning) + shared
+            cosine -= _mean_cosine(first.meaning, mean) + _mean_cosine(second.meaning, mean)
             ratios.append(cosine / (1 - shared) / _USUAL_BY_MEANING)
-        return max(sum(ratios) / len(ratios), _LEAST_RATIO) ** 2 if ratios else 1.0
+        return max(sum(ratios) / len(ratios), 0.0) ** 2 if ratios else 1.0
 
     def _meanings(self, members: Sequence[MemberRecord]) -> NDArray[np.int64]:
         size, vectors = self._dimensions, [each.meaning for each in members if each.meaning]
