@@ -65,9 +65,23 @@ def no_labels(data: Data) -> None:
         row(corpus, f"{score:.3f}", len(set(clusters)))
 
 
+def purity(data: Data) -> None:
+    """Nothing is taught: the share of a discovered category's messages with its commonest label"""
+    header("corpus", "encoder", "categories", "given one, %", "pure, %")
+    train = data.split("banking77")[0]
+    for encoder in (None, "Xenova/all-MiniLM-L6-v2"):
+        contents: dict[str | None, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for result, each in zip(_observe(Classifier(encoder=encoder), train), train, strict=True):
+            if result.status == "discovered":
+                contents[result.label][each.labels] += 1
+        given = sum(counts.total() for counts in contents.values())
+        right = sum(max(counts.values()) for counts in contents.values())
+        row("banking77", encoder, len(contents), 100 * given / len(train), 100 * right / given)
+
+
 def _observe(classifier: Classifier, stream: list[Learn]) -> list[Result]:
     return classifier.observe_many(texts(stream), [each.id for each in stream])
 
 
 if __name__ == "__main__":
-    main(__doc__, [withheld_labels, false_births, no_labels])
+    main(__doc__, [withheld_labels, false_births, no_labels, purity])

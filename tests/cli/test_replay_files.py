@@ -6,6 +6,7 @@ from sklearn.metrics import accuracy_score
 from knnstream.methods import create_method
 from knnstream.sample import SAMPLE_STREAM
 from tests.cli.message_files import LABELLED, SAMPLE, STARTERS, from_lines, write
+from tests.texts import headlines
 
 
 @pytest.fixture
@@ -31,6 +32,19 @@ def split(tmp_path):
 def test_gives_the_results_of_tag_learn(cli, replay, tmp_path, batch_size):
     live = from_lines(cli("tag", "--learn", SAMPLE_STREAM, "--state", tmp_path / "s").out)
     assert replay(SAMPLE_STREAM, "--batch-size", batch_size)[1] == live
+
+
+def test_traffic_passes_first_and_neither_teaches_nor_is_scored(replay, tmp_path):
+    def file(name, count, seed):
+        pairs = zip(*headlines(count, seed), strict=True)
+        return write(tmp_path / name, [{"text": text, "label": label} for text, label in pairs])
+
+    arguments = file("test.jsonl", 200, 2), "--train", file("train.jsonl", 8, 1)
+    (without,) = replay(*arguments)[0]["runs"]
+    report, predictions = replay(*arguments, "--traffic", file("traffic.jsonl", 3000, 0))
+    (run,) = report["runs"]
+    assert (len(predictions), run["scored"], run["growth"][-1]["examples"]) == (200, 200, 8)
+    assert without["scores"]["accuracy"] < 0.6 and run["scores"]["accuracy"] > 0.9
 
 
 def test_scores_each_message_against_its_last_label(replay):

@@ -43,8 +43,9 @@ def assert_refused(outcome, named):
 
 def test_info_agrees_with_a_live_replica(cli, daemon, state):
     facts = info(cli, state)
+    entries = daemon.position.sequence
     assert facts["digest"] == daemon.model.digest()
-    assert (facts["examples"], facts["discovered"], facts["journal_entries"]) == (40, 1, 2)
+    assert (facts["examples"], facts["discovered"], facts["journal_entries"]) == (40, 1, entries)
     assert facts["marks"] == {"topic:0": {"taught": 60, "observed": 60}}
     assert f"digest               {facts['digest']}\n" in cli("state", "info", "--state", state).out
 

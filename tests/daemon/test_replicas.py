@@ -4,7 +4,7 @@ from knnstream.events import Learn
 from knnstream.sample import SAMPLE_STREAM
 from tests.daemon.deployment import LESSONS, SHORT_SESSION, examples, questions
 from tests.servers import wait_until
-from tests.texts import requests
+from tests.texts import headlines, requests
 
 
 def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
@@ -37,6 +37,27 @@ def test_daemons_finish_the_fit_that_a_merge_leaves(deployment, cli):
     for daemon in daemons:
         wait_until(lambda d=daemon: d.logged("the fit has caught up"), "the last slice")
     assert deployment.replica().model.is_fitted
+    deployment.stop_and_compare_digests()
+
+
+def test_daemons_learn_from_the_traffic_and_stay_identical(deployment):
+    daemons = deployment.start_replicas(2, partitions=2)
+    texts = headlines(2000, 0)[0]
+    for partition in (0, 1):
+        deployment.process([{"text": text} for text in texts[partition::2]], partition=partition)
+
+    def is_renewed():
+        model = deployment.replica().model
+        return model.traffic.generation and not model.needs_renewal(is_quiet=True)
+
+    wait_until(is_renewed, "the term vectors")
+    assert any(daemon.logged("renewed the term vectors") for daemon in daemons)
+    pairs = zip(*headlines(8, 1), strict=True)
+    deployment.process([{"text": text, "label": label} for text, label in pairs], partition=0)
+    asked = {f"q{n}": pair for n, pair in enumerate(zip(*headlines(100, 2), strict=True))}
+    deployment.process([{"id": id, "text": text} for id, (text, _) in asked.items()], partition=1)
+    given = {each["id"]: each["label"] for each in deployment.results()}
+    assert sum(given[id] == label for id, (_, label) in asked.items()) > 80
     deployment.stop_and_compare_digests()
 
 

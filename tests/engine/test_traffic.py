@@ -15,7 +15,7 @@ from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.state.replica import Replica
-from tests.texts import TOPICS, headlines
+from tests.texts import TOPICS, headlines, topic_texts
 
 OTHER_TOPICS = ["cooking", "travel", "health", "cars"]
 
@@ -185,3 +185,14 @@ def test_vectors_keep_apart_the_subjects_that_share_their_commonest_words():
             found.setdefault(result.label, []).append(label)
     right = sum(max(map(each.count, TOPICS)) for each in found.values())
     assert right > 0.9 * sum(map(len, found.values())) > 500
+
+
+def test_a_topic_that_is_newer_than_the_vectors_still_gathers(traffic):
+    classifier = copy.copy(traffic)
+    classifier.model.reconfigure(classifier.model.settings.updated({"discovery": {"mode": "auto"}}))
+    old = headlines(60, 7, words=2)[0]
+    texts = [
+        f"{new} {rest}" for new, rest in zip(topic_texts("new", 60, shared=0), old, strict=True)
+    ]
+    assert len({each.label for each in classifier.observe_many(texts)[20:]} - {None}) == 1
+    assert classifier.observe_one(texts[0] + " again").status == "discovered"

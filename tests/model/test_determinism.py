@@ -14,7 +14,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {9: ("ff59798cabba8d5b", "db2f90140ae0401a")}
+RECORDED = {10: ("888b2ada6c13a936", "d6cd2246b04a76d8")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

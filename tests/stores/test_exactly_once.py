@@ -26,8 +26,9 @@ def test_replicas_converge_and_only_the_writer_announces_a_birth(join, config):
     feed(first, labelled(40), partition="topic:0")
     assert not feed(second, novel(20)[:5], partition="topic:1").births
     [born] = feed(first, novel(20)[5:], 40, "topic:0").births
+    behind = first.position.sequence - second.position.sequence
     second.catch_up()
-    assert second.lag == 2  # Its samples of the traffic, then its novel texts.
+    assert second.lag == behind > 0
     assert second.take_births() == []
     assert second.model.category(born.label).kind == "discovered"
     assert first.model.digest() == second.model.digest() == join(config).model.digest()
