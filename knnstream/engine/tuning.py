@@ -107,6 +107,7 @@ WHITENING = 0.15  # 0.5 would give every dimension the same variance.
 TERM_SHRINKAGE = 2  # A term's vector is the mean with so many more messages at the origin.
 EMBEDDING_WEIGHT = 2.0  # The score of a cosine of 1.
 EMBEDDING_EXAMPLES = 6.0  # With so many a category, they count as much as words, but for trust.
+SHORT_TEXT = 128  # Terms.
 LEAST_SHARE = 0.03  # A smaller one is not worth its time.
 EMBEDDING_TRUST_RATE, MOST_EMBEDDING_TRUST = 0.2, 4.0
 EMBEDDING_TYPICALITY = 0.4

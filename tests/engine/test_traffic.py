@@ -190,9 +190,7 @@ def test_vectors_keep_apart_the_subjects_that_share_their_commonest_words():
 def test_a_topic_that_is_newer_than_the_vectors_still_gathers(traffic):
     classifier = copy.copy(traffic)
     classifier.model.reconfigure(classifier.model.settings.updated({"discovery": {"mode": "auto"}}))
-    old = headlines(60, 7, words=2)[0]
-    texts = [
-        f"{new} {rest}" for new, rest in zip(topic_texts("new", 60, shared=0), old, strict=True)
-    ]
+    pairs = zip(topic_texts("new", 60, shared=0), headlines(60, 7, words=2)[0], strict=True)
+    texts = list(map(" ".join, pairs))
     assert len({each.label for each in classifier.observe_many(texts)[20:]} - {None}) == 1
     assert classifier.observe_one(texts[0] + " again").status == "discovered"

@@ -72,7 +72,7 @@ def record(state: State, scratch: Scratch, example: Record, found: Evidence, uns
 def _adjust_trust(state: State, example: Record, bias: float) -> None:
     totals, by_words = state.index.totals[0], state.embedding.by_words
     for label in labels_of(state.index, example):
-        by_words[label.key] -= bias
+        by_words[label.key] -= bias * embedding.brevity(totals)
     share, most = embedding.share_of(totals), tuning.MOST_EMBEDDING_TRUST
     slope = trust_slope(state, example, by_words, state.embedding.scores, share)
     rate = tuning.EMBEDDING_TRUST_RATE / math.sqrt(1 + 8 * totals.examples / tuning.SMALL_MODEL)

@@ -176,7 +176,14 @@ def share_of(totals: Record) -> float:
     size = totals.examples / max(totals.categories, 1)
     odds = math.exp(totals.trust) * tuning.EMBEDDING_EXAMPLES / max(size, 1.0)
     odds *= totals.sampled / tuning.WINDOW_SIZE  # Vectors from few messages are rough.
+    odds *= brevity(totals)
     return float(odds / (1 + odds))
+
+
+@inlined
+def brevity(totals: Record) -> float:
+    """Under 1 where the examples are long: they have words enough, and only some are embedded."""
+    return float(min(tuning.SHORT_TEXT * totals.examples / max(totals.features, 1), 1.0))
 
 
 @inlined
