@@ -4,9 +4,8 @@ import pytest
 
 from knnstream import Classifier, InputError
 from knnstream.events import Observe, Relabel
-from knnstream.model.discovery.lifecycle import KEPT_MEMBERS, Discovery, SavedDiscovery
-from knnstream.model.taxonomy import Taxonomy
-from knnstream.settings import ModelSettings
+from knnstream.model.discovery.lifecycle import KEPT_MEMBERS
+from knnstream.model.model import Model
 from tests.texts import corpus, discover, made_up_words, starter, topic_texts
 
 
@@ -76,7 +75,7 @@ def test_modes_that_give_no_label(mode, categories):
     ("parents", "prefix"), [(["a/x"], "a/x/new-"), (["a/x", "a/y"], "a/new-"), (["a", "b"], "new-")]
 )
 def test_the_parent_is_the_deepest_that_members_agree_on(parents, prefix):
-    discovery = Discovery(ModelSettings(), Taxonomy(), SavedDiscovery())
+    discovery = Model().discovery
     for number, text in enumerate(topic_texts("new", 20)):
         event = Observe(str(number), text, tuple(text.split()), parents[number % len(parents)])
         placement = discovery.observe(event)

@@ -41,8 +41,12 @@ class Renewer:
                 self._next_placing = time.monotonic() + REFIT_REST_SECONDS
         elif self._job is None:
             if now >= self._not_before:
-                placing = next(filter(None, map(model.assigning, model.splits)), None)
-                if work := model.renewal(now >= self._quiet_from) or placing:
+                work: Callable[[], Made] | None
+                if model.needs_renewal(now >= self._quiet_from):
+                    work = model.renewal()
+                else:
+                    work = next(filter(None, map(model.assigning, model.splits)), None)
+                if work:
                     self._job = self._thread.submit(self._work, work)
         elif self._job.done():
             job, self._job = self._job, None
