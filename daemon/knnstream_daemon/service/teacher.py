@@ -74,8 +74,14 @@ class Ledger(Struct, frozen=True):
     paused_until: float = 0.0
 
 
+class UnplacedTexts(Struct, frozen=True):
+    """The latest texts that got no label, and a checksum of the prompt that asked about them."""
+
+    prompt: int = 0
+    texts: dict[bytes, bool] = {}
+
+
 Queue = dict[bytes, Question]
-Replies = tuple[int, dict[bytes, bool]]  # A checksum of the prompt, and its `Unplaced` texts.
 
 
 def shared_ledger(store: Store) -> SharedRecord[Ledger]:
@@ -128,7 +134,9 @@ class Teacher:
         self._metrics, self._births = metrics.teacher, metrics.births
         self._ledger = shared_ledger(store)
         self._queue = SharedRecord(store.records, f"teacher-{inbox.name}", Queue, {})
-        self._replies = SharedRecord(store.records, "teacher-unplaced", Replies, (0, {}))
+        self._unplaced_texts = SharedRecord(
+            store.records, "teacher-unplaced", UnplacedTexts, UnplacedTexts()
+        )
         self._name = secrets.token_hex(8)
         self._calls: dict[bytes, tuple[Document, Future[Reply]]] = {}
         self._answers: dict[bytes, _Answer] = {}  # Those whose messages are still in the queue.
@@ -227,8 +235,8 @@ class Teacher:
         return zlib.crc32(msgpack.encode(prompt))
 
     def _unplaced(self) -> Unplaced:
-        prompt, texts = self._replies.read()
-        return texts if texts and prompt == self._prompt() else {}
+        known = self._unplaced_texts.read()
+        return known.texts if known.texts and known.prompt == self._prompt() else {}
 
     def _most_texts(self, ledger: Ledger) -> int:
         """No more wait than today's budget can answer. The claimed ones are paid for already."""
@@ -311,7 +319,7 @@ class Teacher:
             self._failures = 0
             if not reply.labels:
                 is_none = reply.labels is not None
-                self._replies.change(partial(_with_latest, self._prompt(), key, is_none))
+                self._unplaced_texts.change(partial(_with_latest, self._prompt(), key, is_none))
         else:
             before = self._ledger.read().failures
             after = self._ledger.change(partial(_after_failure, reply.retry_after)).failures
@@ -402,9 +410,9 @@ def _after_failure(retry_after: float, old: Ledger) -> Ledger:
     return replace(old, failures=failures, paused_until=until)
 
 
-def _with_latest(prompt: int, key: bytes, is_none: bool, old: Replies) -> Replies:
-    texts = old[1] if old[0] == prompt else {}
-    return prompt, dict([*texts.items(), (key, is_none)][-REMEMBERED_UNPLACED:])
+def _with_latest(prompt: int, key: bytes, is_none: bool, old: UnplacedTexts) -> UnplacedTexts:
+    texts = old.texts if old.prompt == prompt else {}
+    return UnplacedTexts(prompt, dict([*texts.items(), (key, is_none)][-REMEMBERED_UNPLACED:]))
 
 
 def _size(queue: Queue) -> int:
