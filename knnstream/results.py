@@ -24,7 +24,7 @@ class Neighbor(Struct, gc=False, omit_defaults=True):
     text: str | None = None  # Only `tag --explain` fills it in.
 
 
-class Source(Struct, gc=False, omit_defaults=True):
+class RecordSource(Struct, gc=False, omit_defaults=True):
     """Where in Kafka a message came from, so that a reader can drop a repeated result."""
 
     topic: str
@@ -45,7 +45,7 @@ class Result(Struct, gc=False, omit_defaults=True):
     reason: UnknownReason | None = None
     rule: str | None = None  # The name of the rule that decided the label, if one did.
     answered_by: AnsweredBy | None = None  # None is the model.
-    source: Source | None = None
+    source: RecordSource | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None
 
@@ -101,7 +101,7 @@ class Placement(Struct):
     born: Category | None = None
 
 
-class Counts(Struct):
+class ModelCounts(Struct):
     examples: int
     clusters: int
     categories: int

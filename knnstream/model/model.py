@@ -37,7 +37,7 @@ from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
 from knnstream.model.splitting import OpenSplit, Work, describe
-from knnstream.results import Category, Counts, Placement, Result, UndoSummary
+from knnstream.results import Category, ModelCounts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
 from knnstream.text import Analyzer
@@ -75,8 +75,8 @@ class Model(Contents):
         """Equal for models that applied the same events."""
         return self._view().digest()
 
-    def counts(self) -> Counts:
-        return Counts(
+    def counts(self) -> ModelCounts:
+        return ModelCounts(
             examples=len(self.examples),
             clusters=self._engine.count_clusters() if self._engine else 0,
             categories=len(self.taxonomy.members),
@@ -208,7 +208,7 @@ class Model(Contents):
         """Let these answer settings win over the stored ones. They are no part of the state."""
         self._own_settings = own_settings
         self.answer_settings = structs.replace(self.settings, **own_settings)
-        self._rules = Rules(self.answer_settings) if self.answer_settings.rules else None
+        self._rules = RuleSet(self.answer_settings) if self.answer_settings.rules else None
 
     def change_settings(self, settings: ModelSettings, encoder: EncoderRecord) -> None:
         super().change_settings(settings, encoder)
@@ -272,7 +272,7 @@ class Model(Contents):
         return events
 
 
-class Rules:
+class RuleSet:
     """Lets rules overrule the model's answers. They change results, never the model."""
 
     def __init__(self, settings: ModelSettings) -> None:

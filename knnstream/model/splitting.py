@@ -99,10 +99,8 @@ class OpenSplit:
             return None
         due_at = record.labelled + 1 + fewest // _NEW_ONE_IN if is_stale else record.due_at
         others = list(islice(_latest(taxonomy, self.labels), 0 if is_stale else _CONTEXT_TEXTS))
-        former, goals = (
-            [record.moved[version_key(e)] for e in due],
-            {name: [self.old]} | self.halves,
-        )
+        former = [record.moved[version_key(e)] for e in due]
+        goals = {name: [self.old]} | self.halves
 
         def work() -> list[Assign]:
             chosen = _choose(features, taught, due, others) if can_choose else [name] * len(due)

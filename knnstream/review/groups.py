@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from knnstream.engine.engine import Hasher, learn_vectors, table_of
+from knnstream.engine.engine import Hasher, learn_vectors, table_of, unit_rows, unpacked
 from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.model.encoding import Encoding
@@ -28,6 +28,8 @@ COMPARED = 4000  # So many messages are compared each with each.
 FITTED = 20_000  # Of more, a sample makes the groups and the others join the nearest.
 _MOST_BY_DEFAULT, _SAMPLES, _ROUNDS = 100, 5, 12
 _NAMED_BY, _LEAST_SUPPORT = 20, 0.4  # Texts, and the share of them that a phrase must speak for.
+_HASH_CHARS = 24  # The only word of a text of links is a hash, which is no name.
+_NAME_CHARS = 60
 _STEP, _CHARS = 256, 1000
 _WORD_AXES = 192
 _WORDS_WEIGHT, _ENCODER_WEIGHT = 0.5, 1.5  # Beside term vectors of length 1.
@@ -61,7 +63,7 @@ class Space:
 
     def fit(self, terms: Sequence[bytes]) -> None:
         """Learn term vectors from these texts, unless the model's know their terms as well."""
-        self._keys, holders = np.unique(_unpacked(terms), return_counts=True)
+        self._keys, holders = np.unique(unpacked(terms)[0], return_counts=True)
         # A term of one text joins it to no other, and counts only if the text has no better one.
         self._rarity = np.append(np.where(holders > 1, np.log(2 * len(terms) / holders), 1e-3), 0)
         known = self._table.entries["key"][self._table.entries["holders"] > 1]
@@ -90,10 +92,10 @@ class Space:
 
     def _words(self, documents: Sequence[Document]) -> Vectors:
         """TF-IDF, folded into a few axes by the terms' hashes."""
-        terms = self._hasher.terms(documents)
-        keys, rows = _unpacked(terms), np.zeros((len(terms), _WORD_AXES), np.float32)
+        keys, bounds = unpacked(self._hasher.terms(documents))
+        rows = np.zeros((len(documents), _WORD_AXES), np.float32)
         weights = self._rarity[np.searchsorted(self._keys, keys)] * np.isin(keys, self._keys)
-        owners = np.repeat(np.arange(len(terms)), [len(each) // keys.itemsize for each in terms])
+        owners = np.repeat(np.arange(len(documents)), np.diff(bounds))
         np.add.at(rows, (owners, keys // 2 % _WORD_AXES), np.where(keys % 2, weights, -weights))
         return _unit(rows)
 
@@ -168,14 +170,16 @@ def _name(members: list[Document], analyzer: Analyzer, holders: Counter[str], to
     weights: dict[str, float] = {}
 
     def weigh(held: Mapping[str, int]) -> dict[str, float]:
-        weights.update({w: n * math.log((total + 2) / (holders[w] + 1)) for w, n in held.items()})
+        for word, count in held.items():
+            if len(word) < _HASH_CHARS:
+                weights[word] = count * math.log((total + 2) / (holders[word] + 1))
         return weights
 
     found = phrase(texts, analyzer, weigh)
     if found.support >= _LEAST_SUPPORT:
         return found.text
     words = whole_words(sorted(weights, key=lambda word: (len(word) == 1, -weights[word])), texts)
-    return " ".join(islice(words, 3))
+    return " ".join(islice(words, 3)) or " ".join(texts[0][:_NAME_CHARS].split())
 
 
 def _centres(vectors: Vectors, weights: NDArray[np.float32], count: int) -> Steps[Vectors]:
@@ -204,10 +208,5 @@ def _openings(documents: Sequence[Document]) -> list[Document]:
     return [Document(each.id, each.text[:_CHARS], each.title[:_CHARS]) for each in documents]
 
 
-def _unpacked(terms: Sequence[bytes]) -> NDArray[np.uint32]:
-    return np.frombuffer(b"".join(terms), "<u4")
-
-
 def _unit(rows: NDArray[np.number]) -> Vectors:
-    floats = rows.astype(np.float32)
-    return np.asarray(floats / np.maximum(np.linalg.norm(floats, axis=1, keepdims=True), 1e-9))
+    return unit_rows(rows.astype(np.float32))

@@ -36,7 +36,7 @@ class Mark(NamedTuple):
 Marks = dict[str, Mark]
 
 
-class Entry(Struct, frozen=True):
+class JournalEntry(Struct, frozen=True):
     """Events that are appended together, and the marks that move with them."""
 
     id: str
@@ -60,7 +60,7 @@ class Reply(Struct, frozen=True):
     """
 
     accepted: bool
-    entries: list[Entry]
+    entries: list[JournalEntry]
     marks: Marks
     head: int
     saved: int | None
@@ -77,7 +77,7 @@ class Journal(Protocol):
     def load(self) -> tuple[Model, Checkpoint]:
         """Read the snapshot."""
 
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+    def exchange(self, position: Position, entry: JournalEntry | None, expected: Marks) -> Reply:
         """Append `entry` and read what follows `position`, in one atomic step.
 
         The entry is accepted only if the reply reaches the end of the journal, and each mark
@@ -103,7 +103,7 @@ class ScratchJournal:
     def load(self) -> tuple[Model, Checkpoint]:
         return self._model, Checkpoint(Position(0, ""), self._marks)
 
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+    def exchange(self, position: Position, entry: JournalEntry | None, expected: Marks) -> Reply:
         if entry and entry.marks:
             self._marks = self._marks | entry.marks
         entries = [entry] if entry and entry.events else []

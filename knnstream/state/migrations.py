@@ -11,7 +11,7 @@ from msgspec import Struct, convert, msgpack
 from knnstream.errors import NewerFormat, SnapshotError
 from knnstream.events import Event
 from knnstream.model.records import ModelRecord
-from knnstream.state.journal import Entry, Marks
+from knnstream.state.journal import JournalEntry, Marks
 
 # Covers the types of `model/records.py` and `events.py`, `EntryRecord` and the `Checkpoint`.
 FORMAT = 3
@@ -110,15 +110,15 @@ class RecordDecoder:
             step.model(plain)
         return convert(plain, ModelRecord)
 
-    def entry(self, encoded: bytes) -> Entry:
+    def entry(self, encoded: bytes) -> JournalEntry:
         if not (steps := self._steps_from(msgpack.decode(encoded, type=_Stamp).format)):
             record = msgpack.decode(encoded, type=EntryRecord)
-            return Entry(record.id, record.events, record.marks)
+            return JournalEntry(record.id, record.events, record.marks)
         plain = msgpack.decode(encoded)
         for event in plain["events"]:
             for step in steps:
                 step.event(event)
-        return convert(plain, Entry)
+        return convert(plain, JournalEntry)
 
     def _steps_from(self, format: int) -> list[Step]:
         check_format(format)
@@ -132,5 +132,5 @@ def check_format(format: int) -> None:
         raise NewerFormat(f"it has format {format}; this knnstream reads up to {FORMAT}: upgrade")
 
 
-def encode_entry(entry: Entry) -> bytes:
+def encode_entry(entry: JournalEntry) -> bytes:
     return msgpack.encode(EntryRecord(FORMAT, entry.id, entry.events, entry.marks))

@@ -31,8 +31,8 @@ from knnstream.results import Category, Placement
 from knnstream.settings import ModelSettings
 from knnstream.state.journal import (
     Checkpoint,
-    Entry,
     Journal,
+    JournalEntry,
     Mark,
     Marks,
     Position,
@@ -207,7 +207,7 @@ class Replica:
         The entry is drafted again whenever the store's marks turn out to differ from ours.
         """
         while True:
-            entry = Entry(f"{self._writer}-{next(self._entry_numbers)}", *draft(self.marks))
+            entry = JournalEntry(f"{self._writer}-{next(self._entry_numbers)}", *draft(self.marks))
             if (reply := self._exchange(entry)) is None:
                 self.catch_up()
             elif reply.accepted:
@@ -244,7 +244,7 @@ class Replica:
         with self.appending(lambda _: (events, {})):
             self.apply(events)
 
-    def _exchange(self, entry: Entry | None) -> Reply | None:
+    def _exchange(self, entry: JournalEntry | None) -> Reply | None:
         """One round trip. Returns None if the state had to be reloaded or reseeded instead."""
         started = time.monotonic()
         try:
@@ -270,7 +270,7 @@ class Replica:
             self._epoch, self._first_offsets = reply.epoch, {}
         return reply
 
-    def _follow(self, reply: Reply, entries: list[Entry]) -> None:
+    def _follow(self, reply: Reply, entries: list[JournalEntry]) -> None:
         for entry in entries:
             with self._applying(entry):
                 if entry.id.startswith(self._writer):  # The reply to its append was lost.
@@ -281,7 +281,7 @@ class Replica:
             self.marks = reply.marks
 
     @contextmanager
-    def _applying(self, entry: Entry) -> Iterator[None]:
+    def _applying(self, entry: JournalEntry) -> Iterator[None]:
         """Wraps the applying of an entry. If that is interrupted, the next exchange reloads."""
         self.position = Position(self.position.sequence, "interrupted")
         yield

@@ -19,7 +19,7 @@ from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
-from knnstream.state.journal import Entry
+from knnstream.state.journal import JournalEntry
 from knnstream.state.replica import Replica
 
 
@@ -199,8 +199,8 @@ def test_an_accepted_message_can_be_journalled_applied_and_answered(pipeline, re
     with suppress(BadMessage):
         messages.append(parser.parse_fields(record))
 
-    entry = Entry("1", [message.teaching for message in messages if message.teaching], {})
-    assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=Entry) == entry
+    entry = JournalEntry("1", [message.teaching for message in messages if message.teaching], {})
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=JournalEntry) == entry
     for message, result in zip(messages, pipeline.process(messages).results, strict=True):
         if result:
             assert json.loads(encode_result(result, message.copied))["id"] == message.document.id

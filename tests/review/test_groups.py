@@ -91,3 +91,9 @@ def test_the_models_vectors_join_texts_that_share_no_word_but_other_traffic_does
     assert sorted(map(sorted, subjects(grouped(words, 2, classifier)))) == [["login"], ["refund"]]
     others = {id: text for id, text in TEXTS.items() if id.startswith(("invoice", "parcel"))}
     assert grouped(others, 5, classifier) == grouped(others, 5)
+
+
+def test_a_group_of_links_is_named_by_one_of_them():
+    links = [f"http://shop.example/{page}" for page in ("prize", "win", "gift")]
+    [group] = Classifier().groups(links, 1)
+    assert group.name in links

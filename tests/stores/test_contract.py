@@ -6,7 +6,7 @@ from knnstream.errors import StateMissing
 from knnstream.events import Forget, Learn
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
-from knnstream.state.journal import Entry, Mark, Position, PositionLost
+from knnstream.state.journal import JournalEntry, Mark, Position, PositionLost
 from knnstream_daemon.operations.opening import open_replica
 from tests.stores.faults import stored_bytes
 
@@ -24,7 +24,7 @@ def start(store):
 
 
 def entry(id, **marks):
-    return Entry(id, [Forget(id)], marks)
+    return JournalEntry(id, [Forget(id)], marks)
 
 
 def test_an_absent_state_is_reported_and_nothing_is_created(connect, config, tmp_path):
@@ -48,7 +48,9 @@ def test_the_first_creator_decides_the_settings(connect, config):
 
 
 def test_entries_come_back_in_order_and_unchanged(store, start):
-    awkward = Entry("a", [Learn("\0", "a b\n\0😀", ("标签",), "'\"")], {'退/"款': Mark(2**62, 1)})
+    awkward = JournalEntry(
+        "a", [Learn("\0", "a b\n\0😀", ("标签",), "'\"")], {'退/"款': Mark(2**62, 1)}
+    )
     assert store.exchange(start, awkward, {}).entries == [awkward]
     reply = store.exchange(start, entry("b"), {})
     assert (reply.accepted, reply.entries) == (True, [awkward, entry("b")])
@@ -65,7 +67,7 @@ def test_a_repeated_entry_is_stored_once(store, start):
 
 @pytest.mark.parametrize("expected", [{}, {"p": Mark(5, 4)}, {"p": Mark(5, 5), "q": Mark(0, 0)}])
 def test_an_entry_that_expects_other_marks_changes_nothing(store, start, expected):
-    store.exchange(start, Entry("a", [], {"p": Mark(5, 5)}), {})
+    store.exchange(start, JournalEntry("a", [], {"p": Mark(5, 5)}), {})
     reply = store.exchange(start, entry("b", q=Mark(1, 1), p=Mark(9, 9)), expected)
     assert (reply.accepted, reply.head, reply.marks) == (False, 0, {"p": Mark(5, 5)})
 
@@ -86,7 +88,7 @@ def test_a_position_of_another_history_is_refused_before_writing(store, start, p
 
 def test_an_entry_of_many_events_is_written_whole(store, start):
     marks = {f"topic:{number}": Mark(1, 1) for number in range(5000)}
-    large = Entry("a", [Forget(str(number)) for number in range(20_000)], marks)
+    large = JournalEntry("a", [Forget(str(number)) for number in range(20_000)], marks)
     store.exchange(start, large, {})
     reply = store.exchange(start, None, {})
     assert (reply.entries, reply.marks) == ([large], marks)
@@ -96,7 +98,7 @@ def test_a_long_backlog_comes_in_pages_and_is_read_before_writing(store, start):
     behind, position = open_replica(store), start
     for number in range(1, 21):
         blank = Learn("blank", " " * 600_000, ("skipped",))
-        store.exchange(position, Entry(str(number), [blank], {}), {})
+        store.exchange(position, JournalEntry(str(number), [blank], {}), {})
         position = Position(number, str(number))
     reply = store.exchange(start, entry("late"), {})
     assert not reply.accepted

@@ -9,7 +9,7 @@ from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message, Reason
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline, Span
-from knnstream.results import Category, Result, Source
+from knnstream.results import Category, RecordSource, Result
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.corrections.resolver import CorrectionResolver
@@ -44,7 +44,7 @@ class Answers:
     def add(self, record: Any, message: Message, result: Result | None) -> None:
         """Answer a message of this Kafka record. Only the input topic's results are sent."""
         if result is not None and record.topic == self._topics.input:
-            result.source = Source(record.topic, record.partition, record.offset, message.row)
+            result.source = RecordSource(record.topic, record.partition, record.offset, message.row)
             try:
                 value = encode_output(result, message, self._result_field)
             except BadMessage as problem:

@@ -44,7 +44,7 @@ _ADVICE = {
 }
 
 
-class Reply(NamedTuple):
+class TeacherReply(NamedTuple):
     """The last three outcomes pause the calls, and after the last two the text is asked again."""
 
     outcome: Literal["answered", "unusable", "rejected", "failed", "unreachable"]
@@ -93,24 +93,25 @@ class Endpoint:
             names = "HTTPS_PROXY, ALL_PROXY, NO_PROXY or SSL_CERT_FILE"
             raise SettingsError(f"the teacher cannot use what is set in {names}") from None
 
-    def ask(self, document: Document, offered: Mapping[str, str], several: bool) -> Future[Reply]:
+    def ask(
+        self, document: Document, offered: Mapping[str, str], several: bool
+    ) -> Future[TeacherReply]:
         """Call on a thread that the process does not wait for, since the endpoint may hang."""
-        future = Future[Reply]()
+        future = Future[TeacherReply]()
 
         def call() -> None:
             try:
                 future.set_result(self._call(document, offered, several))
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                future.set_result(
-                    Reply("unreachable", f"{type(error).__name__}: check teacher.url")
-                )
+                cause = f"{type(error).__name__}: check teacher.url"
+                future.set_result(TeacherReply("unreachable", cause))
             except Exception as error:  # Whatever a reply brings about must not stop the tagging.
-                future.set_result(Reply("failed", type(error).__name__))
+                future.set_result(TeacherReply("failed", type(error).__name__))
 
         threading.Thread(target=call, name="teacher", daemon=True).start()
         return future
 
-    def _call(self, document: Document, offered: Mapping[str, str], several: bool) -> Reply:
+    def _call(self, document: Document, offered: Mapping[str, str], several: bool) -> TeacherReply:
         deadline, body = time.monotonic() + self._config.timeout_seconds, b""
         request = self._request(document, offered, several)
         with self._client.stream("POST", self._url, json=request) as response:
@@ -118,15 +119,15 @@ class Endpoint:
                 cause = ": ".join(filter(None, [f"status {status}", _ADVICE.get(status)]))
                 wait = _seconds_until(response.headers.get("retry-after", ""))
                 is_final = status in _ABOUT_THE_REQUEST
-                return Reply("rejected" if is_final else "failed", cause, retry_after=wait)
+                return TeacherReply("rejected" if is_final else "failed", cause, retry_after=wait)
             for chunk in response.iter_bytes():  # The client's time-out is for each chunk.
                 body += chunk
                 if time.monotonic() > deadline or len(body) > MAX_REPLY_BYTES:
-                    return Reply("failed", "the reply does not end")
+                    return TeacherReply("failed", "the reply does not end")
         try:
             return _read(msgspec.json.decode(body, type=_Completion), offered, several)
         except msgspec.DecodeError:
-            return Reply("failed", "the reply is no chat completion: check teacher.url")
+            return TeacherReply("failed", "the reply is no chat completion: check teacher.url")
 
     def _request(
         self, document: Document, offered: Mapping[str, str], several: bool
@@ -164,20 +165,20 @@ class Endpoint:
         return request
 
 
-def _read(completion: _Completion, offered: Mapping[str, str], several: bool) -> Reply:
+def _read(completion: _Completion, offered: Mapping[str, str], several: bool) -> TeacherReply:
     usage = completion.usage or _Tokens()
     tokens = _count(usage.prompt_tokens), _count(usage.completion_tokens)
     choice = next(iter(completion.choices), _Choice(_Said()))
     if choice.finish_reason in ("length", "content_filter") or not choice.message.content:
-        return Reply("unusable", "the reply is cut off or a refusal", tokens=tokens)
+        return TeacherReply("unusable", "the reply is cut off or a refusal", tokens=tokens)
     # Without a schema, many models put their JSON in a block of code.
     content = re.sub(r"^```(json)?|```$", "", choice.message.content.strip())
     with suppress(msgspec.DecodeError):
         said = msgspec.json.decode(content, type=dict)
         names = said.get("labels") if several else [said.get("label")]
         if isinstance(names, list) and (labels := accepted(names, offered)) is not None:
-            return Reply("answered", labels=labels, tokens=tokens)
-    return Reply("unusable", "the reply names no category that was offered", tokens=tokens)
+            return TeacherReply("answered", labels=labels, tokens=tokens)
+    return TeacherReply("unusable", "the reply names no category that was offered", tokens=tokens)
 
 
 def _count(tokens: int | None) -> int:

@@ -23,7 +23,7 @@ from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message
 from knnstream.model.model import Model
 from knnstream.model.reused_ids import displaced_from, is_edit
-from knnstream.results import Result, Source
+from knnstream.results import RecordSource, Result
 from knnstream.state.replica import Replica
 from knnstream.teacher import answerer, revised
 from knnstream_daemon.config.schema import Config
@@ -98,14 +98,12 @@ class Reviser:
                 source = numbers[record.partition] = self._topics.number(partition)
             kind = Note.SENT
             if isinstance(message.teaching, Learn):
-                kind, result = (
-                    Note.LABELLED,
-                    revised(result.id, message.teaching.labels, "person", 0),
-                )
-            key = (kind, result.status, *result.labels, *router.topics(result))
+                kind = Note.LABELLED
+                result = revised(result.id, message.teaching.labels, "person", 0)
+            key = (result.status, *result.labels, *router.topics(result))
             if (checksum := checksums.get(key)) is None:
-                checksum = checksums[key] = _answer(result, router) << 2 | kind
-            notes.append((part_name(result.id, "answer"), source, record.offset, checksum, False))
+                checksum = checksums[key] = _answer(result, router)
+            notes.append(_note(result.id, (source, record.offset), kind, checksum))
         self._log.append(notes)
 
     def poll(self, partitions: Collection[TopicPartition]) -> None:
@@ -203,7 +201,7 @@ class Reviser:
         if (found := self._read(place, id)) is None:
             return False
         record, message = found
-        result.source = Source(record.topic, record.partition, record.offset, message.row)
+        result.source = RecordSource(record.topic, record.partition, record.offset, message.row)
         try:
             value = encode_output(result, message, self._config.messages.result_field)
         except BadMessage:  # messages.result_field has been changed to a field that it has.

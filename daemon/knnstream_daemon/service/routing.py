@@ -3,7 +3,6 @@
 import logging
 import math
 from bisect import bisect_right
-from typing import NamedTuple
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label, discovered_name, is_within
@@ -14,33 +13,20 @@ from knnstream_daemon.config.schema import Route, TopicsConfig
 log = logging.getLogger("knnstream")
 
 
-class _Match(NamedTuple):
-    """A route whose labels are spelled as the model spells them."""
-
-    topic: str
-    statuses: tuple[str, ...]
-    subtrees: set[str]
-    min_confidence: float
-    below: float
-
-
 class Router:
     """The routes as they apply to a model now. Make one a batch, since categories get renamed."""
 
     def __init__(self, topics: TopicsConfig, model: Model) -> None:
         self._topics = topics
         self._model = model
-        self._matches = [
-            _Match(r.topic, r.statuses, _subtrees(r, model), r.min_confidence, r.below or math.inf)
-            for r in topics.routes
-        ]
-        self._bounds = sorted({x for m in self._matches for x in (m.min_confidence, m.below)})
+        self._routes = [(route, _subtrees(route, model)) for route in topics.routes]
+        self._bounds = sorted({x for r in topics.routes for x in (r.min_confidence, r.below or 0)})
         self._output_only = [topics.output]
         self._decided: dict[tuple[object, ...], list[str]] = {}
 
     def topics(self, result: Result) -> list[str]:
         """Each topic once, however many of its routes match."""
-        if not self._matches:
+        if not self._routes:
             return self._output_only
         answer = (result.status, bisect_right(self._bounds, result.confidence), *result.labels)
         if answer not in self._decided:
@@ -60,10 +46,10 @@ class Router:
             labels = [*labels, *map(self._model.resolve, labels)]
         separator = self._model.settings.separator
         routed = dict.fromkeys(
-            topic
-            for topic, statuses, subtrees, min_confidence, below in self._matches
-            if (not statuses or result.status in statuses)
-            and min_confidence <= result.confidence < below
+            route.topic
+            for route, subtrees in self._routes
+            if (not route.statuses or result.status in route.statuses)
+            and route.min_confidence <= result.confidence < (route.below or math.inf)
             and (not subtrees or any(_lies_in(label, subtrees, separator) for label in labels))
         )
         if routed and not self._topics.routed_to_output:

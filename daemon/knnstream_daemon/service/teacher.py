@@ -37,7 +37,7 @@ from knnstream_daemon.stores.outbox import CLAIM_SECONDS
 from knnstream_daemon.stores.records import SharedRecord
 
 if TYPE_CHECKING:
-    from knnstream_daemon.service.endpoint import Endpoint, Reply
+    from knnstream_daemon.service.endpoint import Endpoint, TeacherReply
 
 log = logging.getLogger("knnstream")
 
@@ -138,7 +138,7 @@ class Teacher:
             store.records, "teacher-unplaced", UnplacedTexts, UnplacedTexts()
         )
         self._name = secrets.token_hex(8)
-        self._calls: dict[bytes, tuple[Document, Future[Reply]]] = {}
+        self._calls: dict[bytes, tuple[Document, Future[TeacherReply]]] = {}
         self._answers: dict[bytes, _Answer] = {}  # Those whose messages are still in the queue.
         self._tries = Counter[bytes]()
         self._counts = Counter[str]()  # What is yet to be added to the ledger's usage.
@@ -313,7 +313,7 @@ class Teacher:
         found = filter(None, map(self._inbox.document, kept))
         return next((each for each in found if text_key(each) == key), None)
 
-    def _note_reply(self, key: bytes, document: Document, reply: "Reply") -> None:
+    def _note_reply(self, key: bytes, document: Document, reply: "TeacherReply") -> None:
         if reply.outcome in ("answered", "unusable"):
             self._ledger.change(lambda old: replace(old, failures=0))
             self._failures = 0
@@ -329,7 +329,7 @@ class Teacher:
             self._answers[key] = _Answer(document, reply.labels)
         self._count(reply, self._queue.read().get(key, Question((), "doubt", "")))
 
-    def _count(self, reply: "Reply", question: Question) -> None:
+    def _count(self, reply: "TeacherReply", question: Question) -> None:
         self._counts["calls"] -= reply.outcome == "unreachable"  # Nothing was sent.
         self._counts["tokens"] += sum(reply.tokens)
         check = teacher.check(question.drawn, question.given, reply.labels)

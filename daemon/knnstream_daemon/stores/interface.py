@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from knnstream.state.journal import Checkpoint, Entry, Marks, Position, Reply
+from knnstream.state.journal import Checkpoint, JournalEntry, Marks, Position, Reply
 
 # A block of the id log is a random token, followed by one record for each of a batch's messages.
 TOKEN_BYTES = 4
@@ -109,7 +109,7 @@ class StoreInterface(ABC):
         """The description of the snapshot, or None if the store is empty."""
 
     @abstractmethod
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+    def exchange(self, position: Position, entry: JournalEntry | None, expected: Marks) -> Reply:
         """Read the journal from `position`, and append `entry`: see `Journal.exchange`."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ import msgspec
 
 from knnstream.errors import StateDamaged, StateError, TryLater
 from knnstream.model.pauses import pause
-from knnstream.state.journal import Checkpoint, Entry, Marks, Position, PositionLost, Reply
+from knnstream.state.journal import Checkpoint, JournalEntry, Marks, Position, PositionLost, Reply
 from knnstream.state.migrations import FORMAT, encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import (
@@ -257,7 +257,7 @@ class SqliteStore(Store):
             head = self._head(database)
         return head.manifest if head else None
 
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+    def exchange(self, position: Position, entry: JournalEntry | None, expected: Marks) -> Reply:
         if not self._file.has_tables():
             raise self._missing()
         with self._file.transaction(write=entry is not None) as database:
@@ -381,7 +381,9 @@ class SqliteStore(Store):
             raise self._broken_journal()
         return bool(row[0] == position.id)
 
-    def _entries_after(self, database: Connection, position: Position, last: int) -> list[Entry]:
+    def _entries_after(
+        self, database: Connection, position: Position, last: int
+    ) -> list[JournalEntry]:
         bodies: list[bytes] = []
         size = 0
         query = "SELECT sequence, body FROM journal WHERE sequence > ? ORDER BY sequence"

@@ -21,7 +21,7 @@ from knnstream.errors import (
 from knnstream.model.model import Model
 from knnstream.model.saved import Memory, Rest, no_rest
 from knnstream.review.pool import id_of
-from knnstream.state.journal import Checkpoint, Entry, Marks, Position
+from knnstream.state.journal import Checkpoint, JournalEntry, Marks, Position
 from knnstream.state.migrations import FORMAT, RecordDecoder
 from knnstream.state.snapshot import read_snapshot, write_snapshot
 from knnstream.text import Analyzer
@@ -241,7 +241,7 @@ class Store(StoreInterface, AbstractContextManager["Store"]):
             raise _Superseded
         return chunk
 
-    def _decode_entries(self, bodies: Iterable[bytes]) -> list[Entry]:
+    def _decode_entries(self, bodies: Iterable[bytes]) -> list[JournalEntry]:
         try:
             return [self._decoder.entry(body) for body in bodies]
         except NewerFormat as error:

@@ -19,7 +19,15 @@ from redis.exceptions import ResponseError
 
 from knnstream.errors import StateDamaged, StateMissing, TryLater
 from knnstream.events import Erasure
-from knnstream.state.journal import Checkpoint, Entry, Mark, Marks, Position, PositionLost, Reply
+from knnstream.state.journal import (
+    Checkpoint,
+    JournalEntry,
+    Mark,
+    Marks,
+    Position,
+    PositionLost,
+    Reply,
+)
 from knnstream.state.migrations import encode_entry
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.stores.interface import (
@@ -146,7 +154,7 @@ class RedisStore(Store):
         except StateMissing:
             return None
 
-    def exchange(self, position: Position, entry: Entry | None, expected: Marks) -> Reply:
+    def exchange(self, position: Position, entry: JournalEntry | None, expected: Marks) -> Reply:
         write: tuple[str | bytes | int, ...] = ()
         if entry:
             moves = {

@@ -5,7 +5,7 @@ from msgspec import Struct
 from prometheus_client.exposition import choose_encoder
 
 from knnstream.model.model import Model
-from knnstream.results import Counts
+from knnstream.results import ModelCounts
 from knnstream.review.accuracy import Accuracy, accuracy
 from knnstream_daemon.web.api.shapes import PROBLEMS, Injected
 from knnstream_daemon.web.sessions import AnyRequest
@@ -17,7 +17,7 @@ class Status(Struct):
     can_teach: bool
     problem: str | None
     model_version: int
-    counts: Counts
+    counts: ModelCounts
     accuracy: Accuracy
     to_review: int
 

@@ -14,7 +14,7 @@ from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import TeachingMode
-from knnstream.results import Source
+from knnstream.results import RecordSource
 from knnstream_daemon.cli.files import BATCH_SIZE, BadRows, FileFlags, FileInput
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.schema import Config
@@ -74,7 +74,7 @@ class FileStream:
             message.record = row.record
             yield message
 
-    def source(self, message: Message) -> Source | None:
+    def source(self, message: Message) -> RecordSource | None:
         return None
 
 
@@ -96,10 +96,10 @@ class TopicStream:
         self.offline: list[str] = []  # a sentence for each partition that was not read whole
         self.teaches = config.messages.teach
 
-    def source(self, message: Message) -> Source | None:
+    def source(self, message: Message) -> RecordSource | None:
         """None for a message of the training files."""
         partition = self._partitions.get(message.partition)
-        return Source(*partition, message.offset, message.row) if partition else None
+        return RecordSource(*partition, message.offset, message.row) if partition else None
 
     def messages(self, separator: str) -> Iterator[Message]:
         from knnstream_daemon.kafka.parsing import RecordParser
