@@ -118,6 +118,12 @@ def test_a_forget_takes_back_all_that_a_message_gave(traffic, tmp_path):
     assert (classifier.model.engine.embeddings(asked) == afresh).all()
 
 
+def test_the_sample_keeps_no_order_of_words():
+    [sketch] = Model().engine.sketches([Document("", "my card was stolen at the station")])
+    terms = np.frombuffer(sketch.terms, "<u4").tolist()
+    assert len(terms) > 7 and terms == sorted(terms)
+
+
 def test_a_message_that_is_forgotten_while_vectors_are_made_stays_out_of_them(traffic):
     replica = Replica.scratch(copy.copy(traffic).model)
     vectors = replica.model.renewal()()

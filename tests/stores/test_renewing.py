@@ -24,6 +24,23 @@ def poll_until(is_done, *renewers):
         time.sleep(0.01)
 
 
+def test_a_stop_waits_for_the_lease_to_be_free(join, config, monkeypatch):
+    has_begun, learn_vectors = threading.Event(), model.learn_vectors
+
+    def slowly(*arguments):
+        has_begun.set()
+        time.sleep(0.3)
+        return learn_vectors(*arguments)
+
+    monkeypatch.setattr(model, "learn_vectors", slowly)
+    replica = join(config)
+    upload(replica, 400)
+    renewer = Renewer(replica.journal, replica)
+    poll_until(has_begun.is_set, renewer)
+    renewer.close()
+    assert replica.journal.save(replica.model, replica.checkpoint())
+
+
 def test_one_replica_works_while_all_go_on_and_a_forget_meanwhile_holds(join, config, monkeypatch):
     runs, may_end, learn_vectors = [], threading.Event(), model.learn_vectors
 
@@ -41,6 +58,11 @@ def test_one_replica_works_while_all_go_on_and_a_forget_meanwhile_holds(join, co
 
     pairs = enumerate(zip(*headlines(8, 1), strict=True))
     second.append([Forget("m7"), *(Learn(str(n), text, (label,)) for n, (text, label) in pairs)])
+    for _ in range(20):
+        for renewer in renewers:
+            renewer.poll()
+        time.sleep(0.01)
+    assert len(runs) == 1
     may_end.set()
 
     def have_switched():
@@ -49,7 +71,8 @@ def test_one_replica_works_while_all_go_on_and_a_forget_meanwhile_holds(join, co
         return first.model.traffic.generation and second.model.traffic.generation
 
     poll_until(have_switched, *renewers)
-    assert len(runs) == 1
+    for renewer in renewers:
+        renewer.close()
     assert (first.model.holds("m7"), first.model.holds("m8")) == (False, True)
     assert first.model.digest() == second.model.digest() == join(config).model.digest()
     texts, labels = headlines(200, 2)

@@ -56,6 +56,10 @@ class Renewer:
             else:
                 self._placings += made or ()
 
+    def close(self) -> None:
+        """Wait for the work under way, whose lease would prevent the last snapshot."""
+        self._thread.shutdown()
+
     def _work(self, work: Callable[[], Made]) -> Made | None:
         started = time.monotonic()
         try:

@@ -224,5 +224,6 @@ class Daemon:
         self._consumer.group.leave()
         self._processor.corrections.disconnect()
         self._rebuilder.close()
+        self._renewer.close()
         self._snapshotter.save()
         self._digests.write("stopped")

@@ -33,10 +33,17 @@ class Hasher:
         self._embedding: Embedding | None = None
 
     def terms(self, documents: Sequence[TitledText], most: int = tuning.GRAPH_TERMS) -> list[bytes]:
-        """The first `most` terms of each sender's own words."""
+        """The first `most` terms of each sender's own words.
+
+        The first `GRAPH_TERMS` are sorted, and so are the rest: their order would spell the text.
+        """
         texts = pack(map(self._analyzer.read, documents))
         keys, bounds = np.empty(len(documents) * most, TERM), np.zeros(len(documents) + 1, np.int64)
         _hash_terms(self._bag, texts, most, keys, bounds)
+        for start, stop in pairwise(bounds.tolist()):
+            middle = min(start + tuning.GRAPH_TERMS, stop)
+            keys[start:middle].sort()
+            keys[middle:stop].sort()
         return cut(keys[: bounds[-1]], bounds)
 
     def by_id(self, documents: Sequence[Document | Learn]) -> dict[str, bytes]:

@@ -165,6 +165,7 @@ class Upkeep:
     def finish(self) -> None:
         """The last snapshot takes forgotten texts out of the store."""
         self._rebuilder.close()
+        self._renewer.close()
         self.watch.close()
         if self._teacher:
             self._teacher.close()
