@@ -83,7 +83,7 @@ class NovelClusters:
     def _best(
         self, found: list[tuple[float, Cluster]], sums: Sums | None
     ) -> tuple[float, Cluster | None]:
-        if sums:
+        if sums and (sums.terms.say or sums.meaning.texts):
             factor = self._subjects.factor
             found = [(cosine * factor(sums, self._sums(each)), each) for cosine, each in found]
         return max(found, key=itemgetter(0), default=(0.0, None))

@@ -23,12 +23,29 @@ _DOUBT = 4  # With one word in so many unknown to them, term vectors have no say
 _SHRINKAGE = 50  # The mean is that of so many more texts at the origin, or few would be their own.
 
 
-class Sums(NamedTuple):
-    """Of some texts. Each sum of vectors is followed by how many of the texts have one."""
+class Sum(NamedTuple):
+    vector: NDArray[np.int64]
+    texts: int  # Those that have a vector.
+    known: int = 0  # The sum of the percentages of their words that have a term vector.
 
-    terms: NDArray[np.int64]
-    meaning: NDArray[np.int64]
-    known: NDArray[np.int64]  # One number: the percentages of their words that have a term vector.
+    def plus(self, other: "Sum", sign: int) -> "Sum":
+        if not other.texts:
+            return self
+        texts, known = self.texts + sign * other.texts, self.known + sign * other.known
+        return Sum(self.vector + sign * other.vector, texts, known)
+
+    def mean_cosine(self, other: "Sum") -> float:
+        return int(self.vector @ other.vector) / (_UNIT**2 * self.texts * other.texts)
+
+    @property
+    def say(self) -> float:
+        """Term vectors know nothing of a topic that is newer than they are."""
+        return max(1 - _DOUBT * (1 - self.known / (100 * self.texts)), 0.0) if self.texts else 0.0
+
+
+class Sums(NamedTuple):
+    terms: Sum
+    meaning: Sum
 
 
 class Subjects:
@@ -39,7 +56,8 @@ class Subjects:
         self._hasher = Hasher(analyzer)
         self._sums: dict[int, Sums] = {}
         self._revision = traffic.revision
-        self._all = self._meanings([])  # What all members have in common tells none apart.
+        self._no_meaning = Sum(np.zeros(dimensions, np.int64), 0)
+        self._all = self._no_meaning._replace(texts=_SHRINKAGE)  # Of all members.
 
     def __bool__(self) -> bool:
         return bool(self._dimensions or len(self._traffic.table.entries))
@@ -47,8 +65,9 @@ class Subjects:
     def of(self, members: Sequence[MemberRecord]) -> Sums:
         words = [TITLE_END + WORD_BREAK.join(each.vector) for each in members]
         embedded, known = self._hasher.embeddings_as_read(words, self._traffic.table)
-        percents = np.rint(100 * known).sum(keepdims=True).astype(np.int64)
-        return Sums(_summed(embedded), self._meanings(members), percents)
+        percents = [round(100 * each) for each in known.tolist() if each]
+        vector = (embedded if len(percents) == len(words) else embedded[known > 0]).sum(axis=0)
+        return Sums(Sum(vector, len(percents), sum(percents)), self._meanings(members))
 
     def of_cluster(self, number: int, members: Sequence[MemberRecord]) -> Sums:
         if self._revision != self._traffic.revision:
@@ -60,10 +79,12 @@ class Subjects:
     def shift(self, number: int, member: MemberRecord, sign: int) -> None:
         """Follow a member that joins or leaves a cluster."""
         if member.meaning:
-            self._all += sign * self._meanings([member])
+            self._all = self._all.plus(self._meanings([member]), sign)
         if sums := self._sums.get(number):
-            for total, part in zip(sums, self.of([member]), strict=True):
-                total += sign * part
+            terms, meaning = self.of([member])
+            self._sums[number] = Sums(
+                sums.terms.plus(terms, sign), sums.meaning.plus(meaning, sign)
+            )
 
     def drop(self, number: int) -> None:
         self._sums.pop(number, None)
@@ -71,33 +92,22 @@ class Subjects:
     def factor(self, first: Sums, second: Sums) -> float:
         """What to multiply the similarity of their words by."""
         ratios = []
-        if first.terms[-1] and second.terms[-1]:
-            # Term vectors know nothing of a topic that is newer than they are.
-            known = min(int(each.known[0]) / int(each.terms[-1]) for each in (first, second)) / 100
-            ratio = _mean_cosine(first.terms, second.terms) / _USUAL_BY_TERMS
-            ratios.append(1 + max(1 - _DOUBT * (1 - known), 0.0) * (ratio - 1))
-        if first.meaning[-1] and second.meaning[-1]:
-            mean = self._all.copy()
-            mean[-1] += _SHRINKAGE
-            shared = _mean_cosine(mean, mean)
-            cosine = _mean_cosine(first.meaning, second.meaning) + shared
-            cosine -= _mean_cosine(first.meaning, mean) + _mean_cosine(second.meaning, mean)
+        if first.terms.texts and second.terms.texts:
+            ratio = first.terms.mean_cosine(second.terms) / _USUAL_BY_TERMS
+            ratios.append(1 + min(first.terms.say, second.terms.say) * (ratio - 1))
+        if first.meaning.texts and second.meaning.texts:
+            shared = self._all.mean_cosine(self._all)  # What all have in common tells none apart.
+            cosine = first.meaning.mean_cosine(second.meaning) + shared
+            cosine -= first.meaning.mean_cosine(self._all) + second.meaning.mean_cosine(self._all)
             ratios.append(cosine / (1 - shared) / _USUAL_BY_MEANING)
         return max(sum(ratios) / len(ratios), 0.0) ** 2 if ratios else 1.0
 
-    def _meanings(self, members: Sequence[MemberRecord]) -> NDArray[np.int64]:
+    def _meanings(self, members: Sequence[MemberRecord]) -> Sum:
         size, vectors = self._dimensions, [each.meaning for each in members if each.meaning]
         if not vectors:
-            return np.zeros(size + 1, np.int64)
+            return self._no_meaning
         joined = b"".join(vector[-size:] for vector in vectors)
         rows = np.frombuffer(joined, np.int8).reshape(len(vectors), size).astype(np.int64)
         lengths = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
-        return _summed(np.rint(rows * _UNIT / np.maximum(lengths, 1)))
-
-
-def _summed(rows: NDArray[np.generic]) -> NDArray[np.int64]:
-    return np.append(rows.sum(axis=0), np.count_nonzero(rows.any(axis=1))).astype(np.int64)
-
-
-def _mean_cosine(first: NDArray[np.int64], second: NDArray[np.int64]) -> float:
-    return int(first[:-1] @ second[:-1]) / (_UNIT**2 * int(first[-1]) * int(second[-1]))
+        units = np.rint(rows * _UNIT / np.maximum(lengths, 1)).astype(np.int64)
+        return Sum(units.sum(axis=0), len(vectors))
