@@ -174,7 +174,7 @@ def _retire_oldest(counts: Counts, rules: Rules) -> None:
         bucket.recent -= 1
     totals.first += 1
     totals.texts += 1
-    totals.answers += 1
+    totals.answers += counts.terms[row, 0] != NO_TERM
     if totals.texts >= rules.memory:
         for place in range(BUCKETS):
             counts.table[place].usual /= 2

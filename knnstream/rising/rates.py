@@ -89,6 +89,7 @@ class TermRates:
     def add(self, segmented: Sequence[str], labels: Sequence[str], doubts: Sequence[bool]) -> range:
         """Count up to `ROWS - WINDOW` messages, and return their positions."""
         hashes = {label: zlib.crc32(label.encode()) >> 1 | 1 for label in set(labels)}
+        hashes[""] = surges.NO_TERM  # Or each category would rise once it had been taught.
         terms = np.empty((len(labels), surges.LABEL_COLUMNS), np.int32)
         terms[:, 0] = [hashes[label] for label in labels]
         terms[:, 1] = (terms[:, 0] ^ 2) * np.array(doubts)

@@ -36,7 +36,7 @@ from tests.rising.traffic import (
     taught,
     usual,
 )
-from tests.texts import made_up_words, topic_texts
+from tests.texts import headlines, made_up_words, topic_texts
 
 
 def watched(rows, model=None, batch_size=500, labelled=False):
@@ -249,3 +249,11 @@ def test_heavy_traffic_is_sampled_and_light_traffic_is_not(a_second, watched_an_
     sampler, batch = Sampler(), range(a_second * 60)
     picked = [len(sampler.pick(batch, now=60 * minute)) for minute in range(300)]
     assert sum(picked[-60:]) == pytest.approx(watched_an_hour, rel=0.05)
+
+
+def test_categories_do_not_rise_by_being_taught_after_unlabelled_traffic():
+    classifier = Classifier(discovery={"mode": "off"})
+    classifier.observe_many(headlines(4000, 0, size=3000)[0])
+    classifier.learn_many(*headlines(40, 1, size=3000))
+    classifier.observe_many(headlines(4000, 2, size=3000)[0])
+    assert classifier.rising() == []
