@@ -6,7 +6,6 @@ The model is tiny, so this proves the protocol and says nothing of the answers' 
 import json
 from pathlib import Path
 
-import gguf
 import httpx
 import numpy as np
 import pytest
@@ -28,6 +27,8 @@ TEXTS = [
 
 def write_gguf(folder, path):
     """The model is published only as safetensors, which llama.cpp does not read."""
+    import gguf  # Only `make check-teacher` installs it, and every run imports this module.
+
     config, tokenizer, chat = (
         json.loads((folder / f"{name}.json").read_bytes())
         for name in ("config", "tokenizer", "tokenizer_config")

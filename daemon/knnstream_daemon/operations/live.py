@@ -22,6 +22,7 @@ from knnstream_daemon.config.loader import checked_config
 from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_or_create, open_state
 from knnstream_daemon.operations.rebuilding import (
+    finish_fitting,
     has_own_index,
     is_left_to_daemons,
     keep_index_current,
@@ -50,8 +51,7 @@ class LivePipeline(Pipeline):
     def settle(self) -> None:
         self.keep_up()
         self.replica.place()
-        while not is_left_to_daemons(self.store, self.replica) and self.replica.refit():
-            pass
+        finish_fitting(self.store, self.replica)
 
     def keep_up(self) -> None:
         """Rebuild the index and write a snapshot, if either is due."""

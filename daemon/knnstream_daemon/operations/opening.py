@@ -12,7 +12,11 @@ from knnstream.settings.differences import own_answer_settings
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config, StateConfig
 from knnstream_daemon.operations.backup import is_backup, read_backup
-from knnstream_daemon.operations.rebuilding import is_left_to_daemons, keep_index_current
+from knnstream_daemon.operations.rebuilding import (
+    finish_fitting,
+    is_left_to_daemons,
+    keep_index_current,
+)
 from knnstream_daemon.stores import Store, open_store
 from knnstream_daemon.stores.sqlite import SqliteStore
 
@@ -23,10 +27,10 @@ def open_state(config: StateConfig, **options: bool) -> Iterator[tuple[Store, Re
     with open_store(config) as store:
         replica = open_replica(store, None, **options)
         yield store, replica
-        if options.get("write") and replica.model.splits and not is_left_to_daemons(store, replica):
-            replica.place()
-        while options.get("write") and not is_left_to_daemons(store, replica) and replica.refit():
-            pass
+        if options.get("write"):
+            if replica.model.splits and not is_left_to_daemons(store, replica):
+                replica.place()
+            finish_fitting(store, replica)
 
 
 def read_state(config: StateConfig) -> Replica:

@@ -73,6 +73,12 @@ def keep_index_current(store: Store, replica: Replica) -> None:
         rebuild_now(store, replica)
 
 
+def finish_fitting(store: Store, replica: Replica) -> None:
+    """For a command: do the fitting that is due, unless daemons will."""
+    while not is_left_to_daemons(store, replica) and replica.refit():
+        pass
+
+
 def may_write_snapshot(store: Store, replica: Replica, patience: float) -> bool:
     """Whether this replica's snapshot would undo no rebuild.
 
