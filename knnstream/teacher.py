@@ -26,6 +26,7 @@ ALL_OFFERED, LIKELIEST = 200, 60  # Of more categories than the first, the secon
 DAY_SECONDS = 86_400
 
 Drawn = Literal["random", "doubt"]
+Offered = Mapping[str, str | None]  # Each answer's description. That of "none of these" is None.
 Labels = tuple[str, ...]  # As an answer, no labels mean "none of these".
 # The keys of the texts that were asked about and made no example. True means "none of these",
 # and False a reply that was of no use.
@@ -118,6 +119,12 @@ def has_categories(model: "Model") -> bool:
     return bool(model.examples or model.settings.categories or model.settings.descriptions)
 
 
+def with_none(model: "Model", offered: Mapping[str, str]) -> Offered:
+    """These categories and, unless every text belongs to one, "none of these"."""
+    is_open = not model.settings.closed and NONE_OF_THESE not in offered
+    return {**offered, NONE_OF_THESE: None} if is_open else offered
+
+
 def choices(model: "Model", document: Document) -> dict[str, str]:
     """The categories to offer. Of too many: those of similar examples, then of similar names."""
     known = categories(model)
@@ -139,15 +146,16 @@ def _letter_pairs(text: str) -> set[str]:
     return {text[at : at + 2] for at in range(len(text) - 1)}
 
 
-def accepted(names: Sequence[object], offered: Mapping[str, str]) -> Labels | None:
+def accepted(names: Sequence[object], offered: Offered) -> Labels | None:
     """The labels that a reply names, or None if one of them was not offered.
 
-    >>> [accepted([name], {"refund": ""}) for name in ("refund", "none of these", "spam")]
+    >>> offered = {"refund": "", "none of these": None}
+    >>> [accepted([name], offered) for name in ("refund", "none of these", "spam")]
     [('refund',), (), None]
     """
-    if not all(isinstance(x, str) and (x in offered or x == NONE_OF_THESE) for x in names):
+    if not all(isinstance(x, str) and x in offered for x in names or [NONE_OF_THESE]):
         return None
-    return tuple(dict.fromkeys(str(name) for name in names if name in offered))
+    return tuple(dict.fromkeys(str(name) for name in names if offered[str(name)] is not None))
 
 
 def learn(pipeline: Pipeline, documents: Iterable[Document], labels: Labels, drawn: Drawn) -> None:

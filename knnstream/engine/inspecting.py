@@ -25,7 +25,7 @@ def assess(scorer: Scorer, read: Sequence[Document]) -> list[Assessment]:
     labels, found = scorer.slots.labels, []
     for start in range(0, len(read), CHUNK):
         part = read[start : start + CHUNK]
-        verdicts = scorer.judge(part, multi_label=False)
+        verdicts = scorer.judge(part)
         summaries = verdicts.summaries[["ranked", "top", "lead", "copy"]][: len(part)].tolist()
         firsts = verdicts.categories[: len(part), 0].tolist()
         found += [
@@ -66,7 +66,7 @@ def held_out(scorer: Scorer, example: Learn) -> HeldOut | None:
 def latest_copy(scorer: Scorer, example: Learn) -> str:
     """The id of the latest example with the very same words. Empty if there are no words."""
     text = scorer.slots.shortened.get(example.id, example.text)
-    verdicts = scorer.judge([Document(example.id, text, example.title)], multi_label=False)
+    verdicts = scorer.judge([Document(example.id, text, example.title)])
     slot = int(verdicts.summaries[0]["copy"])
     return "" if slot == NO_SLOT else scorer.slots.ids[slot]
 

@@ -136,7 +136,7 @@ class Learner:
                 continue
             self.flush()
             # It must not overrule an example with the same words.
-            if self._scorer.judge([each], multi_label=False).summaries[0]["copy"] == NO_SLOT:
+            if self._scorer.judge([each]).summaries[0]["copy"] == NO_SLOT:
                 self._slots.descriptions[each.id] = each
                 self.enqueue(each, BEFORE_ALL, fair=False)
 

@@ -36,7 +36,7 @@ class PartChooser:
         if not 1 < len(sentences) <= tuning.MOST_SENTENCES:
             return None
         pieces = [Document(document.id, each) for each in sentences]
-        verdicts = self._scorer.judge(pieces, multi_label=False).summaries[: len(pieces)]
+        verdicts = self._scorer.judge(pieces).summaries[: len(pieces)]
         is_familiar = (verdicts["ranked"] > 0) & (verdicts["novel"] + verdicts["doubtful"] == 0)
         if is_familiar.all() or not is_familiar.any():
             return None
@@ -60,7 +60,7 @@ class PartChooser:
             return document
         self._learner.flush()
         both, quote = (Document(document.id, text, document.title) for text in texts)
-        verdicts = self._scorer.judge([both, quote, document], multi_label=False)
+        verdicts = self._scorer.judge([both, quote, document])
         whole, quoted, own = verdicts.summaries[:3]
         if own["copy"] != NO_SLOT or whole["copy"] != NO_SLOT:
             return both if own["copy"] == NO_SLOT else document
@@ -82,7 +82,7 @@ class PartChooser:
             return document
         self._learner.flush()
         shorter = Document(document.id, rest, document.title)
-        whole, part = self._scorer.judge([document, shorter], multi_label=False).summaries[:2]
+        whole, part = self._scorer.judge([document, shorter]).summaries[:2]
         if whole["copy"] != NO_SLOT or part["copy"] != NO_SLOT:
             return shorter if whole["copy"] == NO_SLOT else document
         if self._is_short(rest) and not self._has_usual_clause(document.text):

@@ -103,17 +103,17 @@ class Scorer:
         )
 
     def judge(
-        self, documents: Sequence[Document | Learn], multi_label: bool, thorough: bool = True
+        self, documents: Sequence[Document | Learn], mode: int = 0, thorough: bool = True
     ) -> judging.Verdicts:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
         arrays = self.arrays
         texts = self.pack(documents)
-        judging.judge(arrays.state, arrays.scratch, texts, multi_label, thorough, self.verdicts)
+        judging.judge(arrays.state, arrays.scratch, texts, mode, thorough, self.verdicts)
         return self.verdicts
 
     def neighbors(self, document: Document) -> list[tuple[str, float]]:
         """The ids and similarities of the nearest examples, nearest first."""
-        verdicts = self.judge([document], multi_label=False)
+        verdicts = self.judge([document])
         return self.found_neighbors(verdicts.summaries[0]["neighbors"])
 
     def found_neighbors(self, count: int) -> list[tuple[str, float]]:

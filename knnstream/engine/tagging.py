@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from knnstream.engine.index.layout import NO_SLOT
-from knnstream.engine.kernels.judging import RANKED, Verdicts
+from knnstream.engine.kernels.judging import CLOSED, MULTI_LABEL, RANKED, Verdicts
 from knnstream.engine.parts import PartChooser
 from knnstream.engine.scorer import CHUNK, Scorer
 from knnstream.engine.tuning import EVEN_ODDS, SURE_OF_WORDS
@@ -36,17 +36,18 @@ def tag(
     results: list[Result] = []
     segmented: list[str] = []
     vectors: dict[int, bytes] = {}
+    mode = MULTI_LABEL * settings.multi_label | CLOSED * settings.closed
     for start in range(0, len(read), CHUNK):
         some = read[start : start + CHUNK]
         # A vote may well decide a further label.
-        verdicts = scorer.judge(some, settings.multi_label, thorough=settings.multi_label)
+        verdicts = scorer.judge(some, mode, thorough=settings.multi_label)
         results += _answers(some, verdicts, scorer.slots.labels, settings, version)
         segmented += scorer.segmented
         if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
             new = encode(some)
-            scorer.meaning.judge(scorer.pack(some), new, settings.multi_label, verdicts)
+            scorer.meaning.judge(scorer.pack(some), new, mode, verdicts)
             better = _answers(some, verdicts, scorer.slots.labels, settings, version)
             for position, result, vector in zip(doubtful, better, new, strict=True):
                 results[position], vectors[position] = result, vector
@@ -54,7 +55,7 @@ def tag(
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
         if part := chooser.familiar_part(read[position]):
-            verdicts = scorer.judge([part], settings.multi_label)
+            verdicts = scorer.judge([part], mode)
             [result] = _answers([part], verdicts, scorer.slots.labels, settings, version)
             if result.status == "known" and result.confidence >= EVEN_ODDS:
                 results[position], read[position] = result, part
@@ -90,15 +91,17 @@ def _answers(
     confidences = verdicts.confidences[:size, :width].ravel().tolist()
     candidates = list(map(Candidate, map(names.__getitem__, numbers), confidences))
     summaries = verdicts.summaries[:size].tolist()
-    margin, min_confidence = settings.margin, settings.min_confidence
+    min_confidence = settings.min_confidence
+    margin = -1.0 if settings.closed else settings.margin  # A close call still has an answer.
     multi_label = settings.multi_label
+    unlike: UnknownReason = "unsure" if settings.closed else "novel"
     results: list[Result] = []
     for row, document in enumerate(documents):
         ranked, is_novel, is_doubtful, number, lead, _, copy, _, _ = summaries[row]
         ranking = candidates[row * width : row * width + (ranked if ranked < width else width)]
         cluster = f"c{number}" if number >= 0 else None
         if is_novel or not ranking:
-            reason: UnknownReason = "novel" if is_novel else "blank"
+            reason: UnknownReason = unlike if is_novel else "blank"
             results.append(_unknown(document, ranking, cluster, version, reason))
             continue
         best = ranking[0]

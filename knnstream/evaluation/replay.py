@@ -161,7 +161,9 @@ class RecordedTeacher:
             values = value if isinstance(value, list) else [value]
             names = ["" if each is None else str(each) for each in values]
             cleaned = map(model.resolve, clean_labels(names, model.settings.separator))
-            return teacher.accepted(list(cleaned), teacher.categories(model))
+            return teacher.accepted(
+                list(cleaned), teacher.with_none(model, teacher.categories(model))
+            )
         return None
 
 

@@ -1,6 +1,7 @@
 """Where a message keeps its fields, and which of them its result repeats.
 
 A field's path is such as `ticket.body`, `posts[0].body`, `posts[-1].body` or `posts[*].body`.
+`turns[role=user].text` goes through only those items whose `role` is `user`.
 """
 
 import re
@@ -13,11 +14,12 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import SettingsError
 from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.values import cell_text
 from knnstream.results import Result
 
 Paths = str | tuple[str, ...]
 
-_STEP = re.compile(r"(\[(?:-?\d{1,9}|\*)?\]|\[?[^.\[]*)\.?")
+_STEP = re.compile(r"(\[(?:-?\d{1,9}|\*|[^][=]+=[^][]+)?\]|\[?[^.\[]*)\.?")
 _INDEX_STEP = re.compile(r"\[?(-?\d{1,9})\]?")
 EVERY_ITEM = ("[*]", "[]")
 
@@ -26,7 +28,7 @@ FieldPaths = FieldPath | Annotated[tuple[FieldPath, ...], Meta(min_length=1)]
 
 _encode = msgspec.json.Encoder().encode
 _WILDCARD = re.compile(r"(?<!\[)\*|\*(?!\])|^\$\.")
-_ANY_INDEX = re.compile(r"\[(-?\d*|\*)\]")
+_ANY_INDEX = re.compile(r"\[(-?\d*|\*|.+=.+)\]")
 
 
 class Several(list[Any]):
@@ -51,6 +53,12 @@ def index_of(step: str) -> int | None:
     return int(index[1]) if (index := _INDEX_STEP.fullmatch(step)) else None
 
 
+def condition_of(step: str) -> tuple[str, str] | None:
+    """The path and the value of a step such as `[role=user]`. Either may be in quotes."""
+    path, equals, value = step[1:-1].partition("=")
+    return (path.strip(" '\""), value.strip(" ='\"")) if equals and step[0] == "[" else None
+
+
 def find(node: Any, path: Paths) -> Any:
     """Return the value at a path, or None. A key that itself holds dots or brackets comes first.
 
@@ -69,6 +77,10 @@ def find(node: Any, path: Paths) -> Any:
         return None
     if step in EVERY_ITEM:
         return _gather(find(item, rest) if rest else item for item in node)
+    if condition := condition_of(step):
+        key, wanted = condition[0], condition[1].casefold()
+        chosen = [item for item in node if cell_text(find(item, key)).casefold() == wanted]
+        return find(chosen, rest or "[*]")
     if (index := index_of(step)) is None:  # A name stands for that field of every item.
         return _gather(find(item, path) for item in node)
     item = node[index] if -len(node) <= index < len(node) else None

@@ -53,6 +53,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     min_confidence: Share = 0.3
     margin: Share = 0.06
     multi_label: bool = False
+    closed: bool = False
     rules: tuple[Rule, ...] = ()
     vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
     separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"

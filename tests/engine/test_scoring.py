@@ -31,7 +31,7 @@ def test_a_quick_search_finds_fewer_neighbours_but_the_same_label():
     documents = [Document("", text) for text in topic_texts("a", 100, seed=1)]
     found = []
     for thorough in (True, False):
-        verdicts = scorer.judge(documents, multi_label=False, thorough=thorough)
+        verdicts = scorer.judge(documents, thorough=thorough)
         found.append((verdicts.summaries[:100].copy(), verdicts.categories[:100, 0].tolist()))
     (full, labels), (quick, quick_labels) = found
     assert quick["neighbors"].sum() < full["neighbors"].sum()

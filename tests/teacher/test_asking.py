@@ -90,6 +90,16 @@ def test_it_starts_from_names_and_teaches_machine_labels(start, endpoint):
     assert process.metric("tokens_total", kind="prompt") == 300
 
 
+def test_a_closed_model_neither_offers_nor_accepts_none_of_these(start, endpoint):
+    endpoint.answer = lambda _: completion('{"label": "none of these"}')
+    process = start(model__closed=True)
+    process.send(odd_messages(1))
+    process.drain()
+    [(_, _, request)] = endpoint.requests
+    assert "none of these" not in json.dumps(request)
+    assert process.metric("calls_total", outcome="unusable") == 1
+
+
 def test_only_the_config_says_where_texts_go(start, endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)

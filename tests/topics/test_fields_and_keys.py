@@ -25,6 +25,9 @@ FIELDS = [
     ("posts[].body", "还没到账\n三天了"),
     ("posts.body", "还没到账\n三天了"),
     (["subject", "absent", "order", "posts[*].body"], "退款\n8812\n还没到账\n三天了"),
+    ("posts[by=a].body", "还没到账\n三天了"),
+    ("posts[by='A'][-1].body", "三天了"),
+    (["subject", "posts[by=b].body", "posts[by=nobody].body"], "退款"),
     ("a[0]", "a column"),
 ]
 
@@ -43,12 +46,25 @@ def test_a_path_leads_through_arrays_in_a_topic_and_in_a_file(path, text, tmp_pa
     ("fields", "refusal"),
     [
         ({"text": "posts[3].body"}, "missing_text"),
+        ({"text": "posts[by=nobody].body"}, "missing_text"),
         ({"text": "posts[*]"}, "bad_field: 'posts[*]' must be a string"),
         ({"text": "subject", "id": "posts.by"}, "bad_field: 'posts.by': an id must be"),
     ],
 )
 def test_a_path_that_leads_to_no_text_is_refused(fields, refusal):
     assert Reader(fields=fields).refusal(THREAD).startswith(refusal)
+
+
+def test_turns_are_chosen_by_a_nested_role_or_a_flag():
+    turns = [
+        {"text": "my card is lost", "from": {"role": "end.user"}, "public": True},
+        {"text": "we will block it", "from": {"role": "agent"}, "public": False},
+        "a stray note",
+    ]
+    for path in ("turns[from.role=end.user].text", "turns[public=true].text"):
+        assert (
+            Reader(fields={"text": path}).one({"turns": turns}).document.text == "my card is lost"
+        )
 
 
 def test_a_field_of_every_item_is_copied():

@@ -15,6 +15,7 @@ from tests.topics.serialisers import CHANGE, TICKET, as_protobuf, avro_record, f
 
 CONTEXT = SerializationContext("tickets", "value")
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
+PATHS = ["posts[-1].body", "turns[role=user].text", "turns[from.role=user][-1].text"]
 LESSON = row("7", "退款", "售后")
 
 
@@ -64,10 +65,10 @@ def test_protobuf_is_written_with_the_indexes_of_its_message(registry, protos):
 @pytest.mark.parametrize(
     "fields", [LESSON, {"id": "7", "label": "售后"}, {"id": "7", "forget": True}]
 )
-@pytest.mark.parametrize("kind", ["paths", "canal", "flattened", "debezium", "debezium in avro"])
+@pytest.mark.parametrize("kind", [*PATHS, "canal", "flattened", "debezium", "debezium in avro"])
 def test_a_message_is_read_back_as_it_was_sent(registry, kind, fields):
-    if kind == "paths":
-        settings = {"fields": {"text": ["posts[-1].body", "note"], "label": "tags[*].name"}}
+    if kind in PATHS:
+        settings = {"fields": {"text": [kind, "note"], "label": "tags[*].name"}}
     else:
         settings = {"envelope": kind.split()[0], "fields": {"text": ["text", "note"]}}
         settings |= {} if kind == "flattened" else {"table": "shop.tickets"}

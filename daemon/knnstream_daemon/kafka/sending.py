@@ -16,7 +16,7 @@ from knnstream.messages import changes
 from knnstream.messages.changes import UNAVAILABLE, RowChange
 from knnstream.messages.codecs import SCHEMA_FORMATS, BadSchema, Codec, frame
 from knnstream.messages.codecs.decoder import make_codec
-from knnstream.messages.fields import EVERY_ITEM, FieldNames, index_of, listed, steps
+from knnstream.messages.fields import EVERY_ITEM, FieldNames, condition_of, index_of, listed, steps
 from knnstream.messages.files import Row
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import decode_record
@@ -236,6 +236,9 @@ def _with_content(node: Any, path: list[str], content: Any) -> Any:
     if not step.startswith("["):
         record = node if isinstance(node, dict) else {}
         return {**record, step: _with_content(record.get(step), rest, content)}
+    if condition := condition_of(step):
+        items = _with_content(None, rest if rest and rest[0][0] == "[" else ["[*]", *rest], content)
+        return [_with_content(item, steps(condition[0]), condition[1]) for item in items]
     if step in EVERY_ITEM and isinstance(content, list):
         return [_with_content(None, rest, each) for each in content]
     index, items = index_of(step) or 0, list(node) if isinstance(node, list) else []

@@ -230,7 +230,8 @@ class Teacher:
 
     def _prompt(self) -> int:
         """A checksum. With other categories, or another language model, a text may get a label."""
-        config, categories = self._config, teacher.categories(self._pipeline.model)
+        config, model = self._config, self._pipeline.model
+        categories = teacher.with_none(model, teacher.categories(model))
         prompt = categories, config.instructions, config.model, config.json_schema
         return zlib.crc32(msgpack.encode(prompt))
 
@@ -304,7 +305,8 @@ class Teacher:
             self._answers[key] = _Answer(document, labels)
         else:
             self._counts["calls"] += 1
-            call = self._endpoint.ask(document, offered, model.settings.multi_label)
+            answers = teacher.with_none(model, offered)
+            call = self._endpoint.ask(document, answers, model.settings.multi_label)
             self._calls[key] = document, call
 
     def _document(self, key: bytes, question: Question) -> Document | None:

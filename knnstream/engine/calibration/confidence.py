@@ -17,13 +17,18 @@ def read_signals(sizes: Array, best: Array, nearness: float, picked: float, out:
     `picked` is the share of the examples that were labelled because of the answers they got.
     """
     top = best[0].value
-    against = math.exp(tuning.SHARPNESS * (tuning.NONE_SCORE - top))
+    against = odds_of_none(top)
     for other in best[1:]:
         against += math.exp(tuning.SHARPNESS * (other.value - top))
     lead = (top - (best[1].value if len(best) > 1 else 0.0)) / (top + tuning.NONE_SCORE)
     out[0], out[1], out[2], out[3] = 1.0, -math.log(against), math.log(top), lead
     out[4], out[5], out[6] = nearness, _smallness(sizes[best[0].key]), picked
     return against
+
+
+@inlined
+def odds_of_none(top: float) -> float:
+    return math.exp(tuning.SHARPNESS * (tuning.NONE_SCORE - top))
 
 
 @inlined

@@ -24,6 +24,7 @@ from knnstream.engine.kernels.evidence import (
 from knnstream.engine.scores.categories import NO_CATEGORY, has_label
 from knnstream.engine.scores.embedding import share_in_use
 
+MULTI_LABEL, CLOSED = 1, 2  # The bits of a `mode`, for the settings of those names.
 RANKED = 16  # The categories that a verdict holds, and so the most labels of a result.
 VERDICT = np.dtype(
     [
@@ -52,28 +53,28 @@ class Verdicts(Bundle):
 
 @unlocked_entry_point
 def judge(
-    state: State, scratch: Scratch, texts: Texts, multi_label: bool, thorough: bool, out: Verdicts
+    state: State, scratch: Scratch, texts: Texts, mode: int, thorough: bool, out: Verdicts
 ) -> None:
     quick_for = NO_CATEGORY if thorough else ANY_CATEGORY
     for row in range(len(texts.bounds) - 1):
         found = examine(state, scratch, text_at(texts, row), quick_for)
-        write_verdict(state, scratch, found, multi_label, out, row)
+        write_verdict(state, scratch, found, mode, out, row)
 
 
 @entry_point
 def judge_left_out(state: State, scratch: Scratch, slot: int, out: Verdicts) -> None:
     """Judge a stored example by the others. Its scores and neighbours stay in `scratch`."""
-    write_verdict(state, scratch, examine_left_out(state, scratch, slot, False), False, out, 0)
+    write_verdict(state, scratch, examine_left_out(state, scratch, slot, False), 0, out, 0)
 
 
 @kernel
 def write_verdict(
-    state: State, scratch: Scratch, found: Evidence, multi_label: bool, out: Verdicts, row: int
+    state: State, scratch: Scratch, found: Evidence, mode: int, out: Verdicts, row: int
 ) -> None:
     calibration, signals, sizes = state.calibration[0], scratch.signals, state.categories.sizes
     summary = out.summaries[row]
     summary.ranked, summary.neighbors, summary.copy = found.ranked, found.neighbors, found.copy
-    familiar = np.inf if found.pinned else familiarity(state, found)
+    familiar = np.inf if found.pinned or mode & CLOSED else familiarity(state, found)
     is_unlike = not found.ranked or familiar < calibration.novel_below
     summary.novel = found.words > 0 and is_unlike
     summary.doubtful = found.ranked > 0 and 0 < familiar < calibration.doubtful_below
@@ -96,8 +97,11 @@ def write_verdict(
                 sure = min(sure, tuning.VARIANT_SIMILARITY)
     if summary.doubtful:
         sure = min(sure, tuning.DOUBTFUL_CONFIDENCE * familiar / calibration.doubtful_below)
+    if mode & CLOSED:  # The categories have all the chances, so the best has at least its share.
+        against = max(against - confidence.odds_of_none(best[0].value), 1e-12)
+        sure = max(sure, 1 / max(totals.categories, 2))
     confidence.distribute(best, sure, against, confidences)
-    if multi_label and not summary.doubtful:
+    if mode & MULTI_LABEL and not summary.doubtful:
         confidence.multi_label_confidences(
             calibration, sizes, best, found.top, signals, confidences
         )

@@ -25,14 +25,14 @@ def judge(
     head: Head,
     texts: Texts,
     vectors: Array,
-    multi_label: bool,
+    mode: int,
     out: Verdicts,
 ) -> None:
     blank = head.examples[-1]
     for row in range(len(vectors)):
         found = examine(joint, scratch, text_at(texts, row), NO_CATEGORY)
         score(head, vectors[row], joint.index.totals[0].category_slots, blank)
-        write_verdict(joint, scratch, _join(joint, scratch, head, found), multi_label, out, row)
+        write_verdict(joint, scratch, _join(joint, scratch, head, found), mode, out, row)
 
 
 @entry_point

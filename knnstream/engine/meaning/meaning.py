@@ -60,12 +60,10 @@ class Meaning:
         """Take back the vector of each slot, which is empty if there is none."""
         self._vectors[: len(vectors)] = self._as_rows(vectors)
 
-    def judge(
-        self, texts: Texts, vectors: Sequence[bytes], multi_label: bool, out: Verdicts
-    ) -> None:
+    def judge(self, texts: Texts, vectors: Sequence[bytes], mode: int, out: Verdicts) -> None:
         self._keep_up()
         rows = self._as_rows(vectors)
-        kernels.judge(self._joint, self._words.scratch, self._head, texts, rows, multi_label, out)
+        kernels.judge(self._joint, self._words.scratch, self._head, texts, rows, mode, out)
 
     def nearest(self, vector: bytes, category: int) -> list[tuple[int, float]]:
         """The slots of a category's examples that are closest in meaning, with their cosines."""
