@@ -16,7 +16,7 @@ from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document, Forget, Learn, Origin, Relabel, Source
 from knnstream.messages import arguments
-from knnstream.messages.arguments import Id, Labels
+from knnstream.messages.arguments import Fields, Id, Labels
 from knnstream.messages.message import Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.model.model import Model
@@ -106,6 +106,7 @@ class Classifier:
         id: Id | None = None,
         title: str = "",
         *,
+        fields: Fields | None = None,
         by: str = "",
         source: Source = "person",
     ) -> str:
@@ -119,8 +120,8 @@ class Classifier:
         >>> classifier.tag_one("退款什么时候到账").label
         '售后/退款'
         """
-        ids = None if id is None else [id]
-        return self.learn_many([text], [label], ids, [title], by=by, source=source)[0]
+        ids, rows = _listed(id), _listed(fields)
+        return self.learn_many([text], [label], ids, [title], fields=rows, by=by, source=source)[0]
 
     def learn_many(
         self,
@@ -129,6 +130,7 @@ class Classifier:
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
         *,
+        fields: Iterable[Fields] | None = None,
         import_name: str | None = None,
         by: str = "",
         source: Source = "person",
@@ -137,7 +139,7 @@ class Classifier:
 
         With an `import_name`, they are listed by `imports` and can be undone together.
         """
-        examples = arguments.examples(texts, labels, ids, titles)
+        examples = arguments.examples(texts, labels, ids, titles, self._fields(fields))
         origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
         origin = replace(origin, at=now(), via="library")
         events = [
@@ -181,30 +183,39 @@ class Classifier:
                 self._pipeline.teach([Forget(id, origin=_BY_LIBRARY)])
         return stored
 
-    def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
-        document = arguments.document(text, title)
-        with self._reading():
-            return self.model.tag([document], explain)[0]
+    def tag_one(
+        self, text: str, title: str = "", explain: bool = False, *, fields: Fields | None = None
+    ) -> Result:
+        return self.tag_many([text], [title], explain, fields=_listed(fields))[0]
 
     def tag_many(
-        self, texts: Iterable[str], titles: Iterable[str] | None = None, explain: bool = False
+        self,
+        texts: Iterable[str],
+        titles: Iterable[str] | None = None,
+        explain: bool = False,
+        *,
+        fields: Iterable[Fields] | None = None,
     ) -> list[Result]:
         """Tag without changing the model."""
-        documents = arguments.documents(texts, titles)
+        documents = arguments.documents(texts, titles, self._fields(fields))
         with self._reading():
             return self.model.tag(documents, explain)
 
-    def observe_one(self, text: str, id: Id | None = None, title: str = "") -> Result:
-        return self.observe_many([text], None if id is None else [id], [title])[0]
+    def observe_one(
+        self, text: str, id: Id | None = None, title: str = "", *, fields: Fields | None = None
+    ) -> Result:
+        return self.observe_many([text], _listed(id), [title], fields=_listed(fields))[0]
 
     def observe_many(
         self,
         texts: Iterable[str],
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
+        *,
+        fields: Iterable[Fields] | None = None,
     ) -> list[Result]:
         """Tag, let the novel texts cluster into discovered categories, and notice what rises."""
-        documents = arguments.storable_documents(texts, ids, titles)
+        documents = arguments.storable_documents(texts, ids, titles, self._fields(fields))
         with self._changing():
             self._watch = self._watch or new_watch(self.model)
             messages = [Message(document) for document in documents]
@@ -246,6 +257,8 @@ class Classifier:
         limit: int = 20,
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
+        *,
+        fields: Iterable[Fields] | None = None,
     ) -> list[ReviewItem]:
         """The `limit` texts that are most worth labelling, best first.
 
@@ -255,7 +268,7 @@ class Classifier:
         >>> [item.text for item in classifier.review(texts)]
         ['快递三天没有更新']
         """
-        documents = arguments.storable_documents(texts, ids, titles)
+        documents = arguments.storable_documents(texts, ids, titles, self._fields(fields))
         with self._reading():
             return finish(reviewing(self.model, documents, limit))
 
@@ -393,6 +406,9 @@ class Classifier:
         self._watch = None
         self._lock = threading.Lock()
 
+    def _fields(self, rows: Iterable[Fields] | None) -> list[Fields] | None:
+        return arguments.side_fields_of(rows, self.model.settings.fields)
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
         with self._lock:
@@ -426,6 +442,10 @@ class Classifier:
             finish(
                 self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids, chosen), _BY_LIBRARY)
             )
+
+
+def _listed(value: Any) -> list[Any] | None:
+    return None if value is None else [value]
 
 
 def _member(given: Id | Document | TopicMessage) -> str | Document:

@@ -29,6 +29,7 @@ def index_settings(settings: ModelSettings) -> tuple[object, ...]:
     return (
         settings.segmenter,
         settings.user_words,
+        settings.fields,
         settings.title_weight,
         float(settings.vector_weight),
         settings.index,

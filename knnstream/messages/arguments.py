@@ -12,10 +12,13 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_CATEGORIES, MAX_ID_CHARS
+from knnstream.messages.fields import side_fields
 from knnstream.messages.parser import id_from_text
 from knnstream.messages.values import NULL_VALUES, lost_digits, read_labels, respell, spell_number
+from knnstream.side_fields import with_fields
 
 Id = str | int
+Fields = Mapping[str, Any]
 Labels = str | int | Sequence[str | int]
 
 
@@ -24,8 +27,27 @@ def document(text: object, title: object) -> Document:
     return Document("", _string("text", text), "" if _is_null(title) else _string("title", title))
 
 
-def documents(texts: Iterable[str], titles: Iterable[str] | None) -> list[Document]:
+def side_fields_of(rows: Iterable[Fields] | None, names: Sequence[str]) -> list[Fields] | None:
+    """The named fields of each text, from a data frame or from a dict for each."""
+    if rows is None:
+        return None
+    if not names:
+        raise InputError("the model reads no fields: name them, as in fields=['channel']")
+    table: Any = rows
+    rows = table.to_dict("records") if hasattr(table, "iloc") and table.ndim == 2 else list(rows)
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("fields must be a dict for each text, or a pandas data frame")
+    return [side_fields(dict(row), names) for row in rows]
+
+
+def documents(
+    texts: Iterable[str], titles: Iterable[str] | None, fields: list[Fields] | None = None
+) -> list[Document]:
     """Documents that are only tagged."""
+    if fields is not None:
+        found = documents(_ordered("texts", texts), titles)
+        pairs = zip(found, one_per_text("fields", fields, found), strict=True)
+        return [Document("", each.text, with_fields(each.title, own)) for each, own in pairs]
     if titles is None:
         return [Document("", _string("text", text)) for text in as_list("texts", texts)]
     texts = as_list("texts", _ordered("texts", texts))
@@ -33,10 +55,13 @@ def documents(texts: Iterable[str], titles: Iterable[str] | None) -> list[Docume
 
 
 def storable_documents(
-    texts: Iterable[str], ids: Iterable[Id] | None, titles: Iterable[str] | None
+    texts: Iterable[str],
+    ids: Iterable[Id] | None,
+    titles: Iterable[str] | None,
+    fields: list[Fields] | None = None,
 ) -> list[Document]:
     """Documents that can be saved. One without an id gets a hash of its text, as a row does."""
-    found = documents(texts if ids is None else _ordered("texts", texts), titles)
+    found = documents(texts if ids is None else _ordered("texts", texts), titles, fields)
     given = [None] * len(found) if ids is None else one_per_text("ids", ids, found)
     storable = []
     for id, each in zip(map(clean_id, given), found, strict=True):
@@ -129,9 +154,10 @@ def examples(
     labels: Iterable[Labels],
     ids: Iterable[Id] | None,
     titles: Iterable[str] | None,
+    fields: list[Fields] | None = None,
 ) -> list[tuple[Document, Any]]:
     """Each document with its label, which `labels_of` has yet to read."""
-    found = storable_documents(_ordered("texts", texts), ids, titles)
+    found = storable_documents(_ordered("texts", texts), ids, titles, fields)
     return list(zip(found, one_per_text("labels", labels, found, flat=False), strict=True))
 
 

@@ -14,8 +14,9 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import SettingsError
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.values import cell_text
+from knnstream.messages.values import NULL_VALUES, cell_text
 from knnstream.results import Result
+from knnstream.side_fields import BETWEEN_VALUES
 
 Paths = str | tuple[str, ...]
 
@@ -163,6 +164,20 @@ def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
             elif found := pick(inner, below):
                 picked[first] = found
     return picked
+
+
+def side_fields(record: Mapping[str, Any], paths: Iterable[str]) -> dict[str, str]:
+    """The values at these paths as text. It is empty for a missing one, however that is written.
+
+    >>> side_fields({"tags": ["vip", 7.0], "shop": "NULL"}, ["tags", "shop"])
+    {'tags': 'vip | 7', 'shop': ''}
+    """
+    fields = {}
+    for path in paths:
+        value = find(record, path)
+        texts = map(cell_text, value if isinstance(value, list | tuple) else [value])
+        fields[path] = BETWEEN_VALUES.join(x for x in texts if x and x not in NULL_VALUES)
+    return fields
 
 
 def encode_result(result: Result | msgspec.Raw, copied: Mapping[str, Any] | None = None) -> bytes:

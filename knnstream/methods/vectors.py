@@ -16,6 +16,7 @@ from scipy.special import xlogy
 from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.settings import ModelSettings
+from knnstream.side_fields import own_title
 from knnstream.text import Analyzer
 from knnstream.text.prior import is_stop_word
 
@@ -125,7 +126,7 @@ class Vocabulary:
         return csr_array((counts, columns, starts), shape=(len(starts) - 1, len(known)))
 
     def words(self, text: str | Document) -> list[str]:
-        title, body = ("", text) if isinstance(text, str) else (text.title, text.text)
+        title, body = ("", text) if isinstance(text, str) else (own_title(text.title), text.text)
         words = self._analyzer.words(title) * self._title_weight + self._analyzer.words(body)
         return [word for word in words if not is_stop_word(word)] if self._stop_list else words
 

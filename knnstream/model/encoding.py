@@ -21,6 +21,7 @@ from knnstream.meaning import Encoder, load_encoder
 from knnstream.model.descriptions import described
 from knnstream.model.pauses import Pause, pause
 from knnstream.settings import ModelSettings
+from knnstream.side_fields import own_title
 from knnstream.text.cleaning import clean
 
 log = logging.getLogger("knnstream")
@@ -96,7 +97,7 @@ class Encoding:
         )
 
     def vectors(self, texts: Sequence[Text], while_encoding: Pause = nullcontext) -> list[bytes]:
-        wordings = [f"{clean(each.title)}\n{clean(each.text)}".strip() for each in texts]
+        wordings = [f"{clean(own_title(each.title))}\n{clean(each.text)}".strip() for each in texts]
         keys = [hashlib.sha1(each.encode(errors="replace")).digest() for each in wordings]
         recent = self._recent
         found = {key: recent[key] for key in keys if key in recent}

@@ -9,6 +9,7 @@ import re
 
 from knnstream.events import Document, Learn, Observe
 from knnstream.limits import MAX_ID_CHARS, MAX_TEXT_CHARS
+from knnstream.side_fields import own_title
 
 Text = Document | Learn | Observe
 
@@ -65,7 +66,7 @@ def is_edit(earlier: Text, later: Text) -> bool:
 
 
 def _folded(document: Text) -> bytes:
-    text = f"{document.title} {document.text}"[:MAX_TEXT_CHARS].casefold()
+    text = f"{own_title(document.title)} {document.text}"[:MAX_TEXT_CHARS].casefold()
     return " ".join(text.split()).encode(errors="replace")
 
 

@@ -28,6 +28,7 @@ from knnstream.rising.rates import (
     TermRates,
 )
 from knnstream.rising.topics import Occurrence, Surge, Topics
+from knnstream.side_fields import own_title
 from knnstream.text import Analyzer
 from knnstream.text.phrases import phrase, whole_text
 
@@ -340,7 +341,7 @@ def shortened(text: Document | Learn) -> Document:
 
 
 def opening(document: Document | Learn, analyzer: Analyzer) -> str:
-    title = document.title and analyzer.segment(document.title[:_OPENING_CHARS])
+    title = document.title and analyzer.segment(own_title(document.title)[:_OPENING_CHARS])
     return f"{title} {analyzer.segment(document.text[:_OPENING_CHARS])}"
 
 

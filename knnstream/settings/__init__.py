@@ -18,6 +18,10 @@ from knnstream.settings.rules import Rule, checked_rules, configured_label
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
 
+_FIELD_PATH = re.compile(r"(?:[^:*,\u2063]|\[\*\]){1,100}")
+_TAKEN_NAMES = {"id", "title", "text", "label", "labels", "forget", "as_written"}
+_TAKEN_NAMES |= {"labelled_by", "label_source", "labelled_at", "label_check"}
+
 # A word, which may hold spaces, then its count and its part of speech. Both are optional.
 _ENTRY = re.compile(r"(?P<word>.+?)(?: (?P<count>\d+)(?: [A-Za-z]+)?| [a-z]+)?")
 # A space beside a Chinese character means a second word or a remark.
@@ -64,6 +68,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_examples: Count | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
     title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
     index: IndexSettings = IndexSettings()
     discovery: DiscoverySettings = DiscoverySettings()
@@ -97,9 +102,19 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise SettingsError(f"model.categories: {error}") from None
         described = checked_descriptions(settings.descriptions, settings.separator, listed)
         rules = checked_rules(settings.rules, settings.separator, listed)
+        _check_fields(settings)
         return msgspec.structs.replace(
             settings, categories=listed, descriptions=described, rules=rules
         )
+
+
+def _check_fields(settings: ModelSettings) -> None:
+    for name in settings.fields:
+        if name.casefold() in _TAKEN_NAMES or not _FIELD_PATH.fullmatch(name):
+            raise SettingsError(f"model.fields: {name!r} is no path of a field beside the text")
+    for rule in settings.rules:
+        for name in sorted(rule.when.keys() - {*settings.fields}):
+            raise SettingsError(f"model.fields: list {name!r}, which a rule tests")
 
 
 def _plain(value: Any) -> Any:

@@ -58,7 +58,8 @@ def own_answer_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     """The answer settings that a `model` section sets, checked and typed."""
     keys = {key: section[key] for key in ANSWER_SETTINGS if section.get(key) is not None}
     separator = section.get("separator") or ModelSettings().separator  # for the rules' labels
-    typed = ModelSettings().updated(keys | {"separator": separator})
+    fields = section.get("fields") or ()  # for their conditions
+    typed = ModelSettings().updated(keys | {"separator": separator, "fields": fields})
     return {key: getattr(typed, key) for key in keys}
 
 

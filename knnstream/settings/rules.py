@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label, discovered_name, lineage
+from knnstream.side_fields import BETWEEN_VALUES, fields_in, own_title, values_of
 
 MAX_RULES = 1000
 MAX_WORDS = 50_000  # of all rules together
@@ -17,12 +18,19 @@ ShortText = Annotated[str, Meta(max_length=200)]
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """It fires on a text that has any of its `words`, or in which its `pattern` is found."""
+    """It fires on a text that has any of its `words`, or in which its `pattern` is found.
+
+    Each field in `when` must also have one of the values given. That alone may be the rule.
+    """
 
     label: str
     words: ShortText | tuple[ShortText, ...] = ()
     pattern: Annotated[str, Meta(max_length=2000)] = ""
     name: ShortText = ""
+    when: dict[str, ShortText | tuple[ShortText, ...]] = {}
+
+    def __hash__(self) -> int:
+        return hash((self.label, self.words, self.pattern))
 
 
 class RuleMatcher:
@@ -44,17 +52,26 @@ class RuleMatcher:
             self._patterns.compile()
         except InputError as error:
             raise SettingsError(f"{place}: {error}") from None
+        self._wordless = {n for n, rule in enumerate(rules) if not (rule.words or rule.pattern)}
+        self._conditions = [
+            {name: {*values_of(BETWEEN_VALUES.join(values))} for name, values in rule.when.items()}
+            for rule in rules
+        ]
         self._words = matching.WordFinder(
             (number, word) for number, rule in enumerate(rules) for word in rule.words
         )
 
     def firing(self, title: str, text: str) -> list[int]:
         """The positions of the rules that fire on the title or on the text, in ascending order."""
-        found: set[int] = set()
+        found, fields, title = set(self._wordless), fields_in(title), own_title(title)
         for part in (title, text) if title and text else (title or text,):
             folded = self._fold(part)
             found |= self._words.find(folded) | self._patterns.find(folded)
-        return sorted(found)
+        return [number for number in sorted(found) if self._admits(number, fields)]
+
+    def _admits(self, number: int, fields: dict[str, str]) -> bool:
+        conditions = self._conditions[number].items()
+        return all(values.intersection(values_of(fields.get(x, ""))) for x, values in conditions)
 
 
 @functools.lru_cache(maxsize=4)
@@ -93,11 +110,15 @@ def _checked(rule: Rule, separator: str, categories: Sequence[str]) -> Rule:
         raise InputError(
             "the pattern's \\b became a backspace: use single quotes, or r'' in Python"
         )
-    if not words and not rule.pattern:
-        raise InputError("a rule needs `words` or a `pattern`")
+    if not (words or rule.pattern or rule.when):
+        raise InputError("a rule needs `words` or a `pattern`, or a field under `when`")
+    when = {name: (x,) if isinstance(x, str) else x for name, x in rule.when.items()}
+    tested = [f"{name}={value}" for name, values in when.items() for value in values[:1] if value]
+    if len(tested) < len(when):
+        raise InputError("a field under `when` has no value")
     label = configured_label(rule.label, separator, categories)
-    name = rule.name or (words[0] if words else rule.pattern[:200])
-    return structs.replace(rule, label=label, words=words, name=name)
+    name = rule.name or " ".join(filter(None, [words[0] if words else rule.pattern, *tested]))[:200]
+    return structs.replace(rule, label=label, words=words, name=name, when=when)
 
 
 def configured_label(name: str, separator: str, categories: Sequence[str]) -> str:

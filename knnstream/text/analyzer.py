@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from knnstream.side_fields import fields_in, own_title, values_of
 from knnstream.text.characters import (
     AS_LETTERS,
     HAN_RANGES,
@@ -64,6 +65,8 @@ class SegmenterSettings(Protocol):
     def segmenter(self) -> str: ...
     @property
     def user_words(self) -> tuple[str, ...]: ...
+    @property
+    def fields(self) -> tuple[str, ...]: ...
 
 
 class TitledText(Protocol):
@@ -105,22 +108,31 @@ class Analyzer:
         """The feature kernel's input: title and own words, then stems, codes and the asides."""
         parts, title = split(document.text), ""
         own = self._own_words(parts) if parts.identifiers else self._segment(parts.own)
+        fields = ""
         if document.title:
-            more = split(document.title)
+            more, fields = split(own_title(document.title)), self._field_codes(document.title)
             title = self._own_words(more)
             parts.identifiers += more.identifiers
             parts.aside += more.doubtful + more.aside
         own = f"{title}{TITLE_END}{own}"
         stems = "" if WORD_BREAK in own or _IS_ENGLISH.search(own) else _stems(own)
-        if not (stems or parts.identifiers or parts.aside or parts.doubtful):
+        if not (stems or fields or parts.identifiers or parts.aside or parts.doubtful):
             return own
         codes = " ".join([code for each in parts.identifiers for code in recurring_parts(each)])
+        if fields and split_words(own):  # Fields alone make no text.
+            codes += fields
         rest = self._segment(" ".join(parts.doubtful + parts.aside + parts.identifiers))
         return PART_END.join([own, stems, codes.translate(AS_LETTERS), rest])
 
     def wording(self, document: TitledText) -> str:
         """Equal for two documents if the model takes them for copies. Empty if it has no words."""
         return " ".join(split_words(self.read(document)))
+
+    def _field_codes(self, title: str) -> str:
+        """Each value is one code, such as channel=web_form, with a space in front."""
+        named = (each for each in fields_in(title).items() if each[0] in self._settings.fields)
+        codes = (normalize(f"{name}={x}") for name, field in named for x in values_of(field))
+        return "".join(" " + "_".join(code.split()) for code in codes)
 
     def _own_words(self, parts: Parts) -> str:
         own = self._segment(parts.own)
@@ -148,7 +160,7 @@ class Analyzer:
         return split_words(self.segment(text))
 
     def document_words(self, document: TitledText) -> list[str]:
-        return self.words(document.title) + self.words(document.text)
+        return self.words(own_title(document.title)) + self.words(document.text)
 
 
 def _stems(text: str) -> str:

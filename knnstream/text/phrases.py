@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from knnstream.side_fields import own_title
 from knnstream.text.analyzer import Analyzer, TitledText
 from knnstream.text.characters import AS_LETTERS, HAN_RANGES, WORD_BREAK, split_words
 from knnstream.text.normalizing import normalize
@@ -127,7 +128,8 @@ def whole_words(words: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
 
 
 def whole_text(document: TitledText) -> str:
-    return f"{document.title}\n{document.text}" if document.title else document.text
+    title = own_title(document.title)
+    return f"{title}\n{document.text}" if title else document.text
 
 
 def _is_empty(word: str) -> bool:

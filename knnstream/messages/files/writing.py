@@ -28,6 +28,7 @@ from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
 from knnstream.messages.origins import COLUMNS, origin_cells
 from knnstream.messages.values import is_float_like, is_plain
+from knnstream.side_fields import fields_in, own_title
 
 SUFFIXES = (".csv", ".xlsx", ".parquet", ".jsonl")
 
@@ -84,13 +85,19 @@ def write_examples(
 
 
 def exact(message: OutputRow, suffix: str) -> OutputRow:
-    """The row from which a file with this suffix gives back just this id, title and text."""
+    """The row from which a file with this suffix gives back just this id, title and text.
+
+    Each field beside the text gets a column.
+    """
     row = dict(message)
+    if fields := fields_in(row.get("title", "")):
+        row = row | {name: x for name, x in fields.items() if name not in row}
+        row |= {"title": own_title(row["title"])}
     if suffix.lower() == ".jsonl":  # Only an id such as 1.23457e+18 would be doubted.
         marks = ["id"] if is_float_like(row["id"]) and "e" in row["id"].lower() else []
     else:
         marks = [name for name in ("id", "title", "text") if not is_as_read(row.get(name, ""))]
-        for name, cell in message.items():
+        for name, cell in list(row.items()):
             # The reader drops a tab in front, which keeps a spreadsheet from making a number.
             looks_numeric = suffix.lower() == ".csv" and _NUMBER_LIKE.fullmatch(str(cell))
             if isinstance(cell, str) and (looks_numeric or cell.startswith("\t")):
