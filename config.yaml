@@ -156,7 +156,7 @@ model:
 #  separator: /                       # between the levels of a label
 #  categories: []                     # when listed, any other label is a dead letter
 #  descriptions: {}                   # such as {refund: getting money back}; needs no examples
-#  encoder: null                      # a sentence encoder on the hub or in a folder: docs/meaning.md
+#  encoder: null                      # a sentence encoder on the hub or in a folder: docs/few-labels.md
 #  encoder_prompt: null               # goes before each text, such as "query: " for the E5 models
 #  max_examples: null                 # when set, the largest categories lose their oldest
 #  segmenter: rjieba                  # or jieba

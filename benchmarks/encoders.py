@@ -1,4 +1,4 @@
-"""What a sentence encoder costs: for the sizing in docs/meaning.md."""
+"""What a sentence encoder costs: for the sizing in docs/few-labels.md."""
 
 import multiprocessing
 import os

@@ -21,11 +21,10 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page",
-    [*READMES, "docs/library.md", "docs/text.md", "docs/corrections.md", "docs/review.md"],
+    "page", [page for page in PAGES if ">>> " in read(page)], ids=lambda page: page.name
 )
 def test_the_library_examples_run(page):
-    failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert (failed, attempted > 3) == (0, True)
 
 

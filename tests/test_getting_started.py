@@ -38,12 +38,12 @@ class Reader(ExitStack):
         self._cli, self._own = cli, own
         self.daemons, self.printed = [], {}
 
-    def follow(self, page, heading=""):
-        """Do the section with this heading, or without one what precedes the first."""
+    def follow(self, page, heading):
+        """Do what stands between this heading and the next."""
         text = (DOCS / page).read_text(encoding="utf-8")
         for name, own in self._own.items():
             text = text.replace(name, own)
-        section = next(each for each in text.split("\n## ") if each.startswith(heading))
+        section = next(each for each in re.split("\n##+ ", text) if each.startswith(heading))
         for language, block in re.findall(r"```(sh|yaml)\n(.*?)```", section, re.DOTALL):
             if language == "yaml":
                 self._edit(Path(block.split()[1]), yaml.safe_load(block))
@@ -146,17 +146,17 @@ def test_from_unlabelled_tickets_to_a_changed_config(
         wait_until(lambda: reader.api.post("/v1/review/groups", json={}).json(), "groups")
         wait_until(lambda: reader.review(1), "messages from the topic")
 
-        for heading in ("", "1."):
-            reader.follow("trying-a-change.md", heading)
+        for heading in ("Trying a change", "1."):
+            reader.follow("replay.md", heading)
         changes = csv.DictReader(Path("changes.csv").read_text("utf-8-sig").splitlines())
         invoices = {each["id"] for each in tickets if "发票" in each["text"]}
         assert {row["id"] for row in changes if row["after"] == "财务"} == invoices != set()
 
-        reader.follow("trying-a-change.md", "2.")
+        reader.follow("replay.md", "2.")
         cli("send", "-", "-c", "tickets.yaml", stdin='{"id": "before", "text": "发票抬头写错了"}')
         assert labels_on("shadow.tagged", 1) == {"before": "财务"}
         assert labels_on("tickets.tagged", len(tickets) + 1)["before"] == "支付/发票"
 
-        reader.follow("trying-a-change.md", "3.")
+        reader.follow("replay.md", "3.")
         cli("send", "-", "-c", "tickets.yaml", stdin='{"id": "after", "text": "发票抬头写错了"}')
         assert labels_on("tickets.tagged", len(tickets) + 2)["after"] == "财务"

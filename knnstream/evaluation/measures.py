@@ -207,7 +207,7 @@ def suggest_encoder(report: Report, _: Translator) -> Iterator[str]:
     if is_small and scores and scores.accuracy < GOOD_ENOUGH:
         yield _(
             "With about {count} examples a category, a sentence encoder (model.encoder, "
-            "docs/meaning.md) will probably help. To compare, install the extra 'meaning' and "
+            "docs/few-labels.md) will probably help. To compare, install the extra 'meaning' and "
             "add --encoder {model}",
             count=max(round(size.examples / size.categories), 1),
             model=MULTILINGUAL,

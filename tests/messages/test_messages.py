@@ -207,9 +207,8 @@ def test_an_accepted_message_can_be_journalled_applied_and_answered(pipeline, re
 
 
 def test_the_manual_lists_every_reason_and_limit():
-    docs = Path(__file__).parents[2] / "docs"
-    page = (docs / "dead-letters.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/messages.md").read_text(encoding="utf-8")
     assert [reason for reason in get_args(Reason) if f"`{reason}`" not in page] == []
-    stated = (docs / "messages.md").read_text(encoding="utf-8").partition("## Limits")[2]
+    stated = page.partition("## Limits")[2]
     maxima = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
     assert [name for name, value in maxima.items() if f" {value:,}" not in stated] == []
