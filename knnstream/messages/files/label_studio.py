@@ -38,6 +38,7 @@ class Tasks:
     def __init__(self, options: FileOptions) -> None:
         self._options = options
         self._controls: set[str] = set()  # the names of those that have given labels
+        self._spellings: dict[str, str] = {}  # each control's first, by its plain name
 
     def flatten(self, task: JsonObject) -> JsonObject:
         """The task with its data's fields, each control's labels by its name, and `label`."""
@@ -75,7 +76,9 @@ class Tasks:
         for part in _objects(annotation.get("result")):
             if is_choice(part.get("value")):
                 labels = chosen_labels(part["value"], self._options.separator) or []
-                answers.setdefault(str(part.get("from_name")), []).extend(map(str, labels))
+                name = str(part.get("from_name"))
+                name = self._spellings.setdefault(plain_name(name), name)
+                answers.setdefault(name, []).extend(map(str, labels))
         return answers
 
 
@@ -116,16 +119,12 @@ def _voted(all_rows: Iterator[AnyRow], options: FileOptions) -> Iterator[AnyRow]
                 questions.update(mapping.answers)
         check_one_question(questions)
         try:
-            chosen = rows[majority(list(map(_labels, rows)))]
+            chosen = rows[majority([row.labels for row in rows])]
         except InputError as error:
             yield BadRow(rows[0].where, error.detail, rows[0].record)
             yield from (SpareRow(row.record) for row in rows[1:])
         else:
             yield from (row if row is chosen else SpareRow(row.record) for row in rows)
-
-
-def _labels(row: Row) -> list[str]:
-    return [row.fields["label"]] if "label" in row.fields else row.fields.get("labels", [])
 
 
 def majority(answers: Sequence[Sequence[str]]) -> int:

@@ -69,6 +69,17 @@ def read_lines(stream: io.BufferedReader, source: SourceFile) -> Lines:
         raise InputError("the gzip data is cut off or damaged", "cut_off") from None
 
 
+def read_whole(stream: io.BufferedReader, source: SourceFile) -> str:
+    text = ""
+    for line in plain_lines(read_lines(stream, source)):
+        text += line
+        if len(text) > MAX_LINE_CHARS:
+            raise InputError(f"the file is longer than {MAX_LINE_CHARS:,} characters")
+    check_decoded(text, source.options.encoding)
+    source.line = 1
+    return text
+
+
 def plain_lines(lines: Lines) -> Lines:
     """Any line end becomes \\n. Files that were joined with cat lose their byte-order marks."""
     return (with_plain_ends(line.removeprefix(BOM)) for line in lines)

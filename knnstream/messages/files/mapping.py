@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from knnstream.errors import InputError
@@ -23,7 +23,9 @@ _BOOKKEEPING = re.compile(
     r"(labels?|confidence|status|reason|candidates|cluster|rule|error|terms|neighbors)?|"
 )
 _DOCCANO_COLUMNS = ("id", "text", "comments")
-_DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=[^#\s])")
+
+# What may stand between joined labels. Not "-", "_" or ".", of which single names are made.
+_JOINT = re.compile(r" *([^\w\s.\-]+|__+|[\t\n]) *|\s+")
 
 # A row with one of these and no text is not a correction: its text has another name.
 _NAMES_OF_TEXTS = frozenset(
@@ -170,14 +172,19 @@ class FieldMapping:
         return [(outer, *inner)] if inner and outer in self._names else []
 
 
-def split_doccano_labels(cell: str) -> list[str]:
-    """doccano's CSV joins sorted labels with #, so a number at the end is part of a name.
+def joint_in(label: str, separator: str, is_label: Callable[[str], bool]) -> str | None:
+    """The mark at which a label falls into other labels, if it does. They may share a parent.
 
-    >>> [split_doccano_labels(cell) for cell in ("C##Java", "物流#投诉", "C# basics", "shop#1")]
-    [['C#', 'Java'], ['物流', '投诉'], ['C# basics'], ['shop#1']]
+    >>> joint_in("物流/延误 & 破损", "/", {"物流/延误", "物流/破损"}.__contains__)
+    '&'
     """
-    labels = _DOCCANO_JOINT.split(cell)
-    return [cell] if labels[-1].isdigit() and labels != sorted(labels) else labels
+    marks = dict.fromkeys(found[1] or found[0] for found in _JOINT.finditer(label[:1000]))
+    for mark in filter(separator.__ne__, marks):
+        parts = [part.strip() for part in label.split(mark)]
+        parent = "".join(parts[0].rpartition(separator)[:2])
+        if all(is_label(part) or is_label(parent + part) for part in parts):
+            return mark
+    return None
 
 
 def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> Row:

@@ -1,27 +1,20 @@
 """Read and write Parquet, a batch of rows at a time."""
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
+from itertools import islice, repeat
 from pathlib import Path
+from types import NoneType
 from typing import IO, Any
 
 import msgspec
 from msgspec import Raw
 
 from knnstream.errors import InputError, needs_extra
-from knnstream.messages.files.drafts import Draft
 from knnstream.messages.files.lines import MAX_LINE_CHARS
-from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.rows import AnyRow, SourceFile, SpareRow
-from knnstream.messages.files.tables import (
-    HARMLESS_REPEATS,
-    Table,
-    check_expansion,
-    check_id_is_exact,
-    find_header,
-    row_of_cells,
-)
+from knnstream.messages.files.tables import HARMLESS_REPEATS, Table, check_expansion, find_header
 from knnstream.messages.values import as_number, cell_text
 
 with needs_extra("parquet", "Parquet"):
@@ -65,31 +58,26 @@ def read_parquet(stream: IO[bytes], source: SourceFile) -> Iterator[AnyRow]:
             for values in zip(*columns, strict=True):
                 source.line += 1
                 record = dict(zip(table.keys, values, strict=False))
-                yield _row(source, record | table.of_path, table.mapping)
-            source.share_read = source.line / file.metadata.num_rows
+                yield _row(source, record | table.of_path, table)
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(f"the Parquet file is cut off or damaged: {cause}", "cut_off") from None
 
 
-def _row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> AnyRow:
+def _row(source: SourceFile, record: dict[str, Any], table: Table) -> AnyRow:
+    if all(value is None for value in record.values()):
+        return SpareRow(record)
     cells = dict(record)
     try:
-        for name, *_ in mapping.used:
+        for name, *_ in table.mapping.used:
             value = record[name]
             cells[name] = value.decode() if isinstance(value, bytes) else cell_text(value)
-        if all(value is None for value in record.values()):
-            return SpareRow(record)
-        check_id_is_exact(record, mapping)
-        row = row_of_cells(source, cells, mapping)
+        return table.message(cells, record)
     except UnicodeDecodeError:
-        return source.bad_row(
-            InputError(f"{name!r} holds bytes that are not UTF-8", "not_utf8"), record
-        )
+        problem = InputError(f"{name!r} holds bytes that are not UTF-8", "not_utf8")
+        return source.bad_row(problem, record)
     except InputError as error:
         return source.bad_row(error, record)
-    row.record = record
-    return row
 
 
 def _check_size(stream: IO[bytes], metadata: Any) -> None:
@@ -155,62 +143,49 @@ def _with_class_names(value: Any, feature: Any) -> Any:
     return value
 
 
-class ParquetDraft(Draft):
-    """Columns from Parquet are copied. Any other gets the type that its values share."""
+def write_parquet(
+    file: IO[bytes],
+    header: list[str],
+    table: Callable[[], Iterator[list[Any]]],
+    added: Collection[type],
+    sources: Sequence[Path],
+) -> None:
+    """The last columns have the `added` types. Those before them are copied if they are just the
+    columns of Parquet `sources`, and otherwise each gets the type that its values share.
+    """
+    width, copied = len(header) - len(added), _shared_schema(sources)
+    if copied and copied.names != header[:width]:
+        copied = None
+    kinds: list[set[Any]] = [set() for _ in range(0 if copied else width)]
+    for row in table() if kinds else ():
+        for seen, value in zip(kinds, row, strict=False):
+            seen.add(_kind(value))
+    kinds += [{kind} for kind in added]
+    types = [_TYPES.get(frozenset(seen - {NoneType}), pa.string()) for seen in kinds]
+    start = len(header) - len(types)
+    fields = [*(copied or ()), *map(pa.field, header[start:], types)]
+    schema, rows = pa.schema(fields, copied.metadata if copied else None), table()
 
-    def save(self, file: IO[bytes]) -> None:
-        added = self._added.fields.values() if self._added else ()
-        sources = self._added.sources if self._added else ()
-        copied = _shared_schema(sources)
-        if copied and copied.names != list(self.columns):
-            copied = None
-        types = copied.types if copied else self._infer_types()
-        types += [_TYPES.get(frozenset({kind}), pa.string()) for kind in added]
-        fields = list(map(pa.field, self.header, types))
-        own = len(copied) if copied else 0
-        schema = pa.schema([*(copied or ()), *fields[own:]], copied.metadata if copied else None)
-        originals = _Originals(sources)
-
-        with pq.ParquetWriter(file, schema) as writer:
-            group: list[Any] = []
-            size = 0
-            for rows in filter(None, self._table()):
-                columns = list(zip(*rows, strict=True))[own:]
-                arrays = originals.take(len(rows)).columns if copied else []
-                arrays.extend(map(_array, columns, types[own:]))
-                group.append(pa.table(arrays, schema=schema))
-                if (size := size + group[-1].nbytes) > _ROW_GROUP_BYTES:
-                    writer.write_table(pa.concat_tables(group))
-                    group, size = [], 0
-            if group:
+    with pq.ParquetWriter(file, schema) as writer:
+        group, size = [], 0
+        for original in _batches(sources) if copied else repeat(None):
+            if not (part := list(islice(rows, len(original) if original else _BATCH_ROWS))):
+                break
+            arrays = map(_array, list(zip(*part, strict=True))[start:], types)
+            group.append(
+                pa.table([*(original.columns if original else ()), *arrays], schema=schema)
+            )
+            if (size := size + group[-1].nbytes) > _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
-
-    def _infer_types(self) -> list[Any]:
-        kinds: list[set[Any]] = [set() for _ in self.columns]
-        for rows in self._table():
-            for seen, column in zip(kinds, zip(*rows, strict=True), strict=False):
-                seen.update(_kind(value) for value in column if value is not None)
-        return [_TYPES.get(frozenset(seen), pa.string()) for seen in kinds]
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.concat_tables(group))
 
 
-class _Originals:
-    """The rows of Parquet files in turn, as Arrow holds them."""
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._batches = self._read(paths)
-        self._left: list[Any] = []
-
-    def take(self, count: int) -> Any:
-        while sum(map(len, self._left)) < count:
-            self._left.append(next(self._batches))
-        table = pa.Table.from_batches(self._left)
-        self._left = table.slice(count).to_batches()
-        return table.slice(0, count)
-
-    def _read(self, paths: Sequence[Path]) -> Iterator[Any]:
-        for path in paths:
-            with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-                yield from file.iter_batches(_BATCH_ROWS, use_threads=False)
+def _batches(paths: Sequence[Path]) -> Iterator[Any]:
+    for path in paths:
+        with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            yield from filter(len, file.iter_batches(_BATCH_ROWS, use_threads=False))
 
 
 def _shared_schema(paths: Sequence[Path]) -> Any:

@@ -1,34 +1,90 @@
-"""Files that are not tables: JSON objects, one a line or in a document, and lines of text."""
+"""Tell the format of a file of text, and read those that are no table: JSON, and plain lines."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from knnstream.errors import InputError
 from knnstream.messages.files.label_studio import Tasks, as_task
-from knnstream.messages.files.lines import MAX_LINE_CHARS, Lines, check_decoded, check_length
+from knnstream.messages.files.lines import (
+    BOM,
+    MAX_LINE_CHARS,
+    Lines,
+    check_decoded,
+    check_length,
+    plain_lines,
+    undecoded,
+    wrong_encoding,
+)
 from knnstream.messages.files.mapping import FieldMapping, to_row
-from knnstream.messages.files.rows import BadRow, Row, SourceFile, unread
+from knnstream.messages.files.rows import AnyRow, BadRow, Format, Row, SourceFile, unread
+from knnstream.messages.files.tables import is_header, read_table, split_header
 from knnstream.messages.parser import TOO_DEEP, decode_record, explain_json_error
 from knnstream.messages.values import is_plain, list_names
 
-OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
-OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
-OPENS_LONG_OBJECT = re.compile(r"\s*\{\s*\".*[,\[{]\s*$")  # one that goes on in the next line
+_SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSONL, ".ndjson": Format.JSONL}
+_SUFFIXES |= {".csv": Format.CSV, ".tsv": Format.TSV, ".tab": Format.TSV}
+# Web sites give these names to CSV and to web pages, since a spreadsheet opens those too.
+_BINARY_SUFFIXES = (".xls", ".xlsx", ".parquet")
+
+_OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
+_OPENS_DOCUMENT = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)")
+_OPENS_LONG_OBJECT = re.compile(r"\s*\{\s*\".*[,\[{]\s*$")  # one that goes on in the next line
 
 _BETWEEN_ITEMS = re.compile(r"[ \t\n,\[\]]*")
 # It only finds where an item ends, so numbers are left as they are written.
 _scan_item = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 _PREFIX = "__label__"
-OPENS_FASTTEXT = re.compile(f'"?{_PREFIX}')
+_OPENS_FASTTEXT = re.compile(f'"?{_PREFIX}')
 # fastText's own samples put a comma between the label and the text.
 _LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S+?),?(?:\s+,)?(?:\s+|\Z)")
 _COMMENT = re.compile(r"(?<!\S)__comment__")  # doccano puts its comments after the text.
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"\s*')
+
+
+def read_text(lines: Lines, source: SourceFile) -> Iterator[AnyRow]:
+    """The format comes from the option, else from the file's name, else from its first line."""
+    options = source.options
+    opening = next(filter(str.strip, (line.removeprefix(BOM) for line in lines)), None)
+    if opening is None:
+        return iter(())
+    if "\0" in opening[:4]:
+        raise wrong_encoding(options.encoding)
+    lines = chain([opening], lines)
+    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+    chosen = options.format or _SUFFIXES.get(suffix)
+    if _OPENS_FASTTEXT.match(opening) and not (options.format or options.columns):
+        chosen = Format.FASTTEXT
+    if suffix in _BINARY_SUFFIXES and not chosen and not opening.lstrip().startswith(("{", "[")):
+        if opening.lstrip().startswith(("<", "MIME-Version")):
+            advice = "open it in a spreadsheet and save it as .xlsx"
+            raise InputError(f"it is HTML or XML despite its name: {advice}", "not_a_workbook")
+        chosen = Format.CSV
+    plain = plain_lines(lines)
+    if chosen is Format.TEXT:
+        return read_records(plain, source, lambda line: {"text": line.strip()})
+    if chosen is Format.FASTTEXT:
+        return read_records(fasttext_lines(plain, source), source, fasttext_record)
+    if chosen in (Format.CSV, Format.TSV) or (options.columns and not chosen):
+        source.options = replace(options, format=chosen)
+        return read_table(lines, source)
+    is_json = chosen is Format.JSON and (
+        opening.strip() == "[]" or _OPENS_LONG_OBJECT.match(opening)
+    )
+    if is_json or _OPENS_DOCUMENT.match(opening):
+        return read_records(json_items(plain, source), source)
+    if chosen or _OPENS_OBJECT.match(opening):
+        return read_records(plain, source)
+    names = [] if undecoded(opening) else split_header(opening, options.encoding).names
+    if options.text_fields or options.label_fields or (names[1:] and is_header(names, options)):
+        return read_table(lines, source)
+    return read_records(fasttext_lines(plain, source), source, object_or_text)
 
 
 def read_records(
@@ -125,7 +181,7 @@ def fasttext_lines(lines: Lines, source: SourceFile) -> Lines:
     """
     is_labelled = False
     for line in lines:
-        is_labelled = is_labelled or bool(OPENS_FASTTEXT.match(line))
+        is_labelled = is_labelled or bool(_OPENS_FASTTEXT.match(line))
         if not line.startswith(f'"{_PREFIX}' if _PREFIX in line else '" '):
             yield line
             continue
@@ -160,4 +216,4 @@ def fasttext_record(line: str) -> dict[str, Any]:
 
 
 def object_or_text(line: str) -> dict[str, Any]:
-    return decode_record(line) if OPENS_OBJECT.match(line) else fasttext_record(line)
+    return decode_record(line) if _OPENS_OBJECT.match(line) else fasttext_record(line)

@@ -74,6 +74,10 @@ class Row(Struct, gc=False):
         return f"{self.file}:{self.line}"
 
     @property
+    def labels(self) -> list[str]:
+        return [self.fields["label"]] if "label" in self.fields else self.fields.get("labels", [])
+
+    @property
     def has_text(self) -> bool:
         return "text" in self.fields or "title" in self.fields
 
@@ -98,8 +102,7 @@ class SpareRow(Struct, gc=False):
 AnyRow = Row | BadRow | SpareRow
 
 
-@dataclass
-class SourceFile:
+class SourceFile(Struct):
     """A file that is being read. The reader of its format keeps `line` at the row in hand.
 
     An InputError that the reader lets out ends the reading, and is reported at `where`.
@@ -107,11 +110,11 @@ class SourceFile:
 
     name: str  # with the sheet's, in a workbook
     options: FileOptions
-    path_columns: dict[str, str]  # what the folders above a table's part say, as label=refund/ does
-    columns: dict[str, None]  # The reader adds the names in a table's header,
-    notes: dict[str, None]  # and sentences for the user, such as which sheets it left out.
+    # What the folders above a table's part say, as label=refund/ does.
+    path_columns: dict[str, str] = {}
+    columns: dict[str, None] = {}  # The reader adds the names in a table's header,
+    notes: dict[str, None] = {}  # and sentences for the user, such as which sheets it left out.
     line: int = 0
-    share_read: float | None = None  # for a format that is not read from start to end
 
     @property
     def where(self) -> str:

@@ -12,7 +12,6 @@ from knnstream.messages.files.rows import AnyRow, FileOptions, SourceFile, Spare
 from knnstream.messages.files.tables import (
     MAX_LINES_ABOVE_HEADER,
     Table,
-    check_id_is_exact,
     find_header,
     is_header,
     trim,
@@ -48,9 +47,8 @@ def read_workbook(stream: IO[bytes], source: SourceFile) -> Iterator[AnyRow]:
     except DAMAGE:
         raise InputError("the file is cut off or damaged, or is no workbook", "cut_off") from None
     if left_out:
-        names = _names(left_out)
-        note = f"{name}: left out {names}, as hidden or without a text column: see --sheet."
-        source.notes[Detail(note, "sheets_left_out")] = None
+        note = f"{name}: left out {_names(left_out)}, as hidden or without a text column"
+        source.notes[Detail(f"{note}: see --sheet.", "sheets_left_out")] = None
 
 
 def _choose_sheets(
@@ -98,31 +96,26 @@ def _names(sheets: Sequence[Sheet]) -> str:
     return list_names(sheet.name for sheet in sheets)
 
 
-def _filled_rows(sheet: Sheet, merges: list[Merge]) -> Iterator[SheetRow]:
+def _filled_rows(sheet: Sheet, merges: list[Merge], source: SourceFile) -> Iterator[SheetRow]:
     """The rows, with the value of cells that are merged downwards repeated in each."""
-    waiting = sorted(merges, reverse=True)
-    open_merges: dict[int, tuple[int, Any]] = {}  # by column: the last row, and the value
-    for number, cells in sheet.rows():
-        for column, (bottom, value) in list(open_merges.items()):
-            if number > bottom:
-                del open_merges[column]
-            else:
-                cells[column] = value  # Also over a value that the merge hides.
-        while waiting and waiting[-1].top <= number:
-            top, bottom, column = waiting.pop()
-            if top == number < bottom and column in cells:
-                open_merges[column] = bottom, cells[column]
+    bottoms = {(merge.top, merge.column): merge.bottom for merge in merges}
+    merged: dict[int, tuple[int, Any]] = {}  # by column: the last row, and the value
+    previous = width = 0
+    for source.line, cells in sheet.rows():
+        number, width = source.line, max(width, max(cells) + 1)
+        if number * width > MAX_SHEET_CELLS or number - previous > MAX_EMPTY_ROWS + 1:
+            raise InputError(
+                f"the cells reach as far as column {width:,} and row {number:,}, past the limit "
+                f"of {MAX_SHEET_CELLS:,} cells or {MAX_EMPTY_ROWS:,} empty rows in a run: "
+                "delete what lies outside the table",
+                "stray_cells",
+            )
+        merged = {column: each for column, each in merged.items() if number <= each[0]}
+        cells |= {column: value for column, (_, value) in merged.items()}  # also over a hidden one
+        if bottoms:
+            merged |= {x: (bottoms[number, x], cells[x]) for x in cells if (number, x) in bottoms}
         yield number, cells
-
-
-def _column_letters(column: int) -> str:
-    """A column's name in a spreadsheet.
-
-    >>> [_column_letters(each) for each in (0, 25, 26, 16_383)]
-    ['A', 'Z', 'AA', 'XFD']
-    """
-    before, last = divmod(column, 26)
-    return (_column_letters(before - 1) if before else "") + chr(ord("A") + last)
+        previous = number
 
 
 def _has_header(sheet: Sheet, options: FileOptions) -> bool:
@@ -132,7 +125,7 @@ def _has_header(sheet: Sheet, options: FileOptions) -> bool:
 
 def _read_sheet(sheet: Sheet, source: SourceFile) -> Iterator[AnyRow]:
     merges = sheet.merges()
-    rows = _within_limits(_filled_rows(sheet, merges), source)
+    rows = _filled_rows(sheet, merges, source)
     if (first := next(rows, None)) is None:
         return
     rows = chain([first], rows)
@@ -147,13 +140,9 @@ def _read_sheet(sheet: Sheet, source: SourceFile) -> Iterator[AnyRow]:
         for _ in range(previous + 1, number):
             yield SpareRow({})
         source.line = previous = number
-        if cells.keys() <= keys.keys():
-            record = {key: cells.get(column) for column, key in keys.items()}
-        else:  # A cell under no heading is kept, but is no part of the message.
-            record = {
-                keys.get(column) or f"column {_column_letters(column)}": cells.get(column)
-                for column in sorted(keys.keys() | cells.keys())
-            }
+        # A cell under no heading is kept, but is no part of the message.
+        columns = sorted(keys.keys() | cells.keys())
+        record = {keys.get(each) or f"column {each + 1}": cells.get(each) for each in columns}
         formulas = [name for name, value in record.items() if type(value) is Uncalculated]
         record |= {name: str(record[name]) for name in formulas}
         try:
@@ -162,22 +151,6 @@ def _read_sheet(sheet: Sheet, source: SourceFile) -> Iterator[AnyRow]:
                 yield row
         except InputError as error:
             yield source.bad_row(error, record)
-
-
-def _within_limits(rows: Iterator[SheetRow], source: SourceFile) -> Iterator[SheetRow]:
-    previous = width = 0
-    for number, cells in rows:
-        source.line = number
-        width = max(width, max(cells) + 1)
-        if number * width > MAX_SHEET_CELLS or number - previous > MAX_EMPTY_ROWS + 1:
-            raise InputError(
-                f"the cells reach as far as {_column_letters(width - 1)}{number}, past the limit "
-                f"of {MAX_SHEET_CELLS:,} cells or {MAX_EMPTY_ROWS:,} empty rows in a run: "
-                "delete what lies outside the table",
-                "stray_cells",
-            )
-        previous = number
-        yield number, cells
 
 
 def _find_header(
@@ -217,7 +190,6 @@ def _check_values(record: dict[str, Any], formulas: list[str], table: Table) -> 
                 "became_a_date",
                 column=name,
             )
-    check_id_is_exact(record, mapping)
 
 
 def _header_names(cells: dict[int, Any]) -> list[str]:

@@ -20,13 +20,7 @@ from knnstream.messages.files.lines import (
     check_length,
     with_plain_ends,
 )
-from knnstream.messages.files.mapping import (
-    FieldMapping,
-    name_of_text,
-    split_doccano_labels,
-    to_row,
-    unique_names,
-)
+from knnstream.messages.files.mapping import FieldMapping, name_of_text, to_row, unique_names
 from knnstream.messages.files.rows import (
     AnyRow,
     BadRow,
@@ -64,6 +58,7 @@ _DIGITS = re.compile(r"\d+")
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
 _AMOUNT = re.compile(r"[-+$€£¥]?\d[\d., ]*%?")
 _CONTINUED = re.compile(r"(.*) \(continued \d+\)", re.DOTALL)
+_DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=[^#\s])")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NULL_FIELDS = NULL_VALUES | {"N/A", "n/a"}  # for an id, a title or `forget`
 # A missing value to R, Python, a person or a localised spreadsheet, or else a category.
@@ -303,16 +298,56 @@ class Table:
             return None if any(cells.values()) else SpareRow(record)
         cells |= self.of_path
         cells |= {name: whole[name] for name in self.mapping.exact_columns(cells)}
-        row = row_of_cells(self._source, cells, self.mapping)
+        row = self.message(cells, record)
         if self.mapping.id and not any(row.fields.values()):
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.
-        if _is_total(cells.values()) and not self.mapping.as_written:
-            if row.fields.get("text"):
-                raise InputError(
-                    "this looks like a spreadsheet's row of totals: remove it", "totals_row"
-                )
-            return SpareRow(record)
-        row.record = record
+        if self.mapping.as_written or not _is_total(cells.values()):
+            return row
+        if row.fields.get("text"):
+            raise InputError(
+                "this looks like a spreadsheet's row of totals: remove it", "totals_row"
+            )
+        return SpareRow(record)
+
+    def message(self, cells: dict[str, str], record: dict[str, Any]) -> Row:
+        """Give the `cells` that are read the values that they would have had in JSON.
+
+        `record` is the row as the file has it, with its types if it has any.
+        """
+        mapping, options = self.mapping, self.mapping.options
+        values: dict[str, Any] = dict(cells)
+        for name, *_ in mapping.id:
+            if isinstance(id := record.get(name), float) and abs(id) >= MAX_EXACT_NUMBER:
+                raise InputError(f"{name!r}: {lost_digits(f'{id:.15g}')}", "rounded_id")
+        for name, *_ in mapping.text:
+            if cells[name] in NULL_MARKS:
+                values[name] = ""
+        for name, *_ in (*mapping.title, *mapping.id, *mapping.forget):
+            if cells[name] in _NULL_FIELDS or cells[name] in options.null_values:
+                values[name] = ""
+        exact = mapping.exact_columns(cells)
+        for name, *_ in (*mapping.id, *mapping.forget):
+            if name not in exact:
+                values[name] = _respell(name, values[name])
+        for name in exact:  # A tab in front only keeps a spreadsheet from changing the cell.
+            values[name] = cells[name].removeprefix("\t")
+        for name, *_ in mapping.forget:
+            values[name] = _TRUTH.get(values[name].casefold(), values[name])
+        for name, *_ in () if options.ignore_labels else mapping.all_labels:
+            values[name] = _label(name, cells[name], mapping)
+        for name, *inner in mapping.used:
+            if inner:  # A dotted path reaches into a cell of JSON.
+                with suppress(InputError):
+                    values[name] = decode_record(cells[name])
+
+        row = to_row(self._source, values, mapping)
+        row.record, fields = record, row.fields
+        # An empty cell is the only way for a table to leave the text out of a correction.
+        teaches = row.labels or fields.get("forget")
+        if options.ignore_labels:
+            teaches = teaches or any(cells[name] for name, *_ in mapping.all_labels)
+        if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
+            del fields["text"]
         return row
 
     def _joined(self, record: dict[str, Any]) -> dict[str, Any]:
@@ -360,43 +395,6 @@ def _is_total(cells: Iterable[str]) -> bool:
     return bool(_TOTAL.fullmatch(word) and amounts) and all(map(_AMOUNT.fullmatch, amounts))
 
 
-def row_of_cells(source: SourceFile, cells: dict[str, str], mapping: FieldMapping) -> Row:
-    """Give the cells that are read the values that they would have had in JSON."""
-    options, exact = mapping.options, mapping.exact_columns(cells)
-    record: dict[str, Any] = dict(cells)
-    for name, *_ in mapping.text:
-        if cells[name] in NULL_MARKS:
-            record[name] = ""
-    for name, *_ in (*mapping.title, *mapping.id, *mapping.forget):
-        if cells[name] in _NULL_FIELDS or cells[name] in options.null_values:
-            record[name] = ""
-    for name, *_ in (*mapping.id, *mapping.forget):
-        if name not in exact:
-            record[name] = _respell(name, record[name])
-    for name in exact:  # A tab in front only keeps a spreadsheet from changing the cell.
-        record[name] = cells[name].removeprefix("\t")
-    for name, *_ in mapping.forget:
-        record[name] = _TRUTH.get(record[name].casefold(), record[name])
-    if not options.ignore_labels:
-        for name, *_ in mapping.all_labels:
-            record[name] = _label(name, cells[name], mapping)
-    for name, *inner in mapping.used:
-        if inner:  # A dotted path reaches into a cell of JSON.
-            with suppress(InputError):
-                record[name] = decode_record(cells[name])
-
-    row = to_row(source, record, mapping)
-    row.record = cells
-    # An empty cell is the only way for a table to leave the text out of a correction.
-    fields = row.fields
-    teaches = "label" in fields or "labels" in fields or fields.get("forget")
-    if options.ignore_labels:
-        teaches = teaches or any(cells[name] for name, *_ in mapping.all_labels)
-    if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:
-        del fields["text"]
-    return row
-
-
 def trim(cell: str) -> str:
     return with_plain_ends(cell.strip())
 
@@ -404,13 +402,6 @@ def trim(cell: str) -> str:
 def is_as_read(cell: str) -> bool:
     """Whether a table's id, title or text is sure to be read as just this."""
     return cell == trim(cell) and cell not in _NULL_FIELDS and not is_float_like(cell)
-
-
-def check_id_is_exact(record: dict[str, Any], mapping: FieldMapping) -> None:
-    """In a table with types, refuse an id that was stored as a float with too few digits."""
-    for name, *_ in mapping.id:
-        if isinstance(value := record[name], float) and abs(value) >= MAX_EXACT_NUMBER:
-            raise InputError(f"{name!r}: {lost_digits(f'{value:.15g}')}", "rounded_id")
 
 
 def doubtful_labels(labels: Iterable[str]) -> list[str]:
@@ -429,10 +420,20 @@ def _label(column: str, cell: str, mapping: FieldMapping) -> str | list[str]:
             cell=cell,
         )
     if mapping.is_doccano and is_plain(cell) and not mapping.options.label_delimiters:
-        labels = split_doccano_labels(cell)
+        labels = _doccano_labels(cell)
         if labels[1:]:
             return labels
     return _respell(column, cell)
+
+
+def _doccano_labels(cell: str) -> list[str]:
+    """doccano's CSV joins sorted labels with #, so a number at the end is part of a name.
+
+    >>> [_doccano_labels(cell) for cell in ("C##Java", "物流#投诉", "C# basics", "shop#1")]
+    [['C#', 'Java'], ['物流', '投诉'], ['C# basics'], ['shop#1']]
+    """
+    labels = _DOCCANO_JOINT.split(cell)
+    return [cell] if labels[-1].isdigit() and labels != sorted(labels) else labels
 
 
 def _respell(column: str, cell: str) -> str:

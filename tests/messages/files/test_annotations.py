@@ -112,6 +112,11 @@ def test_two_questions_are_never_mixed(read, name):
     assert [labels for *_, labels in found] == [[], ["差"]]
 
 
+def test_a_control_is_the_same_however_its_name_is_spelled(read):
+    tasks = [task(1, annotation(answer("物流"))), task(2, annotation(answer("差", name="Topic ")))]
+    assert read("a.json", json.dumps(tasks)) == ([("1", "t1", ["物流"]), ("2", "t2", ["差"])], [])
+
+
 def test_what_only_the_full_export_tells(read):
     span = {"from_name": "ner", "value": {"start": 0, "end": 1, "labels": ["PER"]}}
     tasks = [

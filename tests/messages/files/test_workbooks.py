@@ -230,7 +230,7 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (b"</sheetData>", b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "XFD1048576"),
+        (b"</sheetData>", b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "16,384"),
         (b"</sheetData>", b'<row r="1048577"><c><v>1</v></c></row>', "more than 1,048,576 rows"),
         (b"</sheetData>", b"<row></row>" * 1_100_000, "more than 1,048,576 rows"),
         (b"</sheetData>", b" " * 33_000_000, "a row or a text is larger than"),

@@ -103,7 +103,7 @@ def test_a_text_too_long_for_a_cell_goes_on_in_further_columns(tmp_path):
     ],
 )
 def test_what_a_workbook_cannot_hold_leaves_the_old_file(tmp_path, monkeypatch, rows, cause):
-    monkeypatch.setattr("knnstream.messages.files.drafts.MAX_ROWS", 10)
+    monkeypatch.setattr("knnstream.messages.files.writing.MAX_ROWS", 10)
     (tmp_path / "a.xlsx").write_text("old")
     with pytest.raises(InputError, match=cause):
         write_rows(tmp_path / "a.xlsx", rows)

@@ -13,9 +13,8 @@ import typer
 from knnstream.batches import full_batches
 from knnstream.messages.fields import encode_output
 from knnstream.messages.files import BadRow
-from knnstream.messages.files.drafts import Added, Draft
 from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
-from knnstream.messages.files.writing import as_copied, open_output
+from knnstream.messages.files.writing import Added, Draft, as_copied, open_output
 from knnstream.messages.message import BadMessage
 from knnstream.messages.origins import sign
 from knnstream_daemon.cli.commands.categories import topic_line
