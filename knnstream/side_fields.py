@@ -4,7 +4,11 @@ They are kept in front of the title, as in `[channel: email] Late parcel`. So wh
 compares, shows or erases a title does the same for them, and only what reads words takes them off.
 """
 
+from collections import Counter
 from collections.abc import Mapping
+
+# The labels of the examples with a field's name and value. The value "" stands for any.
+FieldCounts = dict[tuple[str, str], Counter[str]]
 
 BETWEEN_VALUES = " | "  # Of a field that has several.
 _END = "]\u2063 "  # The invisible separator tells a field from a title that only looks like one.
@@ -12,14 +16,9 @@ _MAX_VALUE_CHARS = 200
 
 
 def with_fields(title: str, fields: Mapping[str, str]) -> str:
-    """The title with just these fields, so a sender cannot smuggle others in through a title.
-
-    >>> title = with_fields("Late parcel", {"tier": "gold", "channel": "email"})
-    >>> own_title(title), fields_in(title)
-    ('Late parcel', {'channel': 'email', 'tier': 'gold'})
-    """
-    values = {name: _one_line(fields[name]) for name in sorted(fields)}
-    return "".join(f"[{name}: {x}{_END}" for name, x in values.items() if x) + own_title(title)
+    """The title with just these fields, so a sender cannot smuggle others in through a title."""
+    lines = {x: " ".join(fields[x][:_MAX_VALUE_CHARS].replace(_END[1], "").split()) for x in fields}
+    return "".join(f"[{x}: {lines[x]}{_END}" for x in sorted(lines) if lines[x]) + own_title(title)
 
 
 def own_title(title: str) -> str:
@@ -27,18 +26,12 @@ def own_title(title: str) -> str:
 
 
 def fields_in(title: str) -> dict[str, str]:
-    parts = (part[1:].partition(": ") for part in title.split(_END)[:-1])
-    return {name: value for name, _, value in parts}
+    return dict(part[1:].partition(": ")[::2] for part in title.split(_END)[:-1])
 
 
-def values_of(field: str) -> list[str]:
-    """A field's values as they are compared. A data frame writes 7 as 7.0.
-
-    >>> values_of("Gold | 7.0")
-    ['gold', '7']
-    """
-    return [x.casefold().removesuffix(".0") for x in _one_line(field).split(BETWEEN_VALUES) if x]
-
-
-def _one_line(value: str) -> str:
-    return " ".join(value[:_MAX_VALUE_CHARS].replace(_END[1], "").split())
+def values_in(title: str) -> list[tuple[str, str]]:
+    """Each field's name with each of its values, as they are compared. Tables write 7 as 7.0."""
+    fields = ((name, x.casefold().split(BETWEEN_VALUES)) for name, x in fields_in(title).items())
+    return sorted(
+        {(name, x.removesuffix(".0") or x) for name, values in fields for x in values if x}
+    )

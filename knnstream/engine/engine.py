@@ -17,6 +17,7 @@ from knnstream.engine.traffic.sample import Traffic, table_of
 from knnstream.engine.tuning import ALLOWANCE, AUDITS_EACH, KEPT_AUDITS, VARIANT_SIMILARITY
 from knnstream.events import Document, Learn, Sample
 from knnstream.settings import ModelSettings
+from knnstream.side_fields import FieldCounts
 from knnstream.text.boilerplate import clause_hashes
 
 __all__ = [
@@ -86,8 +87,9 @@ class Engine:
         version: int,
         explained: bool,
         encode: Encode,
+        counts: FieldCounts,
     ) -> Tagged:
-        tagged = tag(self._scorer, self._chooser, documents, settings, version, encode)
+        tagged = tag(self._scorer, self._chooser, documents, settings, version, encode, counts)
         if explained:
             for position, result in enumerate(tagged.results):
                 vector = tagged.vectors.get(position, b"")

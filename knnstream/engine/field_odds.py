@@ -3,6 +3,7 @@
 As terms of the text, a few coincidences in a useless field would outweigh the words.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,36 +13,42 @@ import numpy as np
 from knnstream.engine import tuning
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import Verdicts
+from knnstream.events import Document
+from knnstream.settings import ModelSettings
+from knnstream.side_fields import FieldCounts, values_in
 
-Lifts = Mapping[str, float]  # How many times as likely each label becomes.
 
-
-def lifts(with_value: Counter[str], with_field: Counter[str]) -> Lifts:
-    """From the labels of the examples with a value, and of all that have its field.
-
-    They are shrunk to nothing unless a chi-squared test tells them from chance (James-Stein).
-    """
-    count, total, freedom = with_value.total(), with_field.total(), len(+with_field) - 1
-    raw = {x: with_value[x] * total / (count * n) for x, n in with_field.items() if n and count}
-    chi_squared = sum(with_value[label] * lift for label, lift in raw.items()) - count
-    chance = freedom + tuning.FIELD_DEVIATIONS * math.sqrt(2 * max(freedom, 0))
-    if count < 2 or freedom < 1 or chi_squared <= chance:
+def _lifts(with_value: Counter[str], with_field: Counter[str]) -> Mapping[str, float]:
+    """How many times as likely a value makes each label, shrunk by what chance explains."""
+    count, total, freedom = with_value.total(), with_field.total(), len(with_field) - 1
+    raw = {label: with_value[label] * total / (count * n) for label, n in with_field.items()}
+    chi_squared = sum(n * raw[label] for label, n in with_value.items()) - count
+    chance = freedom + tuning.FIELD_DEVIATIONS * math.sqrt(2 * freedom)
+    if count < 2 or not 0 < chance < chi_squared:
         return {}
     return {label: lift + (1 - lift) * chance / chi_squared for label, lift in raw.items()}
 
 
 def weigh(
-    verdicts: Verdicts, row: int, names: Sequence[str], evidence: Sequence[Lifts], multi_label: bool
+    documents: Sequence[Document],
+    out: Verdicts,
+    labels: Sequence[str],
+    counts: FieldCounts,
+    settings: ModelSettings,
 ) -> None:
-    """Rank a text's categories anew, unless an example with that text and those fields decides."""
-    summary = verdicts.summaries[row]
-    if not (size := summary["ranked"]) or summary["copy"] != NO_SLOT:
-        return
-    categories, before = verdicts.categories[row, :size], verdicts.confidences[row, :size]
-    factors = [math.prod(each.get(names[n], 1) for each in evidence) for n in categories.tolist()]
-    odds = np.maximum(before, 1e-5) * factors  # Confidences are rounded.
-    after = odds / (odds + 1 - before if multi_label else odds.sum() + max(1 - before.sum(), 0))
-    order = np.argsort(-after, kind="stable")
-    categories[:], before[:] = categories[order], after[order].round(4)
-    behind = np.log(after.max() / after[order]) / (tuning.SHARPNESS * tuning.FULL_SCORE)
-    verdicts.scores[row, :size], summary["lead"] = 1 - behind, behind[1] if size > 1 else 1
+    """Rank each text's categories anew, unless an example has that text and those fields."""
+    lifts_of = functools.cache(lambda name, value: _lifts(counts[name, value], counts[name, ""]))
+    for row, document in enumerate(documents):
+        known = (x for x in values_in(document.title) if x[0] in settings.fields and x in counts)
+        summary, evidence = out.summaries[row], [lifts for x in known if (lifts := lifts_of(*x))]
+        if not (evidence and (size := summary["ranked"]) and summary["copy"] == NO_SLOT):
+            continue
+        ranked, before = out.categories[row, :size], out.confidences[row, :size]
+        factors = [math.prod(each.get(labels[n], 1) for each in evidence) for n in ranked.tolist()]
+        odds = np.maximum(before * factors, 1e-9)  # A confidence may be rounded to zero.
+        rivals = odds.sum() - odds + max(1 - before.sum(), 0)
+        after = odds / (odds + (1 - before if settings.multi_label else rivals))
+        order = np.argsort(-after, kind="stable")
+        ranked[:], before[:] = ranked[order], after[order].round(4)
+        behind = np.log(after.max() / after[order]) / (tuning.SHARPNESS * tuning.FULL_SCORE)
+        out.scores[row, :size], summary["lead"] = 1 - behind, behind[1] if size > 1 else 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from knnstream.engine.field_odds import weigh
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import CLOSED, MULTI_LABEL, RANKED, Verdicts
 from knnstream.engine.parts import PartChooser
@@ -12,6 +13,7 @@ from knnstream.engine.walk import walk
 from knnstream.events import Document
 from knnstream.results import CANDIDATES, Candidate, Result, Status, UnknownReason
 from knnstream.settings import ModelSettings
+from knnstream.side_fields import FieldCounts
 
 Encode = Callable[[Sequence[Document]], list[bytes]] | None  # None answers from the words.
 
@@ -31,7 +33,13 @@ def tag(
     settings: ModelSettings,
     version: int,
     encode: Encode,
+    counts: FieldCounts,
 ) -> Tagged:
+    def answers(some: Sequence[Document], verdicts: Verdicts) -> list[Result]:
+        if settings.fields:
+            weigh(some, verdicts, scorer.slots.labels, counts, settings)
+        return _answers(some, verdicts, scorer.slots.labels, settings, version)
+
     read = list(chooser.readings(documents))
     results: list[Result] = []
     segmented: list[str] = []
@@ -41,22 +49,21 @@ def tag(
         some = read[start : start + CHUNK]
         # A vote may well decide a further label.
         verdicts = scorer.judge(some, mode, thorough=settings.multi_label)
-        results += _answers(some, verdicts, scorer.slots.labels, settings, version)
+        results += answers(some, verdicts)
         segmented += scorer.segmented
         if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
             new = encode(some)
             scorer.meaning.judge(scorer.pack(some), new, mode, verdicts)
-            better = _answers(some, verdicts, scorer.slots.labels, settings, version)
+            better = answers(some, verdicts)
             for position, result, vector in zip(doubtful, better, new, strict=True):
                 results[position], vectors[position] = result, vector
     novel = []
     for position in [place for place, each in enumerate(results) if each.reason]:
         # Wording that nobody has taught, such as a new signature, may have drowned the request.
         if part := chooser.familiar_part(read[position]):
-            verdicts = scorer.judge([part], mode)
-            [result] = _answers([part], verdicts, scorer.slots.labels, settings, version)
+            [result] = answers([part], scorer.judge([part], mode))
             if result.status == "known" and result.confidence >= EVEN_ODDS:
                 results[position], read[position] = result, part
         if results[position].reason == "novel":

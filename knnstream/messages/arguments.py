@@ -12,53 +12,37 @@ from knnstream.errors import InputError
 from knnstream.events import Document
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_CATEGORIES, MAX_ID_CHARS
-from knnstream.messages.fields import side_fields
+from knnstream.messages.fields import with_side_fields
 from knnstream.messages.parser import id_from_text
 from knnstream.messages.values import NULL_VALUES, lost_digits, read_labels, respell, spell_number
-from knnstream.side_fields import with_fields
 
+Text = str | Mapping[str, Any]  # A dict has `text`, and the fields that `model.fields` names.
+Texts = Iterable[Text]
 Id = str | int
-Fields = Mapping[str, Any]
 Labels = str | int | Sequence[str | int]
 
 
-def document(text: object, title: object) -> Document:
-    """A document that is only tagged, and so needs no id."""
+def document(text: object, title: object, fields: Sequence[str] = ()) -> Document:
+    """A document that is only tagged, and so needs no id. With `fields`, a text may be a dict."""
+    if fields and isinstance(text, Mapping):
+        own = document(text.get("text"), title if title != "" else text.get("title"))
+        return Document("", own.text, with_side_fields(own.title, dict(text), fields))
     return Document("", _string("text", text), "" if _is_null(title) else _string("title", title))
 
 
-def side_fields_of(rows: Iterable[Fields] | None, names: Sequence[str]) -> list[Fields] | None:
-    """The named fields of each text, from a data frame or from a dict for each."""
-    if rows is None:
-        return None
-    if not names:
-        raise InputError("the model reads no fields: name them, as in fields=['channel']")
-    table: Any = rows
-    rows = table.to_dict("records") if hasattr(table, "iloc") and table.ndim == 2 else list(rows)
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise InputError("fields must be a dict for each text, or a pandas data frame")
-    return [side_fields(dict(row), names) for row in rows]
-
-
-def documents(
-    texts: Iterable[str], titles: Iterable[str] | None, fields: list[Fields] | None = None
-) -> list[Document]:
+def documents(texts: Any, titles: Iterable[str] | None, fields: Sequence[str]) -> list[Document]:
     """Documents that are only tagged."""
-    if fields is not None:
-        found = documents(_ordered("texts", texts), titles)
-        pairs = zip(found, one_per_text("fields", fields, found), strict=True)
-        return [Document("", each.text, with_fields(each.title, own)) for each, own in pairs]
-    if titles is None:
+    if titles is None and not fields:
         return [Document("", _string("text", text)) for text in as_list("texts", texts)]
+    if fields and hasattr(texts, "iloc") and "text" in getattr(texts, "columns", ()):
+        texts = texts.astype(object).where(texts.notna(), None).to_dict("records")
     texts = as_list("texts", _ordered("texts", texts))
-    return list(map(document, texts, one_per_text("titles", titles, texts)))
+    titles = [""] * len(texts) if titles is None else one_per_text("titles", titles, texts)
+    return [document(text, title, fields) for text, title in zip(texts, titles, strict=True)]
 
 
 def storable_documents(
-    texts: Iterable[str],
-    ids: Iterable[Id] | None,
-    titles: Iterable[str] | None,
-    fields: list[Fields] | None = None,
+    texts: Texts, ids: Iterable[Id] | None, titles: Iterable[str] | None, fields: Sequence[str]
 ) -> list[Document]:
     """Documents that can be saved. One without an id gets a hash of its text, as a row does."""
     found = documents(texts if ids is None else _ordered("texts", texts), titles, fields)
@@ -150,11 +134,11 @@ def one_per_text(
 
 
 def examples(
-    texts: Iterable[str],
+    texts: Texts,
     labels: Iterable[Labels],
     ids: Iterable[Id] | None,
     titles: Iterable[str] | None,
-    fields: list[Fields] | None = None,
+    fields: Sequence[str],
 ) -> list[tuple[Document, Any]]:
     """Each document with its label, which `labels_of` has yet to read."""
     found = storable_documents(_ordered("texts", texts), ids, titles, fields)

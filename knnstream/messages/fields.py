@@ -16,7 +16,7 @@ from knnstream.errors import SettingsError
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.values import NULL_VALUES, cell_text
 from knnstream.results import Result
-from knnstream.side_fields import BETWEEN_VALUES
+from knnstream.side_fields import BETWEEN_VALUES, with_fields
 
 Paths = str | tuple[str, ...]
 
@@ -166,18 +166,14 @@ def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
     return picked
 
 
-def side_fields(record: Mapping[str, Any], paths: Iterable[str]) -> dict[str, str]:
-    """The values at these paths as text. It is empty for a missing one, however that is written.
-
-    >>> side_fields({"tags": ["vip", 7.0], "shop": "NULL"}, ["tags", "shop"])
-    {'tags': 'vip | 7', 'shop': ''}
-    """
+def with_side_fields(title: str, record: Mapping[str, Any], paths: Iterable[str]) -> str:
+    """The title, with the record's values at these paths in front. A null is left out."""
     fields = {}
     for path in paths:
         value = find(record, path)
         texts = map(cell_text, value if isinstance(value, list | tuple) else [value])
         fields[path] = BETWEEN_VALUES.join(x for x in texts if x and x not in NULL_VALUES)
-    return fields
+    return with_fields(title, fields)
 
 
 def encode_result(result: Result | msgspec.Raw, copied: Mapping[str, Any] | None = None) -> bytes:

@@ -1,6 +1,7 @@
 """The examples and their categories: the durable data from which the index is derived."""
 
 import bisect
+from collections import Counter
 from collections.abc import Iterable, Mapping, Reversible
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from knnstream.labels import (
     visible,
 )
 from knnstream.model.reused_ids import displaced_from, stem
+from knnstream.side_fields import FieldCounts, values_in
 
 
 class Taxonomy:
@@ -33,11 +35,13 @@ class Taxonomy:
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
         self.by_row_key: dict[str, str] = {}  # the ids of the examples that have one
         self.added: dict[str, None] | None = None  # Once it is set, `add` notes its ids here.
+        self.field_counts: FieldCounts = {}
         for example in examples:
             self.add(example)
 
     def add(self, example: Learn) -> None:
         self.examples[example.id] = example
+        self._count_fields(example, 1)
         if self.added is not None:
             self.added[example.id] = None
         if example.row_key:
@@ -72,6 +76,7 @@ class Taxonomy:
         return self._by_text.get((text.title, text.text), ())
 
     def remove(self, id: str) -> None:
+        self._count_fields(self.examples[id], -1)
         self.by_row_key.pop(self.examples[id].row_key, None)
         if self._by_text is not None:
             key = self.examples[id].title, self.examples[id].text
@@ -92,9 +97,7 @@ class Taxonomy:
         """Give one category another label, which examples may have already."""
         ids = self.members.pop(source)
         for id in ids:
-            old = self.examples[id]
-            labels = dict.fromkeys(target if label == source else label for label in old.labels)
-            self.examples[id] = replace(old, labels=tuple(labels))
+            self._set_labels(id, (target if x == source else x for x in self.examples[id].labels))
         if others := self.members.get(target):  # Together they must be oldest first.
             ids = {id: None for id in self.examples if id in ids or id in others}
         self.members[target], self._by_size = ids, None
@@ -103,9 +106,7 @@ class Taxonomy:
         """Change the labels of examples, which keep their places. Return them."""
         touched: set[str] = set()
         for id, labels in labels_by_id.items():
-            old = self.examples[id]
-            self.examples[id] = replace(old, labels=tuple(dict.fromkeys(labels)))
-            touched.update(old.labels, self.examples[id].labels)
+            touched.update(self.examples[id].labels, self._set_labels(id, labels))
         for label in touched:
             self.members.pop(label, None)
         for example in self.examples.values() if touched else ():
@@ -127,6 +128,19 @@ class Taxonomy:
             self._by_size = sorted((len(ids), label) for label, ids in self.members.items())
         _, largest = self._by_size[-1]
         return next(iter(self.copies(next(iter(self.members[largest])))))
+
+    def _set_labels(self, id: str, labels: Iterable[str]) -> tuple[str, ...]:
+        self._count_fields(self.examples[id], -1)
+        example = self.examples[id] = replace(self.examples[id], labels=(*dict.fromkeys(labels),))
+        self._count_fields(example, 1)
+        return example.labels
+
+    def _count_fields(self, example: Learn, change: int) -> None:
+        values = values_in(example.title) if example.title else []
+        for key in {*values, *((name, "") for name, _ in values)}:
+            counts = self.field_counts.pop(key, Counter())
+            counts += Counter(dict.fromkeys(example.labels, change))  # It drops any zero.
+            self.field_counts |= {key: counts} if counts else {}
 
     def _note_size(self, label: str, change: int) -> None:
         if self._by_size is None:

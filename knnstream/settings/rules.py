@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label, discovered_name, lineage
-from knnstream.side_fields import BETWEEN_VALUES, fields_in, own_title, values_of
+from knnstream.side_fields import own_title, values_in, with_fields
 
 MAX_RULES = 1000
 MAX_WORDS = 50_000  # of all rules together
@@ -53,25 +53,22 @@ class RuleMatcher:
         except InputError as error:
             raise SettingsError(f"{place}: {error}") from None
         self._wordless = {n for n, rule in enumerate(rules) if not (rule.words or rule.pattern)}
-        self._conditions = [
-            {name: {*values_of(BETWEEN_VALUES.join(values))} for name, values in rule.when.items()}
-            for rule in rules
-        ]
+        self._conditions = [[_wanted(*each) for each in rule.when.items()] for rule in rules]
         self._words = matching.WordFinder(
             (number, word) for number, rule in enumerate(rules) for word in rule.words
         )
 
     def firing(self, title: str, text: str) -> list[int]:
         """The positions of the rules that fire on the title or on the text, in ascending order."""
-        found, fields, title = set(self._wordless), fields_in(title), own_title(title)
+        found, fields, title = set(self._wordless), {*values_in(title)}, own_title(title)
         for part in (title, text) if title and text else (title or text,):
             folded = self._fold(part)
             found |= self._words.find(folded) | self._patterns.find(folded)
-        return [number for number in sorted(found) if self._admits(number, fields)]
+        return [n for n in sorted(found) if all(fields & each for each in self._conditions[n])]
 
-    def _admits(self, number: int, fields: dict[str, str]) -> bool:
-        conditions = self._conditions[number].items()
-        return all(values.intersection(values_of(fields.get(x, ""))) for x, values in conditions)
+
+def _wanted(name: str, values: Sequence[str]) -> set[tuple[str, str]]:
+    return {pair for value in values for pair in values_in(with_fields("", {name: value}))}
 
 
 @functools.lru_cache(maxsize=4)
