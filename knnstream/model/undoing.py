@@ -1,12 +1,14 @@
 """Take changes back: work out what that would do and by which events, and apply those."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from knnstream.events import Learn, Selection, Undo
 from knnstream.model import curation
 from knnstream.model.changes import is_selected
 from knnstream.model.contents import Contents
-from knnstream.model.reused_ids import displaced_id
+from knnstream.model.reused_ids import displaced_id, is_edit
 from knnstream.results import UndoSummary
 
 _IDS_AT_ONCE, _MOVED_AT_ONCE = 50, 250  # In one event.
@@ -25,6 +27,15 @@ def planning(
     if not selection.changes:  # An example says who labelled it, long after the log has let go.
         for examples in (model.examples.values(), (example for _, example in log.kept())):
             ids |= {each.id: None for each in examples if selection.covers(each.origin)}
+    # A displaced example is logged, and so taken back, under the id that it had.
+    for id in [id for id in ids if model.taxonomy.displaced(id)]:
+        for twin, (earlier, is_logged) in _displaced_undone(model, id, selection).items():
+            if twin in ids and log.of_example(twin):  # It has changes of its own to take back.
+                continue
+            ids.pop(twin, None)
+            summary.to_restore += earlier is not None
+            summary.to_remove += earlier is None
+            summary.past_log += not is_logged
     removed: list[str] = []  # These come first: they make room under `max_examples`.
     others: list[str] = []
     for done, id in enumerate(ids):
@@ -95,29 +106,44 @@ def _parts(ids: Sequence[str], size: int) -> Iterator[tuple[str, ...]]:
 
 def _take_back(model: Contents, id: str, selection: Selection) -> None:
     log, present = model.changes, model.examples.get(id)
-    taken = [
-        old for change, old in log.versions(id, present) if is_selected(change, old, selection)
-    ]
+    twins = _displaced_undone(model, id, selection)
     standing = log.take_back(id, present, selection)
-    for twin in _displaced(model, filter(None, taken)):
-        model.remove(twin.id)
+    for twin, (earlier, _) in twins.items():
+        model.remove(twin)
+        if earlier:
+            _restore(model, replace(earlier, id=displaced_id(earlier)))
     if standing is None:
         model.remove(id)
     elif standing != present:
-        for twin in _displaced(model, [standing]):  # It gets its id back.
-            model.remove(twin.id)
+        if _is_displaced(model, standing):  # It gets its id back.
+            model.remove(displaced_id(standing))
         _restore(model, standing)
 
 
-def _displaced(model: Contents, versions: Iterable[Learn]) -> list[Learn]:
-    """The examples that these became when other texts took their id, if untouched since."""
-    return [
-        twin
-        for each in versions
-        if model.taxonomy.displaced(each.id)
-        and (twin := model.examples.get(displaced_id(each)))
-        and twin.origin == each.origin
-    ]
+def _displaced_undone(
+    model: Contents, id: str, selection: Selection
+) -> dict[str, tuple[Learn | None, bool]]:
+    """The examples that were displaced from this id, and whose labels are taken back.
+
+    Each has the earlier version that takes its place, and whether the log reaches back so far.
+    """
+    found, standing, is_logged = {}, None, True
+    for change, version in model.changes.versions(id, model.examples.get(id)):
+        if not is_selected(change, version, selection):
+            standing = version
+        elif version:
+            is_logged &= change is not None
+            if _is_displaced(model, version):
+                earlier = standing if standing and is_edit(standing, version) else None
+                found[displaced_id(version)] = earlier, is_logged or standing is not None
+    # The last version that stands gets the id itself back.
+    return {twin: (None if e is standing else e, logged) for twin, (e, logged) in found.items()}
+
+
+def _is_displaced(model: Contents, version: Learn) -> bool:
+    """Whether another text took its id, and it has been kept untouched since."""
+    twin = model.taxonomy.displaced(version.id) and model.examples.get(displaced_id(version))
+    return bool(twin and twin.origin == version.origin)
 
 
 def _restore(model: Contents, example: Learn) -> None:

@@ -185,6 +185,18 @@ def test_a_machines_labels_are_all_withdrawn_though_the_log_has_let_go(classifie
     assert labels(classifier) == {"0": "a", "1": "a", "2": "b", "3": "c"}
 
 
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_label_whose_id_was_reused_is_not_older_than_the_log(classifier, by_name):
+    classifier.relabel(0, "b", by="trainee")
+    classifier.learn_one(TEXTS[4], "b", 4, by="trainee")
+    own = [each.id for each in classifier.history(by="trainee")]
+    classifier.learn_many([OTHER, OTHER + "啊"], ["c", "c"], [0, 4], by="lead")
+    summary = classifier.undo(by="trainee") if by_name else classifier.undo(*own)
+    assert (summary.to_remove, summary.to_restore, summary.past_log) == (1, 1, 0)
+    by_text = dict(contents(classifier).values())
+    assert (by_text[TEXTS[0]], by_text[OTHER], TEXTS[4] in by_text) == (("a",), ("c",), False)
+
+
 def test_the_log_is_bounded_by_changes_by_characters_and_for_one_example(classifier, monkeypatch):
     monkeypatch.setitem(changes.LIMITS, "correction", (10, 20))
     for number in range(30):
