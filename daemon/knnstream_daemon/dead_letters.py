@@ -7,10 +7,10 @@ Letters that are still refused are written to the topic again before the marks p
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ from knnstream.pipeline.labels_by_id import whole_example
 from knnstream.pipeline.plan import as_journalled
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin
+from knnstream_daemon.kafka.clients import KafkaUnavailable
 from knnstream_daemon.kafka.parsing import Parsed, RecordParser
 from knnstream_daemon.kafka.producing.producer import Producer
 from knnstream_daemon.kafka.producing.records import (
@@ -34,7 +34,7 @@ from knnstream_daemon.kafka.producing.records import (
     row_record,
 )
 from knnstream_daemon.kafka.reading import TopicScan
-from knnstream_daemon.kafka.topics import describe_topics, mark_key
+from knnstream_daemon.kafka.topics import Cluster, mark_key
 
 Address = tuple[str, int, int, int | None]  # topic, partition, offset and row
 
@@ -44,36 +44,27 @@ BATCH_SIZE = 500
 ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 
-class Letter(NamedTuple):
-    source: Any  # the record that was refused, rebuilt from the dead letter
-    reason: str
-    is_truncated: bool
-    is_dated: bool  # if not, `source` has the later timestamp of the dead letter itself
-
-
 def address_of(record: Any) -> Address:
     return record.topic, record.partition, record.offset, row_of(record)
 
 
-def read_letter(record: Any) -> Letter | None:
-    """None for a record that knnstream did not write."""
+def refused_record(letter: Any, topics: Container[str]) -> Any:
+    """The record that a dead letter stands for. None unless it is of these topics and untaught."""
     notes = {
         name.removeprefix(HEADER_PREFIX): (content or b"").decode(errors="replace")
-        for name, content in record.headers
+        for name, content in letter.headers
         if name.startswith(HEADER_PREFIX)
     }
-    try:
-        source = record._replace(
-            topic=notes["topic"],
-            partition=int(notes["partition"]),
-            offset=int(notes["offset"]),
-            timestamp=int(notes.get("timestamp", record.timestamp)),
-        )
-        if "row" in notes:
-            source = row_record(source, source.value, int(notes["row"]))
-        return Letter(source, notes["reason"], TRUNCATED in record.headers, "timestamp" in notes)
-    except (KeyError, ValueError):
-        return None
+    with suppress(KeyError, ValueError):  # Another program wrote it.
+        if notes["topic"] in topics and notes["reason"] != "result_refused":
+            source = letter._replace(
+                topic=notes["topic"],
+                partition=int(notes["partition"]),
+                offset=int(notes["offset"]),
+                timestamp=int(notes.get("timestamp", 1)),  # Without one, all others are later.
+            )
+            return row_record(source, source.value, int(notes["row"])) if "row" in notes else source
+    return None
 
 
 def order_in_partition(record: Any) -> tuple[int, int]:
@@ -103,11 +94,7 @@ class LateLabel:
 
     def compare(self, related: Sequence[tuple[Any, Message]], refused: Container[Address]) -> None:
         """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
-        earlier_text = None
-        for record, message in related:  # An old dead letter lacks the original timestamp.
-            if address_of(record) == address_of(self.source) and message.teaching:
-                self.source, self.event = record, message.teaching
-        later = []
+        earlier_text, later = None, []
         for record, message in related:
             if precedes(record, self.source):
                 if erases_text(message.teaching):
@@ -178,12 +165,11 @@ class DeadLetterLearning:
         self._replica = replica
         self._progress = progress
         self._parser = RecordParser(config, lambda: replica.model.settings.separator)
-        self._letters: dict[Address, Letter] = {}
+        self._letters: dict[Address, Any] = {}  # the records that were refused
         self._refused: dict[Address, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()
-        with connect_admin(config.kafka) as admin:
-            names = [*self._topics.consumed, self._topics.dead_letter]
-            self._topic_ids = describe_topics(admin, names, config.kafka.timeout_seconds).ids
+        with closing(Cluster(config.kafka)) as cluster:
+            self._topic_ids = cluster.describe(self._topics.consumed).ids
 
     def run(self) -> Summary:
         ends = self._read_letters()
@@ -199,24 +185,21 @@ class DeadLetterLearning:
 
     def _read_letters(self) -> dict[str, int]:
         """Keep the letters past the marks, and return where the marks will move to."""
-        topics = [self._topics.dead_letter]
-        with TopicScan(self._config.kafka, topics, (None, None), _refuse_to_go_on) as scan:
-            for record in self._with_progress("Reading dead letters", scan):
-                mark = self._replica.marks.get(self._key(record))
-                letter = None if mark and record.offset < mark.taught else read_letter(record)
-                # A message whose result was refused has been learned from.
-                is_ours = letter and letter.source.topic in self._topics.consumed
-                if letter and is_ours and letter.reason != "result_refused":
-                    self._letters[address_of(letter.source)] = letter
-        return {self._key(partition): end for partition, end in scan.ends.items()}
+        with TopicScan(self._config.kafka, [self._topics.dead_letter], _refuse_to_go_on) as scan:
+            for letter in self._with_progress("Reading dead letters", scan):
+                mark = self._replica.marks.get(scan.key(letter))
+                is_new = not mark or letter.offset >= mark.taught
+                if is_new and (record := refused_record(letter, self._topics.consumed)):
+                    self._letters[address_of(record)] = record
+        return {scan.key(partition): offsets.stop for partition, offsets in scan.offsets.items()}
 
     def _late_labels(self) -> Iterator[LateLabel]:
-        for letter in list(self._letters.values()):
-            parsed = self._parse(letter.source)
+        for record in list(self._letters.values()):
+            parsed = self._parse(record)
             self._summary.unlabelled += not parsed
             for source, message in parsed:
                 # Each row of a record that was refused whole now counts as a letter.
-                if self._letters.setdefault(address_of(source), letter) is not letter:
+                if self._letters.setdefault(address_of(source), record) is not record:
                     continue
                 if isinstance(message, BadMessage):
                     self._refused[address_of(source)] = source, message
@@ -229,9 +212,8 @@ class DeadLetterLearning:
 
     def _compare_with_input(self, labels: dict[str, list[LateLabel]]) -> None:
         """Find the later messages that supersede a label, and the texts of labels by id."""
-        bounds = self._scan_start(labels), None
-        related = defaultdict(list)
-        with TopicScan(self._config.kafka, self._topics.consumed, bounds, _refuse_to_go_on) as scan:
+        start, related = self._scan_start(labels), defaultdict(list)
+        with TopicScan(self._config.kafka, self._topics.consumed, _refuse_to_go_on, start) as scan:
             for record in self._with_progress("Reading the input", scan):
                 for source, message in self._parse(record):
                     if isinstance(message, Message):
@@ -245,14 +227,12 @@ class DeadLetterLearning:
 
     def _scan_start(self, labels: dict[str, list[LateLabel]]) -> datetime | None:
         """From when to read the input. None is its start: a text may be far before its label."""
-        examples, times = self._replica.model.examples, []
-        for id, group in labels.items():
-            if isinstance(group[0].event, Relabel) and id not in examples:
+        examples = self._replica.model.examples
+        for first, *_ in labels.values():
+            if isinstance(first.event, Relabel) and first.event.id not in examples:
                 return None
-            if not all(self._letters[address_of(label.source)].is_dated for label in group):
-                return None
-            times += [label.source.timestamp for label in group]
-        return datetime.fromtimestamp(max(min(times), 0) / 1000, UTC)
+        earliest = min(label.source.timestamp for group in labels.values() for label in group)
+        return datetime.fromtimestamp(max(earliest, 0) / 1000, UTC)
 
     def _teach(self, labels: dict[str, list[LateLabel]]) -> None:
         self._replica.catch_up()
@@ -275,8 +255,8 @@ class DeadLetterLearning:
     def _write_refused_again(self) -> None:
         letters = (
             dead_letter(self._topics.dead_letter, source, problem)
-            for address, (source, problem) in self._refused.items()
-            if not self._letters[address].is_truncated  # nothing can mend it
+            for source, problem in self._refused.values()
+            if TRUNCATED not in source.headers  # nothing can mend it
         )
         producer = Producer(self._config, lambda: None)
         try:
@@ -289,10 +269,8 @@ class DeadLetterLearning:
             producer.abandon()
 
     def _parse(self, record: Any) -> list[Parsed]:
-        return self._parser.parse([record], self._key(record))
-
-    def _key(self, record: Any) -> str:
-        return mark_key(self._topic_ids[record.topic], record.partition)
+        key = mark_key(self._topic_ids[record.topic], record.partition)
+        return self._parser.parse([record], key)
 
     def _with_progress(self, activity: str, scan: TopicScan) -> Iterator[Any]:
         with self._progress(activity, scan.size) as advance:

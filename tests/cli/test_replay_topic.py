@@ -119,7 +119,7 @@ def test_partitions_are_merged_by_time_within_the_bounds(replay, kafka_server):
 
 
 def test_a_partition_that_is_far_ahead_waits_its_turn(replay, kafka_server, monkeypatch):
-    monkeypatch.setattr("knnstream_daemon.kafka.reading._BUFFERED_RECORDS", 20)
+    monkeypatch.setattr("knnstream_daemon.kafka.reading._ALL_FETCHED", 20)
     topic = kafka_server.create_topic(partitions=2)
     timed = [(number, 1 - number // 300, {"id": str(number), "text": ""}) for number in range(600)]
     produce(kafka_server, topic, timed)

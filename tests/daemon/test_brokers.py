@@ -19,7 +19,7 @@ from kafka.admin import (
 
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, connect_producer
-from knnstream_daemon.kafka.topics import ensure_topics
+from knnstream_daemon.kafka.topics import Cluster
 from tests.daemon.deployment import examples, questions
 from tests.servers import free_port, old_brokers, wait_until
 from tests.servers.kafka_server import LIMITED_USERNAME, PASSWORD
@@ -100,10 +100,9 @@ def test_bootstrap_servers_that_hang_are_passed_over(kafka_server, connect):
 
 
 def test_topics_are_created_although_the_broker_first_asked_is_gone(kafka_server, unique_name):
-    config = KafkaConfig(kafka_server.address)
-    with closing(connect_admin(config)) as admin:
-        admin._controller_id = 99
-        assert ensure_topics(admin, config, [unique_name]) == [unique_name]
+    with closing(Cluster(KafkaConfig(kafka_server.address))) as cluster:
+        cluster.admin._controller_id = 99
+        assert cluster.create_missing([unique_name]) == [unique_name]
 
 
 @pytest.mark.parametrize("restarted", [False, True])

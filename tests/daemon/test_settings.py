@@ -3,8 +3,6 @@
 import json
 
 from knnstream.settings import ModelSettings
-from knnstream_daemon.config.schema import KafkaConfig
-from knnstream_daemon.kafka.consumer import replacing_members
 from tests.daemon.deployment import LESSONS, examples, questions
 from tests.servers import wait_until
 
@@ -50,12 +48,3 @@ def test_a_change_of_the_index_is_built_by_one_replica_for_both(deployment, cli)
     assert [each["indexed"] for each in steps].count(0) == 1
     assert not deployment.replica().needs_rebuild
     deployment.stop_and_compare_digests()
-
-
-def test_an_upgrade_takes_the_partitions_from_those_it_has_put_out_of_work(deployment):
-    old = deployment.start(kafka__consumer_options__session_timeout_ms=120_000)
-    admin, group = deployment.kafka.admin, deployment.name
-    with replacing_members(KafkaConfig(deployment.kafka.address, group)):
-        old.pause()
-        assert len(admin.describe_groups([group])[group]["members"]) == 1
-    assert admin.describe_groups([group])[group]["members"] == []

@@ -1,13 +1,12 @@
 """Connects Kafka clients by the config, and turns their failures into a line with the cause."""
 
 import logging
-import queue
 import ssl
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import as_completed
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -16,7 +15,6 @@ from kafka.errors import (
     KafkaConfigurationError,
     KafkaError,
     KafkaTimeoutError,
-    UnknownBrokerIdError,
 )
 from kafka.net.compat import KafkaNetClient
 
@@ -25,8 +23,7 @@ from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.config.security import KafkaSecurity
 from knnstream_daemon.kafka.client_internals import accept_any_header_name
 from knnstream_daemon.kafka.sasl import sasl_options
-
-T = TypeVar("T")
+from knnstream_daemon.threads import in_background
 
 ISOLATION = "read_committed"
 
@@ -90,19 +87,6 @@ def explain(error: Exception) -> str:
     return str(error)
 
 
-def with_retries(request: Callable[[], T], seconds: float) -> T:
-    """Repeat a request that fails in passing, as it does when it meets a broker that is down."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return request()
-        except KafkaError as error:
-            is_passing = error.retriable or isinstance(error, UnknownBrokerIdError)
-            if not is_passing or time.monotonic() > deadline:
-                raise
-            time.sleep(0.2)
-
-
 def _connect(client_class: Any, options: Options) -> Any:
     # Whatever went wrong, the client raises a timeout. The cause is only in its log.
     failures = _ConnectionFailures()
@@ -147,24 +131,14 @@ def _first_to_answer(options: Options) -> Any:
     servers = options["bootstrap_servers"]
     if len(servers) == 1:
         return servers
-    outcomes: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
 
-    def probe(server: str) -> None:
-        try:
-            with closing(KafkaNetClient(**options | {"bootstrap_servers": [server]})) as network:
-                network.check_version(timeout_ms=options["bootstrap_timeout_ms"])
-            outcomes.put(server)
-        except Exception as error:
-            outcomes.put(error)
+    def probe(server: str) -> list[str]:
+        with closing(KafkaNetClient(**options | {"bootstrap_servers": [server]})) as network:
+            network.check_version(timeout_ms=options["bootstrap_timeout_ms"])
+        return [server]
 
-    for server in servers:
-        threading.Thread(target=probe, args=[server], daemon=True).start()
-    errors = []
-    for _ in servers:
-        if isinstance(outcome := outcomes.get(), str):
-            return [outcome]
-        errors.append(outcome)
-    raise errors[0]
+    probes = [in_background(partial(probe, server)) for server in servers]
+    return next((p for p in as_completed(probes) if not p.exception()), probes[0]).result()
 
 
 class _ConnectionFailures(logging.Handler):

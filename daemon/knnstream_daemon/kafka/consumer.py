@@ -3,14 +3,13 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import AsyncConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.admin import MemberToRemove
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from knnstream.pipeline.marks import ROWS_SUFFIX
@@ -20,7 +19,6 @@ from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.client_internals import request_rejoin
 from knnstream_daemon.kafka.clients import (
     KafkaUnavailable,
-    connect_admin,
     connect_consumer,
     kafka_errors,
 )
@@ -435,26 +433,3 @@ class Membership(AsyncConsumerRebalanceListener):  # type: ignore[misc]
         # Any question loads the topics' metadata, without which the first assignment is empty.
         with suppress(KafkaError):
             self.client.beginning_offsets([TopicPartition(kafka.topics.input, 0)], BRIEF_WAIT_MS)
-
-
-@contextmanager
-def replacing_members(config: KafkaConfig) -> Iterator[None]:
-    """After the block, remove the members from before it, whom an upgrade has put out of work.
-
-    If Kafka refuses, they still leave by themselves, but only after a pause in the results.
-    """
-    group, members = config.group_id, []
-    with closing(connect_admin(config)) as admin:
-        with _only_warning():
-            members = admin.describe_groups([group])[group]["members"]
-        yield
-        with _only_warning():
-            admin.remove_group_members(group, [MemberToRemove(m["member_id"]) for m in members])
-
-
-@contextmanager
-def _only_warning() -> Iterator[None]:
-    try:
-        yield
-    except KafkaError as error:
-        log.warning("the old replicas keep their partitions for a moment: %s", error)

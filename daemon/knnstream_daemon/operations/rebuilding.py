@@ -16,6 +16,7 @@ from knnstream.model.contents import Progress
 from knnstream.state.replica import Replica
 from knnstream_daemon.stores.interface import Manifest
 from knnstream_daemon.stores.store import Store
+from knnstream_daemon.threads import in_background
 
 log = logging.getLogger("knnstream")
 
@@ -120,14 +121,15 @@ class Rebuilder:
         """Start the work if it is due, or switch to its result. Call it between batches."""
         now = time.monotonic()
         if self._job and self._job.done():
+            job, self._job = self._job, None
             try:
-                self._adopt(self._job)
+                self._adopt(job.result())
             except KnnstreamError as error:
                 self._not_before = now + RETRY_SECONDS
                 log.warning("the index was not rebuilt: %s", error)
         elif self._job is None and self._replica.needs_rebuild:
             if now >= self._not_before:
-                self._start()
+                self._job = in_background(self._rebuilt)
         elif self._job is None and now >= self._next_look:
             self._next_look = now + MANIFEST_SECONDS
             self._check_stored_index()
@@ -135,7 +137,7 @@ class Rebuilder:
     def ensure_index(self) -> None:
         """Wait for an index if the replica has none to go on with, as after an upgrade."""
         while not self._replica.model.has_engine:
-            self._adopt(self._start())
+            self._adopt(self._rebuilt())
 
     def close(self) -> None:
         """Give up the work and the lease, so that another replica takes over at once."""
@@ -143,25 +145,17 @@ class Rebuilder:
         if self._job:
             wait([self._job])
 
-    def _start(self) -> Future[Replica]:
+    def _rebuilt(self) -> Replica:
         log.info("the index must be rebuilt, here or by another replica")
-        job = self._job = Future[Replica]()
+        try:
+            while (rebuilt := load_rebuilt(self._store, self._note_progress)) is None:
+                self._pause(LEASE_POLL_SECONDS)
+            return rebuilt
+        finally:
+            self.progress = 0.0
 
-        def work() -> None:
-            try:
-                while (rebuilt := load_rebuilt(self._store, self._note_progress)) is None:
-                    self._pause(LEASE_POLL_SECONDS)
-                job.set_result(rebuilt)
-            except Exception as error:  # It is raised again on the replica's own thread.
-                job.set_exception(error)
-
-        threading.Thread(target=work, name="rebuild", daemon=True).start()
-        return job
-
-    def _adopt(self, job: Future[Replica]) -> None:
-        wait([job])
-        self._job, self.progress = None, 0.0
-        self._replica.continue_from(job.result())
+    def _adopt(self, rebuilt: Replica) -> None:
+        self._replica.continue_from(rebuilt)
         self._saw_other_version = False
         log.info("switched to the rebuilt index")
 

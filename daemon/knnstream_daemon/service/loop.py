@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from knnstream.errors import EncoderError, IndexMissing, KnnstreamError, StateError, TryLater
-from knnstream.model.encoding import BackgroundLoader, background_loader
+from knnstream.model.encoding import background_loader
 from knnstream.pipeline import Gap
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
@@ -17,20 +17,15 @@ from knnstream_daemon.kafka.schema_registry import RegistryUnavailable
 from knnstream_daemon.kafka.topics import ClusterMonitor
 from knnstream_daemon.monitoring.alarms import (
     DeadLetterAlarm,
-    DigestLog,
     KafkaAlarms,
-    SettingsReport,
 )
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
-from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
-from knnstream_daemon.operations.rebuilding import Rebuilder
-from knnstream_daemon.operations.renewing import Renewer
-from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.announcing import Announcer
 from knnstream_daemon.service.batch import BatchProcessor
 from knnstream_daemon.service.revising import Reviser
 from knnstream_daemon.service.teacher import open_teacher
+from knnstream_daemon.service.upkeep import Upkeep
 from knnstream_daemon.stores import Store
 
 log = logging.getLogger("knnstream")
@@ -91,21 +86,16 @@ class Daemon:
         config: Config,
         store: Store,
         replica: Replica,
-        snapshotter: Snapshotter,
-        rebuilder: Rebuilder,
+        upkeep: Upkeep,
         monitor: ClusterMonitor,
         metrics: Metrics,
     ) -> None:
         self._replica = replica
-        self._snapshotter = snapshotter
-        self._rebuilder = rebuilder
-        self._renewer = Renewer(store, replica)
+        self._state_upkeep = upkeep
         self._metrics = metrics
         self._health = metrics.health
         self._alarm = DeadLetterAlarm(config.daemon.dead_letter_alarm, metrics)
         self._kafka_alarms = KafkaAlarms(config.kafka.timeout_seconds, metrics)
-        self._digests = DigestLog(replica)
-        self._settings = SettingsReport(config.model_settings(), metrics)
         self._outage = Outage(metrics, metrics.health)
         self._processor = BatchProcessor(config, store, replica, monitor, metrics, self._alarm)
         self._producer = Producer(config, lambda: self._alarm.count(["result_refused"]))
@@ -117,14 +107,12 @@ class Daemon:
         )
         self._teacher = open_teacher(config, store, pipeline, metrics, self._reviser)
         self._consumer = GroupConsumer(config, monitor, replica, self._producer.finish)
-        self._loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self._next_upkeep = 0.0
         self._stopping = False
 
     def run(self) -> None:
         """Work until `stop`, through any outage."""
-        self._digests.write("started")
-        background_loader.set(self._loader)
+        background_loader.set(self._state_upkeep.loader)
         while not self._stopping:
             self._health.advance()
             try:
@@ -165,7 +153,7 @@ class Daemon:
         self._producer.send(outgoing, delivered)  # step 5
         produced = time.time()
         self._metrics.time_stages({"produce": produced - started})
-        self._digests.note_activity(time.monotonic())
+        self._state_upkeep.digests.note_activity(time.monotonic())
 
     def _upkeep(self) -> None:
         """What is due whether or not messages arrive."""
@@ -173,14 +161,9 @@ class Daemon:
         self._kafka_alarms.report_offline(self._consumer.offline())
         self._kafka_alarms.report_commits(self._consumer.group.commits)
         self._consumer.verify()
-        self._rebuilder.poll()
-        self._settings.update(self._replica.model)
-        self._metrics.show_state(self._replica, self._snapshotter)
+        self._state_upkeep.poll()
         if not self._replica.model.has_engine:
             raise IndexMissing
-        self._replica.encode_missing(self._loader.poll(self._replica.model.encoding))
-        self._replica.refit(REFIT_REST_SECONDS)
-        self._renewer.poll()
         self._announcer.poll()
         with suppress(TryLater):  # A full store must not keep the loop from the next forget.
             if self._teacher:
@@ -188,10 +171,9 @@ class Daemon:
         with suppress(TryLater):
             self._reviser.poll(self._consumer.group.assigned)
         self._consumer.group.commit()  # step 6
-        self._snapshotter.poll()
         now = time.monotonic()
         self._alarm.report(now)
-        self._digests.report(now)
+        self._state_upkeep.digests.report(now)
         if self._producer.is_ready() and self._consumer.is_settled:
             self._outage.end(now)
         self._next_upkeep = now + UPKEEP_SECONDS
@@ -223,7 +205,4 @@ class Daemon:
             self._teacher.close()
         self._consumer.group.leave()
         self._processor.corrections.disconnect()
-        self._rebuilder.close()
-        self._renewer.close()
-        self._snapshotter.save()
-        self._digests.write("stopped")
+        self._state_upkeep.finish()

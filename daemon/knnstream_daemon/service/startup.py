@@ -2,34 +2,27 @@
 
 import logging
 import signal
-from contextlib import closing, nullcontext
+from contextlib import closing
 from importlib.metadata import version
-
-from kafka import KafkaAdminClient
 
 from knnstream.errors import StateMissing
 from knnstream.meaning import load_encoder
 from knnstream.model.model import warm_up
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import (
-    connect_admin,
     consumer_options,
-    kafka_errors,
     producer_options,
-    with_retries,
 )
-from knnstream_daemon.kafka.consumer import replacing_members
 from knnstream_daemon.kafka.parsing import make_decoder
-from knnstream_daemon.kafka.topics import ClusterMonitor, ensure_topics
+from knnstream_daemon.kafka.topics import Cluster, ClusterMonitor
 from knnstream_daemon.monitoring.health import Health, serving
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.opening import open_or_create
 from knnstream_daemon.operations.pacing import collect_seldom
-from knnstream_daemon.operations.rebuilding import Rebuilder
-from knnstream_daemon.operations.snapshotter import Snapshotter
 from knnstream_daemon.service.loop import Daemon
 from knnstream_daemon.service.routing import check_routes
 from knnstream_daemon.service.teacher import open_endpoint
+from knnstream_daemon.service.upkeep import Upkeep
 from knnstream_daemon.stores import Store, open_store
 
 log = logging.getLogger("knnstream")
@@ -52,11 +45,11 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         store.check_keeps_data()
         if (wanted := config.model_settings()).encoder and not store.exists():
             load_encoder(wanted.encoder, wanted.encoder_prompt)  # before any topic is created
-        with closing(connect_admin(config.kafka)) as admin:
+        with closing(Cluster(config.kafka)) as cluster:
             if not start_empty:
-                refuse_lost_state(store, admin, config.kafka)
+                refuse_lost_state(store, cluster, config.kafka)
             topics = config.kafka.topics
-            created = ensure_topics(admin, config.kafka, topics.consumed + topics.produced)
+            created = cluster.create_missing(topics.consumed + topics.produced)
         log.info(
             "starting",
             extra={
@@ -70,44 +63,21 @@ def run_daemon(config: Config, start_empty: bool) -> None:
         warm_up()
         replica = open_or_create(store, config, reseed=True)
         check_routes(topics, replica.model)
-        snapshotter = Snapshotter(store, replica, config.state)
-        with closing(Rebuilder(store, replica)) as rebuilder:
-            metrics.follow(replica, snapshotter, rebuilder)
-            _ensure_index(rebuilder, store, config.kafka)
-            with closing(ClusterMonitor(config.kafka)) as monitor:
-                _run(Daemon(config, store, replica, snapshotter, rebuilder, monitor, metrics))
+        # An index is built before joining the group, so that the other members go on meanwhile.
+        upkeep = Upkeep(config, store, replica, metrics)
+        with closing(ClusterMonitor(config.kafka)) as monitor:
+            daemon = Daemon(config, store, replica, upkeep, monitor, metrics)
+            for stop in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(stop, lambda *_: daemon.stop())
+            collect_seldom()
+            daemon.run()
 
 
-def refuse_lost_state(store: Store, admin: KafkaAdminClient, config: KafkaConfig) -> None:
-    if store.exists():
-        return
-    # Asked again, because a replica that started with us may have made one and committed since.
-    if _has_offsets(admin, config) and not store.exists():
+def refuse_lost_state(store: Store, cluster: Cluster, config: KafkaConfig) -> None:
+    # Asked twice, because a replica that started with us may have made one and committed since.
+    if not store.exists() and cluster.group_has_read() and not store.exists():
         raise StateMissing(
             f"there is no state at {store.name}, yet group {config.group_id} has read messages: "
             "restore a backup, use a new kafka.group_id to learn from the start, "
             "or pass --start-empty"
         )
-
-
-def _has_offsets(admin: KafkaAdminClient, config: KafkaConfig) -> bool:
-    group = config.group_id
-    with kafka_errors(f"read the offsets of group {group}"):
-        # A new cluster has no coordinator until it has been asked for one.
-        offsets = with_retries(lambda: admin.list_group_offsets(group), config.timeout_seconds)
-    return any(
-        p.topic in config.topics.consumed and at.offset > 0 for p, at in offsets[group].items()
-    )
-
-
-def _ensure_index(rebuilder: Rebuilder, store: Store, config: KafkaConfig) -> None:
-    """Build it before joining the group, so that the other members go on meanwhile."""
-    with replacing_members(config) if store.has_earlier_format() else nullcontext():
-        rebuilder.ensure_index()
-
-
-def _run(daemon: Daemon) -> None:
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: daemon.stop())
-    collect_seldom()
-    daemon.run()

@@ -20,7 +20,7 @@ from knnstream.pipeline import Pipeline
 from knnstream.review.search import search
 from knnstream.sample import SAMPLE_STREAM
 from knnstream_daemon.config.schema import Config, MetricsConfig, ServeConfig
-from knnstream_daemon.kafka.clients import connect_admin
+from knnstream_daemon.kafka.topics import Cluster
 from knnstream_daemon.monitoring.health import Health, serving
 from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 from knnstream_daemon.operations.opening import open_or_create
@@ -98,12 +98,12 @@ def open_server(config: Config, start_empty: bool = False) -> Iterator[Server]:
         store = stack.enter_context(open_store(config.state))
         if store.serves_daemons and names_kafka(config) and not (start_empty or store.exists()):
             # An empty state in place of a lost one would keep the daemons from noticing.
-            with closing(connect_admin(config.kafka)) as admin:
-                refuse_lost_state(store, admin, config.kafka)
+            with closing(Cluster(config.kafka)) as cluster:
+                refuse_lost_state(store, cluster, config.kafka)
         warm_up()
         replica = open_or_create(store, config, write=True, reseed=True)
         services = Services(config, store, replica, metrics, folder)
-        stack.callback(services.upkeep.finish)
+        stack.callback(services.finish)
         search(replica.model, "a", limit=0)  # The first search is slow: it builds a look-up table.
         yield Server(services, listener)
 

@@ -37,10 +37,10 @@ def send(
 
     Files are checked before anything is sent. A pipe is sent as it comes.
     """
-    from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_admin, connect_producer
+    from knnstream_daemon.kafka.clients import KafkaUnavailable, connect_producer
     from knnstream_daemon.kafka.reading import recent_partitions
     from knnstream_daemon.kafka.sending import RecordEncoder, send_all
-    from knnstream_daemon.kafka.topics import ensure_topics
+    from knnstream_daemon.kafka.topics import Cluster
 
     config = load_config(config_file)
     topic = topic or config.kafka.topics.input
@@ -59,8 +59,8 @@ def send(
     if config.kafka.topics.feedback and topic == config.kafka.topics.input and not no_labels:
         say(f"Labels on {topic} are ignored: to teach, pass --topic {config.kafka.topics.feedback}")
 
-    with closing(connect_admin(config.kafka)) as admin:
-        ensure_topics(admin, config.kafka, [topic])
+    with closing(Cluster(config.kafka)) as cluster:
+        cluster.create_missing([topic])
     try:  # Kafka keeps order only within a partition, so a label has to go where its message went.
         partitions = recent_partitions(config, topic, say) if may_follow else {}
     except KafkaUnavailable as error:

@@ -8,19 +8,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from knnstream.errors import EncoderError
-from knnstream.model.encoding import BackgroundLoader
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
-from knnstream_daemon.monitoring.alarms import DigestLog, SettingsReport
 from knnstream_daemon.monitoring.metrics import Metrics
 from knnstream_daemon.operations.live import LivePipeline
-from knnstream_daemon.operations.pacing import REFIT_REST_SECONDS
-from knnstream_daemon.operations.rebuilding import Rebuilder
-from knnstream_daemon.operations.renewing import Renewer
 from knnstream_daemon.operations.review_queue import ReviewQueue
 from knnstream_daemon.operations.rising import SharedWatch
-from knnstream_daemon.operations.snapshotter import Snapshotter
-from knnstream_daemon.service.teacher import Teacher, open_teacher
+from knnstream_daemon.service.teacher import open_teacher
+from knnstream_daemon.service.upkeep import Upkeep
 from knnstream_daemon.stores import Store
 from knnstream_daemon.web.services.files import Exports, Imports, Uploads
 from knnstream_daemon.web.services.groups import Groups
@@ -47,9 +42,12 @@ class Services:
         self.metrics = metrics
         pipeline = LivePipeline(store, replica, config.state)
         pipeline.renews = False
-        teacher = open_teacher(config, store, pipeline, metrics)
-        self.upkeep = Upkeep(config, store, replica, metrics, teacher)
-        self.model = model = SharedModel(pipeline, self.upkeep.loader)
+        self._teacher = teacher = open_teacher(config, store, pipeline, metrics)
+        self._upkeep = Upkeep(config, store, replica, metrics)
+        self._watch = SharedWatch(store, replica, config.rising, live=True)
+        self._encoder_problem = ""
+        self._down_since: float | None = None
+        self.model = model = SharedModel(pipeline, self._upkeep.loader)
         self.jobs = jobs = Jobs()
         self.retries = Retries(model)
         self._labels_by_id = by_id = LabelsById(config, model)
@@ -60,7 +58,7 @@ class Services:
         self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
         self.groups = Groups(model, jobs, self.review)
         self.messages = Messages(
-            model, self.retries, by_id, self.upkeep.watch, self.review, metrics, teacher
+            model, self.retries, by_id, self._watch, self.review, metrics, teacher
         )
 
     @asynccontextmanager
@@ -80,12 +78,41 @@ class Services:
             await asyncio.to_thread(self.model.close)
             await asyncio.to_thread(self._labels_by_id.close)
 
+    def finish(self) -> None:
+        """Call it once nothing else uses the replica."""
+        self._watch.close()
+        if self._teacher:
+            self._teacher.close()
+        self._upkeep.finish()
+
     async def _keep_up(self) -> None:
         while True:
-            await self.model.maintain(self.upkeep.poll)
-            self.upkeep.report(self.model.problem)
+            await self.model.maintain(self._poll)
+            self._report(self.model.problem)
             self.metrics.health.advance()
             await asyncio.sleep(UPKEEP_SECONDS)
+
+    def _poll(self) -> None:
+        self._watch.poll()
+        self.model.store.people.read()  # An outage must not let in someone removed before it.
+        try:
+            self._upkeep.poll()
+            if self._teacher:
+                self._teacher.poll()
+        except EncoderError as error:
+            if str(error) != self._encoder_problem:
+                self._encoder_problem = str(error)
+                log.error("what needs the new encoder will be refused", extra={"cause": str(error)})
+
+    def _report(self, problem: str | None) -> None:
+        """Log and count the start and the end of an outage."""
+        if problem is not None and self._down_since is None:
+            self._down_since = time.monotonic()
+            self.metrics.outages["state"].inc()
+            log.error("cannot teach, though tagging goes on", extra={"cause": problem})
+        elif problem is None and self._down_since is not None:
+            log.info("recovered", extra={"seconds": round(time.monotonic() - self._down_since, 1)})
+            self._down_since = None
 
     async def _tidy(self) -> None:
         """Drop the copies of texts that are old, or that have been forgotten."""
@@ -103,71 +130,3 @@ async def _persist(loop: Callable[[], Awaitable[None]]) -> None:
         except Exception:
             log.exception("work in the background has failed, and begins again")
             await asyncio.sleep(_AFTER_A_BUG_SECONDS)
-
-
-class Upkeep:
-    """What a replica owes its state whether or not requests arrive: snapshots, rebuilds, reports.
-
-    Call `poll` where the store may be used, and `finish` once nothing else uses the replica.
-    """
-
-    def __init__(
-        self,
-        config: Config,
-        store: Store,
-        replica: Replica,
-        metrics: Metrics,
-        teacher: Teacher | None,
-    ) -> None:
-        self._teacher, self._people = teacher, store.people
-        self._metrics = metrics
-        self._snapshotter = Snapshotter(store, replica, config.state)
-        self._rebuilder = Rebuilder(store, replica)
-        self._rebuilder.ensure_index()
-        self._renewer = Renewer(store, replica)
-        self._settings = SettingsReport(config.model_settings(), metrics)
-        self._digests = DigestLog(replica)
-        self.watch = SharedWatch(store, replica, config.rising, live=True)
-        self.loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
-        self._encoder_problem = ""
-        self._down_since: float | None = None
-        metrics.follow(replica, self._snapshotter, self._rebuilder)
-        self._digests.write("started")
-
-    def poll(self, replica: Replica) -> None:
-        self._rebuilder.poll()
-        replica.refit(REFIT_REST_SECONDS)
-        self._renewer.poll()
-        self._settings.update(replica.model)
-        self._metrics.show_state(replica, self._snapshotter)
-        self._snapshotter.poll()
-        self.watch.poll()
-        self._people.read()  # An outage must not let in someone who was removed before it.
-        try:
-            replica.encode_missing(self.loader.poll(replica.model.encoding))
-            if self._teacher:
-                self._teacher.poll()
-        except EncoderError as error:
-            if str(error) != self._encoder_problem:
-                self._encoder_problem = str(error)
-                log.error("what needs the new encoder will be refused", extra={"cause": str(error)})
-
-    def report(self, problem: str | None) -> None:
-        """Log and count the start and the end of an outage."""
-        if problem is not None and self._down_since is None:
-            self._down_since = time.monotonic()
-            self._metrics.outages["state"].inc()
-            log.error("cannot teach, though tagging goes on", extra={"cause": problem})
-        elif problem is None and self._down_since is not None:
-            log.info("recovered", extra={"seconds": round(time.monotonic() - self._down_since, 1)})
-            self._down_since = None
-
-    def finish(self) -> None:
-        """The last snapshot takes forgotten texts out of the store."""
-        self._rebuilder.close()
-        self._renewer.close()
-        self.watch.close()
-        if self._teacher:
-            self._teacher.close()
-        self._snapshotter.save()
-        self._digests.write("stopped")

@@ -19,7 +19,6 @@ from knnstream.model.encoding import BackgroundLoader, background_loader
 from knnstream.model.model import Model
 from knnstream.model.pauses import on_pause
 from knnstream.pipeline import Pipeline
-from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.web.problems import CannotTeach
@@ -114,12 +113,12 @@ class SharedModel:
 
         return await asyncio.wrap_future(self._submit(work))
 
-    async def maintain(self, upkeep: Callable[[Replica], None]) -> None:
+    async def maintain(self, upkeep: Callable[[], None]) -> None:
         """As `write`, but it is tried during an outage too, and raises nothing for one."""
 
         def work() -> None:
             self._catch_up()
-            upkeep(self._replica)
+            upkeep()
 
         with suppress(CannotTeach):
             await asyncio.wrap_future(self._submit(work))

@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
@@ -20,6 +18,7 @@ from knnstream.state.journal import Marks
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.corrections.sightings import SeenMessages
 from knnstream_daemon.kafka.reading import read_recent
+from knnstream_daemon.threads import in_background
 from knnstream_daemon.web.services.review import Review
 from knnstream_daemon.web.services.shared_model import SharedModel
 
@@ -124,15 +123,5 @@ class ReviewFeed:
 
 
 async def _aside(work: Callable[[], T]) -> T:
-    """Run it on a thread that the process does not wait for, since Kafka may be slow to fail."""
-    future = Future[T]()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # It is raised again in the caller.
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka", daemon=True).start()
-    return await asyncio.wrap_future(future)
+    """Kafka may be slow to fail, which must not hold up the end of the process."""
+    return await asyncio.wrap_future(in_background(work))

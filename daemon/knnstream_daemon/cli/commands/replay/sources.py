@@ -104,18 +104,17 @@ class TopicStream:
     def messages(self, separator: str) -> Iterator[Message]:
         from knnstream_daemon.kafka.parsing import RecordParser
         from knnstream_daemon.kafka.reading import TopicScan
-        from knnstream_daemon.kafka.topics import mark_key
 
         parser = RecordParser(self._config, lambda: separator)
         for_input: TeachingMode = "off" if self._feedback else "on"
         rows: dict[str, int] = {}
         with (
-            TopicScan(self._config.kafka, self._topics, self._bounds, self._note_offline) as scan,
+            TopicScan(self._config.kafka, self._topics, self._note_offline, *self._bounds) as scan,
             progress("Replaying", scan.size) as advance,
         ):
             for records in full_batches(scan, BATCH_SIZE):
                 for record in records:
-                    key = mark_key(scan.topic_ids[record.topic], record.partition)
+                    key = scan.key(record)
                     self._partitions[key] = record.topic, record.partition
                     teaching = for_input if record.topic == self._input else "feedback"
                     for _, message in parser.parse([record], key, teaching):
