@@ -151,12 +151,13 @@ model:
 #  min_confidence: 0.3                # below it an answer is `partial` or `unknown`
 #  margin: 0.06                       # categories this close to the best survive a level
 #  multi_label: false
+#  closed: false                      # true: every text belongs to a category, so none is novel
 #  rules: []                          # such as [{words: [12315, 消协], label: 投诉}]
 #  vector_weight: 1.0                 # 0: neighbour votes alone
 #  separator: /                       # between the levels of a label
 #  categories: []                     # when listed, any other label is a dead letter
 #  descriptions: {}                   # such as {refund: getting money back}; needs no examples
-#  encoder: null                      # a sentence encoder on the hub or in a folder: docs/meaning.md
+#  encoder: null                      # a sentence encoder on the hub or in a folder: docs/few-labels.md
 #  encoder_prompt: null               # goes before each text, such as "query: " for the E5 models
 #  max_examples: null                 # when set, the largest categories lose their oldest
 #  segmenter: rjieba                  # or jieba
