@@ -32,6 +32,4 @@ def fields_in(title: str) -> dict[str, str]:
 def values_in(title: str) -> list[tuple[str, str]]:
     """Each field's name with each of its values, as they are compared. Tables write 7 as 7.0."""
     fields = ((name, x.casefold().split(BETWEEN_VALUES)) for name, x in fields_in(title).items())
-    return sorted(
-        {(name, x.removesuffix(".0") or x) for name, values in fields for x in values if x}
-    )
+    return sorted({(name, x.removesuffix(".0") or x) for name, each in fields for x in each if x})

@@ -114,11 +114,10 @@ class Analyzer:
             parts.identifiers += more.identifiers
             parts.aside += more.doubtful + more.aside
             fields = [x for x in values_in(document.title) if x[0] in self._settings.fields]
-            # With other fields a text is no copy. No other text has this term, so it is no evidence.
             if fields and (words := split_words(f"{title} {own}")):
-                parts.aside.append(
-                    hashlib.blake2s(ascii((words, fields)).encode()).hexdigest()[:16]
-                )
+                # A term that only its copies have, so that with other fields it is no copy.
+                key = ascii((words, fields)).encode()
+                parts.aside.append(hashlib.blake2s(key, digest_size=8).hexdigest())
         own = f"{title}{TITLE_END}{own}"
         stems = "" if WORD_BREAK in own or _IS_ENGLISH.search(own) else _stems(own)
         if not (stems or parts.identifiers or parts.aside or parts.doubtful):

@@ -29,7 +29,7 @@ def read(request, tmp_path):
         record = f'{{"id": {id}, "text": "退款", "label": {label}}}'
         values = json.loads(record, parse_float=Decimal)
         if request.param == "library":
-            (document,) = arguments.storable_documents(["退款"], [values["id"]], None)
+            (document,) = arguments.storable_documents(["退款"], [values["id"]], None, ())
             return document.id, arguments.labels_of(values["label"], "/")
         if request.param == "kafka":
             message = Parser().parse(record.encode())
