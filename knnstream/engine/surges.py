@@ -34,7 +34,9 @@ TOTALS = np.dtype(
 )
 
 
-class Rules(NamedTuple):
+class SurgeTest(NamedTuple):
+    """The parameters by which a count is compared with the usual one."""
+
     window: int  # Messages.
     memory: float  # The usual counts are halved when they are of this many messages.
     ratio: float  # A count surprises only from this multiple of the usual.
@@ -42,7 +44,7 @@ class Rules(NamedTuple):
     settling: float  # each message that holds it adds one in this many to its usual rate.
 
 
-class Counts(NamedTuple):
+class TermCounts(NamedTuple):
     """The table, and a ring with a row for each message: how its terms stood when it came."""
 
     table: Array
@@ -56,9 +58,9 @@ class Counts(NamedTuple):
     peak: Array  # The row's highest surprise.
 
 
-def new_counts(rows: int) -> Counts:
+def new_counts(rows: int) -> TermCounts:
     shape = (rows, COLUMNS)
-    return Counts(
+    return TermCounts(
         np.zeros(BUCKETS, BUCKET),
         np.zeros(1, TOTALS),
         character_kinds(),
@@ -71,23 +73,23 @@ def new_counts(rows: int) -> Counts:
     )
 
 
-def count(counts: Counts, rules: Rules, segmented: Sequence[str], labels: Array) -> None:
+def count(counts: TermCounts, test: SurgeTest, segmented: Sequence[str], labels: Array) -> None:
     """Add messages, with a row of `labels` each. The ring must hold them and the window."""
-    _count(counts, rules, pack(segmented), labels)
+    _count(counts, test, pack(segmented), labels)
 
 
 def warm_up() -> None:
     labels = np.zeros((1, LABEL_COLUMNS), np.int32)
-    count(new_counts(rows=2), Rules(1, math.inf, 1.0, math.inf, 1.0), ["warm"], labels)
+    count(new_counts(rows=2), SurgeTest(1, math.inf, 1.0, math.inf, 1.0), ["warm"], labels)
 
 
 @entry_point
-def _count(counts: Counts, rules: Rules, texts: Texts, labels: Array) -> None:
+def _count(counts: TermCounts, test: SurgeTest, texts: Texts, labels: Array) -> None:
     totals = counts.totals[0]
     for index in range(len(labels)):
         # While little is usual yet, a short window leaves more messages to compare it with.
-        while totals.end - totals.first >= min(rules.window, 50 + totals.texts / 4):
-            _retire_oldest(counts, rules)
+        while totals.end - totals.first >= min(test.window, 50 + totals.texts / 4):
+            _retire_oldest(counts, test)
         row = totals.end % len(counts.terms)
         totals.end += 1
         counts.held[row] = totals.end - totals.first
@@ -95,7 +97,7 @@ def _count(counts: Counts, rules: Rules, texts: Texts, labels: Array) -> None:
             counts.terms[row, column] = labels[index, column]
         text = texts.characters[texts.bounds[index] : texts.bounds[index + 1]]
         size = _hash_words(counts.kinds, text, counts.terms[row], labels[index, 1] != NO_TERM)
-        _tally(counts, rules, row, size)
+        _tally(counts, test, row, size)
 
 
 @kernel
@@ -126,7 +128,7 @@ def _hash_words(kinds: Array, text: Array, terms: Array, in_doubt: bool) -> int:
 
 
 @kernel
-def _tally(counts: Counts, rules: Rules, row: int, size: int) -> None:
+def _tally(counts: TermCounts, test: SurgeTest, row: int, size: int) -> None:
     """Count each of a row's terms once, and note how it stands."""
     terms, totals, held = counts.terms[row], counts.totals[0], counts.held[row]
     for column in range(size):
@@ -143,7 +145,7 @@ def _tally(counts: Counts, rules: Rules, row: int, size: int) -> None:
             bucket.recent += 1
             bucket.last_row = row
             messages = totals.answers if term % 2 else totals.texts
-            surprise = _surprise(bucket.recent, held, bucket.usual, messages, rules) - allowance
+            surprise = _surprise(bucket.recent, held, bucket.usual, messages, test) - allowance
             counts.recent[row, kept] = bucket.recent
             counts.expected[row, kept] = bucket.usual * held / max(messages, 1.0)
             counts.surprise[row, kept] = surprise
@@ -156,7 +158,7 @@ def _tally(counts: Counts, rules: Rules, row: int, size: int) -> None:
 
 
 @kernel
-def _retire_oldest(counts: Counts, rules: Rules) -> None:
+def _retire_oldest(counts: TermCounts, test: SurgeTest) -> None:
     """Move a message from the window to the usual counts."""
     totals = counts.totals[0]
     row, held = totals.first % len(counts.terms), totals.end - totals.first
@@ -168,14 +170,14 @@ def _retire_oldest(counts: Counts, rules: Rules) -> None:
             break
         bucket = counts.table[term & _MASK]
         messages = totals.answers if term % 2 else totals.texts
-        surprise = _surprise(bucket.recent, held, bucket.usual, messages, rules)
-        is_alarming = max(surprise, counts.surprise[row, column]) >= rules.alarming
-        bucket.usual += messages / rules.settling if is_alarming else 1.0
+        surprise = _surprise(bucket.recent, held, bucket.usual, messages, test)
+        is_alarming = max(surprise, counts.surprise[row, column]) >= test.alarming
+        bucket.usual += messages / test.settling if is_alarming else 1.0
         bucket.recent -= 1
     totals.first += 1
     totals.texts += 1
     totals.answers += counts.terms[row, 0] != NO_TERM
-    if totals.texts >= rules.memory:
+    if totals.texts >= test.memory:
         for place in range(BUCKETS):
             counts.table[place].usual /= 2
         totals.texts /= 2
@@ -183,9 +185,9 @@ def _retire_oldest(counts: Counts, rules: Rules) -> None:
 
 
 @inlined
-def _surprise(recent: int, held: int, before: float, messages: float, rules: Rules) -> float:
+def _surprise(recent: int, held: int, before: float, messages: float, test: SurgeTest) -> float:
     """A binomial test of how a term's messages divide between the window and those before it."""
-    if recent < 3 or messages < 1 or recent * messages < rules.ratio * before * held:
+    if recent < 3 or messages < 1 or recent * messages < test.ratio * before * held:
         return 0.0
     total, share = recent + before, held / (held + messages)
     bound = recent * math.log(recent / (total * share))

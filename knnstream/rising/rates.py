@@ -19,8 +19,10 @@ MIN_LIFT = 2.5
 ALARMING, RAISED = -math.log(2e-7), -math.log(1e-2)
 
 _UNUSUAL = -math.log(1e-4)  # Above this surprise, a term hardly adds to its own baseline.
-_RULES = surges.Rules(WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_UNUSUAL, settling=50_000.0)
-_LEARNING = _RULES._replace(window=1, alarming=math.inf)
+_TEST = surges.SurgeTest(
+    WINDOW, memory=40_000.0, ratio=MIN_LIFT, alarming=_UNUSUAL, settling=50_000.0
+)
+_LEARNING = _TEST._replace(window=1, alarming=math.inf)
 _COMMON_TERMS = 200
 _DEVIATIONS = 3  # Standard deviations.
 
@@ -94,7 +96,7 @@ class TermRates:
         terms[:, 0] = [hashes[label] for label in labels]
         terms[:, 1] = (terms[:, 0] ^ 2) * np.array(doubts)
         start = self.window.stop
-        surges.count(self._counts, _RULES, segmented, terms)
+        surges.count(self._counts, _TEST, segmented, terms)
         return range(start, start + len(labels))
 
     def hits(self, positions: range, followed: Iterable[int]) -> list[Hit]:

@@ -59,36 +59,6 @@ class TaggedMessage(Struct, gc=False):
     label: str | None
 
 
-_ERASED = TaggedMessage(Document("", ""), "", "", False, None)
-
-
-class Window:
-    """A ring buffer of the latest messages, by their positions in the stream."""
-
-    def __init__(self, is_forgotten: Callable[[str], bool]) -> None:
-        self._is_forgotten = is_forgotten
-        self._rows = [_ERASED] * ROWS
-
-    def put(self, position: int, batch: Sequence[TaggedMessage]) -> None:
-        row = position % ROWS
-        fitting = min(len(batch), ROWS - row)
-        self._rows[row : row + fitting] = batch[:fitting]
-        self._rows[: len(batch) - fitting] = batch[fitting:]
-
-    def at(self, positions: Iterable[int]) -> list[TaggedMessage]:
-        """Those that have not been erased."""
-        return [seen for each in positions if (seen := self._rows[each % ROWS]) is not _ERASED]
-
-    def message(self, position: int) -> TopicMessage | None:
-        seen = self._rows[position % ROWS]
-        if seen is _ERASED or self._is_forgotten(seen.document.id):
-            return None
-        return TopicMessage(seen.document.id, seen.document.text, seen.document.title, seen.label)
-
-    def erase(self, is_forgotten: Callable[[str], bool]) -> None:
-        self._rows = [_ERASED if is_forgotten(seen.document.id) else seen for seen in self._rows]
-
-
 class StartedTopic(NamedTuple):
     position: int  # Of the message that started the topic, among those given.
     topic: RisingTopic
@@ -136,7 +106,7 @@ class Watch:
         return replace(self._rates.baseline(), traffic=self._traffic and self._traffic.baseline())
 
     def window(self) -> list[TaggedMessage]:
-        return self._window.at(self._rates.window)
+        return self._at(self._rates.window)
 
     def erase(self, ids: Container[str] = ()) -> None:
         """Drop the forgotten texts, and those with these ids."""
@@ -144,7 +114,7 @@ class Watch:
         def is_forgotten(id: str) -> bool:
             return id in ids or self._is_forgotten(id)
 
-        self._window.erase(is_forgotten)
+        self._latest = [None if x and is_forgotten(x.document.id) else x for x in self._latest]
         self.topics.erase(is_forgotten, self.analyzer)
 
     def add(self, batch: Sequence[TaggedMessage], now: float, sent_at: float) -> list[StartedTopic]:
@@ -176,7 +146,8 @@ class Watch:
 
     def _start(self, rates: TermRates, counted: int = 0) -> None:
         self._ready_at = _FIRST_MESSAGES - counted
-        self._rates, self._window = rates, Window(self._is_forgotten)
+        self._rates = rates
+        self._latest: list[TaggedMessage | None] = [None] * ROWS  # A ring. None is erased.
         self._baseline_check = None
         self._traffic: TermRates | None = None
         self._lasting = LastingLabels()
@@ -193,12 +164,16 @@ class Watch:
             self._count(window)
 
     def _count(self, batch: Sequence[TaggedMessage]) -> range:
-        self._window.put(self._rates.window.stop, batch)
+        for position, seen in enumerate(batch, self._rates.window.stop):
+            self._latest[position % ROWS] = seen
         texts, labels = [seen.segmented for seen in batch], [seen.best for seen in batch]
         doubts = [seen.in_doubt for seen in batch]
         if self._traffic:
             self._traffic.add(texts, labels, doubts)
         return self._rates.add(texts, labels, doubts)
+
+    def _at(self, positions: Iterable[int]) -> list[TaggedMessage]:
+        return [seen for each in positions if (seen := self._latest[each % ROWS])]
 
     def _notable(self, hits: list[Hit]) -> list[Hit]:
         hits = [self._lasting.strengthened(hit) if hit.is_label else hit for hit in hits]
@@ -248,27 +223,23 @@ class Watch:
             others = sorted(set(self._rates.window_at(position)).difference(holders))
             if self._drops_baseline(position, others):
                 return None
-            own, around = self._window.at(holders), self._window.at(others)
+            own, around = self._at(holders), self._at(others)
             name_surge(surge, own, around, self.analyzer, topics.clock)
             if surge.name and (topic := topics.start(surge, now)):
                 return topic.view(topics.clock)
         return None
 
     def _surge(self, hit: Hit, sent_at: float) -> Surge | None:
-        if hit.position < self._looked_at.get(hit.term, -_LOOK_AGAIN) + _LOOK_AGAIN:
+        since = hit.position - _LOOK_AGAIN
+        if self._looked_at.get(hit.term, since) > since:
             return None
-        self._note_look(hit)
+        self._looked_at = {term: at for term, at in self._looked_at.items() if at > since}
+        self._looked_at[hit.term] = hit.position
         holders, window = self._rates.holders(hit), self._rates.window_at(hit.position)
         if len(holders) < 0.8 * hit.recent:  # A hash collision with another term.
             return None
         occurrences = [self._occurrence(each, hit.position) for each in holders]
         return Surge(hit.term, hit.is_label, hit.expected, len(window), occurrences, sent_at)
-
-    def _note_look(self, hit: Hit) -> None:
-        if len(self._looked_at) > ROWS:
-            since = hit.position - _LOOK_AGAIN
-            self._looked_at = {term: at for term, at in self._looked_at.items() if at > since}
-        self._looked_at[hit.term] = hit.position
 
     def _drops_baseline(self, position: int, others: list[int]) -> bool:
         """If the baseline is being checked and fails, start a new one from the window."""
@@ -282,14 +253,17 @@ class Watch:
         if not self._baseline_check.is_failed_by(outside):
             return False
         first = max(self._rates.window_at(position).start, self._baseline_check.span.start)
-        latest = self._window.at(range(first, position + 1))
+        latest = self._at(range(first, position + 1))
         self._start(TermRates())
         self._count(latest)
         return True
 
     def _occurrence(self, position: int, latest: int, with_terms: bool = True) -> Occurrence:
         terms = self._rates.terms(position) if with_terms else frozenset()
-        return Occurrence(self._window.message(position), terms, latest - position)
+        seen, message = self._latest[position % ROWS], None
+        if seen and not self._is_forgotten((document := seen.document).id):
+            message = TopicMessage(document.id, document.text, document.title, seen.label)
+        return Occurrence(message, terms, latest - position)
 
 
 def name_surge(

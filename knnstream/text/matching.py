@@ -3,13 +3,13 @@
 The text is not cleaned first, so its numbers and links can be matched. Nor is it normalised, which
 rewrites phrases and would take 路由器 out of 联网路由器: `fold` respells each character by itself.
 
-Patterns are found by RE2, which never backtracks. Words are found by the automaton of Aho and
-Corasick, since RE2 would need minutes for thousands of words in a long text.
+Patterns are found by RE2, which never backtracks. Words are looked up in a trie, since RE2 would
+need minutes for thousands of words in a long text.
 """
 
 import re
-from collections import deque
 from collections.abc import Iterable
+from typing import Any
 
 import re2
 
@@ -121,17 +121,6 @@ def _folded_part(part: re.Match[str]) -> str:
     return str(re2.escape(fold(literal)))
 
 
-class _State:
-    """The tokens that were read last, as far as they begin some word."""
-
-    __slots__ = ("fallback", "next", "numbers")
-
-    def __init__(self) -> None:
-        self.next: dict[str, _State] = {}
-        self.fallback = self  # The longest shorter ending that begins a word too.
-        self.numbers: tuple[int, ...] = ()  # Of the words that end here.
-
-
 class WordFinder:
     """Takes each word with the number to report it by.
 
@@ -140,33 +129,22 @@ class WordFinder:
     """
 
     def __init__(self, words: Iterable[tuple[int, str]]) -> None:
-        self._start = start = _State()
+        # A node has its children by token, and under None the numbers of the words that end there.
+        self._trie: dict[str | None, Any] = {}
         for number, word in words:
-            state = start
+            node = self._trie
             for token in _tokens(fold(word)):
-                state = state.next.setdefault(token, _State())
-            state.numbers += (number,)
-        waiting = deque([start])
-        while waiting:
-            state = waiting.popleft()
-            for token, child in state.next.items():
-                child.fallback = start if state is start else self._step(state.fallback, token)
-                child.numbers = tuple({*child.numbers, *child.fallback.numbers})
-                waiting.append(child)
+                node = node.setdefault(token, {})
+            node.setdefault(None, set()).add(number)
 
     def find(self, folded: str) -> set[int]:
-        found: set[int] = set()
-        state = self._start
-        for token in _tokens(folded):
-            state = self._step(state, token)
-            if state.numbers:
-                found.update(state.numbers)
+        tokens, found = [*_tokens(folded), ""], set[int]()  # No word goes on with the last.
+        for position in range(len(tokens)):
+            node = self._trie
+            while node := node.get(tokens[position], {}):
+                found.update(node.get(None, ()))
+                position += 1
         return found
-
-    def _step(self, state: _State, token: str) -> _State:
-        while token not in state.next and state is not self._start:
-            state = state.fallback
-        return state.next.get(token, state)
 
 
 def _tokens(folded: str) -> list[str]:

@@ -130,7 +130,8 @@ def _read_sheet(sheet: Sheet, source: SourceFile) -> Iterator[AnyRow]:
         return
     rows = chain([first], rows)
     if source.options.columns:
-        previous, names = first[0] - 1, dict(enumerate(source.options.columns, min(first[1])))
+        left = min(min(cells) for _, cells in islice(sheet.rows(), MAX_LINES_ABOVE_HEADER))
+        previous, names = first[0] - 1, dict(enumerate(source.options.columns, left))
     else:
         previous, names, rows = _find_header(rows, merges, source)
     source.line = previous

@@ -1,6 +1,7 @@
 """Tables, as spreadsheets and databases write them: the header, the rows below it, CSV and TSV."""
 
 import csv
+import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -53,6 +54,7 @@ MAX_LINES_ABOVE_HEADER = 30
 
 MAX_ROW_LINES = MAX_MESSAGE_BYTES // 2  # In a message, a line end takes two bytes.
 
+_ENDS_IN_QUOTED_CELL = re.compile(rf'(?:\A|[{DELIMITERS}])"(?:[^"]|"")*+\Z')
 _DIGITS = re.compile(r"\d+")
 
 _TOTAL = re.compile(r"(?:(?:Grand )?Totals?|TOTAL|Sub-?total|Sum|合计|总计|小计|合計|總計)[:：]?")
@@ -137,8 +139,17 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader)]
+    lines = io.StringIO(line[:100_000], newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [trim(cell) for cell in next(reader, [])]
+
+
+def _with_wrapped_names(line: str, rest: Lines) -> str:
+    """A header goes on in the next lines if one of its names has a line break."""
+    for _ in range(MAX_LINES_ABOVE_HEADER):
+        if line.count('"') % 2 and _ENDS_IN_QUOTED_CELL.search(line[:100_000]):
+            line += next(rest, "")
+    return line
 
 
 class RowSplitter:
@@ -298,6 +309,11 @@ class Table:
             return None if any(cells.values()) else SpareRow(record)
         cells |= self.of_path
         cells |= {name: whole[name] for name in self.mapping.exact_columns(cells)}
+        if len(self._names) == 1 and self._source.line <= MAX_LINES_ABOVE_HEADER:
+            # A title that is just the name of the text's column has passed for the header.
+            names = re.split(f"[{DELIMITERS}]", "\t".join(map(cell_text, record.values())))
+            if len({name for name, *_ in FieldMapping([*{*names}], self.mapping.options).used}) > 1:
+                raise InputError("this looks like the header: remove the title above it")
         row = self.message(cells, record)
         if self.mapping.id and not any(row.fields.values()):
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.
@@ -363,7 +379,9 @@ def read_table(lines: Lines, source: SourceFile) -> Iterator[AnyRow]:
         header = _given_header(first := next(lines), options)
         lines = chain([first], lines)
     else:
-        splits = (split_header(line, options.encoding) for line in lines)
+        splits = (
+            split_header(_with_wrapped_names(line, lines), options.encoding) for line in lines
+        )
         header = find_header(splits, lambda split: split.names, source)
     table, width = Table(source, header.names), len(header.names)
     if table.mapping.as_written:  # An export quotes whatever needs it.

@@ -117,6 +117,11 @@ def test_a_row_of_totals_or_units_is_not_a_message(read):
     assert "row of totals" in read("text,label\na,1\nb,1\nTotal,2\n")[1][4]
 
 
+def test_a_header_below_a_title_that_names_the_text_is_no_message(read):
+    _, problems = read("Review\n\nid,review,label\n1,a,x\n", text_fields=("review",))
+    assert "looks like the header" in problems[3]
+
+
 UNQUOTED = ['"Best" is a lie', "fine", "too slow", 'the screen is 5"']
 
 

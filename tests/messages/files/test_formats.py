@@ -54,6 +54,7 @@ SAVED = {
     "numbers.csv": table(body=BODY.replace("1¦", "1.0¦")),
     "header.csv": table(header=" ID ¦Text ¦ＬＡＢＥＬ\n"),
     "title.csv": table(";", header="sep=;\n工单导出, 三月¦¦\n¦¦\n\nid¦text¦label\n"),
+    "wrapped-names.csv": table(";", header='5" screens\n"id\n"¦text¦"label\n\n"\n'),
     "empty-rows.csv": table(body="¦¦\n" + BODY + "\n¦¦\n"),
     "trailing.csv": table(header="id¦text¦label¦\n", body=BODY.replace("款\n", "款¦\n")),
     "header-again.csv": table(body=BODY.replace("2¦", "id¦text¦label\n2¦")),

@@ -198,6 +198,11 @@ def test_a_sheet_without_a_header(make):
         read(path)
 
 
+def test_an_empty_first_cell_does_not_shift_the_columns_that_are_given(make):
+    path = make({"a": [[None, "a", "x"], [2, "b", "y"]]})
+    assert [row["text"] for row in read(path, columns=tuple(HEADER))] == ["a", "b"]
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.xls", "upload"])
 def test_a_workbook_under_any_name(book, name):
     assert read(book.rename(book.with_name(name))) == MESSAGES
