@@ -15,11 +15,9 @@ from msgspec.structs import replace
 from knnstream import teacher
 from knnstream.errors import InputError
 from knnstream.evaluation.report import (
-    DiscoveryScores,
     Growth,
     Percentiles,
     Rise,
-    RuleScore,
     Run,
     Speed,
     TeacherScores,
@@ -32,12 +30,12 @@ from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
 from knnstream.events import Document, Forget, Learn
 from knnstream.labels import clean_labels
 from knnstream.messages.fields import find
-from knnstream.messages.message import Message
+from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import id_from_text
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Result, Status, UnknownReason
-from knnstream.rising.watch import new_watch, observe
+from knnstream.rising.watch import Watch, new_watch, observe
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
 from knnstream.teacher import Labels, Policy, Usage
 
@@ -82,31 +80,6 @@ class Stopwatch:
             return None
         points = np.percentile(seconds, [50, 90, 99, 100], weights=weights, method="inverted_cdf")
         return Percentiles(*(points * 1000).tolist())
-
-
-class RiseLog:
-    """The topics that a daemon would have announced. Create it once the model is trained."""
-
-    def __init__(self, model: Model, min_messages: int) -> None:
-        self.rises: list[Rise] = []
-        self._watch = new_watch(model, min_messages)
-
-    def note(self, steps: Sequence[ReplayStep], outcome: Outcome) -> None:
-        messages = [step.message for step in steps]
-        traffic = [position for position, step in enumerate(steps) if not step.silent]
-        for position, topic in observe(self._watch, messages, outcome, 0.0, traffic):
-            rise = Rise(
-                at=steps[position].read,
-                id=topic.id,
-                name=topic.name,
-                repeats=topic.repeats,
-                rate=topic.rate,
-                usual_rate=topic.usual_rate,
-                labels=topic.labels,
-                ids=[message.id for message in topic.messages],
-                samples=[message.text or message.title for message in topic.messages[-SAMPLES:]],
-            )
-            self.rises.append(rise)
 
 
 class Recording(NamedTuple):
@@ -181,7 +154,8 @@ class Evaluator:
         self._first_texts: set[str] = set()
         self._growth: list[Growth] = []
         self._answered: dict[int, int] = {}
-        self._rises: RiseLog | None = None
+        self._watch: Watch | None = None
+        self._rises: list[Rise] = []
         self._teacher: RecordedTeacher | None = None
         self._other_thresholds: list[Evaluator] = []
         # Nothing is renamed during a replay, so a label always leads to the same category.
@@ -205,7 +179,7 @@ class Evaluator:
         if isinstance(self._tagger, PipelineTagger) and self._traffic:
             self._tagger.pipeline.catch_up_with_traffic(self._traffic)
         if isinstance(self._tagger, PipelineTagger) and self._tagger.rising_from:
-            self._rises = RiseLog(self._tagger.model, self._tagger.rising_from)
+            self._watch = new_watch(self._tagger.model, self._tagger.rising_from)
         self._first_examples = dict(self._tagger.examples)
         self._first_texts = {example.text for example in self._first_examples.values()}
         self._note_growth()
@@ -255,7 +229,14 @@ class Evaluator:
         if isinstance(tagger, MethodTagger):
             settings, comparisons = tagger.method.get_params(), tagger.comparisons
         separator, calibrated = tagger.settings.separator, self._model is not None
-        encoded = self._encoded if self._model and self._model.encoding else None
+        encoded, discovery, rules = None, None, []
+        if model := self._model:
+            encoded = self._encoded if model.encoding else None
+            labels = {rule.name: model.resolve(rule.label) for rule in model.answer_settings.rules}
+            rules = score_rules(log, labels, separator)
+        if model and model.settings.discovery.mode != "off":
+            found = [category for category in model.categories() if category.kind == "discovered"]
+            discovery = score_discovery(log, found, self._births)
         return Run(
             name=tagger.name,
             settings=settings,
@@ -267,9 +248,9 @@ class Evaluator:
             statuses=dict(self._statuses),
             unknown_reasons=dict(self._reasons),
             scores=score(log, separator, multi_label=tagger.multi_label, calibrated=calibrated),
-            discovery=self._discovery(),
-            rules=self._rule_scores(),
-            rising=self._rises.rises if self._rises else [],
+            discovery=discovery,
+            rules=rules,
+            rising=self._rises,
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
             speed=self._stopwatch.speed(tagged, comparisons, encoded),
             teacher=self._teacher.scores(self._thresholds()) if self._teacher else None,
@@ -313,16 +294,15 @@ class Evaluator:
                 self._taught += outcome.results[0].answered_by is not None
         self._births += len(outcome.births)
         self._encoded += outcome.encoded
-        if self._rises:
-            self._rises.note(steps, outcome)
+        if self._watch:
+            self._rises += _rises(self._watch, steps, outcome)
         self._refused += len(outcome.refused)
-        for index in range(len(steps)):
-            self._note(steps[index], outcome, index)
+        for index, step in enumerate(steps):
+            self._note(step, outcome.results[index], outcome.refused.get(index))
         self._listener(self._tagger.name, steps, outcome)
 
-    def _note(self, step: ReplayStep, outcome: Outcome, index: int) -> None:
+    def _note(self, step: ReplayStep, result: Result | None, refusal: BadMessage | None) -> None:
         event, document, teaching = step.truth, step.message.document, step.message.teaching
-        result, refusal = outcome.results[index], outcome.refused.get(index)
         truth = () if event is None or isinstance(event, Forget) else self._resolve(event.labels)
         self._taught += not (teaching is None or isinstance(teaching, Forget) or refusal)
         if result and document:
@@ -354,17 +334,15 @@ class Evaluator:
             point = Growth(seen, now.examples, now.clusters, now.categories, now.discovered)
             self._growth.append(point)
 
-    def _rule_scores(self) -> list[RuleScore]:
-        if (model := self._model) is None:
-            return []
-        labels = {rule.name: model.resolve(rule.label) for rule in model.answer_settings.rules}
-        return score_rules(self.log, labels, model.settings.separator)
 
-    def _discovery(self) -> DiscoveryScores | None:
-        if self._model is None or self._model.settings.discovery.mode == "off":
-            return None
-        found = [category for category in self._model.categories() if category.kind == "discovered"]
-        return score_discovery(self.log, found, self._births)
+def _rises(watch: Watch, steps: Sequence[ReplayStep], outcome: Outcome) -> Iterator[Rise]:
+    """The topics that a daemon would have announced at these steps."""
+    traffic = [position for position, step in enumerate(steps) if not step.silent]
+    for position, topic in observe(watch, [step.message for step in steps], outcome, 0.0, traffic):
+        ids = [message.id for message in topic.messages]
+        samples = [message.text or message.title for message in topic.messages[-SAMPLES:]]
+        facts = topic.id, topic.name, topic.repeats, topic.rate, topic.usual_rate, topic.labels
+        yield Rise(steps[position].read, *facts, ids, samples)
 
 
 class Replay:

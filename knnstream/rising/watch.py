@@ -81,6 +81,7 @@ class Watch:
         self.topics = topics
         self.analyzer = analyzer
         self._min_messages = min_messages
+        self._latest: list[TaggedMessage | None] = []  # A ring, by position. None is erased.
         self._start(TermRates())
 
     def start_from(self, baseline: Baseline, window: Sequence[TaggedMessage]) -> None:
@@ -147,7 +148,7 @@ class Watch:
     def _start(self, rates: TermRates, counted: int = 0) -> None:
         self._ready_at = _FIRST_MESSAGES - counted
         self._rates = rates
-        self._latest: list[TaggedMessage | None] = [None] * ROWS  # A ring. None is erased.
+        self._latest = [None] * ROWS
         self._baseline_check = None
         self._traffic: TermRates | None = None
         self._lasting = LastingLabels()

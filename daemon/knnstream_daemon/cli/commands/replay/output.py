@@ -1,7 +1,7 @@
 """What a replay leaves behind: a table in the terminal, and the files that were asked for."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,16 +17,7 @@ from knnstream.atomic import atomic_write
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import changes_sentence, span, summary, warnings
-from knnstream.evaluation.report import (
-    CategoryScore,
-    Changes,
-    Cutoff,
-    Report,
-    RuleScore,
-    Run,
-    Scores,
-    TeacherScores,
-)
+from knnstream.evaluation.report import CategoryScore, Cutoff, Report, RuleScore, Run, TeacherScores
 from knnstream.evaluation.result_log import ChangedMessage, RunComparison, wording
 from knnstream.messages.files import writing
 from knnstream.translation import Language, Translator
@@ -36,6 +27,7 @@ from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, s
 _CHANGE_COLUMNS = ("id", "title", "text", "before", "after", "truth", "effect", "run")
 
 ROWS_SHOWN = 5
+Cells = Sequence[str | int]
 
 
 @dataclass(frozen=True)
@@ -141,21 +133,19 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         if run.teacher:
             terminal.print(_teacher(run, run.teacher, len(runs) > 1, _))
         if run.rules:
-            terminal.print(
-                _rules(run, _("Rule of {run}", run=run.name) if len(runs) > 1 else _("Rule"), _)
-            )
+            terminal.print(_rules(run, len(runs) > 1, _))
         if run.changes:
             terminal.print("\n" + printable(changes_sentence(run.name, run.changes, _)))
-            if run.changes.commonest:
-                terminal.print(_changes(run.changes, _))
-    if len(runs) == 1:
-        for detail in _details(runs[0], _):
-            if detail.row_count:
-                terminal.print(detail)
+        if run.changes and (commonest := run.changes.commonest):
+            rows = [(x.before, x.after, x.samples[0], x.count) for x in commonest[:ROWS_SHOWN]]
+            terminal.print(_table([_("Before"), _("After"), _("Such as")], [_("Times")], rows))
+    for detail in _details(runs[0], _) if len(runs) == 1 else ():
+        if detail.row_count:
+            terminal.print(detail)
 
 
 def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:
-    title = printable(f"{run.name}: " * named + "teacher.below")
+    title = f"{run.name}: " * named + "teacher.below"
     table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")])
     for row in teacher.thresholds:
         right = "–" if row.accuracy is None else f"{row.accuracy:.1%}"
@@ -171,64 +161,43 @@ def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Ta
     return table
 
 
-def _rules(run: Run, title: str, _: Translator) -> Table:
-    table = _table(
-        [printable(title), _("Label")], [_("Fired"), _("Right"), _("Model right"), _("Model said")]
-    )
+def _rules(run: Run, named: bool, _: Translator) -> Table:
+    title, rows = _("Rule of {run}", run=run.name) if named else _("Rule"), list[Cells]()
     for rule in run.rules:
         shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
         said = "".join(f"{x.label or _('nothing')} ({x.count:,})" for x in rule.model_said[:1])
-        table.add_row(*map(printable, (rule.name, rule.label, f"{rule.fired:,}", *shares, said)))
-    return table
-
-
-def _changes(changes: Changes, _: Translator) -> Table:
-    table = _table([_("Before"), _("After"), _("Such as")], [_("Times")])
-    for each in changes.commonest[:ROWS_SHOWN]:
-        table.add_row(
-            *map(printable, (each.before, each.after, each.samples[0])), f"{each.count:,}"
-        )
-    return table
+        rows.append([rule.name, rule.label, rule.fired, *shares, said])
+    figures = [_("Fired"), _("Right"), _("Model right"), _("Model said")]
+    return _table([title, _("Label")], figures, rows)
 
 
 def _details(run: Run, _: Translator) -> Iterator[Table]:
-    if run.scores:
-        yield from _score_details(run.scores, _)
+    rows: list[Cells] = []
+    if scores := run.scores:
+        for advice in scores.advice:
+            cells = [_("not reached")]
+            if cutoff := advice.cutoff:
+                cells = [f"{cutoff.min_confidence:g}", *_shares(cutoff, "coverage", "precision")]
+            rows.append([f"{advice.target:.0%}", *cells])
+        figures = ["min_confidence", _("Coverage"), _("Precision")]
+        yield _table([_("For a precision of")], figures, rows)
+
+        weakest = scores.weakest(ROWS_SHOWN)
+        rows = [[x.label, x.support, *_shares(x, "precision", "recall", "f1")] for x in weakest]
+        figures = [_("Messages"), _("Precision"), _("Recall"), "F1"]
+        yield _table([_("Most often missed")], figures, rows)
+
+        rows = [[x.truth, x.predicted, x.count] for x in scores.confusions[:ROWS_SHOWN]]
+        yield _table([_("True label"), _("Taken for")], [_("Times")], rows)
     if run.discovery:
-        table = _table([_("Discovered"), _("Name")], [_("Texts")])
-        for category in run.discovery.categories[:ROWS_SHOWN]:
-            table.add_row(printable(category.label), printable(category.name), f"{category.size:,}")
-        yield table
-
-    table = _table(
-        [_("Rising topics: {count}", count=len(run.rising))],
-        [_("At message"), _("Share"), _("Usually")],
-    )
-    for rise in sorted(run.rising, key=lambda each: each.usual_rate - each.rate)[:ROWS_SHOWN]:
-        name = printable(rise.name) + _(" (repeats)") * rise.repeats
-        table.add_row(name, f"{rise.at:,}", f"{rise.rate:.1%}", f"{rise.usual_rate:.1%}")
-    yield table
-
-
-def _score_details(scores: Scores, _: Translator) -> Iterator[Table]:
-    table = _table([_("For a precision of")], ["min_confidence", _("Coverage"), _("Precision")])
-    for advice in scores.advice:
-        cells = [_("not reached")]
-        if cutoff := advice.cutoff:
-            cells = [f"{cutoff.min_confidence:g}", *_shares(cutoff, "coverage", "precision")]
-        table.add_row(f"{advice.target:.0%}", *cells)
-    yield table
-
-    table = _table([_("Most often missed")], [_("Messages"), _("Precision"), _("Recall"), "F1"])
-    for row in scores.weakest(ROWS_SHOWN):
-        shares = _shares(row, "precision", "recall", "f1")
-        table.add_row(printable(row.label), f"{row.support:,}", *shares)
-    yield table
-
-    table = _table([_("True label"), _("Taken for")], [_("Times")])
-    for pair in scores.confusions[:ROWS_SHOWN]:
-        table.add_row(printable(pair.truth), printable(pair.predicted), f"{pair.count:,}")
-    yield table
+        rows = [[x.label, x.name, x.size] for x in run.discovery.categories[:ROWS_SHOWN]]
+        yield _table([_("Discovered"), _("Name")], [_("Texts")], rows)
+    rows = [
+        [x.name + _(" (repeats)") * x.repeats, x.at, f"{x.rate:.1%}", f"{x.usual_rate:.1%}"]
+        for x in sorted(run.rising, key=lambda rise: rise.usual_rate - rise.rate)[:ROWS_SHOWN]
+    ]
+    title = _("Rising topics: {count}", count=len(run.rising))
+    yield _table([title], [_("At message"), _("Share"), _("Usually")], rows)
 
 
 def _shares(row: Cutoff | CategoryScore | RuleScore, *names: str) -> list[str]:
@@ -239,10 +208,12 @@ def _ranged(value: str, interval: str) -> str:
     return f"{value} ({interval})" if interval else value
 
 
-def _table(texts: list[str], figures: list[str]) -> Table:
+def _table(texts: list[str], figures: list[str], rows: Iterable[Cells] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, title=" ")
     for title in texts:
-        table.add_column(title, overflow="fold")
+        table.add_column(printable(title), overflow="fold")
     for title in figures:
         table.add_column(printable(title), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row))
     return table
