@@ -15,8 +15,9 @@ RUN python -m venv /opt/knnstream \
 
 FROM base
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin knnstream \
-    && install -d -o 10001 -g 10001 /var/cache/knnstream
+    && install -d -o 10001 -g 10001 /var/cache/knnstream /var/backups/knnstream
 COPY --from=build /opt/knnstream /opt/knnstream
+COPY deploy/backup.sh deploy/backup-daily.sh /opt/knnstream/bin/
 # A model.encoder from the hub is downloaded to HF_HOME: mount a volume there if the root is read-only.
 ENV KNNSTREAM_METRICS__HOST=0.0.0.0 \
     KNNSTREAM_SERVE__HOST=0.0.0.0 \

@@ -75,6 +75,17 @@ services:
       KNNSTREAM_SERVE__ALLOWED_HOSTS: "[localhost, serve]"
     ports: ["127.0.0.1:8400:8400"]
 
+  backup:
+    <<: *replica
+    pull_policy: never
+    init: true # A shell would ignore the signal to stop.
+    entrypoint: [backup-daily.sh]
+    command: [/var/backups/knnstream, --config, /etc/knnstream/config.yaml]
+    environment:
+      <<: *addresses
+      KEEP_DAYS: 14
+    volumes: ["../config.yaml:/etc/knnstream/config.yaml:ro", "backups:/var/backups/knnstream"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
@@ -97,6 +108,7 @@ services:
     restart: unless-stopped
 
 volumes:
+  backups:
   encoders:
   kafka:
   redis:

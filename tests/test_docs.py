@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from knnstream_daemon import connect
+from tests.texts import corpus, topic_texts
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 READMES = ["README.md", "README.zh.md"]
@@ -56,3 +59,16 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_recipe_for_a_stream_job_tags_and_teaches_a_shared_state(tmp_path):
+    section = read(ROOT / "docs/library.md").partition("## In a stream job")[2]
+    exec(re.search("```python\n(.*?)```", section, re.DOTALL)[1], recipe := {})
+    state, pairs = tmp_path / "tags.db", zip(*corpus(["a", "b"], 300), strict=True)
+    rows = [{"id": id, "text": text, "label": label} for id, (text, label) in enumerate(pairs)]
+    for _retry in range(2):
+        tagged = list(recipe["tag_rows"](rows, state))
+        assert [row["tag"] for row in tagged[500:]] == [row["label"] for row in rows[500:]]
+    [new] = recipe["tag_rows"]([{"id": "x", "text": topic_texts("b", 1, seed=1)[0]}], state)
+    with connect(state) as classifier:
+        assert (new["tag"], len(classifier)) == ("b", 600)

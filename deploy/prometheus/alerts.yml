@@ -89,6 +89,20 @@ groups:
         annotations:
           summary: The model is learning but its snapshot is {{ $value | humanizeDuration }} old
 
+      # Under Compose, backup-daily.sh gives the time, and the range outlasts its container.
+      # Under Kubernetes, kube-state-metrics does: of the job's last success, or else its creation.
+      - alert: KnnstreamBackupOld
+        expr: |
+          time() - max by (namespace) (
+            last_over_time(knnstream_backup_timestamp_seconds[7d])
+            or kube_cronjob_status_last_successful_time{cronjob="knnstream-backup"}
+            or kube_cronjob_created{cronjob="knnstream-backup"}
+          ) > 26 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No backup has been written for more than a day
+
       # Long enough for a rollout and the `state configure` that goes with it.
       - alert: KnnstreamConfigDiffers
         expr: knnstream_config_differs == 1

@@ -224,6 +224,30 @@ tests:
           - exp_labels: {job: knnstream, severity: warning}
             exp_annotations: {summary: "Doubtful messages go unasked, as the teacher's budget is spent or its backlog full"}
 
+  - name: backups stop, or never begin
+    interval: 5m
+    input_series:
+      - {series: 'knnstream_backup_timestamp_seconds{job="backup"}', values: 0x12}
+      - {series: 'knnstream_backup_timestamp_seconds{namespace="well"}', values: 0x287 86400x72}
+      - {series: 'kube_cronjob_created{namespace="never", cronjob="knnstream-backup"}', values: 0x360}
+      - {series: 'kube_cronjob_created{namespace="once", cronjob="knnstream-backup"}', values: 0x360}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="once", cronjob="knnstream-backup"}', values: 7200x360}
+      - {series: 'kube_cronjob_created{namespace="other", cronjob="knnstream-configure"}', values: 0x360}
+    alert_rule_test:
+      - {alertname: KnnstreamBackupOld, eval_time: 26h30m}
+      - alertname: KnnstreamBackupOld
+        eval_time: 28h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: &no_backup {summary: No backup has been written for more than a day}
+          - {exp_labels: {namespace: never, severity: warning}, exp_annotations: *no_backup}
+      - alertname: KnnstreamBackupOld
+        eval_time: 30h
+        exp_alerts:
+          - {exp_labels: {severity: warning}, exp_annotations: *no_backup}
+          - {exp_labels: {namespace: never, severity: warning}, exp_annotations: *no_backup}
+          - {exp_labels: {namespace: once, severity: warning}, exp_annotations: *no_backup}
+
   - name: a category forms
     interval: 1m
     input_series:

@@ -15,3 +15,8 @@ scrape_configs:
   - job_name: knnstream-serve
     dns_sd_configs:
       - {names: [serve], type: A, port: 9464}
+  # The time of the newest backup, from backup-daily.sh.
+  - job_name: backup
+    metrics_path: /metrics.txt
+    dns_sd_configs:
+      - {names: [backup], type: A, port: 9464}

@@ -58,6 +58,15 @@ def teacher(programs, _):
     assert json.loads(result)["answered_by"] == "teacher"
 
 
+def sklearn(programs, _):
+    script = """
+from knnstream.sklearn import TextClassifier, to_frame
+model = TextClassifier().fit(["late parcel", "wrong password"], [7, 8])
+print(model.predict(["parcel"]), len(to_frame(model.classifier_.tag_many(["a", "b"]))))
+"""
+    assert output_of(programs / "python", "-c", script) == "[7] 2\n"
+
+
 def excel(programs, _):
     workbook = xlwt.Workbook()
     sheet = workbook.add_sheet("tickets")
@@ -100,7 +109,7 @@ def kerberos(programs, _):
 
 JOBS = {
     job.__name__: job
-    for job in (serve, meaning, teacher, excel, parquet, avro, protobuf, msk, kerberos)
+    for job in (serve, meaning, teacher, sklearn, excel, parquet, avro, protobuf, msk, kerberos)
 }
 
 

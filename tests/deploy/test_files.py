@@ -88,11 +88,12 @@ def manifests(tmp_path_factory):
 def test_the_manifests_fit_the_kubernetes_schemas(manifests):
     report = output_of(program("kubernetes-validate"), "--strict", manifests)
     # It has no schema for the ServiceMonitor, which is not part of Kubernetes itself.
-    assert report.count("passed for resource") == 7
+    assert report.count("passed for resource") == 9
 
 
 def resources(manifests, of_server=False):
     every = yaml.safe_load_all(manifests.read_text())
+    every = [each for each in every if "backup" not in each["metadata"]["name"]]
     return {
         r["kind"]: r for r in every if (r["metadata"]["name"] == "knnstream-serve") == of_server
     }
@@ -150,6 +151,20 @@ def test_the_job_that_configures_sees_what_the_daemons_see(manifests):
     assert job["volumes"] == daemon["volumes"]
     for key in ("image", "volumeMounts"):
         assert job["containers"][0][key] == daemon["containers"][0][key]
+
+
+def test_the_backups_run_the_images_scripts_and_write_to_a_volume_that_lasts(manifests):
+    named = {each["metadata"]["name"]: each for each in yaml.safe_load_all(manifests.read_text())}
+    pod = named["knnstream-backup"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    [container], service = pod["containers"], read_yaml("compose.yaml")["services"]["backup"]
+    script, folder, *_ = container["command"]
+    assert {"name": "backups", "mountPath": folder} in container["volumeMounts"]
+    assert pod["volumes"][-1]["persistentVolumeClaim"]["claimName"] in named
+    assert f"backups:{service['command'][0]}" in service["volumes"]
+    dockerfile = (DEPLOY / "Dockerfile").read_text(encoding="utf-8")
+    assert f"COPY deploy/{script} deploy/{service['entrypoint'][0]} " in dockerfile
+    assert re.search(f"install -d .* {service['command'][0]}", dockerfile)
+    assert "!deploy/backup*.sh" in (ROOT / ".dockerignore").read_text()
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (DEPLOY / "systemd").iterdir()))

@@ -23,7 +23,8 @@ ALERT_QUERIES = [
     pytest.param(rule["expr"], id=rule["alert"])
     for group in GROUPS
     for rule in group["rules"]
-    if "alert" in rule and rule["alert"] != "KnnstreamCannotTeach"  # Only the server has its data.
+    # The data of these two comes from the server and the backup.
+    if "alert" in rule and rule["alert"] not in ("KnnstreamCannotTeach", "KnnstreamBackupOld")
 ]
 
 
@@ -64,7 +65,28 @@ def test_a_panel_has_data(prometheus, query):
         query = query.replace(name, value)
     if "teacher_checked" in query:  # This daemon has no teacher, so the share would be 0 of 0.
         query = query.replace(" / ", " + ")
-    assert prometheus.values(query)
+    assert prometheus.values(query.replace(" offset 7d", ""))  # It has not run for a week.
+
+
+def test_the_week_is_compared_with_the_one_before(tmp_path):
+    [panel] = [each for each in DASHBOARD["panels"] if each["title"].startswith("Week against")]
+    counts = {"late": "0+10x168 1695+15x167", "new": "0x168 1+1x167"}  # By the hour.
+    series = [
+        {"series": f'knnstream_labels_total{{job="$job", label="{label}"}}', "values": values}
+        for label, values in counts.items()
+    ]
+    expected = [{"late": 2520, "new": 168}, {"late": 1680, "new": 0}, {"late": 0.5}]
+    checks = [
+        {
+            "expr": f"round({target['expr'].replace('$namespace', '.*')}, 0.5)",
+            "eval_time": "14d",
+            "exp_samples": [{"labels": f'{{label="{x}"}}', "value": n} for x, n in values.items()],
+        }
+        for target, values in zip(panel["targets"], expected, strict=True)
+    ]
+    test = {"interval": "1h", "input_series": series, "promql_expr_test": checks}
+    (tmp_path / "test.yml").write_text(json.dumps({"evaluation_interval": "1h", "tests": [test]}))
+    output_of(program("promtool"), "test", "rules", tmp_path / "test.yml")
 
 
 def test_the_dashboard_finds_the_job(prometheus):
