@@ -2,7 +2,7 @@
 
     python -m benchmarks.corrections DATA [--examples 20000] [--ids 1000000] [--repeats 9]
 
-DATA and the set-up are those of `benchmarks.daemon`. One daemon remembers ids and starts with its
+DATA and the set-up are those of `support/rig.py`. One daemon remembers ids and starts with its
 id log full; the other remembers none. They take turns at a backlog of unlabelled messages. Then
 the first gets labels, on a feedback topic, for ids drawn at random from all that it was sent.
 """

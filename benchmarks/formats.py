@@ -2,7 +2,7 @@
 
     python -m benchmarks.formats DATA [--examples 20000] [--messages 10000] [--repeats 7]
 
-The set-up is that of `benchmarks.daemon`, without labels. Avro and Protobuf records name their
+The set-up is that of `support/rig.py`, without labels. Avro and Protobuf records name their
 schema in the tests' registry. Each figure is the median of interleaved repeats.
 """
 

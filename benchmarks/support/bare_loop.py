@@ -1,4 +1,4 @@
-"""The yardstick for benchmarks/daemon.py: a loop that only parses, produces and commits.
+"""The yardstick for benchmarks/speed.py: a loop that only parses, produces and commits.
 
 It takes the daemon's config from the environment, and so uses the same clients and options.
 Like the daemon, it overlaps acknowledgements with the next batch and commits without waiting.

@@ -73,8 +73,8 @@ class Knnstream(Tagger):
 
 
 class FastText(Tagger):
-    def __init__(self, tokens: Callable[[str], list[str]] = features) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: Callable[[str], list[str]] = features, passes: int = 0) -> None:
+        self._tokens, self._passes = tokens, passes
 
     def learn(self, rows: Sequence[Learn]) -> None:
         numbers = _numbered(rows)
@@ -84,7 +84,7 @@ class FastText(Tagger):
             lines = (f"__label__{numbers[r.labels[0]]} {self._line(r.text)}\n" for r in rows)
             path.write_text("".join(lines), encoding="utf-8")
             # Small corpora need more passes. With fewer threads this build meets a NaN.
-            epochs = 10 if len(rows) > 50_000 else 25
+            epochs = self._passes or (10 if len(rows) > 50_000 else 25)
             self._model = fasttext.train_supervised(
                 str(path), lr=0.5, epoch=epochs, thread=10, verbose=0
             )

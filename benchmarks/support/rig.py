@@ -8,6 +8,7 @@ import itertools
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
 from kafka import KafkaConsumer, TopicPartition
@@ -40,7 +41,10 @@ class Rig(ExitStack):
         super().__init__()
         train, self._test = Data(data_folder, dev=False).split("weibo-hot-stream")
         self.train = train[-(examples or 0) :]
-        self._model = taught(self.train).model
+
+    @cached_property
+    def _model(self):
+        return taught(self.train).model
 
     def __enter__(self):
         with ExitStack() as started:
@@ -60,7 +64,7 @@ class Rig(ExitStack):
         subject.process.wait_until_ready()
         return subject
 
-    def launch(self, name, encode=as_json, **options):
+    def launch(self, name, encode=as_json, rows=None, **options):
         """Start a process whose topics, group and state have this name."""
         topics = {role: f"{name}.{role}" for role in ("input", "output", "dead_letter", "events")}
         self.kafka.create_topic(topics["input"], PARTITIONS)
@@ -77,7 +81,7 @@ class Rig(ExitStack):
             **options,
         )
         self.callback(process.kill)
-        return Subject(self.kafka, process.launch(), self._test, encode)
+        return Subject(self.kafka, process.launch(), rows or self._test, encode)
 
 
 class Subject:

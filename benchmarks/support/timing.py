@@ -1,9 +1,11 @@
 """Timing on a noisy machine: interleave the contenders and take each one's median."""
 
 import gc
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 REPEATS = 5
 Clock = Callable[[], float]
@@ -14,6 +16,11 @@ def seconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> flo
     start = clock()
     work()
     return clock() - start
+
+
+def cpu_seconds(pid: int) -> float:
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def medians(
