@@ -37,8 +37,8 @@ class Learner:
         self.examples = examples
         self._scorer, self._arrays, self._slots = scorer, scorer.arrays, scorer.slots
         self._queue: dict[str, _Queued] = {}
-        ids = (*self._slots.slot_of, *self._slots.waiting)
-        self._last_decision = max((self.example(id).origin.at for id in ids), default=0)
+        learned = examples.values() if self._slots.ids else ()
+        self._last_decision = max([each.origin.at for each in learned], default=0)
 
     def example(self, id: str) -> Learn:
         return self._slots.descriptions.get(id) or self.examples[id]

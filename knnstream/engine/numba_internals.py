@@ -140,7 +140,9 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        code = serialize.dumps(compiled._reduce())
+        # The last part is the callees' environments. They hold Python objects, which no kernel
+        # uses, and loading them would import much of numba's library.
+        code = serialize.dumps((*compiled._reduce()[:-1], ()))
         with contextlib.suppress(OSError):
             self._folder().mkdir(parents=True, exist_ok=True)
             self._file(signature, compiled.codegen).write_bytes(

@@ -210,7 +210,7 @@ class Contents:
 
     def add_sample(self, event: Sample) -> None:
         self.traffic.add(Sample("", b"") if event.id in self.forgotten else event)
-        if self.traffic.until_step <= 0:
+        if self.traffic.until_step(len(self.examples)) <= 0:
             self._change_traffic(lambda: self.traffic.step(len(self.examples)))
 
     def renew(self, event: TermVectors) -> None:

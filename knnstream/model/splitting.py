@@ -11,7 +11,7 @@ from itertools import chain, islice
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from scipy import sparse
+import scipy
 
 from knnstream.engine.engine import Hasher, TermTable, learn_vectors, table_of, unit_rows, unpacked
 from knnstream.events import Assign, Learn, Origin
@@ -29,7 +29,7 @@ _GRAPH_TEXTS, _CONTEXT_TEXTS = 10_000, 300
 _ENCODER_WEIGHT = 2.0  # The other three kinds of features weigh one each.
 _ASSIGNED_AT_ONCE = 100  # In one event.
 
-Features = Callable[[Sequence[Learn]], sparse.csr_array]
+Features = Callable[[Sequence[Learn]], "scipy.sparse.csr_array"]
 Work = Callable[[], list[Assign]]
 
 
@@ -129,21 +129,21 @@ def as_placing(origin: Origin) -> Origin:
 
 def describe(
     settings: ModelSettings, traffic: TermTable, dimensions: int, examples: Sequence[Learn]
-) -> sparse.csr_array:
+) -> "scipy.sparse.csr_array":
     """A row for each text: its words, two kinds of term vectors, and any encoder's vector."""
     terms = (hasher := Hasher(Analyzer(settings))).by_id(examples)
     keys, bounds = unpacked([terms[each.id] for each in examples])
     _, columns, holders = np.unique(keys, return_inverse=True, return_counts=True)
     rarity = (np.log(len(examples) / holders) * (holders > 1))[columns]
-    words = sparse.csr_array((rarity, columns, bounds), (len(examples), len(holders) + 1))
-    blocks = [sparse.diags_array(1 / np.sqrt(words.power(2).sum(axis=1) + 1e-9)) @ words]
+    words = scipy.sparse.csr_array((rarity, columns, bounds), (len(examples), len(holders) + 1))
+    blocks = [scipy.sparse.diags_array(1 / np.sqrt(words.power(2).sum(axis=1) + 1e-9)) @ words]
     # The category's own texts tell apart what the whole traffic sees as one subject.
     own = table_of(learn_vectors(dict(islice(terms.items(), _GRAPH_TEXTS)), 1))
     blocks += [_centred(hasher.embeddings(examples, table)) for table in (own, traffic)]
     if all(each.vector for each in examples):
         vectors = np.frombuffer(b"".join(each.vector[-dimensions:] for each in examples), np.int8)
         blocks.append(_centred(vectors.reshape(len(examples), -1)) * _ENCODER_WEIGHT**0.5)
-    return sparse.hstack(blocks, format="csr") / len(blocks) ** 0.5
+    return scipy.sparse.hstack(blocks, format="csr") / len(blocks) ** 0.5
 
 
 def _choose(
@@ -169,9 +169,9 @@ def _choose(
     return [names[number] for number in scores.argmax(axis=1)]
 
 
-def _centred(vectors: NDArray[np.int8]) -> sparse.csr_array:
+def _centred(vectors: NDArray[np.int8]) -> "scipy.sparse.csr_array":
     rows = unit_rows(vectors.astype(np.float32))
-    return sparse.csr_array(unit_rows(rows - rows.mean(axis=0)))
+    return scipy.sparse.csr_array(unit_rows(rows - rows.mean(axis=0)))
 
 
 def _latest(taxonomy: Taxonomy, labels: Iterable[str]) -> Iterator[Learn]:

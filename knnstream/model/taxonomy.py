@@ -33,22 +33,26 @@ class Taxonomy:
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
         self.by_row_key: dict[str, str] = {}  # the ids of the examples that have one
         self.added: dict[str, None] | None = None  # Once it is set, `add` notes its ids here.
-        for example in examples:
-            self.add(example)
+        self._index(examples)
 
     def add(self, example: Learn) -> None:
-        self.examples[example.id] = example
+        self._index([example])
         if self.added is not None:
             self.added[example.id] = None
-        if example.row_key:
-            self.by_row_key[example.row_key] = example.id
         if self._by_text is not None:
             self._by_text.setdefault((example.title, example.text), {})[example.id] = None
-        if former := displaced_from(example.id):
-            self._displaced.setdefault(former, set()).add(example.id)
         for label in example.labels:
-            self.members.setdefault(label, {})[example.id] = None
             self._note_size(label, change=1)
+
+    def _index(self, examples: Iterable[Learn]) -> None:
+        for example in examples:
+            self.examples[id := example.id] = example
+            if example.row_key:
+                self.by_row_key[example.row_key] = id
+            if "~" in id and (former := displaced_from(id)):
+                self._displaced.setdefault(former, set()).add(id)
+            for label in example.labels:
+                self.members.setdefault(label, {})[id] = None
 
     def set_vector(self, id: str, vector: bytes) -> None:
         self.examples[id] = replace(self.examples[id], vector=vector)

@@ -41,7 +41,11 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
     latest: dict[str, Teaching] = {}  # the last event so far of each id and row key
     labels: set[str] = set()
     sampled: dict[int, Document] = {}
-    wants, until_step = model.traffic.wants, model.traffic.until_step
+    # A smaller model takes shorter steps, and each of these messages may forget an example.
+    wants, until_step = (
+        model.traffic.wants,
+        model.traffic.until_step(len(model.examples) - len(messages)),
+    )
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching
         if row := messages[index].table_row:
@@ -55,7 +59,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
                 plan.unlabelled_ids.add(document.id)
                 if wants(document.id):
                     sampled[index] = document
-                    if len(sampled) == until_step:  # They take effect, for the messages after it.
+                    if len(sampled) >= until_step:  # They take effect, for the messages after it.
                         plan.stop = index + 1
                         break
             continue

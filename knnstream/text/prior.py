@@ -6,6 +6,7 @@ A model starts as if it had read `PRIOR_TEXTS` ordinary texts, so that with thre
 
 import functools
 import math
+import re
 from importlib import metadata
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _CHINESE = (
     "的 了 吗 呢 吧 啊 呀 是 在 有 和 也 都 就 还 又 很 不 没 能 要 会 把 被 给 我 你 他 她 它 "
     "这 那 我们 你们 他们 这个 那个 什么 什么时候 怎么 为什么 可以 没有 一个 一下 请问"
 )
+_LOW_IDF = re.compile(rb" [0-5]\.\d+")  # It follows its word. Few of the table's lines have one.
 _STOP_WORDS = frozenset(f"{_ENGLISH} {_CHINESE}".split())
 
 
@@ -41,12 +43,12 @@ def is_stop_word(word: str) -> bool:
 def common_words() -> dict[str, int]:
     """Map each common word to the number of prior texts that hold it, by jieba's IDF table."""
     table = metadata.distribution("jieba").locate_file("jieba/analyse/idf.txt")
-    fields = Path(str(table)).read_text(encoding="utf-8").split()
+    lines = Path(str(table)).read_bytes()
     counts = dict.fromkeys(f"{_ENGLISH} {_EVERYDAY_ENGLISH}".split(), PRIOR_TEXTS // 5)
-    for word, idf in zip(fields[::2], map(float, fields[1::2]), strict=True):
-        if idf < 6:
-            # The table counts long texts and is steep, so it is scaled to reach further down.
-            counts[word] = round(PRIOR_TEXTS * min(0.9, math.exp(2.5 - idf)))
+    for idf in _LOW_IDF.finditer(lines):
+        word = lines[lines.rfind(b"\n", 0, idf.start()) + 1 : idf.start()].decode()
+        # The table counts long texts and is steep, so it is scaled to reach further down.
+        counts[word] = round(PRIOR_TEXTS * min(0.9, math.exp(2.5 - float(idf[0]))))
     # It is also of written prose, while messages ask and address.
     for word in _CHINESE.split():
         counts[word] = max(counts.get(word, 0), PRIOR_TEXTS // 3)

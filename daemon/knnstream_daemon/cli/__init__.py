@@ -3,6 +3,8 @@
 Command modules import the model, Kafka and Redis inside their functions, so that --help is quick.
 """
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -23,6 +25,7 @@ from knnstream_daemon.cli.commands.send import send
 from knnstream_daemon.cli.commands.tag import tag
 from knnstream_daemon.cli.options import with_option_groups
 from knnstream_daemon.cli.terminal import say
+from knnstream_daemon.operations.pacing import YOUNG_OBJECTS
 
 app = typer.Typer(
     name="knnstream",
@@ -79,6 +82,8 @@ def _top(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 1 after an expected failure, 2 after wrong usage."""
+    gc.set_threshold(YOUNG_OBJECTS)  # Imports and loading make many objects, and little garbage.
+    atexit.register(gc.freeze)  # Or the interpreter would walk them all before it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A GBK terminal has no emoji.
     for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):

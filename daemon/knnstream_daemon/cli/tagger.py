@@ -21,7 +21,6 @@ from knnstream.errors import KnnstreamError
 from knnstream.events import Document, Learn
 from knnstream.messages.files.reader import WholeBatch
 from knnstream.results import Result
-from knnstream_daemon.operations.pacing import YOUNG_OBJECTS
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -125,8 +124,6 @@ class Workers:
 
     def __enter__(self) -> Self:
         gc.freeze()  # Or each worker's collector would touch, and so copy, the shared pages.
-        self._thresholds = gc.get_threshold()
-        gc.set_threshold(YOUNG_OBJECTS)  # Or it would walk the batches under way again and again.
         # Ctrl-C reaches the workers too. They inherit the block, and leave it to this process.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -137,7 +134,6 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
-        gc.set_threshold(*self._thresholds)
         gc.unfreeze()
 
     def map(self, batches: Iterable[tuple[Kept, bytes]]) -> Iterator[tuple[Kept, bytes]]:

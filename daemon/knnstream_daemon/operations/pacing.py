@@ -43,4 +43,3 @@ def collect_seldom() -> None:
     """Call it after start-up: a full collection would otherwise walk all that has been loaded."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from knnstream.errors import SettingsError
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.redis.client import SENTINEL_SCHEMES
-from knnstream_daemon.stores.redis.store import RedisStore
 from knnstream_daemon.stores.sqlite import SqliteStore
 from knnstream_daemon.stores.store import Store
 
@@ -16,7 +14,10 @@ __all__ = ["Store", "open_store"]
 def open_store(config: StateConfig) -> Store:
     """Return the store that `config.url` names. Nothing is connected or created yet."""
     url = config.url.lower()
-    if url.startswith(("redis://", "rediss://", *SENTINEL_SCHEMES)):
+    if re.match(r"rediss?(\+sentinel)?://", url):
+        # Its client takes long to import, which a command on a file need not wait for.
+        from knnstream_daemon.stores.redis.store import RedisStore
+
         return RedisStore(config)
     if "://" in url or url.startswith(("redis:", "rediss:")):
         raise SettingsError(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # It loads `sparse` on first use, which spares a command's start.
 
 from knnstream.engine import tuning
 from knnstream.engine.compiling import Array, unlocked_entry_point
@@ -54,7 +54,9 @@ def _shared_terms(messages: Mapping[str, bytes]) -> tuple[list[str], Array, Any]
     keys, columns, holders = np.unique(flat, return_inverse=True, return_counts=True)
     shared = np.argsort(holders, kind="stable")[np.count_nonzero(holders < LEAST_HOLDERS) :]
     shape = len(messages), len(keys)
-    holds = sparse.csr_array((np.ones(len(flat), np.float32), columns, bounds), shape)[:, shared]
+    holds = scipy.sparse.csr_array((np.ones(len(flat), np.float32), columns, bounds), shape)[
+        :, shared
+    ]
     holds.sort_indices()
     each = cut(keys[shared][holds.indices], holds.indptr)
     distinct = {terms: row for row, terms in enumerate(each) if terms}
@@ -67,15 +69,17 @@ def _neighbor_graph(holds: Any) -> Any:
     size = holds.shape[0]
     rarity = np.log(size / np.maximum(holds.sum(axis=0), 1)) + tuning.LEAST_RARITY
     lengths = np.sqrt(holds @ rarity**2)
-    rows = (sparse.diags_array(1 / lengths) @ holds @ sparse.diags_array(rarity)).sorted_indices()
+    rows = (
+        scipy.sparse.diags_array(1 / lengths) @ holds @ scipy.sparse.diags_array(rarity)
+    ).sorted_indices()
     nearest = np.zeros((size, tuning.GRAPH_NEIGHBORS), CELL)
     scratch = np.zeros(size, np.float32), np.zeros(size + 1, np.uint32)
     _find_neighbors(*_cells(rows), *_cells(rows.tocsc()), *scratch, nearest)
     bounds = np.arange(size + 1) * tuning.GRAPH_NEIGHBORS
     links = nearest["value"].ravel(), nearest["key"].ravel().astype(np.int64), bounds
-    graph = sparse.csr_array(links, (size, size))
+    graph = scipy.sparse.csr_array(links, (size, size))
     graph += graph.T
-    scale = sparse.diags_array(1 / np.sqrt(graph.sum(axis=1) + 1e-9))
+    scale = scipy.sparse.diags_array(1 / np.sqrt(graph.sum(axis=1) + 1e-9))
     return (scale @ graph @ scale).astype(np.float32)
 
 

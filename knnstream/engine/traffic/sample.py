@@ -68,12 +68,13 @@ class Traffic:
         """How often vectors have been made."""
         return self._saved.vectors.generation
 
-    @property
-    def until_step(self) -> int:
+    def until_step(self, examples: int) -> int:
         """How many more sampled messages it takes until they all take effect."""
         saved = self._saved
         longest = _LONGEST_STEP if saved.is_eager else _SPARING_STEP
-        return min(saved.offered // _STEP_SHARE + 1, longest) - len(saved.pending)
+        # A large model gains little from the first few, and each step costs it many audits.
+        length = saved.offered // _STEP_SHARE + 1 if _can_help(examples) else longest
+        return min(length, longest) - len(saved.pending)
 
     def wants(self, id: str) -> bool:
         return self._saved.is_eager or zlib.crc32(id.encode()) % tuning.SAMPLE_ONE_IN == 0
@@ -103,8 +104,9 @@ class Traffic:
         # A flood of one text is sampled sparingly, and leaves the room to what comes after it.
         is_hungry = bool(taken) and saved.filled < tuning.POOL_SIZE and _can_help(examples)
         saved.is_eager = is_hungry or saved.offered < tuning.WINDOW_SIZE
-        # Once it is full, each turnover of the window renews the audits once.
-        return len(taken) / min(saved.offered, tuning.AUDITS_EACH * tuning.WINDOW_SIZE)
+        # Each turnover of the window renews the audits once. A small model's follow it more closely.
+        turnover = tuning.AUDITS_EACH * min(saved.offered, tuning.WINDOW_SIZE)
+        return len(taken) / (min(saved.offered, turnover) if _can_help(examples) else turnover)
 
     def renew(self, vectors: TermVectors) -> None:
         self._saved.fresh = 0
