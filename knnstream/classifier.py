@@ -16,7 +16,7 @@ from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
 from knnstream.events import Document, Forget, Learn, Origin, Relabel, Source
 from knnstream.messages import arguments
-from knnstream.messages.arguments import Id, Labels
+from knnstream.messages.arguments import Id, Labels, Text, Texts
 from knnstream.messages.message import Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.model.model import Model
@@ -101,7 +101,7 @@ class Classifier:
 
     def learn_one(
         self,
-        text: str,
+        text: Text,
         label: Labels,
         id: Id | None = None,
         title: str = "",
@@ -124,7 +124,7 @@ class Classifier:
 
     def learn_many(
         self,
-        texts: Iterable[str],
+        texts: Texts,
         labels: Iterable[Labels],
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
@@ -137,7 +137,7 @@ class Classifier:
 
         With an `import_name`, they are listed by `imports` and can be undone together.
         """
-        examples = arguments.examples(texts, labels, ids, titles)
+        examples = arguments.examples(texts, labels, ids, titles, self.model.settings.fields)
         origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
         origin = replace(origin, at=now(), via="library")
         events = [
@@ -181,30 +181,30 @@ class Classifier:
                 self._pipeline.teach([Forget(id, origin=_BY_LIBRARY)])
         return stored
 
-    def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
-        document = arguments.document(text, title)
+    def tag_one(self, text: Text, title: str = "", explain: bool = False) -> Result:
+        document = arguments.document(text, title, self.model.settings.fields)
         with self._reading():
             return self.model.tag([document], explain)[0]
 
     def tag_many(
-        self, texts: Iterable[str], titles: Iterable[str] | None = None, explain: bool = False
+        self, texts: Texts, titles: Iterable[str] | None = None, explain: bool = False
     ) -> list[Result]:
         """Tag without changing the model."""
-        documents = arguments.documents(texts, titles)
+        documents = arguments.documents(texts, titles, self.model.settings.fields)
         with self._reading():
             return self.model.tag(documents, explain)
 
-    def observe_one(self, text: str, id: Id | None = None, title: str = "") -> Result:
+    def observe_one(self, text: Text, id: Id | None = None, title: str = "") -> Result:
         return self.observe_many([text], None if id is None else [id], [title])[0]
 
     def observe_many(
         self,
-        texts: Iterable[str],
+        texts: Texts,
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
     ) -> list[Result]:
         """Tag, let the novel texts cluster into discovered categories, and notice what rises."""
-        documents = arguments.storable_documents(texts, ids, titles)
+        documents = arguments.storable_documents(texts, ids, titles, self.model.settings.fields)
         with self._changing():
             self._watch = self._watch or new_watch(self.model)
             messages = [Message(document) for document in documents]
@@ -228,7 +228,7 @@ class Classifier:
             return accuracy(self.model)
 
     def groups(
-        self, texts: Iterable[str], count: int | None = None, ids: Iterable[Id] | None = None
+        self, texts: Texts, count: int | None = None, ids: Iterable[Id] | None = None
     ) -> list[Group]:
         """The subjects among the texts, the largest first. It needs no labels, and changes nothing.
 
@@ -236,13 +236,13 @@ class Classifier:
         >>> [(each.name, sorted(each.ids)) for each in Classifier().groups(texts, 2, [1, 2, 3])]
         [('parcel is late', ['1', '3']), ('reset my password', ['2'])]
         """
-        documents = arguments.storable_documents(texts, ids, None)
+        documents = arguments.storable_documents(texts, ids, None, self.model.settings.fields)
         with self._reading():
             return finish(grouping(Space(self.model, self.model.encoding), documents, count))
 
     def review(
         self,
-        texts: Iterable[str],
+        texts: Texts,
         limit: int = 20,
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
@@ -255,7 +255,7 @@ class Classifier:
         >>> [item.text for item in classifier.review(texts)]
         ['快递三天没有更新']
         """
-        documents = arguments.storable_documents(texts, ids, titles)
+        documents = arguments.storable_documents(texts, ids, titles, self.model.settings.fields)
         with self._reading():
             return finish(reviewing(self.model, documents, limit))
 

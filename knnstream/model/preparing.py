@@ -23,4 +23,4 @@ def warm_up_meaning() -> None:
     model.apply([Learn(id, f"预热 {id}", (id,), vector=vector) for id in "abc"])
     model.apply([Forget("c")])
     asked = [Document("d", "unheard of")]
-    model.engine.tag(asked, model.settings, 0, False, lambda texts: [vector] * len(texts))
+    model.engine.tag(asked, model.settings, 0, False, lambda texts: [vector] * len(texts), {})
