@@ -78,9 +78,21 @@ def count(counts: TermCounts, test: SurgeTest, segmented: Sequence[str], labels:
     _count(counts, test, pack(segmented), labels)
 
 
+def terms_at(counts: TermCounts, position: int) -> frozenset[int]:
+    row = counts.terms[position % len(counts.terms)]
+    return frozenset(row[row.nonzero()].tolist())
+
+
+def holders(counts: TermCounts, term: int, positions: range) -> list[int]:
+    """Those of these messages that hold the term."""
+    found = np.arange(positions.start, positions.stop)
+    return list(found[: _keep_holders(counts.terms, term, found)].tolist())
+
+
 def warm_up() -> None:
     labels = np.zeros((1, LABEL_COLUMNS), np.int32)
     count(new_counts(rows=2), SurgeTest(1, math.inf, 1.0, math.inf, 1.0), ["warm"], labels)
+    holders(new_counts(rows=2), NO_TERM, range(0))
 
 
 @entry_point
@@ -98,6 +110,20 @@ def _count(counts: TermCounts, test: SurgeTest, texts: Texts, labels: Array) -> 
         text = texts.characters[texts.bounds[index] : texts.bounds[index + 1]]
         size = _hash_words(counts.kinds, text, counts.terms[row], labels[index, 1] != NO_TERM)
         _tally(counts, test, row, size)
+
+
+@entry_point
+def _keep_holders(terms: Array, term: int, positions: Array) -> int:
+    size = 0
+    for position in positions:
+        row, column = terms[position % len(terms)], 0
+        while (
+            column < COLUMNS - 1 and row[column] != term and (row[column] or column < LABEL_COLUMNS)
+        ):
+            column += 1
+        positions[size] = position
+        size += row[column] == term
+    return size
 
 
 @kernel

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
 from numpy.typing import NDArray
-import scipy
 
 from knnstream.engine.engine import Hasher, TermTable, learn_vectors, table_of, unit_rows, unpacked
 from knnstream.events import Assign, Learn, Origin

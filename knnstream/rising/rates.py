@@ -1,13 +1,13 @@
 """How often each term comes in the latest messages, against how often it usually does."""
 
+import functools
 import math
 import zlib
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from knnstream.engine import surges
@@ -33,7 +33,7 @@ _MIN_SAMPLE = 30  # The fewest messages that a baseline is checked against.
 _MISFIT = 2.5  # A mean of squared z-scores, which is 1 for a fair sample.
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True, gc=False):
     """A term that was more frequent than usual when the message at `position` came with it."""
 
     position: int
@@ -63,6 +63,8 @@ class TermRates:
 
     def __init__(self, baseline: Baseline | None = None) -> None:
         self._counts = counts = surges.new_counts(ROWS)
+        # The terms of the message at a position. Several surges mostly hold the same messages.
+        self.terms = functools.lru_cache(ROWS)(functools.partial(surges.terms_at, counts))
         if baseline:
             counts.table["usual"] = np.frombuffer(zlib.decompress(baseline.counts), "<f2")
             counts.totals["texts"] = baseline.messages
@@ -114,14 +116,10 @@ class TermRates:
         wanted = is_label | np.isin(terms, chosen, kind="sort")
         fields = [positions.start + offsets, terms, is_label]
         fields += [counts.recent[at].astype(int), counts.expected[at], surprises]
-        return list(map(Hit._make, zip(*(each[wanted].tolist() for each in fields), strict=True)))
+        return list(map(Hit, *(each[wanted].tolist() for each in fields)))
 
     def window_at(self, position: int) -> range:
         return range(position + 1 - self._counts.held[position % ROWS], position + 1)
-
-    def terms(self, position: int) -> frozenset[int]:
-        row = self._counts.terms[position % ROWS]
-        return frozenset(row[row.nonzero()].tolist())
 
     def latest_surprise(self, term: int, age: int) -> float:
         """The term's surprise at the message that came `age` messages before the last."""
@@ -133,12 +131,7 @@ class TermRates:
 
     def holders(self, hit: Hit) -> list[int]:
         """The messages of the hit's window that hold its term."""
-        rows = np.flatnonzero(self._counts.terms == hit.term) // surges.COLUMNS
-        ages = np.sort((hit.position - rows) % ROWS)[::-1]
-        positions: list[int] = (
-            hit.position - ages[ages < len(self.window_at(hit.position))]
-        ).tolist()
-        return positions
+        return surges.holders(self._counts, hit.term, self.window_at(hit.position))
 
     def words_rose(self, positions: Sequence[int]) -> bool:
         """Whether the words that these messages share have risen with them.
@@ -184,7 +177,7 @@ class LastingLabels:
             self._earlier[passed.term] = passed
         if earlier := self._earlier.get(hit.term):
             if earlier.position > hit.position - 1.5 * WINDOW:
-                hit = hit._replace(surprise=hit.surprise + earlier.surprise - _PENALTY)
+                hit = structs.replace(hit, surprise=hit.surprise + earlier.surprise - _PENALTY)
             else:
                 del self._earlier[hit.term]
         self._hits.append(hit)

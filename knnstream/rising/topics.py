@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct, structs
@@ -69,7 +69,8 @@ class Topic(Struct):
 
     def add(self, message: TopicMessage | None, terms: frozenset[int], clock: int) -> None:
         """Count a message. One that has been forgotten is None."""
-        self.extend_to(clock)
+        if clock - self.origin > self.step * len(self.counts):
+            self.extend_to(clock)
         self.counts[max(0, clock - 1 - self.origin) // self.step] += 1
         self.copies += is_copy(terms, self.pattern)
         if message:
@@ -132,7 +133,7 @@ def is_copy(terms: frozenset[int], pattern: frozenset[int]) -> bool:
     return bool(pattern) and len(terms & pattern) >= _COPY_OVERLAP * max(len(terms), len(pattern))
 
 
-class Occurrence(NamedTuple):
+class Occurrence(Struct, frozen=True, gc=False):
     """A message with its terms, `age` messages ago. It is None if it has been forgotten."""
 
     message: TopicMessage | None
@@ -295,8 +296,8 @@ class Topics:
                 topic.pattern = topic.pattern if left else frozenset()
 
     def _add(self, topic: Topic, occurrences: Iterable[Occurrence], now: float) -> None:
-        for message, terms, age in occurrences:
-            topic.add(message, terms, self.clock - age)
+        for each in occurrences:
+            topic.add(each.message, each.terms, self.clock - each.age)
         topic.seen, topic.seen_at = self.clock, now
         self.rising[topic.id] = self.rising.pop(topic.id)
 

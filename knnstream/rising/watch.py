@@ -132,7 +132,7 @@ class Watch:
             taken = 0
             all_hits = self._rates.hits(self._count(part), self.topics.by_term)
             for position, hits in groupby(all_hits, attrgetter("position")):
-                if not (notable := self._notable(list(hits))):
+                if not (notable := self._notable(hits)):
                     continue
                 self.topics.advance(position + 1 - first - taken, now)
                 taken = position + 1 - first
@@ -177,9 +177,13 @@ class Watch:
     def _at(self, positions: Iterable[int]) -> list[TaggedMessage]:
         return [seen for each in positions if (seen := self._latest[each % ROWS])]
 
-    def _notable(self, hits: list[Hit]) -> list[Hit]:
-        hits = [self._lasting.strengthened(hit) if hit.is_label else hit for hit in hits]
-        return [hit for hit in hits if hit.term in self.topics.by_term or self._is_surge(hit)]
+    def _notable(self, hits: Iterable[Hit]) -> list[Hit]:
+        notable = []
+        for found in hits:
+            hit = self._lasting.strengthened(found) if found.is_label else found
+            if hit.term in self.topics.by_term or self._is_surge(hit):
+                notable.append(hit)
+        return notable
 
     def _is_surge(self, hit: Hit) -> bool:
         return (
@@ -210,7 +214,7 @@ class Watch:
             # Only a repeated text is compared with each message.
             with_terms = any(topics.by_term[term].pattern for term in known)
             topics.see(self._occurrence(position, position, with_terms), known, now)
-            if not all(topics.by_term[term].is_category for term in known):
+            if len(known) == len(hits) or not all(topics.by_term[x].is_category for x in known):
                 return None
         surging = [hit for hit in hits if hit.term not in known and self._is_surge(hit)]
         # Words come first, since they say the most exactly what the messages are about.
@@ -225,7 +229,7 @@ class Watch:
             others = sorted(set(self._rates.window_at(position)).difference(holders))
             if self._drops_baseline(position, others):
                 return None
-            own, around = self._at(holders), self._at(others)
+            own, around = self._at(holders), self._at(others[-_OTHERS:])
             name_surge(surge, own, around, self.analyzer, topics.clock)
             if surge.name and (topic := topics.start(surge, now)):
                 return topic.view(topics.clock)
@@ -278,7 +282,7 @@ def name_surge(
     """Fill in the surge's id and name. It gets no name if all its texts have been forgotten."""
     if not (messages := [each.message for each in surge.occurrences if each.message]):
         return
-    around = " ".join([seen.segmented[:_OTHERS_CHARS] for seen in others[-_OTHERS:]])
+    around = " ".join([seen.segmented[:_OTHERS_CHARS] for seen in others])
 
     def weigh(holders: Mapping[str, int]) -> dict[str, float]:
         """TF-IDF: a word weighs more if the surge's messages hold it and others do not."""

@@ -57,12 +57,12 @@ class Announcer:
     def poll(self) -> None:
         """Call it before each commit: a topic must be stored before its messages are committed."""
         watch, outbox = self._watch, self._store.outbox
-        watch.poll()
         with suppress(TryLater):  # A full store must not keep the loop from the next forget.
             self._remove_acknowledged()
             if self._unannounced_topics() and not watch.is_failing and watch.share():
                 outbox.add(self._unannounced_topics())
             self._send(outbox.claim())
+        watch.poll()
         self._metrics.show(watch.topics, watch.sampler.share if watch.enabled else 0)
 
     def start_over(self) -> None:
@@ -76,15 +76,17 @@ class Announcer:
         self._watch.close()
 
     def _unannounced_topics(self) -> list[str]:
-        topics = self._watch.topics.by_id
-        return [id for id, topic in topics.items() if topic.announced != topic.status]
+        topics = self._watch.topics.by_id.values()
+        return [x.id for x in topics if x.announced != x.status and x.id not in self._sent]
 
     def _send(self, keys: list[str]) -> None:
         if not (keys := [key for key in keys if key not in self._sent]):
             return
         self._replica.catch_up()
+        model, topics = self._replica.model, Topics(self._store.rising.read_topics()[1])
+        topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be behind.
         events = {
-            key: self._topic_events(key) if is_topic_id(key) else self._category_events(key)
+            key: self._topic_events(topics, key) if is_topic_id(key) else self._category_events(key)
             for key in keys
         }
 
@@ -125,12 +127,10 @@ class Announcer:
         fields = {name: getattr(category, name) for name in _CATEGORY_FIELDS}
         return [{"event": "category_discovered", **fields}]
 
-    def _topic_events(self, id: str) -> list[EventBody]:
+    def _topic_events(self, topics: Topics, id: str) -> list[EventBody]:
         """Those of its start and its end that have not been announced yet."""
-        model, topics = self._replica.model, Topics(self._store.rising.read_topics()[1])
         if (topic := topics.by_id.get(id)) is None or topic.announced == topic.status:
             return []
-        topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be behind.
         view = topic.view(topics.clock)
         fields = {name: getattr(view, name) for name in _TOPIC_FIELDS}
         fields["samples"] = [each.text or each.title for each in view.messages[-SAMPLES:]]

@@ -104,7 +104,7 @@ class Traffic:
         # A flood of one text is sampled sparingly, and leaves the room to what comes after it.
         is_hungry = bool(taken) and saved.filled < tuning.POOL_SIZE and _can_help(examples)
         saved.is_eager = is_hungry or saved.offered < tuning.WINDOW_SIZE
-        # Each turnover of the window renews the audits once. A small model's follow it more closely.
+        # Each turnover of the window renews the audits once, and at first a small model's more.
         turnover = tuning.AUDITS_EACH * min(saved.offered, tuning.WINDOW_SIZE)
         return len(taken) / (min(saved.offered, turnover) if _can_help(examples) else turnover)
 

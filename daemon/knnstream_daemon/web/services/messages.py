@@ -25,6 +25,9 @@ from knnstream_daemon.web.services.topics import LabelsById
 
 # A step takes this many characters, and counts each message as so many longer than it is.
 _STEP_CHARS, _OVERHEAD, _OVERHEAD_WITH_ENCODER = 5000, 80, 1000
+# Each step of `process` costs several writes to the store, during which reads go on. So it takes
+# this many times as much, unless its texts must be learned or encoded.
+_WRITING = 6
 _BRIEF_TEXTS = 4  # A few short texts.
 _STALL_POLL_SECONDS = 0.05
 
@@ -53,7 +56,7 @@ class Messages:
 
     async def tag(self, documents: Sequence[Document], explain: bool = False) -> list[Result]:
         """Change nothing. It works while the store is down."""
-        parts = [documents[part] for part in _steps_of(documents, self._model.has_encoder)]
+        parts = [documents[part] for part in _steps_of([*map(self._work_of, documents)])]
         encoded = itertools.count()
 
         def tag_part(model: Model, part: Sequence[Document]) -> list[Result]:
@@ -127,14 +130,17 @@ class Messages:
         self, messages: Sequence[Message], explain: bool, skip: Skip | None, has_key: bool
     ) -> Results | None:
         """None for a retry."""
-        parts = list(_steps_of([message.document for message in messages], self._model.has_encoder))
+        is_slow = self._model.has_encoder
+        work = [
+            self._work_of(m.document) / (1 if m.teaching or is_slow else _WRITING) for m in messages
+        ]
 
         def learning(pipeline: Pipeline) -> Steps[Results | None]:
             request = _check(pipeline, messages, skip or _refuse)
             if request and not has_key and pipeline.is_retry(request):
                 return None
             results: Results = []
-            for part in parts:
+            for part in _steps_of(work):
                 if results:
                     yield len(results), len(messages)
                 outcome = self._learn(pipeline, messages[part], explain)
@@ -146,6 +152,10 @@ class Messages:
             return results
 
         return await self._model.write_steps(learning)
+
+    def _work_of(self, document: Document | None) -> int:
+        overhead = _OVERHEAD_WITH_ENCODER if self._model.has_encoder else _OVERHEAD
+        return overhead + (len(document.text) + len(document.title) if document else 0)
 
     def _learn(self, pipeline: Pipeline, messages: Sequence[Message], explain: bool) -> Outcome:
         grading = Grading(pipeline.model, messages)
@@ -178,10 +188,10 @@ def _refuse_late(index: int, problem: BadMessage) -> None:
     raise RefusedMessage(index, problem, "; other messages may have been taught")
 
 
-def _steps_of(documents: Sequence[Document | None], has_encoder: bool) -> Iterator[slice]:
-    start, chars, overhead = 0, 0, _OVERHEAD_WITH_ENCODER if has_encoder else _OVERHEAD
-    for stop, document in enumerate(documents, 1):
-        chars += overhead + (len(document.text) + len(document.title) if document else 0)
-        if chars >= _STEP_CHARS or stop == len(documents):
+def _steps_of(work: Sequence[float]) -> Iterator[slice]:
+    start, chars = 0, 0.0
+    for stop, each in enumerate(work, 1):
+        chars += each
+        if chars >= _STEP_CHARS or stop == len(work):
             yield slice(start, stop)
-            start, chars = stop, 0
+            start, chars = stop, 0.0
