@@ -139,11 +139,12 @@ class WordFinder:
 
     def find(self, folded: str) -> set[int]:
         tokens, found = [*_tokens(folded), ""], set[int]()  # No word goes on with the last.
-        for position in range(len(tokens)):
-            node = self._trie
-            while node := node.get(tokens[position], {}):
+        for position, token in enumerate(tokens):
+            node = self._trie.get(token)
+            while node:
                 found.update(node.get(None, ()))
                 position += 1
+                node = node.get(tokens[position])
         return found
 
 

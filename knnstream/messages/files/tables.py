@@ -313,7 +313,9 @@ class Table:
             # A title that is just the name of the text's column has passed for the header.
             names = re.split(f"[{DELIMITERS}]", "\t".join(map(cell_text, record.values())))
             if len({name for name, *_ in FieldMapping([*{*names}], self.mapping.options).used}) > 1:
-                raise InputError("this looks like the header: remove the title above it")
+                raise InputError(
+                    "this looks like the header: remove the title above", "late_header"
+                )
         row = self.message(cells, record)
         if self.mapping.id and not any(row.fields.values()):
             return SpareRow(record)  # Only other columns are filled in, as in a row of units.
