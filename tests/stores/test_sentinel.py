@@ -91,7 +91,7 @@ def test_a_redis_that_is_taken_for_a_sentinel(redis_server, join):
     ],
 )
 def test_a_bad_url_is_refused_without_being_repeated(rest):
-    with pytest.raises(SettingsError, match="not a valid Sentinel URL") as caught:
+    with pytest.raises(SettingsError, match="not a valid Redis URL") as caught:
         open_store(StateConfig(url=f"redis+sentinel://{rest}"))
     assert "s3" not in str(caught.value)
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from knnstream.errors import SettingsError
 from knnstream_daemon.config.schema import StateConfig
-from knnstream_daemon.stores.redis.client import SENTINEL_SCHEMES
 from knnstream_daemon.stores.redis.store import RedisStore
 from knnstream_daemon.stores.sqlite import SqliteStore
 from knnstream_daemon.stores.store import Store
@@ -16,13 +15,11 @@ __all__ = ["Store", "open_store"]
 def open_store(config: StateConfig) -> Store:
     """Return the store that `config.url` names. Nothing is connected or created yet."""
     url = config.url.lower()
-    if url.startswith(("redis://", "rediss://", *SENTINEL_SCHEMES)):
+    if re.match(r"rediss?(\+sentinel)?:", url):
         return RedisStore(config)
-    if "://" in url or url.startswith(("redis:", "rediss:")):
+    if "://" in url or re.fullmatch(r"[^/]+:\d+(/\d*)?", url):
         raise SettingsError(
-            "state.url must be a redis:// or rediss:// URL, or a file's path; "
-            "for Sentinel, begin it with redis+sentinel:// or rediss+sentinel://"
+            "state.url is no file's path: for Redis, begin it with redis:// or rediss://, "
+            "and for Sentinel with redis+sentinel:// or rediss+sentinel://"
         )
-    if re.fullmatch(r"[^/]+:\d+(/\d*)?", url):
-        raise SettingsError("state.url looks like a Redis address: begin it with redis://")
     return SqliteStore(Path(config.url).expanduser(), config)

@@ -22,7 +22,8 @@ from knnstream_daemon.stores.interface import LEASE_SECONDS, REPLY_BYTES
 
 KEYS = ("head", "journal", "snapshot", "upload", "lease", "ids", "ids-head")
 
-_PRELUDE = f"""
+# Each script is run with this in front.
+PRELUDE = f"""
 local HEAD, JOURNAL, SNAPSHOT, UPLOAD, LEASE, IDS, IDS_HEAD = unpack(KEYS)
 local FORMAT, LEASE_SECONDS, REPLY_BYTES = {FORMAT}, {LEASE_SECONDS}, {REPLY_BYTES}
 local format, head, head_id, saved, marks, epoch, manifest = unpack(
@@ -55,17 +56,10 @@ local function continues_from(sequence, id)
 end
 """
 
-MANIFEST = (
-    _PRELUDE
-    + """
-return fault() or {'ok', manifest}
-"""
-)
+MANIFEST = "return fault() or {'ok', manifest}"
 
 # Offsets are strings throughout, because Lua's numbers would round them.
-EXCHANGE = (
-    _PRELUDE
-    + """
+EXCHANGE = """
 local sequence, id, entry_id, body, moves, only_erases = tonumber(ARGV[1]), unpack(ARGV, 2)
 local failure = fault()
 if failure then return failure end
@@ -115,27 +109,18 @@ end
 if redis.call('EXISTS', SNAPSHOT) == 0 then saved = false end
 return {'ok', accepted and 1 or 0, marks, head, saved, epoch, bodies}
 """
-)
 
-DROP_MARKS = (
-    _PRELUDE
-    + """
+DROP_MARKS = """
 return fault() or {'ok', redis.call('HSET', HEAD, 'marks', '{}', 'epoch', ARGV[1])}
 """
-)
 
-GET_CHUNK = (
-    _PRELUDE
-    + """
+GET_CHUNK = """
 if not manifest or cjson.decode(manifest).id ~= ARGV[1] then return {'ok', false} end
 local chunk = redis.call('LINDEX', SNAPSHOT, ARGV[2])
 return chunk and {'ok', chunk} or {'damaged', SNAPSHOT}
 """
-)
 
-TAKE_LEASE = (
-    _PRELUDE
-    + """
+TAKE_LEASE = """
 local token, steal, erases = ARGV[1], ARGV[2] == '1', ARGV[3] == '1'
 local holder = redis.call('GET', LEASE)
 if holder and holder ~= token and not steal then return {'ok', 0} end
@@ -145,19 +130,13 @@ redis.call('SET', LEASE, token, 'EX', LEASE_SECONDS)
 if holder ~= token then redis.call('UNLINK', UPLOAD) end
 return {'ok', 1}
 """
-)
 
-RELEASE_LEASE = (
-    _PRELUDE
-    + """
+RELEASE_LEASE = """
 if redis.call('GET', LEASE) == ARGV[1] then redis.call('UNLINK', LEASE, UPLOAD) end
 return {'ok'}
 """
-)
 
-PUT_CHUNK = (
-    _PRELUDE
-    + """
+PUT_CHUNK = """
 local token, number = ARGV[1], tonumber(ARGV[2])
 local stored = redis.call('LLEN', UPLOAD)
 if redis.call('GET', LEASE) ~= token or stored < number then return {'ok', 0} end
@@ -167,11 +146,8 @@ redis.call('EXPIRE', UPLOAD, LEASE_SECONDS)
 redis.call('EXPIRE', LEASE, LEASE_SECONDS)
 return {'ok', 1}
 """
-)
 
-COMMIT_SNAPSHOT = (
-    _PRELUDE
-    + """
+COMMIT_SNAPSHOT = """
 local when, sequence, id, new_marks, new_manifest = ARGV[1], tonumber(ARGV[2]), unpack(ARGV, 3)
 if manifest == new_manifest then return {'ok', 1} end
 local upload, failure = cjson.decode(new_manifest), fault()
@@ -194,20 +170,14 @@ redis.call('HSET', HEAD, 'format', FORMAT, 'saved', sequence, 'manifest', new_ma
 if is_erasing(upload.id) then redis.call('HSET', HEAD, 'unpurged', upload.id) end
 return {'ok', 1}
 """
-)
 
-PURGE_DUE = (
-    _PRELUDE
-    + """
+PURGE_DUE = """
 local unpurged, purged_at = unpack(redis.call('HMGET', HEAD, 'unpurged', 'purged_at'))
 local waited = math.abs(redis.call('TIME')[1] - (purged_at or 0))
 return {'ok', waited >= tonumber(ARGV[1]) and unpurged}
 """
-)
 
-PURGED = (
-    _PRELUDE
-    + """
+PURGED = """
 if redis.call('HGET', HEAD, 'unpurged') == ARGV[1] then redis.call('HDEL', HEAD, 'unpurged') end
 if format then
   allow_when_full()
@@ -215,4 +185,3 @@ if format then
 end
 return {'ok'}
 """
-)

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 from redis.exceptions import ResponseError
 
-from knnstream.errors import StateDamaged, StateMissing, TryLater
+from knnstream.errors import StateDamaged, StateError, StateMissing, TryLater
 from knnstream.events import Erasure
 from knnstream.state.journal import (
     Checkpoint,
@@ -43,11 +43,12 @@ from knnstream_daemon.stores.interface import (
     Versioned,
 )
 from knnstream_daemon.stores.redis import scripts
-from knnstream_daemon.stores.redis.client import RedisClient, RedisPersistence
+from knnstream_daemon.stores.redis.client import RedisClient
 from knnstream_daemon.stores.store import Store, new_token
 
 # A daemon reads the state several times a second, and Redis counts idle time in whole seconds.
 QUIET_SECONDS = 2
+_NEARLY_FULL = 0.75  # Of maxmemory.
 
 _decode_marks = msgspec.json.Decoder(Marks, strict=False).decode
 _encode = msgspec.json.Encoder().encode
@@ -144,7 +145,7 @@ class RedisStore(Store):
 
     def __init__(self, config: StateConfig) -> None:
         self._client = RedisClient(config)
-        self._persistence = RedisPersistence(self._client, config.accept_loss)
+        self._accept_loss = config.accept_loss
         self._tables = RedisTables(self._client)
         super().__init__(f"{self._client.address} (prefix {config.prefix})", self._tables, config)
 
@@ -176,7 +177,18 @@ class RedisStore(Store):
         self._run(scripts.DROP_MARKS, new_token())
 
     def check_keeps_data(self) -> None:
-        self._persistence.check()
+        # The volatile policies only evict keys that expire, and a state's keys do not.
+        if (policy := self._info("memory").get("maxmemory_policy", "")).startswith("allkeys"):
+            raise StateError(
+                f"Redis at {self._client.address} may evict the state "
+                f"(maxmemory-policy is {policy}): set it to noeviction"
+            )
+        if self._info("persistence").get("aof_enabled") == 0 and not self._accept_loss:
+            raise StateError(
+                f"Redis at {self._client.address} has `appendonly no`, so its restart would lose "
+                "imports and curation: set `appendonly yes` in its config, "
+                "or accept that with state.accept_loss: true"
+            )
 
     def is_in_use(self) -> bool:
         time.sleep(QUIET_SECONDS + 0.2)
@@ -188,12 +200,22 @@ class RedisStore(Store):
         return idle is not None and idle < QUIET_SECONDS
 
     def is_nearly_full(self) -> bool:
-        return self._persistence.is_nearly_full()
+        memory = self._info("memory")
+        return bool(0 < _NEARLY_FULL * memory.get("maxmemory", 0) <= memory.get("used_memory", 0))
 
     def purge_files(self, min_interval: float) -> None:
         (erased_by,) = self._run(scripts.PURGE_DUE, min_interval)
-        if erased_by and self._persistence.rewrite_files():
-            self._run(scripts.PURGED, erased_by)
+        if not erased_by:
+            return
+        info, otherwise = self._info("persistence"), "erased text stays in its files for longer"
+        if info.get("aof_rewrite_in_progress") or info.get("rdb_bgsave_in_progress"):
+            return  # That one may hold older data, so another must follow.
+        # Each command would create its file where Redis keeps none.
+        if info.get("aof_enabled", not self._accept_loss):
+            self._client.try_command(otherwise, "BGREWRITEAOF")
+        if info.get("rdb_saves") or info.get("rdb_last_bgsave_time_sec", -1) >= 0:
+            self._client.try_command(otherwise, "BGSAVE", "SCHEDULE")
+        self._run(scripts.PURGED, erased_by)
 
     def close(self) -> None:
         self._client.close()
@@ -218,8 +240,12 @@ class RedisStore(Store):
         chunk: bytes | None = self._run(scripts.GET_CHUNK, manifest.id, number)[0]
         return chunk
 
+    def _info(self, section: str) -> dict[str, Any]:
+        otherwise = "its persistence and eviction are not checked"
+        return self._client.try_command(otherwise, "INFO", section) or {}
+
     def _run(self, script: str, *arguments: Any) -> list[Any]:
-        reply: list[Any] = self._client.run(script, scripts.KEYS, *arguments)
+        reply: list[Any] = self._client.run(scripts.PRELUDE + script, scripts.KEYS, *arguments)
         status, *values = reply
         match status:
             case b"lost":
