@@ -76,7 +76,7 @@ def test_a_password_is_taken_as_written(load, tmp_path, password):
         load(f"state: {{password: '{password}'}}"),
         load(f"state: {{password_file: {tmp_path / 'secret'}}}"),
     ]
-    assert [config.state.read_password() for config in configs] == [password] * 3
+    assert [config.state.read("password") for config in configs] == [password] * 3
     assert load("state: {password: 0123}").state.password == "0123"
 
 

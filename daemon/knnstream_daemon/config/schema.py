@@ -15,7 +15,7 @@ from knnstream.rising import MIN_MESSAGES
 from knnstream.settings import ModelSettings, Share
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
 from knnstream.teacher import Policy
-from knnstream_daemon.config.security import Credentials, KafkaSecurity, Login, Secrets, read_secret
+from knnstream_daemon.config.security import Credentials, KafkaSecurity, Login, Secrets
 
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,249}$"
 TopicName = Annotated[str, Meta(pattern=TOPIC_NAME)]
@@ -172,9 +172,6 @@ class RegistryConfig(Credentials, frozen=True):
     def urls(self) -> list[str]:
         return [url.strip() for url in self.url.split(",")] if self.url else []
 
-    def read_token(self) -> str | None:
-        return read_secret("token_file", self.token_file) if self.token_file else self.token
-
 
 class MessagesConfig(Section, frozen=True):
     format: RecordFormat = "json"
@@ -242,17 +239,16 @@ class TeacherConfig(Secrets, frozen=True):
     json_schema: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.url and not re.fullmatch(r"https?://[^/\s?#]+\S*", self.url):
             raise ValueError("url must begin with http:// or https://")
-        if self.api_key and self.api_key_file:
-            raise ValueError("set api_key or api_key_file, not both")
 
     @property
     def policy(self) -> Policy:
         return Policy(self.below, self.random_share, self.calls_per_day)
 
     def read_api_key(self) -> str | None:
-        key = read_secret("api_key_file", self.api_key_file) if self.api_key_file else self.api_key
+        key = self.read("api_key")
         if key and not re.fullmatch(r"[!-~]+", key):
             raise SettingsError("teacher.api_key must fit in an HTTP header: ASCII, with no spaces")
         return key

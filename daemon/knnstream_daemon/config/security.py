@@ -14,25 +14,32 @@ Mechanism = Literal[
 
 
 class Secrets(Struct, frozen=True, forbid_unknown_fields=True):
-    """A section whose values must not show when it is printed."""
+    """A section whose values must not show when printed. `KEY_file` may stand in for `KEY`."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
+
+    def __post_init__(self) -> None:
+        for key in self.__struct_fields__:
+            if getattr(self, key) and getattr(self, f"{key}_file", None):
+                raise ValueError(f"set {key} or {key}_file, not both")
+
+    def read(self, key: str) -> str | None:
+        """A file is read each time, so that a renewed secret needs no restart."""
+        if not (path := getattr(self, f"{key}_file")):
+            return getattr(self, key, None)
+        try:
+            return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except OSError as error:
+            raise SettingsError(f"{key}_file {path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise SettingsError(f"{key}_file {path} is not UTF-8") from None
 
 
 class Login(Secrets, frozen=True):
     username: str | None = None
     password: str | None = None
     password_file: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.password and self.password_file:
-            raise ValueError("set password or password_file, not both")
-
-    def read_password(self) -> str | None:
-        if self.password_file is None:
-            return self.password
-        return read_secret("password_file", self.password_file)
 
 
 class Credentials(Login, frozen=True):
@@ -41,15 +48,6 @@ class Credentials(Login, frozen=True):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
-
-
-def read_secret(key: str, path: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise SettingsError(f"{key} {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"{key} {path} is not UTF-8") from None
 
 
 class OAuthConfig(Secrets, frozen=True):
@@ -79,11 +77,6 @@ class OAuthConfig(Secrets, frozen=True):
             raise ValueError("token_url must begin with https:// or http://, and hold no password")
         if self.ca_file and url.scheme != "https":
             raise ValueError("ca_file needs a token_url that begins with https://")
-
-    def read_client_secret(self) -> str:
-        if self.client_secret_file:
-            return read_secret("client_secret_file", self.client_secret_file)
-        return self.client_secret or ""
 
 
 class KerberosConfig(Secrets, frozen=True):

@@ -24,7 +24,7 @@ from kafka.errors import KafkaConnectionError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from knnstream.errors import SettingsError, needs_extra
-from knnstream_daemon.config.security import KafkaSecurity, KerberosConfig, OAuthConfig, read_secret
+from knnstream_daemon.config.security import KafkaSecurity, KerberosConfig, OAuthConfig
 
 # A token is fetched on the client's I/O thread, whose heartbeats wait meanwhile.
 TIMEOUT_SECONDS = 4
@@ -91,15 +91,10 @@ class EndpointTokens:
         wishes = {"scope": config.scope, "audience": config.audience}
         form = {"grant_type": "client_credentials", **{k: v for k, v in wishes.items() if v}}
         request = Request(self._url, urlencode(form).encode(), {"Accept": "application/json"})
-        client = (quote(x, safe="") for x in (config.client_id or "", config.read_client_secret()))
+        client = (quote(x or "", safe="") for x in (config.client_id, config.read("client_secret")))
         basic = base64.b64encode(":".join(client).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {basic}")
         return request
-
-
-def _token_in_file(path: str) -> Token:
-    """The file is read for each authentication, since something else renews it."""
-    return Token(read_secret("token_file", path).strip(), 0)
 
 
 class MskTokens:
@@ -181,8 +176,8 @@ def _shared_provider(settings: bytes) -> TokenProvider:
     oauth = security.oauth
     if security.aws_region:
         return TokenProvider(MskTokens(security.aws_region), {})
-    if oauth.token_file:
-        return TokenProvider(functools.partial(_token_in_file, oauth.token_file), oauth.extensions)
+    if oauth.token_file:  # It is read for each authentication, since something else renews it.
+        return TokenProvider(lambda: Token(str(oauth.read("token")).strip(), 0), oauth.extensions)
     return TokenProvider(EndpointTokens(oauth), oauth.extensions)
 
 
@@ -199,7 +194,7 @@ def sasl_options(security: KafkaSecurity) -> dict[str, Any]:
     return {
         "sasl_mechanism": security.sasl_mechanism,
         "sasl_plain_username": security.username,
-        "sasl_plain_password": security.read_password(),
+        "sasl_plain_password": security.read("password"),
     }
 
 

@@ -121,10 +121,10 @@ class SchemaRegistry:
     def _secret_headers(self, url_user: str | None, url_password: str | None) -> dict[str, str]:
         """Files are read for each request, so that a renewed token needs no restart."""
         config, headers = self._config, dict(self._config.headers)
-        if token := config.read_token():
+        if token := config.read("token"):
             headers["Authorization"] = f"Bearer {token}"
         elif user := config.username or unquote(url_user or ""):
-            pair = f"{user}:{config.read_password() or unquote(url_password or '')}"
+            pair = f"{user}:{config.read('password') or unquote(url_password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         return headers
 

@@ -57,19 +57,8 @@ def read_backup(path: Path) -> tuple[Model, Marks]:
         try:
             model, attachment = read_snapshot(file)
         except SnapshotError as error:
-            raise SnapshotError(f"{path}: {error}{_advice(path)}") from None
+            raise SnapshotError(f"{path}: {error}; `state export` writes a backup") from None
     return model, msgspec.json.decode(attachment, type=Checkpoint).marks if attachment else {}
-
-
-def _advice(path: Path) -> str:
-    """A hint for a state file or a file of examples, which are easily taken for a backup."""
-    if not path.is_file():  # Opening a pipe again would wait for another writer.
-        return ""
-    with path.open("rb") as file:
-        opening = file.read(6)
-    if opening == b"SQLite":
-        return f"; make one from a state file with `knnstream state export FILE --state {path}`"
-    return "; examples are read by `knnstream learn`" if opening.startswith(b"{") else ""
 
 
 def check_target(path: Path, overwrite: bool) -> None:

@@ -110,7 +110,7 @@ def refusal_of(error: Exception) -> Refusal:
         return Refusal(503, "unavailable", f"the server's temporary folder: {error.strerror}")
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
-    log.error("a request was stopped by a bug in knnstream", exc_info=error)
+    log.error("a request or a job was stopped by a bug in knnstream", exc_info=error)
     return Refusal(500, "bug", "a bug in knnstream: see the server's log")
 
 

@@ -93,7 +93,7 @@ class Sentinels:
         shared = {k: v for k, v in options.items() if k.startswith(("ssl", "socket_", "retry"))}
         for key in ("socket_timeout", "socket_connect_timeout"):
             shared[key] = min(shared[key] or MAX_WAIT_SECONDS, MAX_WAIT_SECONDS)
-        shared |= {"username": login.username, "password": login.read_password(), "protocol": 2}
+        shared |= {"username": login.username, "password": login.read("password"), "protocol": 2}
         self._url = url
         self._clients: Sequence[Any] = [redis.Redis(*each, **shared) for each in url.servers]
         self.pool: Any = SentinelConnectionPool(url.primary, self, **options)  # type: ignore[no-untyped-call]
@@ -212,7 +212,7 @@ class RedisClient:
 def _options(config: StateConfig) -> dict[str, Any]:
     options: dict[str, Any] = {
         "username": config.username,
-        "password": config.read_password(),
+        "password": config.read("password"),
         "protocol": 2,
         "socket_timeout": config.timeout_seconds,
         "socket_connect_timeout": config.timeout_seconds,

@@ -1,7 +1,6 @@
 """Work that takes longer than a request should: it runs on, and can be asked how far it is."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -9,12 +8,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from knnstream.errors import KnnstreamError, with_code
+from knnstream.errors import with_code
 from knnstream.review.survey import Survey, surveying
-from knnstream_daemon.web.problems import Busy, NotFound
+from knnstream_daemon.web.problems import Busy, NotFound, refusal_of
 from knnstream_daemon.web.services.shared_model import SharedModel
-
-log = logging.getLogger("knnstream")
 
 MAX_RUNNING = 8
 MAX_FINISHED = 200
@@ -101,13 +98,9 @@ class Jobs:
         except asyncio.CancelledError:
             job.fail("the server was stopped")
             raise
-        except KnnstreamError as error:
-            job.fail(error.detail)
-        except OSError as error:
-            job.fail(f"the server's temporary folder: {error.strerror}")
-        except Exception:
-            log.exception("a job was stopped by a bug in knnstream", extra={"kind": job.kind})
-            job.fail("a bug in knnstream: see the server's log", "bug")
+        except Exception as error:
+            refusal = refusal_of(error)
+            job.fail(refusal.detail, "bug" if refusal.status == 500 else "unavailable")
         finally:
             del self._running[job.id]
             self._finished_at[job.id] = time.monotonic()
