@@ -62,7 +62,9 @@ class CorrectionResolver:
         self._recent = recent
         self._log = recent.ids
         self._topics = topics
-        self._lookup = TextLookup(replica, recent, self._topics)
+        self._rows = EarlierRows(self._log, topics)
+        self._waiting = WaitPolicy(topics)
+        self._backfill = Backfill(self._log, topics)
         self._logged_ahead: dict[str, range] = {}  # the offsets that wait, by partition
 
     def resolve(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> Resolved:
@@ -77,7 +79,7 @@ class CorrectionResolver:
             return Resolved(list(batch), [m for messages in parsed for m in messages], [])
 
         if self._log.limit and not self._log.catch_up():
-            self._lookup.backfill.reset()
+            self._backfill.reset()
             if were_waiting:
                 raise Gap("the id log has lost the records that were waiting")
         ids = {event.id for m in asking if (event := m.teaching)}
@@ -85,9 +87,14 @@ class CorrectionResolver:
         sightings = self._log.find(ids, self._log.limit + logged)
         resolved = Resolved([], [], [])
         for part, messages in zip(batch, parsed, strict=True):
-            completed = self._complete(part, messages, sightings)
-            if len(completed) < len(messages):
-                offset = messages[len(completed)][0].offset  # Its whole record has to wait.
+            completed: list[Parsed] = []
+            try:
+                for record, message in messages:
+                    if needs_lookup(message):
+                        message = self._complete(message, record, part.progress, sightings)
+                    completed.append((record, message))
+            except NotYet:
+                offset = record.offset  # The label's whole record has to wait.
                 completed = [each for each in completed if each[0].offset < offset]
                 part, rest = part.split(offset)
                 resolved.waiting.append(rest)
@@ -99,7 +106,8 @@ class CorrectionResolver:
 
     def disconnect(self) -> None:
         """Call it after an outage too. The next label connects again."""
-        self._lookup.disconnect()
+        self._topics.reader.close()
+        self._waiting = WaitPolicy(self._topics)
 
     def _remember(self, batch: Sequence[PartitionBatch], parsed: Sequence[list[Parsed]]) -> int:
         """Add the batch to the id log before the marks move, so that the log is never behind."""
@@ -119,40 +127,13 @@ class CorrectionResolver:
         return len(seen)
 
     def _complete(
-        self, part: PartitionBatch, messages: list[Parsed], sightings: dict[str, list[Sighting]]
-    ) -> list[Parsed]:
-        """The messages before the first label that has to wait."""
-        completed: list[Parsed] = []
-        for record, message in messages:
-            if needs_lookup(message):
-                try:
-                    message = self._lookup.complete(message, record, part.progress, sightings)
-                except NotYet:
-                    break
-            completed.append((record, message))
-        return completed
-
-
-class TextLookup:
-    """Finds the text of one label that came with only an id, or what a table's row leaves out."""
-
-    def __init__(self, replica: Replica, recent: RecentMessages, topics: ConsumedTopics) -> None:
-        self._replica = replica
-        self._recent = recent
-        self._log = recent.ids
-        self._topics = topics
-        self._rows = EarlierRows(self._log, topics)
-        self._waiting = WaitPolicy(topics)
-        self.backfill = Backfill(self._log, topics)
-
-    def complete(
         self,
         message: Message,
         record: Any,
         progress: PartitionProgress,
         sightings: Mapping[str, list[Sighting]],
     ) -> Message | BadMessage:
-        """The message as it should be taught, or its dead letter. Raises NotYet."""
+        """The message with the text or id that it lacks, or its dead letter. Raises NotYet."""
         event, row, marks = message.teaching, message.table_row, self._replica.marks
         partition = TopicPartition(record.topic, record.partition)
         own = Sighting(self._topics.number(partition), record.offset, record.timestamp, False)
@@ -200,7 +181,7 @@ class TextLookup:
             if not is_stored and may_wait and self._waiting.for_any_text(record, marks):
                 raise NotYet
             if not (is_stored or meant or model.is_forgotten(id)):
-                unlogged = self._waiting.behind_other_labels(id) or self.backfill.find(id, marks)
+                unlogged = self._waiting.behind_other_labels(id) or self._backfill.find(id, marks)
                 meant = meant_by(own, unlogged)
 
         if meant is None:
@@ -216,10 +197,6 @@ class TextLookup:
         if is_stored:
             return label
         return BadMessage("unknown_id", f"id {id!r} {cause}. Send the text too")
-
-    def disconnect(self) -> None:
-        self._topics.reader.close()
-        self._waiting = WaitPolicy(self._topics)
 
 
 class EarlierRows:

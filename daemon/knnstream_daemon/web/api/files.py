@@ -23,7 +23,7 @@ from knnstream_daemon.web.api.shapes import (
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
 from knnstream_daemon.web.problems import NotFound, Refusal
 from knnstream_daemon.web.services import Services
-from knnstream_daemon.web.services.files import Upload
+from knnstream_daemon.web.services.files import ImportChoices, Upload
 from knnstream_daemon.web.services.jobs import Job
 from knnstream_daemon.web.sessions import AnyRequest, origin_of
 
@@ -101,16 +101,9 @@ async def import_file(
 ) -> Job:
     """Learn the labelled rows of a file, as `knnstream learn` does. The result is a report."""
     upload = await save_upload(services, request, name)
-    job = services.imports.start(
-        upload,
-        options,
-        origin_of(request),
-        dry_run=dry_run,
-        skip_bad_rows=skip_bad_rows,
-        replace=replace,
-        key=Request.named(key, upload.digest) if key else None,
-    )
-    return await services.jobs.wait(job, wait)
+    named = Request.named(key, upload.digest) if key else None
+    choices = ImportChoices(origin_of(request), skip_bad_rows, replace, dry_run, named)
+    return await services.jobs.wait(services.imports.start(upload, options, choices), wait)
 
 
 @get("/imports", responses=PROBLEMS)

@@ -191,11 +191,12 @@ class ImportReport(Struct):
     notes: list[str] = []
 
 
-class _Choices(NamedTuple):
+class ImportChoices(NamedTuple):
     origin: Origin
-    dry_run: bool
     skip_bad_rows: bool
     replace: bool
+    dry_run: bool = False
+    key: Request | None = None  # By which a retry is known.
 
 
 class Imports:
@@ -209,26 +210,13 @@ class Imports:
         # A retry must be compared with what the first attempt has taught.
         self._one_at_a_time = asyncio.Lock()
 
-    def start(
-        self,
-        upload: Upload,
-        options: FileOptions,
-        origin: Origin,
-        *,
-        dry_run: bool = False,
-        skip_bad_rows: bool = False,
-        replace: bool = False,
-        key: Request | None = None,
-    ) -> Job:
+    def start(self, upload: Upload, options: FileOptions, choices: ImportChoices) -> Job:
         """Every row is checked first. With a bad one nothing is learned, unless it is skipped."""
-        choices = _Choices(origin, dry_run, skip_bad_rows, replace)
+        key = None if choices.dry_run else choices.key
 
         async def work(job: Job) -> ImportReport:
             with self._uploads.using(upload):
-                async with (
-                    self._one_at_a_time,
-                    self._retries.once(None if dry_run else key) as is_new,
-                ):
+                async with self._one_at_a_time, self._retries.once(key) as is_new:
                     if not is_new:
                         return ImportReport(None, True, notes=["it has been imported already"])
                     report = await self._import(job, upload, options, choices)
@@ -247,7 +235,7 @@ class Imports:
         )
 
     async def _import(
-        self, job: Job, upload: Upload, options: FileOptions, choices: _Choices
+        self, job: Job, upload: Upload, options: FileOptions, choices: ImportChoices
     ) -> ImportReport:
         model, bad = self._model, UploadProblems(upload)
         job.advance(0, 100)

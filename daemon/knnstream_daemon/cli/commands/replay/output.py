@@ -1,7 +1,7 @@
 """What a replay leaves behind: a table in the terminal, and the files that were asked for."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +19,11 @@ from knnstream.errors import InputError
 from knnstream.evaluation.measures import changes_sentence, span, summary, warnings
 from knnstream.evaluation.report import (
     CategoryScore,
-    Changes,
     Cutoff,
     Report,
     RuleScore,
     Run,
     Scores,
-    TeacherScores,
 )
 from knnstream.evaluation.result_log import ChangedMessage, RunComparison, wording
 from knnstream.messages.files import writing
@@ -36,6 +34,8 @@ from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, s
 _CHANGE_COLUMNS = ("id", "title", "text", "before", "after", "truth", "effect", "run")
 
 ROWS_SHOWN = 5
+
+Rows = Iterable[Sequence[str | int]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         protocol=report.protocol,
     )
     terminal.print(printable(heading))
-    table = _table([""], [run.name for run in runs])
+    table = _table([""], [run.name for run in runs], [])
     for measures in summary(runs, _).values():
         for measure in measures:
             cells = (_ranged(measure.text(run), measure.interval(run)) for run in runs)
@@ -137,81 +137,56 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         table.add_section()
     table.caption = _("In brackets: 95% confidence intervals.")
     terminal.print(table)
-    for run in runs:
-        if run.teacher:
-            terminal.print(_teacher(run, run.teacher, len(runs) > 1, _))
-        if run.rules:
-            terminal.print(
-                _rules(run, _("Rule of {run}", run=run.name) if len(runs) > 1 else _("Rule"), _)
-            )
-        if run.changes:
-            terminal.print("\n" + printable(changes_sentence(run.name, run.changes, _)))
-            if run.changes.commonest:
-                terminal.print(_changes(run.changes, _))
-    if len(runs) == 1:
-        for detail in _details(runs[0], _):
-            if detail.row_count:
-                terminal.print(detail)
+    for part in (part for run in runs for part in _details(run, len(runs) > 1, _)):
+        if isinstance(part, str) or part.row_count:
+            terminal.print(part)
 
 
-def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:
-    title = printable(f"{run.name}: " * named + "teacher.below")
-    table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")])
-    for row in teacher.thresholds:
-        right = "–" if row.accuracy is None else f"{row.accuracy:.1%}"
-        table.add_row(
-            f"{row.below:g}", f"{row.calls:,}", f"{row.calls / (run.tagged or 1):.0%}", right
+def _details(run: Run, is_compared: bool, _: Translator) -> Iterator[Table | str]:
+    if teacher := run.teacher:
+        title = f"{run.name}: " * is_compared + "teacher.below"
+        rows: Rows = (
+            (f"{x.below:g}", x.calls, f"{x.calls / (run.tagged or 1):.0%}", _share(x.accuracy))
+            for x in teacher.thresholds
         )
-    table.caption = _(
-        "This run: {calls} calls, {unusable} of no use, {skipped} over the budget.",
-        calls=teacher.calls,
-        unusable=teacher.unusable,
-        skipped=teacher.skipped,
-    )
-    return table
-
-
-def _rules(run: Run, title: str, _: Translator) -> Table:
-    table = _table(
-        [printable(title), _("Label")], [_("Fired"), _("Right"), _("Model right"), _("Model said")]
-    )
-    for rule in run.rules:
-        shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
-        said = "".join(f"{x.label or _('nothing')} ({x.count:,})" for x in rule.model_said[:1])
-        table.add_row(*map(printable, (rule.name, rule.label, f"{rule.fired:,}", *shares, said)))
-    return table
-
-
-def _changes(changes: Changes, _: Translator) -> Table:
-    table = _table([_("Before"), _("After"), _("Such as")], [_("Times")])
-    for each in changes.commonest[:ROWS_SHOWN]:
-        table.add_row(
-            *map(printable, (each.before, each.after, each.samples[0])), f"{each.count:,}"
+        table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")], rows)
+        table.caption = _(
+            "This run: {calls} calls, {unusable} of no use, {skipped} over the budget.",
+            calls=teacher.calls,
+            unusable=teacher.unusable,
+            skipped=teacher.skipped,
         )
-    return table
-
-
-def _details(run: Run, _: Translator) -> Iterator[Table]:
+        yield table
+    title = _("Rule of {run}", run=run.name) if is_compared else _("Rule")
+    figures = [_("Fired"), _("Right"), _("Model right"), _("Model said")]
+    yield _table([title, _("Label")], figures, [_rule_row(rule, _) for rule in run.rules])
+    if run.changes:
+        yield "\n" + printable(changes_sentence(run.name, run.changes, _))
+        rows = [(x.before, x.after, x.samples[0], x.count) for x in run.changes.commonest]
+        yield _table([_("Before"), _("After"), _("Such as")], [_("Times")], rows[:ROWS_SHOWN])
+    if is_compared:
+        return
     if run.scores:
         yield from _score_details(run.scores, _)
     if run.discovery:
-        table = _table([_("Discovered"), _("Name")], [_("Texts")])
-        for category in run.discovery.categories[:ROWS_SHOWN]:
-            table.add_row(printable(category.label), printable(category.name), f"{category.size:,}")
-        yield table
+        rows = [(x.label, x.name, x.size) for x in run.discovery.categories[:ROWS_SHOWN]]
+        yield _table([_("Discovered"), _("Name")], [_("Texts")], rows)
+    rows = [
+        (x.name + _(" (repeats)") * x.repeats, x.at, _share(x.rate), _share(x.usual_rate))
+        for x in sorted(run.rising, key=lambda x: x.usual_rate - x.rate)[:ROWS_SHOWN]
+    ]
+    title = _("Rising topics: {count}", count=len(run.rising))
+    yield _table([title], [_("At message"), _("Share"), _("Usually")], rows)
 
-    table = _table(
-        [_("Rising topics: {count}", count=len(run.rising))],
-        [_("At message"), _("Share"), _("Usually")],
-    )
-    for rise in sorted(run.rising, key=lambda each: each.usual_rate - each.rate)[:ROWS_SHOWN]:
-        name = printable(rise.name) + _(" (repeats)") * rise.repeats
-        table.add_row(name, f"{rise.at:,}", f"{rise.rate:.1%}", f"{rise.usual_rate:.1%}")
-    yield table
+
+def _rule_row(rule: RuleScore, _: Translator) -> Sequence[str | int]:
+    shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
+    said = "".join(f"{x.label or _('nothing')} ({x.count:,})" for x in rule.model_said[:1])
+    return rule.name, rule.label, rule.fired, *shares, said
 
 
 def _score_details(scores: Scores, _: Translator) -> Iterator[Table]:
-    table = _table([_("For a precision of")], ["min_confidence", _("Coverage"), _("Precision")])
+    table = _table([_("For a precision of")], ["min_confidence", _("Coverage"), _("Precision")], [])
     for advice in scores.advice:
         cells = [_("not reached")]
         if cutoff := advice.cutoff:
@@ -219,30 +194,32 @@ def _score_details(scores: Scores, _: Translator) -> Iterator[Table]:
         table.add_row(f"{advice.target:.0%}", *cells)
     yield table
 
-    table = _table([_("Most often missed")], [_("Messages"), _("Precision"), _("Recall"), "F1"])
-    for row in scores.weakest(ROWS_SHOWN):
-        shares = _shares(row, "precision", "recall", "f1")
-        table.add_row(printable(row.label), f"{row.support:,}", *shares)
-    yield table
+    weakest = scores.weakest(ROWS_SHOWN)
+    rows: Rows = [(x.label, x.support, *_shares(x, "precision", "recall", "f1")) for x in weakest]
+    yield _table([_("Most often missed")], [_("Messages"), _("Precision"), _("Recall"), "F1"], rows)
+    rows = [(x.truth, x.predicted, x.count) for x in scores.confusions[:ROWS_SHOWN]]
+    yield _table([_("True label"), _("Taken for")], [_("Times")], rows)
 
-    table = _table([_("True label"), _("Taken for")], [_("Times")])
-    for pair in scores.confusions[:ROWS_SHOWN]:
-        table.add_row(printable(pair.truth), printable(pair.predicted), f"{pair.count:,}")
-    yield table
+
+def _share(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
 
 
 def _shares(row: Cutoff | CategoryScore | RuleScore, *names: str) -> list[str]:
-    return [_ranged(f"{getattr(row, x):.1%}", span(row.intervals[x], "{:.0%}")) for x in names]
+    return [_ranged(_share(getattr(row, x)), span(row.intervals[x], "{:.0%}")) for x in names]
 
 
 def _ranged(value: str, interval: str) -> str:
     return f"{value} ({interval})" if interval else value
 
 
-def _table(texts: list[str], figures: list[str]) -> Table:
+def _table(texts: list[str], figures: list[str], rows: Rows) -> Table:
+    """The columns of `texts` come first. Every title and cell is made printable."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, title=" ")
     for title in texts:
-        table.add_column(title, overflow="fold")
+        table.add_column(printable(title), overflow="fold")
     for title in figures:
         table.add_column(printable(title), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(x) if isinstance(x, str) else f"{x:,}" for x in row))
     return table

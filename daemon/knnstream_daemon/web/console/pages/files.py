@@ -17,7 +17,7 @@ from knnstream.review.history import list_imports
 from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import Visit
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
-from knnstream_daemon.web.services.files import Upload
+from knnstream_daemon.web.services.files import ImportChoices, Upload
 from knnstream_daemon.web.services.jobs import Job
 
 _CHUNK_BYTES = 1 << 20
@@ -53,10 +53,8 @@ async def read_file(visit: NamedDependency[Visit]) -> Redirect:
     upload, found = await _preview(visit)
     if found.options.ignore_labels:
         return await follow(visit, services.review.add_file(upload, found.options))
-    skip, replace = bool(fields["skip"]), bool(fields["replace"])
-    job = services.imports.start(
-        upload, found.options, visit.origin, skip_bad_rows=skip, replace=replace
-    )
+    choices = ImportChoices(visit.origin, bool(fields["skip"]), bool(fields["replace"]))
+    job = services.imports.start(upload, found.options, choices)
     return await follow(visit, job, {name: fields.all(name) for name, _ in fields.pairs})
 
 
