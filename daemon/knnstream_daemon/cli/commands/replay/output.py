@@ -17,14 +17,7 @@ from knnstream.atomic import atomic_write
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
 from knnstream.evaluation.measures import changes_sentence, span, summary, warnings
-from knnstream.evaluation.report import (
-    CategoryScore,
-    Cutoff,
-    Report,
-    RuleScore,
-    Run,
-    Scores,
-)
+from knnstream.evaluation.report import CategoryScore, Cutoff, Report, RuleScore, Run, TeacherScores
 from knnstream.evaluation.result_log import ChangedMessage, RunComparison, wording
 from knnstream.messages.files import writing
 from knnstream.translation import Language, Translator
@@ -34,8 +27,7 @@ from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, console, printable, s
 _CHANGE_COLUMNS = ("id", "title", "text", "before", "after", "truth", "effect", "run")
 
 ROWS_SHOWN = 5
-
-Rows = Iterable[Sequence[str | int]]
+Cells = Sequence[str | int]
 
 
 @dataclass(frozen=True)
@@ -129,7 +121,7 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         protocol=report.protocol,
     )
     terminal.print(printable(heading))
-    table = _table([""], [run.name for run in runs], [])
+    table = _table([""], [run.name for run in runs])
     for measures in summary(runs, _).values():
         for measure in measures:
             cells = (_ranged(measure.text(run), measure.interval(run)) for run in runs)
@@ -137,89 +129,91 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
         table.add_section()
     table.caption = _("In brackets: 95% confidence intervals.")
     terminal.print(table)
-    for part in (part for run in runs for part in _details(run, len(runs) > 1, _)):
-        if isinstance(part, str) or part.row_count:
-            terminal.print(part)
+    for run in runs:
+        if run.teacher:
+            terminal.print(_teacher(run, run.teacher, len(runs) > 1, _))
+        if run.rules:
+            terminal.print(_rules(run, len(runs) > 1, _))
+        if run.changes:
+            terminal.print("\n" + printable(changes_sentence(run.name, run.changes, _)))
+        if run.changes and (commonest := run.changes.commonest):
+            rows = [(x.before, x.after, x.samples[0], x.count) for x in commonest[:ROWS_SHOWN]]
+            terminal.print(_table([_("Before"), _("After"), _("Such as")], [_("Times")], rows))
+    for detail in _details(runs[0], _) if len(runs) == 1 else ():
+        if detail.row_count:
+            terminal.print(detail)
 
 
-def _details(run: Run, is_compared: bool, _: Translator) -> Iterator[Table | str]:
-    if teacher := run.teacher:
-        title = f"{run.name}: " * is_compared + "teacher.below"
-        rows: Rows = (
-            (f"{x.below:g}", x.calls, f"{x.calls / (run.tagged or 1):.0%}", _share(x.accuracy))
-            for x in teacher.thresholds
+def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:
+    title = f"{run.name}: " * named + "teacher.below"
+    table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")])
+    for row in teacher.thresholds:
+        right = "–" if row.accuracy is None else f"{row.accuracy:.1%}"
+        table.add_row(
+            f"{row.below:g}", f"{row.calls:,}", f"{row.calls / (run.tagged or 1):.0%}", right
         )
-        table = _table([title], [_("Calls"), _("Asked"), _("Final accuracy")], rows)
-        table.caption = _(
-            "This run: {calls} calls, {unusable} of no use, {skipped} over the budget.",
-            calls=teacher.calls,
-            unusable=teacher.unusable,
-            skipped=teacher.skipped,
-        )
-        yield table
-    title = _("Rule of {run}", run=run.name) if is_compared else _("Rule")
+    table.caption = _(
+        "This run: {calls} calls, {unusable} of no use, {skipped} over the budget.",
+        calls=teacher.calls,
+        unusable=teacher.unusable,
+        skipped=teacher.skipped,
+    )
+    return table
+
+
+def _rules(run: Run, named: bool, _: Translator) -> Table:
+    title, rows = _("Rule of {run}", run=run.name) if named else _("Rule"), list[Cells]()
+    for rule in run.rules:
+        shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
+        said = "".join(f"{x.label or _('nothing')} ({x.count:,})" for x in rule.model_said[:1])
+        rows.append([rule.name, rule.label, rule.fired, *shares, said])
     figures = [_("Fired"), _("Right"), _("Model right"), _("Model said")]
-    yield _table([title, _("Label")], figures, [_rule_row(rule, _) for rule in run.rules])
-    if run.changes:
-        yield "\n" + printable(changes_sentence(run.name, run.changes, _))
-        rows = [(x.before, x.after, x.samples[0], x.count) for x in run.changes.commonest]
-        yield _table([_("Before"), _("After"), _("Such as")], [_("Times")], rows[:ROWS_SHOWN])
-    if is_compared:
-        return
-    if run.scores:
-        yield from _score_details(run.scores, _)
+    return _table([title, _("Label")], figures, rows)
+
+
+def _details(run: Run, _: Translator) -> Iterator[Table]:
+    rows: list[Cells] = []
+    if scores := run.scores:
+        for advice in scores.advice:
+            cells = [_("not reached")]
+            if cutoff := advice.cutoff:
+                cells = [f"{cutoff.min_confidence:g}", *_shares(cutoff, "coverage", "precision")]
+            rows.append([f"{advice.target:.0%}", *cells])
+        figures = ["min_confidence", _("Coverage"), _("Precision")]
+        yield _table([_("For a precision of")], figures, rows)
+
+        weakest = scores.weakest(ROWS_SHOWN)
+        rows = [[x.label, x.support, *_shares(x, "precision", "recall", "f1")] for x in weakest]
+        figures = [_("Messages"), _("Precision"), _("Recall"), "F1"]
+        yield _table([_("Most often missed")], figures, rows)
+
+        rows = [[x.truth, x.predicted, x.count] for x in scores.confusions[:ROWS_SHOWN]]
+        yield _table([_("True label"), _("Taken for")], [_("Times")], rows)
     if run.discovery:
-        rows = [(x.label, x.name, x.size) for x in run.discovery.categories[:ROWS_SHOWN]]
+        rows = [[x.label, x.name, x.size] for x in run.discovery.categories[:ROWS_SHOWN]]
         yield _table([_("Discovered"), _("Name")], [_("Texts")], rows)
     rows = [
-        (x.name + _(" (repeats)") * x.repeats, x.at, _share(x.rate), _share(x.usual_rate))
-        for x in sorted(run.rising, key=lambda x: x.usual_rate - x.rate)[:ROWS_SHOWN]
+        [x.name + _(" (repeats)") * x.repeats, x.at, f"{x.rate:.1%}", f"{x.usual_rate:.1%}"]
+        for x in sorted(run.rising, key=lambda rise: rise.usual_rate - rise.rate)[:ROWS_SHOWN]
     ]
     title = _("Rising topics: {count}", count=len(run.rising))
     yield _table([title], [_("At message"), _("Share"), _("Usually")], rows)
 
 
-def _rule_row(rule: RuleScore, _: Translator) -> Sequence[str | int]:
-    shares = _shares(rule, "accuracy", "model_accuracy") if rule.scored else ["–", "–"]
-    said = "".join(f"{x.label or _('nothing')} ({x.count:,})" for x in rule.model_said[:1])
-    return rule.name, rule.label, rule.fired, *shares, said
-
-
-def _score_details(scores: Scores, _: Translator) -> Iterator[Table]:
-    table = _table([_("For a precision of")], ["min_confidence", _("Coverage"), _("Precision")], [])
-    for advice in scores.advice:
-        cells = [_("not reached")]
-        if cutoff := advice.cutoff:
-            cells = [f"{cutoff.min_confidence:g}", *_shares(cutoff, "coverage", "precision")]
-        table.add_row(f"{advice.target:.0%}", *cells)
-    yield table
-
-    weakest = scores.weakest(ROWS_SHOWN)
-    rows: Rows = [(x.label, x.support, *_shares(x, "precision", "recall", "f1")) for x in weakest]
-    yield _table([_("Most often missed")], [_("Messages"), _("Precision"), _("Recall"), "F1"], rows)
-    rows = [(x.truth, x.predicted, x.count) for x in scores.confusions[:ROWS_SHOWN]]
-    yield _table([_("True label"), _("Taken for")], [_("Times")], rows)
-
-
-def _share(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
-
-
 def _shares(row: Cutoff | CategoryScore | RuleScore, *names: str) -> list[str]:
-    return [_ranged(_share(getattr(row, x)), span(row.intervals[x], "{:.0%}")) for x in names]
+    return [_ranged(f"{getattr(row, x):.1%}", span(row.intervals[x], "{:.0%}")) for x in names]
 
 
 def _ranged(value: str, interval: str) -> str:
     return f"{value} ({interval})" if interval else value
 
 
-def _table(texts: list[str], figures: list[str], rows: Rows) -> Table:
-    """The columns of `texts` come first. Every title and cell is made printable."""
+def _table(texts: list[str], figures: list[str], rows: Iterable[Cells] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, title=" ")
     for title in texts:
         table.add_column(printable(title), overflow="fold")
     for title in figures:
         table.add_column(printable(title), justify="right", overflow="fold")
     for row in rows:
-        table.add_row(*(printable(x) if isinstance(x, str) else f"{x:,}" for x in row))
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row))
     return table
