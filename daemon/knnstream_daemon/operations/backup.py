@@ -57,7 +57,8 @@ def read_backup(path: Path) -> tuple[Model, Marks]:
         try:
             model, attachment = read_snapshot(file)
         except SnapshotError as error:
-            raise SnapshotError(f"{path}: {error}; `state export` writes a backup") from None
+            advice = "`knnstream state export` writes backups, and `knnstream learn` reads examples"
+            raise SnapshotError(f"{path}: {error}; {advice}") from None
     return model, msgspec.json.decode(attachment, type=Checkpoint).marks if attachment else {}
 
 
