@@ -8,3 +8,4 @@ unlabelled questions about prize draws in live streams (直播间抽奖) arrive,
 from pathlib import Path
 
 SAMPLE_STREAM = Path(__file__).with_name("support.jsonl")
+MORE_TRAFFIC = SAMPLE_STREAM.with_name("traffic.txt")  # The stream alone makes no term vectors.

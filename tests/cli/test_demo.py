@@ -11,6 +11,8 @@ def test_the_untaught_topic_becomes_the_only_new_category(cli, tmp_path, monkeyp
     assert {"直播间", "抽奖"} <= set(keywords.split()[:4])
     assert re.search(r"抽奖.* discovered +\S*new-[0-9a-f]{6}", out)
     assert "model-written" in out
+    before, after = re.search(r"right for (\d+) of the other .*\n.*labels: (\d+)", out).groups()
+    assert int(after) > int(before)
     assert not list(tmp_path.iterdir())
 
 

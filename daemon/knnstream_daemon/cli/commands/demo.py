@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
+from knnstream.events import Learn
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Category, Result
-from knnstream.sample import SAMPLE_STREAM
+from knnstream.sample import MORE_TRAFFIC, SAMPLE_STREAM
 from knnstream.state.replica import Replica
 from knnstream_daemon.cli.files import BadRows, FileFlags, FileInput, messages_of
 from knnstream_daemon.cli.models import empty_model
@@ -56,6 +57,7 @@ def demo(config_file: ConfigOption = None) -> None:
         show(f"  name: {category.name}")
         show(f"  keywords: {' '.join(category.keywords)}\n")
         show(_table(after[:SHOWN_AFTER]))
+    show(_from_traffic([message for message, _ in tagged]))
     show("\nNext, score your own messages: knnstream replay FILE --html report.html")
 
 
@@ -66,6 +68,26 @@ def _accuracy(tagged: Sequence[Tagged]) -> str:
         if (labels := getattr(message.teaching, "labels", ()))
     ][-RECENT:]
     return f"The best candidate was right for {sum(right)} of the last {len(right)}."
+
+
+def _from_traffic(messages: Sequence[Message]) -> str:
+    from knnstream.classifier import Classifier
+
+    labelled = [each.teaching for each in messages if isinstance(each.teaching, Learn)]
+    firsts = {each.labels: each for each in reversed(labelled)}.values()
+    others, classifier = [each for each in labelled if each not in firsts], Classifier()
+    classifier.learn_many([each.text for each in firsts], [each.labels for each in firsts])
+    traffic = [each.document.text for each in messages if each.document]
+    traffic += MORE_TRAFFIC.read_text(encoding="utf-8").splitlines()
+    right = []
+    for texts in ([], traffic):
+        classifier.observe_many(texts)
+        pairs = zip(classifier.tag_many(each.text for each in others), others, strict=True)
+        right.append(sum(c.label in x.labels for r, x in pairs for c in r.candidates[:1]))
+    return (
+        f"\nWith one label a category, it is right for {right[0]} of the other {len(others)}.\n"
+        f"Once {len(traffic)} texts, those too, have passed without labels: {right[1]}."
+    )
 
 
 def _table(rows: Sequence[Tagged]) -> Table:
