@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from knnstream.atomic import atomic_write
 from knnstream.errors import InputError, SettingsError
-from knnstream.events import Document, Forget, Learn, Origin, Relabel, Source
+from knnstream.events import FIRST, Document, Forget, Learn, Origin, Relabel, Source, addressed
 from knnstream.messages import arguments
 from knnstream.messages.arguments import Id, Labels
 from knnstream.messages.message import Message
@@ -46,6 +46,7 @@ class Classifier:
 
     The keyword arguments are the keys of the config's `model` section. For `relabel`, it keeps
     the last `recent_texts` texts that it has observed; a saved file or a copy has none of them.
+    A method's `question` names one of the further `questions`, in place of the first.
 
     >>> classifier = Classifier()
     >>> _ = classifier.learn_one("退款什么时候到账", "售后/退款")
@@ -108,6 +109,7 @@ class Classifier:
         *,
         by: str = "",
         source: Source = "person",
+        question: str | None = None,
     ) -> str:
         """Store an example, as a labelled message does. Return the id, by default the text's.
 
@@ -120,7 +122,9 @@ class Classifier:
         '售后/退款'
         """
         ids = None if id is None else [id]
-        return self.learn_many([text], [label], ids, [title], by=by, source=source)[0]
+        return self.learn_many(
+            [text], [label], ids, [title], by=by, source=source, question=question
+        )[0]
 
     def learn_many(
         self,
@@ -132,6 +136,7 @@ class Classifier:
         import_name: str | None = None,
         by: str = "",
         source: Source = "person",
+        question: str | None = None,
     ) -> list[str]:
         """Learn in the order given. If one example is refused, none is learned.
 
@@ -144,16 +149,25 @@ class Classifier:
             Learn(e.id, e.text, arguments.labels_of(label, separator), e.title, origin=origin)
             for e, label in examples
         ]
+        events = [addressed(each, question or FIRST) for each in events]
         with self._changing():
             if import_name is None:
                 self._pipeline.teach(events)
             else:
                 checked = self._pipeline.checked(events)
-                steps = self._pipeline.importing(checked, import_name, "", (), ENTRY_EVENTS, origin)
+                steps = self._pipeline.importing(checked, import_name, "", {}, ENTRY_EVENTS, origin)
                 finish(steps)
         return [event.id for event in events]
 
-    def relabel(self, id: Id, label: Labels, *, by: str = "", source: Source = "person") -> None:
+    def relabel(
+        self,
+        id: Id,
+        label: Labels,
+        *,
+        by: str = "",
+        source: Source = "person",
+        question: str | None = None,
+    ) -> None:
         """Give `label` to an example, or teach it for a text that `observe_*` saw lately.
 
         >>> classifier = Classifier()
@@ -166,7 +180,7 @@ class Classifier:
         origin = replace(read_origin(by, source, ("by", "source")), via="library")
         with self._changing():
             event = Relabel(arguments.clean_id(id), labels, origin=origin)
-            outcome = self._pipeline.process([Message(None, event)])
+            outcome = self._pipeline.process([Message(None, addressed(event, question or FIRST))])
         if outcome.refused:
             raise InputError(str(outcome.refused[0]))
 
@@ -181,18 +195,25 @@ class Classifier:
                 self._pipeline.teach([Forget(id, origin=_BY_LIBRARY)])
         return stored
 
-    def tag_one(self, text: str, title: str = "", explain: bool = False) -> Result:
+    def tag_one(
+        self, text: str, title: str = "", explain: bool = False, *, question: str | None = None
+    ) -> Result:
         document = arguments.document(text, title)
         with self._reading():
-            return self.model.tag([document], explain)[0]
+            return self.model.of(question).tag([document], explain)[0]
 
     def tag_many(
-        self, texts: Iterable[str], titles: Iterable[str] | None = None, explain: bool = False
+        self,
+        texts: Iterable[str],
+        titles: Iterable[str] | None = None,
+        explain: bool = False,
+        *,
+        question: str | None = None,
     ) -> list[Result]:
-        """Tag without changing the model."""
+        """Tag without changing the model. With a `question`, the results are of that one alone."""
         documents = arguments.documents(texts, titles)
         with self._reading():
-            return self.model.tag(documents, explain)
+            return self.model.of(question).tag(documents, explain)
 
     def observe_one(self, text: str, id: Id | None = None, title: str = "") -> Result:
         return self.observe_many([text], None if id is None else [id], [title])[0]
@@ -213,19 +234,19 @@ class Classifier:
             self._pipeline.catch_up_with_traffic(len(messages))
         return [result for result in outcome.results if result is not None]
 
-    def categories(self) -> list[Category]:
+    def categories(self, *, question: str | None = None) -> list[Category]:
         with self._reading():
-            return self.model.categories()
+            return self.model.of(question).categories()
 
     def rising(self) -> list[RisingTopic]:
         """The topics that are rising among the observed texts, and then those that have ended."""
         with self._reading():
             return self._watch.topics.views(self.model.resolve) if self._watch else []
 
-    def accuracy(self) -> Accuracy:
+    def accuracy(self, *, question: str | None = None) -> Accuracy:
         """How often it was right on the random picks labelled in Review: now, and by week."""
         with self._reading():
-            return accuracy(self.model)
+            return accuracy(self.model.of(question))
 
     def groups(
         self, texts: Iterable[str], count: int | None = None, ids: Iterable[Id] | None = None
@@ -246,6 +267,8 @@ class Classifier:
         limit: int = 20,
         ids: Iterable[Id] | None = None,
         titles: Iterable[str] | None = None,
+        *,
+        question: str | None = None,
     ) -> list[ReviewItem]:
         """The `limit` texts that are most worth labelling, best first.
 
@@ -257,31 +280,43 @@ class Classifier:
         """
         documents = arguments.storable_documents(texts, ids, titles)
         with self._reading():
-            return finish(reviewing(self.model, documents, limit))
+            return finish(reviewing(self.model.of(question), documents, limit))
 
     def search(
-        self, query: str = "", label: str | None = None, limit: int = 50, offset: int = 0
+        self,
+        query: str = "",
+        label: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+        *,
+        question: str | None = None,
     ) -> list[Example]:
         """The examples at or below `label` that hold each word of the query, the latest first."""
         name = None if label is None else arguments.label_name(label)
         with self._reading():
-            return search(self.model, query, name, offset, limit).examples
+            return search(self.model.of(question), query, name, offset, limit).examples
 
-    def show(self, id: Id) -> ExampleDetail:
+    def show(self, id: Id, *, question: str | None = None) -> ExampleDetail:
         """One example, with those that are most like it."""
         with self._reading():
-            return show(self.model, arguments.clean_id(id))
+            return show(self.model.of(question), arguments.clean_id(id))
 
-    def suspects(self, limit: int | None = None) -> list[Suspect]:
+    def suspects(self, limit: int | None = None, *, question: str | None = None) -> list[Suspect]:
         """The examples whose labels look wrong, the likeliest first."""
         with self._reading():
-            return finish(surveying(self.model)).open_suspects(self.model, limit)
+            model = self.model.of(question)
+            return finish(surveying(model)).open_suspects(model, limit)
 
     def history(
-        self, id: Id | None = None, *, by: str | None = None, since: str | None = None
+        self,
+        id: Id | None = None,
+        *,
+        by: str | None = None,
+        since: str | None = None,
+        question: str | None = None,
     ) -> list[Change]:
         """The changes of one example or of all, the latest first. `since` is as in the command."""
-        selection, id = select(by=by, since=since), "" if id is None else arguments.clean_id(id)
+        selection, id = select(by=by, since=since, question=question), arguments.clean_id(id)
         with self._reading():
             return history.history(self.model, selection, id).changes
 
@@ -291,6 +326,7 @@ class Classifier:
         by: str | None = None,
         source: Source | None = None,
         since: str | None = None,
+        question: str | None = None,
         dry_run: bool = False,
     ) -> UndoSummary:
         """Take back these changes, or all by a person or a source. Others' later work stands.
@@ -301,7 +337,7 @@ class Classifier:
         >>> classifier.undo(by="trainee").to_restore, classifier.tag_one("退款什么时候到账").label
         (1, '售后/退款')
         """
-        selection = select(changes, by, source, since)
+        selection = select(changes, by, source, since, question)
         with self._changing():
             if dry_run:
                 return finish(history.previewing_undo(self.model, selection))
@@ -326,20 +362,32 @@ class Classifier:
             return finish(undoing_import(self._pipeline, id, _BY_LIBRARY))
 
     def rename(
-        self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None
+        self,
+        source: str,
+        target: str,
+        leave_out: Iterable[Id] = (),
+        only: Messages = None,
+        *,
+        question: str | None = None,
     ) -> None:
         """Move a subtree, or adopt a discovered category or a rising topic.
 
         Give the messages that you have read, or their ids, as `only`: others may have come since.
         """
-        self._move(source, target, leave_out, only, merging=False)
+        self._move(source, target, leave_out, only, question, merging=False)
 
     def merge(
-        self, source: str, target: str, leave_out: Iterable[Id] = (), only: Messages = None
+        self,
+        source: str,
+        target: str,
+        leave_out: Iterable[Id] = (),
+        only: Messages = None,
+        *,
+        question: str | None = None,
     ) -> None:
-        self._move(source, target, leave_out, only, merging=True)
+        self._move(source, target, leave_out, only, question, merging=True)
 
-    def split(self, label: str, into: Iterable[str]) -> None:
+    def split(self, label: str, into: Iterable[str], *, question: str | None = None) -> None:
         """Replace a category by several. Its examples follow the labels that you give to those.
 
         >>> classifier = Classifier()
@@ -353,13 +401,15 @@ class Classifier:
         """
         names = [arguments.label_name(each) for each in arguments.as_list("into", into)]
         with self._changing():
-            event = self.model.split(arguments.label_name(label), names, uuid.uuid4().hex)
+            event = self.model.of(question).split(
+                arguments.label_name(label), names, uuid.uuid4().hex
+            )
             finish(self._pipeline.curating(event, _BY_LIBRARY))
 
-    def delete(self, label: str) -> None:
+    def delete(self, label: str, *, question: str | None = None) -> None:
         """Delete a subtree with its examples, or a discovered category."""
         with self._changing():
-            event = self.model.delete(arguments.label_name(label), uuid.uuid4().hex)
+            event = self.model.of(question).delete(arguments.label_name(label), uuid.uuid4().hex)
             if self._watch:
                 self._watch.erase(set(superseded_ids(self.model, [event])))
             finish(self._pipeline.curating(event, _BY_LIBRARY))
@@ -410,19 +460,26 @@ class Classifier:
                 raise
 
     def _move(
-        self, source: str, target: str, leave_out: Iterable[Id], only: Messages, merging: bool
+        self,
+        source: str,
+        target: str,
+        leave_out: Iterable[Id],
+        only: Messages,
+        question: str | None,
+        merging: bool,
     ) -> None:
         names = arguments.label_name(source), arguments.label_name(target)
         ids = [arguments.clean_id(id) for id in arguments.as_list("leave_out", leave_out)]
         chosen = None if only is None else list(map(_member, arguments.as_list("only", only)))
         with self._changing():
-            if self._watch and (topic := self._watch.topics.by_id.get(names[0])):
+            model = self.model.of(question)
+            if self._watch and not question and (topic := self._watch.topics.by_id.get(names[0])):
                 shown = topic.view(self._watch.topics.clock)
                 events = adoption(self.model, shown, names[1], ids, chosen, merging, _BY_LIBRARY)
                 self._pipeline.teach(events)
                 self._watch.topics.note_adoption(topic.id, events)
                 return
-            plan = self.model.merge if merging else self.model.rename
+            plan = model.merge if merging else model.rename
             finish(
                 self._pipeline.curating(plan(*names, uuid.uuid4().hex, ids, chosen), _BY_LIBRARY)
             )

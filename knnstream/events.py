@@ -4,13 +4,16 @@ Events are stored in journals, so they are part of the format that `records.py` 
 carries all that it teaches: a later version, which may cluster otherwise, learns the same from it.
 """
 
-from collections.abc import Collection
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 SHARE_SCALE = 10_000
+FIRST = ""  # The name of the question that every model answers. `model.questions` adds others.
 
+Labels = tuple[str, ...]
 SettingsRecord = dict[str, Any]  # The config's `model` section, with every default filled in.
 
 
@@ -85,6 +88,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     source: Source | None = None
     since: int = 0  # In ms since 1970.
     until: int | None = None
+    question: str | None = None  # None is all of them.
 
     def covers(self, origin: Origin) -> bool:
         origin = origin.given or origin
@@ -95,8 +99,8 @@ class Selection(Struct, frozen=True, omit_defaults=True):
         return is_theirs and at >= self.since and (self.until is None or at <= self.until)
 
 
-class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower):
-    pass
+class _Event(Struct, frozen=True, gc=False, omit_defaults=True, tag=str.lower, kw_only=True):
+    question: str = FIRST  # Whose model it changes. A label names its questions in `answers`.
 
 
 class Learn(_Event, frozen=True):
@@ -113,6 +117,7 @@ class Learn(_Event, frozen=True):
     row_key: str = ""  # The primary key of its row, where the id is another column.
     column_sizes: tuple[int, ...] = ()  # In characters, where several columns make the text.
     origin: Origin = Origin()
+    answers: tuple[tuple[str, Labels], ...] = ()  # For further questions. `labels` may be empty.
 
     @property
     def document(self) -> Document:
@@ -131,6 +136,7 @@ class Relabel(_Event, frozen=True):
     title: str = ""
     vector: bytes = b""
     origin: Origin = Origin()
+    answers: tuple[tuple[str, Labels], ...] = ()
 
 
 class Forget(_Event, frozen=True):
@@ -333,3 +339,31 @@ Bookkeeping = Import | Confirm | Finish | Undo | Undone | SpotCheck
 Upkeep = Configure | Vectors | TermVectors | Assign | Compact | Refit
 Event = Teaching | Observe | Sample | Curation | Upkeep | Bookkeeping
 Erasure = Forget | Delete | Undo | Compact  # The store shrinks with the snapshot after one.
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+
+def labels_by_question(event: Teaching | None) -> dict[str, Labels]:
+    """The labels that an event gives, for each question that it answers."""
+    if not isinstance(event, Labelling):
+        return {}
+    return dict([(FIRST, event.labels), *event.answers] if event.labels else event.answers)
+
+
+def with_labels(event: AnyEvent, labels: Mapping[str, Labels]) -> AnyEvent:
+    """The reverse of `labels_by_question`."""
+    answers = tuple(each for each in labels.items() if each[0] != FIRST)
+    return replace(event, labels=labels.get(FIRST, ()), answers=answers)
+
+
+def addressed(event: AnyEvent, question: str) -> AnyEvent:
+    """An event that was written for the first question, made to change this one instead.
+
+    >>> labels_by_question(addressed(Learn("1", "thanks", ("glad",)), "mood"))
+    {'mood': ('glad',)}
+    """
+    if question == FIRST:
+        return event
+    if isinstance(event, Labelling):
+        return with_labels(event, {question: event.labels})
+    return replace(event, question=question)

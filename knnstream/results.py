@@ -1,8 +1,10 @@
 """What a model answers. `msgspec.json.encode` gives the documented JSON of each."""
 
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 CANDIDATES = 3  # In a result.
 
@@ -33,6 +35,19 @@ class RecordSource(Struct, gc=False, omit_defaults=True):
     row: int | None = None  # Which row it is of a record that can hold several, from 0.
 
 
+class Answer(Struct, gc=False, omit_defaults=True):
+    """What a further question makes of a message. The fields mean what those of a result do."""
+
+    status: Status
+    label: str | None
+    labels: list[str]
+    confidence: float
+    candidates: list[Candidate]
+    reason: UnknownReason | None = None
+    rule: str | None = None
+    answered_by: AnsweredBy | None = None
+
+
 class Result(Struct, gc=False, omit_defaults=True):
     id: str
     status: Status
@@ -48,6 +63,20 @@ class Result(Struct, gc=False, omit_defaults=True):
     source: RecordSource | None = None
     neighbors: list[Neighbor] | None = None
     terms: list[str] | None = None
+    answers: dict[str, Answer] | None = None  # By question, where there are further ones.
+
+    def as_answer(self) -> Answer:
+        return Answer(*_ANSWER_FIELDS(self))
+
+    def of(self, question: str) -> "Result":
+        """The result as it would be if that were the only question."""
+        if not question:
+            return self
+        answer = asdict((self.answers or {})[question])
+        return Result(self.id, cluster=None, model_version=self.model_version, **answer)
+
+
+_ANSWER_FIELDS = attrgetter(*Answer.__struct_fields__)
 
 
 class Category(Struct):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import Detail, InputError
-from knnstream.events import Document, Forget, Labelling, Learn, Teaching
+from knnstream.events import FIRST, Document, Forget, Labelling, Learn, Teaching
 
 MAX_ROWS = 2**20  # of one record
 
@@ -59,6 +59,7 @@ class TableRow(Struct, gc=False):
     # A change of key is two records. The first has the old name, and the second is `is_rekeyed`.
     earlier_name: str = ""
     is_rekeyed: bool = False
+    question: str = FIRST  # A row is read once for each, and its label is that question's.
 
     @property
     def name(self) -> str:
@@ -83,6 +84,7 @@ class TableRow(Struct, gc=False):
             row_key=self.key,
             column_sizes=sizes,
             origin=label.origin,
+            answers=label.answers,
         )
 
 

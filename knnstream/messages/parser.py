@@ -2,14 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn, Origin, Relabel
+from knnstream.events import Document, Forget, Labels, Learn, Origin, Relabel
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
 from knnstream.messages.fields import FieldNames, Paths, Several, find, pick, steps
@@ -45,7 +45,8 @@ _CAUSES = {
 class Parser:
     """Turns Kafka records and the rows of files into messages.
 
-    The fields at the paths in `copy` are kept, to be repeated in the result.
+    The fields at the paths in `copy` are kept, to be repeated in the result. The label
+    for each of the further `questions` is in the field of that name.
 
     >>> Parser().parse(b'{"id": 7, "label": "billing / refund"}').teaching.labels
     ('billing/refund',)
@@ -57,9 +58,11 @@ class Parser:
         separator: str = "/",
         teaching: TeachingMode = "on",
         copy: tuple[str, ...] = (),
+        questions: Collection[str] = (),
     ) -> None:
         self._fields = fields = fields or FieldNames()
         self._copy = copy
+        self._questions = questions
         self._separator = separator
         self._teaching = teaching
         are_keys = all(type(p) is str and steps(p) == [p] for p in msgspec.structs.astuple(fields))
@@ -94,17 +97,25 @@ class Parser:
             forget = is_marked(forget, fields.forget)
         id = id or read_id(get(record, fields.id), fields.id, forgetting=forget is True)
 
-        labels: tuple[str, ...] = ()
+        labels: Labels = ()
+        answers: tuple[tuple[str, Labels], ...] = ()
         if self._teaching != "off" and not (is_column and forget):  # A deleted row keeps its label.
             if (label := get(record, fields.label)) is not None:
                 labels = self._add_labels(labels, label, fields.label)
             if (label := get(record, fields.labels)) is not None:
                 labels = self._add_labels(labels, label, fields.labels)
+            for name in self._questions:
+                if (label := record.get(name)) is not None and (
+                    own := self._add_labels((), label, name)
+                ):
+                    answers += ((name, own),)
 
         if forget is not None and forget is not False:
-            return Message(None, self._forget(id, forget, labels), partition, offset)
+            return Message(
+                None, self._forget(id, forget, bool(labels or answers)), partition, offset
+            )
         if text is None and not title:
-            return Message(None, self._relabel(id, labels, record), partition, offset)
+            return Message(None, self._relabel(id, labels, answers, record), partition, offset)
 
         if type(text) is not str:
             text = text_of(text, fields.text)
@@ -112,7 +123,9 @@ class Parser:
             title = "" if title is None else text_of(title, fields.title)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
-        learn = Learn(id, text, labels, title, origin=self._origin(record)) if labels else None
+        learn = None
+        if labels or answers:
+            learn = Learn(id, text, labels, title, origin=self._origin(record), answers=answers)
         if self._teaching == "feedback":
             if learn is None:
                 raise BadMessage("missing_label", f"feedback needs {fields.label!r}")
@@ -122,12 +135,12 @@ class Parser:
 
     def _add_labels(self, labels: tuple[str, ...], value: Any, field: str) -> tuple[str, ...]:
         try:
-            names = read_labels(value, plural=field != self._fields.label)
+            names = read_labels(value, plural=field == self._fields.labels)
             return clean_labels((*labels, *names), self._separator)
         except InputError as error:
             raise BadMessage("bad_label", f"{field!r}: {error}") from None
 
-    def _forget(self, id: str, flag: Any, labels: tuple[str, ...]) -> Forget:
+    def _forget(self, id: str, flag: Any, has_label: bool) -> Forget:
         fields = self._fields
         if flag is not True:
             raise BadMessage(
@@ -135,7 +148,7 @@ class Parser:
             )
         if self._teaching == "off":
             raise BadMessage("teaching_off", f"{fields.forget!r} was sent where nothing is taught")
-        if labels:
+        if has_label:
             raise BadMessage(
                 "bad_field", f"{fields.forget!r} cannot come with a label", field=fields.forget
             )
@@ -143,13 +156,19 @@ class Parser:
             raise BadMessage("missing_id", f"{fields.forget!r} needs {fields.id!r}")
         return Forget(id, sent_at=now())
 
-    def _relabel(self, id: str, labels: tuple[str, ...], record: dict[str, Any]) -> Relabel:
+    def _relabel(
+        self,
+        id: str,
+        labels: Labels,
+        answers: tuple[tuple[str, Labels], ...],
+        record: dict[str, Any],
+    ) -> Relabel:
         fields = self._fields
-        if not labels:
+        if not (labels or answers):
             raise BadMessage("missing_text", f"the message has no {fields.text!r}")
         if not id:
             raise BadMessage("missing_text", f"a label needs {fields.text!r} or {fields.id!r}")
-        return Relabel(id, labels, origin=self._origin(record))
+        return Relabel(id, labels, origin=self._origin(record), answers=answers)
 
     def _origin(self, record: dict[str, Any]) -> Origin:
         by, source = names = self._fields.labelled_by, self._fields.label_source

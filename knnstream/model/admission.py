@@ -7,7 +7,6 @@ from knnstream.events import Learn, Relabel
 from knnstream.labels import discovered_name, lineage, trim_label, visible
 from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
 from knnstream.model.contents import Contents
-from knnstream.settings import ModelSettings
 
 
 def check(model: Contents, event: Learn | Relabel, pending: Collection[str]) -> None:
@@ -36,9 +35,9 @@ def check_labels(model: Contents, labels: Sequence[str], pending: Collection[str
     existing = model.taxonomy.members
     for label in labels:
         if label in existing:
-            _check_listed(model.settings, label)
+            _check_listed(model, label)
             continue
-        check_name(model.settings, label)
+        check_name(model, label)
         near_limit = len(existing) + len(pending) + len(labels) > MAX_CATEGORIES
         if near_limit and len({*existing, *pending, *labels}) > MAX_CATEGORIES:
             raise InputError(
@@ -48,8 +47,8 @@ def check_labels(model: Contents, labels: Sequence[str], pending: Collection[str
             )
 
 
-def check_name(settings: ModelSettings, label: str) -> None:
-    separator = settings.separator
+def check_name(model: Contents, label: str) -> None:
+    separator = model.settings.separator
     trim_label(label, separator)  # A rename may have made it too long or too deep.
     if any(discovered_name(node, separator) for node in lineage(label, separator)):
         raise InputError(
@@ -57,12 +56,13 @@ def check_name(settings: ModelSettings, label: str) -> None:
             "reserved_label",
             label=label,
         )
-    _check_listed(settings, label)
+    _check_listed(model, label)
 
 
-def _check_listed(settings: ModelSettings, label: str) -> None:
-    listed = settings.categories
+def _check_listed(model: Contents, label: str) -> None:
+    listed = model.settings.categories
     if listed and label not in listed and visible(label) not in map(visible, listed):
+        key = f"model.questions.{model.question}" if model.question else "model"
         raise InputError(
-            f"label {label!r} is not in model.categories", "unlisted_label", label=label
+            f"label {label!r} is not in {key}.categories", "unlisted_label", label=label
         )

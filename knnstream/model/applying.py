@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from knnstream.errors import InputError
 from knnstream.events import (
+    FIRST,
     Adopt,
     Assign,
     Bookkeeping,
@@ -38,6 +39,7 @@ from knnstream.events import (
 from knnstream.model import admission, curation, undoing
 from knnstream.model.changes import section_of
 from knnstream.model.contents import Contents
+from knnstream.model.questions import label_parts, parts, with_text
 from knnstream.model.records import SpotCheckRecord, restore_settings
 from knnstream.results import Placement
 
@@ -49,28 +51,61 @@ def apply(model: Contents, events: Iterable[Event]) -> list[Placement]:
         if isinstance(event, Observe):
             placements.append(_observe(model, event))
         elif not model.forgotten.is_late_copy(event):
-            try:
-                _apply(model, event)
-            except InputError:
-                continue
-            finally:
-                model.changes.cause = None
-    if model.has_engine:
-        model.engine.flush()
+            if model.questions or event.question:
+                _apply_parts(model, event)
+            else:
+                _try(model, event)
+    model.flush()
     return placements
 
 
 def check(model: Contents, event: Event, pending: Collection[str] = ()) -> None:
     """Say why the event would be skipped. `pending` holds labels that are yet to be applied."""
-    if isinstance(event, Labelling):
+    if isinstance(event, Curation):
+        curation.check(model.of(event.question), event)
+    elif isinstance(event, Labelling) and not (model.questions or event.answers):
         admission.check(model, event, pending)
-    elif isinstance(event, Curation):
-        curation.check(model, event)
+    elif isinstance(event, Labelling):
+        for question, _ in event.answers:
+            model.of(question)
+        for own, part in label_parts(model, event):
+            admission.check(own, part, pending)
 
 
 def is_superseded(model: Contents, event: Labelling) -> bool:
     """Whether a forget or another label stands against this label, so that it teaches nothing."""
-    return model.forgotten.is_late_copy(event) or model.is_outranked(with_text(model, event))
+    outranked = (own.is_outranked(with_text(own, part)) for own, part in label_parts(model, event))
+    return model.forgotten.is_late_copy(event) or all(outranked)
+
+
+def _apply_parts(model: Contents, event: Event) -> None:
+    """The first model's version counts the changes of all, and names a message's labels as one."""
+    if isinstance(event, Labelling) and event.answers:
+        model.version += 1
+        event = replace(event, origin=_with_token(model, event.origin))
+    for own, part in parts(model, event):
+        version = own.version
+        _try(own, part)
+        if own is not model and not isinstance(event, Labelling):
+            model.version += own.version - version
+
+
+def _try(model: Contents, event: Event) -> None:
+    try:
+        _apply(model, event)
+    except InputError:
+        return
+    finally:
+        model.changes.cause = None
+
+
+def _with_token(model: Contents, origin: Origin) -> Origin:
+    """The time is in it since a version comes again after a restore."""
+    return (
+        origin
+        if origin.token
+        else replace(origin, token=f"{model.version:x}-{origin.at & 0xFFFF:04x}")
+    )
 
 
 def _apply(model: Contents, event: Event) -> None:
@@ -82,7 +117,7 @@ def _apply(model: Contents, event: Event) -> None:
         model.engine_fits = False
         return None
     if isinstance(event, Refit):
-        return model.engine.refit() if model.has_engine else None
+        return model.refit()
     if isinstance(event, Sample):
         return model.add_sample(event)
     if isinstance(event, TermVectors):
@@ -93,7 +128,7 @@ def _apply(model: Contents, event: Event) -> None:
         if event.token in model.changes.by_token:
             return None
         model.changes.begin(event.token, "request", Origin(), "request")
-    check(model, event)
+        curation.check(model, event)
     model.version += 1
     match event:
         case Forget():
@@ -116,8 +151,8 @@ def _teach(model: Contents, event: Labelling) -> None:
         _note_outranked(model, taught, labels)
         return
     model.version += 1
-    if not origin.token:  # The time is in it since a version comes again after a restore.
-        origin = replace(origin, token=f"{model.version:x}-{origin.at & 0xFFFF:04x}")
+    if not origin.token:
+        origin = _with_token(model, origin)
         taught = replace(taught, origin=origin)
     model.changes.cause = model.changes.of_label(origin, replaces=earlier is not None)
     model.store(curation.with_splits(model, taught, labels), labels, taught.keeps_unrelated)
@@ -151,8 +186,9 @@ def _forget(model: Contents, event: Forget) -> None:
     for id in (event.id, *displaced):
         model.remove(id)
     model.changes.forget(event.id, with_displaced=not event.keeps_displaced)
-    model.forgotten.add(event)
-    model.unsample(event.id)
+    if model.question == FIRST:  # All questions share these.
+        model.forgotten.add(event)
+        model.unsample(event.id)
 
 
 def _keep_books(model: Contents, event: Bookkeeping) -> None:
@@ -189,21 +225,10 @@ def _observe(model: Contents, event: Observe) -> Placement:
     return model.discovery.observe(event)
 
 
-def with_text(model: Contents, event: Labelling) -> Learn:
-    """The label with the text that it is for, and that text's vector."""
-    if isinstance(event, Learn):
-        return event
-    stored = model.examples.get(event.id)
-    found = model.clustered_text(event.id) if model.is_clustered(event.id) else stored or event
-    text = found.title, found.text
-    vectors = [each.vector for each in (stored, event) if each and (each.title, each.text) == text]
-    example = Learn(event.id, found.text, event.labels, found.title, origin=event.origin)
-    return replace(example, keeps_unrelated=True, vector=max(vectors, key=len, default=b""))
-
-
 def _configure(model: Contents, event: Configure) -> None:
     separator = model.settings.separator
     model.change_settings(restore_settings(event.settings), event.encoder)
-    if separator != model.settings.separator:
-        curation.respell(model)
-    model.describe()
+    for each in model.by_question.values():
+        if separator != model.settings.separator:
+            curation.respell(each)
+        each.describe()

@@ -4,13 +4,14 @@ Each step keeps the examples, the novel clusters and the engine in agreement wit
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from msgspec import structs
 
 from knnstream.engine.engine import Engine, Traffic
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.events import Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
+from knnstream.errors import InputError
+from knnstream.events import FIRST, Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
 from knnstream.model.catalog import Catalog
 from knnstream.model.changes import ChangeLog, version_key
 from knnstream.model.descriptions import described
@@ -62,24 +63,52 @@ class Contents:
 
     Events need no engine, so one that another version saved is not rebuilt until it is used.
     After a change of the index's settings the old engine goes on, until `rebuild` is called.
+
+    Each further question has contents of its own. Those share the sample of the traffic, the
+    forgotten ids and the encoder with the `first`, and are built and saved with it.
     """
 
-    def __init__(self, record: ModelRecord) -> None:
+    def __init__(self, record: ModelRecord, question: str = FIRST, first: Self | None = None):
+        self.question = question
+        self.questions: dict[str, Self] = {}  # The further ones.
         self.settings, self.version = restore_settings(record.settings), record.version
         self.taxonomy = Taxonomy(record.examples, record.aliases)
         self.examples: Mapping[str, Learn] = self.taxonomy.examples
-        self.forgotten = ForgottenIds(record.forgotten, record.forgotten_at, record.barred_rows)
+        forgotten = record.forgotten, record.forgotten_at, record.barred_rows
+        self.forgotten: ForgottenIds = first.forgotten if first else ForgottenIds(*forgotten)
         self.changes = ChangeLog(record.changes)
         self._splits: tuple[int, list[OpenSplit]] = 0, []
         self.checks = Checks(record.spot_checks, record.kept)
         # What a corrected example's labels were at first. A table's row may still have those.
         self.overruled = dict(record.overruled)
-        self.encoding = Encoding(self.settings, record.encoder)
-        self.traffic = Traffic(record.traffic)
+        self.encoding: Encoding = (
+            first.encoding if first else Encoding(self.settings, record.encoder)
+        )
+        self.traffic: Traffic = first.traffic if first else Traffic(record.traffic)
         self.discovery = self._new_discovery(record.discovery, record.encoder.dimensions)
         self.engine_fits = False  # Whether there is an engine, built for the present settings.
         self._engine: Engine | None = None
-        self._engine_settings = self.settings
+        self._engine_settings: ModelSettings = first._engine_settings if first else self.settings
+
+    @property
+    def by_question(self) -> dict[str, Self]:
+        """These contents, and then those of the further questions."""
+        return {FIRST: self, **self.questions}
+
+    def of(self, question: str | None) -> Self:
+        """The contents of one question. Without a name, that is the first."""
+        if not question:
+            return self
+        if question not in self.questions:
+            known = ", ".join(self.questions) or "none"
+            problem = f"there is no question {question!r}: model.questions has {known}"
+            raise InputError(problem, "no_question", question=question)
+        return self.questions[question]
+
+    @property
+    def fewest_examples(self) -> int:
+        """Of any question. The traffic is learned from for as long as it can help one of them."""
+        return min(len(each.examples) for each in self.by_question.values())
 
     @property
     def engine(self) -> Engine:
@@ -92,7 +121,7 @@ class Contents:
     @property
     def is_fitted(self) -> bool:
         """Whether the engine has no work left over for `Refit` events."""
-        return self._engine is None or self._engine.is_fitted()
+        return all(each.is_fitted() for each in self._engines())
 
     @property
     def catalog(self) -> Catalog:
@@ -211,7 +240,7 @@ class Contents:
     def add_sample(self, event: Sample) -> None:
         self.traffic.add(Sample("", b"") if event.id in self.forgotten else event)
         if self.traffic.until_step <= 0:
-            self._change_traffic(lambda: self.traffic.step(len(self.examples)))
+            self._change_traffic(lambda: self.traffic.step(self.fewest_examples))
 
     def renew(self, event: TermVectors) -> None:
         if event.generation > self.traffic.generation:
@@ -261,8 +290,10 @@ class Contents:
         self._evict()
 
     def rebuild(self, progress: Progress | None = None) -> Engine:
-        """Derive a new engine from the examples, in their order."""
-        self._engine, self.engine_fits = None, False
+        """Derive a new engine from the examples, in their order. So does each further question."""
+        self._engine, self.engine_fits, self._engine_settings = None, False, self.settings
+        for other in self.questions.values():
+            other.rebuild(progress)
         engine, total = self._new_engine(), len(self.examples)
         engine.describe(self._descriptions())
         for done, example in enumerate(self.examples.values()):
@@ -279,13 +310,26 @@ class Contents:
         self._use(engine)
         return engine
 
+    def flush(self) -> None:
+        """Let what has been learned take effect."""
+        for engine in self._engines():
+            engine.flush()
+
+    def refit(self) -> None:
+        """Do one slice of the fitting that is due."""
+        for engine in self._engines():
+            if not engine.is_fitted():
+                engine.refit()
+
     def _change_traffic(self, change: Callable[[], float | None]) -> None:
         """`change` may return the share of the window that it changed."""
-        if self._engine:
-            self._engine.flush()  # Or what is queued would depend on where a batch was cut.
+        self.flush()  # Or what is queued would depend on where a batch was cut.
         changed = change()
-        if self._engine:
-            self._engine.follow_traffic(changed or 0.0)
+        for engine in self._engines():
+            engine.follow_traffic(changed or 0.0)
+
+    def _engines(self) -> list[Engine]:
+        return [each._engine for each in (self, *self.questions.values()) if each._engine]
 
     def _note_change(self, id: str) -> None:
         self.changes.note(id, self.examples.get(id))
@@ -308,9 +352,8 @@ class Contents:
         return Discovery(self.settings, self.taxonomy, copy_as(SavedDiscovery, record), subjects)
 
     def _new_engine(self, saved: Mapping[str, Any] | None = None) -> Engine:
-        return Engine(
-            self.settings, self.examples, self.traffic, self.encoding.record.dimensions, saved
-        )
+        dimensions = self.encoding.record.dimensions
+        return Engine(self._engine_settings, self.examples, self.traffic, dimensions, saved)
 
     def _descriptions(self) -> list[Learn]:
         vectors = self.encoding.record.descriptions
@@ -325,7 +368,7 @@ class Contents:
             self.remove(self.taxonomy.oldest_of_largest())
 
     def _use(self, engine: Engine) -> None:
-        self._engine, self._engine_settings, self.engine_fits = engine, self.settings, True
+        self._engine, self.engine_fits = engine, True
 
     def _displace(self, newcomer: Learn) -> None:
         """Keep the example that has the newcomer's id under another id."""
@@ -343,6 +386,20 @@ class Contents:
         self.changes.is_paused = was_paused
 
     def _view(self) -> SavedModel:
+        record, engine = self._own_view()
+        record = structs.replace(
+            record,
+            forgotten=list(self.forgotten.ids),
+            forgotten_at=dict(self.forgotten.times),
+            barred_rows=list(self.forgotten.barred_rows),
+            traffic=self.traffic.saved(),
+        )
+        view = SavedModel(record, engine)
+        for name, other in self.questions.items():
+            view = view.with_question(name, other._own_view())
+        return view
+
+    def _own_view(self) -> SavedModel:
         record = ModelRecord(
             settings=record_settings(self.settings),
             built_with=fingerprint(self._engine_settings) if self._engine else "",
@@ -350,15 +407,11 @@ class Contents:
             examples=list(self.examples.values()),
             aliases=dict(self.taxonomy.aliases),
             discovery=self.discovery.record(),
-            forgotten=list(self.forgotten.ids),
-            forgotten_at=dict(self.forgotten.times),
-            barred_rows=list(self.forgotten.barred_rows),
             changes=self.changes.saved(),
             spot_checks=dict(self.checks.spot_checks),
             kept=list(self.checks.kept),
             encoder=self.encoding.record,
             overruled=dict(self.overruled),
-            traffic=self.traffic.saved(),
         )
         return SavedModel(record, self._engine.save() if self._engine else {})
 

@@ -67,7 +67,7 @@ def plan(
     if not cluster:  # A listed category moves with its parent, even if it has no examples.
         for label in map(model.resolve, model.settings.categories):
             if label in model.settings.categories and is_within(label, source, separator):
-                check_name(model.settings, moved(label, source, target, separator))
+                check_name(model, moved(label, source, target, separator))
     return event
 
 
@@ -113,7 +113,7 @@ def check(model: Contents, event: Curation) -> None:
         moves = _moves(model, event)
         _check_not_split(model, moves if catalog.has(event.target) else ())
         for target in moves.values():
-            check_name(model.settings, target)
+            check_name(model, target)
 
 
 def apply(model: Contents, event: Curation) -> None:

@@ -16,7 +16,7 @@ from contextvars import ContextVar
 from msgspec.structs import replace
 
 from knnstream.errors import EncoderError
-from knnstream.events import Adopt, Document, EncoderRecord, Event, Learn, Relabel, Vectors
+from knnstream.events import FIRST, Adopt, Document, EncoderRecord, Event, Learn, Relabel, Vectors
 from knnstream.meaning import Encoder, load_encoder
 from knnstream.model.descriptions import described
 from knnstream.model.pauses import Pause, pause
@@ -59,7 +59,8 @@ class Encoding:
         record = EncoderRecord(encoder.identity, encoder.dimensions, {})
         encoding = cls(settings, record)
         known = before.record.descriptions if before else {}
-        for text in described(settings).values():
+        questions = map(settings.of, (FIRST, *settings.questions))
+        for text in (text for each in questions for text in described(each).values()):
             vector = known.get(text, b"")
             is_known = encoding.is_own(vector)
             record.descriptions[text] = vector if is_known else encoding._encode([text])[0]

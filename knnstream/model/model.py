@@ -1,7 +1,9 @@
 """The model: events change it, documents are tagged by it. It reads no clock."""
 
+from collections import ChainMap
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import add
 from typing import Any, Self
 
 from msgspec import structs
@@ -9,7 +11,9 @@ from msgspec import structs
 from knnstream.engine import surges
 from knnstream.engine.engine import Hasher, Tagged, learn_vectors
 from knnstream.events import (
+    FIRST,
     Adopt,
+    Assign,
     Chosen,
     Configure,
     Delete,
@@ -28,15 +32,16 @@ from knnstream.events import (
     TermVectors,
     Undo,
     Vectors,
+    addressed,
 )
 from knnstream.labels import clean_labels
-from knnstream.model import applying, curation, undoing
+from knnstream.model import applying, curation, questions, undoing
 from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
-from knnstream.model.records import ModelRecord, record_settings
+from knnstream.model.records import ChangeRecord, ModelRecord, record_settings
 from knnstream.model.saved import Memory, SavedModel, has_usable_engine
-from knnstream.model.splitting import OpenSplit, Work, describe
+from knnstream.model.splitting import Work, describe
 from knnstream.results import Category, ModelCounts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
@@ -51,16 +56,20 @@ class Model(Contents):
         encoder = Encoding.for_settings(settings).record
         super().__init__(ModelRecord(record_settings(settings), built_with="", encoder=encoder))
         self.answer_with({})
+        self._follow_questions()
         self.rebuild()
 
     @classmethod
-    def from_saved(cls, saved: SavedModel) -> Self:
+    def from_saved(
+        cls, saved: SavedModel, question: str = FIRST, first: Self | None = None
+    ) -> Self:
         """The model takes over the saved copy, which is of no further use."""
         model = cls.__new__(cls)
-        Contents.__init__(model, saved.record)
+        Contents.__init__(model, saved.record, question, first)
         model.answer_with({})
-        if has_usable_engine(saved.record):
-            model._use(model._new_engine(saved.engine))
+        if first.has_engine if first else has_usable_engine(saved.record):
+            model._use(model._new_engine(saved.engine or None))
+        model.questions = {name: cls.from_saved(x, name, model) for name, x in saved.questions()}
         return model
 
     def saved(self, memory: Memory | None = None) -> SavedModel:
@@ -69,7 +78,7 @@ class Model(Contents):
 
     def saved_size(self) -> int:
         """The bytes of memory that `saved` can use."""
-        return sum(map(len, self._engine.arrays_in_use().values())) if self._engine else 0
+        return sum(len(part) for each in self._engines() for part in each.arrays_in_use().values())
 
     def digest(self) -> str:
         """Equal for models that applied the same events."""
@@ -96,7 +105,13 @@ class Model(Contents):
     def holds(self, id: str) -> bool:
         """Whether a forget of this id would remove anything."""
         is_stored = id in self.examples or self.is_clustered(id) or self.taxonomy.displaced(id)
-        return bool(is_stored) or id in self.traffic or self.changes.keeps_text(id)
+        if is_stored or id in self.traffic or self.changes.keeps_text(id):
+            return True
+        return any(each.holds(id) for each in self.questions.values())
+
+    def has_text(self, id: str) -> bool:
+        """Whether a label with only this id would find a text in the model."""
+        return self.is_clustered(id) or any(id in x.examples for x in self.by_question.values())
 
     def is_fair(self, id: str) -> bool:
         """Whether an example's label looks fairly drawn, not picked by the answer it got."""
@@ -120,8 +135,12 @@ class Model(Contents):
         return not isinstance(event, Forget) and applying.is_superseded(self, event)
 
     def with_text(self, event: Labelling) -> Learn:
-        """The example that a label would make."""
-        return applying.with_text(self, event)
+        """The example that a label would make, for the first question that it answers."""
+        return questions.with_text(*next(questions.label_parts(self, event), (self, event)))
+
+    def all_examples(self) -> Mapping[str, Learn]:
+        """One example for each id that any question has."""
+        return ChainMap(*(each.taxonomy.examples for each in self.by_question.values()))
 
     def tag(
         self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True
@@ -142,18 +161,23 @@ class Model(Contents):
 
     def needs_renewal(self, is_quiet: bool = False) -> bool:
         """Whether term vectors are due. While the traffic `is_quiet`, they are so sooner."""
-        return self.traffic.is_stale(len(self.examples), is_quiet)
+        return self.traffic.is_stale(self.fewest_examples, is_quiet)
 
     def renewal(self) -> Callable[[], TermVectors]:
         """The work of making term vectors from the present sample. Any thread may do it."""
-        pool, examples = self.traffic.pool, list(self.examples.values())
+        pool, examples = self.traffic.pool, list(self.all_examples().values())
         hasher, generation = Hasher(Analyzer(self.settings)), self.traffic.generation + 1
         return lambda: learn_vectors(pool | hasher.by_id(examples), generation)
 
-    def assigning(self, split: OpenSplit) -> Work | None:
-        """The work of placing a split's examples, if that is due. It may be done on any thread."""
+    def assignings(self) -> Iterator[Work]:
+        """The work of placing each split's examples, where that is due. Any thread may do it."""
         table, size = self.traffic.table, self.encoding.record.dimensions
-        return split.assigning(self.taxonomy, partial(describe, self.settings, table, size))
+        for name, own in self.by_question.items():
+            for split in own.splits:
+                if work := split.assigning(
+                    own.taxonomy, partial(describe, own.settings, table, size)
+                ):
+                    yield partial(_addressed, work, name)
 
     def look_up(self, event: Observe) -> Placement:
         return self.discovery.look_up(event)
@@ -192,8 +216,10 @@ class Model(Contents):
     def missing_vectors(self, ids: Iterable[str] | None = None) -> Iterator[Vectors]:
         """The events that encode those of these examples, or of all, that have no vector."""
         if self.encoding:
-            found = map(self.examples.get, self.examples if ids is None else ids)
-            yield from self.encoding.fill_in([each for each in found if each and not each.vector])
+            ids = None if ids is None else list(ids)
+            for own in self.by_question.values():
+                found = map(own.examples.get, own.examples if ids is None else ids)
+                yield from self.encoding.fill_in([x for x in found if x and not x.vector])
 
     def reconfigure(self, settings: ModelSettings, progress: Progress | None = None) -> None:
         """Change the settings of a model that follows no journal, and make its index fit them."""
@@ -213,6 +239,17 @@ class Model(Contents):
     def change_settings(self, settings: ModelSettings, encoder: EncoderRecord) -> None:
         super().change_settings(settings, encoder)
         self.answer_with(self._own_settings)
+        self._follow_questions()
+
+    def _follow_questions(self) -> None:
+        """Give each question of the settings a model, and drop those of any others."""
+        earlier, self.questions, encoder = self.questions, {}, self.encoding.record
+        for name in self.settings.questions:
+            settings = self.settings.of(name)
+            empty = SavedModel(ModelRecord(record_settings(settings), "", encoder=encoder), {})
+            own = self.questions[name] = earlier.get(name) or self.from_saved(empty, name, self)
+            own.change_settings(settings, encoder)
+            own.encoding = self.encoding
 
     def rename(
         self,
@@ -222,7 +259,8 @@ class Model(Contents):
         leave_out: Collection[str] = (),
         only: Chosen = None,
     ) -> Move | Adopt:
-        return curation.plan(self, source, target, token, leave_out, only, merging=False)
+        event = curation.plan(self, source, target, token, leave_out, only, merging=False)
+        return addressed(event, self.question)
 
     def merge(
         self,
@@ -232,25 +270,41 @@ class Model(Contents):
         leave_out: Collection[str] = (),
         only: Chosen = None,
     ) -> Move | Adopt:
-        return curation.plan(self, source, target, token, leave_out, only, merging=True)
+        event = curation.plan(self, source, target, token, leave_out, only, merging=True)
+        return addressed(event, self.question)
 
     def split(self, label: str, into: Iterable[str], token: str) -> Split:
         separator = self.settings.separator
         source = self.taxonomy.stored_spelling(label, separator)
         event = Split(token, source, clean_labels(into, separator))
         self.check(event)
-        return event
+        return addressed(event, self.question)
 
     def delete(self, label: str, token: str) -> Delete:
         event = Delete(token, self.taxonomy.stored_spelling(label, self.settings.separator))
         self.check(event)
-        return event
+        return addressed(event, self.question)
 
     def planning_undo(
         self, selection: Selection
     ) -> Generator[tuple[int, int], None, tuple[UndoSummary, list[Undo]]]:
         """What undoing these changes would do, and the events that do it."""
-        return undoing.planning(self, selection)
+        total, events = UndoSummary(), list[Undo]()
+        for own in self.selected(selection):
+            summary, its_events = yield from undoing.planning(own, selection)
+            total = UndoSummary(*map(add, structs.astuple(total), structs.astuple(summary)))
+            events += (addressed(each, own.question) for each in its_events)
+        return total, events
+
+    def changes_named(self, selection: Selection) -> list[ChangeRecord]:
+        """A change that labelled several questions is in the log of each."""
+        logs = [each.changes.by_token for each in self.selected(selection)]
+        return [log[token] for token in selection.changes for log in logs if token in log]
+
+    def selected(self, selection: Selection) -> list[Self]:
+        """The models whose changes a selection is of."""
+        is_all = selection.question is None
+        return [*self.by_question.values()] if is_all else [self.of(selection.question)]
 
     def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""
@@ -259,6 +313,11 @@ class Model(Contents):
         if rules and self._rules:
             self._rules.decide(documents, tagged.results, self.resolve)
             tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]
+        for name, other in self.questions.items():
+            answers = other._tag(documents, False, rules).results
+            for result, answer in zip(tagged.results, answers, strict=True):
+                result.answers = result.answers or {}
+                result.answers[name] = answer.as_answer()
         return tagged
 
     def _observations(self, documents: Sequence[Document], tagged: Tagged) -> dict[int, Observe]:
@@ -270,6 +329,10 @@ class Model(Contents):
             for position, vector in zip(list(events), vectors, strict=True):
                 events[position] = structs.replace(events[position], vector=vector)
         return events
+
+
+def _addressed(work: Work, question: str) -> list[Assign]:
+    return [addressed(each, question) for each in work()]
 
 
 class RuleSet:

@@ -131,6 +131,8 @@ class ModelRecord(Struct, frozen=True):
     encoder: EncoderRecord = EncoderRecord()
     overruled: dict[str, tuple[str, ...]] = {}
     traffic: TrafficRecord = msgspec.field(default_factory=TrafficRecord)
+    # Those of further questions, without the parts that they share with this one.
+    questions: dict[str, "ModelRecord"] = {}
 
 
 def copy_as(kind: type[Target], source: object) -> Target:

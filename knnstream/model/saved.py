@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,13 @@ from msgspec import msgpack, structs
 from numpy.typing import NDArray
 
 from knnstream.engine.fingerprint import fingerprint
-from knnstream.events import Origin
+from knnstream.events import Learn, Origin
 from knnstream.model.records import ModelRecord, restore_settings
 
 _EXAMPLES_AT_ONCE = 1000  # A fraction of a millisecond, if they are short.
 _RESERVED_AT_ONCE = 1 << 22
 _ALIGNMENT = 64
+_CONTENT = attrgetter("title", "text", "vector")
 
 Memory = NDArray[np.uint8]
 # Is called between the short steps of long work. A background thread sleeps there.
@@ -33,7 +35,7 @@ class SavedModel(NamedTuple):
 
     def sections(self, rest: Rest = no_rest) -> Iterator[tuple[str, Any]]:
         """The name and bytes of each part."""
-        yield "data", _encode(self.record, rest)
+        yield "data", _encode(_each_text_once(self.record), rest)
         yield from self.engine.items()
 
     def copied(self, memory: Memory | None) -> "SavedModel":
@@ -53,14 +55,29 @@ class SavedModel(NamedTuple):
     def digest(self) -> str:
         """Leaves out times, offsets and tokens, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        examples = [
-            structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
-            for each in self.record.examples
-        ]
-        timeless = structs.replace(self.record, examples=examples, forgotten_at={}, changes=[])
-        for _, content in SavedModel(timeless, self.engine).sections():
+        for _, content in SavedModel(_timeless(self.record), self.engine).sections():
             total.update(content)
         return total.hexdigest()[:16]
+
+    def with_question(self, name: str, other: "SavedModel") -> "SavedModel":
+        """The same with one more question. The names of its parts begin with its number."""
+        questions, prefix = self.record.questions, f"{len(self.record.questions):x}/"
+        record = structs.replace(self.record, questions=questions | {name: other.record})
+        parts = {prefix + part: content for part, content in other.engine.items()}
+        return SavedModel(record, {**self.engine, **parts})
+
+    def questions(self) -> Iterator[tuple[str, "SavedModel"]]:
+        """Each further question's own part, with the texts that were saved only once."""
+        holders = {each.id: each for each in self.record.examples if self.record.questions}
+        for number, (name, record) in enumerate(self.record.questions.items()):
+            examples = [
+                _with_text(each, holders.setdefault(each.id, each)) for each in record.examples
+            ]
+            prefix = f"{number:x}/"
+            parts = {
+                n.removeprefix(prefix): x for n, x in self.engine.items() if n.startswith(prefix)
+            }
+            yield name, SavedModel(structs.replace(record, examples=examples), parts)
 
 
 def reserve_memory(size: int, rest: Rest = no_rest) -> Memory:
@@ -77,11 +94,46 @@ def has_usable_engine(record: ModelRecord) -> bool:
     return record.built_with == fingerprint(restore_settings(record.settings))
 
 
+def _timeless(record: ModelRecord) -> ModelRecord:
+    examples = [
+        structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
+        for each in record.examples
+    ]
+    others = {name: _timeless(each) for name, each in record.questions.items()}
+    return structs.replace(record, examples=examples, forgotten_at={}, changes=[], questions=others)
+
+
+def _each_text_once(record: ModelRecord) -> ModelRecord:
+    """Blank the text of each example that the first question with its id has too."""
+    holders = {each.id: each for each in record.examples if record.questions}
+
+    def blanked(example: Learn) -> Learn:
+        holder = holders.setdefault(example.id, example)
+        is_copy = holder is not example and _CONTENT(holder) == _CONTENT(example)
+        return structs.replace(example, title="", text="", vector=b"") if is_copy else example
+
+    others = {
+        name: structs.replace(each, examples=list(map(blanked, each.examples)))
+        for name, each in record.questions.items()
+    }
+    return structs.replace(record, questions=others)
+
+
+def _with_text(example: Learn, holder: Learn) -> Learn:
+    if example.text or example.title:
+        return example
+    return structs.replace(example, title=holder.title, text=holder.text, vector=holder.vector)
+
+
 def _encode(record: ModelRecord, rest: Rest) -> bytes:
     """As `msgpack.encode`, but that would hold the interpreter lock for all the examples."""
     encode, fields = msgpack.Encoder().encode, structs.asdict(record)
     pieces = [b"\xde" + len(fields).to_bytes(2)]  # The header of a map, and below of an array.
     for name, value in fields.items():
+        if name == "questions":
+            pieces.append(encode(name) + b"\xde" + len(value).to_bytes(2))
+            pieces += (encode(key) + _encode(each, rest) for key, each in value.items())
+            continue
         if name not in ("examples", "changes"):
             pieces.append(encode(name) + encode(value))
             continue

@@ -13,7 +13,16 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from knnstream.errors import Detail, InputError
-from knnstream.events import Forget, Learn, Relabel, Source, Teaching
+from knnstream.events import (
+    FIRST,
+    Forget,
+    Learn,
+    Relabel,
+    Source,
+    Teaching,
+    addressed,
+    labels_by_question,
+)
 from knnstream.messages.message import Message
 from knnstream.model.pauses import pause
 from knnstream.pipeline.plan import with_clustered_text
@@ -41,7 +50,7 @@ class _Planned(NamedTuple):
 
 
 class ImportPlan:
-    """An import's messages, reduced to one event an id. Of several labels, the last counts.
+    """An import's messages, reduced to one event an id and question. Of several labels, the last counts.
 
     `by` and `source`, if given, take the place of what the messages say of their labels.
 
@@ -62,15 +71,19 @@ class ImportPlan:
         by: str = "",
         source: Source | None = None,
     ) -> None:
-        self.unchanged: list[str] = []  # The ids that `changes` found to be stored as they are.
+        # By question, the ids that `changes` found to be stored as they are.
+        self.unchanged: defaultdict[str, list[str]] = defaultdict(list)
         self._author = {name: value for name, value in [("by", by), ("source", source)] if value}
         self._hash = hashlib.blake2b(digest_size=12)
         self._clashing_files: set[str] = set()  # Their ids are those of other texts.
         self.unlabelled = 0
         self.repeated = 0
         self._on_refusal = on_refusal
+        self._refused: dict[int, Message] = {}  # By identity: one row may label several questions.
         self._replace_texts = replace_texts
-        self._entries: dict[str, _Planned] = {}
+        # By question and id. Each event is written as if its question were the first.
+        self._entries: dict[str, dict[str, _Planned]] = {FIRST: {}}
+        self._forgets: dict[str, _Planned] = {}
         self.extend(messages)
 
     def extend(self, messages: Iterable[Message]) -> None:
@@ -78,10 +91,18 @@ class ImportPlan:
             if (event := message.teaching) is None:
                 self.unlabelled += 1
                 continue
-            self._hash.update(msgpack.encode((event.id, getattr(event, "labels", ()))))
-            if self._author and not isinstance(event, Forget):
+            self._hash.update(msgpack.encode((event.id, given := labels_by_question(event))))
+            if isinstance(event, Forget):
+                for question in self._entries.keys() - {FIRST}:
+                    self._entries[question].pop(event.id, None)
+                self._add(event, message, FIRST)
+                self._forgets[event.id] = _Planned(event, message)
+                continue
+            if self._author:
                 event = replace(event, origin=replace(event.origin, **self._author))
-            self._add(event, message)
+            for question, labels in given.items():
+                own = replace(event, labels=labels, answers=()) if event.answers else event
+                self._add(own, message, question)
 
     @property
     def content(self) -> str:
@@ -89,13 +110,14 @@ class ImportPlan:
         return self._hash.hexdigest()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return sum(map(len, self._entries.values()))
 
     def shuffled(self) -> list[Message]:
-        """One message an id, without a text to tag, in the order for teaching an empty model."""
+        """The events as messages without a text to tag, in the order for teaching an empty model."""
         return [
-            replace(source, document=None, teaching=event)
-            for group in _in_order(finish(self._grouping({})))
+            replace(source, document=None, teaching=addressed(event, question))
+            for question, entries in self._entries.items()
+            for group in _in_order(finish(self._grouping(entries, {})))
             for event, source, *_ in group
         ]
 
@@ -114,34 +136,54 @@ class ImportPlan:
         """`changes`, in steps."""
         events: list[Teaching] = []
         counts: Counter[Change] = Counter()
-        pending: set[str] = set()
-        groups = yield from self._grouping(model.examples)
+        for question in self._entries:
+            yield from self._comparing(model, question, recent_ids, events, counts)
+        return events, counts
+
+    def _comparing(
+        self,
+        model: Model,
+        question: str,
+        recent_ids: Container[str],
+        events: list[Teaching],
+        counts: Counter[Change],
+    ) -> Steps[None]:
+        """Add one question's events and counts to those of the earlier ones."""
+        own, pending = model.of(question), set[str]()
+        erased = {each.id for each in events if isinstance(each, Forget)}
+        groups = yield from self._grouping(self._entries[question], own.examples)
         for done, group in enumerate(_in_order(groups)):
             if done % _STEP == 0:
                 yield len(groups) + done, 2 * len(groups)
             latest: tuple[str, ...] | None = None  # the labels that this text was just taught
-            for event, source, forget, _ in filter(None, (self._usable(e, model) for e in group)):
-                change = _compare(event, model, recent_ids)
+            for event, source, forget, _ in filter(None, (self._usable(e, own) for e in group)):
+                change = "added" if event.id in erased else _compare(event, own, recent_ids)
                 is_due = change != "unchanged" or _has_new_forget(event, forget, model)
                 labels = () if isinstance(event, Forget) else event.labels
                 # An export's untouched row repeats an old decision, and makes no new one.
                 is_decision = not (isinstance(event, Forget) or event.origin.is_delayed)
+                event = addressed(event, question)
                 try:
                     if not forget and change != "unchanged" and model.is_superseded(event):
                         change = "superseded"
                     # Teach a stored row again if an earlier row's label would overrule it.
                     elif is_due or (is_decision and latest and latest != labels):
                         model.check(event, pending)
-                        events += [forget, event] if forget else [with_clustered_text(model, event)]
+                        events += [forget] if forget and question == FIRST else []
+                        events.append(event if forget else with_clustered_text(model, event))
                         pending.update(labels)
                         latest = labels
                     elif is_decision:
-                        self.unchanged.append(event.id)
+                        self.unchanged[question].append(event.id)
                 except InputError as error:
-                    self._on_refusal(source, error.detail)
+                    self._refuse(source, error.detail)
                 else:
                     counts[change] += 1
-        return events, counts
+
+    def _refuse(self, message: Message, problem: str) -> None:
+        if id(message) not in self._refused:
+            self._refused[id(message)] = message
+            self._on_refusal(message, problem)
 
     def _usable(self, entry: _Planned, model: Model) -> _Planned | None:
         """Refuse a row whose id belongs to another text, or seems to."""
@@ -149,10 +191,10 @@ class ImportPlan:
         is_by_id = source.document is None and not isinstance(event, Forget)
         is_taken = entry.before or (isinstance(event, Relabel) and event.id in model.examples)
         if is_by_id and is_taken and source.partition in self._clashing_files:
-            self._on_refusal(source, _other_text(event.id, "has no text here, and may belong to"))
+            self._refuse(source, _other_text(event.id, "has no text here, and may belong to"))
             return entry.before and self._usable(entry.before, model)
         if self._clashes(entry, model.examples):
-            self._on_refusal(source, _other_text(event.id, "is stored with"))
+            self._refuse(source, _other_text(event.id, "is stored with"))
             return None
         return entry
 
@@ -167,40 +209,45 @@ class ImportPlan:
 
         Each group holds a label of this plan, and perhaps some of the existing `categories`.
         """
-        own = {
-            label for event, *_ in self._entries.values() for label in getattr(event, "labels", ())
-        }
+        events = (entry.event for entry in self._entries[FIRST].values())
+        own = {label for event in events for label in getattr(event, "labels", ())}
         groups = defaultdict(list)
         for label in sorted(own.union(categories)):
             groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".。")].append(label)
         return [group for group in groups.values() if group[1:] and own.intersection(group)]
 
-    def _add(self, event: Teaching, message: Message) -> None:
-        entry, before = self._entries.get(event.id), None
+    def _add(self, event: Teaching, message: Message, question: str) -> None:
+        entries, before = self._entries.setdefault(question, {}), None
+        entry = entries.get(event.id) or self._forgets.get(event.id)
+        if isinstance(event, Relabel):  # Its text may have come with another question's label.
+            found = (entry, *(each.get(event.id) for each in self._entries.values()))
+            entry = next((each for each in found if each and type(each.event) is Learn), entry)
         earlier, source, forget, _ = entry or (None, message, None, None)
         if isinstance(earlier, Learn) and isinstance(event, Relabel):
             event = replace(earlier, labels=event.labels, origin=event.origin)
-            before = entry if source.partition != message.partition else None
+            before = entries.get(event.id) if source.partition != message.partition else None
         elif isinstance(earlier, Forget) and isinstance(event, Relabel):
-            self._on_refusal(message, f"id {event.id!r} was forgotten: send the text too")
+            self._refuse(message, f"id {event.id!r} was forgotten: send the text too")
             return
         elif _texts_differ(earlier, event) and not self._replace_texts:
             place = f"stands at {source.partition}:{source.offset} with"
-            self._on_refusal(message, _other_text(event.id, place))
+            self._refuse(message, _other_text(event.id, place))
             self._clashing_files.add(message.partition)
             return
-        self.repeated += self._entries.pop(event.id, None) is not None
+        self.repeated += entries.pop(event.id, None) is not None
         forget = earlier if isinstance(earlier, Forget) else forget
-        self._entries[event.id] = _Planned(
+        entries[event.id] = _Planned(
             event, message, None if isinstance(event, Forget) else forget, before
         )
 
-    def _grouping(self, stored: Mapping[str, Learn]) -> Steps[dict[bytes, list[_Planned]]]:
+    def _grouping(
+        self, entries: Mapping[str, _Planned], stored: Mapping[str, Learn]
+    ) -> Steps[dict[bytes, list[_Planned]]]:
         """The entries of each text, by its hash. It notes which files clash with `stored`."""
         groups: defaultdict[bytes, list[_Planned]] = defaultdict(list)
-        for done, entry in enumerate(self._entries.values()):
+        for done, entry in enumerate(entries.values()):
             if done % _STEP == 0:
-                yield done, 2 * len(self)
+                yield done, 2 * len(entries)
             if self._clashes(entry, stored):
                 self._clashing_files.add(entry.source.partition)
             event = entry.event

@@ -52,4 +52,4 @@ def recall_for_import(messages: Iterable[Message], memory: TextMemory) -> Iterat
 def whole_example(label: Relabel, document: Document, sent_at: int = 0) -> Learn:
     """A label by id joined to its text. `sent_at` is the text's time, so a later forget holds."""
     id, text, title = document.id, document.text, document.title
-    return Learn(id, text, label.labels, title, sent_at, origin=label.origin)
+    return Learn(id, text, label.labels, title, sent_at, origin=label.origin, answers=label.answers)

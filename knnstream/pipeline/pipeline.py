@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import msgpack
@@ -23,6 +23,7 @@ from knnstream.events import (
     Selection,
     Teaching,
     Undone,
+    labels_by_question,
 )
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.origins import now
@@ -152,9 +153,9 @@ class Pipeline:
             elif isinstance(event, Forget):
                 forgotten.add(event.id)
             else:
-                labels.update(event.labels)
-                text = model.with_text(event)
-                content.append((event.id, text.title, text.text, event.labels, event.origin))
+                given, text = labels_by_question(event), model.with_text(event)
+                labels.update(*given.values())
+                content.append((event.id, text.title, text.text, given, event.origin))
         return refused, Request(_hash(content)) if labels and not forgotten else None
 
     def is_retry(self, request: Request) -> bool:
@@ -200,26 +201,33 @@ class Pipeline:
         events: Sequence[Teaching],
         name: str,
         content: str = "",
-        unchanged: Sequence[str] = (),
+        unchanged: Mapping[str, Sequence[str]] | None = None,
         step: int = _STEP,
         origin: Origin = NOBODY,
     ) -> Steps[str]:
         """Teach events that can be undone together, and return the import's id, if there is one.
 
         `content` is a hash of all its rows, by which an import that was cut short is taken up
-        again. `unchanged` holds the ids of the rows that are stored already. `origin` is who
-        imports it.
+        again. `unchanged` holds the ids of the rows that each question has stored already.
+        `origin` is who imports it.
         """
         log = self.model.changes
         same = [each for each in log.imports if content and each.content == content]
         id = next((each.id for each in same if not each.is_finished), "")
-        shared = tuple(each for each in unchanged if log.of_example(each))
+        shared = {
+            question: logged
+            for question, ids in (unchanged or {}).items()
+            if (logged := tuple(filter(self.model.of(question).changes.of_example, ids)))
+        }
         marked: list[Event] = [dated(each) for each in events if isinstance(each, Forget)]
         if id or (shared and not same) or len(marked) < len(events):
             id, shown = id or secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace")
             marked = [
                 Import(id, shown.decode(), now(), content or id, origin),
-                Confirm(id, shared),
+                *(
+                    Confirm(id, shared.get(name, ()), question=name)
+                    for name in self.model.by_question
+                ),
                 *(_as_part_of(id, dated(each), origin) for each in events),
                 Finish(id),
             ]
@@ -237,12 +245,12 @@ class Pipeline:
         """
         model = self.model
         summary, events = yield from model.planning_undo(selection)
-        named = [each for each in map(model.changes.by_token.get, selection.changes) if each]
+        named = model.changes_named(selection)
         whose = selection.by or ", ".join(sorted({each.by for each in named} - {""}))
         adopted = [
             example.document
             for change in model.changes.section("category")
-            if change.is_in(selection)
+            if change.is_in(selection) and not selection.question
             for example in filter(None, map(model.examples.get, change.before))
         ]
         for done, event in enumerate(events):

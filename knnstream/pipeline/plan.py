@@ -10,7 +10,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Curation, Document, Event, Forget, Labelling, Learn, Relabel, Teaching
+from knnstream.events import (
+    FIRST,
+    Curation,
+    Document,
+    Event,
+    Forget,
+    Labelling,
+    Learn,
+    Relabel,
+    Teaching,
+    addressed,
+    labels_by_question,
+    with_labels,
+)
 from knnstream.messages.message import BadMessage, Message, TableRow, erases_text, withdrawal
 from knnstream.messages.origins import now
 
@@ -46,7 +59,8 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
         document, event = messages[index].document, messages[index].teaching
         if row := messages[index].table_row:
             # The row is compared with its example, which no earlier event may yet change.
-            if latest and _may_change(model, row, latest):
+            own = model.by_question.get(row.question)
+            if own and latest and _may_change(own, row, latest):
                 plan.stop = index
                 break
             event = news_of_row(model, row, event)
@@ -72,6 +86,8 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
             plan.teaching[index] = latest[event.id] = as_journalled(model, event)
             if not isinstance(event, Forget):
                 labels.update(event.labels)
+                if document is not None and not event.labels:  # It may found a category.
+                    plan.unlabelled_ids.add(document.id)
             if isinstance(event, Learn) and event.row_key:
                 latest[event.row_key] = event
     if sampled:
@@ -90,7 +106,7 @@ def _must_wait(
     model: "Model", event: Teaching, unlabelled_ids: Set[str], latest: Mapping[str, Teaching]
 ) -> bool:
     """Whether the messages before this event must be run before it is journalled."""
-    evicting = model.settings.max_examples is not None
+    evicting = any(each.settings.max_examples for each in (model, *model.questions.values()))
     if not isinstance(event, Learn):
         # A relabel is checked now, so its example must not vanish before it is applied.
         return bool(unlabelled_ids) or (
@@ -139,8 +155,7 @@ def refusal_of(model: "Model", event: Teaching, pending_labels: Set[str]) -> Bad
     try:
         model.check(event, pending_labels)
     except InputError as error:
-        stored = event.id in model.examples or model.is_clustered(event.id)
-        absent = isinstance(event, Relabel) and not stored
+        absent = isinstance(event, Relabel) and not model.has_text(event.id)
         return BadMessage("unknown_id" if absent else "not_teachable", str(error))
     return None
 
@@ -158,6 +173,17 @@ def news_of_row(model: "Model", row: TableRow, event: Teaching | None) -> Teachi
     what the row held before, and may leave out its id or a long text. So the row is compared with
     its example, and completed from it.
     """
+    if (own := model.by_question.get(row.question)) is None:
+        return None
+    if isinstance(event, Labelling):
+        event = with_labels(event, {FIRST: labels_by_question(event)[row.question]})
+    news = _news_of_row(own, row, event)
+    if row.question and isinstance(news, Forget) and not own.holds(news.id):
+        return None  # The first question's reading of the row does the forgetting.
+    return news and addressed(news, row.question)
+
+
+def _news_of_row(model: "Model", row: TableRow, event: Teaching | None) -> Teaching | None:
     example = example_of_row(model, row)
     if example and not (isinstance(event, Labelling) or row.earlier_name):
         # Keys are in different partitions, so a row can be read after one that took over its id.

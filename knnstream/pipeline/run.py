@@ -122,7 +122,7 @@ class SubBatchRun:
         for index, result in zip(indexes, results, strict=True):
             self._outcome.results[index] = result
         for place, observe in novel.items():
-            if not self._discovers or (indexes[place] in self._plan.teaching and not self._novel):
+            if not self._discovers or (self._is_labelled(indexes[place]) and not self._novel):
                 model.place(results[place], model.look_up(observe))
             else:
                 self._novel[indexes[place]] = observe
@@ -130,7 +130,7 @@ class SubBatchRun:
 
     def _cluster_novel_texts(self) -> None:
         """Journal and cluster the new ones. Only look up those that are labelled or redelivered."""
-        unlabelled = {i: event for i, event in self._novel.items() if i not in self._plan.teaching}
+        unlabelled = {i: event for i, event in self._novel.items() if not self._is_labelled(i)}
         spans = self._spans
         new: dict[int, Event] = {}
 
@@ -155,6 +155,10 @@ class SubBatchRun:
                 if is_redelivered and (born := model.discovery.triggered_by(observe)):
                     self._outcome.repeated_births.append(born)
             self._outcome.seconds["discover"] += time.perf_counter() - started
+
+    def _is_labelled(self, index: int) -> bool:
+        """For the first question, which alone discovers categories."""
+        return bool(getattr(self._plan.teaching.get(index), "labels", ()))
 
     def _new_events(
         self, events: Mapping[int, Event], marks: Mapping[str, int]

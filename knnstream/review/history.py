@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise
+from heapq import merge
+from itertools import pairwise, repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,7 @@ from msgspec.structs import replace
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
-from knnstream.events import Door, Learn, Origin, Selection, Source
+from knnstream.events import FIRST, Door, Learn, Origin, Selection, Source
 from knnstream.messages.origins import now, read_origin
 from knnstream.pipeline import Pipeline
 from knnstream.results import UndoSummary
@@ -31,7 +33,7 @@ _STEP = 5000  # Examples, or changes.
 
 
 class Change(Struct):
-    """One change. The last four fields are of an example that it labelled, if there is one."""
+    """One change to one question. The last four fields are of an example that it labelled."""
 
     id: str  # It is empty for a label that is older than the log.
     kind: str  # label, import, rename, merge, split, adopt, delete, forget or undo
@@ -43,6 +45,7 @@ class Change(Struct):
     can_undo: bool = False
     name: str = ""  # Of the file, the category or the forgotten id, or whose changes were undone.
     target: str = ""  # Where the category went.
+    question: str = FIRST
     example: str = ""
     text: str = ""
     labels: tuple[str, ...] = ()
@@ -81,6 +84,7 @@ def select(
     by: str | None = None,
     source: str | None = None,
     since: str | None = None,
+    question: str | None = None,
 ) -> Selection:
     """`since` is a date, a time as in ISO 8601 or in ms since 1970, or a span such as `2h`.
 
@@ -91,7 +95,7 @@ def select(
     selection = Selection(changes, by and by.strip(), kind, 0 if since is None else _ms(since))
     if changes and selection != Selection(changes):
         raise InputError("name either changes, or a person, a source and a time", "bad_request")
-    return selection
+    return replace(selection, question=question)
 
 
 def history(
@@ -99,30 +103,40 @@ def history(
 ) -> History:
     """The changes of all examples, or of the one with this id. The latest come first."""
     shown = slice(offset, None if limit is None else offset + limit)
+    models = model.selected(selection)
     if id:
-        own = [e for e in _of_example(model, id) if selection.fits(e.by, e.source, e.at)]
-        return History(own[shown], len(own))
-    records = [
+        changes = merge(*(_of_example(own, id) for own in models), key=lambda each: -each.at)
+        fitting = [each for each in changes if selection.fits(each.by, each.source, each.at)]
+        return History(fitting[shown], len(fitting))
+    logged = (zip(_records(own, selection), repeat(own)) for own in models)
+    found = list(merge(*logged, key=lambda pair: -pair[0].at))
+    return History([_change(own, record) for record, own in found[shown]], len(found))
+
+
+def _records(model: Model, selection: Selection) -> list[ChangeRecord]:
+    """Every question logs every import. A further one shows only those that changed it."""
+    return [
         each
         for each in reversed(model.changes.by_token.values())
         if each.kind != "request"
         and (each.is_in(selection) or (selection.by in each.authors and each.at >= selection.since))
+        and (each.touched or each.kind != "import" or model.question == FIRST)
     ]
-    return History([_change(model, each) for each in records[shown]], len(records))
 
 
 def labellers(model: Model) -> Steps[list[Labeller]]:
     """Those with the most labels first."""
-    author, examples = attrgetter("origin.by", "origin.source"), list(model.examples.values())
+    author, models = attrgetter("origin.by", "origin.source"), model.by_question.values()
+    examples = [example for own in models for example in own.examples.values()]
     given, overruled = Counter[tuple[str, Source]](), Counter[tuple[str, Source]]()
     for start in range(0, len(examples), _STEP):
         yield start, len(examples)
         given.update(map(author, examples[start : start + _STEP]))
-    log = model.changes
-    for part in full_batches([*log.by_token.values()], _STEP):
+    records = [(own, record) for own in models for record in own.changes.by_token.values()]
+    for part in full_batches(records, _STEP):
         yield len(examples), len(examples)
-        for record, old in ((e, old) for e in part for old in e.before.values() if old):
-            new = log.after(record, old.id, model.examples.get(old.id))
+        for own, record, old in ((*e, old) for e in part for old in e[1].before.values() if old):
+            new = own.changes.after(record, old.id, own.examples.get(old.id))
             if new is None or new.origin != old.origin:
                 given[who := author(old)] += 1
                 if new and new.labels != old.labels and who != author(new):
@@ -146,33 +160,35 @@ def undoing(pipeline: Pipeline, selection: Selection, origin: Origin) -> Steps[U
 def list_imports(model: Model) -> list[ImportSummary]:
     """Those that can be undone, the latest first."""
     return [
-        _import_summary(each, finish(model.planning_undo(Selection((each.id,))))[0])
+        _import_summary(records, finish(model.planning_undo(selection))[0])
         for each in reversed(model.changes.imports)
+        if (records := model.changes_named(selection := Selection((each.id,))))
     ]
 
 
 def undoing_import(pipeline: Pipeline, id: str, origin: Origin) -> Steps[ImportSummary]:
     """Undo an import, and return what that did."""
     pipeline.replica.catch_up()
-    record = pipeline.model.changes.by_token.get(id)
-    if record is None or record.kind != "import":
+    records = pipeline.model.changes_named(Selection((id,)))
+    if not records or records[0].kind != "import":
         raise InputError(
             f"there is no import {id!r} to undo: it is too old, or has been undone", "no_import"
         )
-    return _import_summary(record, (yield from pipeline.undoing(Selection((id,)), origin)))
+    return _import_summary(records, (yield from pipeline.undoing(Selection((id,)), origin)))
 
 
-def _import_summary(record: ChangeRecord, undo: UndoSummary) -> ImportSummary:
-    counts = record.touched, undo.to_remove, undo.to_restore, undo.changed_since
+def _import_summary(records: Sequence[ChangeRecord], undo: UndoSummary) -> ImportSummary:
+    record, taught = records[0], sum(each.touched for each in records)
+    counts = taught, undo.to_remove, undo.to_restore, undo.changed_since
     return ImportSummary(record.id, record.name, record.at, *counts, record.is_finished)
 
 
 def _check(model: Model, selection: Selection) -> None:
     # A blank name, as from an unset variable, would select every label that has no author.
-    if selection.by == "" or replace(selection, until=None) == Selection():
+    if selection.by == "" or replace(selection, until=None, question=None) == Selection():
         raise InputError("say what to undo: changes, a person, a source or a time", "undo_what")
     for token in selection.changes:
-        change = model.changes.by_token.get(token)
+        change = next(iter(model.changes_named(replace(selection, changes=(token,)))), None)
         if change is None or change.kind == "request":
             cause = "it has been undone, is too old, or its examples are gone"
             raise InputError(f"there is no change {token!r} to undo: {cause}", "no_change")
@@ -201,6 +217,7 @@ def _of_example(model: Model, id: str) -> list[Change]:
             continue
         origin = new.origin
         entry = Change("", "label", origin.at, origin.by, origin.source, origin.via)
+        entry.question = model.question
         if record:
             entry = _change(model, record)
             if origin.token == record.id:  # The rows of an import may name their own authors.
@@ -212,7 +229,9 @@ def _of_example(model: Model, id: str) -> list[Change]:
 def _change(model: Model, record: ChangeRecord) -> Change:
     facts = record.id, record.kind, record.at, record.by, record.source, record.via
     target = record.curation.target if record.curation else ""
-    change = Change(*facts, record.touched, not record.is_final, record.name, target)
+    change = Change(
+        *facts, record.touched, not record.is_final, record.name, target, model.question
+    )
     for id, old in record.before.items() if record.kind == "label" else ():
         if new := model.changes.after(record, id, model.examples.get(id)):
             return _with_example(change, old, new)

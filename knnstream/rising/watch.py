@@ -364,7 +364,7 @@ def observe(
         best, in_doubt = "", False
         if result.candidates:
             best, in_doubt = result.candidates[0].label, result.candidates[0].confidence < _SURE
-        label = message.teaching.labels[0] if type(message.teaching) is Learn else result.label
+        label = next(iter(getattr(message.teaching, "labels", ())), result.label)
         words = outcome.segmented[position][: 2 * _OPENING_CHARS]
         batch.append(TaggedMessage(shortened(message.document), words, best, in_doubt, label))
         positions.append(position)

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,11 +13,15 @@ from msgspec import Meta, Struct, inspect
 
 from knnstream.errors import InputError, SettingsError
 from knnstream.labels import clean_label
-from knnstream.limits import MAX_CATEGORIES
+from knnstream.limits import MAX_CATEGORIES, MAX_QUESTIONS
 from knnstream.settings.rules import Rule, checked_rules, configured_label
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
+
+_QUESTION_NAME = re.compile(r"[\w-]{1,50}")
+_TAKEN_NAMES = {"id", "title", "text", "label", "labels", "forget", "as_written"}
+_TAKEN_NAMES |= {"labelled_by", "label_source", "labelled_at", "label_check"}
 
 # A word, which may hold spaces, then its count and its part of speech. Both are optional.
 _ENTRY = re.compile(r"(?P<word>.+?)(?: (?P<count>\d+)(?: [A-Za-z]+)?| [a-z]+)?")
@@ -49,23 +54,49 @@ class DiscoverySettings(Struct, frozen=True, forbid_unknown_fields=True):
     retire_after: Count = 100_000
 
 
-class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class QuestionSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The keys that each question has for itself. All questions share the others."""
+
     min_confidence: Share = 0.3
     margin: Share = 0.06
     multi_label: bool = False
     rules: tuple[Rule, ...] = ()
-    vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
-    separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
     categories: tuple[str, ...] = ()
     descriptions: dict[str, Annotated[str, Meta(max_length=2000)] | None] = {}
+    max_examples: Count | None = None
+
+    def checked(self, separator: str) -> Self:
+        """The same with clean labels. Raises SettingsError."""
+        try:
+            listed = tuple(clean_label(name, separator) for name in self.categories)
+        except InputError as error:
+            raise SettingsError(f"model.categories: {error}") from None
+        described = checked_descriptions(self.descriptions, separator, listed)
+        rules = checked_rules(self.rules, separator, listed)
+        return msgspec.structs.replace(self, categories=listed, descriptions=described, rules=rules)
+
+
+class ModelSettings(QuestionSettings, frozen=True):
+    questions: Annotated[dict[str, QuestionSettings], Meta(max_length=MAX_QUESTIONS)] = {}
+    vector_weight: Annotated[float, Meta(ge=0, le=10)] = 1.0
+    separator: Annotated[str, Meta(min_length=1, max_length=8)] = "/"
     encoder: Annotated[str, Meta(min_length=1)] | None = None
     encoder_prompt: Annotated[str, Meta(max_length=2000)] | None = None
-    max_examples: Count | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()
     title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
     index: IndexSettings = IndexSettings()
     discovery: DiscoverySettings = DiscoverySettings()
+
+    def of(self, question: str) -> Self:
+        """The settings of one question's model. Only the first discovers categories."""
+        if not question:
+            return self
+        own = msgspec.structs.asdict(self.questions[question])
+        own["max_examples"] = own["max_examples"] or self.max_examples
+        return msgspec.structs.replace(
+            self, **own, questions={}, discovery=DiscoverySettings("off")
+        )
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return these settings with `changes` checked and laid over them.
@@ -82,6 +113,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         dictionary = values.pop("user_dictionary", None)
         if not isinstance(dictionary, str | PathLike | None):
             raise SettingsError("model.user_dictionary: expected the path of one file")
+        if isinstance(questions := values["questions"], dict):
+            values["questions"] = {name: _question(name, keys) for name, keys in questions.items()}
         try:
             settings = msgspec.convert(values, type(self), strict=False)
         except msgspec.ValidationError as error:
@@ -90,15 +123,40 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             listed = settings.user_words if "user_words" in changes else ()
             words = (*listed, *read_words(Path(dictionary)))
             settings = msgspec.structs.replace(settings, user_words=words)
-        try:
-            listed = tuple(clean_label(name, settings.separator) for name in settings.categories)
-        except InputError as error:
-            raise SettingsError(f"model.categories: {error}") from None
-        described = checked_descriptions(settings.descriptions, settings.separator, listed)
-        rules = checked_rules(settings.rules, settings.separator, listed)
-        return msgspec.structs.replace(
-            settings, categories=listed, descriptions=described, rules=rules
+        for name, question in settings.questions.items():
+            with _named(name):
+                settings.questions[name] = question.checked(settings.separator)
+        return settings.checked(settings.separator)
+
+
+def _question(name: str, keys: Any) -> QuestionSettings:
+    """A question's name is also that of a field of messages, and of a column of exports."""
+    if not _QUESTION_NAME.fullmatch(name) or name.casefold() in _TAKEN_NAMES:
+        raise SettingsError(
+            f"model.questions: {name!r} cannot name a question: use up to 50 letters, digits, "
+            "_ and -, and no name that a message has for another field"
         )
+    keys = msgspec.to_builtins(keys) if isinstance(keys, Struct) else keys
+    with _named(name):
+        for key in _SHARED_KEYS.intersection(keys if isinstance(keys, dict) else ()):
+            raise SettingsError(f"model.{key}: all questions share this key: put it under `model`")
+        try:
+            return msgspec.convert({} if keys is None else keys, QuestionSettings, strict=False)
+        except msgspec.ValidationError as error:
+            raise settings_error(error, {"model": QuestionSettings}, "model") from None
+
+
+@contextmanager
+def _named(question: str) -> Iterator[None]:
+    """Let an error about a key say which question's it is."""
+    try:
+        yield
+    except SettingsError as error:
+        named = re.sub(r"(^|(?<= ))model(?=[.:])", f"model.questions.{question}", str(error))
+        raise SettingsError(named) from None
+
+
+_SHARED_KEYS = {*ModelSettings.__struct_fields__} - {*QuestionSettings.__struct_fields__}
 
 
 def _plain(value: Any) -> Any:

@@ -155,10 +155,9 @@ class Replica:
 
     def place(self) -> None:
         """Journal the placings that are due in splits."""
-        for split in self.model.splits:
-            if work := self.model.assigning(split):
-                for event in work():
-                    self._append_entry([event])
+        for work in self.model.assignings():
+            for event in work():
+                self._append_entry([event])
 
     def configure(self, settings: ModelSettings) -> bool:
         """Make these the settings of every replica. Returns whether anything changed.

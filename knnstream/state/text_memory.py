@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from knnstream.errors import InputError
-from knnstream.events import Delete, Document, Event, Forget, Learn
+from knnstream.events import FIRST, Delete, Document, Event, Forget, Learn
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -67,6 +67,6 @@ def superseded_ids(model: Model, events: Iterable[Event]) -> Iterator[str]:
     for event in events:
         if isinstance(event, Learn | Forget):
             yield event.id
-        elif isinstance(event, Delete):
+        elif isinstance(event, Delete) and event.question == FIRST:
             with suppress(InputError):  # someone else has deleted it
                 yield from model.catalog.member_ids(event.label, event.most)

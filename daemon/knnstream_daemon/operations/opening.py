@@ -28,7 +28,7 @@ def open_state(config: StateConfig, **options: bool) -> Iterator[tuple[Store, Re
         replica = open_replica(store, None, **options)
         yield store, replica
         if options.get("write"):
-            if replica.model.splits and not is_left_to_daemons(store, replica):
+            if not is_left_to_daemons(store, replica):
                 replica.place()
             finish_fitting(store, replica)
 

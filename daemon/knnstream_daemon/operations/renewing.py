@@ -45,7 +45,7 @@ class Renewer:
                 if model.needs_renewal(now >= self._quiet_from):
                     work = model.renewal()
                 else:
-                    work = next(filter(None, map(model.assigning, model.splits)), None)
+                    work = next(model.assignings(), None)
                 if work:
                     self._job = self._thread.submit(self._work, work)
         elif self._job.done():
