@@ -60,6 +60,7 @@ class QuestionSettings(Struct, frozen=True, forbid_unknown_fields=True):
     min_confidence: Share = 0.3
     margin: Share = 0.06
     multi_label: bool = False
+    closed: bool = False
     rules: tuple[Rule, ...] = ()
     categories: tuple[str, ...] = ()
     descriptions: dict[str, Annotated[str, Meta(max_length=2000)] | None] = {}
