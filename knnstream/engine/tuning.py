@@ -66,6 +66,7 @@ RUNNERS_UP = 3  # Audited for multi-label answers.
 OVERLAP_SHARED = 0.25  # How much of a left-out example's work its nearest neighbours would do.
 UNTRIED_EXAMPLES, SURE_SCORE = 100, 3.0  # With so few, a lower score may well be of another topic.
 SAME_TEXT_CONFIDENCE = 0.99
+FIELD_DEVIATIONS = 2.0  # A field's value counts once its chi-squared is so far above chance.
 EVEN_ODDS = 0.5  # From here on a further label applies, and a part of a text answers for it.
 
 # How labels are picked.

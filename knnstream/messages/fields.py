@@ -14,8 +14,9 @@ from msgspec import Meta, Struct
 
 from knnstream.errors import SettingsError
 from knnstream.messages.message import BadMessage, Message
-from knnstream.messages.values import cell_text
+from knnstream.messages.values import NULL_VALUES, cell_text
 from knnstream.results import Result
+from knnstream.side_fields import BETWEEN_VALUES, with_fields
 
 Paths = str | tuple[str, ...]
 
@@ -163,6 +164,16 @@ def pick(record: Mapping[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
             elif found := pick(inner, below):
                 picked[first] = found
     return picked
+
+
+def with_side_fields(title: str, record: Mapping[str, Any], paths: Iterable[str]) -> str:
+    """The title, with the record's values at these paths in front. A null is left out."""
+    fields = {}
+    for path in paths:
+        value = find(record, path)
+        texts = map(cell_text, value if isinstance(value, list | tuple) else [value])
+        fields[path] = BETWEEN_VALUES.join(x for x in texts if x and x not in NULL_VALUES)
+    return with_fields(title, fields)
 
 
 def encode_result(result: Result | msgspec.Raw, copied: Mapping[str, Any] | None = None) -> bytes:

@@ -50,7 +50,7 @@ class _Planned(NamedTuple):
 
 
 class ImportPlan:
-    """An import's messages, reduced to one event an id and question. Of several labels, the last counts.
+    """An import's messages, as one event an id and question. Of several labels, the last counts.
 
     `by` and `source`, if given, take the place of what the messages say of their labels.
 
@@ -113,7 +113,7 @@ class ImportPlan:
         return sum(map(len, self._entries.values()))
 
     def shuffled(self) -> list[Message]:
-        """The events as messages without a text to tag, in the order for teaching an empty model."""
+        """The events as messages with no text to tag, in the order for teaching an empty model."""
         return [
             replace(source, document=None, teaching=addressed(event, question))
             for question, entries in self._entries.items()

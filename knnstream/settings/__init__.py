@@ -20,6 +20,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]  # A snapshot holds no larger integer.
 
 _QUESTION_NAME = re.compile(r"[\w-]{1,50}")
+_FIELD_PATH = re.compile(r"(?:[^:*,\u2063]|\[\*\]){1,100}")
 _TAKEN_NAMES = {"id", "title", "text", "label", "labels", "forget", "as_written"}
 _TAKEN_NAMES |= {"labelled_by", "label_source", "labelled_at", "label_check"}
 
@@ -85,6 +86,7 @@ class ModelSettings(QuestionSettings, frozen=True):
     encoder_prompt: Annotated[str, Meta(max_length=2000)] | None = None
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     user_words: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
     title_weight: Annotated[int, Meta(ge=1, le=100)] = 3
     index: IndexSettings = IndexSettings()
     discovery: DiscoverySettings = DiscoverySettings()
@@ -127,6 +129,7 @@ class ModelSettings(QuestionSettings, frozen=True):
         for name, question in settings.questions.items():
             with _named(name):
                 settings.questions[name] = question.checked(settings.separator)
+        _check_fields(settings)
         return settings.checked(settings.separator)
 
 
@@ -158,6 +161,19 @@ def _named(question: str) -> Iterator[None]:
 
 
 _SHARED_KEYS = {*ModelSettings.__struct_fields__} - {*QuestionSettings.__struct_fields__}
+
+
+def _check_fields(settings: ModelSettings) -> None:
+    for name in settings.fields:
+        if (
+            name in settings.questions
+            or name.casefold() in _TAKEN_NAMES
+            or not _FIELD_PATH.fullmatch(name)
+        ):
+            raise SettingsError(f"model.fields: {name!r} is no path of a field beside the text")
+    for rule in (x for each in (settings, *settings.questions.values()) for x in each.rules):
+        for name in sorted(rule.when.keys() - {*settings.fields}):
+            raise SettingsError(f"model.fields: list {name!r}, which a rule tests")
 
 
 def _plain(value: Any) -> Any:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from knnstream.side_fields import own_title, values_in
 from knnstream.text.characters import (
     AS_LETTERS,
     HAN_RANGES,
@@ -64,6 +65,8 @@ class SegmenterSettings(Protocol):
     def segmenter(self) -> str: ...
     @property
     def user_words(self) -> tuple[str, ...]: ...
+    @property
+    def fields(self) -> tuple[str, ...]: ...
 
 
 class TitledText(Protocol):
@@ -106,10 +109,15 @@ class Analyzer:
         parts, title = split(document.text), ""
         own = self._own_words(parts) if parts.identifiers else self._segment(parts.own)
         if document.title:
-            more = split(document.title)
+            more = split(own_title(document.title))
             title = self._own_words(more)
             parts.identifiers += more.identifiers
             parts.aside += more.doubtful + more.aside
+            fields = [x for x in values_in(document.title) if x[0] in self._settings.fields]
+            if fields and (words := split_words(f"{title} {own}")):
+                # A term that only its copies have, so that with other fields it is no copy.
+                key = ascii((words, fields)).encode()
+                parts.aside.append(hashlib.blake2s(key, digest_size=8).hexdigest())
         own = f"{title}{TITLE_END}{own}"
         stems = "" if WORD_BREAK in own or _IS_ENGLISH.search(own) else _stems(own)
         if not (stems or parts.identifiers or parts.aside or parts.doubtful):
@@ -148,7 +156,7 @@ class Analyzer:
         return split_words(self.segment(text))
 
     def document_words(self, document: TitledText) -> list[str]:
-        return self.words(document.title) + self.words(document.text)
+        return self.words(own_title(document.title)) + self.words(document.text)
 
 
 def _stems(text: str) -> str:

@@ -198,6 +198,11 @@ def test_a_sheet_without_a_header(make):
         read(path)
 
 
+def test_an_empty_first_cell_does_not_shift_the_columns_that_are_given(make):
+    path = make({"a": [[None, "a", "x"], [2, "b", "y"]]})
+    assert [row["text"] for row in read(path, columns=tuple(HEADER))] == ["a", "b"]
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.xls", "upload"])
 def test_a_workbook_under_any_name(book, name):
     assert read(book.rename(book.with_name(name))) == MESSAGES
@@ -230,7 +235,7 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (b"</sheetData>", b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "XFD1048576"),
+        (b"</sheetData>", b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "16,384"),
         (b"</sheetData>", b'<row r="1048577"><c><v>1</v></c></row>', "more than 1,048,576 rows"),
         (b"</sheetData>", b"<row></row>" * 1_100_000, "more than 1,048,576 rows"),
         (b"</sheetData>", b" " * 33_000_000, "a row or a text is larger than"),
