@@ -4,7 +4,9 @@ from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
+
+from knnstream.events import FIRST
 
 CANDIDATES = 3  # In a result.
 
@@ -68,12 +70,21 @@ class Result(Struct, gc=False, omit_defaults=True):
     def as_answer(self) -> Answer:
         return Answer(*_ANSWER_FIELDS(self))
 
+    def by_question(self) -> "dict[str, Result | Answer]":
+        return {FIRST: self, **(self.answers or {})}
+
     def of(self, question: str) -> "Result":
         """The result as it would be if that were the only question."""
-        if not question:
+        if question == FIRST:
             return self
-        answer = asdict((self.answers or {})[question])
+        answer = asdict(self.by_question()[question])
         return Result(self.id, cluster=None, model_version=self.model_version, **answer)
+
+    def having(self, question: str, other: "Result") -> "Result":
+        """The same with the other's answer to one question."""
+        if question == FIRST:
+            return replace(other, answers=self.answers)
+        return replace(self, answers={**(self.answers or {}), question: other.as_answer()})
 
 
 _ANSWER_FIELDS = attrgetter(*Answer.__struct_fields__)

@@ -164,7 +164,7 @@ class DeadLetterLearning:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
+        self._parser = RecordParser(config, lambda: replica.model.settings)
         self._letters: dict[Address, Any] = {}  # the records that were refused
         self._refused: dict[Address, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()

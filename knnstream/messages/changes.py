@@ -15,13 +15,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from knnstream.events import Forget, Learn, Relabel
+from knnstream.events import FIRST, Forget, Learn, Relabel
 from knnstream.messages.codecs.decoder import shape_advice, unwrap, with_advice
 from knnstream.messages.fields import FieldNames, find, listed, starts_in
 from knnstream.messages.message import MAX_ROWS, BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, decode_record, id_in_key, is_marked, read_id, text_of
 from knnstream.messages.values import as_written, list_names
+from knnstream.settings import ModelSettings
 
 Envelope = Literal["debezium", "flattened", "canal"]
 ChangeKind = Literal["insert", "update", "delete"]
@@ -214,23 +215,42 @@ def write_canal(change: RowChange, table: str | None) -> dict[str, Any]:
 
 
 class RowParser:
-    """With `teaches` false the label's column is ignored. A delete forgets all the same."""
+    """With `teaches` false the label's column is ignored. A delete forgets all the same.
+
+    The row is read once more for each further question, as if that column were its only label.
+    """
 
     def __init__(
         self,
         fields: FieldNames,
-        separator: str,
+        model: ModelSettings,
         copy: tuple[str, ...],
         id_from_key: bool,
         teaches: bool,
+        question: str = FIRST,
     ) -> None:
-        self._parser = Parser(fields, separator, "on" if teaches else "off", copy)
+        self._parser = Parser(fields, model, "on" if teaches else "off", copy)
         self._fields = fields
         self._id_from_key = id_from_key
         self._texts = (*listed(fields.title), *listed(fields.text))
-        self._labels = (fields.label, fields.labels) if teaches else ()
+        own = (question,) if question else (fields.label, fields.labels)
+        self._labels = own if teaches else ()
+        self._all_labels = (fields.label, fields.labels, *model.questions)
+        self._others = {
+            name: RowParser(fields, model, (), id_from_key, teaches, name)
+            for name in (model.questions if teaches and not question else ())
+        }
 
     def parse(self, change: RowChange, fallback_id: str) -> Iterator[Message]:
+        """Raises BadMessage."""
+        yield from self._messages(change, fallback_id)
+        for name, parser in self._others.items():
+            for message in parser.parse(change, fallback_id):
+                assert message.table_row
+                message.document, message.table_row.question = None, name
+                yield message
+
+    def _messages(self, change: RowChange, fallback_id: str) -> Iterator[Message]:
         """None, one, or two messages if the row's id or key has changed. Raises BadMessage."""
         row, before = change.row, change.before
         id, key = self._names(change, row, change.key)
@@ -286,7 +306,7 @@ class RowParser:
 
     def _has_other_values(self, row: Columns) -> bool:
         """Whether any column is more than a filler. The label's is ignored: it may be a default."""
-        ignored = (self._fields.label, self._fields.labels, self._fields.forget)
+        ignored = (*self._all_labels, self._fields.forget)
         others = (value for name, value in row.items() if name not in ignored and name[:2] != "__")
         return not all(map(is_filler, others))
 
@@ -318,7 +338,9 @@ class RowParser:
         lacks_labels = _is_unavailable(labels)
         message = self._read(state.id, row, self._labels if lacks_labels else ())
         if None in state.columns and isinstance(whole := message.teaching, Learn):
-            message.teaching = Relabel(state.id, whole.labels, origin=whole.origin)
+            message.teaching = Relabel(
+                state.id, whole.labels, origin=whole.origin, answers=whole.answers
+            )
         if None in state.columns or same_text:  # A correction has no result.
             message.document = None
         has_column = starts_in(row, self._labels) or (change.omits_nulls and bool(self._labels))
@@ -330,7 +352,7 @@ class RowParser:
 
     def _read(self, id: str, row: Columns, hidden: tuple[str, ...]) -> Message:
         """Parse the row as if it had nothing at the `hidden` paths, nor a mark of deletion."""
-        hidden += (self._fields.forget,)
+        hidden += (self._fields.forget, *(x for x in self._all_labels if x not in self._labels))
         blanks = {path: None for path in hidden if find(row, path) is not None}
         message = self._parser.parse_fields(row | blanks, id=id)
         message.record = row

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import Detail, InputError
-from knnstream.events import FIRST, Document, Forget, Labelling, Learn, Teaching
+from knnstream.events import FIRST, Document, Forget, Labelling, Learn, Teaching, labels_by_question
+from knnstream.settings import ModelSettings
 
 MAX_ROWS = 2**20  # of one record
 
@@ -117,6 +118,11 @@ class Message(Struct, gc=False):
     record: dict[str, Any] | None = None
     row: int | None = None
     table_row: TableRow | None = None
+
+
+def is_partly_labelled(message: Message, model: ModelSettings) -> bool:
+    """Whether it answers some of the model's questions, and leaves others open."""
+    return 0 < len(labels_by_question(message.teaching)) <= len(model.questions)
 
 
 def withdrawal(id: str) -> Forget:

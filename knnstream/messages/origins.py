@@ -70,4 +70,5 @@ def as_exported(example: Learn, cells: Mapping[str, Any]) -> Learn:
 
 def _checksum(example: Learn) -> str:
     """It begins with a letter, or a spreadsheet might take it for a number."""
-    return "k" + format(zlib.crc32("\n".join(sorted(example.labels)).encode()), "08x")
+    answers = (f"{name}\0{label}" for name, own in example.answers for label in own)
+    return "k" + format(zlib.crc32("\n".join(sorted([*example.labels, *answers])).encode()), "08x")

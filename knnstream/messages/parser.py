@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +16,7 @@ from knnstream.messages.fields import FieldNames, Paths, Several, find, pick, st
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.messages.values import Number, as_written, read_labels, respell, spell_number
+from knnstream.settings import ModelSettings
 
 # "on" tags and teaches, "off" ignores labels, "feedback" teaches and gives no results.
 TeachingMode = Literal["on", "off", "feedback"]
@@ -46,7 +47,7 @@ class Parser:
     """Turns Kafka records and the rows of files into messages.
 
     The fields at the paths in `copy` are kept, to be repeated in the result. The label
-    for each of the further `questions` is in the field of that name.
+    for each further question of the `model` is in the field of that name.
 
     >>> Parser().parse(b'{"id": 7, "label": "billing / refund"}').teaching.labels
     ('billing/refund',)
@@ -55,15 +56,14 @@ class Parser:
     def __init__(
         self,
         fields: FieldNames | None = None,
-        separator: str = "/",
+        model: ModelSettings | None = None,
         teaching: TeachingMode = "on",
         copy: tuple[str, ...] = (),
-        questions: Collection[str] = (),
     ) -> None:
         self._fields = fields = fields or FieldNames()
         self._copy = copy
-        self._questions = questions
-        self._separator = separator
+        model = model or ModelSettings()
+        self._separator, self._questions = model.separator, model.questions
         self._teaching = teaching
         are_keys = all(type(p) is str and steps(p) == [p] for p in msgspec.structs.astuple(fields))
         self._find: Any = dict.get if are_keys else find

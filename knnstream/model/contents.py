@@ -10,7 +10,6 @@ from msgspec import structs
 
 from knnstream.engine.engine import Engine, Traffic
 from knnstream.engine.fingerprint import fingerprint, index_settings
-from knnstream.errors import InputError
 from knnstream.events import FIRST, Document, EncoderRecord, Learn, Sample, TermVectors, Vectors
 from knnstream.model.catalog import Catalog
 from knnstream.model.changes import ChangeLog, version_key
@@ -97,13 +96,9 @@ class Contents:
 
     def of(self, question: str | None) -> Self:
         """The contents of one question. Without a name, that is the first."""
-        if not question:
-            return self
-        if question not in self.questions:
-            known = ", ".join(self.questions) or "none"
-            problem = f"there is no question {question!r}: model.questions has {known}"
-            raise InputError(problem, "no_question", question=question)
-        return self.questions[question]
+        if question and question not in self.questions:
+            self.settings.of(question)  # It says why.
+        return self.questions[question] if question else self
 
     @property
     def fewest_examples(self) -> int:
@@ -329,7 +324,7 @@ class Contents:
             engine.follow_traffic(changed or 0.0)
 
     def _engines(self) -> list[Engine]:
-        return [each._engine for each in (self, *self.questions.values()) if each._engine]
+        return [each._engine for each in self.by_question.values() if each._engine]
 
     def _note_change(self, id: str) -> None:
         self.changes.note(id, self.examples.get(id))

@@ -33,6 +33,8 @@ from knnstream.events import (
     Undo,
     Vectors,
     addressed,
+    labels_by_question,
+    with_labels,
 )
 from knnstream.labels import clean_labels
 from knnstream.model import applying, curation, questions, undoing
@@ -142,6 +144,18 @@ class Model(Contents):
         """One example for each id that any question has."""
         return ChainMap(*(each.taxonomy.examples for each in self.by_question.values()))
 
+    def labelled(self) -> list[Learn]:
+        """The examples of all questions. Labels that a text got together make one example."""
+        if not self.questions:
+            return list(self.examples.values())
+        found: dict[tuple[object, ...], Learn] = {}
+        for name, own in self.by_question.items():
+            for example in own.examples.values():
+                key = example.document, example.origin.by, example.origin.source, example.origin.at
+                labels = labels_by_question(found.get(key)) | {name: example.labels}
+                found[key] = with_labels(example, labels)
+        return list(found.values())
+
     def tag(
         self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True
     ) -> list[Result]:
@@ -243,11 +257,14 @@ class Model(Contents):
 
     def _follow_questions(self) -> None:
         """Give each question of the settings a model, and drop those of any others."""
-        earlier, self.questions, encoder = self.questions, {}, self.encoding.record
+        earlier, encoder = self.questions, self.encoding.record
+        self.questions = {}
         for name in self.settings.questions:
             settings = self.settings.of(name)
             empty = SavedModel(ModelRecord(record_settings(settings), "", encoder=encoder), {})
-            own = self.questions[name] = earlier.get(name) or self.from_saved(empty, name, self)
+            own = self.questions[name] = earlier.get(name) or type(self).from_saved(
+                empty, name, self
+            )
             own.change_settings(settings, encoder)
             own.encoding = self.encoding
 

@@ -160,8 +160,7 @@ class ImportPlan:
                 change = "added" if event.id in erased else _compare(event, own, recent_ids)
                 is_due = change != "unchanged" or _has_new_forget(event, forget, model)
                 labels = () if isinstance(event, Forget) else event.labels
-                # An export's untouched row repeats an old decision, and makes no new one.
-                is_decision = not (isinstance(event, Forget) or event.origin.is_delayed)
+                is_decision = not (isinstance(event, Forget) or _is_exported(event))
                 event = addressed(event, question)
                 try:
                     if not forget and change != "unchanged" and model.is_superseded(event):
@@ -234,6 +233,8 @@ class ImportPlan:
             self._refuse(message, _other_text(event.id, place))
             self._clashing_files.add(message.partition)
             return
+        elif _is_exported(event) and isinstance(earlier, Learn) and not _is_exported(earlier):
+            return  # An export has a row for each question's label, and another has been edited.
         self.repeated += entries.pop(event.id, None) is not None
         forget = earlier if isinstance(earlier, Forget) else forget
         entries[event.id] = _Planned(
@@ -286,6 +287,11 @@ def _compare(event: Teaching, model: Model, recent_ids: Container[str]) -> Chang
     same = set(map(model.resolve, event.labels)) == set(stored.labels)
     is_confirmed = (stored.origin.source, event.origin.source) == ("machine", "person")
     return "unchanged" if same and not is_confirmed else "relabelled"
+
+
+def _is_exported(event: Teaching) -> bool:
+    """An export's untouched row repeats an old decision, and makes no new one."""
+    return event.origin.is_delayed
 
 
 def _has_new_forget(event: Teaching, earlier: Forget | None, model: Model) -> bool:

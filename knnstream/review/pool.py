@@ -114,7 +114,25 @@ class Pool:
 
 
 def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
-    """Note what the model makes of these entries, and return those that still need a person."""
+    """Note what the model makes of these entries, and return those that still need a person.
+
+    Of several open questions, the one in most doubt counts.
+    """
+    if not model.questions:
+        return _assess(model, entries)
+    entries = [each for each in entries if not was_reviewed(model, each.document)]
+    doubts: dict[Entry, tuple[float, str, bool, bool]] = {}
+    for own in model.by_question.values():
+        for entry in _assess(own, entries):
+            doubt = entry.lead, entry.best, entry.has_machine_label, entry.is_urgent
+            doubts[entry] = min(doubts.get(entry, doubt), doubt)
+    for entry, doubt in doubts.items():
+        entry.lead, entry.best, entry.has_machine_label, entry.is_urgent = doubt
+        entry.version = model.version
+    return [each for each in entries if each in doubts]
+
+
+def _assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
     wanted, assessments = [], model.engine.assess([each.document for each in entries])
     new_splits = [each for each in model.splits if each.wants_labels(model.taxonomy)]
     for entry, (best, lead, is_taught) in zip(entries, assessments, strict=True):
@@ -123,7 +141,7 @@ def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
             scores = zip(held.labels, held.scores, strict=True)
             rivals = [score for label, score in scores if label not in example.labels]
             lead = held.own - max(rivals, default=0.0)
-        elif is_taught or entry.kind == "example" or is_settled(model, document):
+        elif is_taught or entry.kind == "example" or _is_answered(model, document):
             continue
         entry.is_urgent = example is not None and any(each.has(example) for each in new_splits)
         if entry.is_urgent:  # Before all others, in random order: doubtful ones are mostly strays.
@@ -136,6 +154,17 @@ def assess(model: Model, entries: Sequence[Entry]) -> list[Entry]:
 
 def is_settled(model: Model, document: Document) -> bool:
     """Whether this very message has been taught, or forgotten."""
+    is_answered = all(_is_answered(own, document) for own in model.by_question.values())
+    return is_answered or was_reviewed(model, document)
+
+
+def was_reviewed(model: Model, document: Document) -> bool:
+    """Then the questions that the person left open stay so, unless a split has raised one anew."""
+    origins = [x.origin for own in model.by_question.values() if (x := stored(own, document))]
+    return any(x.via == "review" for x in origins) and not any(x.given for x in origins)
+
+
+def _is_answered(model: Model, document: Document) -> bool:
     is_example = document.id in model.examples and not model.is_taken(document)
     return is_example or document.id in model.forget_times
 

@@ -52,16 +52,19 @@ class ReviewItem(Struct, omit_defaults=True):
     title: str = ""
     machine_labels: tuple[str, ...] = ()  # Of a stored example that a machine has labelled.
     token: str = ""  # Names this hand-out, if it is one of a server's queue.
+    answers: dict[str, list[Candidate]] = {}  # The candidates of each further question.
 
     @classmethod
     def of(cls, model: Model, document: Document, random: bool, token: str = "") -> "ReviewItem":
         """The candidates are what the model would say without the machine's label."""
+        others = model.questions.items()
+        answers = {name: cls.of(own, document, random).candidates for name, own in others}
         candidates, example = model.tag([document])[0].candidates, machine_labelled(model, document)
         labels = example.labels if example else ()
         if example and (held := model.engine.held_out([example.id])[0]):
             first = [Candidate(label, round(held.confidence, 4)) for label in held.labels[:1]]
-            others = [each for each in candidates if each.label not in (*held.labels[:1], *labels)]
-            candidates = (first + others)[:CANDIDATES]
+            rest = [each for each in candidates if each.label not in (*held.labels[:1], *labels)]
+            candidates = (first + rest)[:CANDIDATES]
         for split in model.splits:
             if example and split.has(example):  # The question is which half, so those come first.
                 known = {each.label: each.confidence for each in candidates}
@@ -69,7 +72,9 @@ class ReviewItem(Struct, omit_defaults=True):
                 offered = model.successors([*halves, *known])
                 candidates = [Candidate(each, known.get(each, 0.0)) for each in offered]
                 labels = tuple(each for each in labels if not model.is_split(each))
-        return cls(document.id, document.text, random, candidates, document.title, labels, token)
+        return cls(
+            document.id, document.text, random, candidates, document.title, labels, token, answers
+        )
 
 
 def reviewing(model: Model, documents: Iterable[Document], limit: int) -> Steps[list[ReviewItem]]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from knnstream.engine.engine import VARIANT_SIMILARITY, HeldOut
 from knnstream.errors import InputError
 from knnstream.evaluation.intervals import wilson
-from knnstream.events import NOBODY, Learn, Origin, Relabel
+from knnstream.events import FIRST, NOBODY, Learn, Origin, Relabel, addressed
 from knnstream.labels import lineage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
@@ -238,8 +238,8 @@ def surveying(model: Model) -> Steps[Survey]:
     return Survey(tally.examples, tally.accuracy(), tally.quality(), doubts)
 
 
-def keep(pipeline: Pipeline, *ids: str, origin: Origin = NOBODY) -> None:
+def keep(pipeline: Pipeline, *ids: str, origin: Origin = NOBODY, question: str = FIRST) -> None:
     """Say that the labels of suspects are right. They are no longer listed, until they change."""
     pipeline.replica.catch_up()
-    examples = [stored_example(pipeline.model, id) for id in ids]
-    pipeline.teach([Relabel(each.id, each.labels, origin=origin) for each in examples])
+    examples = [stored_example(pipeline.model.of(question), id) for id in ids]
+    pipeline.teach([addressed(Relabel(x.id, x.labels, origin=origin), question) for x in examples])

@@ -95,6 +95,10 @@ class ModelSettings(QuestionSettings, frozen=True):
         """The settings of one question's model. Only the first discovers categories."""
         if not question:
             return self
+        if question not in self.questions:
+            known = ", ".join(self.questions) or "none"
+            problem = f"there is no question {question!r}: model.questions has {known}"
+            raise InputError(problem, "no_question", question=question)
         own = msgspec.structs.asdict(self.questions[question])
         own["max_examples"] = own["max_examples"] or self.max_examples
         return msgspec.structs.replace(

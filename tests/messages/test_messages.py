@@ -19,6 +19,7 @@ from knnstream.messages.parser import Parser
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
+from knnstream.settings import ModelSettings
 from knnstream.state.journal import JournalEntry
 from knnstream.state.replica import Replica
 
@@ -120,7 +121,7 @@ def test_outside_a_stream_a_missing_id_comes_from_the_text():
 def test_fields_can_be_remapped_with_dotted_paths():
     fields = FieldNames(id="key", text="ticket.body", label="meta.tag")
     record = {"key": 1, "text": "decoy", "ticket": {"body": "t"}, "meta.tag": "MP3/MP4>cable"}
-    message = parse(record, fields=fields, separator=">")
+    message = parse(record, fields=fields, model=ModelSettings(separator=">"))
     assert message.teaching == Learn("1", "t", ("MP3/MP4>cable",))
     assert "'ticket.body'" in str(refusal({"ticket": "t"}, fields=fields))
 

@@ -37,7 +37,8 @@ class Reader:
 
     def __init__(self, **messages):
         self.config = configured(**messages)
-        self.parser = RecordParser(self.config, lambda: "/")
+        settings = self.config.model_settings()
+        self.parser = RecordParser(self.config, lambda: settings)
 
     def all(self, value, key=None, **fields):
         record = Record(encoded(value), encoded(key), **fields)

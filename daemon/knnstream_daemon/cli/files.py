@@ -11,9 +11,12 @@ from typing import Annotated, Any
 import typer
 
 from knnstream.errors import InputError
+from knnstream.events import FIRST
 from knnstream.messages.files import FileOptions, Format, MessageReader
 from knnstream.messages.files.reader import STANDARD_INPUT, Batch, WholeBatch, messages_only
 from knnstream.messages.message import Message
+from knnstream.settings import ModelSettings
+from knnstream_daemon.cli.options import QuestionOption
 from knnstream_daemon.cli.terminal import counted, progress, say
 from knnstream_daemon.config.schema import Config
 
@@ -43,6 +46,7 @@ class FileFlags:
     label_field: Annotated[
         Many, _option("That of the label. Repeat it for one column a level.")
     ] = None
+    question: QuestionOption = None
     title_field: Annotated[Many, _option("That of the title.")] = None
     id_field: Annotated[Many, _option("That of the id. A missing id comes from the text.")] = None
     id_prefix: Annotated[str, _option("Put before each id. {file} is the file's name.", "TEXT")] = (
@@ -85,6 +89,7 @@ class FileFlags:
             text_fields=tuple(self.text_field or ()),
             title_fields=tuple(self.title_field or ()),
             id_fields=tuple(self.id_field or ()),
+            question=self.question or FIRST,
             id_prefix=self.id_prefix,
             label_fields=tuple(self.label_field or ()),
             label_delimiters=tuple(self.label_delimiter or ()),
@@ -161,23 +166,24 @@ class FileInput:
         self.bad = bad
         self._reader = MessageReader(paths, bad.add, BATCH_SIZE)
         self._options = replace(flags.options(config), ignore_labels=ignore_labels)
+        self.questions: list[str] = []  # The further ones that the results will answer.
         self.files = self._reader.files
         self.is_pipe = self._reader.is_pipe
 
     def batches(
         self,
-        separator: str,
+        model: ModelSettings,
         activity: str | None,
         categories: Collection[str] = (),
         *,
         wait: bool = False,
     ) -> Iterator[Batch]:
         """As `MessageReader.batches`. With an `activity`, a bar shows how much has been read."""
-        return map(messages_only, self.whole_batches(separator, activity, categories, wait=wait))
+        return map(messages_only, self.whole_batches(model, activity, categories, wait=wait))
 
     def whole_batches(
         self,
-        separator: str,
+        model: ModelSettings,
         activity: str | None,
         categories: Collection[str] = (),
         *,
@@ -186,7 +192,8 @@ class FileInput:
         """As `batches`, but the rows without a message stay in their places."""
         reader, files = self._reader, self.files
         known_empty, known_notes = len(files.empty), len(files.notes)
-        options = replace(self._options, separator=separator)
+        options = self._options.for_model(model)
+        self.questions = [] if options.question else [*model.questions]
         batches = reader.whole_batches(options, categories, wait=wait)
         if activity and files.total_bytes:
             batches = self._with_bar(batches, activity, files.total_bytes)

@@ -25,6 +25,9 @@ StateOption = Annotated[
         help="A redis:// or redis+sentinel:// URL, or a file. Default: state.url of the config.",
     ),
 ]
+QuestionOption = Annotated[
+    str | None, typer.Option("--question", metavar="NAME", help="Only this one of model.questions.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, field
 
 from knnstream.errors import SettingsError
+from knnstream.events import FIRST
 from knnstream.messages.changes import DELETED, Envelope
 from knnstream.messages.codecs import SCHEMA_FORMATS, RecordFormat
 from knnstream.messages.fields import FieldNames, check_copied, check_result_field
@@ -40,6 +41,7 @@ class Route(Section, frozen=True):
     status: Status | tuple[Status, ...] = ()
     min_confidence: Share = 0
     below: Share | None = None
+    question: str = FIRST  # The one whose answer is tested.
 
     def __post_init__(self) -> None:
         if not (self.labels or self.statuses or self.min_confidence or self.below is not None):

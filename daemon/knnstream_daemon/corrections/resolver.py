@@ -192,7 +192,7 @@ class TextLookup:
         self, label: Relabel, record: Any, own: Sighting, sightings: list[Sighting], may_wait: bool
     ) -> Learn | Relabel | BadMessage:
         id, model, marks = label.id, self._replica.model, self._replica.marks
-        is_stored = id in model.examples or model.is_clustered(id)
+        is_stored = model.has_text(id)
         meant = meant_by(own, sightings)
         if meant is None or meant.is_forget:
             if text := self._recent.recall([id]).get(id):  # from `tag --learn`

@@ -12,6 +12,7 @@ from kafka import TopicPartition
 from knnstream.errors import TryLater
 from knnstream.events import Document, Relabel
 from knnstream.messages.message import BadMessage, Message, TableRow, erases_text
+from knnstream.settings import ModelSettings
 from knnstream.state.journal import Marks
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import KafkaUnavailable
@@ -235,9 +236,9 @@ class SeenMessages:
     connects to Kafka when it first has to read a record.
     """
 
-    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
+    def __init__(self, config: Config, model: Callable[[], ModelSettings]) -> None:
         self._config = config
-        self._separator = separator
+        self._model = model
         self._store = open_store(config.state)
         self._log = self._store.recent.ids
         self._lock = threading.Lock()
@@ -299,7 +300,7 @@ class SeenMessages:
 
     def _connected(self) -> Backfill:
         if self._backfill is None:
-            kafka, parse = self._config.kafka, RecordParser(self._config, self._separator).parse
+            kafka, parse = self._config.kafka, RecordParser(self._config, self._model).parse
             self._backfill = Backfill(
                 self._log, ConsumedTopics(kafka, ClusterMonitor(kafka), parse)
             )

@@ -37,6 +37,7 @@ from knnstream.messages.parser import (
     no_value,
 )
 from knnstream.pipeline.marks import place_of
+from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import Config, MessagesConfig
 from knnstream_daemon.kafka.producing.records import (
     MAX_KEY_AND_HEADER_BYTES,
@@ -59,15 +60,15 @@ _PLACEHOLDER = UNAVAILABLE.encode()
 class RecordParser:
     """Reads the records of the input and feedback topics, each with its topic's right to teach.
 
-    `separator` gives the model's, which may change.
+    `model` gives the model's settings, which may change.
     """
 
-    def __init__(self, config: Config, separator: Callable[[], str]) -> None:
+    def __init__(self, config: Config, model: Callable[[], ModelSettings]) -> None:
         self._topics = config.kafka.topics
         self._messages = config.messages
-        self._separator = separator
+        self._model, self._settings = model, ModelSettings()
         self._decoder = make_decoder(config.messages)
-        self._parsers: dict[tuple[str, TeachingMode, str], _TopicParser] = {}
+        self._parsers: dict[tuple[str, TeachingMode], _TopicParser] = {}
 
     def parse(
         self, records: Sequence[Any], partition_key: str, teaching: TeachingMode | None = None
@@ -79,9 +80,11 @@ class RecordParser:
         if not records:
             return []
         teaching = teaching or self._teaching(records[0].topic)
-        key = records[0].topic, teaching, self._separator()
+        if self._model() is not self._settings:
+            self._settings, self._parsers = self._model(), {}
+        key = records[0].topic, teaching
         if key not in self._parsers:
-            self._parsers[key] = _TopicParser(self._messages, self._decoder, *key)
+            self._parsers[key] = _TopicParser(self._messages, self._decoder, *key, self._settings)
         parse = self._parsers[key].parse
         parsed: list[Parsed] = []
         for record in records:
@@ -114,7 +117,7 @@ class _TopicParser:
         decoder: Decoder,
         topic: str,
         teaching: TeachingMode,
-        separator: str,
+        model: ModelSettings,
     ) -> None:
         self._config = config
         self._decoder = decoder
@@ -124,9 +127,9 @@ class _TopicParser:
         self._is_plain_json = config.format == "json" and not (config.id_from_key or config.stream)
         is_text = config.format == "text" and not self._is_feedback
         self._fields = FieldNames() if is_text else config.fields
-        self._parser = Parser(self._fields, separator, teaching, config.copy)
+        self._parser = Parser(self._fields, model, teaching, config.copy)
         self._rows = RowParser(
-            config.fields, separator, config.copy, config.id_from_key, teaches=teaching != "off"
+            config.fields, model, config.copy, config.id_from_key, teaches=teaching != "off"
         )
         self._has_own_table = self._has_other_table = False
 

@@ -14,7 +14,8 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from knnstream.events import Document
-from knnstream.messages.message import Message
+from knnstream.messages.message import Message, is_partly_labelled
+from knnstream.settings import ModelSettings
 from knnstream_daemon.config.schema import Config, KafkaConfig
 from knnstream_daemon.kafka.clients import (
     KafkaUnavailable,
@@ -201,18 +202,23 @@ class TopicScan:
 
 
 def read_recent(
-    config: Config, separator: str, count: int, on_offline: Callable[[str], None] = log.warning
+    config: Config,
+    model: ModelSettings,
+    count: int,
+    on_offline: Callable[[str], None] = log.warning,
 ) -> list[Document]:
     """The input's texts in about `count` records, oldest first, with the daemon's ids for them.
 
     The texts that a record in this stretch labels or forgets are left out.
     """
     documents: dict[str, list[Document]] = {}  # Two producers may number their messages alike.
-    for _, message in _latest(config, config.kafka.topics.input, separator, count, on_offline):
+    for _, message in _latest(config, config.kafka.topics.input, model, count, on_offline):
         row = message.table_row
+        if row and row.question:
+            continue
         if row and (message.teaching or row.earlier_name):
             documents.pop(row.earlier_name or row.name, None)
-        elif message.teaching:
+        elif message.teaching and not is_partly_labelled(message, model):
             documents.pop(message.teaching.id, None)
         elif message.document and row:  # A row has one text.
             documents[row.name] = [message.document]
@@ -225,15 +231,15 @@ def recent_partitions(
     config: Config, topic: str, on_offline: Callable[[str], None]
 ) -> dict[str, int]:
     """The partition of each recent id. It cannot be computed: clients hash keys differently."""
-    latest = _latest(config, topic, config.model_settings().separator, FOLLOWED_RECORDS, on_offline)
+    latest = _latest(config, topic, config.model_settings(), FOLLOWED_RECORDS, on_offline)
     return {it.id: number for number, m in latest if (it := m.document or m.teaching)}
 
 
 def _latest(
-    config: Config, topic: str, separator: str, count: int, on_offline: Callable[[str], None]
+    config: Config, topic: str, model: ModelSettings, count: int, on_offline: Callable[[str], None]
 ) -> Iterator[tuple[int, Message]]:
     """Each message with the number of its partition. Bad records are passed over."""
-    parser = RecordParser(config, lambda: separator)
+    parser = RecordParser(config, lambda: model)
     with TopicScan(config.kafka, [topic], on_offline, Latest(count)) as scan:
         for record in scan:
             for _, message in parser.parse([record], scan.key(record)):

@@ -10,7 +10,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Origin, Relabel
+from knnstream.events import Document, Forget, Origin, Relabel, labels_by_question
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages import changes
 from knnstream.messages.changes import UNAVAILABLE, RowChange
@@ -46,8 +46,8 @@ class RecordEncoder:
         self._envelope = None if is_feedback else messages.stream
         self._schema_id: int | None = None
         self._codec = self._find_codec(topic) if self._format in SCHEMA_FORMATS else None
-        separator = config.model_settings().separator
-        self._parser = RecordParser(config, lambda: separator)
+        model = config.model_settings()
+        self._parser = RecordParser(config, lambda: model)
 
     def encode(self, message: Message, others: dict[str, Any]) -> tuple[str, bytes, bytes | None]:
         """The id, the key and the value, which also has the `others` fields. Raises InputError."""
@@ -124,9 +124,11 @@ class RecordEncoder:
         record = RowRecord(self._topic, 0, 0, 0, key, [], value, row=0)
         parsed = self._parser.parse([record], _PARTITION, "on")
         read = parsed[0][1] if parsed else Message(None)
+        each = (m.teaching for _, m in parsed if isinstance(m, Message))  # One for each question.
+        labels = {name: own for event in each for name, own in labels_by_question(event).items()}
         if isinstance(read, BadMessage):
             raise InputError(f"written as {self._format}, it would be refused: {read}")
-        sent, received = _contents(message), _contents(read)
+        sent, received = _contents(message), _contents(read) | {"labels": labels}
         if read.document and read.document.id.startswith(_PARTITION):  # The topic has no ids.
             received["id"] = sent["id"]
         if lost := [name for name in sent if sent[name] != received[name]]:
@@ -141,7 +143,7 @@ def _contents(message: Message) -> dict[str, Any]:
     return {
         "id": subject and subject.id,
         "text": document and "\n".join(filter(None, (document.title, document.text))),
-        "labels": getattr(event, "labels", ()),
+        "labels": labels_by_question(event),
         "forget": isinstance(event, Forget),
     }
 
@@ -215,6 +217,8 @@ def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> 
         names.labelled_by: origin.by or None,
         names.label_source: origin.source if origin.source != "person" else None,
     }
+    for question, own in getattr(teaching, "answers", ()):
+        fields[question] = own[0] if len(own) == 1 and is_plain(own[0]) else list(own)
     # A column that only shares a field's name must go too, or the parser would read it.
     for path in (*((name,) for name in names.paths), *map(_above_arrays, names.paths)):
         value = with_value(value, path, None)

@@ -30,17 +30,17 @@ def export_examples(model: Model, path: Path, overwrite: bool = False) -> None:
     """As a table if the name says so, and otherwise as JSON Lines."""
     check_target(path, overwrite)
     if path.suffix.lower() in _TABLES:
-        writing.write_examples(path, model.examples.values(), model.settings.separator)
+        writing.write_examples(path, model.labelled(), model.settings)
         return
     with atomic_write(path) as file:
         dump_examples(model, file)
 
 
 def dump_examples(model: Model, file: IO[bytes]) -> None:
-    for example in model.examples.values():
+    for example in model.labelled():
         title = {"title": example.title} if example.title else {}
         row = {"id": example.id, **title, "text": example.text, "labels": example.labels}
-        row |= origin_cells(example)
+        row |= dict(example.answers) | origin_cells(example)
         file.write(msgspec.json.encode(writing.exact(row, ".jsonl")) + b"\n")
 
 

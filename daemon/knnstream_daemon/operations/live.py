@@ -70,25 +70,32 @@ class LivePipeline(Pipeline):
 
     def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
         """A message whose label from Review is taken back waits for review again."""
-        changes = self.model.changes.section("console")
-        ids = [id for c in changes if c.via == "review" and c.is_in(selection) for id in c.before]
-        messages = [each.document for each in map(self.model.examples.get, ids) if each]
+        messages = {
+            own.examples[id].document: None
+            for own in self.model.selected(selection)
+            for change in own.changes.section("console")
+            if change.via == "review" and change.is_in(selection)
+            for id in filter(own.examples.__contains__, change.before)
+        }
         summary = yield from self._paced(super().undoing(selection, origin))
         unlabelled = [each for each in messages if not is_settled(self.model, each)]
         self.store.review.write("upload", unlabelled)
-        if by_id := {each.id: each for each in unlabelled if each.id not in self.model.examples}:
+        if by_id := {
+            each.id: each for each in unlabelled if each.id not in self.model.all_examples()
+        }:
             self.store.recent.update(by_id)  # A label by id must still find the text.
         return summary
 
     def _curating(self, event: Curation) -> Steps[None]:
         if isinstance(event, Delete):
-            _drop_other_copies(self.store, self.model, event.label)
+            if not event.question:  # A further question's labels go, and no text with them.
+                _drop_other_copies(self.store, self.model, event.label)
             yield from self._paced(self._thinning(event))
         self.replica.append([event])
 
     def _thinning(self, event: Delete) -> Steps[None]:
         """Delete all but the last part of a large category."""
-        total = len(self.model.members(event.label))
+        total = len(self.model.of(event.question).members(event.label))
         for done in range(_DELETED_AT_ONCE, total, _DELETED_AT_ONCE):
             part = replace(event, token=f"{event.token}-{done}", most=_DELETED_AT_ONCE)
             self.replica.append([part])

@@ -9,15 +9,16 @@ import itertools
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Learn, Origin, Selection, SpotCheck
+from knnstream.events import FIRST, Document, Learn, Origin, Selection, SpotCheck, with_labels
 from knnstream.labels import clean_labels
+from knnstream.model.model import Model
 from knnstream.review import pool
 from knnstream.review.pool import Entry, Kind, Pool, assess, id_of, name_of
 from knnstream.review.ranking import Ranking, ReviewItem, choose, typical
@@ -41,6 +42,7 @@ _NAMES_A_SECOND = 1000
 _STALE_SHARE = 0.02  # Once this much of the model is new, all entries are assessed again.
 _REST_SECONDS_EACH = 0.001  # For each entry, between two such rounds that nobody waits for.
 
+Answers = Mapping[str, Sequence[str]]  # The labels for further questions.
 LeftOut = Literal["repeat", "example", "forgotten", "no_words", "no_room"]
 
 
@@ -62,8 +64,8 @@ class Backlog:
         self._stale: deque[Entry] = deque()
         self._revisions: tuple[str, ...] = ()  # Of the store, when it was last followed.
         self._erasures: object = None  # Of the model, likewise.
-        self._last_example: Learn | None = None
-        self._splits: Sequence[object] = []
+        # By question: the latest example that has been looked at, and the splits of that time.
+        self._followed: dict[str, tuple[Learn | None, Sequence[object]]] = {}
         self._ranked_at = 0  # The model's version when the last round began.
         self._has_grown = False  # Then what is common in the pool has changed.
         self._rests_until = self._loaded_at = 0.0
@@ -111,7 +113,7 @@ class Backlog:
     def find(self, name: str, key: int) -> Document | None:
         """The message with this name, if this process or the store has its text."""
         id = id_of(name)
-        others = self._pipeline.model.examples.get(id), self.pool.get(key)
+        others = self._pipeline.model.all_examples().get(id), self.pool.get(key)
         found = itertools.chain(
             (each.document for each in others if each),
             (each for each in self._arrivals["traffic"] if each.id == id),
@@ -222,12 +224,8 @@ class Backlog:
         self._stored = set(names)
 
     def _follow_examples(self) -> None:
-        """Examples are in the order of their teaching, so mostly only the end needs a look."""
-        replica, model = self._pipeline.replica, self._pipeline.model
-        examples, entry_of = model.taxonomy.examples.values(), self.pool.by_document.get
-        if model.splits != self._splits:  # A split changes examples where they stand.
-            self._splits, self._last_example = model.splits, None
-        new = [*itertools.takewhile(lambda e: e is not self._last_example, reversed(examples))]
+        replica, entry_of = self._pipeline.replica, self.pool.by_document.get
+        new = [each for own in replica.model.by_question.values() for each in self._new(own)]
         erasures = replica.reloads, replica.last_erasure
         if erasures != self._erasures or len(new) > self.pool.sizes.total():
             self._drop(self._is_done)
@@ -241,14 +239,24 @@ class Backlog:
             line += (
                 d for d in labelled if d not in known and entry_of(d) not in self.pool.machines
             )
-        self._erasures, self._last_example = erasures, next(reversed(examples), None)
+        self._erasures = erasures
         self._typical = [each for each in self._typical if each in self.pool]
+
+    def _new(self, model: Model) -> list[Learn]:
+        """Examples are in the order of their teaching, so mostly only the end needs a look."""
+        examples = model.taxonomy.examples.values()
+        last, splits = self._followed.get(model.question, (None, []))
+        if model.splits != splits:  # A split changes examples where they stand.
+            last = None
+        self._followed[model.question] = next(reversed(examples), None), model.splits
+        return [*itertools.takewhile(lambda each: each is not last, reversed(examples))]
 
     def _is_done(self, document: Document, kind: Kind) -> bool:
         """A quick test, unlike `assess`, which also knows an example under another id."""
         model = self._pipeline.model
-        if example := pool.stored(model, document):
-            return example.origin.source == "person"
+        if any(examples := [pool.stored(own, document) for own in model.by_question.values()]):
+            is_by_people = all(each and each.origin.source == "person" for each in examples)
+            return is_by_people or pool.was_reviewed(model, document)
         return kind == "example" or document.id in model.forget_times
 
     def _drop(self, is_due: Callable[[Document, Kind], bool]) -> None:
@@ -373,24 +381,36 @@ class ReviewQueue:
         model, held = self._pipeline.model, self._held(reviewer, dealt)[:count]
         return [ReviewItem.of(model, self._texts[h.token], h.is_random, h.token) for h in held]
 
-    def label(self, reviewer: Reviewer, id: str, labels: Sequence[str], token: str = "") -> None:
+    def label(
+        self,
+        reviewer: Reviewer,
+        id: str,
+        labels: Sequence[str],
+        token: str = "",
+        answers: Answers | None = None,
+    ) -> None:
         """Teach a message that the reviewer holds. With its `token`, a retry changes nothing."""
         model = self._pipeline.model
-        names, example = clean_labels(labels, model.settings.separator), model.examples.get(id)
-        truths = {*map(model.resolve, names)}
-        if token and example and (example.origin.token, {*example.labels}) == (token, truths):
+        given = {name: own for name, own in {FIRST: labels, **(answers or {})}.items() if own}
+        names = {name: clean_labels(own, model.settings.separator) for name, own in given.items()}
+        truths = {name: {*map(model.of(name).resolve, own)} for name, own in names.items()}
+        examples = {name: own.examples.get(id) for name, own in model.by_question.items()}
+        taught = {
+            name: {*x.labels} for name, x in examples.items() if x and x.origin.token == token
+        }
+        if taught and taught == truths:
             return
         handout, document = self._named(reviewer, id, token)
         checks = []
-        if handout.is_random:
-            best = ReviewItem.of(model, document, random=True).candidates[:1]
-            checks.append(SpotCheck(id, any(each.label in truths for each in best)))
+        for name, truth in truths.items() if handout.is_random else ():
+            best = ReviewItem.of(model.of(name), document, random=True).candidates[:1]
+            checks.append(SpotCheck(id, any(each.label in truth for each in best), question=name))
         drawn: Literal["", "random", "doubt"] = "random" if handout.is_random else "doubt"
         if self.backlog.is_typical(handout.key):  # It was not picked by the model's answer.
             drawn = ""
         origin = Origin(token=handout.token, by=reviewer.name, drawn=drawn, via="review")
-        event = Learn(id, document.text, names, document.title, origin=origin)
-        self._pipeline.teach([event], checks)
+        event = Learn(id, document.text, (), document.title, origin=origin)
+        self._pipeline.teach([with_labels(event, names)], checks)
         self._replace(lambda each: each.token == handout.token)
         self.sync()
 
@@ -421,8 +441,10 @@ class ReviewQueue:
 
     def progress(self, reviewer: Reviewer) -> Progress:
         mark, window, skips = reviewer.mark, reviewer.window_mark, self._skips(reviewer)
-        log = self._pipeline.model.changes.section("console")
-        labels = [each for each in log if each.id.startswith(mark)]
+        logs = (own.changes.section("console") for own in self._pipeline.model.by_question.values())
+        labels = {
+            each.id: each for log in logs for each in log if each.id.startswith(mark)
+        }.values()
         actions = [(each.at / 1000, each.id) for each in labels] + [(s.at, s.token) for s in skips]
         own = sorted((each for each in actions if each[1].startswith(window)), key=itemgetter(0))
         waiting = sum(self.backlog.pool.get(each.key) is not None for each in skips)
@@ -438,8 +460,11 @@ class ReviewQueue:
             others = self._leased(self._handouts.read().latest)
             document = None if any(each.key == skip.key for each in others) else self._waiting(skip)
             is_random = skip.is_random
-        elif token.startswith(reviewer.mark) and (change := model.changes.by_token.get(token)):
-            examples = filter(None, map(model.examples.get, change.before))
+        elif token.startswith(reviewer.mark) and (
+            changes := model.changes_named(Selection((token,)))
+        ):
+            models, ids = model.by_question.values(), changes[0].before
+            examples = filter(None, (each.examples.get(id) for each in models for id in ids))
             own = next((each for each in examples if each.origin.token == token), None)
             by = Origin(by=reviewer.name, via="review")
             finish(self._pipeline.undoing(Selection((token,)), by))

@@ -79,7 +79,7 @@ class BatchProcessor:
         alarm: DeadLetterAlarm,
     ) -> None:
         self._config = config
-        parser = RecordParser(config, lambda: replica.model.settings.separator)
+        parser = RecordParser(config, lambda: replica.model.settings)
         self._parse = parser.parse
         self._replica = replica
         self.pipeline = Pipeline(replica, explain=config.messages.explain)

@@ -4,6 +4,8 @@ Nothing waits in a queue, so no crash can lose a revision and no forget can miss
 notes the answers that were sent for each message, and a revision is due for as long as the
 message's example says otherwise. The daemon that has the message's partition sends it, and notes
 that once Kafka has acknowledged it. A daemon that gets other partitions checks every example.
+
+Each question has notes of its own. A revision answers them all, and is noted for all.
 """
 
 import time
@@ -16,14 +18,15 @@ from typing import Any
 
 from kafka import TopicPartition
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from knnstream.errors import TryLater
-from knnstream.events import Document, Learn
+from knnstream.events import Document, Learn, labels_by_question
 from knnstream.messages.fields import encode_output
 from knnstream.messages.message import BadMessage, Message
 from knnstream.model.model import Model
 from knnstream.model.reused_ids import displaced_from, is_edit
-from knnstream.results import RecordSource, Result
+from knnstream.results import Answer, RecordSource, Result
 from knnstream.state.replica import Replica
 from knnstream.teacher import answerer, revised
 from knnstream_daemon.config.schema import Config
@@ -80,7 +83,7 @@ class Reviser:
     ) -> None:
         self._config, self._replica, self._log, self._topics = config, replica, ids, topics
         self._producer, self._metrics = producer, metrics
-        self._unchecked: dict[str, None] = {}  # The ids of examples.
+        self._unchecked: dict[str, dict[str, None]] = {}  # The ids of each question's examples.
         self._under_way: set[str] = set()  # The ids of the messages whose revisions are.
         self._notes: list[Seen] = []  # Those that the log does not have yet.
         self._owned: set[int] = set()
@@ -96,14 +99,15 @@ class Reviser:
             if (source := numbers.get(record.partition)) is None:
                 partition = TopicPartition(record.topic, record.partition)
                 source = numbers[record.partition] = self._topics.number(partition)
-            kind = Note.SENT
-            if isinstance(message.teaching, Learn):
-                kind = Note.LABELLED
-                result = revised(result.id, message.teaching.labels, "person", 0)
-            key = (result.status, *result.labels, *router.topics(result))
-            if (checksum := checksums.get(key)) is None:
-                checksum = checksums[key] = _answer(result, router)
-            notes.append(_note(result.id, (source, record.offset), kind, checksum))
+            given = labels_by_question(message.teaching)
+            for question, answer in result.by_question().items():
+                kind = Note.SENT
+                if question in given:
+                    kind, answer = Note.LABELLED, revised("", given[question], "person", 0)
+                key = (question, answer.status, *answer.labels, *router.routed(question, answer))
+                if (checksum := checksums.get(key)) is None:
+                    checksum = checksums[key] = _checksum(question, answer, router)
+                notes.append(_note(result.id, question, (source, record.offset), kind, checksum))
         self._log.append(notes)
 
     def poll(self, partitions: Collection[TopicPartition]) -> None:
@@ -111,15 +115,21 @@ class Reviser:
         self._write_notes()
         if not self._config.revised_topics:
             return
-        model = self._replica.model
         owned = {self._topics.number(p) for p in partitions if p.topic == self._topics.input}
-        if model.taxonomy.added is not self._unchecked or owned != self._owned:
-            self._unchecked = model.taxonomy.added = dict.fromkeys(model.examples)
-            self._owned = owned
-        if not self._unchecked:
-            return
-        ids = list(islice(reversed(self._unchecked), _CHECKED_AT_ONCE))  # The newest labels first.
-        told, router = self._told({_message_id(id) for id in ids}), self._router()
+        if owned != self._owned:
+            self._unchecked, self._owned = {}, owned
+        for question, model in self._replica.model.by_question.items():
+            if (
+                question not in self._unchecked
+                or model.taxonomy.added is not self._unchecked[question]
+            ):
+                self._unchecked[question] = model.taxonomy.added = dict.fromkeys(model.examples)
+            if self._unchecked[question]:
+                self._check_some(model, self._unchecked[question])
+
+    def _check_some(self, model: Model, unchecked: dict[str, None]) -> None:
+        ids = list(islice(reversed(unchecked), _CHECKED_AT_ONCE))  # The newest labels first.
+        told, router = self._told({_message_id(id) for id in ids}, model.question), self._router()
         deadline = time.monotonic() + POLL_SECONDS
         for id in sorted(ids, key=lambda id: max(told.get(_message_id(id), ()), default=())):
             if _message_id(id) in self._under_way:
@@ -127,7 +137,7 @@ class Reviser:
             with suppress(NotYet):
                 if (example := model.examples.get(id)) and (found := told.get(_message_id(id))):
                     self._check(model, example, found, router)
-                del self._unchecked[id]
+                del unchecked[id]
             if time.monotonic() > deadline:
                 break
         self._write_notes()
@@ -149,21 +159,21 @@ class Reviser:
             raise TryLater("the partition of a waiting message has no leader") from None
         return found[1].document if found else None
 
-    def take_back(self, messages: Sequence[Waiting]) -> bool:
+    def take_back(self, messages: Sequence[Waiting], question: str) -> bool:
         if not self._config.revised_topics:
             return True
         self._write_notes()
-        model, router, is_done = self._replica.model, self._router(), True
-        told = self._told({each.id for each in messages})
+        model, router, is_done = self._replica.model.of(question), self._router(), True
+        told = self._told({each.id for each in messages}, question)
         for each in messages:
-            place, result = self._place(each), revised(each.id, (), "teacher", model.version)
+            place, result = self._place(each), revised(each.id, (), "teacher", 0)
             state = place and told.get(each.id, {}).get(place)
             if not (place and state) or each.id in model.examples or model.was_forgotten(each.id):
                 continue
             if each.id in self._under_way:
                 is_done = False
-            elif state.answers != {_answer(result, router)} and self.document(each):
-                is_done &= not self._send(place, result, router, settles=0)
+            elif state.answers != {_checksum(question, result, router)} and self.document(each):
+                is_done &= not self._send(place, question, result, router, settles=0)
         return is_done
 
     def _check(self, model: Model, example: Learn, told: dict[Place, Told], router: Router) -> None:
@@ -178,29 +188,32 @@ class Reviser:
             return
         if any(told[place].settled == decision for place in places):
             return  # A rename, a merge or other routes since then change no answer.
-        result = revised(id, example.labels, by, model.version)
-        answer = {_answer(result, router)}
+        question, result = model.question, revised(id, example.labels, by, 0)
+        answer = {_checksum(question, result, router)}
         meant = None
         if any(told[place].answers != answer for place in places):
             meant = next((place for place in places if self._has_text(place, id, example)), None)
         if meant and meant[0] not in self._owned:
             return
         if not (
-            meant and told[meant].answers != answer and self._send(meant, result, router, decision)
+            meant
+            and told[meant].answers != answer
+            and self._send(meant, question, result, router, decision)
         ):
-            self._notes.append(_note(id, meant or places[0], Note.SETTLED, decision))
+            self._notes.append(_note(id, question, meant or places[0], Note.SETTLED, decision))
 
     def _has_text(self, place: Place, id: str, example: Learn) -> bool:
         """Another producer, or a file, may have used the id for another text."""
         found = self._read(place, id)
         return bool(found and found[1].document and is_edit(found[1].document, example))
 
-    def _send(self, place: Place, result: Result, router: Router, settles: int) -> bool:
-        """Return False if there is nothing to send."""
-        id, answer = result.id, _answer(result, router)
-        if (found := self._read(place, id)) is None:
+    def _send(self, place: Place, question: str, new: Result, router: Router, settles: int) -> bool:
+        """Send a result with this new answer to one question. False if there is none to send."""
+        if (found := self._read(place, id := new.id)) is None:
             return False
         record, message = found
+        result = self._whole(place, message, question, new, router)
+        checksums = {name: _checksum(name, x, router) for name, x in result.by_question().items()}
         result.source = RecordSource(record.topic, record.partition, record.offset, message.row)
         try:
             value = encode_output(result, message, self._config.messages.result_field)
@@ -209,22 +222,40 @@ class Reviser:
 
         def on_delivered(_: float) -> None:
             self._notes += [
-                _note(id, place, Note.DELIVERED, answer),
-                _note(id, place, Note.SETTLED, settles),
+                _note(id, name, place, Note.DELIVERED, x) for name, x in checksums.items()
             ]
+            self._notes.append(_note(id, question, place, Note.SETTLED, settles))
             self._under_way.discard(id)
-            self._metrics.revisions[str(result.answered_by)].inc()
+            self._metrics.revisions[str(new.answered_by)].inc()
 
-        self._log.append([_note(id, place, Note.SENT, answer)])
+        self._log.append([_note(id, name, place, Note.SENT, x) for name, x in checksums.items()])
         topics = router.revision_topics(result)
         self._producer.send([reply(topic, record, value, id) for topic in topics], on_delivered)
         self._under_way.add(id)
         return True
 
-    def _told(self, ids: Collection[str]) -> dict[str, dict[Place, Told]]:
+    def _whole(
+        self, place: Place, message: Message, question: str, new: Result, router: Router
+    ) -> Result:
+        """Another question gets the answer of a person or the teacher, or else the model's now."""
+        model, document = self._replica.model, message.document
+        assert document
+        result = model.tag([document])[0].having(question, new) if model.questions else new
+        for name, own in model.by_question.items():
+            example, none = own.examples.get(document.id), revised(document.id, (), "teacher", 0)
+            if name == question:
+                continue
+            if example and is_edit(document, example) and (by := answerer(example.origin)):
+                result = result.having(name, revised(document.id, example.labels, by, 0))
+            elif told := self._told([document.id], name).get(document.id, {}).get(place):
+                if told.answers == {_checksum(name, none, router)}:
+                    result = result.having(name, none)
+        return replace(result, model_version=model.version)
+
+    def _told(self, ids: Collection[str], question: str) -> dict[str, dict[Place, Told]]:
         """The records of each id that has any, oldest first."""
         self._log.catch_up()
-        names = {part_name(id, "answer"): id for id in ids}
+        names = {part_name(id, "answer" + question): id for id in ids}
         found = self._log.find(names, self._log.held)
         return {names[name]: _summed_up(notes) for name, notes in found.items()}
 
@@ -262,14 +293,14 @@ def _message_id(example_id: str) -> str:
     return displaced_from(example_id) or example_id
 
 
-def _answer(result: Result, router: Router) -> int:
-    """A checksum. The same labels are another answer if their confidence takes other routes."""
-    answer = result.status, sorted(result.labels), router.topics(result)
-    return zlib.crc32(msgpack.encode(answer))
+def _checksum(question: str, answer: Result | Answer, router: Router) -> int:
+    """The same labels are another answer if their confidence takes other routes."""
+    facts = answer.status, sorted(answer.labels), router.routed(question, answer)
+    return zlib.crc32(msgpack.encode(facts))
 
 
-def _note(id: str, place: Place, kind: Note, checksum: int) -> Seen:
-    return part_name(id, "answer"), *place, checksum << 2 | kind, False
+def _note(id: str, question: str, place: Place, kind: Note, checksum: int) -> Seen:
+    return part_name(id, "answer" + question), *place, checksum << 2 | kind, False
 
 
 def _summed_up(notes: Sequence[Sighting]) -> dict[Place, Told]:

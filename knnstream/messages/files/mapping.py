@@ -64,6 +64,7 @@ class FieldMapping:
     """Where the records with these names keep each field: a list of key paths, perhaps empty.
 
     `labels` are fields that each give labels of their own, and `levels` together give one.
+    `questions` has the columns that are named after further questions.
     `missing` holds the names that the options ask for and the records lack.
     In an export of Label Studio, `answers` are the columns that could hold the labels.
     """
@@ -94,6 +95,9 @@ class FieldMapping:
             self.labels = self._usual("label", repeats=options.ignore_labels) + self.label_lists
         self._find_tools_fields()
         self.all_labels = self.labels + [path for level in self.levels for path in level]
+        questions = () if options.question and options.label_fields else options.model.questions
+        self.questions = {name: paths for name in questions if (paths := self._find(name, False))}
+        self.all_labels += [path for paths in self.questions.values() for path in paths]
         self.used = self.text + self.title + self.id + self.forget + self.all_labels
         self.used += self.as_written
         self.copied = {
@@ -203,6 +207,7 @@ def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) ->
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
+        fields |= {name: _labels(record, at[0], mapping) for name, at in mapping.questions.items()}
         for name, paths in mapping.origin.items():
             if paths and (values := _values(record, paths)):
                 fields[name] = values[0]

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from knnstream.batches import full_batches, ready_batches
 from knnstream.errors import InputError
-from knnstream.events import Learn
+from knnstream.events import FIRST, Labelling, Learn, labels_by_question, with_labels
 from knnstream.messages.files.label_studio import one_row_a_task
 from knnstream.messages.files.lines import CannotResume, read_lines, read_whole, undecoded
 from knnstream.messages.files.mapping import FieldMapping, joint_in, name_of_text, to_row
@@ -89,6 +89,7 @@ class MessageReader:
     ) -> None:
         self.files = FileReader(paths)
         self.corrections_left_out = 0  # by `ignore_labels`
+        self._has_column = False  # One that is named after the only question to read.
         self._paths = paths
         self._batch_size = batch_size
         self._on_bad_row = on_bad_row
@@ -116,7 +117,12 @@ class MessageReader:
         held = list(self.files.all_rows(options)) if wait and self.is_pipe else None
         ahead = (held or ()) if self.is_pipe else self._read_again(options)
         joined = JoinedLabels(options.separator, categories, ahead)
-        parser = Parser(separator=options.separator)
+        parser = Parser(model=options.model)
+        if options.question:
+            every = (held or ()) if self.is_pipe else self._read_again(options)
+            self._has_column = any(
+                options.question in x.fields for x in every if isinstance(x, Row)
+            )
         self.corrections_left_out = 0
         rows = self.files.all_rows(options) if held is None else held
         for batch in (ready_batches if self.is_pipe else full_batches)(rows, self._batch_size):
@@ -149,6 +155,10 @@ class MessageReader:
             return BadRow(row.where, error.detail, row.record), None
         if isinstance(message.teaching, Learn):
             message.teaching = as_exported(message.teaching, row.fields)
+        if (question := options.question) and isinstance(event := message.teaching, Labelling):
+            self._has_column |= question in row.fields
+            labels = labels_by_question(event).get(question if self._has_column else FIRST)
+            message.teaching = with_labels(event, {question: labels}) if labels else None
         message.partition, message.offset, message.copied = row.file, row.line, row.copied
         return row, message
 

@@ -1,13 +1,15 @@
 """The file formats, the options for reading a file, the file being read, and its rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 
 from knnstream.errors import InputError
+from knnstream.events import FIRST
 from knnstream.messages.fields import FieldNames
+from knnstream.settings import ModelSettings
 
 # The keys that lead to a value in nested objects. A table's column has one.
 KeyPath = tuple[str, ...]
@@ -45,9 +47,18 @@ class FileOptions:
     kept_labels: tuple[str, ...] = ()
     ignore_labels: bool = False
     ignore_ids: bool = False
-    separator: str = "/"
+    question: str = FIRST  # The only one to read labels for, if it is a further one.
+    model: ModelSettings = field(default_factory=ModelSettings)
     names: FieldNames = field(default_factory=FieldNames)
     copy: tuple[str, ...] = ()
+
+    def for_model(self, model: ModelSettings) -> Self:
+        model.of(self.question)  # It refuses one that there is not.
+        return replace(self, model=model)
+
+    @property
+    def separator(self) -> str:
+        return self.model.separator
 
     @property
     def named_fields(self) -> tuple[str, ...]:

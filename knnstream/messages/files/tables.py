@@ -359,7 +359,7 @@ class Table:
         row = to_row(self._source, values, mapping)
         row.record, fields = record, row.fields
         # An empty cell is the only way for a table to leave the text out of a correction.
-        teaches = row.labels or fields.get("forget")
+        teaches = row.labels or any(map(fields.get, ("forget", *mapping.questions)))
         if options.ignore_labels:
             teaches = teaches or any(cells[name] for name, *_ in mapping.all_labels)
         if teaches and "id" in fields and fields.get("text") == "" and "title" not in fields:

@@ -22,7 +22,7 @@ from msgspec import Raw
 from knnstream.atomic import atomic_write, scratch_folder
 from knnstream.batches import full_batches
 from knnstream.errors import InputError, needs_extra
-from knnstream.events import Learn
+from knnstream.events import FIRST, Learn, labels_by_question
 from knnstream.messages.files.mapping import AS_WRITTEN, joint_in, plain_name
 from knnstream.messages.files.rows import AnyRow, Row
 from knnstream.messages.files.tables import doubtful_labels, is_as_read
@@ -35,6 +35,7 @@ from knnstream.messages.values import (
     is_float_like,
     is_plain,
 )
+from knnstream.settings import ModelSettings
 from knnstream.side_fields import fields_in, own_title
 
 OutputRow = Mapping[str, Any]
@@ -129,6 +130,8 @@ class Draft:
         """The rows, each with a value for each name of the `header`."""
         for record, result in self.entries():
             added = msgspec.json.decode(result or b"{}")
+            for name, answer in added.get("answers", {}).items():
+                added |= {f"{name}_{key}": value for key, value in answer.items()}
             yield [*map(record.get, self.columns), *map(added.get, self.added.fields)]
 
 
@@ -157,23 +160,28 @@ def write_rows(path: Path, records: Iterable[OutputRow]) -> None:
 def write_examples(
     path: Path,
     examples: Collection[Learn],
-    separator: str = "/",
+    model: ModelSettings | None = None,
     on_progress: Callable[[int], object] = lambda done: None,
 ) -> None:
     """Write a file from which `learn` takes the very same examples."""
-    labels = {label for example in examples for label in example.labels}
+    model = model or ModelSettings()
+    separator, columns = model.separator, {FIRST: "label"} | {x: x for x in model.questions}
+    labels = {x for each in examples for own in labels_by_question(each).values() for x in own}
     # A label that would be read as something else, such as None or 1.0, goes in a list.
     listed = {x for x in labels if is_float_like(x) or joint_in(x, separator, labels.__contains__)}
     listed.update(doubtful_labels(labels))
 
     def record(example: Learn) -> OutputRow:
-        first, *others = example.labels
-        label = example.labels if others or first in listed or not is_plain(first) else first
-        cells = {"id": example.id, "title": example.title, "text": example.text, "label": label}
+        cells: dict[str, Any] = {"id": example.id, "title": example.title, "text": example.text}
+        for question, own in labels_by_question(example).items():
+            is_list = len(own) > 1 or own[0] in listed or not is_plain(own[0])
+            cells[columns[question]] = own if is_list else own[0]
         return exact(cells | origin_cells(example), path.suffix)
 
     with open_output(path) as draft:
-        draft.columns |= dict.fromkeys(["id", "title", "text", "label", *COLUMNS, AS_WRITTEN])
+        draft.columns |= dict.fromkeys(
+            ["id", "title", "text", *columns.values(), *COLUMNS, AS_WRITTEN]
+        )
         for batch in full_batches(examples, _BATCH_SIZE):
             on_progress(draft.rows)
             draft.add(list(map(record, batch)))

@@ -15,7 +15,7 @@ from knnstream.events import Adopt, Document
 from knnstream.results import Category, RisingTopic, TopicMessage
 from knnstream.rising import is_topic_id
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, QuestionOption, Yes
 from knnstream_daemon.cli.terminal import counted, print_json, printable, say, shortened
 from knnstream_daemon.config.schema import Config
 
@@ -38,6 +38,7 @@ class MoveFlags:
         list[str] | None, typer.Option(metavar="ID", help="Adopt only these. May be repeated.")
     ] = None
     yes: Yes = False
+    question: QuestionOption = None
 
 
 def list_(
@@ -45,13 +46,14 @@ def list_(
     rising: Annotated[
         bool, typer.Option("--rising", help="Only rising topics, with those that ended lately.")
     ] = False,
+    question: QuestionOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the tree of taught and discovered categories, and the topics that are rising."""
     from knnstream_daemon.operations.rising import read_with_topics
 
     model, topics = read_with_topics(config.state)
-    categories = [] if rising else model.categories()
+    categories = [] if rising else model.of(question).categories()
     if as_json:
         print_json(topics if rising else categories)
         return
@@ -70,6 +72,7 @@ def show(
         int | None,
         typer.Option(min=1, help="How many members to show. 50, or all that can be adopted."),
     ] = None,
+    question: QuestionOption = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -84,6 +87,7 @@ def show(
         else:
             print(*_topic_summary_lines(topic), *_member_lines(topic.messages), sep="\n")
         return
+    model = model.of(question)
     label = model.taxonomy.stored_spelling(label, model.settings.separator)
     if not model.catalog.discovered(label):
         label = model.resolve(label)
@@ -116,6 +120,7 @@ def split(
     into: Annotated[list[str], typer.Argument(metavar="NEW...")],
     yes: Yes = False,
     *,
+    question: QuestionOption = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -123,8 +128,9 @@ def split(
     from knnstream_daemon.operations.live import open_pipeline
 
     with open_pipeline(config.state) as pipeline:
-        event = pipeline.model.split(label, into, secrets.token_hex(8))
-        count = len(pipeline.model.taxonomy.members[event.source])
+        model = pipeline.model.of(question)
+        event = model.split(label, into, secrets.token_hex(8))
+        count = len(model.taxonomy.members[event.source])
         what = f"{event.source} ({counted(count, 'example')}) into {', '.join(event.into)}"
         if not yes and sys.stdin.isatty():
             typer.confirm(printable(f"Split {what}?"), default=True, abort=True, err=True)
@@ -135,12 +141,19 @@ def split(
     say(f"To undo it, on this state: knnstream history undo {event.token}")
 
 
-def delete(label: Label, yes: Yes = False, *, config: Config, as_json: JsonOption = False) -> None:
+def delete(
+    label: Label,
+    yes: Yes = False,
+    *,
+    question: QuestionOption = None,
+    config: Config,
+    as_json: JsonOption = False,
+) -> None:
     """Delete a category and all below it, examples included."""
     from knnstream_daemon.operations.live import open_pipeline
 
     with open_pipeline(config.state) as pipeline:
-        model = pipeline.model
+        model = pipeline.model.of(question)
         event = model.delete(label, secrets.token_hex(8))
         count = len(model.members(event.label))
         what = f"the discovered category {event.label}"
@@ -164,10 +177,11 @@ def _move(
     """Rename or merge. Returns what was done, for --json and as a line."""
     from knnstream_daemon.operations.live import open_pipeline
 
-    if is_topic_id(label) and (adopted := _adopt_topic(config, action, label, target, flags)):
+    is_topic = is_topic_id(label) and not flags.question
+    if is_topic and (adopted := _adopt_topic(config, action, label, target, flags)):
         return adopted
     with open_pipeline(config.state) as pipeline:
-        model = pipeline.model
+        model = pipeline.model.of(flags.question)
         plan = model.merge if action == "merged" else model.rename
         event = plan(label, target, secrets.token_hex(8), flags.leave_out or (), flags.only)
         count = len(model.members(event.source))

@@ -30,7 +30,7 @@ def demo(config_file: ConfigOption = None) -> None:
     source = FileInput([SAMPLE_STREAM], FileFlags(), config, BadRows(list_all=True))
     tagged: list[Tagged] = []
     births: list[tuple[int, Category]] = []
-    for message in messages_of(source.batches(model.settings.separator, None)):
+    for message in messages_of(source.batches(model.settings, None)):
         outcome = pipeline.process([message])
         tagged += [(message, result) for result in outcome.results if result]
         births += [(len(tagged), category) for category in outcome.births]

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from knnstream.events import FIRST
 from knnstream.state.steps import finish
-from knnstream_daemon.cli.options import BY_COMMAND, JsonOption
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, QuestionOption
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config
 
@@ -27,6 +28,7 @@ def search(
     ] = None,
     limit: Limit = 50,
     offset: Annotated[int, typer.Option(min=0, help="Pass over this many first.")] = 0,
+    question: QuestionOption = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -34,7 +36,9 @@ def search(
     from knnstream.review.search import search
     from knnstream_daemon.operations.opening import read_state
 
-    page = search(read_state(config.state).model, " ".join(words or ()), label, offset, limit)
+    page = search(
+        read_state(config.state).model.of(question), " ".join(words or ()), label, offset, limit
+    )
     if as_json:
         print_json(page.examples)
         return
@@ -49,6 +53,7 @@ def show(
     *,
     ids: Ids,
     limit: Annotated[int, typer.Option(min=0, help="How many of the nearest to show.")] = 5,
+    question: QuestionOption = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -56,7 +61,7 @@ def show(
     from knnstream.review.search import show
     from knnstream_daemon.operations.opening import read_state
 
-    model = read_state(config.state).model
+    model = read_state(config.state).model.of(question)
     found = [show(model, id, limit) for id in ids]
     if as_json:
         print_json(found)
@@ -72,6 +77,7 @@ def show(
 def suspects(
     *,
     limit: Annotated[int | None, typer.Option(min=1, help="Show at most this many.")] = None,
+    question: QuestionOption = None,
     config: Config,
     as_json: JsonOption = False,
 ) -> None:
@@ -79,7 +85,7 @@ def suspects(
     from knnstream.review.survey import surveying
     from knnstream_daemon.operations.opening import read_state
 
-    model = read_state(config.state).model
+    model = read_state(config.state).model.of(question)
     with progress("Checking", len(model.examples), absolute=True) as show:
         survey = finish(surveying(model), lambda done, _total: show(done))
     found = survey.open_suspects(model, limit)
@@ -94,13 +100,13 @@ def suspects(
     say(f"{counted(len(survey.doubts), 'suspect')} among {counted(len(model.examples), 'example')}")
 
 
-def keep(*, ids: Ids, config: Config) -> None:
+def keep(*, ids: Ids, question: QuestionOption = None, config: Config) -> None:
     """Say that the labels of suspects are right, so that they are no longer listed."""
     from knnstream.review.survey import keep
     from knnstream_daemon.operations.live import open_pipeline
 
     with open_pipeline(config.state) as pipeline:
-        keep(pipeline, *ids, origin=BY_COMMAND)
+        keep(pipeline, *ids, origin=BY_COMMAND, question=question or FIRST)
     print(f"kept {counted(len(ids), 'example')}")
 
 

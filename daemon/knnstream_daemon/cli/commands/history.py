@@ -15,7 +15,7 @@ from knnstream.results import UndoSummary
 from knnstream.review import history
 from knnstream.review.history import Change, ImportSummary
 from knnstream.state.steps import Steps, finish
-from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, Yes
+from knnstream_daemon.cli.options import BY_COMMAND, JsonOption, QuestionOption, Yes
 from knnstream_daemon.cli.terminal import counted, print_json, printable, progress, say, shortened
 from knnstream_daemon.config.schema import Config
 
@@ -33,9 +33,10 @@ class Filters:
     since: Annotated[
         str | None, typer.Option(metavar="WHEN", help="2026-03-01, 2026-03-01T14:30, 2h or 7d.")
     ] = None
+    question: QuestionOption = None
 
     def selection(self, *changes: str) -> Selection:
-        return history.select(changes, self.by, self.source, self.since)
+        return history.select(changes, self.by, self.source, self.since, self.question)
 
 
 def show(
@@ -65,7 +66,8 @@ def show(
         return
     for each in found.changes:
         who = f"{each.by or '-'}{' (machine)' * (each.source == 'machine')}"
-        parts = each.id or "-", _time(each.at), who, each.via or "-", _what(each)
+        what = f"[{each.question}] {_what(each)}" if each.question else _what(each)
+        parts = each.id or "-", _time(each.at), who, each.via or "-", what
         print(printable("  ".join(parts)))
     say(
         counted(found.total, "change") + "; --limit shows more" * (found.total > len(found.changes))

@@ -63,9 +63,10 @@ def learn(
         replica = open_replica(store, write=not dry_run) if store.exists() else None
         model = replica.model if replica else empty_model(config)
         report_unused_settings(model, config)
-        separator = model.settings.separator
         messages = messages_of(
-            rows.batches(separator, "Reading", model.taxonomy.members, wait=True)
+            rows.batches(
+                model.settings, "Reading", model.of(flags.question).taxonomy.members, wait=True
+            )
         )
         if replica:
             messages = recall_for_import(messages, store.recent)

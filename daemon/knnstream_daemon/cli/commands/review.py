@@ -10,6 +10,8 @@ import typer
 
 from knnstream.errors import StateMissing
 from knnstream.events import Document
+from knnstream.results import Candidate
+from knnstream.settings import ModelSettings
 from knnstream.state.steps import finish
 from knnstream_daemon.cli.files import (
     BadRows,
@@ -60,12 +62,14 @@ def review(
         say("There is no such state yet, so these are the messages to start one with.")
         model = empty_model(config)
     bad = BadRows(list_all=False)
-    documents = _read(files, recent, config, flags, model.settings.separator, bad)
+    documents = _read(files, recent, config, flags, model.settings, bad)
     documents = sample_of(documents, max(MAX_COMPARED, limit))
     with progress("Ranking", len(documents), absolute=True) as show:
-        items = finish(reviewing(model, documents, limit), lambda done, _total: show(done))
+        items = finish(
+            reviewing(model.of(flags.question), documents, limit), lambda done, _total: show(done)
+        )
     if output:
-        write_rows(output, (exact(_row(item), output.suffix) for item in items))
+        write_rows(output, (exact(_row(item, flags.question), output.suffix) for item in items))
     else:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(items))
     if len(items) < limit:
@@ -99,7 +103,7 @@ def groups(
     except StateMissing:
         model = empty_model(config)
     bad = BadRows(list_all=False)
-    documents = list(_read(files, recent, config, flags, model.settings.separator, bad))
+    documents = list(_read(files, recent, config, flags, model.settings, bad))
     with progress("Grouping", 100, absolute=True) as show:
         steps = grouping(Space(model, model.encoding), documents, count)
         found = finish(steps, lambda done, total: show(100 * done // total))
@@ -119,21 +123,27 @@ def _read(
     recent: int,
     config: Config,
     flags: FileFlags,
-    separator: str,
+    model: ModelSettings,
     bad: BadRows,
 ) -> Iterable[Document]:
     if not files:
         from knnstream_daemon.kafka.reading import read_recent
 
-        return read_recent(config, separator, recent, lambda why: say(f"warning: {why}"))
+        return read_recent(config, model, recent, lambda why: say(f"warning: {why}"))
     source = FileInput(files, flags, config, bad, ignore_labels=True)
-    messages = messages_of(source.batches(separator, "Reading", wait=True))
+    messages = messages_of(source.batches(model, "Reading", wait=True))
     return (message.document for message in messages if message.document)
 
 
-def _row(item: "ReviewItem") -> dict[str, object]:
+def _row(item: "ReviewItem", question: str | None) -> dict[str, object]:
     """`learn` reads this back, and leaves out the rows whose label is still empty."""
-    guess = next((each.label for each in item.candidates[:1] if each.confidence), "")
+    guess = _guess(item.candidates)
     title = {"title": item.title} if item.title else {}
-    rest = {"text": item.text, "label": "", "suggestion": guess, "random": item.random}
-    return {"id": item.id} | title | rest
+    row = {"id": item.id, **title, "text": item.text, question or "label": "", "suggestion": guess}
+    for name, candidates in item.answers.items():
+        row |= {name: "", f"{name}_suggestion": _guess(candidates)}
+    return row | {"random": item.random}
+
+
+def _guess(candidates: list[Candidate]) -> str:
+    return next((each.label for each in candidates[:1] if each.confidence), "")

@@ -79,8 +79,7 @@ def _records(
 ) -> Iterator["EncodedRow"]:
     from knnstream_daemon.kafka.sending import EncodedRow, unread_fields
 
-    separator = config.model_settings().separator
-    for batch in source.batches(separator, activity):
+    for batch in source.batches(config.model_settings(), activity):
         for row, message in batch:
             others = unread_fields(row) if all_fields else {}
             try:

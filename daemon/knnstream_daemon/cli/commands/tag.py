@@ -11,12 +11,14 @@ import msgspec
 import typer
 
 from knnstream.batches import full_batches
+from knnstream.events import FIRST
 from knnstream.messages.fields import encode_output
 from knnstream.messages.files import BadRow
 from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
 from knnstream.messages.files.writing import Added, Draft, as_copied, open_output
 from knnstream.messages.message import BadMessage
 from knnstream.messages.origins import sign
+from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.commands.categories import topic_line
 from knnstream_daemon.cli.files import (
     BadRows,
@@ -30,8 +32,8 @@ from knnstream_daemon.cli.tagger import BatchTagger, add_neighbor_texts
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
 from knnstream_daemon.config.schema import Config
 
-# Takes the separator of a label's levels, and the categories that are taught.
-Read = Callable[[str, Collection[str]], Iterator[WholeBatch]]
+# Takes the model's settings, and the categories that are taught.
+Read = Callable[[ModelSettings, Collection[str]], Iterator[WholeBatch]]
 
 # Takes a batch, and for each of its messages the JSON of its result, which may be empty.
 Write = Callable[[WholeBatch, Sequence[bytes]], None]
@@ -47,6 +49,7 @@ _COLUMNS = {
     "rule": str,
     "error": str,
 }
+_OF_ANSWERS = "label", "confidence", "status", "labels"
 _EXPLAINING_COLUMNS = {"terms": list, "neighbors": str}
 _ASKED_TOGETHER = 25  # Rows. The teacher's answers are learned before the next ones are tagged.
 
@@ -91,26 +94,28 @@ def tag(
             explains = explain or config.messages.explain
             write = on_exit.enter_context(to_file(output, inputs, source, config, explains))
 
-        def read(separator: str, categories: Collection[str]) -> Iterator[WholeBatch]:
+        def read(model: ModelSettings, categories: Collection[str]) -> Iterator[WholeBatch]:
             # Results on a terminal are their own progress, and a bar would be drawn over them.
             activity = None if output == STANDARD_OUTPUT and sys.stdout.isatty() else "Tagging"
-            return on_exit.enter_context(
-                closing(source.whole_batches(separator, activity, categories))
-            )
+            return on_exit.enter_context(closing(source.whole_batches(model, activity, categories)))
 
         if learn:
-            _tag_and_learn(read, write, bad, config, explain)
+            _tag_and_learn(read, write, bad, config, explain, flags.question or FIRST)
         else:
             model = read_or_described_model(config)
-            tagger = BatchTagger(model, explain or config.messages.explain, show_texts=explain)
-            tagged = tagger.tag(read(model.settings.separator, ()), source.files.total_bytes, jobs)
+            tagger = BatchTagger(
+                model.of(flags.question), explain or config.messages.explain, show_texts=explain
+            )
+            tagged = tagger.tag(read(model.settings, ()), source.files.total_bytes, jobs)
             for batch, results in on_exit.enter_context(closing(tagged)):
                 write(batch, results)
             source.explain_corrections("see --learn and --text-field")
     bad.finish("" if output == STANDARD_OUTPUT else " and got no result", skip=flags.skip_bad_rows)
 
 
-def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, explain: bool) -> None:
+def _tag_and_learn(
+    read: Read, write: Write, bad: BadRows, config: Config, explain: bool, question: str
+) -> None:
     from knnstream_daemon.operations.live import LivePipeline
     from knnstream_daemon.operations.rising import SharedWatch
     from knnstream_daemon.service.teacher import open_teacher
@@ -123,7 +128,7 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
         watch = SharedWatch(store, replica, config.rising, live=False)
         on_exit.callback(watch.close)
         corrections = reused_ids = 0
-        batches = read(replica.model.settings.separator, replica.model.taxonomy.members)
+        batches = read(replica.model.settings, replica.model.taxonomy.members)
         if teacher := open_teacher(config, store, pipeline):
             on_exit.callback(lambda: say(teacher.summary()))
             on_exit.callback(teacher.close)
@@ -148,7 +153,9 @@ def _tag_and_learn(read: Read, write: Write, bad: BadRows, config: Config, expla
                 record = batch[places[position]][0].record
                 batch[places[position]] = BadRow("", str(refusal), record), None
             results = (each for at, each in enumerate(outcome.results) if at not in outcome.refused)
-            write(batch, [msgspec.json.encode(each) if each else b"" for each in results])
+            write(
+                batch, [msgspec.json.encode(each.of(question)) if each else b"" for each in results]
+            )
             corrections += sum(outcome.results[position] is None for position in outcome.taught)
             for category in outcome.births:
                 say(f"New category {category.label}: {category.name}")
@@ -197,6 +204,8 @@ def to_file(
     )
     with open_output(path, added) as draft:
         yield partial(_add, draft, path.suffix)
+        columns = {f"{q}_{name}": _COLUMNS[name] for q in source.questions for name in _OF_ANSWERS}
+        draft.added = added._replace(fields={**added.fields, **columns})
         draft.columns |= source.files.columns
     say(f"Wrote {counted(draft.rows, 'row')} to {path}: see {draft.name_of('label')}.")
 

@@ -4,7 +4,7 @@ from litestar import Response, get, post
 from litestar.params import FromQuery, JSONBody
 from msgspec import Struct
 
-from knnstream.events import Document
+from knnstream.events import FIRST, Document
 from knnstream.model.model import Model
 from knnstream.results import Category
 from knnstream.review.survey import Quality
@@ -16,6 +16,7 @@ from knnstream_daemon.web.api.shapes import (
     Injected,
     Limit,
     Offset,
+    Question,
     Wait,
     found,
     survey_or_job,
@@ -47,14 +48,18 @@ class Deleting(Body):
 
 
 @get("/categories", responses=PROBLEMS)
-async def list_categories(services: Injected) -> list[Category]:
+async def list_categories(services: Injected, question: Question = FIRST) -> list[Category]:
     """Every taught and discovered category, in tree order."""
-    return await services.model.read(Model.categories)
+    return await services.model.of(question).read(Model.categories)
 
 
 @get("/categories/show", responses=PROBLEMS)
 async def show_category(
-    services: Injected, label: FromQuery[str], offset: Offset = 0, limit: Limit = 100
+    services: Injected,
+    label: FromQuery[str],
+    offset: Offset = 0,
+    limit: Limit = 100,
+    question: Question = FIRST,
 ) -> CategoryDetail:
     """One category, with its keywords and members. By default, all that an adoption teaches."""
 
@@ -62,13 +67,15 @@ async def show_category(
         stored = model.taxonomy.stored_spelling(label, model.settings.separator)
         return CategoryDetail(model.category(stored), model.members(stored)[offset:][:limit])
 
-    return await found(services.model.read(look))
+    return await found(services.model.of(question).read(look))
 
 
 @get("/categories/quality", responses=PROBLEMS_OR_JOB)
-async def list_quality(services: Injected, wait: Wait = 5) -> Response[dict[str, Quality]]:
+async def list_quality(
+    services: Injected, wait: Wait = 5, question: Question = FIRST
+) -> Response[dict[str, Quality]]:
     """How well each category is told from the others, by label."""
-    if isinstance(survey := await survey_or_job(services, wait), Job):
+    if isinstance(survey := await survey_or_job(services, wait, question), Job):
         return Response(survey, status_code=202)  # type: ignore[arg-type]
     return Response(survey.quality)
 

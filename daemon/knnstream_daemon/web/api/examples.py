@@ -5,6 +5,7 @@ from typing import Annotated
 from litestar import Response, get, post
 from litestar.params import FromQuery, JSONBody, QueryParameter
 
+from knnstream.events import FIRST
 from knnstream.review.search import ExampleDetail, Page, searching, show
 from knnstream.review.survey import Suspect
 from knnstream_daemon.web.api.shapes import (
@@ -16,6 +17,7 @@ from knnstream_daemon.web.api.shapes import (
     Labels,
     Limit,
     Offset,
+    Question,
     Wait,
     found,
     survey_or_job,
@@ -34,27 +36,32 @@ async def search_examples(
     label: FromQuery[str | None] = None,
     offset: Offset = 0,
     limit: Limit = 50,
+    question: Question = FIRST,
 ) -> Page:
     """The examples at or below a label that hold all the words, the latest first."""
-    return await services.model.read_steps(
+    return await services.model.of(question).read_steps(
         lambda model: searching(model, words, label, offset, limit)
     )
 
 
 @get("/examples/show", responses=PROBLEMS)
-async def show_example(services: Injected, id: FromQuery[str]) -> ExampleDetail:
+async def show_example(
+    services: Injected, id: FromQuery[str], question: Question = FIRST
+) -> ExampleDetail:
     """One example, with those that are most like it."""
-    return await found(services.model.read(lambda model: show(model, id)))
+    return await found(services.model.of(question).read(lambda model: show(model, id)))
 
 
 @get("/examples/suspects", responses=PROBLEMS_OR_JOB)
 async def list_suspects(
-    services: Injected, limit: Limit = 100, wait: Wait = 5
+    services: Injected, limit: Limit = 100, wait: Wait = 5, question: Question = FIRST
 ) -> Response[list[Suspect]]:
     """The examples whose labels are likely wrong, the likeliest first."""
-    if isinstance(survey := await survey_or_job(services, wait), Job):
+    if isinstance(survey := await survey_or_job(services, wait, question), Job):
         return Response(survey, status_code=202)  # type: ignore[arg-type]
-    return Response(await services.model.read(lambda model: survey.open_suspects(model, limit)))
+    return Response(
+        await services.model.of(question).read(lambda model: survey.open_suspects(model, limit))
+    )
 
 
 @post("/examples/relabel", status_code=204, responses=PROBLEMS)

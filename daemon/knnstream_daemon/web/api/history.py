@@ -19,6 +19,7 @@ class UndoingChanges(Body):
     by: str | None = None
     source: Source | None = None
     since: str | None = None
+    question: str | None = None
     dry_run: bool = False
 
 
@@ -29,11 +30,12 @@ async def list_changes(
     by: FromQuery[str | None] = None,
     source: FromQuery[Source | None] = None,
     since: FromQuery[str | None] = None,
+    question: FromQuery[str | None] = None,
     offset: Offset = 0,
     limit: Limit = 50,
 ) -> History:
     """The changes of all examples, or of the one with this id, the latest first."""
-    selection = select((), by, source, since)
+    selection = select((), by, source, since, question)
     return await services.model.read(lambda model: history(model, selection, id, offset, limit))
 
 
@@ -48,7 +50,7 @@ async def undo_changes(
     services: Injected, request: AnyRequest, data: JSONBody[UndoingChanges], wait: Wait = 5
 ) -> Job:
     """Take changes back. The job's result says what that did, or with `dry_run` would do."""
-    selection = select(data.changes, data.by, data.source, data.since)
+    selection = select(data.changes, data.by, data.source, data.since, data.question)
     teaching = Editor(services.model, origin_of(request))
     summary = await teaching.preview_undo(selection, person_of(request).is_admin)
 

@@ -143,7 +143,7 @@ async def _read(
     services: Services, request: AnyRequest, teaching: TeachingMode, skips: bool
 ) -> MessageBody:
     config, data = services.config.messages, await request.body()
-    parser = Parser(config.fields, services.model.separator, teaching, config.copy)
+    parser = Parser(config.fields, services.model.settings, teaching, config.copy)
     if len(data) > _QUICK_BYTES:
         return await asyncio.to_thread(MessageBody, data, parser, config.result_field, skips)
     return MessageBody(data, parser, config.result_field, skips)

@@ -5,7 +5,7 @@ from typing import Annotated
 from litestar import post
 from litestar.di import NamedDependency
 from litestar.params import FromQuery, JSONBody
-from msgspec import Meta
+from msgspec import Meta, field
 
 from knnstream.errors import KnnstreamError
 from knnstream.events import Document, Origin
@@ -57,8 +57,11 @@ class Skipping(ByPerson):
     token: str = ""
 
 
-class Labelling(Skipping, kw_only=True):
-    labels: Labels
+class Labelling(Skipping):
+    """`answers` has the labels for further questions. Any question may be left out."""
+
+    labels: Labels = field(default_factory=list)
+    answers: dict[str, Labels] = field(default_factory=dict)
 
 
 class Grouping(Body):
@@ -88,7 +91,7 @@ async def label_in_review(
 ) -> None:
     """Teach a message that this person has taken."""
     label, reviewer = services.review.label, data.reviewer(request)
-    await change.once(lambda _: label(reviewer, data.id, data.labels, data.token))
+    await change.once(lambda _: label(reviewer, data.id, data.labels, data.token, data.answers))
 
 
 @post("/review/skip", status_code=204, responses=PROBLEMS)

@@ -22,6 +22,7 @@ from litestar.params import HeaderParameter, QueryParameter
 from msgspec import Meta, Struct
 
 from knnstream.errors import InputError, TryLater
+from knnstream.events import FIRST
 from knnstream.limits import MAX_ID_CHARS, MAX_LABELS_PER_EXAMPLE
 from knnstream.messages.message import BadMessage
 from knnstream.messages.parser import decode_record
@@ -78,6 +79,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 Labels = Annotated[list[str], Meta(min_length=1, max_length=MAX_LABELS_PER_EXAMPLE)]
 Offset = Annotated[int, QueryParameter(ge=0)]
 Limit = Annotated[int, QueryParameter(ge=0, le=MAX_PAGE)]
+Question = Annotated[str, QueryParameter(description="One of model.questions, not the first.")]
 Wait = Annotated[
     float, QueryParameter(ge=0, le=60, description="Seconds to wait for the job to end.")
 ]
@@ -129,15 +131,15 @@ async def found(looking: Awaitable[T]) -> T:
         raise NotFound(str(error)) from None
 
 
-async def survey_or_job(services: Services, wait: float) -> Survey | Job:
+async def survey_or_job(services: Services, wait: float, question: str) -> Survey | Job:
     await services.model.read(lambda _: None)  # Others may have just taught something.
-    survey, job = services.surveys.current()
+    survey, job = services.surveys(question).current()
     if job is None:
         assert survey
         return survey
     if error := (await services.jobs.wait(job, wait)).error:
         raise TryLater(error)
-    return job if job.state == "running" else services.surveys.latest or job
+    return job if job.state == "running" else services.surveys(question).latest or job
 
 
 async def check_request(request: AnyRequest) -> None:
@@ -173,11 +175,14 @@ KeyHeader = Annotated[
 async def key_of(request: AnyRequest, name: str | None) -> Request | None:
     if not name:
         return None
-    return Request.named(name, request.scope["path"].encode(), await request.body())
+    question = request.query_params.get("question", "").encode()
+    return Request.named(name, request.scope["path"].encode(), question, await request.body())
 
 
 class Change:
     """A request for a change: by whom, and under which key."""
+
+    _question = FIRST
 
     def __init__(self, services: Injected, request: AnyRequest, key: KeyHeader = None) -> None:
         self._services, self._request, self.key = services, request, key
@@ -186,7 +191,19 @@ class Change:
         """Make it, unless a request with this key has."""
         async with self._services.retries.once(await key_of(self._request, self.key)) as is_new:
             if is_new:
-                await make(Editor(self._services.model, origin_of(self._request)))
+                await make(Editor(self._services.model, origin_of(self._request), self._question))
+
+
+class ChangeOfQuestion(Change):
+    def __init__(
+        self,
+        services: Injected,
+        request: AnyRequest,
+        key: KeyHeader = None,
+        question: Question = FIRST,
+    ) -> None:
+        super().__init__(services, request, key)
+        self._question = question
 
 
 Changing = NamedDependency[Change]

@@ -30,6 +30,7 @@ _EXCERPT_CHARS = 300
 # After these errors, the page that the form was on is out of date, and is loaded again.
 _OUTDATED = {"not_as_seen", "changed_since", "members_gone", "not_waiting", "nothing_to_undo"}
 _OUTDATED |= {"no_user", "no_change", "no_example", "no_category", "no_import"}
+_OF_QUESTION = re.compile(r"/(categories|category|examples?|suspects)(\?|$)")
 # Users' text cannot look like this, since its quotation marks are escaped.
 _ADDRESS = re.compile(r'\b(href|src|action|formaction|data-previews)="/')
 
@@ -45,6 +46,7 @@ def render(
     here = url(request.url.path, **dict(request.query_params.items()))
     helpers = {"_": _, "ago": partial(_ago, _), "explained": partial(sentence, _), "here": here}
     helpers["by_sentence"] = partial(_by_sentence, _)
+    helpers["url"] = partial(_url_within, str(context.setdefault("question", "")))
     page = templates().get_template(template).render(helpers | context, person=person_of(request))
     # What the script fetches goes into the page on the screen, which is at the top level.
     root = way_to_root("/" if "x-tab" in request.headers else request.scope["path"])
@@ -76,7 +78,17 @@ def url(path: str, /, **fields: object) -> str:
     '/examples?q=a%26b'
     """
     query = urlencode({name: value for name, value in fields.items() if value}, doseq=True)
-    return f"{path}?{query}" if query else path
+    return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
+
+
+def is_of_question(address: str) -> bool:
+    """Whether the page is about one question, and the address does not say which."""
+    return bool(_OF_QUESTION.match(address)) and not re.search("[?&]question=", address)
+
+
+def _url_within(asked: str, path: str, /, **fields: object) -> str:
+    """A link stays with the question of its page, unless it names another."""
+    return url(path, **({"question": asked} if is_of_question(path) else {}) | fields)
 
 
 @cache
@@ -90,7 +102,6 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        url=url,
         static=static_path(),
         fewest_picks=FEWEST_PICKS,
         weak=WEAK,

@@ -18,7 +18,14 @@ from knnstream.model.model import Model
 from knnstream.review.search import spellings_of, stored_example
 from knnstream.review.survey import Survey
 from knnstream_daemon.stores.store import new_token
-from knnstream_daemon.web.console.rendering import digest, example_digest, render, translator, url
+from knnstream_daemon.web.console.rendering import (
+    digest,
+    example_digest,
+    is_of_question,
+    render,
+    translator,
+    url,
+)
 from knnstream_daemon.web.services import Services
 from knnstream_daemon.web.services.teaching import Editor
 from knnstream_daemon.web.sessions import AnyRequest, person_of, safe_path
@@ -75,7 +82,9 @@ class Visit:
         self.who = self.person.session  # Tells one browser from another.
         # Of all that this visit changes, which is one change in the history.
         self.origin = Origin(token=new_token(), by=self.person.name, via="console")
-        self.teaching = Editor(services.model, self.origin)
+        self.question = fields["question"]  # On the pages of categories and examples.
+        self.model = services.model.of(self.question)
+        self.teaching = Editor(services.model, self.origin, self.question)
         self.say = translator(request)
         self._notice_name = f"notice-{digest(request.headers.get('x-tab'))}"
         # For the templates that all pages share.
@@ -91,6 +100,7 @@ class Visit:
         change, _, text = unquote(carried).partition(" ")
         is_store_down = self.services.model.problem is not None
         frame = self._frame | {"notice": Notice(text, change), "is_store_down": is_store_down}
+        frame |= {"question": self.question, "questions": self.services.model.settings.questions}
         response = render(self.request, template, **frame | context)
         if carried:
             response.delete_cookie(self._notice_name)
@@ -99,6 +109,7 @@ class Visit:
     def go(self, path: str, notice: str = "", change: str = "") -> Redirect:
         value = quote(f"{change} {notice[:_NOTICE_CHARS]}", safe="")
         cookie = Cookie(self._notice_name, "/", value, _NOTICE_SECONDS, httponly=True)
+        path = url(path, question=self.question) if is_of_question(path) else path
         return Redirect(path, status_code=303, cookies=[cookie] if notice else [])
 
     def confirms(self, *consequence: object) -> bool:
@@ -112,16 +123,15 @@ class Visit:
         ids, seen = self.fields.all("id"), self.fields.all("seen")
         if not ids:
             raise InputError("no example was chosen", "none_chosen")
-        found = await self.services.model.read(lambda it: [stored_example(it, id) for id in ids])
+        found = await self.model.read(lambda it: [stored_example(it, id) for id in ids])
         if not set(map(example_digest, found)).issubset(seen):
             raise InputError("an example has changed since it was shown", "not_as_seen")
         return found
 
     async def taught_as(self, labels: Sequence[str]) -> str:
         """The categories that these labels went to, which a merge may have made other ones."""
-        model = self.services.model
-        cleaned = clean_labels(labels, model.separator)
-        return " + ".join(await model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
+        cleaned = clean_labels(labels, self.services.model.settings.separator)
+        return " + ".join(await self.model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
 
     async def taught(self, count: int, labels: Sequence[str], back: str = "") -> Redirect:
         """Go `back`, or else to the category, with a notice that offers an undo."""
@@ -131,11 +141,11 @@ class Visit:
 
     async def survey(self) -> Survey:
         """The latest finished survey. If the model has changed since, the page marks it so."""
-        surveys = self.services.surveys
+        surveys = self.services.surveys(self.question)
         if (job := surveys.current()[1]) and job.total <= _QUICK_EXAMPLES:
             await self.services.jobs.wait(job, _PATIENCE_SECONDS)
         self._frame["is_measuring"] = surveys.is_behind
-        return await self.services.model.read((surveys.latest or Survey()).without_gone)
+        return await self.model.read((surveys.latest or Survey()).without_gone)
 
 
 async def begin_visit(request: AnyRequest, services: NamedDependency[Services]) -> Visit:

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from knnstream.errors import EncoderError
+from knnstream.events import FIRST
 from knnstream.state.replica import Replica
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -54,12 +55,16 @@ class Services:
         self.uploads = Uploads(folder, model, config.messages)
         self.imports = Imports(model, jobs, self.uploads, self.retries)
         self.exports = Exports(folder, model, jobs)
-        self.surveys = Surveys(model, jobs)
+        self._surveys: dict[str, Surveys] = {}
         self.review = Review(ReviewQueue(pipeline), model, jobs, self.uploads, by_id.complete)
         self.groups = Groups(model, jobs, self.review)
         self.messages = Messages(
             model, self.retries, by_id, self._watch, self.review, metrics, teacher
         )
+
+    def surveys(self, question: str = FIRST) -> Surveys:
+        self.model.settings.of(question)  # It refuses one that there is not.
+        return self._surveys.setdefault(question, Surveys(self.model.of(question), self.jobs))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -125,7 +125,7 @@ class Uploads:
     def options(self, **chosen: Any) -> FileOptions:
         """The options for reading a file: these, with what the config and the model say."""
         return replace(
-            FileOptions(separator=self._model.separator, names=self._config.fields), **chosen
+            FileOptions(names=self._config.fields).for_model(self._model.settings), **chosen
         )
 
     @contextmanager
@@ -303,13 +303,17 @@ class Imports:
 @dataclass
 class _Export:
     path: Path
-    texts: dict[str, int]  # By id, a hash of each.
+    texts: set[tuple[str, int]]  # By id, a hash of each.
     erasures: tuple[int, int]  # Those of the model when it was last found to have all these texts.
     written_at: float = field(default_factory=time.monotonic)
 
     def is_whole(self, model: Model) -> bool:
         """False once one of its examples has been forgotten or deleted, even if its id is back."""
-        return all(_text_hash(model.examples.get(id)) == text for id, text in self.texts.items())
+        models = model.by_question.values()
+        return all(
+            any(_text_hash(each.examples.get(id)) == text for each in models)
+            for id, text in self.texts
+        )
 
 
 class Exports:
@@ -337,8 +341,8 @@ class Exports:
                 job.advance(done, len(examples))
                 asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
 
-            await asyncio.to_thread(write_examples, path, examples, self._model.separator, pace)
-            texts = await asyncio.to_thread(lambda: {e.id: _text_hash(e) for e in examples})
+            await asyncio.to_thread(write_examples, path, examples, self._model.settings, pace)
+            texts = await asyncio.to_thread(lambda: {(e.id, _text_hash(e)) for e in examples})
             self._exports[job.id] = _Export(path, texts, erasures)
             await self.drop_erased()
             if job.id not in self._exports:
@@ -381,7 +385,7 @@ def _text_hash(example: Learn | None) -> int:
 
 def _chosen(model: Model, label: str | None) -> list[Learn]:
     if label is None:
-        return list(model.examples.values())
+        return model.labelled()
     stored = model.taxonomy.stored_spelling(label, model.settings.separator)
     labels = set(model.catalog.taught(stored))
     return [each for each in model.examples.values() if not labels.isdisjoint(each.labels)]

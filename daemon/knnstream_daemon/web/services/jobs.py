@@ -12,7 +12,7 @@ from msgspec import Struct
 from knnstream.errors import KnnstreamError, with_code
 from knnstream.review.survey import Survey, surveying
 from knnstream_daemon.web.problems import Busy, NotFound
-from knnstream_daemon.web.services.shared_model import SharedModel
+from knnstream_daemon.web.services.shared_model import QuestionView
 
 log = logging.getLogger("knnstream")
 
@@ -116,7 +116,7 @@ class Jobs:
 class Surveys:
     """Keeps the latest survey, which gives the suspects and each category's quality."""
 
-    def __init__(self, model: SharedModel, jobs: Jobs) -> None:
+    def __init__(self, model: QuestionView, jobs: Jobs) -> None:
         self._model = model
         self._jobs = jobs
         self.latest: Survey | None = None
@@ -132,10 +132,10 @@ class Surveys:
 
     @property
     def is_behind(self) -> bool:
-        return self._version != self._model.version
+        return self._version != self._model.shared.version
 
     async def _work(self, job: Job) -> None:
-        started, version = time.monotonic(), self._model.version
+        started, version = time.monotonic(), self._model.shared.version
         try:
             is_fitted = await self._model.read(lambda model: model.is_fitted)
             self.latest = await self._model.read_steps(surveying, job.advance)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from knnstream.events import Document
 from knnstream.meaning import watching_encoding
-from knnstream.messages.message import BadMessage, Message
+from knnstream.messages.message import BadMessage, Message, is_partly_labelled
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome, Pipeline, Request
 from knnstream.results import Result
@@ -158,7 +158,9 @@ class Messages:
         self._metrics.count_batch(outcome, 0.0)
         self._metrics.count_results([each for each in outcome.results if each], outcome.encoded)
         self._metrics.count_grades(grading.grades(pipeline.model, outcome))
-        self._review.offer([m.document for m in messages if m.document and not m.teaching])
+        model = pipeline.model.settings
+        waiting = (m for m in messages if not m.teaching or is_partly_labelled(m, model))
+        self._review.offer([each.document for each in waiting if each.document])
         return outcome
 
 

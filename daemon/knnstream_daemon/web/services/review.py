@@ -18,7 +18,13 @@ from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.review.pool import Entry, Pool
 from knnstream.review.ranking import ReviewItem, by_purpose
-from knnstream_daemon.operations.review_queue import LeftOut, Progress, Reviewer, ReviewQueue
+from knnstream_daemon.operations.review_queue import (
+    Answers,
+    LeftOut,
+    Progress,
+    Reviewer,
+    ReviewQueue,
+)
 from knnstream_daemon.web.problems import CannotTeach
 from knnstream_daemon.web.services.files import Upload, UploadProblems, Uploads, reading
 from knnstream_daemon.web.services.jobs import Job, Jobs
@@ -99,8 +105,10 @@ class Review:
     async def label_many(self, messages: list[Document], labels: Sequence[str], by: Origin) -> int:
         return await self._write(lambda: self._queue.label_many(messages, labels, by))
 
-    async def label(self, reviewer: Reviewer, id: str, labels: Sequence[str], token: str) -> None:
-        await self._act(reviewer, lambda: self._queue.label(reviewer, id, labels, token))
+    async def label(
+        self, reviewer: Reviewer, id: str, labels: Sequence[str], token: str, answers: Answers
+    ) -> None:
+        await self._act(reviewer, lambda: self._queue.label(reviewer, id, labels, token, answers))
 
     async def skip(self, reviewer: Reviewer, id: str, token: str) -> None:
         await self._act(reviewer, lambda: self._queue.skip(reviewer, id, token))

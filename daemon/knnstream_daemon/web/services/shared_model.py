@@ -19,6 +19,7 @@ from knnstream.model.encoding import BackgroundLoader, background_loader
 from knnstream.model.model import Model
 from knnstream.model.pauses import on_pause
 from knnstream.pipeline import Pipeline
+from knnstream.settings import ModelSettings
 from knnstream.state.steps import Steps
 from knnstream_daemon.operations.live import LivePipeline
 from knnstream_daemon.web.problems import CannotTeach
@@ -58,8 +59,8 @@ class SharedModel:
         self._quiet.set()
 
     @property
-    def separator(self) -> str:
-        return self._replica.model.settings.separator
+    def settings(self) -> ModelSettings:
+        return self._replica.model.settings
 
     @property
     def version(self) -> tuple[int, int]:
@@ -84,6 +85,9 @@ class SharedModel:
     def is_stalled(self) -> bool:
         """Whether the store is keeping the writer waiting, though it has not failed yet."""
         return self._lock.seconds_paused() > _STALLED_SECONDS
+
+    def of(self, question: str) -> "QuestionView":
+        return QuestionView(self, question)
 
     async def read(self, look: Callable[[Model], T], is_brief: bool = False) -> T:
         """Look at the model, with all that any replica has taught it so far.
@@ -240,6 +244,21 @@ class SharedModel:
     def _check_store(self) -> None:
         if (problem := self.problem) is not None:
             raise CannotTeach(problem)
+
+
+class QuestionView(NamedTuple):
+    """Reads the model of one question, as if that were the only one."""
+
+    shared: SharedModel
+    question: str
+
+    async def read(self, look: Callable[[Model], T]) -> T:
+        return await self.shared.read(lambda model: look(model.of(self.question)))
+
+    async def read_steps(
+        self, begin: Callable[[Model], Steps[T]], progress: Progress | None = None
+    ) -> T:
+        return await self.shared.read_steps(lambda model: begin(model.of(self.question)), progress)
 
 
 def _take_turn(steps: Steps[T]) -> _Turn[T]:

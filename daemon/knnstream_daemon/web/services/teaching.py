@@ -6,16 +6,18 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from knnstream.events import (
+    FIRST,
     Chosen,
     Compact,
     Curation,
     Delete,
     Forget,
+    Labelling,
     Learn,
     Origin,
     Relabel,
     Selection,
-    Teaching,
+    addressed,
 )
 from knnstream.labels import clean_labels
 from knnstream.messages.message import Message
@@ -36,8 +38,8 @@ from knnstream_daemon.web.services.shared_model import SharedModel
 class Editor:
     """`origin` is who makes the changes. If it has a token, they are one change in the history."""
 
-    def __init__(self, model: SharedModel, origin: Origin) -> None:
-        self._model = model
+    def __init__(self, model: SharedModel, origin: Origin, question: str = FIRST) -> None:
+        self._model, self._question = model, question
         self._origin = origin
         self._token = origin.token or new_token()
 
@@ -46,7 +48,7 @@ class Editor:
         event = Learn(
             id_from_text(text, title), text, self._clean(labels), title, origin=self._origin
         )
-        await self._model.write(lambda pipeline: pipeline.teach([event]))
+        await self._model.write(lambda pipeline: pipeline.teach([addressed(event, self._question)]))
         return event.id
 
     async def relabel(self, id: str, labels: Sequence[str], may_be_retry: bool = False) -> None:
@@ -54,12 +56,13 @@ class Editor:
         names, origin = self._clean(labels), self._origin
 
         def change(pipeline: Pipeline) -> None:
-            example, is_clustered = pipeline.model.examples.get(id), pipeline.model.is_clustered(id)
-            event: Teaching = Relabel(id, names, origin=origin)
-            if example and is_clustered:  # A Relabel would reach the other text with this id.
-                event = Learn(id, example.text, names, example.title, origin=origin)
-            elif not (example or is_clustered):
+            model, example = pipeline.model, pipeline.model.of(self._question).examples.get(id)
+            if not model.has_text(id):
                 raise NotFound(f"there is no example with the id {id!r}", "no_example")
+            event: Labelling = Relabel(id, names, origin=origin)
+            if example and example.document != model.with_text(event).document:  # A later text's.
+                event = Learn(id, example.text, names, example.title, origin=origin)
+            event = addressed(event, self._question)
             request = pipeline.check([Message(None, event)])[1] if may_be_retry else None
             if not (request and pipeline.is_retry(request)):
                 pipeline.teach([event])
@@ -72,7 +75,7 @@ class Editor:
         """Others may undo only their own labels, and only while the log has what those replaced."""
 
         def steps(model: Model) -> Steps[UndoSummary]:
-            named = filter(None, map(model.changes.by_token.get, selection.changes))
+            named = model.changes_named(selection)
             is_own = all(each.kind == "label" and each.by == self._origin.by for each in named)
             is_own &= bool(selection.changes) or selection.by == self._origin.by
             summary = yield from previewing_undo(model, selection)
@@ -92,9 +95,9 @@ class Editor:
         """Say that a suspect's labels are right."""
 
         def change(pipeline: Pipeline) -> None:
-            if id not in pipeline.model.examples:
+            if id not in pipeline.model.of(self._question).examples:
                 raise NotFound(f"there is no example with the id {id!r}", "no_example")
-            keep(pipeline, id, origin=self._origin)
+            keep(pipeline, id, origin=self._origin, question=self._question)
 
         await self._model.write(change)
 
@@ -122,7 +125,8 @@ class Editor:
         store = self._model.store
 
         def steps(pipeline: Pipeline) -> Steps[None]:
-            yield from pipeline.curating(event := plan(pipeline.model), self._origin)
+            event = plan(pipeline.model.of(self._question))
+            yield from pipeline.curating(event, self._origin)
             needs_room = isinstance(event, Delete) and store.is_nearly_full()
             if needs_room and has_own_index(store, pipeline.replica):
                 pipeline.replica.append([Compact()])  # An index keeps freed space for reuse.
@@ -130,7 +134,7 @@ class Editor:
         await self._model.write_steps(steps)
 
     def _clean(self, labels: Sequence[str]) -> tuple[str, ...]:
-        return clean_labels(labels, self._model.separator)
+        return clean_labels(labels, self._model.settings.separator)
 
 
 class Retries:

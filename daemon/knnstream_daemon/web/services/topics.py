@@ -41,7 +41,7 @@ class LabelsById:
     def __init__(self, config: Config, model: SharedModel) -> None:
         self._model = model
         self._may_scan = names_kafka(config) or model.store.serves_daemons
-        self._seen = SeenMessages(config, lambda: model.separator)
+        self._seen = SeenMessages(config, lambda: model.settings)
 
     async def complete(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Give a label by id the text that a daemon saw, unless one with its id was sent here."""
@@ -111,10 +111,10 @@ class ReviewFeed:
         return review.starved.is_set() or is_wanted or age > idle_seconds
 
     async def _read(self) -> None:
-        review, separator = self._review, self._model.separator
+        review, settings = self._review, self._model.settings
         count = FILL_RECORDS if len(review) < _LOW else TOP_UP_RECORDS
         try:
-            await review.add(await _aside(lambda: read_recent(self._config, separator, count)))
+            await review.add(await _aside(lambda: read_recent(self._config, settings, count)))
             review.topic_problem = None
         except KnnstreamError as error:
             if review.topic_problem is None:

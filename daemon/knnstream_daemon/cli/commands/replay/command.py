@@ -21,6 +21,7 @@ from knnstream.messages.fields import encode_output, encode_result
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
+from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences, settings_to_run, state_differences
 from knnstream.translation import Translator
 from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn
@@ -128,7 +129,7 @@ def replay(
     taggers = create_taggers(
         configs, methods, encoder=run.encoder, from_state=bool(run.state), recent_texts=recent
     )
-    separator = taggers[0].settings.separator
+    model = taggers[0].settings
 
     with ExitStack() as outputs:
         predictions = (
@@ -140,15 +141,15 @@ def replay(
             outputs.enter_context(writing_changes(output.changes, session.changes))
         if run.traffic:
             traffic = FileInput(run.traffic, flags, config, stream.bad, ignore_labels=True)
-            for batch in traffic.batches(separator, "Traffic", wait=True):
+            for batch in traffic.batches(model, "Traffic", wait=True):
                 session.pass_traffic([each.document for _, each in batch if each.document])
         if training:
-            _train(session, training, separator)
+            _train(session, training, model)
         policies = [
             c.teacher.policy for _, c in configs for _ in range(len(taggers) // len(configs))
         ]
         recordings = [Recording(run.teacher_field, x) for x in policies if run.teacher_field]
-        runs = session.run(stream.messages(separator), schedule, run.batch_size, recordings)
+        runs = session.run(stream.messages(model), schedule, run.batch_size, recordings)
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
     if any(each.teacher and 0 < each.teacher.calls == each.teacher.unusable for each in runs):
@@ -156,7 +157,7 @@ def replay(
 
     described = "; ".join([_describe(run, schedule, Translator(output.language)), *stream.offline])
     output.write(
-        Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
+        Report(stream.name, described, model.separator, session.messages, stream.bad.count, runs)
     )
     failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
     if gates and stream.offline:
@@ -192,10 +193,10 @@ def _describe(run: RunFlags, schedule: LabelSchedule, _: Translator) -> str:
     return _(", ").join(parts)
 
 
-def _train(session: "Replay", training: FileInput, separator: str) -> None:
+def _train(session: "Replay", training: FileInput, model: ModelSettings) -> None:
     """Teach as `knnstream learn` would."""
     rows = ImportPlan(
-        messages_of(training.batches(separator, "Reading", wait=True)), training.bad.refuse
+        messages_of(training.batches(model, "Reading", wait=True)), training.bad.refuse
     )
     if not rows:
         raise InputError(f"--train: {nothing_to_learn(rows)}")

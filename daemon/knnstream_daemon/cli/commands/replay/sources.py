@@ -12,9 +12,11 @@ import typer
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError
+from knnstream.events import FIRST, labels_by_question
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import TeachingMode
 from knnstream.results import RecordSource
+from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.files import BATCH_SIZE, BadRows, FileFlags, FileInput
 from knnstream_daemon.cli.terminal import printable, progress, say
 from knnstream_daemon.config.schema import Config
@@ -69,8 +71,8 @@ class FileStream:
         self.offline: list[str] = []
         self._input = FileInput(paths, flags, config, self.bad)
 
-    def messages(self, separator: str) -> Iterator[Message]:
-        for row, message in chain.from_iterable(self._input.batches(separator, "Replaying")):
+    def messages(self, model: ModelSettings) -> Iterator[Message]:
+        for row, message in chain.from_iterable(self._input.batches(model, "Replaying")):
             message.record = row.record
             yield message
 
@@ -101,13 +103,13 @@ class TopicStream:
         partition = self._partitions.get(message.partition)
         return RecordSource(*partition, message.offset, message.row) if partition else None
 
-    def messages(self, separator: str) -> Iterator[Message]:
+    def messages(self, model: ModelSettings) -> Iterator[Message]:
         from knnstream_daemon.kafka.parsing import RecordParser
         from knnstream_daemon.kafka.reading import TopicScan
 
-        parser = RecordParser(self._config, lambda: separator)
+        parser = RecordParser(self._config, lambda: model)
         for_input: TeachingMode = "off" if self._feedback else "on"
-        rows: dict[str, int] = {}
+        rows: dict[tuple[str, str], int] = {}
         with (
             TopicScan(self._config.kafka, self._topics, self._note_offline, *self._bounds) as scan,
             progress("Replaying", scan.size) as advance,
@@ -132,14 +134,15 @@ class TopicStream:
         say(f"warning: {why}")
 
 
-def _repeats_its_row(message: Message, rows: dict[str, int]) -> bool:
+def _repeats_its_row(message: Message, rows: dict[tuple[str, str], int]) -> bool:
     """Whether a table's row is as it was last seen. Scoring it again would flatter the model."""
     if not ((row := message.table_row) and row.gives_label):
         if message.teaching:
-            rows.pop(message.teaching.id, None)
+            rows.pop((message.teaching.id, row.question if row else FIRST), None)
         return False
-    content = hash((message.document, *row.columns, getattr(message.teaching, "labels", ())))
-    is_repeat, rows[row.id] = rows.get(row.id) == content, content
+    content = hash((message.document, *row.columns, *labels_by_question(message.teaching).values()))
+    name = row.id, row.question
+    is_repeat, rows[name] = rows.get(name) == content, content
     return is_repeat
 
 

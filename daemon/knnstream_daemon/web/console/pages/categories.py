@@ -21,9 +21,7 @@ _EXAMPLES = 20
 @get("/categories")
 async def categories(visit: NamedDependency[Visit]) -> Response[str]:
     query, survey = visit.fields["q"], await visit.survey()
-    every, names = await visit.services.model.read(
-        lambda model: (model.categories(), LabelNames.of(model))
-    )
+    every, names = await visit.model.read(lambda model: (model.categories(), LabelNames.of(model)))
     wanted = normalize(query).split()
     found = [each for each in every if _matches(each, wanted)] if wanted else every
     known = {*names.labels, *names.parents}
@@ -43,7 +41,7 @@ async def categories(visit: NamedDependency[Visit]) -> Response[str]:
 
 @get("/category")
 async def category(visit: NamedDependency[Visit]) -> Response[str]:
-    model = visit.services.model
+    model = visit.model
     names = await model.read(LabelNames.of)
     label = await model.read(lambda model: _present_name(model, visit.fields["label"]))
     if await model.read(lambda model: bool(model.catalog.discovered(label))):
@@ -59,7 +57,7 @@ async def category(visit: NamedDependency[Visit]) -> Response[str]:
 
 @post("/category/move")
 async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
-    fields, services = visit.fields, visit.services
+    fields = visit.fields
     source, target = fields["source"], fields["target"]
     if not fields["merging"]:
         await visit.teaching.rename(source, target)
@@ -74,7 +72,7 @@ async def move_category(visit: NamedDependency[Visit]) -> Response[str] | Redire
         return event.target, [(a, b) for a, b in moves if a not in (b, source)], merged_in, count
 
     # New examples with the old label may keep coming, and would go to the target in any case.
-    target, moves, merged_in, count = await services.model.read(consequence)
+    target, moves, merged_in, count = await visit.model.read(consequence)
     if visit.confirms(moves, merged_in):
         await visit.teaching.merge(source, target)
         return visit.go(url("/category", label=target), visit.say("Merged."), visit.origin.token)
@@ -98,7 +96,7 @@ async def split_category(visit: NamedDependency[Visit]) -> Response[str] | Redir
         event = model.split(source, into, token="")  # Only one that can be done is asked about.
         return event.into, len(model.taxonomy.members[event.source])
 
-    halves, count = await visit.services.model.read(consequence)
+    halves, count = await visit.model.read(consequence)
     if visit.confirms(source, halves):
         await visit.teaching.split(source, into)
         notice = visit.say("Split. Now label some examples of each new category.")
@@ -111,7 +109,7 @@ async def split_category(visit: NamedDependency[Visit]) -> Response[str] | Redir
 
 @post("/category/adopt")
 async def adopt_category(visit: NamedDependency[Visit]) -> Redirect:
-    model, ticked = visit.services.model, visit.fields.members()
+    model, ticked = visit.model, visit.fields.members()
     # It may have been joined with another discovered category meanwhile.
     source = await model.read(lambda it: _present_name(it, visit.fields["source"]))
     before = await model.read(lambda it: [it.examples.get(each.id) for each in ticked])
@@ -140,7 +138,7 @@ async def delete_category(visit: NamedDependency[Visit]) -> Response[str] | Redi
         curated = digest(by_hand, _merged_into(model, below))
         return ids, curated, {"is_discovered": False, "label": source, **facts}
 
-    ids, curated, facts = await visit.services.model.read(consequence)
+    ids, curated, facts = await visit.model.read(consequence)
     # Labelled traffic may never stop, so the second question says that it goes too.
     if visit.confirms(ids) or visit.fields["besides_traffic"] == curated != "":
         await visit.teaching.delete(source)

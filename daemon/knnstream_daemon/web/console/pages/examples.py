@@ -16,7 +16,7 @@ _SUSPECTS = 20
 
 @get("/examples")
 async def examples(visit: NamedDependency[Visit]) -> Response[str]:
-    model, query, label = visit.services.model, visit.fields["q"], visit.fields["label"].strip()
+    model, query, label = visit.model, visit.fields["q"], visit.fields["label"].strip()
 
     async def search(paging: Paging) -> Page:
         if label and label not in (*names.labels, *names.parents):
@@ -37,7 +37,7 @@ async def examples(visit: NamedDependency[Visit]) -> Response[str]:
 
 @get("/example")
 async def example(visit: NamedDependency[Visit]) -> Response[str]:
-    model = visit.services.model
+    model = visit.model
     found = await model.read(lambda model: show(model, visit.fields["id"]))
     past = await model.read(lambda model: history(model, Selection(), found.id))
     names = await model.read(LabelNames.of)
@@ -66,11 +66,11 @@ async def forget_examples(visit: NamedDependency[Visit]) -> Response[str] | Redi
 
 @get("/suspects")
 async def suspects(visit: NamedDependency[Visit]) -> Response[str]:
-    model, survey = visit.services.model, await visit.survey()
+    model, survey = visit.model, await visit.survey()
     doubts = await model.read(survey.open_doubts)
     paging = Paging.of(visit.fields["page"], _SUSPECTS, len(doubts))
     found = await model.read(Survey(doubts=list(paging.cut(doubts))).open_suspects)
-    job = visit.services.surveys.current()[1]
+    job = visit.services.surveys(visit.question).current()[1]
     return visit.page("suspects.html", suspects=found, paging=paging, job=job)
 
 

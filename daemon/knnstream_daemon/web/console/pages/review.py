@@ -12,6 +12,7 @@ from knnstream.events import Document
 from knnstream.model.model import Model
 from knnstream.results import Result
 from knnstream.review.accuracy import accuracy
+from knnstream.review.pool import stored
 from knnstream.review.ranking import ReviewItem
 from knnstream.review.search import SimilarExample
 from knnstream_daemon.operations.review_queue import Reviewer
@@ -38,8 +39,8 @@ async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 
     def facts(model: Model) -> dict[str, object]:
         names = LabelNames.of(model)
-        choices = _choices(item, names.labels, _recent_labels(model, reviewer.name)) if item else []
-        return {"choices": choices, "names": names, "accuracy": accuracy(model)}
+        shown = _questions(model, item, reviewer.name) if item else {}
+        return {"names": names, "accuracy": accuracy(model), **shown}
 
     return visit.page(
         "review.html",
@@ -55,8 +56,15 @@ async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 @post("/review/label")
 async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     fields, labels = visit.fields, visit.fields.labels()
-    await visit.services.review.label(_reviewer(visit), fields["id"], labels, fields["token"])
-    return _to_review(visit, visit.say("Labelled “{label}”.", label=await visit.taught_as(labels)))
+    answers = {
+        name: [*filter(str.strip, fields.all(f"other:{name}") or fields.all(f"answer:{name}"))]
+        for name in visit.services.model.settings.questions
+    }
+    reviewer, id, token = _reviewer(visit), fields["id"], fields["token"]
+    await visit.services.review.label(reviewer, id, labels, token, answers)
+    taught = [await visit.taught_as(labels), *map(" + ".join, answers.values())]
+    label = " · ".join(filter(None, taught))
+    return _to_review(visit, visit.say("Labelled “{label}”.", label=label))
 
 
 @post("/review/skip")
@@ -101,13 +109,31 @@ def _recent_labels(model: Model, by: str) -> list[str]:
     return list(dict.fromkeys(label for each in own for label in each.labels))[:_RECENT]
 
 
-def _choices(item: ReviewItem, labels: list[str], recent: list[str]) -> list[_Choice]:
+def _questions(model: Model, item: ReviewItem, by: str) -> dict[str, object]:
+    """What each question offers, and the labels that people have given the message already."""
+    document, further, labelled = Document(item.id, item.text, item.title), {}, {}
+    for name, own in model.by_question.items():
+        if (example := stored(own, document)) and example.origin.source == "person":
+            labelled[name] = example.labels
+    for name, own in model.questions.items():
+        names, choices = LabelNames.of(own), _choices(own, ReviewItem.of(own, document, False), by)
+        further[name] = {
+            "choices": choices,
+            "others": [each for each in names.labels if each not in dict(choices)],
+            "is_listed": names.is_closed,
+            "is_multi_label": own.settings.multi_label,
+        }
+    return {"choices": _choices(model, item, by), "further": further, "labelled": labelled}
+
+
+def _choices(model: Model, item: ReviewItem, by: str) -> list[_Choice]:
     """If each label can have a key it keeps that key. Else the likeliest, then the latest used."""
+    labels = LabelNames.of(model).labels
     choices = {each.label: each.confidence or None for each in item.candidates}
     choices |= {label: None for label in item.machine_labels if label not in choices}
     if len(labels) <= _KEYS:
         return [(label, choices.get(label)) for label in labels]
-    for label in recent:
+    for label in _recent_labels(model, by):
         choices.setdefault(label, None)
     return list(choices.items())[:_KEYS]
 

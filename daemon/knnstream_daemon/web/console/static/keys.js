@@ -3,7 +3,7 @@
 import { isBusy, wasTyping } from "./page.js";
 import { isComposing } from "./picker.js";
 
-const TYPED_IN = "textarea, select, input:not([type=checkbox], [type=file])";
+const TYPED_IN = "textarea, select, input:not([type=checkbox], [type=radio], [type=file])";
 
 document.addEventListener("keydown", (event) => {
   if (isComposing(event) || event.defaultPrevented || event.altKey) return;
@@ -49,9 +49,12 @@ function nameOf({ key, code, shiftKey, ctrlKey, metaKey }) {
 }
 
 function controlFor(key) {
+  const isOpen = (each) => ![...each.elements].some((field) => field.checked || (field.list && field.value));
+  const question = [...document.querySelectorAll("[data-question]")].find(isOpen) ?? null;
   const row = document.activeElement.closest("[data-row]");
   return [...document.querySelectorAll("[data-key]")]
     .filter((each) => each.dataset.key === key && [row, null].includes(each.closest("[data-row]")))
+    .filter((each) => !/^\d$/.test(key) || each.closest("[data-question]") === question)
     .find((each) => !each.disabled && getComputedStyle(each).visibility === "visible"); // A notice fades.
 }
 

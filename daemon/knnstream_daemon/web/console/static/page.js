@@ -9,7 +9,7 @@ const TYPING_MS = 1000;
 const SLOW_MS = 5000;
 const GIVE_UP_MS = 30_000;
 const REFRESH_MS = { "[data-running]": 400, "[data-measuring]": 1000, "[data-live]": 5000 };
-const TYPED_IN = "textarea, input:not([type=checkbox], [type=file])";
+const TYPED_IN = "textarea, input:not([type=checkbox], [type=radio], [type=file])";
 
 const root = document.documentElement;
 const tab = Math.random().toString(36).slice(2); // A notice goes only to the tab that caused it.
