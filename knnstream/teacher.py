@@ -2,20 +2,21 @@
 
 This module decides which messages it is asked about, what it may answer, and what an answer
 teaches. It makes no call and reads no clock, so a replay runs the same policy as a daemon.
+A function's `model` is that of one question.
 """
 
 import hashlib
 import heapq
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from msgspec import Struct, msgpack
 
-from knnstream.events import Document, Learn, Origin
+from knnstream.events import FIRST, Document, Labels, Learn, Origin, labels_by_question, with_labels
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
-from knnstream.results import AnsweredBy, Candidate, Result
+from knnstream.results import Answer, AnsweredBy, Candidate, Result
 
 if TYPE_CHECKING:  # It loads the compiler, which --help should not wait for.
     from knnstream.model.model import Model
@@ -27,10 +28,17 @@ DAY_SECONDS = 86_400
 
 Drawn = Literal["random", "doubt"]
 Offered = Mapping[str, str | None]  # Each answer's description. That of "none of these" is None.
-Labels = tuple[str, ...]  # As an answer, no labels mean "none of these".
+Answers = Mapping[str, Labels]  # By question. No labels mean "none of these".
 # The keys of the texts that were asked about and made no example. True means "none of these",
 # and False a reply that was of no use.
 Unplaced = Mapping[bytes, bool]
+
+
+class Choice(NamedTuple):
+    """What one question offers the teacher."""
+
+    offered: Offered
+    several: bool
 
 
 class Policy(Struct, frozen=True):
@@ -38,14 +46,14 @@ class Policy(Struct, frozen=True):
     random_share: float = 0.01
     calls_per_day: int = 10_000
 
-    def draw(self, result: Result) -> Drawn | None:
-        """Why this result is worth a question, if it is.
+    def draw(self, id: str, result: Result | Answer) -> Drawn | None:
+        """Why the teacher should check this answer to the message with this id, if it should.
 
         The random draw comes first and ignores the answer, so it is a fair test of the model.
         """
         if result.rule or result.reason == "blank":
             return None
-        if zlib.crc32(result.id.encode()) < self.random_share * 2**32:
+        if zlib.crc32(id.encode()) < self.random_share * 2**32:
             return "random"
         confidence = result.confidence if result.status == "known" else 0
         return "doubt" if confidence < self.below else None
@@ -77,18 +85,21 @@ class Usage(Struct, frozen=True):
         return max(calls_per_day - self.calls, 0)
 
 
-def text_key(document: Document) -> bytes:
-    return hashlib.blake2b(msgpack.encode((document.title, document.text)), digest_size=12).digest()
+def text_key(document: Document, question: str = FIRST) -> bytes:
+    content = msgpack.encode((question, document.title, document.text))
+    return hashlib.blake2b(content, digest_size=12).digest()
 
 
 def needs_answer(model: "Model", message: Message, unplaced: Unplaced) -> bool:
     """Whether the teacher has anything to add. For a text with an example, that has decided."""
-    document = message.document
-    if document is None or isinstance(message.teaching, Learn) or model.was_forgotten(document.id):
+    document, is_labelled = message.document, model.question in labels_by_question(message.teaching)
+    if not document or is_labelled or model.was_forgotten(document.id) or not has_categories(model):
         return False
-    if model.taxonomy.with_text(document) or not unplaced.get(text_key(document), True):
+    if model.taxonomy.with_text(document) or not unplaced.get(
+        text_key(document, model.question), True
+    ):
         return False
-    return not model.is_outranked(_lesson(document, (), "doubt"))  # It edits a labelled text.
+    return not model.is_outranked(_lesson(document, "doubt"))  # It edits a labelled text.
 
 
 def has_persons_label(model: "Model", document: Document) -> bool:
@@ -103,7 +114,7 @@ def earlier_answer(
     if latest := next(reversed(model.taxonomy.with_text(document)), None):
         example = model.examples[latest]
         return True, example.labels if answerer(example.origin) == NAME else None
-    is_none = unplaced.get(text_key(document))
+    is_none = unplaced.get(text_key(document, model.question))
     return is_none is not None, () if is_none else None
 
 
@@ -158,23 +169,31 @@ def accepted(names: Sequence[object], offered: Offered) -> Labels | None:
     return tuple(dict.fromkeys(str(name) for name in names if offered[str(name)] is not None))
 
 
-def learn(pipeline: Pipeline, documents: Iterable[Document], labels: Labels, drawn: Drawn) -> None:
-    """Teach an answer. A text that fits no category goes to discovery instead."""
+def learn(
+    pipeline: Pipeline, documents: Iterable[Document], answers: Answers, drawn: Drawn
+) -> None:
+    """Teach answers. A text that fits no category of the first question goes to discovery."""
     model = pipeline.model
     documents = [each for each in documents if not model.was_forgotten(each.id)]
-    if not labels:
+    taught = {
+        question: labels
+        for question, own in model.by_question.items()
+        if (labels := answers.get(question))
+        and categories(own).keys() >= set(map(own.resolve, labels))  # None was deleted since.
+    }
+    if answers.get(FIRST) == ():
         pipeline.replica.append(list(model.judge(documents)[1].values()))
-    elif categories(model).keys() >= set(map(model.resolve, labels)):  # None was deleted since.
-        pipeline.teach([_lesson(each, labels, drawn) for each in documents])
+    if taught:
+        pipeline.teach([with_labels(_lesson(each, drawn), taught) for each in documents])
 
 
-def _lesson(text: Document, labels: Labels, drawn: Drawn) -> Learn:
+def _lesson(text: Document, drawn: Drawn) -> Learn:
     origin = Origin(by=NAME, source="machine", drawn=drawn)
     # As if sent before any forget, so one that another replica has just journalled holds too.
-    return Learn(text.id, text.text, labels, text.title, 1, keeps_unrelated=True, origin=origin)
+    return Learn(text.id, text.text, (), text.title, 1, keeps_unrelated=True, origin=origin)
 
 
-def given_label(result: Result) -> str:
+def given_label(result: Result | Answer) -> str:
     """The taught label of a result. It is empty where the model, too, would say none of these."""
     return "" if result.status == "discovered" else result.label or ""
 
@@ -186,11 +205,11 @@ def check(drawn: Drawn, given: str, answer: Labels | None) -> dict[str, int]:
     return {"checked": 1, "agreed": int(given in answer if answer else not given)}
 
 
-def final(result: Result, answer: Labels | None) -> Result:
+def final(result: Result, answer: Labels | None, question: str = FIRST) -> Result:
     """For a caller that waits for the teacher. A text that neither places keeps its cluster."""
-    if answer is None or not (answer or given_label(result)):
+    if answer is None or not (answer or given_label(result.by_question()[question])):
         return result
-    return revised(result.id, answer, "teacher", result.model_version)
+    return result.having(question, revised(result.id, answer, "teacher", result.model_version))
 
 
 def answerer(origin: Origin) -> AnsweredBy | None:

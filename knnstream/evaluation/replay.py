@@ -27,7 +27,7 @@ from knnstream.evaluation.result_log import ResultLog, RunComparison, Truth
 from knnstream.evaluation.schedule import UNSURE_BELOW, LabelSchedule, ReplayStep
 from knnstream.evaluation.scores import score, score_discovery, score_rules
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
-from knnstream.events import Document, Forget, Learn
+from knnstream.events import FIRST, Document, Forget, Labels, Learn, Teaching, labels_by_question
 from knnstream.labels import clean_labels
 from knnstream.messages.fields import find
 from knnstream.messages.message import BadMessage, Message
@@ -37,7 +37,7 @@ from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Result, Status, UnknownReason
 from knnstream.rising.watch import Watch, new_watch, observe
 from knnstream.state.text_memory import DEFAULT_RECENT_TEXTS
-from knnstream.teacher import Labels, Policy, Usage
+from knnstream.teacher import Policy, Usage
 
 Activity = Literal["training", "batch", "one message"]
 
@@ -92,18 +92,18 @@ class Recording(NamedTuple):
 class RecordedTeacher:
     """Answers at once, from the message's own record. The whole stream counts as one day."""
 
-    def __init__(self, recording: Recording, pipeline: Pipeline) -> None:
+    def __init__(self, recording: Recording, pipeline: Pipeline, question: str) -> None:
         self.field, self.policy = recording
-        self._pipeline = pipeline
+        self._pipeline, self._model = pipeline, pipeline.model.of(question)
         self.usage, self._unplaced = Usage(), dict[bytes, bool]()
         self._unusable = self._skipped = 0
-        if not teacher.has_categories(pipeline.model):
+        if not teacher.has_categories(self._model):
             raise InputError("a teacher needs categories: list model.categories, or use --train")
-        pipeline.discovers = False
+        pipeline.discovers = question != FIRST
 
     def revise(self, message: Message, result: Result) -> Result:
         """The final answer. If that is the teacher's, it has been taught."""
-        model, document, drawn = self._pipeline.model, message.document, self.policy.draw(result)
+        model, document, drawn = self._model, message.document, self.policy.draw(result.id, result)
         if not (document and drawn and teacher.needs_answer(model, message, self._unplaced)):
             return result
         is_settled, labels = teacher.earlier_answer(model, document, self._unplaced)
@@ -116,11 +116,11 @@ class RecordedTeacher:
                 calls=1, **teacher.check(drawn, teacher.given_label(result), labels)
             )
             if not labels:
-                self._unplaced[teacher.text_key(document)] = labels is not None
+                self._unplaced[teacher.text_key(document, model.question)] = labels is not None
             self._unusable += labels is None
         if labels is None:
             return result
-        teacher.learn(self._pipeline, [document], labels, drawn)
+        teacher.learn(self._pipeline, [document], {model.question: labels}, drawn)
         return teacher.final(result, labels)
 
     def scores(self, thresholds: list[Threshold]) -> TeacherScores:
@@ -129,7 +129,7 @@ class RecordedTeacher:
         return TeacherScores(usage.calls, self._unusable, self._skipped, agreement, thresholds)
 
     def _recorded(self, message: Message) -> Labels | None:
-        model, value = self._pipeline.model, find(message.record or {}, self.field)
+        model, value = self._model, find(message.record or {}, self.field)
         with suppress(InputError):  # It is no label.
             values = value if isinstance(value, list) else [value]
             names = ["" if each is None else str(each) for each in values]
@@ -145,7 +145,13 @@ class Evaluator:
 
     def __init__(self, tagger: Tagger, listener: Listener) -> None:
         self._tagger, self._listener = tagger, listener
-        self._model = tagger.model if isinstance(tagger, PipelineTagger) else None
+        self._model = (
+            tagger.model.of(tagger.question) if isinstance(tagger, PipelineTagger) else None
+        )
+        # The model of each further question that is scored too, and its results.
+        self._others = {
+            name: (own, ResultLog()) for name, own in getattr(self._model, "questions", {}).items()
+        }
         self.log, self._stopwatch = ResultLog(), Stopwatch()
         self._statuses: Counter[str] = Counter(dict.fromkeys(get_args(Status), 0))
         self._reasons: Counter[str] = Counter(dict.fromkeys(get_args(UnknownReason), 0))
@@ -190,12 +196,14 @@ class Evaluator:
             raise InputError(
                 "--teacher-field is for knnstream's own classifier: leave out --method"
             )
-        self._teacher = RecordedTeacher(recording, tagger.pipeline)
+        self._teacher = RecordedTeacher(recording, tagger.pipeline, tagger.question)
         for below in sorted({*thresholds} - {recording.policy.below}):
             model = Model.from_saved(tagger.model.saved())
-            model.encoding = tagger.model.encoding  # It remembers the latest vectors.
+            for own in model.by_question.values():
+                own.encoding = tagger.model.encoding  # It remembers the latest vectors.
             other = Evaluator(
-                PipelineTagger("", model, DEFAULT_RECENT_TEXTS, None), lambda *_: None
+                PipelineTagger("", model, DEFAULT_RECENT_TEXTS, None, tagger.question),
+                lambda *_: None,
             )
             other.end_training()
             other.add_teacher(
@@ -254,6 +262,12 @@ class Evaluator:
             growth=self._growth[:: -(1 + len(self._growth) // MAX_GROWTH_POINTS)][::-1],
             speed=self._stopwatch.speed(tagged, comparisons, encoded),
             teacher=self._teacher.scores(self._thresholds()) if self._teacher else None,
+            questions={
+                name: score(
+                    its_log, separator, multi_label=own.settings.multi_label, calibrated=True
+                )
+                for name, (own, its_log) in self._others.items()
+            },
         )
 
     def _thresholds(self) -> list[Threshold]:
@@ -274,7 +288,9 @@ class Evaluator:
             return True
         if (position := self.log.positions.get(event.id)) is None:
             return True
-        answer, truth = self.log.answers[position], set(self._resolve(event.labels))
+        if not (truth := set(self._truth(event))):
+            return True
+        answer = self.log.answers[position]
         if answer.status != "known":
             return step.feedback == "unsure" or set(answer.labels) != truth
         if step.feedback == "unsure":
@@ -303,7 +319,7 @@ class Evaluator:
 
     def _note(self, step: ReplayStep, result: Result | None, refusal: BadMessage | None) -> None:
         event, document, teaching = step.truth, step.message.document, step.message.teaching
-        truth = () if event is None or isinstance(event, Forget) else self._resolve(event.labels)
+        truth = self._truth(event)
         self._taught += not (teaching is None or isinstance(teaching, Forget) or refusal)
         if result and document:
             known = self._was_taught_before(document)
@@ -316,6 +332,17 @@ class Evaluator:
         # A label that came without its text teaches nothing, but it is still true.
         elif event and truth and (refusal is None or refusal.reason == "unknown_id"):
             self.log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+        for name, (own, log) in self._others.items():
+            truth = tuple(dict.fromkeys(map(own.resolve, labels_by_question(event).get(name, ()))))
+            if result and document:
+                log.add(
+                    result.of(name), truth, document.text or document.title, taught_before=known
+                )
+            elif event and truth:
+                log.correct(event.id, truth, event.text if isinstance(event, Learn) else "")
+
+    def _truth(self, event: Teaching | None) -> Truth:
+        return self._resolve(labels_by_question(event).get(self._tagger.question, ()))
 
     def _was_taught_before(self, document: Document) -> bool:
         """Whether it was an example at the start. Where either has no id, the text decides."""

@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn, Teaching
+from knnstream.events import (
+    FIRST,
+    Document,
+    Forget,
+    Learn,
+    Teaching,
+    labels_by_question,
+    with_labels,
+)
 from knnstream.messages.message import Message
 from knnstream.pipeline import Outcome, Pipeline
 from knnstream.results import Result
@@ -24,10 +32,18 @@ REFIT_AFTER_SHARE = 0.25
 
 
 class PipelineTagger:
-    """The daemon's own pipeline, on a model that is stored nowhere."""
+    """The daemon's own pipeline, on a model that is stored nowhere.
+
+    Its results are those of the `question`.
+    """
 
     def __init__(
-        self, name: str, model: Model, recent_texts: int, rising_from: int | None = MIN_MESSAGES
+        self,
+        name: str,
+        model: Model,
+        recent_texts: int,
+        rising_from: int | None = MIN_MESSAGES,
+        question: str = FIRST,
     ) -> None:
         from knnstream.model.model import warm_up
         from knnstream.model.preparing import prepare_encoder
@@ -38,18 +54,22 @@ class PipelineTagger:
         self.model = model
         self.rising_from = rising_from  # The messages that a rising topic needs. None is off.
         self.settings = model.settings
-        self.multi_label = model.settings.multi_label
+        self.question = question
+        self.multi_label = model.of(question).settings.multi_label
         self.pipeline = Pipeline(Replica.scratch(model), memory=RecentTexts(recent_texts))
 
     @property
     def examples(self) -> Mapping[str, Learn]:
-        return self.model.examples
+        return self.model.of(self.question).examples
 
     def train(self, messages: Sequence[Message]) -> Outcome:
         return self.process(messages)
 
     def process(self, messages: Sequence[Message]) -> Outcome:
-        return self.pipeline.process(messages)
+        outcome = self.pipeline.process(messages)
+        if self.question:
+            outcome.results[:] = [each and each.of(self.question) for each in outcome.results]
+        return outcome
 
     def tag_alone(self, document: Document) -> None:
         self.model.tag([document])
@@ -59,9 +79,14 @@ class MethodTagger:
     """A published method. It cannot learn one example, so it is fitted again as they grow."""
 
     def __init__(
-        self, name: str, method: Method, settings: ModelSettings, examples: Mapping[str, Learn]
+        self,
+        name: str,
+        method: Method,
+        settings: ModelSettings,
+        examples: Mapping[str, Learn],
+        question: str = FIRST,
     ) -> None:
-        self.name = name
+        self.name, self.question = name, question
         self.method = method
         self.settings = settings
         self.multi_label = method.multi_label
@@ -105,6 +130,10 @@ class MethodTagger:
             self.method.tag([document])
 
     def _teach(self, event: Teaching) -> None:
+        if not isinstance(event, Forget):
+            if not (labels := labels_by_question(event).get(self.question)):
+                return
+            event = with_labels(event, {FIRST: labels})
         self._changes += 1
         stored = self.examples.pop(event.id, None)
         if isinstance(event, Learn):

@@ -242,14 +242,14 @@ class Reviser:
         assert document
         result = model.tag([document])[0].having(question, new) if model.questions else new
         for name, own in model.by_question.items():
-            example, none = own.examples.get(document.id), revised(document.id, (), "teacher", 0)
             if name == question:
                 continue
+            example, none = own.examples.get(document.id), revised(document.id, (), "teacher", 0)
+            told = self._told([document.id], name).get(document.id, {}).get(place, Told())
             if example and is_edit(document, example) and (by := answerer(example.origin)):
                 result = result.having(name, revised(document.id, example.labels, by, 0))
-            elif told := self._told([document.id], name).get(document.id, {}).get(place):
-                if told.answers == {_checksum(name, none, router)}:
-                    result = result.having(name, none)
+            elif told.answers == {_checksum(name, none, router)}:
+                result = result.having(name, none)
         return replace(result, model_version=model.version)
 
     def _told(self, ids: Collection[str], question: str) -> dict[str, dict[Place, Told]]:

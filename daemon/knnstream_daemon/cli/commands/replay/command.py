@@ -17,6 +17,7 @@ from knnstream.evaluation.measures import FailUnder
 from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
+from knnstream.events import FIRST
 from knnstream.messages.fields import encode_output, encode_result
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome
@@ -127,7 +128,12 @@ def replay(
     recent = config.state.recent_texts if files else config.state.recent_ids
     methods = run.method or [DEFAULT_METHOD]
     taggers = create_taggers(
-        configs, methods, encoder=run.encoder, from_state=bool(run.state), recent_texts=recent
+        configs,
+        methods,
+        encoder=run.encoder,
+        from_state=bool(run.state),
+        recent_texts=recent,
+        question=flags.question or FIRST,
     )
     model = taggers[0].settings
 
@@ -253,6 +259,7 @@ def create_taggers(
     encoder: str | None,
     from_state: bool,
     recent_texts: int,
+    question: str,
 ) -> list[Tagger]:
     """A run is named after what sets it apart from the others."""
     from knnstream.methods import create_method
@@ -271,10 +278,13 @@ def create_taggers(
             if method == DEFAULT_METHOD:
                 rising_from = config.rising.min_messages if config.rising.enabled else None
                 for full_name, each in _without_and_with(encoder, name, model):
-                    taggers.append(PipelineTagger(full_name, each, recent_texts, rising_from))
+                    taggers.append(
+                        PipelineTagger(full_name, each, recent_texts, rising_from, question)
+                    )
             else:
                 published = create_method(method, model.settings)
-                taggers.append(MethodTagger(name, published, model.settings, model.examples))
+                examples = model.of(question).examples
+                taggers.append(MethodTagger(name, published, model.settings, examples, question))
     if len({tagger.name for tagger in taggers}) < len(taggers):
         raise InputError("a config or a method is given twice")
     if len({tagger.settings.separator for tagger in taggers}) > 1:
