@@ -152,6 +152,7 @@ model:
 #  margin: 0.06                       # categories this close to the best survive a level
 #  multi_label: false
 #  closed: false                      # true: every text belongs to a category, so none is novel
+#  questions: {}                      # further ones, such as {sentiment: {closed: true}}
 #  fields: []                         # beside the text, such as [channel]: evidence, and for rules
 #  rules: []                          # such as [{words: [12315, 消协], label: 投诉}]
 #  vector_weight: 1.0                 # 0: neighbour votes alone

@@ -21,14 +21,17 @@ DOORS = ["kafka", "http", "files", "library"]
 
 
 class State(ExitStack):
-    """One state with a daemon, a server and a connection."""
+    """One state with a daemon, a server and a connection. Labels go to its `question`."""
 
-    def __init__(self, url, folder, kafka):
+    def __init__(self, url, folder, kafka, question):
         super().__init__()
+        self.question = question
         self.url, self.prefix = url, f"test-{uuid.uuid4().hex[:8]}"
         self._deployment = self.enter_context(Deployment(kafka, url, self.prefix, folder))
+        self._deployment.start(
+            **{f"model__questions__{question}__margin": 0.06} if question else {}
+        )
         self.classifier = self.enter_context(connect(url, prefix=self.prefix))
-        self._deployment.start()
         self.api = self.enter_context(served(url, **self._deployment.settings)).api
 
     def kafka(self, messages, at, _cli):
@@ -45,20 +48,21 @@ class State(ExitStack):
     def library(self, messages, _at, _cli):
         for each in messages:
             origin = {"by": each.get("labelled_by", ""), "source": each.get("label_source", "")}
+            origin["question"], label = self.question, each.get(self.question or "label")
             if each.get("forget"):
                 self.classifier.forget(each["id"])
             elif "text" in each:
-                self.classifier.learn_one(each["text"], each["label"], each["id"], **origin)
+                self.classifier.learn_one(each["text"], label, each["id"], **origin)
             else:
-                self.classifier.relabel(each["id"], each["label"], **origin)
+                self.classifier.relabel(each["id"], label, **origin)
 
 
-@pytest.fixture(scope="module", params=["redis", "file"])
+@pytest.fixture(scope="module", params=["redis", "file", "redis mood", "file mood"])
 def state(request, kafka_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("state")
-    is_redis = request.param == "redis"
+    is_redis, question = "redis" in request.param, request.param.partition(" ")[2]
     url = request.getfixturevalue("redis_server").url if is_redis else str(folder / "state.db")
-    with State(url, folder, kafka_server) as state:
+    with State(url, folder, kafka_server, question) as state:
         yield state
 
 
@@ -66,19 +70,29 @@ def state(request, kafka_server, tmp_path_factory):
 def send(state, door, cli, monkeypatch, unique_name):
     """Sends messages, whose ids it makes this test's own, to a state without examples."""
     monkeypatch.setenv("KNNSTREAM_STATE__PREFIX", state.prefix)
-    for example in state.classifier.search():
+    for example in state.classifier.search(question=state.question):
         state.classifier.forget(example.id)
 
     def send(*messages, at=None, through=door):
         time.sleep(0.002)  # Decisions are dated to the millisecond.
         named = [each | {"id": f"{unique_name}-{each['id']}"} for each in messages]
+        if state.question:
+            named = [
+                {state.question if k == "label" else k: v for k, v in x.items()} for x in named
+            ]
         getattr(state, through)(named, at, cli)
 
     return send
 
 
 def stored(state):
-    return sorted((each.text, *each.labels) for each in state.classifier.search())
+    assert not (state.question and state.classifier.search())
+    examples = state.classifier.search(question=state.question)
+    return sorted((each.text, *each.labels) for each in examples)
+
+
+def answer_of(state, text):
+    return state.classifier.tag_one(text).of(state.question).label
 
 
 def label(id, text, label, **fields):
@@ -113,7 +127,7 @@ class TestEveryDoor:
         send(label(1, REFUND, "d", label_source="machine"))
         send(label(1, None, "e", label_source="machine"))
         assert stored(state) == [(REFUND, "c")]
-        [example] = state.classifier.model.examples.values()
+        [example] = state.classifier.model.of(state.question).examples.values()
         assert (example.origin.by, example.origin.source) == ("support", "person")
         assert abs(example.origin.at / 1000 - time.time()) < 600
 
@@ -121,7 +135,7 @@ class TestEveryDoor:
         send(label(1, REFUND, "a"), label(2, REFUND.upper(), "b", label_source="machine"))
         send(label(3, REFUND, "c"), label(4, REFUND + "!", "d", label_source="machine"))
         for id, decides in (3, "c"), (1, "a"), (2, "d"):
-            assert state.classifier.tag_one(REFUND).label == decides
+            assert answer_of(state, REFUND) == decides
             send({"id": id, "forget": True})
 
     def test_a_repeat_stores_nothing_more(self, state, send):
@@ -145,7 +159,7 @@ def test_a_label_that_comes_late_undoes_no_later_decision(state, send, since, le
     send(first, at=sent)
     send(since, through="library")
     send(first, at=sent)
-    assert (stored(state), state.classifier.tag_one(REFUND).label) == (left, answer)
+    assert (stored(state), answer_of(state, REFUND)) == (left, answer)
 
 
 @pytest.mark.parametrize("door", ["kafka"])

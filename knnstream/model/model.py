@@ -257,14 +257,12 @@ class Model(Contents):
 
     def _follow_questions(self) -> None:
         """Give each question of the settings a model, and drop those of any others."""
-        earlier, encoder = self.questions, self.encoding.record
-        self.questions = {}
+        earlier: dict[str, Self] = self.questions
+        self.questions, encoder = {}, self.encoding.record
         for name in self.settings.questions:
             settings = self.settings.of(name)
             empty = SavedModel(ModelRecord(record_settings(settings), "", encoder=encoder), {})
-            own = self.questions[name] = earlier.get(name) or type(self).from_saved(
-                empty, name, self
-            )
+            own = self.questions[name] = earlier.get(name) or self.from_saved(empty, name, self)
             own.change_settings(settings, encoder)
             own.encoding = self.encoding
 

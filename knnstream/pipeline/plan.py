@@ -57,7 +57,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
     # A smaller model takes shorter steps, and each of these messages may forget an example.
     wants, until_step = (
         model.traffic.wants,
-        model.traffic.until_step(len(model.examples) - len(messages)),
+        model.traffic.until_step(model.fewest_examples - len(messages)),
     )
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching

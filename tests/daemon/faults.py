@@ -14,15 +14,17 @@ MESSAGES_PER_FAULT = 4000
 class Faults:
     """Each fault sends messages, and breaks something while they are being processed."""
 
-    def __init__(self, deployment, redis, proxy, seed, feedback):
+    def __init__(self, deployment, redis, proxy, seed, feedback, moods=False):
         self.deployment, self.redis, self.proxy = deployment, redis, proxy
         self.random = random.Random(seed)
-        self.stream = MixedStream(random.Random(seed), has_feedback=bool(feedback))
-        self.feedback = feedback
+        self.stream = MixedStream(random.Random(seed), bool(feedback), moods)
+        self.feedback, self.moods = feedback, moods
 
     def start_replicas(self, **settings):
         if self.feedback:
             settings["kafka__topics__feedback"] = self.feedback
+        if self.moods:
+            settings["model__questions__mood__closed"] = "true"
         return self.deployment.start_replicas(
             3,
             partitions=6,
@@ -53,14 +55,19 @@ class Faults:
         assert {json.loads(record.value)["id"] for record in results} == stream.tagged_ids
         assert {id: example.labels[0] for id, example in model.examples.items()} == stream.labels
         assert all(example.text == stream.texts[id] for id, example in model.examples.items())
-        assert stream.teachings - stream.overtaken <= model.version <= stream.teachings
+        version = model.version - stream.moods_given  # It counts those of both questions.
+        assert stream.teachings - stream.overtaken <= version <= stream.teachings
+        if self.moods:
+            mood = model.of("mood")
+            assert {id: example.labels[0] for id, example in mood.examples.items()} == stream.moods
+            assert mood.version == stream.moods_given + stream.forgets
         assert model.counts().discovered > 0
         letters = deployment.kafka.read(deployment.dead_letter)
         assert len({letter.key for letter in letters if letter.key[:1] == b"g"}) == stream.garbage
         assert not [letter.key for letter in letters if letter.key.startswith(b"label of")]
         sources = {tuple(json.loads(record.value)["source"].values()) for record in results}
         print(f"{len(sources)} results, and {len(results) - len(sources)} repeats")
-        print(f"{stream.teachings - model.version} labels were overtaken by a correction")
+        print(f"{stream.teachings - version} labels were overtaken by a correction")
 
     def send(self, count=MESSAGES_PER_FAULT):
         self.produce(self.stream.take(count))

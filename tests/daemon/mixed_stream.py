@@ -7,9 +7,15 @@ LABELS = [f"{parent}/{child}" for parent in "abcd" for child in "xyz"]
 
 
 class MixedStream:
-    """With `has_feedback`, whatever teaches is meant for a feedback topic."""
+    """With `has_feedback`, whatever teaches is meant for a feedback topic.
 
-    def __init__(self, random, has_feedback=False):
+    With `has_moods`, some messages answer a second question, beside the first or alone.
+    """
+
+    def __init__(self, random, has_feedback=False, has_moods=False):
+        self.moods = {}  # as `labels`
+        self.moods_given = self.forgets = 0
+        self._has_moods = has_moods
         self.sent = 0
         self.sent_as_feedback = 0
         self.teachings = 0
@@ -95,6 +101,12 @@ class MixedStream:
 
     def _encode(self, message):
         id, text = message["id"], message.get("text")
+        if "forget" in message:
+            self.forgets += 1
+            self.moods.pop(id, None)
+        elif self._has_moods and text != [] and self._random.random() < 0.3:
+            message["mood"] = self.moods[id] = self._random.choice(["glad", "cross"])
+            self.moods_given += 1
         is_feedback = self._has_feedback and ("label" in message or "forget" in message)
         self.sent_as_feedback += is_feedback
         self._labels_sent[id] += "label" in message

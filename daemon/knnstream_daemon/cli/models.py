@@ -109,8 +109,8 @@ def count_to_encode(model: Model, settings: ModelSettings) -> int:
     if not settings.encoder:
         return 0
     if changes_encoder(model, settings):
-        return len(model.examples)
-    return sum(not each.vector for each in model.examples.values())
+        return len(model.all_examples())
+    return sum(not each.vector for each in model.all_examples().values())
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Upkeep:
         self._settings = SettingsReport(config.model_settings(), metrics)
         metrics.follow(replica, self._snapshotter, self._rebuilder)
         self._rebuilder.ensure_index()
-        self.loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
+        self.loader = BackgroundLoader(replica.model.encoding, replica.model.all_examples())
         self.digests = DigestLog(replica)
         self.digests.write("started")
 

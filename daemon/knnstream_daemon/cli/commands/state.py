@@ -306,7 +306,7 @@ def export(
     elif not examples:
         raise InputError("a backup needs a file; only --examples go to standard output")
     replica = read_state(config.state)
-    model, written = replica.model, f"{len(replica.model.examples):,} examples to {file}"
+    model, written = replica.model, f"{len(replica.model.all_examples()):,} examples to {file}"
     if file == STANDARD_OUTPUT:
         backup.dump_examples(model, sys.stdout.buffer)
     elif examples:
@@ -350,7 +350,8 @@ def import_(
             store.replace(model, marks)
         elif not store.create(model, marks):
             raise InputError(f"there is a state at {store.name} already; --force replaces it")
-    say(f"imported {len(model.examples):,} examples into {store.name}, digest {model.digest()}")
+    count = len(model.all_examples())
+    say(f"imported {count:,} examples into {store.name}, digest {model.digest()}")
 
 
 def skip(config: Config) -> None:

@@ -159,7 +159,7 @@ def _questions(run: Run, named: bool, _: Translator) -> Table:
         if scores
     ]
     title = f"{run.name}: " * named + _("Questions")
-    return _table([title], [_("Best candidate right"), _("Coverage"), _("Label right")], rows)
+    return _table([title], [_("best candidate"), _("answered"), _("right label given")], rows)
 
 
 def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:

@@ -1,0 +1,75 @@
+"""Review and the lists, for a model with further questions."""
+
+import pytest
+from playwright.sync_api import expect
+
+from knnstream.events import Document
+from tests.console.conftest import check_page, notice, press
+from tests.console.test_review import finish, shown_id
+from tests.texts import topic_texts
+from tests.web.calls import send
+
+
+@pytest.fixture
+def console(start_console):
+    console = start_console(
+        to_review=[Document(f"m{n}", topic_texts(f"t{n}", 1)[0]) for n in range(8)],
+        model__categories="[billing, delivery]",
+        model__questions__mood__categories="[cross, glad]",
+        model__questions__urgency__closed="true",
+    )
+    lesson = {"id": "e", "text": "no refund yet", "label": "billing", "mood": "cross"}
+    send(console.server.api, [lesson | {"urgency": "high"}])
+    return console
+
+
+def answers(console, id):
+    models = console.stored().by_question.values()
+    return [example.labels[0] if (example := each.examples.get(id)) else None for each in models]
+
+
+def test_review_shows_a_message_once_with_all_its_questions(console):
+    page = console.open("/review")
+    check_page(page)
+
+    def answer(*keys):
+        for key in keys[:-1]:
+            page.keyboard.press(key)
+        return finish(page, keys[-1])
+
+    assert answers(console, answer("2", "1", "2")) == ["delivery", "glad", "high"]
+    notice(page).to_contain_text("delivery · glad · high")
+    assert answers(console, answer("0", "0", "1")) == ["billing", None, None]
+    assert answers(console, answer("2", "Backspace", "1", "Enter")) == [None, "cross", None]
+    page.keyboard.press("1")
+    page.get_by_placeholder("Another category").fill("low")
+    page.keyboard.press("Escape")
+    last = answer("1")
+    assert answers(console, last) == ["billing", "cross", "low"]
+    expect(page.locator("#labelled")).to_have_text("4")
+
+    finish(page, "u")
+    assert (shown_id(page), answers(console, last)) == (last, [None, None, None])
+    console.restart()
+    left = {answer("1", "1", "1") for _ in range(4)} | {shown_id(page)}
+    assert (
+        len(left) == 5
+        and [id for id in left if id != shown_id(page) and not answers(console, id)[0]] == []
+    )
+
+
+def test_the_lists_change_only_the_question_that_they_show(console):
+    page = console.open("/examples")
+    page.get_by_role("link", name="urgency").click()
+    check_page(page)
+    page.get_by_role("link", name="no refund yet").click()
+    page.get_by_role("link", name="high").first.click()
+    assert "question=urgency" in page.url
+    page.locator("[name=target]").first.fill("at once")
+    page.keyboard.press("Enter")
+    notice(page).to_contain_text("Renamed")
+    assert "question=urgency" in page.url
+    assert answers(console, "e") == ["billing", "cross", "at once"]
+    press(page, "Undo")
+    expect(page.locator("h1")).not_to_contain_text("at once")
+    assert answers(console, "e") == ["billing", "cross", "high"]

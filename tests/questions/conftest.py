@@ -1,0 +1,1 @@
+from tests.daemon.conftest import compiled_kernels, deployment  # noqa: F401
