@@ -255,10 +255,10 @@ class Model(Contents):
         self.answer_with(self._own_settings)
         self._follow_questions()
 
-    def _follow_questions(self) -> None:
+    def _follow_questions(self: Self) -> None:
         """Give each question of the settings a model, and drop those of any others."""
-        earlier: dict[str, Self] = self.questions
-        self.questions, encoder = {}, self.encoding.record
+        earlier, encoder = self.questions, self.encoding.record
+        self.questions = {}
         for name in self.settings.questions:
             settings = self.settings.of(name)
             empty = SavedModel(ModelRecord(record_settings(settings), "", encoder=encoder), {})

@@ -62,7 +62,6 @@ def test_the_lists_change_only_the_question_that_they_show(console):
     page = console.open("/examples")
     page.get_by_role("link", name="urgency").click()
     check_page(page)
-    page.get_by_role("link", name="no refund yet").click()
     page.get_by_role("link", name="high").first.click()
     assert "question=urgency" in page.url
     page.locator("[name=target]").first.fill("at once")

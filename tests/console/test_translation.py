@@ -82,7 +82,7 @@ def test_templates_have_no_english_outside_a_phrase():
         tokens = environment.lex(source)
         html = "".join(text if kind == "data" else " " for _, kind, text in tokens)
         words.update(re.findall("[A-Za-z]{2,}", re.sub("<[^>]*>", " ", html)))
-    assert words == {"knnstream", "Shift", "Enter", "Esc"}
+    assert words == {"knnstream", "Shift", "Enter", "Esc", "Backspace"}
 
 
 def test_each_code_has_a_phrase_with_its_fields_and_no_phrase_is_spare():

@@ -42,8 +42,8 @@ def test_routes_revisions_and_metrics_follow_each_question(deployment):
     assert revision({"id": "b", "label": "late"}, 2) == ("late", "person", "cross", "person")
     changed = {"id": "a", "label": "other", "mood": "glad"}
     assert revision(changed, 3) == ("other", "person", "glad", "person")
-    assert daemon.metric("knnstream_answers_total", question="mood", status="known") >= 2
-    wait_until(lambda: daemon.metric("knnstream_question_examples", question="mood") == 4, "4")
+    assert daemon.metric("answers_total", question="mood", status="known") >= 2
+    wait_until(lambda: daemon.metric("question_examples", question="mood") == 4, "4")
     assert len(deployment.results(revisions)) == 3
 
 
