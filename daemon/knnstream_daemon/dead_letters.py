@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from knnstream.batches import full_batches
-from knnstream.events import Forget, Learn, Relabel, Teaching
+from knnstream.events import Forget, Learn, Relabel, Teaching, labels_by_question, with_labels
 from knnstream.messages.message import BadMessage, Message, TableRow, erases_text, withdrawal
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
@@ -96,6 +96,8 @@ class LateLabel:
         """Take in the input's records with this id, oldest first. The `refused` taught nothing."""
         earlier_text, later = None, []
         for record, message in related:
+            if self.row and message.table_row and message.table_row.question != self.row.question:
+                continue
             if precedes(record, self.source):
                 if erases_text(message.teaching):
                     earlier_text = None
@@ -115,10 +117,13 @@ class LateLabel:
 
     def _apply_later(self, later: Teaching) -> None:
         """A later label by id changes an example's labels, and has no effect on a forget."""
-        if not isinstance(later, Relabel) or isinstance(self.event, Relabel):
+        own, newer = labels_by_question(self.event), labels_by_question(later)
+        if newer and (rest := {name: own[name] for name in own if name not in newer}):
+            self.event = with_labels(self.event, rest)  # It answers other questions.
+        elif not isinstance(later, Relabel) or isinstance(self.event, Relabel):
             self.is_superseded = True
         elif isinstance(self.event, Learn):
-            self.event = replace(self.event, labels=later.labels, origin=later.origin)
+            self.event = replace(with_labels(self.event, newer), origin=later.origin)
 
 
 def in_order(labels: Iterable[LateLabel]) -> Iterable[LateLabel]:
@@ -141,12 +146,16 @@ def is_in_effect(events: list[Teaching], model: Model) -> bool:
     last = events[-1]
     if model.is_superseded(as_journalled(model, last)):
         return True
-    example = model.examples.get(last.id)
-    if isinstance(last, Forget) or example is None:
-        return isinstance(last, Forget) and example is None and model.is_forgotten(last.id)
-    texts = [(event.text, event.title) for event in events if isinstance(event, Learn)]
-    has_text = not texts or texts[-1] == (example.text, example.title)
-    return has_text and set(map(model.resolve, last.labels)) == set(example.labels)
+    if isinstance(last, Forget):
+        return last.id not in model.all_examples() and model.is_forgotten(last.id)
+    texts = [event.document for event in events if isinstance(event, Learn)]
+    latest = {name: own for event in events for name, own in labels_by_question(event).items()}
+    return all(
+        (example := (own := model.of(name)).examples.get(last.id))
+        and texts[-1:] in ([], [example.document])
+        and set(map(own.resolve, labels)) == set(example.labels)
+        for name, labels in latest.items()
+    )
 
 
 @dataclass
@@ -164,7 +173,7 @@ class DeadLetterLearning:
         self._config, self._topics = config, config.kafka.topics
         self._replica = replica
         self._progress = progress
-        self._parser = RecordParser(config, lambda: replica.model.settings.separator)
+        self._parser = RecordParser(config, lambda: replica.model.settings)
         self._letters: dict[Address, Any] = {}  # the records that were refused
         self._refused: dict[Address, tuple[Any, BadMessage]] = {}  # with the record or row
         self._summary = Summary()

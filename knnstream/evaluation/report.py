@@ -243,6 +243,7 @@ class Run(Struct):
     speed: Speed
     changes: Changes | None = None
     teacher: TeacherScores | None = None
+    questions: dict[str, Scores | None] = {}  # Those of the further questions.
 
 
 class Report(Struct):

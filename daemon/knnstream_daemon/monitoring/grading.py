@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from knnstream.events import Document, Learn, Relabel
+from knnstream.events import Document, Labelling, Labels, labels_by_question
 from knnstream.labels import is_within
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
 from knnstream.pipeline import Outcome
-from knnstream.results import Result
+from knnstream.results import Answer, Result
 
 _FEWEST_RESULTS, _MOST_RESULTS = 100, 1000
 # Among the traffic's confidences, a fair label's has a mean rank of a half. Ranks under this one
@@ -21,6 +21,7 @@ _LOW_RANK, _ENOUGH_EVIDENCE = 0.42, 4.0
 class Grade(NamedTuple):
     """What one label says about the model."""
 
+    question: str
     was_answered: bool  # Whether the model gave a taught label at all.
     corrected: Sequence[str]  # The labels that it gave wrongly.
     is_right: bool  # Whether its best candidate was right.
@@ -63,9 +64,10 @@ class Grading:
         self._labels = {
             position: message.teaching
             for position, message in enumerate(messages)
-            if isinstance(message.teaching, Learn | Relabel)
+            if isinstance(message.teaching, Labelling)
         }
-        self._seen = {label.id for label in self._labels.values() if label.id in model.examples}
+        ids, models = [label.id for label in self._labels.values()], model.by_question
+        self._seen = {name: own.examples.keys() & ids for name, own in models.items()}
         # The pipeline tags only the messages that ask for a result.
         untagged = {
             position: document
@@ -78,37 +80,40 @@ class Grading:
 
     def grades(self, model: Model, outcome: Outcome) -> list[Grade]:
         """A grade for each label that was learned just now, which leaves out redelivered ones."""
-        grades = []
+        grades, models = [], model.by_question
         for position in outcome.taught:
-            answer = outcome.results[position] or self._answers.get(position)
-            if answer is None or (label := self._labels.get(position)) is None:
+            result = outcome.results[position] or self._answers.get(position)
+            if result is None or (label := self._labels.get(position)) is None:
                 continue
-            truths = [model.resolve(each) for each in label.labels]
-            is_right = bool(answer.candidates) and answer.candidates[0].label in truths
-            is_new = not answer.rule and label.id not in self._seen
-            is_new &= label.origin.source == "person"
-            self._seen.add(label.id)
-            grade = Grade(
-                was_answered=answer.status in ("known", "partial"),
-                corrected=_corrected(model, answer, truths),
-                is_right=is_right,
-                is_new=is_new,
-                is_fair=is_new and model.is_fair(label.id),
-                confidence=answer.candidates[0].confidence if answer.candidates else 0.0,
-            )
-            grades.append(grade)
+            answers = result.by_question()
+            for name, labels in labels_by_question(label).items():
+                if name in answers and name in models:
+                    grades.append(self._grade(models[name], label, labels, answers[name]))
         return grades
 
+    def _grade(
+        self, model: Model, label: Labelling, labels: Labels, answer: Result | Answer
+    ) -> Grade:
+        truths, seen = [*map(model.resolve, labels)], self._seen.setdefault(model.question, set())
+        is_new = not answer.rule and label.id not in seen and label.origin.source == "person"
+        seen.add(label.id)
+        return Grade(
+            question=model.question,
+            was_answered=answer.status in ("known", "partial"),
+            corrected=_corrected(model, answer, truths),
+            is_right=bool(answer.candidates) and answer.candidates[0].label in truths,
+            is_new=is_new,
+            is_fair=is_new and model.is_fair(label.id),
+            confidence=answer.candidates[0].confidence if answer.candidates else 0.0,
+        )
 
-def _document(model: Model, label: Learn | Relabel) -> Document | None:
-    source = label if label.text or label.title else model.examples.get(label.id)
-    if source is None and model.is_clustered(label.id):
-        member = model.discovery.member(label.id)
-        return Document(label.id, member.text, member.title)
-    return None if source is None else Document(label.id, source.text, source.title)
+
+def _document(model: Model, label: Labelling) -> Document | None:
+    text = label if label.text or label.title else model.with_text(label)
+    return Document(label.id, text.text, text.title) if text.text or text.title else None
 
 
-def _corrected(model: Model, answer: Result, truths: Sequence[str]) -> list[str]:
+def _corrected(model: Model, answer: Result | Answer, truths: Sequence[str]) -> list[str]:
     if answer.status == "partial":  # It claimed no more than the branch.
         separator = model.settings.separator
         return [x for x in answer.labels if not any(is_within(t, x, separator) for t in truths)]

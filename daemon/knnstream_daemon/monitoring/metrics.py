@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from knnstream.messages.message import Reason
+from knnstream.model.model import Model
 from knnstream.pipeline import STAGES, Outcome
 from knnstream.results import AnsweredBy, Result, Status, UnknownReason
 from knnstream.rising.topics import Topics
@@ -210,6 +211,7 @@ class Metrics:
         self._snapshots = _series(snapshots, ("written", "failed"))
         self._snapshots_counted = dict.fromkeys(self._snapshots, 0)
 
+        self.questions = QuestionMetrics(registry, max_labels)
         self.rising = RisingMetrics(registry)
         self.teacher = TeacherMetrics(registry)
         revisions = counter("revisions_total", "Revisions delivered.", "answered_by")
@@ -258,9 +260,13 @@ class Metrics:
         for label, count in collections.Counter([x for r in results for x in r.labels]).items():
             self._label_series.add(self._labels, label, count)
         self._confidence.observe_all([r.candidates[0].confidence for r in results if r.candidates])
+        if results and results[0].answers:
+            self.questions.count_results(results)
         self._unknown.extend([result.status == "unknown" for result in results])
 
     def count_grades(self, grades: Sequence[Grade]) -> None:
+        self.questions.count_grades([each for each in grades if each.question and each.is_fair])
+        grades = [each for each in grades if not each.question]
         for label, count in collections.Counter(x for g in grades for x in g.corrected).items():
             self._label_series.add(self._corrections, label, count)
         self._supplied.inc(sum(not grade.was_answered for grade in grades))
@@ -282,6 +288,7 @@ class Metrics:
     def show_state(self, replica: Replica, snapshotter: Snapshotter) -> None:
         counts = replica.model.counts()
         self._examples.set(counts.examples)
+        self.questions.show(replica.model)
         self._clusters.set(counts.clusters)
         self._categories.set(counts.categories)
         self._discovered.set(counts.discovered)
@@ -311,6 +318,48 @@ def _brief(setting: Any) -> str:
 def _series(metric: Counter | Histogram, values: Sequence[str]) -> dict[str, Any]:
     """Every series exists from the start, so that `rate` sees its first increase."""
     return {value: metric.labels(value) for value in values}
+
+
+class QuestionMetrics:
+    """Those of the further questions. The other metrics are of the first."""
+
+    def __init__(self, registry: Registry, max_labels: int) -> None:
+        counter = registry.counter
+        self._answers = counter("answers_total", "Answers, by status.", "question", "status")
+        self._labels = counter(
+            "answer_labels_total", "Labels given, under a cap.", "question", "label"
+        )
+        self._scored = counter("answers_scored_total", "Fairly drawn labels.", "question")
+        self._correct = counter("answers_correct_total", "Those that it had right.", "question")
+        self._examples = registry.gauge("question_examples", "Stored examples.", "question")
+        self._max_labels = max_labels
+        self._series: dict[str, set[str]] = {}  # The labels that have one, by question.
+
+    def count_results(self, results: Sequence[Result]) -> None:
+        answers = (each for result in results for each in (result.answers or {}).items())
+        counts = collections.Counter((name, x.status, *x.labels) for name, x in answers)
+        for (question, status, *labels), count in counts.items():
+            self._answers.labels(question, status).inc(count)
+            series = self._series.setdefault(question, set())
+            for label in labels:
+                if len(series) < self._max_labels:
+                    series.add(label)
+                self._labels.labels(question, label if label in series else CappedSeries.OTHER).inc(
+                    count
+                )
+
+    def count_grades(self, grades: Sequence[Grade]) -> None:
+        for grade in grades:
+            self._scored.labels(grade.question).inc()
+            self._correct.labels(grade.question).inc(grade.is_right)
+
+    def show(self, model: Model) -> None:
+        for question in self._series.keys() - model.questions.keys():
+            del self._series[question]
+            self._examples.remove(question)
+        for question, own in model.questions.items():
+            self._series.setdefault(question, set())
+            self._examples.labels(question).set(len(own.examples))
 
 
 class RisingMetrics:

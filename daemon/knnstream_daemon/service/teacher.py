@@ -24,11 +24,11 @@ from msgspec.structs import replace
 
 from knnstream import teacher
 from knnstream.errors import InputError, KnnstreamError, SettingsError, needs_extra
-from knnstream.events import Document
+from knnstream.events import Document, Labels
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
 from knnstream.results import Result
-from knnstream.teacher import DAY_SECONDS, Drawn, Labels, Unplaced, Usage, text_key
+from knnstream.teacher import DAY_SECONDS, Answers, Choice, Drawn, Unplaced, Usage, text_key
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics
@@ -56,12 +56,12 @@ class Waiting(Struct, frozen=True, gc=False, array_like=True):
     offset: int
 
 
-class Question(Struct, frozen=True, gc=False, array_like=True):
-    """The messages with one text, and the label that the model gave the first of them."""
+class Inquiry(Struct, frozen=True, gc=False, array_like=True):
+    """The messages with one text, and what the model gave the first of them, by question."""
 
     messages: tuple[Waiting, ...]
     drawn: Drawn
-    given: str
+    given: dict[str, str]  # It has only the questions to ask.
 
 
 class Ledger(Struct, frozen=True):
@@ -81,7 +81,7 @@ class UnplacedTexts(Struct, frozen=True):
     texts: dict[bytes, bool] = {}
 
 
-Queue = dict[bytes, Question]
+Queue = dict[bytes, Inquiry]
 
 
 def shared_ledger(store: Store) -> SharedRecord[Ledger]:
@@ -96,7 +96,7 @@ class Inbox(Protocol):
     def document(self, waiting: Waiting) -> Document | None:
         """None if the message is gone. Raises TryLater."""
 
-    def take_back(self, messages: Sequence[Waiting]) -> bool:
+    def take_back(self, messages: Sequence[Waiting], question: str) -> bool:
         """Revise their answers to "none of these". It is called again until it returns True."""
 
 
@@ -113,13 +113,19 @@ class RecentInbox:
     def document(self, waiting: Waiting) -> Document | None:
         return self._recent.recall([waiting.id]).get(waiting.id)
 
-    def take_back(self, messages: Sequence[Waiting]) -> bool:
+    def take_back(self, messages: Sequence[Waiting], question: str) -> bool:
         return True
 
 
 class _Answer(NamedTuple):
     document: Document | None
-    labels: Labels | None  # None teaches nothing.
+    answers: Answers
+
+
+class _Call(NamedTuple):
+    known: _Answer  # What needed no asking.
+    asked: list[str]
+    reply: "Future[TeacherReply]"
 
 
 class Teacher:
@@ -138,7 +144,7 @@ class Teacher:
             store.records, "teacher-unplaced", UnplacedTexts, UnplacedTexts()
         )
         self._name = secrets.token_hex(8)
-        self._calls: dict[bytes, tuple[Document, Future[TeacherReply]]] = {}
+        self._calls: dict[bytes, _Call] = {}
         self._answers: dict[bytes, _Answer] = {}  # Those whose messages are still in the queue.
         self._tries = Counter[bytes]()
         self._counts = Counter[str]()  # What is yet to be added to the ledger's usage.
@@ -152,21 +158,32 @@ class Teacher:
 
     def offer(self, messages: Sequence[Message], results: Sequence[Result | None]) -> list[int]:
         """Queue the messages that it should be asked about, and return their positions."""
-        if self._pipeline.discovers:
+        model, draw = self._pipeline.model, self._policy.draw
+        models = {
+            name: own for name, own in model.by_question.items() if teacher.has_categories(own)
+        }
+        if not models:
             return []
-        draw = self._policy.draw
-        drawn = {at: (why, r) for at, r in enumerate(results) if r and (why := draw(r))}
+        drawn: dict[int, dict[str, tuple[Drawn, str]]] = {}
+        for at, result in enumerate(results):
+            for question, answer in result.by_question().items() if result else ():
+                if result and question in models and (why := draw(result.id, answer)):
+                    drawn.setdefault(at, {})[question] = why, teacher.given_label(answer)
         self._counts["messages"] += sum(map(bool, results))
         if not (drawn and self._has_room):
             self._metrics.skipped.inc(len(drawn))
             return []
-        model, unplaced, new = self._pipeline.model, self._unplaced(), {}
-        for at, (why, result) in drawn.items():
-            message = messages[at]
-            if message.document and teacher.needs_answer(model, message, unplaced):
-                waiting = Waiting(result.id, message.partition, message.offset)
-                question = Question((waiting,), why, teacher.given_label(result))
-                new[at] = text_key(message.document), question
+        unplaced, new = self._unplaced(), {}
+        for at, doubts in drawn.items():
+            message, (why, _) = messages[at], next(iter(doubts.values()))
+            given = {
+                question: label
+                for question, (_, label) in doubts.items()
+                if teacher.needs_answer(models[question], message, unplaced)
+            }
+            if given and message.document:
+                waiting = Waiting(message.document.id, message.partition, message.offset)
+                new[at] = text_key(message.document), Inquiry((waiting,), why, given)
         return self._enqueue(new) if new else []
 
     def poll(self) -> None:
@@ -174,9 +191,9 @@ class Teacher:
         pipeline = self._pipeline
         # With categories, only what the teacher finds none for may found a new one.
         pipeline.discovers = not teacher.has_categories(pipeline.model)
-        for key, (document, call) in list(self._calls.items()):
-            if call.done():
-                self._note_reply(key, document, call.result())
+        for key, call in list(self._calls.items()):
+            if call.reply.done():
+                self._note_reply(key, call)
                 del self._calls[key]
         if self._answers:
             self._teach_answers()
@@ -208,9 +225,10 @@ class Teacher:
             self.poll()
         model, unplaced = self._pipeline.model, self._unplaced()
         for at, document in asked.items():
-            _, labels = teacher.earlier_answer(model, document, unplaced)
-            if result := results[at]:
-                results[at] = teacher.final(result, labels)
+            for question, own in model.by_question.items():
+                _, labels = teacher.earlier_answer(own, document, unplaced)
+                if (result := results[at]) and question in result.by_question():
+                    results[at] = teacher.final(result, labels, question)
 
     def summary(self) -> str:
         usage, waiting = self.ledger.usage, _size(self._queue.read())
@@ -231,7 +249,8 @@ class Teacher:
     def _prompt(self) -> int:
         """A checksum. With other categories, or another language model, a text may get a label."""
         config, model = self._config, self._pipeline.model
-        categories = teacher.with_none(model, teacher.categories(model))
+        models = model.by_question.values()
+        categories = [teacher.with_none(own, teacher.categories(own)) for own in models]
         prompt = categories, config.instructions, config.model, config.json_schema
         return zlib.crc32(msgpack.encode(prompt))
 
@@ -243,18 +262,18 @@ class Teacher:
         """No more wait than today's budget can answer. The claimed ones are paid for already."""
         return ledger.usage.calls_left(self._policy.calls_per_day) + len(ledger.claims)
 
-    def _enqueue(self, new: dict[int, tuple[bytes, Question]]) -> list[int]:
+    def _enqueue(self, new: dict[int, tuple[bytes, Inquiry]]) -> list[int]:
         most_texts, taken = self._most_texts(self.ledger), list[int]()
 
         def added(old: Queue) -> Queue:
             queue, room = dict(old), BACKLOG - _size(old)
             taken.clear()
-            for at, (key, question) in new.items():
+            for at, (key, inquiry) in new.items():
                 if len(taken) < room and (key in queue or len(queue) < most_texts):
-                    first = queue.get(key, question)
-                    if question.messages[0] not in first.messages:  # It may be redelivered.
-                        first = replace(first, messages=first.messages + question.messages)
-                    queue[key] = first
+                    first = queue.get(key, inquiry)
+                    if inquiry.messages[0] not in first.messages:  # It may be redelivered.
+                        first = replace(first, messages=first.messages + inquiry.messages)
+                    queue[key] = replace(first, given=inquiry.given | first.given)
                     taken.append(at)
             return queue
 
@@ -295,46 +314,60 @@ class Teacher:
         self._counts["calls"] -= len(claimed)  # Given back, unless the call is made.
         return ledger, claimed
 
-    def _begin(self, key: bytes, question: Question) -> None:
-        model, document = self._pipeline.model, self._document(key, question)
+    def _begin(self, key: bytes, inquiry: Inquiry) -> None:
+        model, document = self._pipeline.model, self._document(key, inquiry)
         if document is None:
-            self._answers[key] = _Answer(None, None)
+            self._answers[key] = _Answer(None, {})
             return
-        is_settled, labels = teacher.earlier_answer(model, document, self._unplaced())
-        if is_settled or not (offered := teacher.choices(model, document)):
-            self._answers[key] = _Answer(document, labels)
-        else:
+        known, asked, unplaced = dict[str, Labels](), dict[str, Choice](), self._unplaced()
+        for question, own in model.by_question.items():
+            if question not in inquiry.given:
+                continue
+            is_settled, labels = teacher.earlier_answer(own, document, unplaced)
+            if labels is not None:
+                known[question] = labels
+            elif not is_settled and (offered := teacher.choices(own, document)):
+                asked[question] = Choice(teacher.with_none(own, offered), own.settings.multi_label)
+        if asked:
             self._counts["calls"] += 1
-            answers = teacher.with_none(model, offered)
-            call = self._endpoint.ask(document, answers, model.settings.multi_label)
-            self._calls[key] = document, call
+            self._calls[key] = _Call(
+                _Answer(document, known), [*asked], self._endpoint.ask(document, asked)
+            )
+        else:
+            self._answers[key] = _Answer(document, known)
 
-    def _document(self, key: bytes, question: Question) -> Document | None:
+    def _document(self, key: bytes, inquiry: Inquiry) -> Document | None:
         """The text, unless it is gone: forgotten, expired, or replaced by another with its id."""
-        kept = (x for x in question.messages if not self._pipeline.model.was_forgotten(x.id))
+        kept = (x for x in inquiry.messages if not self._pipeline.model.was_forgotten(x.id))
         found = filter(None, map(self._inbox.document, kept))
         return next((each for each in found if text_key(each) == key), None)
 
-    def _note_reply(self, key: bytes, document: Document, reply: "TeacherReply") -> None:
+    def _note_reply(self, key: bytes, call: _Call) -> None:
+        (document, known), reply = call.known, call.reply.result()
+        answers = reply.answers or {}
         if reply.outcome in ("answered", "unusable"):
             self._ledger.change(lambda old: replace(old, failures=0))
             self._failures = 0
-            if not reply.labels:
-                is_none = reply.labels is not None
-                self._unplaced_texts.change(partial(_with_latest, self._prompt(), key, is_none))
+            assert document
+            if new := {
+                text_key(document, q): q in answers for q in call.asked if not answers.get(q)
+            }:
+                self._unplaced_texts.change(partial(_with_latest, self._prompt(), new))
         else:
             before = self._ledger.read().failures
             after = self._ledger.change(partial(_after_failure, reply.retry_after)).failures
             self._failures += after > before
         self._tries[key] += reply.outcome == "failed" and not reply.retry_after
         if reply.outcome not in ("failed", "unreachable") or self._tries[key] >= MAX_TRIES:
-            self._answers[key] = _Answer(document, reply.labels)
-        self._count(reply, self._queue.read().get(key, Question((), "doubt", "")))
+            self._answers[key] = _Answer(document, {**known, **answers})
+        self._count(reply, self._queue.read().get(key, Inquiry((), "doubt", {})))
 
-    def _count(self, reply: "TeacherReply", question: Question) -> None:
+    def _count(self, reply: "TeacherReply", inquiry: Inquiry) -> None:
         self._counts["calls"] -= reply.outcome == "unreachable"  # Nothing was sent.
         self._counts["tokens"] += sum(reply.tokens)
-        check = teacher.check(question.drawn, question.given, reply.labels)
+        check = Counter(checked=0, agreed=0)
+        for question, labels in (reply.answers or {}).items():
+            check.update(teacher.check(inquiry.drawn, inquiry.given.get(question, ""), labels))
         self._counts.update(check)
         self._metrics.count_call(reply.outcome, reply.tokens, **check)
         if reply.cause and time.monotonic() >= self._quiet_until.get(reply.cause, 0):
@@ -345,9 +378,9 @@ class Teacher:
         self._pipeline.replica.catch_up()
         queue, done = self._queue.read(), dict[bytes, set[Waiting]]()
         for key, answer in self._answers.items():
-            if question := queue.get(key):
-                some = question.messages[:_TAUGHT_AT_ONCE]
-                if self._teach(answer, replace(question, messages=some)):
+            if inquiry := queue.get(key):
+                some = inquiry.messages[:_TAUGHT_AT_ONCE]
+                if self._teach(answer, replace(inquiry, messages=some)):
                     done[key] = set(some)
 
         def without(old: Queue) -> Queue:
@@ -363,18 +396,22 @@ class Teacher:
         for key in self._answers.keys() - queue.keys():
             del self._answers[key], self._tries[key]
 
-    def _teach(self, answer: _Answer, question: Question) -> bool:
+    def _teach(self, answer: _Answer, inquiry: Inquiry) -> bool:
         """Return whether these messages are dealt with."""
-        document, labels = answer
-        if document is None or labels is None:
+        if (document := answer.document) is None:
             return True
-        if teacher.has_persons_label(self._pipeline.model, document):  # It came during the call.
-            return True
-        if not labels and question.given and not self._inbox.take_back(question.messages):
+        answers = {
+            question: answer.answers[question]
+            for question, own in self._pipeline.model.by_question.items()
+            # A person's label may have come during the call.
+            if question in answer.answers and not teacher.has_persons_label(own, document)
+        }
+        withdrawn = [each for each in answers if not answers[each] and inquiry.given.get(each)]
+        if not all(self._inbox.take_back(inquiry.messages, each) for each in withdrawn):
             return False
-        copies = [replace(document, id=each.id) for each in question.messages]
+        copies = [replace(document, id=each.id) for each in inquiry.messages]
         with suppress(InputError):  # The model has no room for another category.
-            teacher.learn(self._pipeline, copies, labels, question.drawn)
+            teacher.learn(self._pipeline, copies, answers, inquiry.drawn)
         if births := self._pipeline.replica.take_births():
             self._store.outbox.add([each.label for each in births])
             self._births.inc(len(births))
@@ -412,10 +449,10 @@ def _after_failure(retry_after: float, old: Ledger) -> Ledger:
     return replace(old, failures=failures, paused_until=until)
 
 
-def _with_latest(prompt: int, key: bytes, is_none: bool, old: UnplacedTexts) -> UnplacedTexts:
+def _with_latest(prompt: int, new: Unplaced, old: UnplacedTexts) -> UnplacedTexts:
     texts = old.texts if old.prompt == prompt else {}
-    return UnplacedTexts(prompt, dict([*texts.items(), (key, is_none)][-REMEMBERED_UNPLACED:]))
+    return UnplacedTexts(prompt, dict([*texts.items(), *new.items()][-REMEMBERED_UNPLACED:]))
 
 
 def _size(queue: Queue) -> int:
-    return sum([len(question.messages) for question in queue.values()])
+    return sum([len(inquiry.messages) for inquiry in queue.values()])

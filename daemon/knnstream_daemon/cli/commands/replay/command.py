@@ -17,10 +17,12 @@ from knnstream.evaluation.measures import FailUnder
 from knnstream.evaluation.report import Report
 from knnstream.evaluation.schedule import Feedback, LabelSchedule, ReplayStep
 from knnstream.evaluation.taggers import MethodTagger, PipelineTagger, Tagger
+from knnstream.events import FIRST
 from knnstream.messages.fields import encode_output, encode_result
 from knnstream.messages.message import BadMessage, Message
 from knnstream.pipeline import Outcome
 from knnstream.pipeline.importing import ImportPlan
+from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences, settings_to_run, state_differences
 from knnstream.translation import Translator
 from knnstream_daemon.cli.commands.learn import explain_left_out, nothing_to_learn
@@ -126,9 +128,14 @@ def replay(
     recent = config.state.recent_texts if files else config.state.recent_ids
     methods = run.method or [DEFAULT_METHOD]
     taggers = create_taggers(
-        configs, methods, encoder=run.encoder, from_state=bool(run.state), recent_texts=recent
+        configs,
+        methods,
+        encoder=run.encoder,
+        from_state=bool(run.state),
+        recent_texts=recent,
+        question=flags.question or FIRST,
     )
-    separator = taggers[0].settings.separator
+    model = taggers[0].settings
 
     with ExitStack() as outputs:
         predictions = (
@@ -140,15 +147,15 @@ def replay(
             outputs.enter_context(writing_changes(output.changes, session.changes))
         if run.traffic:
             traffic = FileInput(run.traffic, flags, config, stream.bad, ignore_labels=True)
-            for batch in traffic.batches(separator, "Traffic", wait=True):
+            for batch in traffic.batches(model, "Traffic", wait=True):
                 session.pass_traffic([each.document for _, each in batch if each.document])
         if training:
-            _train(session, training, separator)
+            _train(session, training, model)
         policies = [
             c.teacher.policy for _, c in configs for _ in range(len(taggers) // len(configs))
         ]
         recordings = [Recording(run.teacher_field, x) for x in policies if run.teacher_field]
-        runs = session.run(stream.messages(separator), schedule, run.batch_size, recordings)
+        runs = session.run(stream.messages(model), schedule, run.batch_size, recordings)
     if not session.messages:
         raise InputError(f"{stream.name} holds no message that can be replayed")
     if any(each.teacher and 0 < each.teacher.calls == each.teacher.unusable for each in runs):
@@ -156,7 +163,7 @@ def replay(
 
     described = "; ".join([_describe(run, schedule, Translator(output.language)), *stream.offline])
     output.write(
-        Report(stream.name, described, separator, session.messages, stream.bad.count, runs)
+        Report(stream.name, described, model.separator, session.messages, stream.bad.count, runs)
     )
     failures = [failure for gate in gates for each in runs if (failure := gate.failure(each))]
     if gates and stream.offline:
@@ -192,10 +199,10 @@ def _describe(run: RunFlags, schedule: LabelSchedule, _: Translator) -> str:
     return _(", ").join(parts)
 
 
-def _train(session: "Replay", training: FileInput, separator: str) -> None:
+def _train(session: "Replay", training: FileInput, model: ModelSettings) -> None:
     """Teach as `knnstream learn` would."""
     rows = ImportPlan(
-        messages_of(training.batches(separator, "Reading", wait=True)), training.bad.refuse
+        messages_of(training.batches(model, "Reading", wait=True)), training.bad.refuse
     )
     if not rows:
         raise InputError(f"--train: {nothing_to_learn(rows)}")
@@ -252,6 +259,7 @@ def create_taggers(
     encoder: str | None,
     from_state: bool,
     recent_texts: int,
+    question: str,
 ) -> list[Tagger]:
     """A run is named after what sets it apart from the others."""
     from knnstream.methods import create_method
@@ -270,10 +278,13 @@ def create_taggers(
             if method == DEFAULT_METHOD:
                 rising_from = config.rising.min_messages if config.rising.enabled else None
                 for full_name, each in _without_and_with(encoder, name, model):
-                    taggers.append(PipelineTagger(full_name, each, recent_texts, rising_from))
+                    taggers.append(
+                        PipelineTagger(full_name, each, recent_texts, rising_from, question)
+                    )
             else:
                 published = create_method(method, model.settings)
-                taggers.append(MethodTagger(name, published, model.settings, model.examples))
+                examples = model.of(question).examples
+                taggers.append(MethodTagger(name, published, model.settings, examples, question))
     if len({tagger.name for tagger in taggers}) < len(taggers):
         raise InputError("a config or a method is given twice")
     if len({tagger.settings.separator for tagger in taggers}) > 1:

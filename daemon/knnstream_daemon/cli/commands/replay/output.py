@@ -130,6 +130,8 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
     table.caption = _("In brackets: 95% confidence intervals.")
     terminal.print(table)
     for run in runs:
+        if any(run.questions.values()):
+            terminal.print(_questions(run, len(runs) > 1, _))
         if run.teacher:
             terminal.print(_teacher(run, run.teacher, len(runs) > 1, _))
         if run.rules:
@@ -142,6 +144,22 @@ def show(report: Report, terminal: Console, _: Translator) -> None:
     for detail in _details(runs[0], _) if len(runs) == 1 else ():
         if detail.row_count:
             terminal.print(detail)
+
+
+def _questions(run: Run, named: bool, _: Translator) -> Table:
+    rows = [
+        [
+            name,
+            *(
+                f"{share:.1%}"
+                for share in (scores.accuracy, scores.coverage, scores.label_accuracy)
+            ),
+        ]
+        for name, scores in run.questions.items()
+        if scores
+    ]
+    title = f"{run.name}: " * named + _("Questions")
+    return _table([title], [_("best candidate"), _("answered"), _("right label given")], rows)
 
 
 def _teacher(run: Run, teacher: TeacherScores, named: bool, _: Translator) -> Table:
