@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from knnstream.events import FIRST, Forget, Learn, Relabel
 from knnstream.messages.codecs.decoder import shape_advice, unwrap, with_advice
-from knnstream.messages.fields import FieldNames, find, listed, starts_in
+from knnstream.messages.fields import FieldNames, find, listed, starts_in, with_side_fields
 from knnstream.messages.message import MAX_ROWS, BadMessage, Message, TableRow, withdrawal
 from knnstream.messages.origins import now
 from knnstream.messages.parser import Parser, decode_record, id_in_key, is_marked, read_id, text_of
@@ -230,7 +230,7 @@ class RowParser:
         question: str = FIRST,
     ) -> None:
         self._parser = Parser(fields, model, "on" if teaches else "off", copy)
-        self._fields = fields
+        self._fields, self._side_fields = fields, model.fields
         self._id_from_key = id_from_key
         self._texts = (*listed(fields.title), *listed(fields.text))
         own = (question,) if question else (fields.label, fields.labels)
@@ -326,6 +326,8 @@ class RowParser:
         text, labels = self._values(row, self._texts), self._values(row, self._labels)
         old_labels = self._values(before, self._labels)
         same_text = before is not None and text == self._values(before, self._texts)
+        state.side_fields = with_side_fields("", row, self._side_fields)
+        same_text &= state.side_fields == with_side_fields("", before or {}, self._side_fields)
         if same_text and labels == old_labels:
             return
         if change.kind == "update" and all(map(_is_blank, text)):  # erased, or never there

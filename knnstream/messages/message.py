@@ -7,6 +7,7 @@ from msgspec import Struct
 from knnstream.errors import Detail, InputError
 from knnstream.events import FIRST, Document, Forget, Labelling, Learn, Teaching, labels_by_question
 from knnstream.settings import ModelSettings
+from knnstream.side_fields import own_title
 
 MAX_ROWS = 2**20  # of one record
 
@@ -55,6 +56,7 @@ class TableRow(Struct, gc=False):
     key: str = ""  # As in `shop.tickets{"pk":7}`. Empty if the id is part of the primary key.
     columns: list[str | None] = []  # Those of the title and the text. None is one that is left out.
     titles: int = 0  # How many of them make the title.
+    side_fields: str = ""  # As they stand in front of a title.
     gives_label: bool = False  # The message has the row's present label, or the row has none.
     is_news: bool = False  # The record shows that the row changed. Otherwise it may be a repeat.
     # A change of key is two records. The first has the old name, and the second is `is_rekeyed`.
@@ -79,7 +81,7 @@ class TableRow(Struct, gc=False):
             self.id,
             text,
             label.labels,
-            title,
+            self.side_fields + own_title(title),
             sent_at,
             from_row=True,
             row_key=self.key,
@@ -94,11 +96,12 @@ def _lines(columns: list[str]) -> str:
 
 
 def _split(example: Learn) -> list[str]:
-    rest, columns = _lines([example.title, example.text]), []
+    title = own_title(example.title)
+    rest, columns = _lines([title, example.text]), []
     for size in example.column_sizes:
         columns.append(rest[:size])
         rest = rest[size + bool(size) :]
-    return columns or [example.title, example.text]
+    return columns or [title, example.text]
 
 
 class Message(Struct, gc=False):

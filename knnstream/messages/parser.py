@@ -12,7 +12,15 @@ from knnstream.errors import InputError
 from knnstream.events import Document, Forget, Labels, Learn, Origin, Relabel
 from knnstream.labels import clean_labels
 from knnstream.limits import MAX_ID_CHARS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
-from knnstream.messages.fields import FieldNames, Paths, Several, find, pick, steps
+from knnstream.messages.fields import (
+    FieldNames,
+    Paths,
+    Several,
+    find,
+    pick,
+    steps,
+    with_side_fields,
+)
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.origins import now, read_origin
 from knnstream.messages.values import Number, as_written, read_labels, respell, spell_number
@@ -64,7 +72,7 @@ class Parser:
         self._copy = copy
         model = model or ModelSettings()
         self._separator, self._questions = model.separator, model.questions
-        self._teaching = teaching
+        self._teaching, self._side_fields = teaching, model.fields
         are_keys = all(type(p) is str and steps(p) == [p] for p in msgspec.structs.astuple(fields))
         self._find: Any = dict.get if are_keys else find
 
@@ -121,6 +129,8 @@ class Parser:
             text = text_of(text, fields.text)
         if type(title) is not str:
             title = "" if title is None else text_of(title, fields.title)
+        if title or self._side_fields:
+            title = with_side_fields(title, record, self._side_fields)
         if not id:
             id = f"{partition}:{offset}" if partition else id_from_text(text, title)
         learn = None

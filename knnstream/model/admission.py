@@ -7,13 +7,14 @@ from knnstream.events import Learn, Relabel
 from knnstream.labels import discovered_name, lineage, trim_label, visible
 from knnstream.limits import MAX_CATEGORIES, MAX_LABELS_PER_EXAMPLE
 from knnstream.model.contents import Contents
+from knnstream.side_fields import own_title
 
 
 def check(model: Contents, event: Learn | Relabel, pending: Collection[str]) -> None:
     if not event.id:
         raise InputError("id is empty", "missing_id")
     if isinstance(event, Learn):
-        if not (event.text.strip() or event.title.strip()):
+        if not (event.text.strip() or own_title(event.title).strip()):
             raise InputError("text is blank, so there is nothing to learn", "blank_text")
     elif not _has_text(model, event):
         raise InputError(

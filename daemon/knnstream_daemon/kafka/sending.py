@@ -21,6 +21,7 @@ from knnstream.messages.files import Row
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.parser import decode_record
 from knnstream.messages.values import is_plain
+from knnstream.side_fields import own_title
 from knnstream_daemon.config.schema import Config
 from knnstream_daemon.kafka.clients import KafkaUnavailable, explain
 from knnstream_daemon.kafka.parsing import RecordParser, make_decoder
@@ -90,7 +91,7 @@ class RecordEncoder:
                 raise InputError(
                     "plain text cannot teach: pass --no-labels, or --topic with a feedback topic"
                 )
-            return "\n".join(filter(None, (document.title, document.text))).encode()
+            return "\n".join(filter(None, (own_title(document.title), document.text))).encode()
         if self._envelope:
             record = self._change(message, others)
         else:
@@ -209,7 +210,7 @@ def with_message(value: dict[str, Any], message: Message, names: FieldNames) -> 
     origin = getattr(teaching, "origin", Origin())
     fields = {
         names.id: subject.id if subject else None,
-        listed(names.title)[0]: document.title or None if document else None,
+        listed(names.title)[0]: own_title(document.title) or None if document else None,
         listed(names.text)[0]: document.text if document else None,
         names.label: labels[0] if is_single else None,
         names.labels: labels if labels and not is_single else None,

@@ -100,6 +100,7 @@ class FieldMapping:
         self.all_labels += [path for paths in self.questions.values() for path in paths]
         self.used = self.text + self.title + self.id + self.forget + self.all_labels
         self.used += self.as_written
+        self.side_fields = {name: self._find(name, False) for name in options.model.fields}
         self.copied = {
             name: paths[0] for name in options.copy if (paths := self._find(name, repeats=True))
         }
@@ -194,7 +195,7 @@ def joint_in(label: str, separator: str, is_label: Callable[[str], bool]) -> str
 def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) -> Row:
     """The fields' types are not checked here: the parser does that for every message."""
     options = mapping.options
-    fields: dict[str, Any] = {}
+    fields = {x: _follow(record, at[0]) for x, at in mapping.side_fields.items() if at}
     if (text := _joined_text(record, mapping.text)) is not None:
         fields["text"] = text
     if title := _joined_text(record, mapping.title):
