@@ -142,12 +142,14 @@ class Classifier:
 
         With an `import_name`, they are listed by `imports` and can be undone together.
         """
-        examples = arguments.examples(texts, labels, ids, titles, self.model.settings.fields)
+        texts = arguments.ordered("texts", texts)
+        found = arguments.storable_documents(texts, ids, titles, self.model.settings.fields)
+        labels = arguments.one_per_text("labels", labels, found, flat=False)
         origin, separator = read_origin(by, source, ("by", "source")), self.model.settings.separator
         origin = replace(origin, at=now(), via="library")
         events = [
             Learn(e.id, e.text, arguments.labels_of(label, separator), e.title, origin=origin)
-            for e, label in examples
+            for e, label in zip(found, labels, strict=True)
         ]
         events = [addressed(each, question or FIRST) for each in events]
         with self._changing():

@@ -74,5 +74,4 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def to_frame(results: Iterable[Result], index: Any = None) -> Any:
     """A pandas data frame with a row a result. Pass the `index` of the texts to join the two."""
-    rows = msgspec.to_builtins(list(results))
-    return pandas.DataFrame(rows, index, list(Result.__struct_fields__))
+    return pandas.DataFrame(msgspec.to_builtins([*results]), index, list(Result.__struct_fields__))

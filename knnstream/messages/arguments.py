@@ -36,7 +36,7 @@ def documents(texts: Any, titles: Iterable[str] | None, fields: Sequence[str]) -
         return [Document("", _string("text", text)) for text in as_list("texts", texts)]
     if fields and hasattr(texts, "iloc") and "text" in getattr(texts, "columns", ()):
         texts = texts.astype(object).where(texts.notna(), None).to_dict("records")
-    texts = as_list("texts", _ordered("texts", texts))
+    texts = as_list("texts", ordered("texts", texts))
     titles = [""] * len(texts) if titles is None else one_per_text("titles", titles, texts)
     return [document(text, title, fields) for text, title in zip(texts, titles, strict=True)]
 
@@ -45,7 +45,7 @@ def storable_documents(
     texts: Texts, ids: Iterable[Id] | None, titles: Iterable[str] | None, fields: Sequence[str]
 ) -> list[Document]:
     """Documents that can be saved. One without an id gets a hash of its text, as a row does."""
-    found = documents(texts if ids is None else _ordered("texts", texts), titles, fields)
+    found = documents(texts if ids is None else ordered("texts", texts), titles, fields)
     given = [None] * len(found) if ids is None else one_per_text("ids", ids, found)
     storable = []
     for id, each in zip(map(clean_id, given), found, strict=True):
@@ -127,25 +127,13 @@ def one_per_text(
     """The items of an argument that must line up with the texts."""
     if isinstance(values, Mapping):
         raise InputError(f"{name} is a dict: pass its keys() or its values()")
-    found = as_list(name, _ordered(name, values), flat=flat)
+    found = as_list(name, ordered(name, values), flat=flat)
     if len(found) != len(texts):
         raise InputError(f"there are {len(texts)} texts but {len(found)} {name}")
     return found
 
 
-def examples(
-    texts: Texts,
-    labels: Iterable[Labels],
-    ids: Iterable[Id] | None,
-    titles: Iterable[str] | None,
-    fields: Sequence[str],
-) -> list[tuple[Document, Any]]:
-    """Each document with its label, which `labels_of` has yet to read."""
-    found = storable_documents(_ordered("texts", texts), ids, titles, fields)
-    return list(zip(found, one_per_text("labels", labels, found, flat=False), strict=True))
-
-
-def _ordered(name: str, values: Iterable[Any]) -> Iterable[Any]:
+def ordered(name: str, values: Iterable[Any]) -> Iterable[Any]:
     if isinstance(values, set | frozenset) and len(values) > 1:
         raise InputError(f"{name} is a set, which has no order to line up by: pass a list")
     return values

@@ -26,9 +26,10 @@ def encoded(value):
     return value if isinstance(value, bytes | None) else json.dumps(value).encode()
 
 
-def configured(feedback=None, **messages):
+def configured(feedback=None, model=None, **messages):
     return msgspec.convert(
-        {"kafka": {"topics": {"feedback": feedback}}, "messages": messages}, Config
+        {"kafka": {"topics": {"feedback": feedback}}, "messages": messages, "model": model or {}},
+        Config,
     )
 
 

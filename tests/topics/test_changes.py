@@ -9,6 +9,7 @@ from knnstream.messages.changes import UNAVAILABLE
 from knnstream.messages.message import BadMessage
 from knnstream.model.model import Model
 from knnstream.pipeline import Pipeline
+from knnstream.side_fields import with_fields
 from knnstream.state.replica import Replica
 from knnstream.state.text_memory import RecentTexts
 from tests.topics.records import (
@@ -116,6 +117,17 @@ def test_a_correction_outlasts_updates_that_repeat_the_rows_label(kind, imported
     assert (table.update(views="1")[1], table.examples) == (0, {"7": (REFUND, "退款")})
     for label in "退款", "售后":
         assert (table.update(label=label)[1], table.examples) == (1, {"7": (REFUND, label)})
+
+
+@pytest.mark.parametrize("kind", [*WITH_BEFORE, "default identity", "toast"])
+def test_a_rows_example_follows_the_column_that_is_named_as_a_field(kind):
+    table = Table(kind, model={"fields": ["views"]})
+    table.insert(REFUND, "售后")
+    for views in "1", "2":
+        table.update(views=views)
+        example = table.model.examples["7"]
+        assert (example.text, example.title) == (REFUND, with_fields("", {"views": views}))
+    assert (table.update(text=None)[1], table.examples) == (1, {})
 
 
 def test_a_row_that_is_known_to_have_changed_overrules_a_correction():

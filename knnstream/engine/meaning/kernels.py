@@ -20,18 +20,12 @@ from knnstream.engine.scores.categories import NO_CATEGORY, labels_of
 
 @entry_point
 def judge(
-    joint: State,
-    scratch: Scratch,
-    head: Head,
-    texts: Texts,
-    vectors: Array,
-    mode: int,
-    out: Verdicts,
+    joint: State, scratch: Scratch, head: Head, texts: Texts, rows: Array, mode: int, out: Verdicts
 ) -> None:
     blank = head.examples[-1]
-    for row in range(len(vectors)):
+    for row in range(len(rows)):
         found = examine(joint, scratch, text_at(texts, row), NO_CATEGORY)
-        score(head, vectors[row], joint.index.totals[0].category_slots, blank)
+        score(head, rows[row], joint.index.totals[0].category_slots, blank)
         write_verdict(joint, scratch, _join(joint, scratch, head, found), mode, out, row)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
+import knnstream
 from knnstream.events import Learn
 from knnstream.messages.message import Message
 from knnstream.pipeline import Pipeline
@@ -71,11 +72,9 @@ def _accuracy(tagged: Sequence[Tagged]) -> str:
 
 
 def _from_traffic(messages: Sequence[Message]) -> str:
-    from knnstream.classifier import Classifier
-
     labelled = [each.teaching for each in messages if isinstance(each.teaching, Learn)]
     firsts = {each.labels: each for each in reversed(labelled)}.values()
-    others, classifier = [each for each in labelled if each not in firsts], Classifier()
+    others, classifier = [each for each in labelled if each not in firsts], knnstream.Classifier()
     classifier.learn_many([each.text for each in firsts], [each.labels for each in firsts])
     traffic = [each.document.text for each in messages if each.document]
     traffic += MORE_TRAFFIC.read_text(encoding="utf-8").splitlines()

@@ -79,9 +79,10 @@ def _records(
 ) -> Iterator["EncodedRow"]:
     from knnstream_daemon.kafka.sending import EncodedRow, unread_fields
 
-    for batch in source.batches(config.model_settings(), activity):
+    for batch in source.batches(model := config.model_settings(), activity):
         for row, message in batch:
             others = unread_fields(row) if all_fields else {}
+            others = others | {x: row.fields[x] for x in model.fields if x in row.fields}
             try:
                 id, key, value = encoder.encode(message, (row.copied or {}) | others)
             except InputError as error:
