@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from knnstream.events import Document
 from tests.console.conftest import check_page, notice, press
 from tests.console.test_review import finish, shown_id
 from tests.texts import topic_texts
@@ -13,13 +12,13 @@ from tests.web.calls import send
 @pytest.fixture
 def console(start_console):
     console = start_console(
-        to_review=[Document(f"m{n}", topic_texts(f"t{n}", 1)[0]) for n in range(8)],
         model__categories="[billing, delivery]",
         model__questions__mood__categories="[cross, glad]",
         model__questions__urgency__closed="true",
     )
     lesson = {"id": "e", "text": "no refund yet", "label": "billing", "mood": "cross"}
     send(console.server.api, [lesson | {"urgency": "high"}])
+    send(console.server.api, [{"id": n, "text": topic_texts(f"t{n}", 1)[0]} for n in range(8)])
     return console
 
 
@@ -51,11 +50,11 @@ def test_review_shows_a_message_once_with_all_its_questions(console):
     finish(page, "u")
     assert (shown_id(page), answers(console, last)) == (last, [None, None, None])
     console.restart()
-    left = {answer("1", "1", "1") for _ in range(4)} | {shown_id(page)}
-    assert (
-        len(left) == 5
-        and [id for id in left if id != shown_id(page) and not answers(console, id)[0]] == []
-    )
+    for _ in range(4):
+        assert answers(console, answer("1", "1", "1")) == ["billing", "cross", "high"]
+    for key in "111":
+        page.keyboard.press(key)
+    expect(page.locator(".empty h2")).to_have_text("Nothing waits for review")
 
 
 def test_the_lists_change_only_the_question_that_they_show(console):
