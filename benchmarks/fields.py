@@ -1,11 +1,8 @@
 """`model.closed`, fields beside the text, and the estimator for scikit-learn."""
 
-import gzip
-import json
 import random
 
-from msgspec.structs import replace
-
+from benchmarks.questions import with_moods
 from benchmarks.support.corpora import (
     Data,
     accuracy,
@@ -25,14 +22,7 @@ from knnstream.sklearn import TextClassifier
 
 def closed(data: Data) -> None:
     """reviews-zh's sentiment: right in percent, and the calibration error"""
-    moods = {}
-    for path in (data.folder / "reviews-zh").glob("*.jsonl.gz"):
-        with gzip.open(path) as lines:
-            moods |= {each["id"]: str(each["sentiment"]) for each in map(json.loads, lines)}
-    train, test = (
-        [replace(each, labels=(moods[each.id],)) for each in part]
-        for part in data.split("reviews-zh")
-    )
+    *_, train, test = with_moods(data)
     header("examples", "closed", "best candidate", "label given", "ECE")
     for size in (20, 1000, len(train)):
         for is_closed in (False, True):

@@ -88,8 +88,11 @@ class Engine:
         explained: bool,
         encode: Encode,
         counts: FieldCounts,
+        first: Tagged | None = None,
     ) -> Tagged:
-        tagged = tag(self._scorer, self._chooser, documents, settings, version, encode, counts)
+        """`first` is what the first question made of the same documents."""
+        scorer, packed = self._scorer, first.packed if first else {}
+        tagged = tag(scorer, self._chooser, documents, settings, version, encode, counts, packed)
         if explained:
             for position, result in enumerate(tagged.results):
                 vector = tagged.vectors.get(position, b"")

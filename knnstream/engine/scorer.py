@@ -106,8 +106,10 @@ class Scorer:
         self, documents: Sequence[Document | Learn], mode: int = 0, thorough: bool = True
     ) -> judging.Verdicts:
         """Score up to `CHUNK` documents. The next call overwrites the answer."""
+        return self.judge_packed(self.pack(documents), mode, thorough)
+
+    def judge_packed(self, texts: Texts, mode: int, thorough: bool) -> judging.Verdicts:
         arrays = self.arrays
-        texts = self.pack(documents)
         judging.judge(arrays.state, arrays.scratch, texts, mode, thorough, self.verdicts)
         return self.verdicts
 

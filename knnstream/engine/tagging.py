@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from knnstream.engine.features import Texts
 from knnstream.engine.field_odds import weigh
 from knnstream.engine.index.layout import NO_SLOT
 from knnstream.engine.kernels.judging import CLOSED, MULTI_LABEL, RANKED, Verdicts
@@ -16,6 +17,7 @@ from knnstream.settings import ModelSettings
 from knnstream.side_fields import FieldCounts
 
 Encode = Callable[[Sequence[Document]], list[bytes]] | None  # None answers from the words.
+Packed = dict[int, tuple[list[Document], Texts]]  # Each chunk, by its first position.
 
 
 class Tagged(NamedTuple):
@@ -24,6 +26,7 @@ class Tagged(NamedTuple):
     novel: list[int]  # Positions.
     segmented: list[str]  # Each document's words, so that nobody need find them again.
     vectors: dict[int, bytes]  # By position, of the documents whose words left doubt.
+    packed: Packed  # For the further questions, which then need not segment the texts again.
 
 
 def tag(
@@ -34,6 +37,7 @@ def tag(
     version: int,
     encode: Encode,
     counts: FieldCounts,
+    packed: Packed,
 ) -> Tagged:
     def answers(some: Sequence[Document], verdicts: Verdicts) -> list[Result]:
         if settings.fields:
@@ -47,10 +51,14 @@ def tag(
     mode = MULTI_LABEL * settings.multi_label | CLOSED * settings.closed
     for start in range(0, len(read), CHUNK):
         some = read[start : start + CHUNK]
+        is_packed = start in packed and packed[start][0] == some
+        texts = packed[start][1] if is_packed else scorer.pack(some)
+        if settings.questions:
+            packed[start] = some, texts
         # A vote may well decide a further label.
-        verdicts = scorer.judge(some, mode, thorough=settings.multi_label)
+        verdicts = scorer.judge_packed(texts, mode, thorough=settings.multi_label)
         results += answers(some, verdicts)
-        segmented += scorer.segmented
+        segmented += () if is_packed else scorer.segmented
         if encode and scorer.meaning and scorer.meaning.is_ready:
             doubtful = [start + row for row in _doubtful_rows(verdicts, results[start:])]
             some = [read[position] for position in doubtful]
@@ -68,7 +76,7 @@ def tag(
                 results[position], read[position] = result, part
         if results[position].reason == "novel":
             novel.append(position)
-    return Tagged(results, read, novel, segmented, vectors)
+    return Tagged(results, read, novel, segmented, vectors, packed)
 
 
 def _doubtful_rows(verdicts: Verdicts, results: Sequence[Result]) -> list[int]:

@@ -321,16 +321,22 @@ class Model(Contents):
         is_all = selection.question is None
         return [*self.by_question.values()] if is_all else [self.of(selection.question)]
 
-    def _tag(self, documents: Sequence[Document], explain: bool, rules: bool = True) -> Tagged:
+    def _tag(
+        self,
+        documents: Sequence[Document],
+        explain: bool,
+        rules: bool = True,
+        first: Tagged | None = None,
+    ) -> Tagged:
         """The engine's answers, but where a rule decides. A text with a rule is not novel."""
         encode = None if self.encoding.is_loading else self.encoding.vectors
         settings, counts = self.answer_settings, self.taxonomy.field_counts
-        tagged = self.engine.tag(documents, settings, self.version, explain, encode, counts)
+        tagged = self.engine.tag(documents, settings, self.version, explain, encode, counts, first)
         if rules and self._rules:
             self._rules.decide(documents, tagged.results, self.resolve)
             tagged.novel[:] = [at for at in tagged.novel if tagged.results[at].rule is None]
         for name, other in self.questions.items():
-            answers = other._tag(documents, False, rules).results
+            answers = other._tag(documents, False, rules, tagged).results
             for result, answer in zip(tagged.results, answers, strict=True):
                 result.answers = result.answers or {}
                 result.answers[name] = answer.as_answer()
