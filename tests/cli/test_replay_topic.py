@@ -6,6 +6,9 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
+from knnstream_daemon.config.schema import KafkaConfig
+from knnstream_daemon.kafka.clients import KafkaUnavailable
+from knnstream_daemon.kafka.reading import TopicScan
 from tests.cli.message_files import LABELLED, SAMPLE, STARTERS, from_lines
 from tests.daemon.deployment import Deployment
 
@@ -124,6 +127,15 @@ def test_a_partition_that_is_far_ahead_waits_its_turn(replay, kafka_server, monk
     timed = [(number, 1 - number // 300, {"id": str(number), "text": ""}) for number in range(600)]
     produce(kafka_server, topic, timed)
     assert ids(replay(topic)[1]) == [str(number) for number in range(600)]
+
+
+def test_records_that_expire_during_a_scan_are_not_skipped_unseen(kafka_server):
+    topic = kafka_server.create_topic()
+    kafka_server.send(topic, [b"a", b"b", b"c"])
+    with TopicScan(KafkaConfig(kafka_server.address), [topic], pytest.fail) as scan:
+        kafka_server.admin.delete_records({TopicPartition(topic, 0): 2})
+        with pytest.raises(KafkaUnavailable, match="expired or were lost"):
+            list(scan)
 
 
 def test_feedback_teaches_and_scores_the_earlier_answer(replay, kafka_server, monkeypatch):

@@ -19,6 +19,7 @@ from kafka.admin import (
 
 from knnstream_daemon.config.schema import KafkaConfig
 from knnstream_daemon.kafka.clients import connect_admin, connect_consumer, connect_producer
+from knnstream_daemon.kafka.reading import TopicScan
 from knnstream_daemon.kafka.topics import Cluster
 from tests.daemon.deployment import examples, questions
 from tests.servers import free_port, old_brokers, wait_until
@@ -38,7 +39,13 @@ def test_a_partition_without_a_leader_is_reported_and_the_others_go_on(deploymen
         daemon = deployment.start()
         deployment.process(examples(1), partition=0)
 
-        second.kill()
+        unread = []
+        with TopicScan(
+            KafkaConfig(kafka.address, timeout_seconds=10), [topic], unread.append
+        ) as scan:
+            second.kill()
+            assert list(scan) == []
+        assert unread == [f"{topic}:0 has lost its leader: nothing from 0 on is read"]
         wait_until(lambda: daemon.metric("offline_partitions") == 1, "the report")
         # On a busy machine, the other broker may have been slow to answer at first.
         reports = partial(daemon.logged, "partitions have no leader")
