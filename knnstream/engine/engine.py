@@ -77,6 +77,10 @@ class Engine:
         meaning = self._scorer.meaning
         return self._scorer.arrays.in_use() | (meaning.save() if meaning else {})
 
+    def make_room(self) -> None:
+        """Grow the arrays now. Those of a snapshot are full, so the first label would have to."""
+        self._scorer.arrays.make_room(examples=self._scorer.arrays.total("examples") + 1)
+
     def count_clusters(self) -> int:
         return self._scorer.arrays.total("clusters")
 

@@ -35,7 +35,7 @@ from knnstream.model.contents import Contents, Progress
 from knnstream.model.discovery.observing import observations
 from knnstream.model.encoding import Encoding
 from knnstream.model.records import ModelRecord, record_settings
-from knnstream.model.saved import Memory, SavedModel, has_usable_engine
+from knnstream.model.saved import Memory, Rest, SavedModel, has_usable_engine
 from knnstream.model.splitting import OpenSplit, Work, describe
 from knnstream.results import Category, ModelCounts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
@@ -74,6 +74,10 @@ class Model(Contents):
     def digest(self) -> str:
         """Equal for models that applied the same events."""
         return self._view().digest()
+
+    def digesting(self) -> Callable[[Rest], str]:
+        """The work of `digest`, for any thread. Its answer is void if an event comes meanwhile."""
+        return self._view().digest
 
     def counts(self) -> ModelCounts:
         return ModelCounts(

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import msgpack, structs
 from numpy.typing import NDArray
 
+from knnstream.batches import full_batches
 from knnstream.engine.fingerprint import fingerprint
-from knnstream.events import Origin
+from knnstream.events import Learn, Origin
 from knnstream.model.records import ModelRecord, restore_settings
 
 _EXAMPLES_AT_ONCE = 1000  # A fraction of a millisecond, if they are short.
@@ -50,15 +51,16 @@ class SavedModel(NamedTuple):
                 memory = memory[len(part) + -len(part) % _ALIGNMENT :]
         return SavedModel(self.record, engine)
 
-    def digest(self) -> str:
+    def digest(self, rest: Rest = no_rest) -> str:
         """Leaves out times, offsets and tokens, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        examples = [
-            structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
-            for each in self.record.examples
-        ]
+        examples: list[Learn] = []
+        for part in full_batches(self.record.examples, _EXAMPLES_AT_ONCE):
+            origins = (Origin(by=each.origin.by, source=each.origin.source) for each in part)
+            examples += (structs.replace(x, origin=y) for x, y in zip(part, origins, strict=True))
+            rest()
         timeless = structs.replace(self.record, examples=examples, forgotten_at={}, changes=[])
-        for _, content in SavedModel(timeless, self.engine).sections():
+        for _, content in SavedModel(timeless, self.engine).sections(rest):
             total.update(content)
         return total.hexdigest()[:16]
 

@@ -132,7 +132,7 @@ class Analyzer:
 
     def _own_words(self, parts: Parts) -> str:
         own = self._segment(parts.own)
-        if parts.identifiers and not split_words(own):
+        if parts.identifiers and not (_HAS_LETTER.search(own) or split_words(own)):
             # A text of only links and numbers gets their hash as its word, to match its copies.
             return hashlib.blake2s(" ".join(parts.identifiers).encode(), digest_size=12).hexdigest()
         return own

@@ -52,7 +52,7 @@ _FLAG = re.compile("([\U0001f1e6-\U0001f1ff])([\U0001f1e6-\U0001f1ff])")
 
 _NEGATED = "do|does|did|is|are|was|were|has|have|had|could|should|would|must|need|ca|wo|sha|ai"
 _HAS_CONTRACTION = re.compile(
-    r"'|`|n(?:not|t(?![a-z])(?:(?<=[odsti]nt)|(?<=[ch]ant)|(?<=[ae]rent|avent)))"
+    r"['`n](?:(?<!n)|not|t(?![a-z])(?:(?<=[odsti]nt)|(?<=[ch]ant)|(?<=[ae]rent|avent)))"
 )
 _CONTRACTION = re.compile(
     rf"(?<![a-z])(?:(?P<verb>{_NEGATED})n['`]?t|(?P<can>can)not"

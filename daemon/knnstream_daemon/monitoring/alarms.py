@@ -4,17 +4,22 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from concurrent.futures import Future
+from functools import partial
 
 from kafka import TopicPartition
 
 from knnstream.model.model import Model
+from knnstream.model.saved import Rest
 from knnstream.settings import ModelSettings
 from knnstream.settings.differences import differences, state_differences
 from knnstream.state.replica import Replica
 from knnstream_daemon.kafka.consumer import Committer
 from knnstream_daemon.kafka.topics import partition_name
 from knnstream_daemon.monitoring.metrics import Metrics
+from knnstream_daemon.operations.pacing import Pacer
+from knnstream_daemon.threads import in_background
 
 log = logging.getLogger("knnstream")
 
@@ -94,29 +99,40 @@ class DigestLog:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._logged = self._seen = replica.position
-        self._not_before = 0.0
+        self._quiet_from = self._not_before = 0.0
+        self._digest: Future[str] | None = None
 
     def note_activity(self, now: float) -> None:
-        self._not_before = max(self._not_before, now + QUIET_SECONDS)
+        self._quiet_from = now + QUIET_SECONDS
 
     def report(self, now: float) -> None:
+        """A thread reads the live model. If that changes meanwhile, its digest is dropped."""
         if self._replica.position != self._seen:
-            self._seen = self._replica.position
+            self._seen, self._digest = self._replica.position, None
             self.note_activity(now)
-        elif self._seen != self._logged and now >= self._not_before:
-            self.write("model")
+        elif self._digest and self._digest.done():
+            self._log("model", self._digest.result())
+        elif self._seen != self._logged and now >= max(self._quiet_from, self._not_before):
+            self._not_before = math.inf
+            self._digest = in_background(partial(self._take, self._replica.model.digesting()))
 
     def write(self, message: str) -> None:
-        started, model = time.monotonic(), self._replica.model
-        self._logged = self._replica.position
+        self._log(message, self._replica.model.digest())
+
+    def _take(self, digesting: Callable[[Rest], str]) -> str:
+        digest = digesting(Pacer().rest)
+        self._not_before = time.monotonic() + time.thread_time() / DIGEST_SHARE_OF_TIME
+        return digest
+
+    def _log(self, message: str, digest: str) -> None:
+        model, self._logged, self._digest = self._replica.model, self._replica.position, None
         fields = {
             "journal_sequence": self._logged.sequence,
             "model_version": model.version,
             "examples": len(model.examples),
-            "digest": model.digest(),
+            "digest": digest,
         }
         log.info(message, extra=fields)
-        self._not_before = started + (time.monotonic() - started) / DIGEST_SHARE_OF_TIME
 
 
 class SettingsReport:

@@ -23,6 +23,7 @@ class Upkeep:
         self._settings = SettingsReport(config.model_settings(), metrics)
         metrics.follow(replica, self._snapshotter, self._rebuilder)
         self._rebuilder.ensure_index()
+        replica.model.engine.make_room()
         self.loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
         self.digests = DigestLog(replica)
         self.digests.write("started")

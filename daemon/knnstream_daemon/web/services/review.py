@@ -29,6 +29,7 @@ T = TypeVar("T")
 Complete = Callable[[Sequence[Message]], Awaitable[Sequence[Message]]]
 
 _SYNC_SECONDS = 0.5
+_REST_SECONDS = 0.05  # Between steps of ranking, while messages are being sent.
 # Someone who finds nothing waits so long for the input topic, unless it was read so lately.
 _FEED_SECONDS, _FRESH_SECONDS = 2.0, 10.0
 
@@ -66,6 +67,7 @@ class Review:
         self._uploads = uploads
         # The model is free while a label waits for the store, but the queue must not be.
         self._turn = asyncio.Lock()
+        self._offered_at = -math.inf
 
     def __len__(self) -> int:
         return len(self._backlog)
@@ -125,6 +127,7 @@ class Review:
     def offer(self, documents: Sequence[Document]) -> None:
         """Add messages that were sent to this server. Call it inside a `write` of the model."""
         self._backlog.add(documents, may_store=True)
+        self._offered_at = time.monotonic()
 
     def add_file(self, upload: Upload, options: FileOptions) -> Job:
         """Its labels are ignored."""
@@ -160,6 +163,7 @@ class Review:
             until, has_more = time.monotonic() + _SYNC_SECONDS, True
             while has_more and time.monotonic() < until:
                 has_more = await self._work()
+                await asyncio.sleep(self._offered_at + _REST_SECONDS - time.monotonic())
             await asyncio.sleep(until - time.monotonic())
 
     async def _work(self) -> bool:
