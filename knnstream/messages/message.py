@@ -5,7 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from knnstream.errors import Detail, InputError
-from knnstream.events import Document, Forget, Labelling, Learn, Teaching
+from knnstream.events import FIRST, Document, Forget, Labelling, Learn, Teaching, labels_by_question
+from knnstream.settings import ModelSettings
+from knnstream.side_fields import own_title
 
 MAX_ROWS = 2**20  # of one record
 
@@ -54,11 +56,13 @@ class TableRow(Struct, gc=False):
     key: str = ""  # As in `shop.tickets{"pk":7}`. Empty if the id is part of the primary key.
     columns: list[str | None] = []  # Those of the title and the text. None is one that is left out.
     titles: int = 0  # How many of them make the title.
+    side_fields: str = ""  # As they stand in front of a title.
     gives_label: bool = False  # The message has the row's present label, or the row has none.
     is_news: bool = False  # The record shows that the row changed. Otherwise it may be a repeat.
     # A change of key is two records. The first has the old name, and the second is `is_rekeyed`.
     earlier_name: str = ""
     is_rekeyed: bool = False
+    question: str = FIRST  # A row is read once for each, and its label is that question's.
 
     @property
     def name(self) -> str:
@@ -77,12 +81,13 @@ class TableRow(Struct, gc=False):
             self.id,
             text,
             label.labels,
-            title,
+            self.side_fields + own_title(title),
             sent_at,
             from_row=True,
             row_key=self.key,
             column_sizes=sizes,
             origin=label.origin,
+            answers=label.answers,
         )
 
 
@@ -91,11 +96,12 @@ def _lines(columns: list[str]) -> str:
 
 
 def _split(example: Learn) -> list[str]:
-    rest, columns = _lines([example.title, example.text]), []
+    title = own_title(example.title)
+    rest, columns = _lines([title, example.text]), []
     for size in example.column_sizes:
         columns.append(rest[:size])
         rest = rest[size + bool(size) :]
-    return columns or [example.title, example.text]
+    return columns or [title, example.text]
 
 
 class Message(Struct, gc=False):
@@ -115,6 +121,11 @@ class Message(Struct, gc=False):
     record: dict[str, Any] | None = None
     row: int | None = None
     table_row: TableRow | None = None
+
+
+def is_partly_labelled(message: Message, model: ModelSettings) -> bool:
+    """Whether it answers some of the model's questions, and leaves others open."""
+    return 0 < len(labels_by_question(message.teaching)) <= len(model.questions)
 
 
 def withdrawal(id: str) -> Forget:

@@ -26,9 +26,10 @@ def encoded(value):
     return value if isinstance(value, bytes | None) else json.dumps(value).encode()
 
 
-def configured(feedback=None, **messages):
+def configured(feedback=None, model=None, **messages):
     return msgspec.convert(
-        {"kafka": {"topics": {"feedback": feedback}}, "messages": messages}, Config
+        {"kafka": {"topics": {"feedback": feedback}}, "messages": messages, "model": model or {}},
+        Config,
     )
 
 
@@ -37,7 +38,8 @@ class Reader:
 
     def __init__(self, **messages):
         self.config = configured(**messages)
-        self.parser = RecordParser(self.config, lambda: "/")
+        settings = self.config.model_settings()
+        self.parser = RecordParser(self.config, lambda: settings)
 
     def all(self, value, key=None, **fields):
         record = Record(encoded(value), encoded(key), **fields)

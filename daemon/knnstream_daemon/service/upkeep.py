@@ -23,8 +23,9 @@ class Upkeep:
         self._settings = SettingsReport(config.model_settings(), metrics)
         metrics.follow(replica, self._snapshotter, self._rebuilder)
         self._rebuilder.ensure_index()
-        replica.model.engine.make_room()
-        self.loader = BackgroundLoader(replica.model.encoding, replica.model.examples)
+        for model in replica.model.by_question.values():
+            model.engine.make_room()
+        self.loader = BackgroundLoader(replica.model.encoding, replica.model.all_examples())
         self.digests = DigestLog(replica)
         self.digests.write("started")
 

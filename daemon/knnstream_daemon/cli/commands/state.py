@@ -111,6 +111,10 @@ def _consequences(model: "Model", wanted: ModelSettings, reindexes: bool) -> Ite
     kept = min(len(model.examples), wanted.max_examples or len(model.examples))
     if evicted := len(model.examples) - kept:
         yield f"This deletes {counted(evicted, 'example')}; only a backup can bring them back."
+    for name, own in model.questions.items():
+        most = wanted.of(name).max_examples if name in wanted.questions else 0
+        if most is not None and (lost := len(own.examples) - most) > 0:
+            yield f"This deletes {counted(lost, 'label')} of {name}; only a backup has them then."
     unlisted = sorted(model.taxonomy.members.keys() - {*wanted.categories})
     if unlisted and wanted.categories not in ((), model.settings.categories):
         yield (
@@ -243,6 +247,8 @@ def info(config: Config, as_json: JsonOption = False) -> None:
         "model_version": model.version,
         **msgspec.structs.asdict(model.counts()),
     }
+    if model.questions:
+        facts["questions"] = {name: len(own.examples) for name, own in model.questions.items()}
     if model.settings.encoder:
         facts |= {
             "encoder": model.settings.encoder,
@@ -300,7 +306,7 @@ def export(
     elif not examples:
         raise InputError("a backup needs a file; only --examples go to standard output")
     replica = read_state(config.state)
-    model, written = replica.model, f"{len(replica.model.examples):,} examples to {file}"
+    model, written = replica.model, f"{len(replica.model.all_examples()):,} examples to {file}"
     if file == STANDARD_OUTPUT:
         backup.dump_examples(model, sys.stdout.buffer)
     elif examples:
@@ -344,7 +350,8 @@ def import_(
             store.replace(model, marks)
         elif not store.create(model, marks):
             raise InputError(f"there is a state at {store.name} already; --force replaces it")
-    say(f"imported {len(model.examples):,} examples into {store.name}, digest {model.digest()}")
+    count = len(model.all_examples())
+    say(f"imported {count:,} examples into {store.name}, digest {model.digest()}")
 
 
 def skip(config: Config) -> None:
