@@ -1,11 +1,17 @@
 """Labels are paths such as 售后/退款. These functions check them and take them apart."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
 
 from knnstream.errors import InputError
-from knnstream.limits import MAX_LABEL_CHARS, MAX_LABEL_DEPTH, MAX_LABELS_PER_EXAMPLE
+from knnstream.limits import (
+    MAX_CATEGORIES,
+    MAX_LABEL_CHARS,
+    MAX_LABEL_DEPTH,
+    MAX_LABELS_PER_EXAMPLE,
+)
 from knnstream.unicode_ranges import EMOJI_RANGES, INVISIBLE_RANGES
 
 DISCOVERED_NAME = re.compile(r"new-[0-9a-f]{6}")
@@ -35,6 +41,7 @@ def visible(label: str) -> str:
     return label if label.isascii() else _INVISIBLE.sub(r"\1", label)
 
 
+@functools.lru_cache(maxsize=MAX_CATEGORIES)
 def trim_label(label: str, separator: str) -> str:
     """Like `clean_label`, but keep invisible characters, which a stored label may hold."""
     if len(label) > MAX_LABEL_CHARS:

@@ -146,6 +146,6 @@ class Scorer:
         return not is_unfair and not state.calibration[0]["picked"]
 
     def pack(self, documents: Sequence[Document | Learn]) -> Texts:
-        texts = list(map(self.analyzer.read, documents))
+        texts = self.analyzer.read_many(documents)
         self.segmented = [text.partition(PART_END)[0] for text in texts]
         return pack(texts)

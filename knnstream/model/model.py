@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from operator import add
 from typing import Any, Self
@@ -44,6 +45,7 @@ from knnstream.model.encoding import Encoding
 from knnstream.model.records import ChangeRecord, ModelRecord, record_settings
 from knnstream.model.saved import Memory, Rest, SavedModel, has_usable_engine
 from knnstream.model.splitting import Work, describe
+from knnstream.readings import reading_once
 from knnstream.results import Category, ModelCounts, Placement, Result, UndoSummary
 from knnstream.settings import ModelSettings
 from knnstream.settings.rules import rule_matcher
@@ -164,7 +166,8 @@ class Model(Contents):
         self, documents: Sequence[Document], explain: bool = False, *, rules: bool = True
     ) -> list[Result]:
         """Tag without changing anything."""
-        tagged = self._tag(documents, explain, rules)
+        with reading_once() if self.questions else nullcontext():
+            tagged = self._tag(documents, explain, rules)
         if self.discovery.clusters.by_number:
             for position, event in self._observations(documents, tagged).items():
                 self.place(tagged.results[position], self.look_up(event))

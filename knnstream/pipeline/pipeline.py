@@ -31,6 +31,7 @@ from knnstream.pipeline.labels_by_id import recall_texts
 from knnstream.pipeline.marks import Spans, split_spans
 from knnstream.pipeline.plan import as_journalled, dated, plan_sub_batch, refusal_of
 from knnstream.pipeline.run import Outcome, SubBatchRun
+from knnstream.readings import reading_once
 from knnstream.results import UndoSummary
 from knnstream.state.replica import Replica
 from knnstream.state.steps import Steps
@@ -84,6 +85,7 @@ class Pipeline:
         """It is another object after a reload, so do not hold on to it."""
         return self.replica.model
 
+    @reading_once()
     def process(
         self, messages: Sequence[Message], spans: Spans | None = None, explain: bool = False
     ) -> Outcome:

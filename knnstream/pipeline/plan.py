@@ -55,10 +55,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
     labels: set[str] = set()
     sampled: dict[int, Document] = {}
     # A smaller model takes shorter steps, and each of these messages may forget an example.
-    wants, until_step = (
-        model.traffic.wants,
-        model.traffic.until_step(model.fewest_examples - len(messages)),
-    )
+    until_step = model.traffic.until_step(model.fewest_examples - len(messages))
     for index in range(start, len(messages)):
         document, event = messages[index].document, messages[index].teaching
         if row := messages[index].table_row:
@@ -71,7 +68,7 @@ def plan_sub_batch(model: "Model", messages: Sequence[Message], start: int) -> S
         if event is None:
             if document is not None:
                 plan.unlabelled_ids.add(document.id)
-                if wants(document.id):
+                if model.traffic.wants(document.id):
                     sampled[index] = document
                     if len(sampled) >= until_step:  # They take effect, for the messages after it.
                         plan.stop = index + 1

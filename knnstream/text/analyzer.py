@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from knnstream.readings import readings
 from knnstream.side_fields import own_title, values_in
 from knnstream.text.characters import (
     AS_LETTERS,
@@ -88,6 +89,11 @@ class Analyzer:
         self._settings = settings
 
     @functools.cached_property
+    def _identity(self) -> str:
+        """Equal for two analyzers that read alike."""
+        return repr((self._settings.segmenter, self._settings.user_words, self._settings.fields))
+
+    @functools.cached_property
     def _cut(self) -> Callable[[str], Iterable[str]]:
         return _segmenter(self._settings.segmenter, self._settings.user_words)
 
@@ -106,6 +112,18 @@ class Analyzer:
 
     def read(self, document: TitledText) -> str:
         """The feature kernel's input: title and own words, then stems, codes and the asides."""
+        return self.read_many([document])[0]
+
+    def read_many(self, documents: Iterable[TitledText]) -> list[str]:
+        if (known := readings.get()) is None:
+            return list(map(self._read, documents))
+        return [
+            known.get(key := (self._identity, x.title, x.text))
+            or known.setdefault(key, self._read(x))
+            for x in documents
+        ]
+
+    def _read(self, document: TitledText) -> str:
         parts, title = split(document.text), ""
         own = self._own_words(parts) if parts.identifiers else self._segment(parts.own)
         if document.title:

@@ -83,7 +83,9 @@ class Announcer:
         if not (keys := [key for key in keys if key not in self._sent]):
             return
         self._replica.catch_up()
-        model, topics = self._replica.model, Topics(self._store.rising.read_topics()[1])
+        has_topics = any(map(is_topic_id, keys))
+        model = self._replica.model
+        topics = Topics(self._store.rising.read_topics()[1] if has_topics else None)
         topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be behind.
         events = {
             key: self._topic_events(topics, key) if is_topic_id(key) else self._category_events(key)
@@ -113,7 +115,8 @@ class Announcer:
                     topic.announced = events[-1]["event"].removeprefix("topic_")
 
         if self._acknowledged:
-            self._store.rising.change_topics(note)
+            if any(map(is_topic_id, self._acknowledged)):
+                self._store.rising.change_topics(note)
             self._store.outbox.remove(self._acknowledged)
             self._sent -= self._acknowledged.keys()
             self._acknowledged.clear()

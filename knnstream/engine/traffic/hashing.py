@@ -37,7 +37,7 @@ class Hasher:
 
         The first `GRAPH_TERMS` are sorted, and so are the rest: their order would spell the text.
         """
-        texts = pack(map(self._analyzer.read, documents))
+        texts = pack(self._analyzer.read_many(documents))
         keys, bounds = np.empty(len(documents) * most, TERM), np.zeros(len(documents) + 1, np.int64)
         _hash_terms(self._bag, texts, most, keys, bounds)
         for start, stop in pairwise(bounds.tolist()):
@@ -55,7 +55,7 @@ class Hasher:
 
     def embeddings(self, documents: Sequence[TitledText], table: TermTable) -> Array:
         """A row of length `UNIT` for each text, or of zeros if none of its terms has a vector."""
-        return self.embeddings_as_read(list(map(self._analyzer.read, documents)), table)[0]
+        return self.embeddings_as_read(self._analyzer.read_many(documents), table)[0]
 
     def embeddings_as_read(self, read: Sequence[str], table: TermTable) -> tuple[Array, Array]:
         """The same for what `Analyzer.read` gives, and the share of its words with a vector."""

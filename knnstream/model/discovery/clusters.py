@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from operator import itemgetter
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -18,12 +19,15 @@ from knnstream.model.records import MemberRecord
 from knnstream.text.prior import PRIOR_TEXTS, common_words
 
 Vector = dict[str, int]
+Key = TypeVar("Key", str, int)
+Value = TypeVar("Value", int, float)
 
 UNIT = 1000  # The length of a member's vector.
 _WORDS_PER_TEXT = 32
 # A word in more clusters than this says little, and would make a search slow.
 _MAX_POSTINGS = 100
 _SHORTLIST = 6
+_REPEAT_OVERLAP = 0.7
 
 
 class Cluster(Struct, gc=False):
@@ -98,21 +102,31 @@ class NovelClusters:
         for word, weight in vector.items():
             postings = self._postings.get(word, {})
             if len(postings) > _MAX_POSTINGS:
-                common.append((word, weight))
+                common.append((postings, weight))
                 continue
             for number, other in postings.items():
                 products[number] = products.get(number, 0) + weight * other
         squares = self._squares
-        ranked = [(product / math.sqrt(squares[n]), n) for n, product in products.items()]
+        scores = {n: product / math.sqrt(squares[n]) for n, product in products.items()}
         found = []
-        for _, number in heapq.nlargest(_SHORTLIST, ranked):
-            centre = self._centres[number]
-            product = products[number] + sum([w * centre.get(word, 0) for word, w in common])
+        for _, number in _highest(scores, _SHORTLIST):
+            product = products[number]
+            for postings, weight in common:
+                product += weight * postings.get(number, 0)
             found.append((product / math.sqrt(squares[number]) / length, number))
         return [(cosine, self.by_number[number]) for cosine, number in sorted(found, reverse=True)]
 
     def heaviest(self, cluster: Cluster, count: int) -> list[tuple[str, int]]:
-        return heapq.nlargest(count, self._centres[cluster.number].items(), key=itemgetter(1, 0))
+        return [(word, weight) for weight, word in _highest(self._centres[cluster.number], count)]
+
+    def has_repeat(self, cluster: Cluster, vector: Vector) -> bool:
+        """Whether a member has nearly the same words, as copies with another number or name do."""
+        words = vector.keys() & self._centres[cluster.number].keys()
+        for member in cluster.members if len(words) >= _REPEAT_OVERLAP * len(vector) else ():
+            shared = len(words.intersection(member.vector))
+            if shared >= _REPEAT_OVERLAP * (len(vector) + len(member.vector) - shared):
+                return True
+        return False
 
     def cohesion(self, cluster: Cluster) -> float:
         """The mean cosine between two of its members."""
@@ -162,3 +176,9 @@ class NovelClusters:
                 if not postings[word]:
                     del postings[word]
         self._squares[number] = square
+
+
+def _highest(values: dict[Key, Value], count: int) -> list[tuple[Value, Key]]:
+    """As `heapq.nlargest` of the pairs, but sorting the bare values first is much quicker."""
+    least = min(sorted(values.values())[-count:], default=0)
+    return sorted([(x, key) for key, x in values.items() if x >= least], reverse=True)[:count]

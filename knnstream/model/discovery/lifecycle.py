@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from knnstream.events import Observe
 from knnstream.labels import is_within, moved
-from knnstream.model.discovery.clusters import Cluster, NovelClusters, Vector
+from knnstream.model.discovery.clusters import Cluster, NovelClusters
 from knnstream.model.discovery.naming import agreed_parent, description, names
 from knnstream.model.discovery.subjects import Subjects
 from knnstream.model.records import ClusterRecord, DiscoveryRecord, MemberRecord
@@ -19,7 +19,6 @@ from knnstream.text.prior import common_words
 KEPT_MEMBERS = 100
 _TWIN_COSINE = 0.5
 _TWIN_SEARCH_EVERY = 5  # Texts that join a cluster.
-_REPEAT_OVERLAP = 0.7
 _SLOW = 150  # Novel texts for each one that joins a cluster.
 _NEARLY_ALL, _BEYOND_ONE_WORD = 0.8, 0.35
 # What is kept of a deleted category: so many words, each from at least so many of its texts.
@@ -75,7 +74,7 @@ class Discovery:
             self.clusters.found(cluster)
         self._touch(cluster)
         born = None
-        if not _is_repeat(member.vector, cluster):
+        if not self.clusters.has_repeat(cluster, member.vector):
             self._join(cluster, member)
             cluster.size += 1
             cluster = self._merge_with_twin(cluster)
@@ -241,13 +240,3 @@ def _is_new_word(word: str, event: Observe) -> bool:
     """Whether the text has the word, and it is rare in the examples and in the language."""
     is_known = word.isdigit() or word in event.shares or word in common_words()
     return len(word) > 1 and word in event.words and not is_known
-
-
-def _is_repeat(vector: Vector, cluster: Cluster) -> bool:
-    """Whether a member has nearly the same words, as copies with another number or name do."""
-    words = vector.keys()
-    for member in cluster.members:
-        shared = len(words & member.vector.keys())
-        if shared >= _REPEAT_OVERLAP * (len(words) + len(member.vector) - shared):
-            return True
-    return False
