@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import msgpack, structs
 from numpy.typing import NDArray
 
+from knnstream.batches import full_batches
 from knnstream.engine.fingerprint import fingerprint
 from knnstream.events import Learn, Origin
 from knnstream.model.records import ModelRecord, restore_settings
@@ -52,10 +53,10 @@ class SavedModel(NamedTuple):
                 memory = memory[len(part) + -len(part) % _ALIGNMENT :]
         return SavedModel(self.record, engine)
 
-    def digest(self) -> str:
+    def digest(self, rest: Rest = no_rest) -> str:
         """Leaves out times, offsets and tokens, so that two runs of the same messages agree."""
         total = hashlib.sha256()
-        for _, content in SavedModel(_timeless(self.record), self.engine).sections():
+        for _, content in SavedModel(_timeless(self.record, rest), self.engine).sections(rest):
             total.update(content)
         return total.hexdigest()[:16]
 
@@ -94,12 +95,15 @@ def has_usable_engine(record: ModelRecord) -> bool:
     return record.built_with == fingerprint(restore_settings(record.settings))
 
 
-def _timeless(record: ModelRecord) -> ModelRecord:
-    examples = [
-        structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
-        for each in record.examples
-    ]
-    others = {name: _timeless(each) for name, each in record.questions.items()}
+def _timeless(record: ModelRecord, rest: Rest) -> ModelRecord:
+    examples: list[Learn] = []
+    for part in full_batches(record.examples, _EXAMPLES_AT_ONCE):
+        examples += [
+            structs.replace(each, origin=Origin(by=each.origin.by, source=each.origin.source))
+            for each in part
+        ]
+        rest()
+    others = {name: _timeless(each, rest) for name, each in record.questions.items()}
     return structs.replace(record, examples=examples, forgotten_at={}, changes=[], questions=others)
 
 
