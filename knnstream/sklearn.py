@@ -56,13 +56,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """The classes that are no candidates share what the candidates leave."""
+        """The classes that are no candidates share what is left, but none passes the best."""
         check_is_fitted(self, "classes_")
         results, size = self.classifier_.tag_many(X), len(self.classes_)
         column_of = {str(self._numbers.get(label)): at for at, label in enumerate(self.classes_)}
         chances = np.empty((len(results), size))
         for row, ranked in zip(chances, (each.candidates for each in results), strict=True):
-            row[:] = max(1 - sum(x.confidence for x in ranked), 1e-5) / max(size - len(ranked), 1)
+            share = (1 - sum(x.confidence for x in ranked)) / max(size - len(ranked), 1)
+            row[:] = max(min(share, ranked[0].confidence if ranked else 1), 1e-6)
             for place, each in enumerate(ranked):  # Confidences are rounded, and so may tie.
                 row[column_of[each.label]] = each.confidence + 1e-4 / (1 + place)
         return chances / chances.sum(axis=1, keepdims=True)

@@ -110,3 +110,10 @@ def test_the_missing_extra_is_named():
     script = "import sys; sys.modules['sklearn'] = None; import knnstream.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "needs the extra 'sklearn'" in done.stderr
+
+
+def test_an_unsure_model_still_predicts_its_best_candidate():
+    model = TextClassifier().fit(*requests(12, 0, list("abcd")))
+    texts, _ = requests(300, 1, list("abcdefgh"))
+    pairs = zip(model.predict(texts), model.classifier_.tag_many(texts), strict=True)
+    assert all(x.candidates[0].label == str(model._numbers[y]) for y, x in pairs if x.candidates)

@@ -120,9 +120,10 @@ class DigestLog:
         self._log(message, self._replica.model.digest())
 
     def _take(self, digesting: Callable[[Rest], str]) -> str:
-        digest = digesting(Pacer().rest)
-        self._not_before = time.monotonic() + time.thread_time() / DIGEST_SHARE_OF_TIME
-        return digest
+        try:
+            return digesting(Pacer().rest)
+        finally:
+            self._not_before = time.monotonic() + time.thread_time() / DIGEST_SHARE_OF_TIME
 
     def _log(self, message: str, digest: str) -> None:
         model, self._logged, self._digest = self._replica.model, self._replica.position, None
