@@ -1,4 +1,4 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t knnstream:0.2.0 .
+# From the root of the repository: docker build -f deploy/Dockerfile -t knnstream:0.3.0 .
 
 FROM python:3.11-slim-bookworm AS base
 # Kernels compiled for the builder's own processor would be compiled again on any other.

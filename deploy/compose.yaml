@@ -3,7 +3,7 @@
 name: knnstream
 
 x-replica: &replica
-  image: knnstream:0.2.0
+  image: knnstream:0.3.0
   environment: &addresses
     KNNSTREAM_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
     KNNSTREAM_STATE__URL: redis://redis:6379/0

@@ -20,4 +20,4 @@ configMapGenerator:
 images:
   - name: knnstream
     newName: registry.example.com/knnstream
-    newTag: 0.2.0
+    newTag: 0.3.0
