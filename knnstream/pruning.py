@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from knnstream.errors import InputError
-from knnstream.events import Document, Forget, Learn
+from knnstream.events import FIRST, Document, Forget, Learn
 from knnstream.methods import InformationKNN, TfIdf, Vocabulary
 from knnstream.model.model import Model
 from knnstream.settings import ModelSettings
@@ -131,7 +131,10 @@ class Holdout:
 
 
 def remove(
-    replica: Replica, examples: Sequence[Learn], advance: Callable[[int], None] = lambda _: None
+    replica: Replica,
+    examples: Sequence[Learn],
+    advance: Callable[[int], None] = lambda _: None,
+    question: str = FIRST,
 ) -> int:
     """Forget the examples through the journal, and return how many went.
 
@@ -141,9 +144,9 @@ def remove(
     for start in range(0, len(examples), ENTRY_EVENTS):
         batch = examples[start : start + ENTRY_EVENTS]
         replica.catch_up()
-        stored = replica.model.examples
+        stored = replica.model.of(question).examples
         events = [
-            Forget(example.id, keeps_displaced=True)
+            Forget(example.id, keeps_displaced=True, question=question)
             for example in batch
             if stored.get(example.id) == example
         ]

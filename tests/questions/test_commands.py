@@ -106,18 +106,20 @@ def test_tagged_rows_and_a_table_for_review_have_columns_for_each_question(run, 
 
 
 def test_questions_are_added_and_removed_on_a_state_that_is_open(run, tmp_path):
-    def configure(questions, *options):
+    def configure(questions, *options, code=0):
         config = {"state": {"url": "state.db"}, "model": {"questions": questions}}
         (tmp_path / "config.yaml").write_text(json.dumps(config))
-        return run("state", "configure", *options).out
+        return run("state", "configure", *options, code=code)
 
     run("learn", "-", stdin=ROWS)
     with connect("state.db") as live:
         configure(MOOD | {"urgency": {"descriptions": {"high": "urgent, at once"}}})
         assert live.tag_one("urgent: at once").answers["urgency"].label == "high"
-        assert "This deletes 2 labels of mood" in configure({}, "--dry-run")
+        assert "This deletes 2 labels of mood" in configure({}, "--dry-run").out
+        assert "all labels of mood; --yes goes ahead" in configure({"mod": {}}, code=1).err
+        configure(MOOD)  # Urgency has no labels to lose.
         assert stored(live, "mood") == MOODS
-        configure({})
+        configure({}, "--yes")
         assert live.tag_one(REFUND).answers is None and stored(live) == TOPICS
     assert not [x for x in tmp_path.glob("state.db*") if b"Thanks a lot" in x.read_bytes()]
 
@@ -158,3 +160,10 @@ def test_each_column_of_a_table_is_followed_by_its_own_question(has_before):
     assert update(mood="glad", text=PARCEL) == [[(PARCEL, "refund")], [(PARCEL, "glad")]]
     assert update(label=None) == [[], [(PARCEL, "glad")]]
     assert send(debezium("d", {"id": "7"})) == [[], []]
+
+
+def test_a_prune_thins_only_the_question_that_is_named(run):
+    run("learn", "-", stdin=ROWS + "4,My money is still missing,refund,cross\n")
+    run("state", "prune", "--keep", "1", "--question", "mood", "--apply")
+    topics, moods = labels()
+    assert (topics, sorted(moods.values())) == (TOPICS | {"4": "refund"}, ["cross", "glad"])

@@ -27,7 +27,7 @@ from knnstream_daemon.cli.models import (
     open_for_teaching,
     rebuild_progress,
 )
-from knnstream_daemon.cli.options import JsonOption, StateOption
+from knnstream_daemon.cli.options import JsonOption, QuestionOption, StateOption, Yes
 from knnstream_daemon.cli.terminal import (
     STANDARD_OUTPUT,
     console,
@@ -56,6 +56,7 @@ def configure(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the differences, but change nothing.")
     ] = False,
+    yes: Yes = False,
     state: StateOption = None,
 ) -> None:
     """Make a config's model section the state's, for every replica.
@@ -95,6 +96,12 @@ def configure(
         if dry_run:
             say("Dry run: nothing was changed.")
             return
+        # An older config file, or a typo in a name, is enough to drop a question.
+        dropped = (own for x, own in replica.model.questions.items() if x not in wanted.questions)
+        if not yes and (names := ", ".join(own.question for own in dropped if own.examples)):
+            if not sys.stdin.isatty():
+                raise InputError(f"this would delete all labels of {names}; --yes goes ahead")
+            typer.confirm(f"Delete all labels of {names}?", abort=True, err=True)
         with encoding_progress(to_encode):
             if replica.configure(wanted):
                 say(f"Changed {counted(len(changes) or 1, 'setting')} in {store.name}.")
@@ -148,6 +155,7 @@ def prune(
     list_ids: Annotated[
         bool, typer.Option("--ids", help="Print only the ids that would go, one a line.")
     ] = False,
+    question: QuestionOption = None,
     config: Config,
 ) -> None:
     """Shrink the model to N examples a category. Without --apply, only show what that would do."""
@@ -166,7 +174,8 @@ def prune(
     with open_state(config.state, write=apply) as (store, replica):
         if replica.model.encoding and not list_ids:
             replica.model.encoding.load()  # to measure the accuracy
-        examples, settings = list(replica.model.examples.values()), replica.model.settings
+        model = replica.model.of(question)
+        examples, settings = list(model.examples.values()), model.settings
         with progress("Ranking the examples"):
             unwanted = surplus(examples, settings, keep, by)
         if not unwanted:
@@ -178,7 +187,7 @@ def prune(
             _show_losses(examples, unwanted)
             _show_accuracy(examples, settings, keep, by)
         if apply:
-            _apply(replica, unwanted, backup)
+            _apply(replica, model.question, unwanted, backup)
             # Categories lose unequal shares at once, faster than the vectors can be refitted.
             finish_erasing(store, replica, config.state, rebuild=True)
         else:
@@ -221,7 +230,7 @@ def _show_accuracy(examples: list[Learn], settings: ModelSettings, keep: int, by
         print(f"  {accuracy:6.1%}  {title:<26}({100 * low:.1f}–{high:.1%})")
 
 
-def _apply(replica: Replica, unwanted: list[Learn], backup: Path) -> None:
+def _apply(replica: Replica, question: str, unwanted: list[Learn], backup: Path) -> None:
     from knnstream.pruning import remove
     from knnstream_daemon.operations.backup import export_state
 
@@ -229,7 +238,7 @@ def _apply(replica: Replica, unwanted: list[Learn], backup: Path) -> None:
     export_state(replica, backup)
     say(f"Wrote the backup {backup}")
     with progress("Pruning", len(unwanted)) as advance:
-        pruned = remove(replica, unwanted, advance)
+        pruned = remove(replica, unwanted, advance, question)
     say(f"Pruned {pruned:,} examples.")
 
 
