@@ -55,12 +55,13 @@ class Faults:
         assert {json.loads(record.value)["id"] for record in results} == stream.tagged_ids
         assert {id: example.labels[0] for id, example in model.examples.items()} == stream.labels
         assert all(example.text == stream.texts[id] for id, example in model.examples.items())
-        version = model.version - stream.moods_given  # It counts those of both questions.
+        # The version counts the changes to both questions, and a forget changes each.
+        version = model.version - stream.moods_given - self.moods * stream.forgets
         assert stream.teachings - stream.overtaken <= version <= stream.teachings
         if self.moods:
             mood = model.of("mood")
             assert {id: example.labels[0] for id, example in mood.examples.items()} == stream.moods
-            assert mood.version == stream.moods_given + stream.forgets
+            assert 0 <= stream.moods_given + stream.forgets - mood.version <= stream.moods_overtaken
         assert model.counts().discovered > 0
         letters = deployment.kafka.read(deployment.dead_letter)
         assert len({letter.key for letter in letters if letter.key[:1] == b"g"}) == stream.garbage
@@ -75,7 +76,13 @@ class Faults:
 
     def produce(self, messages):
         producer, topics = self.deployment.kafka.producer, [self.deployment.input, self.feedback]
-        for sent in [producer.send(topics[which], value, key) for which, key, value in messages]:
+
+        def send(which, key, value):
+            # Across partitions only the time says which of two labels is the later.
+            at = int(1000 * time.time()) + key.startswith(b"label of")
+            return producer.send(topics[which], value, key, timestamp_ms=at)
+
+        for sent in [send(*each) for each in messages]:
             sent.get(PATIENCE)
 
     def wait_for_commits(self):

@@ -15,6 +15,7 @@ class MixedStream:
     def __init__(self, random, has_feedback=False, has_moods=False):
         self.moods = {}  # as `labels`
         self.moods_given = self.forgets = 0
+        self.moods_overtaken = 0  # at most so many were read after a later mood by id, in vain
         self._has_moods = has_moods
         self.sent = 0
         self.sent_as_feedback = 0
@@ -105,6 +106,7 @@ class MixedStream:
             self.forgets += 1
             self.moods.pop(id, None)
         elif self._has_moods and text != [] and self._random.random() < 0.3:
+            self.moods_overtaken += id.startswith("q") and id in self.moods
             message["mood"] = self.moods[id] = self._random.choice(["glad", "cross"])
             self.moods_given += 1
         is_feedback = self._has_feedback and ("label" in message or "forget" in message)

@@ -6,10 +6,12 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from knnstream import Classifier
 from knnstream.rising.topics import SavedTopics, Topic, Topics
 from knnstream.settings import ModelSettings
 from knnstream_daemon.config.loader import load_config
 from knnstream_daemon.config.schema import Config
+from knnstream_daemon.monitoring.grading import Grade
 from knnstream_daemon.monitoring.health import Health
 from knnstream_daemon.monitoring.metrics import Metrics, WebMetrics
 
@@ -60,6 +62,11 @@ def test_the_metrics_reference_lists_every_metric_with_its_type_and_labels():
     metrics.show_lag({("topic", 0): 0})
     topic = Topic("rise-0", "", "", [], False, frozenset(), 0, 0, origin=0, counts=[1])
     metrics.rising.show(Topics(SavedTopics(1, [topic])), watched_share=1)
+    classifier = Classifier(questions={"mood": {}})
+    classifier.learn_one("thanks a lot", "glad", question="mood")
+    metrics.questions.show(classifier.model)
+    metrics.questions.count_results(classifier.tag_many(["thanks a lot"]))
+    metrics.questions.count_grades([Grade("mood", True, [], True, True, True, 1.0)])
     served = {
         family.name + ("_total" if family.type == "counter" else ""): (
             family.type,

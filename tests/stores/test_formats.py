@@ -96,7 +96,7 @@ def test_a_saved_classifier_opens_whole(format, expected, tmp_path):
 def test_a_journal_teaches_the_same_after_discovery_has_changed(
     connect, config, expected, monkeypatch
 ):
-    monkeypatch.setattr("knnstream.model.discovery.lifecycle._REPEAT_OVERLAP", 0.3)
+    monkeypatch.setattr("knnstream.model.discovery.clusters._REPEAT_OVERLAP", 0.3)
     model = open_replica(connect(config)).model
     assert sorted(contents(model)["examples"]) == sorted(expected["contents"]["examples"])
 
