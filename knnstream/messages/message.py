@@ -121,6 +121,7 @@ class Message(Struct, gc=False):
     record: dict[str, Any] | None = None
     row: int | None = None
     table_row: TableRow | None = None
+    unedited: Learn | None = None  # Of an export's edited row: the labels that were left alone.
 
 
 def is_partly_labelled(message: Message, model: ModelSettings) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from knnstream.events import Door, Learn, Origin, Source
+from knnstream.events import Door, Labels, Learn, Origin, Source, labels_by_question, with_labels
 from knnstream.messages.message import BadMessage, Message
 from knnstream.messages.values import Number, as_written
 
@@ -51,24 +51,30 @@ def sign(messages: Iterable[Message], via: Door, by: str = "") -> None:
 def origin_cells(example: Learn) -> dict[str, str]:
     origin = example.origin
     at = (_EPOCH + origin.at * _MS).isoformat(timespec="milliseconds") if origin.at else ""
-    cells = origin.by, origin.source, at.replace("+00:00", "Z"), _checksum(example)
+    checksums = " ".join(_checksum(*each) for each in labels_by_question(example).items())
+    cells = origin.by, origin.source, at.replace("+00:00", "Z"), checksums
     return dict(zip(COLUMNS, cells, strict=True))
 
 
-def as_exported(example: Learn, cells: Mapping[str, Any]) -> Learn:
-    """A row of an export is an old decision, unless its label has been edited in the file."""
-    at, checksum = 0, cells.get("label_check")
+def as_exported(example: Learn, cells: Mapping[str, Any]) -> tuple[Learn, Learn | None]:
+    """A row of an export is an old decision, unless a label has been edited in the file.
+
+    For an edited row, also return the old decision that its other labels still are.
+    """
+    at, checksums = 0, str(cells.get("label_check") or "")
     with suppress(ValueError):  # Another program's column of this name may hold anything.
         moment = datetime.fromisoformat(str(cells.get("labelled_at")))
         at = min(now(), max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MS))
-    if not (at or checksum):
-        return example
-    is_edited = checksum and checksum != _checksum(example)
-    origin = _UNKNOWN if is_edited else replace(example.origin, at=at, is_delayed=True)
-    return replace(example, origin=origin, sent_at=max(at, 1))
+    if not (at or checksums):
+        return example, None
+    old = replace(example, origin=replace(example.origin, at=at, is_delayed=True), sent_at=at or 1)
+    given = labels_by_question(example)
+    kept = {name: own for name, own in given.items() if _checksum(name, own) in checksums}
+    if kept == given or not checksums:
+        return old, None
+    return replace(old, origin=_UNKNOWN), with_labels(old, kept)
 
 
-def _checksum(example: Learn) -> str:
+def _checksum(question: str, labels: Labels) -> str:
     """It begins with a letter, or a spreadsheet might take it for a number."""
-    answers = (f"{name}\0{label}" for name, own in example.answers for label in own)
-    return "k" + format(zlib.crc32("\n".join(sorted([*example.labels, *answers])).encode()), "08x")
+    return "k" + format(zlib.crc32((question + "\n".join(sorted(labels))).encode()), "08x")

@@ -98,11 +98,11 @@ class ImportPlan:
                 self._add(event, message, FIRST)
                 self._forgets[event.id] = _Planned(event, message)
                 continue
-            if self._author:
-                event = replace(event, origin=replace(event.origin, **self._author))
             for question, labels in given.items():
-                own = replace(event, labels=labels, answers=()) if event.answers else event
-                self._add(own, message, question)
+                old = message.unedited
+                own = old if old and question in labels_by_question(old) else event
+                origin = replace(own.origin, **self._author)
+                self._add(replace(own, labels=labels, answers=(), origin=origin), message, question)
 
     @property
     def content(self) -> str:

@@ -224,13 +224,14 @@ class Pipeline:
         marked: list[Event] = [dated(each) for each in events if isinstance(each, Forget)]
         if id or (shared and not same) or len(marked) < len(events):
             id, shown = id or secrets.token_hex(4), name[:_NAME_CHARS].encode(errors="replace")
+            at = now()
             marked = [
-                Import(id, shown.decode(), now(), content or id, origin),
+                Import(id, shown.decode(), at, content or id, origin),
                 *(
                     Confirm(id, shared.get(name, ()), question=name)
                     for name in self.model.by_question
                 ),
-                *(_as_part_of(id, dated(each), origin) for each in events),
+                *(_as_part_of(id, each, origin, at) for each in events),
                 Finish(id),
             ]
         for start in range(0, len(marked), step):
@@ -278,12 +279,16 @@ class Pipeline:
         """Let go of the store, if there is one."""
 
 
-def _as_part_of(token: str, event: Teaching, importer: Origin) -> Teaching:
-    """A forget is part of no change, since it cannot be undone. An export keeps its origins."""
+def _as_part_of(token: str, event: Teaching, importer: Origin, at: int) -> Teaching:
+    """A forget is part of no change, since it cannot be undone. An export keeps its origins.
+
+    The others share one time, so that the labels of a row are exported as one row again.
+    """
     if isinstance(event, Forget):
-        return replace(event, origin=importer)
-    by = event.origin.by or ("" if event.origin.is_delayed else importer.by)
-    return replace(event, origin=replace(event.origin, token=token, by=by, via=importer.via))
+        return replace(dated(event), origin=importer)
+    if not (origin := event.origin).is_delayed:
+        origin = replace(origin, by=origin.by or importer.by, at=origin.at or at)
+    return replace(event, origin=replace(origin, token=token, via=importer.via))
 
 
 def _hash(value: object) -> str:

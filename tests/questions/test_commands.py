@@ -1,6 +1,7 @@
 """Further questions in files, on the command line and in change streams."""
 
 import csv
+import itertools
 import json
 
 import pytest
@@ -167,3 +168,26 @@ def test_a_prune_thins_only_the_question_that_is_named(run):
     run("state", "prune", "--keep", "1", "--question", "mood", "--apply")
     topics, moods = labels()
     assert (topics, sorted(moods.values())) == (TOPICS | {"4": "refund"}, ["cross", "glad"])
+
+
+def test_filling_in_one_column_of_an_export_decides_nothing_about_the_others(run, tmp_path):
+    run("learn", "-", "--source", "machine", stdin=ROWS.replace("cross", ""))
+    run("state", "export", "export.csv")
+    run("learn", "-", stdin="id,label\n1,payment\n")
+    export = (tmp_path / "export.csv").read_text("utf-8-sig")
+    run("learn", "-", stdin=export.replace("refund,,", "refund,sad,").replace("el,,", "el,glad,"))
+    assert labels() == (TOPICS | {"1": "payment"}, {"1": "sad", "2": "glad", "3": "glad"})
+    with connect("state.db") as state:
+        sources = [own.examples["2"].origin.source for own in state.model.by_question.values()]
+    assert sources == ["machine", "person"]
+
+
+def test_a_row_is_exported_as_one_and_keeps_its_source_without_a_question(run, cli, monkeypatch):
+    for module in "pipeline", "plan":  # As in a large import, the clock moves between two labels.
+        monkeypatch.setattr(f"knnstream.pipeline.{module}.now", itertools.count(10**12).__next__)
+    run("learn", "-", "--source", "machine", stdin=ROWS)
+    export = run("state", "export", "-", "--examples").out
+    assert len(export.splitlines()) == 3
+    cli("learn", "-", "--state", "plain.db", stdin=export)
+    with connect("plain.db") as plain:
+        assert [x.origin.source for x in plain.model.examples.values()] == ["machine"] * 2

@@ -154,7 +154,7 @@ class MessageReader:
             self._on_bad_row(row.where, error.detail)
             return BadRow(row.where, error.detail, row.record), None
         if isinstance(message.teaching, Learn):
-            message.teaching = as_exported(message.teaching, row.fields)
+            message.teaching, message.unedited = as_exported(message.teaching, row.fields)
         if (question := options.question) and isinstance(event := message.teaching, Labelling):
             self._has_column |= question in row.fields
             labels = labels_by_question(event).get(question if self._has_column else FIRST)
