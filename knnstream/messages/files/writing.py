@@ -93,6 +93,7 @@ class Draft:
     def __init__(self, path: Path, spool: IO[bytes], added: Added | None) -> None:
         self.columns: dict[str, None] = {}  # in the order in which they first appeared
         self.rows = 0
+        self.on_progress: Callable[[int], object] = lambda _: None  # Gets `rows`, at each batch.
         self.path, self.added = path, added or Added("", {})
         self._suffix, self._spool, self._batches = path.suffix.lower(), spool, 0
 
@@ -104,6 +105,7 @@ class Draft:
             _check_fits(self.rows, MAX_ROWS - 1, "rows")
         pickle.dump((records, results), self._spool)
         self._batches += 1
+        self.on_progress(self.rows)
 
     @property
     def added_name(self) -> str:
@@ -124,6 +126,7 @@ class Draft:
     def entries(self) -> Iterator[tuple[OutputRow, bytes | None]]:
         self._spool.seek(0)
         for _ in range(self._batches):
+            self.on_progress(self.rows)
             yield from zip_longest(*pickle.load(self._spool))
 
     def table(self) -> Iterator[list[Any]]:
@@ -179,11 +182,11 @@ def write_examples(
         return exact(cells | origin_cells(example), path.suffix)
 
     with open_output(path) as draft:
+        draft.on_progress = on_progress
         draft.columns |= dict.fromkeys(
             ["id", "title", "text", *columns.values(), *COLUMNS, AS_WRITTEN]
         )
         for batch in full_batches(examples, _BATCH_SIZE):
-            on_progress(draft.rows)
             draft.add(list(map(record, batch)))
 
 

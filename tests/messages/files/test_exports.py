@@ -140,3 +140,10 @@ def test_a_csv_export_keeps_a_spreadsheet_from_making_numbers_of_its_cells(tmp_p
     with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
         rows = [row[:4] for row in csv.reader(file)][1:]
     assert rows == [["\t1.10", "", "\ttrue", "\t2026-03-01"], ["Total", "", "5", "1"]]
+
+
+def test_progress_is_reported_while_the_file_itself_is_written(tmp_path):
+    """A server gives way to its requests there."""
+    examples, reports = [Learn(str(n), "text", ("a",)) for n in range(250)], []
+    write_examples(tmp_path / "a.csv", examples, on_progress=reports.append)
+    assert reports == [100, 200, 250, 250, 250, 250]

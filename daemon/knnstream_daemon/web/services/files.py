@@ -291,17 +291,18 @@ class Imports:
 @dataclass
 class _Export:
     path: Path
-    texts: set[tuple[str, int]]  # By id, a hash of each.
+    examples: list[Learn]
     erasures: tuple[int, int]  # Those of the model when it was last found to have all these texts.
     written_at: float = field(default_factory=time.monotonic)
 
-    def is_whole(self, model: Model) -> bool:
+    def checking(self, model: Model) -> Steps[bool]:
         """False once one of its examples has been forgotten or deleted, even if its id is back."""
-        models = model.by_question.values()
-        return all(
-            any(_text_hash(each.examples.get(id)) == text for each in models)
-            for id, text in self.texts
-        )
+        for done, example in enumerate(self.examples):
+            yield done, len(self.examples)
+            stored = (each.examples.get(example.id) for each in model.by_question.values())
+            if not any(each and each.document == example.document for each in stored):
+                return False
+        return True
 
 
 class Exports:
@@ -330,8 +331,7 @@ class Exports:
                 asyncio.run_coroutine_threadsafe(self._model.give_way(), loop).result()
 
             await asyncio.to_thread(write_examples, path, examples, self._model.settings, pace)
-            texts = await asyncio.to_thread(lambda: {(e.id, _text_hash(e)) for e in examples})
-            self._exports[job.id] = _Export(path, texts, erasures)
+            self._exports[job.id] = _Export(path, examples, erasures)
             await self.drop_erased()
             if job.id not in self._exports:
                 raise TryLater("an example was forgotten while it was exported: export again")
@@ -352,7 +352,7 @@ class Exports:
     async def drop_erased(self) -> None:
         for id, export in list(self._exports.items()):
             if export.erasures != (erasures := self._model.erasures):
-                if not await self._model.read(export.is_whole):
+                if not await self._model.read_steps(export.checking):
                     self._drop(id)
                 export.erasures = erasures
 
@@ -365,10 +365,6 @@ class Exports:
     def _drop(self, id: str) -> None:
         if export := self._exports.pop(id, None):
             export.path.unlink(missing_ok=True)
-
-
-def _text_hash(example: Learn | None) -> int:
-    return hash((example.title, example.text)) if example else 0
 
 
 def _chosen(model: Model, label: str | None) -> list[Learn]:
