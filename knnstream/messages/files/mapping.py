@@ -208,7 +208,8 @@ def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) ->
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
     if not options.ignore_labels:
         fields |= _label_fields(record, mapping)
-        fields |= {name: _labels(record, at[0], mapping) for name, at in mapping.questions.items()}
+        for name, paths in mapping.questions.items():
+            fields[name] = _as_given(_labels(record, paths[0], mapping), record, paths, options)
         for name, paths in mapping.origin.items():
             if paths and (values := _values(record, paths)):
                 fields[name] = values[0]
@@ -260,11 +261,17 @@ def _label_fields(record: dict[str, Any], mapping: FieldMapping) -> dict[str, An
         labels = _join_levels(record, mapping)
     else:
         labels = [label for path in mapping.labels for label in _labels(record, path, mapping)]
-    if len(labels) == 1 and is_plain(labels[0]) and labels[0] not in mapping.options.kept_labels:
-        values = _values(record, mapping.all_labels)
-        if not any(str(value).startswith("[") for value in values):  # a list, even in a cell
-            return {"label": labels[0]}
-    return {"labels": labels} if labels else {}
+    given = _as_given(labels, record, sum(mapping.levels, mapping.labels), mapping.options)
+    return {"label" if isinstance(given, str) else "labels": given} if given else {}
+
+
+def _as_given(
+    labels: list[str], record: dict[str, Any], paths: list[KeyPath], options: FileOptions
+) -> str | list[str]:
+    """One label stays a string, unless it was in a list, even in a cell, or needs one."""
+    is_one = len(labels) == 1 and is_plain(labels[0]) and labels[0] not in options.kept_labels
+    is_string = is_one and not any(str(x).startswith("[") for x in _values(record, paths))
+    return labels[0] if is_string else labels
 
 
 def _labels(record: dict[str, Any], path: KeyPath, mapping: FieldMapping) -> list[str]:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +16,7 @@ from urllib.parse import unquote
 from knnstream.batches import full_batches, ready_batches
 from knnstream.errors import InputError
 from knnstream.events import FIRST, Labelling, Learn, labels_by_question, with_labels
+from knnstream.messages.fields import listed
 from knnstream.messages.files.label_studio import one_row_a_task
 from knnstream.messages.files.lines import CannotResume, read_lines, read_whole, undecoded
 from knnstream.messages.files.mapping import FieldMapping, joint_in, name_of_text, to_row
@@ -52,30 +54,37 @@ _PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
 class JoinedLabels:
     """Refuses a label that is really several: 物流#投诉, where each is also a label by itself.
 
-    It knows the model's `categories`, the labels so far, and those of the `rows_ahead`, which are
-    read only once a label has a mark in it.
+    For each question it knows the labels so far, and those of the `rows_ahead`, which are read only
+    once a label has a mark in it. The taught `categories` are of the first, or of the one picked.
     """
 
     def __init__(
-        self, separator: str, categories: Collection[str], rows_ahead: Iterable[AnyRow]
+        self, options: FileOptions, categories: Collection[str], rows_ahead: Iterable[AnyRow]
     ) -> None:
-        self._separator, self._categories = separator, categories
-        self._rows_ahead = iter(rows_ahead)
-        self._seen: set[str] = set()
+        self._separator = options.separator
+        self._rows_ahead = (row for row in rows_ahead if isinstance(row, Row))
+        further = {name: own.categories for name, own in options.model.questions.items()}
+        self._categories = {**further, "label": categories, options.question or "label": categories}
+        self._seen: dict[str, set[str]] = {field: set() for field in self._categories}
 
     def check(self, row: Row) -> None:
-        """Raise InputError if the row's label is made of other labels. Lists are not checked."""
-        self._seen.update(row.labels)
-        label = row.fields.get("label", "")
-        is_new = label and label not in self._categories
-        if is_new and (mark := joint_in(label, self._separator, self._is_label)):
-            raise InputError(f"label {several_or_one(label, mark)}", "one_or_several")
+        """Raise InputError if a label of the row is made of others. Lists are not checked."""
+        self._note(row)
+        for field, categories in self._categories.items():
+            label = row.fields.get(field, [])
+            is_new = isinstance(label, str) and label not in categories
+            if is_new and (mark := joint_in(label, self._separator, partial(self._has, field))):
+                raise InputError(f"{field} {several_or_one(label, mark)}", "one_or_several")
 
-    def _is_label(self, label: str) -> bool:
+    def _note(self, row: Row) -> None:
+        for field, seen in self._seen.items():
+            seen.update(row.labels if field == "label" else listed(row.fields.get(field, ())))
+
+    def _has(self, field: str, label: str) -> bool:
         with suppress(InputError):  # The reading proper will come to it, and report it.
             for row in self._rows_ahead:
-                self._seen.update(row.labels if isinstance(row, Row) else ())
-        return label in self._seen or label in self._categories
+                self._note(row)
+        return label in self._seen[field] or label in self._categories[field]
 
 
 class MessageReader:
@@ -116,7 +125,7 @@ class MessageReader:
         options = replace(options, kept_labels=(*options.kept_labels, *taught))
         held = list(self.files.all_rows(options)) if wait and self.is_pipe else None
         ahead = (held or ()) if self.is_pipe else self._read_again(options)
-        joined = JoinedLabels(options.separator, categories, ahead)
+        joined = JoinedLabels(options, categories, ahead)
         parser = Parser(model=options.model)
         if options.question:
             every = (held or ()) if self.is_pipe else self._read_again(options)
