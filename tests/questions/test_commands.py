@@ -73,6 +73,20 @@ def test_question_picks_its_own_column_or_else_that_of_the_label(run):
     assert "no question 'urgency'" in run("learn", "-", "--question", "urgency", code=1).err
 
 
+def test_labels_joined_in_a_cell_are_noticed_in_each_questions_own_column(run):
+    rows = "id,text,label,mood\n1,one,refund,cross;sad\n2,two,parcel,cross\n3,three,parcel,sad\n"
+    for picked in ((), ("--question", "mood")):
+        refusal = run("learn", "-", *picked, stdin=rows, code=1).err
+        assert "stdin:2: mood 'cross;sad' may be one label or several" in refusal
+    beside_a_list = rows.replace("refund,cross;sad", "parcel;parcel,[sad]")
+    assert "label 'parcel;parcel' may be" in run("learn", "-", stdin=beside_a_list, code=1).err
+    run("learn", "-", "--dry-run", stdin=rows.replace("cross;sad", "refund;parcel"))
+    run("learn", "-", "--dry-run", stdin=rows.replace("cross;sad", '"[""cross;sad""]"'))
+    run("learn", "-", "--label-delimiter", ";", stdin=rows)
+    with connect("state.db") as classifier:
+        assert classifier.show(1, question="mood").labels == ("cross", "sad")
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".jsonl"])
 def test_an_export_gives_back_every_label_with_its_author(run, suffix):
     run("learn", "-", "--by", "support", stdin=ROWS)
@@ -104,6 +118,12 @@ def test_tagged_rows_and_a_table_for_review_have_columns_for_each_question(run, 
     )
     assert (tagged[1]["result_label"], tagged[1]["result_mood_label"]) == ("refund", "cross")
     assert [(each["text"], each["mood"]) for each in to_review] == [(PARCEL, "")]
+
+
+def test_a_question_cannot_have_the_name_that_messages_give_their_text(run, monkeypatch):
+    monkeypatch.setenv("KNNSTREAM_MESSAGES__FIELDS__TEXT", "mood")
+    refusal = run("learn", "-", stdin=f"mood,label\n{REFUND},refund\n", code=1).err
+    assert "'mood' cannot name a question" in refusal
 
 
 def test_questions_are_added_and_removed_on_a_state_that_is_open(run, tmp_path):

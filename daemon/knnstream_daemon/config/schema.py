@@ -285,6 +285,9 @@ class Config(Section, frozen=True):
             raise ValueError("kafka.topics.feedback is of no use while messages.teach is false")
         if self.revised_topics and not self.state.recent_ids:
             raise ValueError("revisions need state.recent_ids, by which a message is found again")
+        if isinstance(questions := self.model.get("questions"), dict):
+            for name in filter(questions.__contains__, self.messages.fields.paths):
+                raise ValueError(f"{name!r} cannot name a question: it is in messages.fields")
 
     @property
     def revised_topics(self) -> list[str]:
