@@ -26,7 +26,8 @@ def document(text: object, title: object, fields: Sequence[str] = ()) -> Documen
     """A document that is only tagged, and so needs no id. With `fields`, a text may be a dict."""
     if fields and isinstance(text, Mapping):
         own = document(text.get("text"), title if title != "" else text.get("title"))
-        return Document("", own.text, with_side_fields(own.title, dict(text), fields))
+        record = {k: x.tolist() if isinstance(x, np.ndarray) else x for k, x in text.items()}
+        return Document("", own.text, with_side_fields(own.title, record, fields))
     return Document("", _string("text", text), "" if _is_null(title) else _string("title", title))
 
 

@@ -137,3 +137,9 @@ def test_rules_test_fields():
 def test_a_wrong_setting_is_refused(settings, refusal):
     with pytest.raises(SettingsError, match=refusal):
         Classifier(**settings)
+
+
+def test_an_array_in_a_frame_gives_several_values_as_a_list_does():
+    classifier = Classifier(fields=["shop"], rules=[{"label": "north", "when": {"shop": "oslo"}}])
+    frame = pd.DataFrame({"text": ["hello"], "shop": [pd.Series(["rome", "oslo"]).to_numpy()]})
+    assert classifier.tag_many(frame)[0].label == "north"
