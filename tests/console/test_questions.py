@@ -57,12 +57,29 @@ def test_review_shows_a_message_once_with_all_its_questions(console):
     expect(page.locator(".empty h2")).to_have_text("Nothing waits for review")
 
 
+def test_a_typed_answer_and_a_chosen_one_are_saved_as_the_page_shows_them(start_console):
+    console = start_console(
+        model__questions__urgency__closed="true", model__questions__parts__multi_label="true"
+    )
+    send(console.server.api, [{"id": "e", "text": "no refund", "urgency": "high", "parts": "lid"}])
+    send(console.server.api, [{"id": n, "text": topic_texts(f"t{n}", 1)[0]} for n in range(8)])
+    page = console.open("/review")
+    while shown_id(page) == "e":
+        finish(page, "s")
+    page.get_by_label("urgency: Another").fill("lo")
+    page.get_by_role("radio", name="high").check()
+    page.get_by_role("checkbox", name="lid").check()
+    page.get_by_label("parts: Another").fill(" box / base")
+    press(page, "Save")
+    notice(page).to_contain_text("“box/base + lid · high”")
+
+
 def test_the_lists_change_only_the_question_that_they_show(console):
     page = console.open("/examples")
     page.get_by_role("link", name="urgency").click()
     check_page(page)
     page.get_by_role("link", name="high").first.click()
-    assert "question=urgency" in page.url
+    expect(page.locator(".heading")).to_contain_text("urgency · 1 example")
     page.locator("[name=target]").first.fill("at once")
     page.keyboard.press("Enter")
     notice(page).to_contain_text("Renamed")
@@ -71,3 +88,7 @@ def test_the_lists_change_only_the_question_that_they_show(console):
     press(page, "Undo")
     expect(page.locator("h1")).not_to_contain_text("at once")
     assert answers(console, "e") == ["billing", "cross", "high"]
+    page.goto("/example?id=e&question=mood")
+    expect(page.locator(".heading")).to_contain_text("mood")
+    press(page, "Forget")
+    expect(page.locator("main")).to_contain_text("labels for all questions")

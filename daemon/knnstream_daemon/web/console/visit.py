@@ -68,9 +68,9 @@ class Form:
             raise InputError("the form lacks its messages", "not_as_seen") from None
         return [each for each in shown if each.id in self.all("member")]
 
-    def labels(self) -> list[str]:
+    def labels(self, *names: str) -> list[str]:
         """Those that were pressed, ticked or typed. The search field is often left blank."""
-        return [label for label in self.all("label") if label.strip()]
+        return [label for name in names or ["label"] for label in self.all(name) if label.strip()]
 
 
 class Visit:
@@ -128,10 +128,11 @@ class Visit:
             raise InputError("an example has changed since it was shown", "not_as_seen")
         return found
 
-    async def taught_as(self, labels: Sequence[str]) -> str:
+    async def taught_as(self, labels: Sequence[str], question: str = "") -> str:
         """The categories that these labels went to, which a merge may have made other ones."""
         cleaned = clean_labels(labels, self.services.model.settings.separator)
-        return " + ".join(await self.model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
+        model = self.services.model.of(question or self.question)
+        return " + ".join(await model.read(lambda it: dict.fromkeys(map(it.resolve, cleaned))))
 
     async def taught(self, count: int, labels: Sequence[str], back: str = "") -> Redirect:
         """Go `back`, or else to the category, with a notice that offers an undo."""

@@ -8,7 +8,7 @@ from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.response import Redirect
 
-from knnstream.events import Document
+from knnstream.events import FIRST, Document
 from knnstream.model.model import Model
 from knnstream.results import Result
 from knnstream.review.accuracy import accuracy
@@ -57,12 +57,12 @@ async def review(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 async def label_message(visit: NamedDependency[Visit]) -> Redirect:
     fields, labels = visit.fields, visit.fields.labels()
     answers = {
-        name: [*filter(str.strip, fields.all(f"other:{name}") or fields.all(f"answer:{name}"))]
-        for name in visit.services.model.settings.questions
+        name: fields.labels(f"other:{name}", f"answer:{name}")[: None if own.multi_label else 1]
+        for name, own in visit.services.model.settings.questions.items()
     }
     reviewer, id, token = _reviewer(visit), fields["id"], fields["token"]
     await visit.services.review.label(reviewer, id, labels, token, answers)
-    taught = [await visit.taught_as(labels), *map(" + ".join, answers.values())]
+    taught = [await visit.taught_as(own, name) for name, own in {FIRST: labels, **answers}.items()]
     label = " · ".join(filter(None, taught))
     return _to_review(visit, visit.say("Labelled “{label}”.", label=label))
 

@@ -30,6 +30,8 @@ document.addEventListener("change", ({ target }) => {
   for (const box of target.dataset.ticks ? target.form.querySelectorAll(`[name=${target.dataset.ticks}]`) : []) {
     box.checked = target.checked;
   }
+  const typed = target.closest("[data-question]")?.querySelector("[list]");
+  if (typed && target.type === "radio") typed.value = "";
   const path = target.closest("[data-previews]")?.dataset.previews;
   if (path && !document.querySelector("main[aria-busy]")) {
     history.replaceState(null, "", `${path}?${new URLSearchParams(new FormData(target.form))}`);
