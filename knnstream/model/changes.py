@@ -202,8 +202,12 @@ class ChangeLog:
         self.category_changes += record.section == "category"
         if record.kind == "undo" and record.via != "review":  # That takes back no request.
             self._last_undo = number
+        plain = (record,)  # One for all the rows of an import, which may be most of the examples.
         for id in record.before:
-            self._index(record, id)
+            if id in self.by_example or "~" in id:
+                self._index(record, id)
+            else:
+                self.by_example[id] = plain
 
     def _keep(self, record: ChangeRecord, id: str, old: Learn | None) -> None:
         record.before[id] = old

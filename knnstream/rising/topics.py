@@ -225,14 +225,14 @@ class Topics:
             self._add(owner, _missing_from(owner, surge), now)
             return True
         shares: dict[str, list[Occurrence]] = {}
+        held = frozenset[int]().union(*[each.terms for each in surge.occurrences])
         for topic in self.by_id.values():
             # A replica that lags behind the others comes upon their topic after it has ended.
-            if topic.ended_at is None or surge.sent_at < topic.ended_at:
-                inside = [
+            is_open = topic.ended_at is None or surge.sent_at < topic.ended_at
+            if is_open and not (held.isdisjoint(topic.terms) or self._stands_out(surge, topic)):
+                shares[topic.id] = [
                     each for each in surge.occurrences if not each.terms.isdisjoint(topic.terms)
                 ]
-                if inside and not self._stands_out(surge, topic):
-                    shares[topic.id] = inside
         covered = {each.age for inside in shares.values() for each in inside}
         if not covered or 2 * len(covered) < len(surge.occurrences) - surge.expected:
             return False

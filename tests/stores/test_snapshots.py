@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 from knnstream.errors import TryLater
 from knnstream.model.model import Model
+from knnstream_daemon import connect
+from knnstream_daemon.config.schema import StateConfig
+from knnstream_daemon.operations.opening import read_state
 from knnstream_daemon.operations.snapshotter import SnapshotPolicy, Snapshotter
 from tests.pipeline.streams import TAUGHT, feed, labelled, novel
 from tests.servers import wait_until
@@ -260,3 +263,21 @@ def test_a_snapshot_that_another_replica_just_wrote_is_not_written_again(join, c
     snapshotter.poll()
     assert begin(first) is not None  # The lease is free,
     assert snapshotter.written == 0  # and not because the upload is over.
+
+
+def test_closing_writes_a_large_model_anew_only_for_a_forget_or_many_events(tmp_path):
+    def closes_with_snapshot(change):
+        with connect(tmp_path / "state.db") as live:
+            change(live)
+        replica = read_state(StateConfig(url=str(tmp_path / "state.db")))
+        assert replica.model.digest() == live.model.digest()
+        return replica.saved == replica.position.sequence
+
+    def learning(numbers):
+        texts = [f"word{number} kind{number % 2}" for number in numbers]
+        return lambda live: live.learn_many(texts, [text[-5:] for text in texts], numbers)
+
+    assert closes_with_snapshot(learning(range(200)))
+    assert not closes_with_snapshot(learning(range(200, 215)))
+    assert closes_with_snapshot(learning(range(215, 230)))  # With those that were left.
+    assert closes_with_snapshot(lambda live: live.forget(7))

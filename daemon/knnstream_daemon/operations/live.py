@@ -66,7 +66,7 @@ class LivePipeline(Pipeline):
         if not self._is_closed:
             self._is_closed = True
             with self.store:
-                self._snapshots.save()
+                self._snapshots.save(if_worthwhile=True)
 
     def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
         """A message whose label from Review is taken back waits for review again."""

@@ -93,17 +93,17 @@ class SharedWatch:
         return [each.topic for each in found]
 
     def poll(self) -> None:
-        """A topic that has started is in the store when this returns, unless the store fails."""
+        """A live one's new topics are in the store when this returns, unless the store fails."""
         if not self.enabled:
             return
         now, settings = time.monotonic(), self._replica.model.settings
         if settings is not self._settings and fingerprint(settings) != self._fingerprint:
             self._begin()  # With another segmentation, every word would seem new.
         self._settings = settings
-        if now >= self._next_share or (self.topics.has_new_topic and not self.is_failing):
+        is_eager = self._live and not self.is_failing
+        if now >= self._next_share or (is_eager and self.topics.has_new_topic):
             self.share()
-        has_doubled = self._watched > 2 * self._saved_at + 100 and not self.is_failing
-        if now >= self._next_baseline or has_doubled:
+        if now >= self._next_baseline or (is_eager and self._watched > 2 * self._saved_at + 100):
             self._save_baseline()
 
     def close(self) -> None:

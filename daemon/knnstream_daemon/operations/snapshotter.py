@@ -6,6 +6,7 @@ between short steps, since the loop, the broker and the store may have few cores
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ PURGE_RETRY_SECONDS = 30.0
 JOURNAL_CHARS = 50_000_000
 # A smaller model is copied in a moment, even to fresh memory.
 RESERVE_FROM_BYTES = 16_000_000
+_EXAMPLES_AN_EVENT = 10  # Writing so many takes as long as applying one event at two starts.
 _GROWTH = 1.05  # Room for the model to grow between reserving the memory and copying into it.
 
 
@@ -110,7 +112,7 @@ class Snapshotter:
         except KnnstreamError as error:
             self._fail(error)
 
-    def save(self) -> None:
+    def save(self, if_worthwhile: bool = False) -> None:
         """Finish a snapshot under way, then write one more if the journal holds anything."""
         if self._thread:
             with self._pacer.hurrying():
@@ -118,7 +120,8 @@ class Snapshotter:
         memory, self._memory = self._memory, None
         try:
             self._replica.catch_up()
-            if self._may_write() and (upload := self._begin(memory, no_rest)):
+            is_wanted = not if_worthwhile or _is_worthwhile(self._replica)
+            if is_wanted and self._may_write() and (upload := self._begin(memory, no_rest)):
                 self._upload(upload)
         except KnnstreamError as error:
             self._fail(error)
@@ -194,6 +197,13 @@ class Snapshotter:
         self._not_before = time.monotonic() + RETRY_SECONDS
         self._policy.note_failure(time.monotonic())
         log.warning("no snapshot was written: %s", error)
+
+
+def _is_worthwhile(replica: Replica) -> bool:
+    """Not if it would write a large model anew only to save the next start a few events."""
+    is_long = _EXAMPLES_AN_EVENT * replica.unsaved_events >= len(replica.model.examples)
+    has_fitting = replica.refitted_at > -math.inf  # One such event is the work of very many.
+    return is_long or has_fitting or replica.saved is None or has_unsaved_erasure(replica)
 
 
 def has_unsaved_erasure(replica: Replica) -> bool:

@@ -198,15 +198,15 @@ def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) ->
     fields = {x: _follow(record, at[0]) for x, at in mapping.side_fields.items() if at}
     if (text := _joined_text(record, mapping.text)) is not None:
         fields["text"] = text
-    if title := _joined_text(record, mapping.title):
+    if title := mapping.title and _joined_text(record, mapping.title):
         fields["title"] = title
-    if forget := _values(record, mapping.forget):
+    if forget := mapping.forget and _values(record, mapping.forget):
         fields["forget"] = forget[0]
     # An id that a state holds already is not refused for looking rounded.
     was_stored = fields.get("forget") is True or "id" in mapping.exact_columns(record)
     if not options.ignore_ids and (id := _id(record, mapping.id, was_stored)):
         fields["id"] = read_id(options.id_prefix + id, "id", forgetting=True)
-    if not options.ignore_labels:
+    if mapping.all_labels and not options.ignore_labels:
         fields |= _label_fields(record, mapping)
         for name, paths in mapping.questions.items():
             fields[name] = _as_given(_labels(record, paths[0], mapping), record, paths, options)
