@@ -74,7 +74,7 @@ class Classifier:
         return self._pipeline.model
 
     def close(self) -> None:
-        """For a live state: write any snapshot due, and disconnect. Leaving a `with` does the same."""
+        """For a live state: write any snapshot due, and disconnect, as leaving a `with` does."""
         with self._lock:
             self._pipeline.close()
 

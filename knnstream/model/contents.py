@@ -101,6 +101,11 @@ class Contents:
         return self.questions[question] if question else self
 
     @property
+    def taught(self) -> dict[str, set[str]]:
+        """The categories that each question has examples of."""
+        return {name: {*own.taxonomy.members} for name, own in self.by_question.items()}
+
+    @property
     def fewest_examples(self) -> int:
         """Of any question. The traffic is learned from for as long as it can help one of them."""
         return min(len(each.examples) for each in self.by_question.values())

@@ -92,3 +92,36 @@ def test_the_lists_change_only_the_question_that_they_show(console):
     expect(page.locator(".heading")).to_contain_text("mood")
     press(page, "Forget")
     expect(page.locator("main")).to_contain_text("labels for all questions")
+
+
+def test_the_digits_also_go_through_a_question_that_has_an_answer(start_console):
+    console = start_console(
+        model__categories="[billing, delivery]", model__questions__mood__categories="[cross, glad]"
+    )
+    send(
+        console.server.api, [{"id": n, "text": topic_texts(n, 1)[0], "mood": "glad"} for n in "abc"]
+    )
+    page = console.open("/review")
+    expect(page.locator(".question")).to_contain_text("Labelled “glad”")
+    page.keyboard.press("1")
+    assert answers(console, finish(page, "2")) == ["delivery", "cross"]
+    page.keyboard.press("0")
+    assert answers(console, finish(page, "1")) == ["billing", "glad"]
+
+
+def test_an_answer_that_came_after_the_page_is_shown_before_it_can_be_overwritten(console):
+    page = console.open("/review")
+    send(console.server.api, [{"id": (id := shown_id(page)), "mood": "glad"}])
+    page.keyboard.type("111")
+    notice(page).to_have_text("Someone else has dealt with that message since.")
+    assert answers(console, id) == [None, "glad", None]
+    expect(page.locator(".question").first).to_contain_text("Labelled “glad”")
+    page.keyboard.type("11")
+    assert answers(console, finish(page, "1")) == ["billing", "cross", "high"]
+
+
+def test_a_machines_answer_to_a_further_question_is_shown(console):
+    page = console.open("/review")
+    send(console.server.api, [{"id": shown_id(page), "mood": "glad", "label_source": "machine"}])
+    page.reload()
+    expect(page.locator(".question").first).to_contain_text("A machine said “glad”")

@@ -85,6 +85,9 @@ def test_labels_joined_in_a_cell_are_noticed_in_each_questions_own_column(run):
     run("learn", "-", "--label-delimiter", ";", stdin=rows)
     with connect("state.db") as classifier:
         assert classifier.show(1, question="mood").labels == ("cross", "sad")
+    alone = "id,text,mood\n4,four,cross;sad\n"
+    for command in (["learn"], ["tag", "--learn"], ["tag", "--learn", "--question", "mood"]):
+        assert "'cross;sad' may be one" in run(*command, "-", stdin=alone, code=1).err
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".jsonl"])

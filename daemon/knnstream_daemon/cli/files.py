@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ import typer
 from knnstream.errors import InputError
 from knnstream.events import FIRST
 from knnstream.messages.files import FileOptions, Format, MessageReader
-from knnstream.messages.files.reader import STANDARD_INPUT, Batch, WholeBatch, messages_only
+from knnstream.messages.files.reader import STANDARD_INPUT, Batch, Taught, WholeBatch, messages_only
 from knnstream.messages.message import Message
 from knnstream.settings import ModelSettings
 from knnstream_daemon.cli.options import QuestionOption
@@ -174,18 +174,18 @@ class FileInput:
         self,
         model: ModelSettings,
         activity: str | None,
-        categories: Collection[str] = (),
+        taught: Taught | None = None,
         *,
         wait: bool = False,
     ) -> Iterator[Batch]:
         """As `MessageReader.batches`. With an `activity`, a bar shows how much has been read."""
-        return map(messages_only, self.whole_batches(model, activity, categories, wait=wait))
+        return map(messages_only, self.whole_batches(model, activity, taught, wait=wait))
 
     def whole_batches(
         self,
         model: ModelSettings,
         activity: str | None,
-        categories: Collection[str] = (),
+        taught: Taught | None = None,
         *,
         wait: bool = False,
     ) -> Generator[WholeBatch]:
@@ -194,7 +194,7 @@ class FileInput:
         known_empty, known_notes = len(files.empty), len(files.notes)
         options = self._options.for_model(model)
         self.questions = [] if options.question else [*model.questions]
-        batches = reader.whole_batches(options, categories, wait=wait)
+        batches = reader.whole_batches(options, taught, wait=wait)
         if activity and files.total_bytes:
             batches = self._with_bar(batches, activity, files.total_bytes)
         for batch in batches:

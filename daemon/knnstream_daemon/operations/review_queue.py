@@ -401,6 +401,9 @@ class ReviewQueue:
         if taught and taught == truths:
             return
         handout, document = self._named(reviewer, id, token)
+        earlier = filter(None, (pool.stored(model.of(name), document) for name in names))
+        if any(x.origin.source == "person" and x.origin.at > 1000 * handout.at for x in earlier):
+            raise InputError("someone else has dealt with that message since", "changed_since")
         checks = []
         for name, truth in truths.items() if handout.is_random else ():
             best = ReviewItem.of(model.of(name), document, random=True).candidates[:1]

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -42,6 +42,8 @@ Batch = list[tuple[Row, Message]]  # the rows that hold a message
 # Every row of the files, with its message if it has one.
 WholeBatch = list[tuple[AnyRow, Message | None]]
 
+Taught = Mapping[str, Collection[str]]  # The categories that each question has examples of.
+
 STANDARD_INPUT = Path("-")
 _PARQUET_START = re.compile(rb"PAR[1E][\x00-\x08\x0e-\x1f]")
 
@@ -54,17 +56,16 @@ _PART = re.compile(r"part-(\w-)?\d{5}.*|.*\.parquet")
 class JoinedLabels:
     """Refuses a label that is really several: 物流#投诉, where each is also a label by itself.
 
-    For each question it knows the labels so far, and those of the `rows_ahead`, which are read only
-    once a label has a mark in it. The taught `categories` are of the first, or of the one picked.
+    For each question it knows the `taught` labels, those read so far, and those of the
+    `rows_ahead`, which are read only once a label has a mark in it.
     """
 
-    def __init__(
-        self, options: FileOptions, categories: Collection[str], rows_ahead: Iterable[AnyRow]
-    ) -> None:
+    def __init__(self, options: FileOptions, taught: Taught, rows_ahead: Iterable[AnyRow]) -> None:
         self._separator = options.separator
         self._rows_ahead = (row for row in rows_ahead if isinstance(row, Row))
-        further = {name: own.categories for name, own in options.model.questions.items()}
-        self._categories = {**further, "label": categories, options.question or "label": categories}
+        further = options.model.questions.items()
+        self._categories = {name: {*own.categories, *taught.get(name, ())} for name, own in further}
+        self._categories["label"] = {*taught.get(options.question, ())}
         self._seen: dict[str, set[str]] = {field: set() for field in self._categories}
 
     def check(self, row: Row) -> None:
@@ -110,22 +111,22 @@ class MessageReader:
         return self.files.total_bytes is None
 
     def batches(
-        self, options: FileOptions, categories: Collection[str] = (), *, wait: bool = False
+        self, options: FileOptions, taught: Taught | None = None, *, wait: bool = False
     ) -> Iterator[Batch]:
-        """`categories` are the labels taught so far. With `wait`, a pipe is read whole first."""
-        return map(messages_only, self.whole_batches(options, categories, wait=wait))
+        """With `wait`, a pipe is read whole first."""
+        return map(messages_only, self.whole_batches(options, taught, wait=wait))
 
     def whole_batches(
-        self, options: FileOptions, categories: Collection[str] = (), *, wait: bool = False
+        self, options: FileOptions, taught: Taught | None = None, *, wait: bool = False
     ) -> Iterator[WholeBatch]:
         """As `batches`, but the rows without a message stay in their places."""
-        taught = [
-            label for label in doubtful_labels(categories) if label not in options.null_values
-        ]
-        options = replace(options, kept_labels=(*options.kept_labels, *taught))
+        taught = taught or {}
+        doubtful = doubtful_labels(taught.get(options.question, ()))
+        kept = [label for label in doubtful if label not in options.null_values]
+        options = replace(options, kept_labels=(*options.kept_labels, *kept))
         held = list(self.files.all_rows(options)) if wait and self.is_pipe else None
         ahead = (held or ()) if self.is_pipe else self._read_again(options)
-        joined = JoinedLabels(options, categories, ahead)
+        joined = JoinedLabels(options, taught, ahead)
         parser = Parser(model=options.model)
         if options.question:
             every = (held or ()) if self.is_pipe else self._read_again(options)

@@ -20,5 +20,5 @@ def read_messages(path, categories=(), **options):
     def note(where, problem):
         problems[int(where.rpartition(":")[2])] = problem
 
-    batches = MessageReader([path], note).batches(FileOptions(**options), categories)
+    batches = MessageReader([path], note).batches(FileOptions(**options), {"": categories})
     return [message for batch in batches for _, message in batch], problems

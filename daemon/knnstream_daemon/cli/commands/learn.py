@@ -63,11 +63,7 @@ def learn(
         replica = open_replica(store, write=not dry_run) if store.exists() else None
         model = replica.model if replica else empty_model(config)
         report_unused_settings(model, config)
-        messages = messages_of(
-            rows.batches(
-                model.settings, "Reading", model.of(flags.question).taxonomy.members, wait=True
-            )
-        )
+        messages = messages_of(rows.batches(model.settings, "Reading", model.taught, wait=True))
         if replica:
             messages = recall_for_import(messages, store.recent)
         plan = ImportPlan(messages, bad.refuse, replace_texts=replace, by=by, source=source)

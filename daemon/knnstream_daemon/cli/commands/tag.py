@@ -1,7 +1,7 @@
 """`knnstream tag`: results for the messages of files or of a pipe, alone or beside their rows."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from knnstream.batches import full_batches
 from knnstream.events import FIRST
 from knnstream.messages.fields import encode_output
 from knnstream.messages.files import BadRow
-from knnstream.messages.files.reader import STANDARD_INPUT, WholeBatch
+from knnstream.messages.files.reader import STANDARD_INPUT, Taught, WholeBatch
 from knnstream.messages.files.writing import Added, Draft, as_copied, open_output
 from knnstream.messages.message import BadMessage
 from knnstream.messages.origins import sign
@@ -32,8 +32,7 @@ from knnstream_daemon.cli.tagger import BatchTagger, add_neighbor_texts
 from knnstream_daemon.cli.terminal import STANDARD_OUTPUT, counted, say
 from knnstream_daemon.config.schema import Config
 
-# Takes the model's settings, and the categories that are taught.
-Read = Callable[[ModelSettings, Collection[str]], Iterator[WholeBatch]]
+Read = Callable[[ModelSettings, Taught], Iterator[WholeBatch]]
 
 # Takes a batch, and for each of its messages the JSON of its result, which may be empty.
 Write = Callable[[WholeBatch, Sequence[bytes]], None]
@@ -94,10 +93,10 @@ def tag(
             explains = explain or config.messages.explain
             write = on_exit.enter_context(to_file(output, inputs, source, config, explains))
 
-        def read(model: ModelSettings, categories: Collection[str]) -> Iterator[WholeBatch]:
+        def read(model: ModelSettings, taught: Taught) -> Iterator[WholeBatch]:
             # Results on a terminal are their own progress, and a bar would be drawn over them.
             activity = None if output == STANDARD_OUTPUT and sys.stdout.isatty() else "Tagging"
-            return on_exit.enter_context(closing(source.whole_batches(model, activity, categories)))
+            return on_exit.enter_context(closing(source.whole_batches(model, activity, taught)))
 
         if learn:
             _tag_and_learn(read, write, bad, config, explain, flags.question or FIRST)
@@ -106,7 +105,7 @@ def tag(
             tagger = BatchTagger(
                 model.of(flags.question), explain or config.messages.explain, show_texts=explain
             )
-            tagged = tagger.tag(read(model.settings, ()), source.files.total_bytes, jobs)
+            tagged = tagger.tag(read(model.settings, {}), source.files.total_bytes, jobs)
             for batch, results in on_exit.enter_context(closing(tagged)):
                 write(batch, results)
             source.explain_corrections("see --learn and --text-field")
@@ -128,7 +127,7 @@ def _tag_and_learn(
         watch = SharedWatch(store, replica, config.rising, live=False)
         on_exit.callback(watch.close)
         corrections = reused_ids = 0
-        batches = read(replica.model.settings, replica.model.taxonomy.members)
+        batches = read(replica.model.settings, replica.model.taught)
         if teacher := open_teacher(config, store, pipeline):
             on_exit.callback(lambda: say(teacher.summary()))
             on_exit.callback(teacher.close)

@@ -17,8 +17,9 @@ from msgspec import Struct
 
 from knnstream.batches import full_batches
 from knnstream.errors import InputError, TryLater, reworded
-from knnstream.events import Learn, Origin, Teaching
+from knnstream.events import FIRST, Learn, Origin, Teaching
 from knnstream.messages.files import FileOptions, MessageReader
+from knnstream.messages.files.reader import Taught
 from knnstream.messages.files.writing import SUFFIXES, write_examples
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
@@ -154,12 +155,12 @@ class Uploads:
 
 
 def reading(
-    options: FileOptions, categories: set[str], bad: UploadProblems
+    options: FileOptions, taught: Taught, bad: UploadProblems
 ) -> Steps[tuple[list[Message], list[str]]]:
     """The messages of the upload that `bad` belongs to, and the notes on how it was read."""
     reader = MessageReader([bad.upload.path], bad.add, _READ_A_STEP)
     messages: list[Message] = []
-    for batch in reader.batches(options, categories):
+    for batch in reader.batches(options, taught):
         for _, message in batch:
             message.record = None  # It would double the memory.
             messages.append(message)
@@ -239,8 +240,8 @@ class Imports:
     ) -> ImportReport:
         model, bad = self._model, UploadProblems(upload)
         job.advance(0, 100)
-        categories = await model.write(lambda pipeline: set(pipeline.model.taxonomy.members))
-        steps = reading(options, categories, bad)
+        taught = await model.write(lambda pipeline: pipeline.model.taught)
+        steps = reading(options, taught, bad)
         messages, notes = await model.other_steps(steps, job.stage(0, 15))
         plan = ImportPlan((), bad.refuse, replace_texts=choices.replace)
         events, counts = await model.write_steps(
@@ -252,7 +253,7 @@ class Imports:
             repeated=plan.repeated,
             bad_rows=bad.count,
             problems=bad.listed,
-            look_alikes=(await asyncio.to_thread(plan.look_alikes, categories))[:MAX_LISTED],
+            look_alikes=(await asyncio.to_thread(plan.look_alikes, taught[FIRST]))[:MAX_LISTED],
             notes=notes,
         )
         if choices.dry_run:

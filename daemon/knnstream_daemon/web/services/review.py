@@ -143,7 +143,7 @@ class Review:
         async def work(job: Job) -> FileReport:
             bad = UploadProblems(upload)
             with self._uploads.using(upload):
-                steps = reading(replace(options, ignore_labels=True), set(), bad)
+                steps = reading(replace(options, ignore_labels=True), {}, bad)
                 messages, notes = await self._model.other_steps(steps, job.advance)
             if not (documents := [each.document for each in messages if each.document]):
                 cause = ": ".join(bad.listed[0]) if bad.listed else "name the text's column"

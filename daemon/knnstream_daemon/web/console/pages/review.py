@@ -116,9 +116,11 @@ def _questions(model: Model, item: ReviewItem, by: str) -> dict[str, object]:
         if (example := stored(own, document)) and example.origin.source == "person":
             labelled[name] = example.labels
     for name, own in model.questions.items():
-        names, choices = LabelNames.of(own), _choices(own, ReviewItem.of(own, document, False), by)
+        asked = ReviewItem.of(own, document, False)
+        names, choices = LabelNames.of(own), _choices(own, asked, by)
         further[name] = {
             "choices": choices,
+            "machine_labels": asked.machine_labels,
             "others": [each for each in names.labels if each not in dict(choices)],
             "is_listed": names.is_closed,
             "is_multi_label": own.settings.multi_label,
