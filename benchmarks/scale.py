@@ -21,6 +21,8 @@ from benchmarks.support.timing import REPEATS, medians, seconds
 from knnstream import Classifier
 from knnstream.batches import full_batches
 from knnstream.events import Learn
+from knnstream.model.model import Model
+from knnstream.model.saved import reserve_memory
 
 BATCH = 1000
 WEIBO = "weibo-hot-stream"
@@ -85,16 +87,21 @@ def memory(data: Data) -> None:
 
 
 def start(data: Data) -> None:
-    """Loading a snapshot against learning it again"""
-    header("corpus", "snapshot, MB", "learn, s", "load, s", "ratio")
+    """Loading a snapshot against learning it again, and the stop to copy the model for one"""
+    header("corpus", "snapshot, MB", "learn, s", "load, s", "copy, ms")
     for corpus in (WEIBO, "products-zh", "sogou-reduced"):
         train, _ = data.split(corpus)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model")
-            taught(train).save(path)
+            (classifier := taught(train)).save(path)
             works = {"learn": partial(taught, train), "load": partial(Classifier.load, path)}
             learn, load = medians(works, repeats=3).values()
-            row(corpus, path.stat().st_size // 10**6, learn, f"{load:.2f}", round(learn / load))
+            copy = statistics.median(_copying(classifier.model) for _ in range(REPEATS))
+            row(corpus, path.stat().st_size // 10**6, learn, f"{load:.2f}", round(1e3 * copy))
+
+
+def _copying(model: Model) -> float:
+    return seconds(partial(model.saved, reserve_memory(model.saved_size())))
 
 
 def _compare(what: str, models: dict[str, Classifier], tests: dict[str, list[Learn]]) -> None:
