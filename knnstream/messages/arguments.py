@@ -173,4 +173,4 @@ def _is_null(value: object) -> bool:
 
 def _encodable(text: str) -> str:
     """Replace halves of surrogate pairs, which no file can hold."""
-    return text if text.isprintable() else text.encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()

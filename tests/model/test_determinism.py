@@ -4,8 +4,11 @@ import hashlib
 import random
 
 import msgspec
+import numpy as np
 
 from knnstream.engine.fingerprint import ALGORITHM
+from knnstream.engine.traffic import graph
+from knnstream.engine.tuning import DIMENSIONS
 from knnstream.events import Document, Forget, Learn, Relabel
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
@@ -14,7 +17,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {10: ("888b2ada6c13a936", "d6cd2246b04a76d8")}
+RECORDED = {10: ("888b2ada6c13a936", "2dbef2c4bb68800b")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 
@@ -35,6 +38,10 @@ def messages(rng, start, count, topics):
         )[0]
 
 
+def smoothed_noise(links):
+    return links @ (links @ np.random.default_rng(0).integers(-9, 10, (links.shape[0], DIMENSIONS)))
+
+
 def run_seeded_stream():
     rng, replica = random.Random(0), Replica.scratch(Model())
     pipeline, model = Pipeline(replica), replica.model
@@ -48,7 +55,10 @@ def run_seeded_stream():
     return tuple(hashlib.sha256(part).hexdigest()[:16] for part in parts)
 
 
-def test_the_same_events_give_the_recorded_results_and_model():
+def test_the_same_events_give_the_recorded_results_and_model(monkeypatch):
+    # BLAS rounds differently on each kind of processor, which is why positions are journalled.
+    monkeypatch.setattr(graph, "_eigenvectors", smoothed_noise)
+    monkeypatch.setattr(graph, "_whitening", lambda *_: np.eye(DIMENSIONS))
     found = run_seeded_stream()
     assert found == RECORDED.get(ALGORITHM), (
         f"the same events gave another model. If that is meant, raise ALGORITHM and record {found}"

@@ -66,7 +66,7 @@ def test_processes_that_find_a_topic_at_once_store_one_with_the_messages_of_all(
 def test_one_that_lags_does_not_start_a_topic_again_after_its_end(start):
     ahead, behind = start(), start()
     ahead.take(outage() + usual(600, seed=3))
-    ahead.watch.poll()
+    ahead.watch.share()
     behind.watch.share()
     [topic] = ahead.stored()
     assert behind.take(outage(), sent_at=topic.ended_at - 1) == []
@@ -138,7 +138,7 @@ def test_a_topic_waits_out_a_failure_of_the_store(start, monkeypatch):
 def test_a_forget_elsewhere_and_a_delete_reach_the_stored_texts(start, config):
     process, other = start(), start(enabled=False)
     process.take(outage(), labelled=True)
-    process.watch.poll()
+    process.watch.share()
     first, second, *_ = process.stored()[0].messages
 
     other.replica.append([Forget(first)])
@@ -159,7 +159,7 @@ def test_adopting_moves_an_example_with_all_its_text(start):
     long = about(OUTAGE, 21)[20]
     long["text"] += " and so on" * 500
     [topic] = process.take([*rows, long], labelled=True)
-    process.watch.poll()
+    process.watch.share()
     events = adoption(process.replica.model, list_topics(process.store, Model())[0], "outage")
     adopt_topic(process.store, Pipeline(process.replica), topic.id, events)
     assert len(events) == 21
