@@ -17,7 +17,7 @@ from knnstream.state.replica import Replica
 from tests.texts import topic_texts
 
 # For each ALGORITHM, a hash of the results and one of the engine's saved parts.
-RECORDED = {10: ("888b2ada6c13a936", "2dbef2c4bb68800b")}
+RECORDED = {10: ("9df2d578646f0736", "1440a0c5ab1cb755")}
 
 LABELS = [f"group{number % 2}/topic{number}" for number in range(6)]
 

@@ -22,6 +22,7 @@ from knnstream.events import Placed, Sample, TermVectors, TrafficRecord
 
 _STEP_SHARE = 16  # A step is one in so many of the messages so far, up to the next two.
 _LONGEST_STEP, _SPARING_STEP = 256, 32
+_EXAMPLES_A_MESSAGE = 16  # So many steady the audits as much as one sampled message does.
 
 
 class Traffic:
@@ -104,9 +105,10 @@ class Traffic:
         # A flood of one text is sampled sparingly, and leaves the room to what comes after it.
         is_hungry = bool(taken) and saved.filled < tuning.POOL_SIZE and _can_help(examples)
         saved.is_eager = is_hungry or saved.offered < tuning.WINDOW_SIZE
-        # Each turnover of the window renews the audits once, and at first a small model's more.
+        # Each turnover of the window renews the audits once. Messages count for more while they
+        # and the examples are few.
         turnover = tuning.AUDITS_EACH * min(saved.offered, tuning.WINDOW_SIZE)
-        return len(taken) / (min(saved.offered, turnover) if _can_help(examples) else turnover)
+        return len(taken) / min(saved.offered + examples / _EXAMPLES_A_MESSAGE, turnover)
 
     def renew(self, vectors: TermVectors) -> None:
         self._saved.fresh = 0
