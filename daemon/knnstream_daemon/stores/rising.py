@@ -38,9 +38,7 @@ class RisingRecords:
             version, saved = self.read_topics()
             before, topics = msgpack.encode(saved), Topics(saved)
             change(topics)
-            if msgpack.encode(topics.saved()) == before or self.write_topics(
-                topics.saved(), version
-            ):
+            if msgpack.encode(new := topics.saved()) == before or self.write_topics(new, version):
                 return
 
     def erase(self, is_forgotten: Callable[[str], bool], analyzer: Analyzer) -> None:
