@@ -169,7 +169,10 @@ def write_examples(
     """Write a file from which `learn` takes the very same examples."""
     model = model or ModelSettings()
     separator, columns = model.separator, {FIRST: "label"} | {x: x for x in model.questions}
-    labels = {x for each in examples for own in labels_by_question(each).values() for x in own}
+    labels: set[str] = set()
+    for batch in full_batches(examples, _BATCH_SIZE):
+        on_progress(0)  # A server lets its requests go first there.
+        labels.update(*(own for each in batch for own in labels_by_question(each).values()))
     # A label that would be read as something else, such as None or 1.0, goes in a list.
     listed = {x for x in labels if is_float_like(x) or joint_in(x, separator, labels.__contains__)}
     listed.update(doubtful_labels(labels))
