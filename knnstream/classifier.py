@@ -25,7 +25,7 @@ from knnstream.results import Category, Result, RisingTopic, TopicMessage, UndoS
 from knnstream.review import history
 from knnstream.review.accuracy import Accuracy, accuracy
 from knnstream.review.groups import Group, Space, grouping
-from knnstream.review.history import Change, ImportSummary, list_imports, select, undoing_import
+from knnstream.review.history import Change, ImportSummary, listing_imports, select, undoing_import
 from knnstream.review.ranking import ReviewItem, reviewing
 from knnstream.review.search import Example, ExampleDetail, search, show
 from knnstream.review.survey import Suspect, surveying
@@ -348,7 +348,7 @@ class Classifier:
     def imports(self) -> list[ImportSummary]:
         """The imports that can be undone, the latest first."""
         with self._reading():
-            return list_imports(self.model)
+            return finish(listing_imports(self.model))
 
     def undo_import(self, id: str) -> ImportSummary:
         """Remove what an import added and bring back what it replaced. Later corrections stand.

@@ -21,7 +21,7 @@ from knnstream.events import FIRST, Door, Learn, Origin, Selection, Source
 from knnstream.messages.origins import now, read_origin
 from knnstream.pipeline import Pipeline
 from knnstream.results import UndoSummary
-from knnstream.state.steps import Steps, finish
+from knnstream.state.steps import Steps
 
 if TYPE_CHECKING:
     from knnstream.model.model import Model
@@ -157,13 +157,14 @@ def undoing(pipeline: Pipeline, selection: Selection, origin: Origin) -> Steps[U
     return (yield from pipeline.undoing(selection, origin))
 
 
-def list_imports(model: Model) -> list[ImportSummary]:
+def listing_imports(model: Model) -> Steps[list[ImportSummary]]:
     """Those that can be undone, the latest first."""
-    return [
-        _import_summary(records, finish(model.planning_undo(selection))[0])
-        for each in reversed(model.changes.imports)
-        if (records := model.changes_named(selection := Selection((each.id,))))
-    ]
+    found = []
+    for each in reversed(model.changes.imports):
+        if records := model.changes_named(selection := Selection((each.id,))):
+            undo, _ = yield from model.planning_undo(selection)
+            found.append(_import_summary(records, undo))
+    return found
 
 
 def undoing_import(pipeline: Pipeline, id: str, origin: Origin) -> Steps[ImportSummary]:

@@ -124,7 +124,7 @@ def list_(config: Config, as_json: JsonOption = False) -> None:
     """List the imports that can be undone, the latest first."""
     from knnstream_daemon.operations.opening import read_state
 
-    found = history.list_imports(read_state(config.state).model)
+    found = finish(history.listing_imports(read_state(config.state).model))
     if as_json:
         print_json(found)
         return

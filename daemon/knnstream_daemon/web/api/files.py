@@ -9,7 +9,7 @@ from litestar.response import File
 
 from knnstream.messages.files import FileOptions, Format
 from knnstream.pipeline import Request
-from knnstream.review.history import ImportSummary, list_imports
+from knnstream.review.history import ImportSummary, listing_imports
 from knnstream_daemon.web.api.shapes import (
     FILE,
     PROBLEMS,
@@ -109,7 +109,7 @@ async def import_file(
 @get("/imports", responses=PROBLEMS)
 async def latest_imports(services: Injected) -> list[ImportSummary]:
     """The imports that can be undone, the latest first."""
-    return await services.model.read(list_imports)
+    return await services.model.read_steps(listing_imports)
 
 
 @post("/imports/undo", status_code=202, responses=PROBLEMS)
@@ -117,7 +117,7 @@ async def undo_import(
     services: Injected, request: AnyRequest, data: JSONBody[ById], wait: Wait = 0
 ) -> Job:
     """Remove what an import added, and restore what it changed."""
-    if all(each.id != data.id for each in await services.model.read(list_imports)):
+    if all(each.id != data.id for each in await services.model.read(lambda it: it.changes.imports)):
         raise NotFound(f"there is no import {data.id!r} to undo", "no_import")
     return await services.jobs.wait(services.imports.undo(data.id, origin_of(request)), wait)
 

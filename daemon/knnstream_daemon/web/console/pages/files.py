@@ -13,7 +13,7 @@ from knnstream.messages.files import FileOptions, Format
 from knnstream.messages.files.mapping import FieldMapping
 from knnstream.messages.files.preview import Preview, preview
 from knnstream.results import UndoSummary
-from knnstream.review.history import list_imports
+from knnstream.review.history import listing_imports
 from knnstream_daemon.web.console.rendering import url
 from knnstream_daemon.web.console.visit import Visit
 from knnstream_daemon.web.limits import MAX_UPLOAD_BYTES
@@ -122,7 +122,8 @@ async def job_page(visit: NamedDependency[Visit]) -> Response[str] | Redirect:
 
 @get("/imports")
 async def imports(visit: NamedDependency[Visit]) -> Response[str]:
-    return visit.page("imports.html", imports=await visit.services.model.read(list_imports))
+    imports = await visit.services.model.read_steps(listing_imports)
+    return visit.page("imports.html", imports=imports)
 
 
 def undo_notice(visit: Visit, summary: UndoSummary) -> str:
