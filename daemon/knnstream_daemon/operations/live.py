@@ -68,6 +68,9 @@ class LivePipeline(Pipeline):
             with self.store:
                 self._snapshots.save(if_worthwhile=True)
 
+    def importing(self, *arguments: Any, **options: Any) -> Steps[str]:
+        return self._paced(super().importing(*arguments, **options))
+
     def undoing(self, selection: Selection, origin: Origin | None = None) -> Steps[UndoSummary]:
         """A message whose label from Review is taken back waits for review again."""
         messages = {

@@ -9,7 +9,6 @@ from knnstream.errors import InputError
 from knnstream.events import Learn, Origin
 from knnstream.messages.origins import read_origin
 from knnstream.messages.values import list_names
-from knnstream.pipeline import Pipeline
 from knnstream.pipeline.importing import Change, ImportPlan
 from knnstream.pipeline.labels_by_id import recall_for_import
 from knnstream.state.replica import ENTRY_EVENTS
@@ -51,6 +50,7 @@ def learn(
 
     Every row is checked before any is taught. Running it again changes nothing.
     """
+    from knnstream_daemon.operations.live import LivePipeline
     from knnstream_daemon.operations.opening import open_replica
     from knnstream_daemon.operations.snapshotter import Snapshotter
     from knnstream_daemon.stores import open_store
@@ -85,7 +85,7 @@ def learn(
                 progress("Learning", len(events), absolute=True, shown=not to_encode) as show,
             ):
                 origin = Origin(by=by, source=source or "person", via="command")
-                steps = Pipeline(replica).importing(
+                steps = LivePipeline(store, replica, config.state).importing(
                     events, name, plan.content, plan.unchanged, ENTRY_EVENTS, origin
                 )
                 import_id = finish(steps, lambda done, _total: show(done))
