@@ -146,4 +146,4 @@ def test_progress_is_reported_while_the_file_itself_is_written(tmp_path):
     """A server gives way to its requests there."""
     examples, reports = [Learn(str(n), "text", ("a",)) for n in range(250)], []
     write_examples(tmp_path / "a.csv", examples, on_progress=reports.append)
-    assert reports == [100, 200, 250, 250, 250, 250]
+    assert reports == [0, 0, 0, 100, 200, 250, 250, 250, 250]
