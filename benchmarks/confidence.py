@@ -1,5 +1,6 @@
 """Calibration, abstaining, categories with few examples, and multi-label tagging."""
 
+import copy
 import random
 
 import numpy as np
@@ -21,7 +22,6 @@ from benchmarks.support.corpora import (
 from knnstream import Classifier, Result
 from knnstream.events import Learn
 from knnstream.labels import is_within
-from knnstream.model.model import Model
 
 
 def calibration(data: Data) -> None:
@@ -68,8 +68,7 @@ def five_examples(data: Data) -> None:
             five = [each for each in train if each.labels == label][:5]
             rows = [each for each in test if each.labels == label]
             classifier = taught(others[:-3000])
-            full = Classifier()
-            full.model = Model.from_saved(classifier.model.saved())
+            full = copy.copy(classifier)
             teach(full, others[-3000:] + five)
             teach(classifier, five + others[-3000:])
             recalls.append([_recall(full, rows), _recall(classifier, rows)])

@@ -123,7 +123,7 @@ def cost(data: Data) -> None:
 
     def with_encoder() -> None:
         model = classifier.model
-        model.encoding = Encoding(ENCODER, model.encoding.record)  # It remembers recent texts.
+        model.encoding = Encoding(model.settings, model.encoding.record)  # It keeps recent texts.
         for text in queries:
             classifier.tag_one(text)
 

@@ -19,7 +19,7 @@ from benchmarks.meaning import kept_vectors
 from benchmarks.support.corpora import Data, header, main, percent, row
 from benchmarks.support.rig import Rig, Subject
 from knnstream.evaluation.replay import RecordedTeacher, Recording
-from knnstream.events import Document, Learn
+from knnstream.events import FIRST, Document, Learn
 from knnstream.meaning import load_encoder
 from knnstream.messages.message import Message
 from knnstream.model.model import Model
@@ -123,7 +123,7 @@ def _run(
     pipeline = Pipeline(Replica.scratch(Model(settings)))
     pipeline.teach(_shuffled(seed, 0))
     pipeline.settle()
-    teacher = RecordedTeacher(Recording("llm", policy), pipeline)
+    teacher = RecordedTeacher(Recording("llm", policy), pipeline, FIRST)
     asked, right, calls = [], [], 0
     for each in stream:
         message = Message(Document(each["id"], each["text"]), record=each)
