@@ -144,7 +144,8 @@ def test_the_number_of_suspects_has_no_cap(start_console):
 def test_a_key_does_not_act_on_a_row_that_is_off_the_screen(busy_console):
     page = busy_console.open("/suspects", viewport={"width": 360, "height": 300})
     first, before = page.locator("[data-row]").first, busy_console.stored().examples
-    page.keyboard.press("End")
+    expect(first).to_be_focused()  # That scrolls to it, and must not come after the next line.
+    page.evaluate("scrollTo({top: document.body.scrollHeight, behavior: 'instant'})")
     expect(first).not_to_be_in_viewport()
     page.keyboard.press("1")
     settled(page)
