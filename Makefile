@@ -70,7 +70,7 @@ record-debezium: .venv/installed-dev servers  ## record tests/topics/debezium an
 
 bench: .venv/installed servers  ## the figures of docs/speed.md; DATA names the folder of corpora
 	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[bench]'
-	for part in speed rivals scale formats serve corrections rebuild journal; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
+	for part in speed questions rivals scale formats serve corrections rebuild journal; do $(BIN)/python -m benchmarks.$$part "$(DATA)" || exit; done
 
 clean:
 	rm -rf .venv .cache .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist

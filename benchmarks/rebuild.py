@@ -1,6 +1,6 @@
 """The longest gap in the results while two replicas get a new index, or a large change.
 
-    python -m benchmarks.rebuild DATA [--examples 200000] [--earlier CHECKOUT]
+    python -m benchmarks.rebuild DATA [--examples 155000] [--earlier CHECKOUT]
 
 The examples are derived from weibo-hot-stream, as in `scale.py`. Messages arrive at a steady rate
 on six partitions, a tenth of them labelled. A gap is the time between two results of one
@@ -142,7 +142,7 @@ def longest_gap(arrivals, start, end):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--examples", type=int, default=200_000)
+    parser.add_argument("--examples", type=int, default=155_000)
     parser.add_argument("--earlier", type=Path, help="a checkout of the version to upgrade from")
     options = parser.parse_args()
     train, test = Data(options.data, dev=False).split(WEIBO)

@@ -67,7 +67,7 @@ class Taxonomy:
 
     def displaced(self, id: str) -> list[str]:
         """The ids of the examples that had this id until an unrelated text took it."""
-        return sorted(self._displaced.get(stem(id), ())) if self._displaced else []
+        return sorted(self._displaced.get(stem(id), ()))
 
     def copies(self, id: str) -> Reversible[str]:
         """The ids of the examples with exactly this one's title and text, oldest first."""

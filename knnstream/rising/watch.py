@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -110,10 +110,12 @@ class Watch:
     def window(self) -> list[TaggedMessage]:
         return self._at(self._rates.window)
 
-    def erase(self, ids: Collection[str] = ()) -> None:
+    def erase(self, ids: Container[str] = ()) -> None:
         """Drop the forgotten texts, and those with these ids."""
-        earlier = self._is_forgotten
-        is_forgotten = (lambda id: id in ids or earlier(id)) if ids else earlier
+
+        def is_forgotten(id: str) -> bool:
+            return id in ids or self._is_forgotten(id)
+
         self._latest = [None if x and is_forgotten(x.document.id) else x for x in self._latest]
         self.topics.erase(is_forgotten, self.analyzer)
 

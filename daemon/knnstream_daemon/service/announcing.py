@@ -14,7 +14,7 @@ import msgspec
 
 from knnstream.errors import KnnstreamError, TryLater
 from knnstream.rising import is_topic_id
-from knnstream.rising.topics import SavedTopics, Topics
+from knnstream.rising.topics import Topics
 from knnstream.state.replica import Replica
 from knnstream.text import Analyzer
 from knnstream_daemon.kafka.producing.producer import Producer
@@ -85,8 +85,7 @@ class Announcer:
         self._replica.catch_up()
         has_topics = any(map(is_topic_id, keys))
         model = self._replica.model
-        saved = self._store.rising.read_topics()[1] if has_topics else SavedTopics()
-        topics = Topics(SavedTopics(saved.clock, [x for x in saved.topics if x.id in keys]))
+        topics = Topics(self._store.rising.read_topics()[1] if has_topics else None)
         topics.erase(model.was_forgotten, Analyzer(model.settings))  # The store may be behind.
         events = {
             key: self._topic_events(topics, key) if is_topic_id(key) else self._category_events(key)
