@@ -90,6 +90,16 @@ def test_labels_joined_in_a_cell_are_noticed_in_each_questions_own_column(run):
         assert "'cross;sad' may be one" in run(*command, "-", stdin=alone, code=1).err
 
 
+def test_a_doubtful_cell_is_a_label_only_of_the_question_that_has_such_a_category(run):
+    def learn(label, mood, code=0):
+        return run("learn", "-", stdin=f"text,label,mood\none,{label},{mood}\n", code=code)
+
+    learn('"[""NA""]"', '"[""-""]"')
+    assert "'mood'" in learn("EU", "NA", code=1).err
+    assert "'label'" in learn("-", "glad", code=1).err
+    assert "2 unchanged" in learn("NA", "-").out
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".jsonl"])
 def test_an_export_gives_back_every_label_with_its_author(run, suffix):
     run("learn", "-", "--by", "support", stdin=ROWS)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from knnstream.errors import InputError
+from knnstream.events import FIRST
 from knnstream.messages.fields import FieldNames, find, listed, pick, steps
 from knnstream.messages.files.rows import FileOptions, KeyPath, Row, SourceFile
 from knnstream.messages.parser import read_id, text_of
@@ -209,7 +210,8 @@ def to_row(source: SourceFile, record: dict[str, Any], mapping: FieldMapping) ->
     if mapping.all_labels and not options.ignore_labels:
         fields |= _label_fields(record, mapping)
         for name, paths in mapping.questions.items():
-            fields[name] = _as_given(_labels(record, paths[0], mapping), record, paths, options)
+            labels = _labels(record, paths[0], mapping, name)
+            fields[name] = _as_given(labels, record, paths, options.kept(name))
         for name, paths in mapping.origin.items():
             if paths and (values := _values(record, paths)):
                 fields[name] = values[0]
@@ -261,22 +263,26 @@ def _label_fields(record: dict[str, Any], mapping: FieldMapping) -> dict[str, An
         labels = _join_levels(record, mapping)
     else:
         labels = [label for path in mapping.labels for label in _labels(record, path, mapping)]
-    given = _as_given(labels, record, sum(mapping.levels, mapping.labels), mapping.options)
+    given = _as_given(
+        labels, record, sum(mapping.levels, mapping.labels), mapping.options.kept_labels
+    )
     return {"label" if isinstance(given, str) else "labels": given} if given else {}
 
 
 def _as_given(
-    labels: list[str], record: dict[str, Any], paths: list[KeyPath], options: FileOptions
+    labels: list[str], record: dict[str, Any], paths: list[KeyPath], kept: tuple[str, ...]
 ) -> str | list[str]:
     """One label stays a string, unless it was in a list, even in a cell, or needs one."""
-    is_one = len(labels) == 1 and is_plain(labels[0]) and labels[0] not in options.kept_labels
+    is_one = len(labels) == 1 and is_plain(labels[0]) and labels[0] not in kept
     is_string = is_one and not any(str(x).startswith("[") for x in _values(record, paths))
     return labels[0] if is_string else labels
 
 
-def _labels(record: dict[str, Any], path: KeyPath, mapping: FieldMapping) -> list[str]:
+def _labels(
+    record: dict[str, Any], path: KeyPath, mapping: FieldMapping, question: str = FIRST
+) -> list[str]:
     value, options = _follow(record, path), mapping.options
-    if value in options.kept_labels:
+    if value in options.kept(question):
         return [value]
     try:
         chosen = chosen_labels(value, options.separator)

@@ -121,9 +121,7 @@ class MessageReader:
     ) -> Iterator[WholeBatch]:
         """As `batches`, but the rows without a message stay in their places."""
         taught = taught or {}
-        doubtful = doubtful_labels(taught.get(options.question, ()))
-        kept = [label for label in doubtful if label not in options.null_values]
-        options = replace(options, kept_labels=(*options.kept_labels, *kept))
+        options = _keeping_taught(options, taught)
         held = list(self.files.all_rows(options)) if wait and self.is_pipe else None
         ahead = (held or ()) if self.is_pipe else self._read_again(options)
         joined = JoinedLabels(options, taught, ahead)
@@ -171,6 +169,17 @@ class MessageReader:
             message.teaching = with_labels(event, {question: labels}) if labels else None
         message.partition, message.offset, message.copied = row.file, row.line, row.copied
         return row, message
+
+
+def _keeping_taught(options: FileOptions, taught: Taught) -> FileOptions:
+    """A cell such as NA is in no doubt where its own question has such a category."""
+
+    def kept(question: str) -> tuple[str, ...]:
+        doubtful = doubtful_labels(taught.get(question, ()))
+        return *options.kept_labels, *(x for x in doubtful if x not in options.null_values)
+
+    further = {name: kept(name) for name in options.model.questions}
+    return replace(options, kept_labels=kept(options.question), kept_answers=further)
 
 
 def messages_only(batch: WholeBatch) -> Batch:

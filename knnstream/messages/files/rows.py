@@ -45,12 +45,18 @@ class FileOptions:
     label_delimiters: tuple[str, ...] = ()
     null_values: tuple[str, ...] = ()
     kept_labels: tuple[str, ...] = ()
+    # For the columns of further questions, in place of `kept_labels`.
+    kept_answers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     ignore_labels: bool = False
     ignore_ids: bool = False
     question: str = FIRST  # The only one to read labels for, if it is a further one.
     model: ModelSettings = field(default_factory=ModelSettings)
     names: FieldNames = field(default_factory=FieldNames)
     copy: tuple[str, ...] = ()
+
+    def kept(self, question: str) -> tuple[str, ...]:
+        """The cells of a question's column that are one label, just as they are written."""
+        return self.kept_answers.get(question, self.kept_labels)
 
     def for_model(self, model: ModelSettings) -> Self:
         model.of(self.question)  # It refuses one that there is not.

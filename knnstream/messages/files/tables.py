@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 from knnstream.errors import InputError
+from knnstream.events import FIRST
 from knnstream.limits import MAX_MESSAGE_BYTES
 from knnstream.messages.files.lines import (
     BOM,
@@ -430,7 +431,8 @@ def doubtful_labels(labels: Iterable[str]) -> list[str]:
 
 
 def _label(column: str, cell: str, mapping: FieldMapping) -> str | list[str]:
-    if cell in NULL_VALUES or cell in mapping.options.null_values + mapping.options.kept_labels:
+    question = next((x for x, paths in mapping.questions.items() if paths[0][0] == column), FIRST)
+    if cell in NULL_VALUES or cell in mapping.options.null_values + mapping.options.kept(question):
         return cell
     if _PERHAPS_NULL.fullmatch(cell):
         raise InputError(
