@@ -75,12 +75,15 @@ class Deployment(ExitStack):
 
     def stop_and_compare_digests(self):
         """Each daemon's model must be the one that a fresh load of the state gives."""
-        replica = self.replica()
+        replica = self.replica_at_rest()
+        expected = replica.position.sequence, replica.model.digest()
         for daemon in self.daemons:
             daemon.child.terminate()
         for daemon in self.daemons:
             assert daemon.child.wait(PATIENCE) == 0
-            assert daemon.logged("stopped")[-1]["digest"] == replica.model.digest()
+            last = daemon.logged("stopped")[-1]
+            stopped = last["journal_sequence"], last["digest"]
+            assert stopped == expected, f"it stopped at {stopped}, the state at {expected}"
 
     def config_file(self):
         """A config that points other commands at this state."""
@@ -127,3 +130,14 @@ class Deployment(ExitStack):
         """The state, freshly loaded from the store."""
         store = open_store(StateConfig(url=self.state_url, prefix=self.name))
         return open_replica(self.enter_context(store))
+
+    def replica_at_rest(self):
+        """The state, once the daemons have journalled the work that follows the last message."""
+        replica = self.replica()
+
+        def is_at_rest():
+            replica.catch_up()
+            return replica.model.is_fitted and not replica.model.needs_renewal(is_quiet=True)
+
+        wait_until(is_at_rest, "the fitting and the term vectors")
+        return replica
