@@ -58,7 +58,7 @@ need mvn maven maven
 [ "${1:-}" != teacher ] || need llama-server - llama.cpp
 [ -z "${1:-}" ] || exit 0
 need openssl openssl openssl
-need chromium chromium -
+need chromium-headless-shell chromium-headless-shell -
 need kustomize - kustomize
 need docker-compose - docker-compose
 if ! has prometheus || ! has promtool; then

@@ -103,7 +103,9 @@ def settled(page):
 @pytest.fixture(scope="package")
 def browser():
     with needing_programs():
-        chromium = find_program("chromium", "run `make tools`, or install the package chromium")
+        # The whole browser also draws each window's frame, which triples its work.
+        shell = shutil.which("chromium-headless-shell")
+        chromium = shell or find_program("chromium", "run `make tools`, or install Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 

@@ -7,6 +7,7 @@ from knnstream_daemon.config.schema import StateConfig
 from knnstream_daemon.operations.opening import open_replica
 from knnstream_daemon.stores import open_store
 from tests.servers import PATIENCE, Daemon, wait_until
+from tests.servers.forking import ForkedDaemon
 
 LESSONS = [
     {"id": "refund", "text": "退款什么时候到账", "label": "售后/退款"},
@@ -51,9 +52,8 @@ class Deployment(ExitStack):
         }
 
     def launch(self, *arguments, **settings):
-        daemon = Daemon(
-            self.folder / str(len(self.daemons)), *arguments, **self.settings | settings
-        )
+        kind = Daemon if settings.keys() & {"command", "environment"} else ForkedDaemon
+        daemon = kind(self.folder / str(len(self.daemons)), *arguments, **self.settings | settings)
         self.daemons.append(daemon)
         self.callback(daemon.kill)
         return daemon.launch()

@@ -8,7 +8,7 @@ from tests.daemon.deployment import SHORT_SESSION
 from tests.daemon.mixed_stream import MixedStream
 from tests.servers import PATIENCE, wait_until
 
-MESSAGES_PER_FAULT = 4000
+MESSAGES_PER_FAULT = 1500  # Enough that the replicas are still at work when it strikes.
 
 
 class Faults:
