@@ -17,7 +17,7 @@ from knnstream.model.descriptions import described
 from knnstream.model.discovery.lifecycle import Discovery, SavedDiscovery
 from knnstream.model.discovery.subjects import Subjects
 from knnstream.model.encoding import Encoding, text_checksum
-from knnstream.model.forgotten import ForgottenIds
+from knnstream.model.forgotten import REMEMBERED_IDS, ForgottenIds, Recent
 from knnstream.model.records import (
     DiscoveryRecord,
     ModelRecord,
@@ -76,6 +76,7 @@ class Contents:
         forgotten = record.forgotten, record.forgotten_at, record.barred_rows
         self.forgotten: ForgottenIds = first.forgotten if first else ForgottenIds(*forgotten)
         self.changes = ChangeLog(record.changes)
+        self.undone = Recent(REMEMBERED_IDS, record.undone)  # Ids whose label an undo took back.
         self._splits: tuple[int, list[OpenSplit]] = 0, []
         self.checks = Checks(record.spot_checks, record.kept)
         # What a corrected example's labels were at first. A table's row may still have those.
@@ -410,6 +411,7 @@ class Contents:
             changes=self.changes.saved(),
             spot_checks=dict(self.checks.spot_checks),
             kept=list(self.checks.kept),
+            undone=list(self.undone),
             encoder=self.encoding.record,
             overruled=dict(self.overruled),
         )

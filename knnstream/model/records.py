@@ -128,6 +128,7 @@ class ModelRecord(Struct, frozen=True):
     changes: list[ChangeRecord] = []
     spot_checks: dict[str, SpotCheckRecord] = {}
     kept: list[str] = []
+    undone: list[str] = []
     encoder: EncoderRecord = EncoderRecord()
     overruled: dict[str, tuple[str, ...]] = {}
     traffic: TrafficRecord = msgspec.field(default_factory=TrafficRecord)

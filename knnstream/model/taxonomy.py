@@ -34,18 +34,21 @@ class Taxonomy:
         self._by_text: dict[tuple[str, str], dict[str, None]] | None = None
         self._displaced: dict[str, set[str]] = {}  # by the id that they had
         self.by_row_key: dict[str, str] = {}  # the ids of the examples that have one
-        self.added: dict[str, None] | None = None  # Once it is set, `add` notes its ids here.
+        self.changed: dict[str, None] | None = None  # Ids, for a follower that has set it.
         self.field_counts: FieldCounts = {}
         self._index(examples)
 
     def add(self, example: Learn) -> None:
         self._index([example])
-        if self.added is not None:
-            self.added[example.id] = None
+        self.note_change(example.id)
         if self._by_text is not None:
             self._by_text.setdefault((example.title, example.text), {})[example.id] = None
         for label in example.labels:
             self._note_size(label, change=1)
+
+    def note_change(self, id: str) -> None:
+        if self.changed is not None:
+            self.changed[id] = None
 
     def _index(self, examples: Iterable[Learn]) -> None:
         for example in examples:

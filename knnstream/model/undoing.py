@@ -108,6 +108,9 @@ def _take_back(model: Contents, id: str, selection: Selection) -> None:
     log, present = model.changes, model.examples.get(id)
     twins = _displaced_undone(model, id, selection)
     standing = log.take_back(id, present, selection)
+    if twins or standing != present:
+        model.undone.add(id)
+        model.taxonomy.note_change(id)
     for twin, (earlier, _) in twins.items():
         model.remove(twin)
         if earlier:

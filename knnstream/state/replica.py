@@ -71,6 +71,7 @@ class Replica:
         self.saved: int | None = None  # the sequence number of the store's snapshot
         self.journal_seconds = 0.0
         self.refitted_at = -math.inf  # when any replica's last `Refit` was applied here
+        self.undone_at = -math.inf  # and its last `Undo`
         self._reseed = reseed
         self._own_settings: Mapping[str, Any] = {}
         self._writer = secrets.token_hex(8)  # The ids of this replica's entries begin with it.
@@ -293,6 +294,8 @@ class Replica:
             self.refitted_at = time.monotonic()
             if self.model.is_fitted:
                 log.info("the fit has caught up with the latest changes")
+        elif entry.events and isinstance(entry.events[0], Undo):
+            self.undone_at = time.monotonic()
         # A writer that had not seen a forget yet may have journalled the text again.
         if any(isinstance(each, Erasure) or self.model.is_late_copy(each) for each in entry.events):
             self.last_erasure = self.position.sequence

@@ -67,6 +67,11 @@ def test_the_teacher_answers_the_questions_in_doubt_in_one_call(deployment):
         live.undo(by="teacher")
         assert (stored(live), stored(live, "mood")) == ({"m1": "login"}, {})
 
+    def answerers():
+        return {each["id"]: both(each)[1::2] for each in deployment.results(revisions)}
+
+    wait_until(lambda: answerers() == {"m0": (None, None), "m1": ("person", None)}, "the model")
+
 
 def test_the_api_takes_a_question_wherever_it_takes_a_label(tmp_path):
     with served(tmp_path / "state.db", **WITH_MOOD) as server:

@@ -91,6 +91,58 @@ def test_labels_given_while_no_daemon_runs_are_sent_once_one_does(deployment, cl
     ]
 
 
+def latest(deployment):
+    return {x["id"]: (x["label"], x.get("answered_by")) for x in deployment.results()}
+
+
+def test_an_undo_takes_its_revisions_back_also_while_no_daemon_runs(deployment):
+    settings, refund = {"kafka__topics__revisions": deployment.output}, LESSONS[0]["label"]
+    daemon = deployment.start(**settings)
+    deployment.process(LESSONS)
+    texts = {id: f"{LESSONS[0]['text']} {id}" for id in ("now", "later", "forgotten", "over")}
+    deployment.process([{"id": id, "text": text} for id, text in texts.items()])
+    first, live = latest(deployment), classifier(deployment)
+    assert {first[id] for id in texts} == {(refund, None)}
+
+    def label(id, label, by):
+        live.learn_one(texts[id], label, id=id, by=by)
+        wait_until(lambda: latest(deployment)[id] == (label, "person"), f"a revision of {id}")
+
+    label("over", "better", by="lead")
+    label("over", "wrong", by="trainee")
+    label("now", "wrong", by="trainee")
+    live.undo(by="trainee")
+    wait_until(lambda: latest(deployment)["now"][1] is None, "the model's answer")
+    assert latest(deployment)["now"][0] != "wrong"
+    wait_until(lambda: latest(deployment)["over"] == ("better", "person"), "the earlier label")
+    wait_until(lambda: daemon.metric("revisions_total", answered_by="model") == 1, "its count")
+
+    label("later", "wrong", by="trainee")
+    label("forgotten", "wrong", by="trainee")
+    daemon.terminate()
+    sent = len(deployment.results())
+    live.undo(by="trainee")
+    live.forget("forgotten")
+    daemon = deployment.start(**settings)
+    wait_until(lambda: latest(deployment)["later"][1] is None, "the model's answer")
+    label("now", "again", by="lead")
+    assert deployment.result_ids()[sent:] == ["later", "now"]
+
+
+def test_an_undo_leaves_another_message_with_the_same_id_its_revision(deployment):
+    deployment.start(kafka__topics__revisions=deployment.output)
+    deployment.process(LESSONS)
+    live, texts = classifier(deployment), [odd_text(0), "quite another producer's message"]
+    for count, (text, by) in enumerate(zip(texts, ("lead", "trainee"), strict=True)):
+        deployment.process([{"id": "1", "text": text}])
+        live.learn_one(text, f"by {by}", id="1", by=by)
+        wait_until(lambda n=count: len(deployment.results()) == 5 + 2 * n, "its revision")
+    live.undo(by="trainee")
+    wait_until(lambda: "answered_by" not in deployment.results()[-1], "the model's answer")
+    by_offset = {x["source"]["offset"]: x["label"] for x in deployment.results()[3:]}
+    assert by_offset == {3: "by lead", 4: None}
+
+
 def test_a_label_in_review_follows_the_earlier_answers_in_their_partition(deployment, endpoint):
     output, partitions = deployment.output, {"kafka__new_topics__partitions": 6}
     deployment.start(**LISTED, **endpoint.settings, **partitions, kafka__topics__revisions=output)

@@ -215,7 +215,7 @@ class Metrics:
         self.rising = RisingMetrics(registry)
         self.teacher = TeacherMetrics(registry)
         revisions = counter("revisions_total", "Revisions delivered.", "answered_by")
-        self.revisions = _series(revisions, get_args(AnsweredBy))
+        self.revisions = _series(revisions, (*get_args(AnsweredBy), "model"))
 
         # The settings, and the rebuilds that they call for
         self._settings = gauge("setting", "1 for each active model setting.", "key", "value")

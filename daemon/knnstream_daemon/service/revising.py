@@ -1,4 +1,4 @@
-"""Sends a new result when a person or the teacher changes a message's answer.
+"""Sends a new result when a person or the teacher changes a message's answer, or that is undone.
 
 Nothing waits in a queue, so no crash can lose a revision and no forget can miss one. The id log
 notes the answers that were sent for each message, and a revision is due for as long as the
@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from kafka import TopicPartition
@@ -41,6 +41,7 @@ from knnstream_daemon.stores.recent import IdLog, Seen, Sighting
 POLL_SECONDS = 0.02  # After this long, the rest is left for the next poll.
 _CHECKED_AT_ONCE = 2000
 _READ_AHEAD = 100  # Records.
+_UNDO_SECONDS = 2.0  # An undo goes in steps. After this long without one, it counts as over.
 _SAME_ID_RECORDS = 3  # Of the messages with one id, only the latest are compared with its example.
 
 Place = tuple[int, int]  # A record's partition, by its number in the id log, and its offset.
@@ -56,11 +57,16 @@ class Note(IntEnum):
     SETTLED = 3  # A label that needs no revision, or no other.
 
 
+# What settles a message if not a label, whose origin's checksum then does.
+_BY_NO_CATEGORY, _BY_UNDO = 0, 1
+
+
 class Told(Struct):
     """What the notes say of one record."""
 
     answers: set[int] = set()
     came_labelled: bool = False
+    was_revised: bool = False
     settled: int | None = None
 
 
@@ -119,13 +125,12 @@ class Reviser:
         if owned != self._owned:
             self._unchecked, self._owned = {}, owned
         for question, model in self._replica.model.by_question.items():
-            if (
-                question not in self._unchecked
-                or model.taxonomy.added is not self._unchecked[question]
-            ):
-                self._unchecked[question] = model.taxonomy.added = dict.fromkeys(model.examples)
-            if self._unchecked[question]:
-                self._check_some(model, self._unchecked[question])
+            unchecked = self._unchecked.get(question)
+            if unchecked is None or unchecked is not model.taxonomy.changed:
+                unchecked = dict.fromkeys(chain(model.undone, model.examples))
+                self._unchecked[question] = model.taxonomy.changed = unchecked
+            if unchecked:
+                self._check_some(model, unchecked)
 
     def _check_some(self, model: Model, unchecked: dict[str, None]) -> None:
         ids = list(islice(reversed(unchecked), _CHECKED_AT_ONCE))  # The newest labels first.
@@ -135,8 +140,11 @@ class Reviser:
             if _message_id(id) in self._under_way:
                 continue
             with suppress(NotYet):
-                if (example := model.examples.get(id)) and (found := told.get(_message_id(id))):
-                    self._check(model, example, found, router)
+                if found := told.get(_message_id(id)):
+                    if id in model.undone:
+                        self._check_undone(model, _message_id(id), found, router)
+                    if example := model.examples.get(id):
+                        self._check(model, example, found, router)
                 del unchecked[id]
             if time.monotonic() > deadline:
                 break
@@ -173,7 +181,7 @@ class Reviser:
             if each.id in self._under_way:
                 is_done = False
             elif state.answers != {_checksum(question, result, router)} and self.document(each):
-                is_done &= not self._send(place, question, result, router, settles=0)
+                is_done &= not self._send(place, question, result, router, _BY_NO_CATEGORY)
         return is_done
 
     def _check(self, model: Model, example: Learn, told: dict[Place, Told], router: Router) -> None:
@@ -202,6 +210,28 @@ class Reviser:
         ):
             self._notes.append(_note(id, question, meant or places[0], Note.SETTLED, decision))
 
+    def _check_undone(self, model: Model, id: str, told: dict[Place, Told], router: Router) -> None:
+        """Where no label stands any more, the model's answer follows a revision. Raises NotYet."""
+        examples = filter(None, map(model.examples.get, [id, *model.taxonomy.displaced(id)]))
+        standing = [each for each in examples if answerer(each.origin.given or each.origin)]
+        for place, state in [*told.items()][-_SAME_ID_RECORDS:]:
+            is_due = state.was_revised and state.settled not in (_BY_NO_CATEGORY, _BY_UNDO)
+            if not is_due or place[0] not in self._owned:
+                continue
+            if time.monotonic() < self._replica.undone_at + _UNDO_SECONDS:
+                raise NotYet  # The model may still have other labels that are being taken back.
+            found = self._read(place, id)
+            if (
+                found
+                and (text := found[1].document)
+                and not any(is_edit(text, x) for x in standing)
+            ):
+                result = self._replica.model.tag([text])[0].of(model.question)
+                if state.answers == {_checksum(model.question, result, router)}:
+                    self._notes.append(_note(id, model.question, place, Note.SETTLED, _BY_UNDO))
+                else:
+                    self._send(place, model.question, result, router, _BY_UNDO)
+
     def _has_text(self, place: Place, id: str, example: Learn) -> bool:
         """Another producer, or a file, may have used the id for another text."""
         found = self._read(place, id)
@@ -226,7 +256,7 @@ class Reviser:
             ]
             self._notes.append(_note(id, question, place, Note.SETTLED, settles))
             self._under_way.discard(id)
-            self._metrics.revisions[str(new.answered_by)].inc()
+            self._metrics.revisions[new.answered_by or "model"].inc()
 
         self._log.append([_note(id, name, place, Note.SENT, x) for name, x in checksums.items()])
         topics = router.revision_topics(result)
@@ -311,8 +341,9 @@ def _summed_up(notes: Sequence[Sighting]) -> dict[Place, Told]:
         if kind == Note.SETTLED:
             told.settled = checksum
         elif kind == Note.DELIVERED:
-            told.answers = {checksum}
+            told.answers, told.was_revised = {checksum}, True
         else:
             told.answers.add(checksum)
+            told.was_revised |= len(told.answers) > 1  # Its delivery may not have been noted.
             told.came_labelled |= kind == Note.LABELLED
     return records
