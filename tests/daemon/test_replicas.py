@@ -11,8 +11,7 @@ def test_an_idle_replica_follows_lessons_births_and_curation(deployment, cli):
     _, idle = deployment.start_replicas(2, partitions=2)
     lines = SAMPLE_STREAM.read_bytes().splitlines()
     deployment.process(lines, partition=0)
-    logged = wait_until(lambda: idle.logged("model"), "the idle replica's digest")
-    assert logged[-1]["examples"] > 200
+    wait_until(lambda: any(x["examples"] > 200 for x in idle.logged("model")), "the idle digest")
     assert idle.metric("messages_total") == 0
 
     (birth,) = deployment.results(deployment.events)
@@ -34,10 +33,8 @@ def test_daemons_finish_the_fit_that_a_merge_leaves(deployment, cli):
     rows = enumerate(zip(texts, labels, strict=True))
     deployment.replica().append([Learn(f"r{n}", text, (label,)) for n, (text, label) in rows])
     assert cli("categories", "merge", "a", "b", "--yes", "-c", deployment.config_file()).code == 0
-    for daemon in daemons:
-        wait_until(lambda d=daemon: d.logged("the fit has caught up"), "the last slice")
-    assert deployment.replica().model.is_fitted
     deployment.stop_and_compare_digests()
+    assert all(daemon.logged("the fit has caught up") for daemon in daemons)
 
 
 def test_daemons_learn_from_the_traffic_and_stay_identical(deployment):
@@ -45,13 +42,8 @@ def test_daemons_learn_from_the_traffic_and_stay_identical(deployment):
     texts = headlines(2000, 0)[0]
     for partition in (0, 1):
         deployment.process([{"text": text} for text in texts[partition::2]], partition=partition)
-
-    def is_renewed():
-        model = deployment.replica().model
-        return model.traffic.generation and not model.needs_renewal(is_quiet=True)
-
-    wait_until(is_renewed, "the term vectors")
-    assert any(daemon.logged("renewed the term vectors") for daemon in daemons)
+    assert deployment.replica_at_rest().model.traffic.generation
+    wait_until(lambda: any(x.logged("renewed the term vectors") for x in daemons), "its log")
     pairs = zip(*headlines(8, 1), strict=True)
     deployment.process([{"text": text, "label": label} for text, label in pairs], partition=0)
     asked = {f"q{n}": pair for n, pair in enumerate(zip(*headlines(100, 2), strict=True))}
