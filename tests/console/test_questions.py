@@ -94,6 +94,24 @@ def test_the_lists_change_only_the_question_that_they_show(console):
     expect(page.locator("main")).to_contain_text("labels for all questions")
 
 
+def test_overview_and_the_status_give_each_questions_own_accuracy(console):
+    api = console.server.api
+    send(api, [{"text": text} for text in topic_texts("refund", 200)])
+    page = console.open("/review?only_random=1")
+    for _ in range(10):
+        page.keyboard.type("01")  # It answers only the urgency.
+        finish(page, "Enter")
+    page.goto("/")
+    expect(page.locator(".tiles")).not_to_contain_text("random picks")
+    page.get_by_role("link", name="urgency").click()
+    expect(page.locator(".tiles")).to_contain_text("from 10 random picks")
+    check_page(page)
+    picks = [api.get(f"/v1/status?question={x}").json()["accuracy"] for x in ("", "urgency")]
+    assert [each["checked"] for each in picks] == [0, 10]
+    expect(page.locator(".tiles")).to_contain_text(f"Accuracy{picks[1]['share']:.0%}")
+    assert api.get("/v1/status?question=none").is_client_error
+
+
 def test_the_digits_also_go_through_a_question_that_has_an_answer(start_console):
     console = start_console(
         model__categories="[billing, delivery]", model__questions__mood__categories="[cross, glad]"

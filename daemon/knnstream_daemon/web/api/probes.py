@@ -4,10 +4,11 @@ from litestar import Response, get
 from msgspec import Struct
 from prometheus_client.exposition import choose_encoder
 
+from knnstream.events import FIRST
 from knnstream.model.model import Model
 from knnstream.results import ModelCounts
 from knnstream.review.accuracy import Accuracy, accuracy
-from knnstream_daemon.web.api.shapes import PROBLEMS, Injected
+from knnstream_daemon.web.api.shapes import PROBLEMS, Injected, Question
 from knnstream_daemon.web.sessions import AnyRequest
 
 
@@ -41,14 +42,14 @@ async def metrics(services: Injected, request: AnyRequest) -> Response[bytes]:
 
 
 @get("/v1/status", responses=PROBLEMS)
-async def status(services: Injected) -> Status:
+async def status(services: Injected, question: Question = FIRST) -> Status:
     """Whether the server can teach, what the model holds, and how often it is right."""
 
     def look(model: Model) -> Status:
         problem, waiting = services.model.problem, len(services.review)
         return Status(not problem, problem, model.version, model.counts(), accuracy(model), waiting)
 
-    return await services.model.read(look)
+    return await services.model.of(question).read(look)
 
 
 def _probe(problems: list[str], otherwise: str) -> Response[str]:

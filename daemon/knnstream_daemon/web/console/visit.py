@@ -82,7 +82,7 @@ class Visit:
         self.who = self.person.session  # Tells one browser from another.
         # Of all that this visit changes, which is one change in the history.
         self.origin = Origin(token=new_token(), by=self.person.name, via="console")
-        self.question = fields["question"]  # On the pages of categories and examples.
+        self.question = fields["question"]  # On Overview, Categories and Examples.
         self.model = services.model.of(self.question)
         self.teaching = Editor(services.model, self.origin, self.question)
         self.say = translator(request)

@@ -31,7 +31,7 @@ _WEAKEST = 4
 async def overview(visit: NamedDependency[Visit]) -> Response[str]:
     services = visit.services
     survey = await visit.survey()
-    facts = await services.model.read(lambda model: _facts(model, survey))
+    facts = await visit.model.read(lambda model: _facts(model, survey))
     facts |= {"survey": survey, "waiting": len(services.review), "topics": [], "teacher": None}
     with suppress(TryLater):  # The page does without them while the store is down.
         facts |= await services.model.write(
