@@ -185,7 +185,6 @@ def _forget(model: Contents, event: Forget) -> None:
     displaced = [] if event.keeps_displaced else model.taxonomy.displaced(event.id)
     for id in (event.id, *displaced):
         model.remove(id)
-        model.undone.discard(id)
     model.changes.forget(event.id, with_displaced=not event.keeps_displaced)
     if model.question == FIRST:  # All questions share these.
         model.forgotten.add(event)

@@ -57,7 +57,7 @@ class Note(IntEnum):
     SETTLED = 3  # A label that needs no revision, or no other.
 
 
-# What settles a message if not a label, whose origin's checksum then does.
+# A SETTLED note has the checksum of a label's origin, or else one of these.
 _BY_NO_CATEGORY, _BY_UNDO = 0, 1
 
 
@@ -141,7 +141,7 @@ class Reviser:
                 continue
             with suppress(NotYet):
                 if found := told.get(_message_id(id)):
-                    if id in model.undone:
+                    if id in model.undone and not model.was_forgotten(_message_id(id)):
                         self._check_undone(model, _message_id(id), found, router)
                     if example := model.examples.get(id):
                         self._check(model, example, found, router)
@@ -221,11 +221,8 @@ class Reviser:
             if time.monotonic() < self._replica.undone_at + _UNDO_SECONDS:
                 raise NotYet  # The model may still have other labels that are being taken back.
             found = self._read(place, id)
-            if (
-                found
-                and (text := found[1].document)
-                and not any(is_edit(text, x) for x in standing)
-            ):
+            text = found[1].document if found else None
+            if text and not any(is_edit(text, each) for each in standing):
                 result = self._replica.model.tag([text])[0].of(model.question)
                 if state.answers == {_checksum(model.question, result, router)}:
                     self._notes.append(_note(id, model.question, place, Note.SETTLED, _BY_UNDO))
