@@ -8,7 +8,8 @@ from tests.daemon.deployment import SHORT_SESSION
 from tests.daemon.mixed_stream import MixedStream
 from tests.servers import PATIENCE, wait_until
 
-MESSAGES_PER_FAULT = 1500  # Enough that the replicas are still at work when it strikes.
+MESSAGES_PER_FAULT = 4000
+SHORT_FORM_MESSAGES = 1500  # Enough that the replicas are still at work when a fault strikes.
 
 
 class Faults:
@@ -19,6 +20,7 @@ class Faults:
         self.random = random.Random(seed)
         self.stream = MixedStream(random.Random(seed), bool(feedback), moods)
         self.feedback, self.moods = feedback, moods
+        self.load = MESSAGES_PER_FAULT
 
     def start_replicas(self, **settings):
         if self.feedback:
@@ -70,8 +72,8 @@ class Faults:
         print(f"{len(sources)} results, and {len(results) - len(sources)} repeats")
         print(f"{stream.teachings - version} labels were overtaken by a correction")
 
-    def send(self, count=MESSAGES_PER_FAULT):
-        self.produce(self.stream.take(count))
+    def send(self, count=None):
+        self.produce(self.stream.take(count or self.load))
         time.sleep(self.random.uniform(0, 0.1))
 
     def produce(self, messages):
@@ -106,7 +108,7 @@ class Faults:
 
     def lose_the_last_redis_writes(self):
         on_disk, committed = self.redis.bytes_written(), self.deployment.committed()
-        self.produce(self.stream.take(MESSAGES_PER_FAULT))  # Only Kafka can replay lost writes.
+        self.produce(self.stream.take(self.load))  # Only Kafka can replay lost writes.
         wait_until(lambda: self.deployment.committed() > committed, "a commit to outlive them")
         self.redis.crash(on_disk)
 

@@ -5,7 +5,7 @@
 
 import pytest
 
-from tests.daemon.faults import KINDS, Faults
+from tests.daemon.faults import KINDS, SHORT_FORM_MESSAGES, Faults
 from tests.servers.proxy import Proxy
 
 LONG_FORM_ROUNDS = 6
@@ -21,6 +21,7 @@ def test_nothing_is_lost_or_learned_twice(deployment, own_redis, request, labels
         faults = Faults(deployment, own_redis, proxy, long_seed or 0, feedback, "two" in labels_on)
         faults.start_replicas()
         if long_seed is None:
+            faults.load = SHORT_FORM_MESSAGES
             faults.run(KINDS if labels_on == "input" else REREADING_KINDS, overlapping=False)
         else:
             faults.run(KINDS * LONG_FORM_ROUNDS, overlapping=True)
