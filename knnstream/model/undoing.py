@@ -1,6 +1,8 @@
 """Take changes back: work out what that would do and by which events, and apply those."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,11 +10,19 @@ from knnstream.events import Learn, Selection, Undo
 from knnstream.model import curation
 from knnstream.model.changes import is_selected
 from knnstream.model.contents import Contents
-from knnstream.model.reused_ids import displaced_id, is_edit
+from knnstream.model.reused_ids import displaced_from, displaced_id, is_edit, stem
 from knnstream.results import UndoSummary
 
 _IDS_AT_ONCE, _MOVED_AT_ONCE = 50, 250  # In one event.
 _PLANNED_AT_ONCE = 500
+
+
+class _Twin(NamedTuple):
+    """What an undo makes of a displaced example."""
+
+    earlier: Learn | None  # The version that takes its place.
+    is_undone: bool  # Its own label is taken back.
+    is_logged: bool  # The log reaches back to that label.
 
 
 def planning(
@@ -29,20 +39,24 @@ def planning(
             ids |= {each.id: None for each in examples if selection.covers(each.origin)}
     # A displaced example is logged, and so taken back, under the id that it had.
     for id in [id for id in ids if model.taxonomy.displaced(id)]:
-        for twin, (earlier, is_logged) in _displaced_undone(model, id, selection).items():
+        twins = _displaced_undone(model, id, selection)
+        for twin, (earlier, is_undone, is_logged) in twins.items():
             if twin in ids and log.of_example(twin):  # It has changes of its own to take back.
                 continue
             ids.pop(twin, None)
             summary.to_restore += earlier is not None
-            summary.to_remove += earlier is None
+            summary.to_remove += earlier is None and is_undone
             summary.past_log += not is_logged
     removed: list[str] = []  # These come first: they make room under `max_examples`.
     others: list[str] = []
+    reused: list[str] = []  # These come last: they settle the examples displaced from them.
+    stems = {displaced_from(id) for id in ids if "~" in id}
     for done, id in enumerate(ids):
         if done % _PLANNED_AT_ONCE == 0:
             yield done, len(ids)
-        (removed if _count(model, id, selection, summary) else others).append(id)
-    events = [Undo("", part, selection) for part in _parts(removed + others, _IDS_AT_ONCE)]
+        goes = _count(model, id, selection, summary)
+        (reused if stems and stem(id) in stems else removed if goes else others).append(id)
+    events = [Undo("", part, selection) for part in _parts(removed + others + reused, _IDS_AT_ONCE)]
 
     summary.final = sum(each.is_final for each in chosen)
     tokens = {each.id for each in chosen if not each.is_final}
@@ -107,46 +121,77 @@ def _parts(ids: Sequence[str], size: int) -> Iterator[tuple[str, ...]]:
 def _take_back(model: Contents, id: str, selection: Selection) -> None:
     log, present = model.changes, model.examples.get(id)
     twins = _displaced_undone(model, id, selection)
-    standing = log.take_back(id, present, selection)
+    displaced = _displaced_again(model, id, selection)
+    logged = log.take_back(id, present, selection)
+    standing = displaced or logged
     if twins or standing != present:
         model.undone.add(id)
         model.taxonomy.note_change(id)
-    for twin, (earlier, _) in twins.items():
+    for twin, (earlier, *_) in twins.items():
         model.remove(twin)
         if earlier:
-            _restore(model, replace(earlier, id=displaced_id(earlier)))
-    if standing is None:
+            _restore(model, replace(earlier, id=twin))
+    if standing is None or (standing != present and _is_corrected_elsewhere(model, standing)):
         model.remove(id)
     elif standing != present:
-        if _is_displaced(model, standing):  # It gets its id back.
-            model.remove(displaced_id(standing))
         _restore(model, standing)
 
 
-def _displaced_undone(
-    model: Contents, id: str, selection: Selection
-) -> dict[str, tuple[Learn | None, bool]]:
-    """The examples that were displaced from this id, and whose labels are taken back.
-
-    Each has the earlier version that takes its place, and whether the log reaches back so far.
-    """
-    found, standing, is_logged = {}, None, True
-    for change, version in model.changes.versions(id, model.examples.get(id)):
-        if not is_selected(change, version, selection):
-            standing = version
-        elif version:
-            is_logged &= change is not None
-            if _is_displaced(model, version):
-                earlier = standing if standing and is_edit(standing, version) else None
-                found[displaced_id(version)] = earlier, is_logged or standing is not None
-    # The last version that stands gets the id itself back.
-    return {twin: (None if e is standing else e, logged) for twin, (e, logged) in found.items()}
-
-
-def _is_displaced(model: Contents, version: Learn) -> bool:
-    """Whether another text took its id, and it has been kept untouched since."""
+def _is_corrected_elsewhere(model: Contents, version: Learn) -> bool:
+    """Whether it was displaced, and has got a later label under its new id."""
     twin = model.taxonomy.displaced(version.id) and model.examples.get(displaced_id(version))
-    return bool(twin and twin.origin == version.origin)
+    return bool(twin and twin.origin.at > version.origin.at)
+
+
+def _displaced_undone(model: Contents, id: str, selection: Selection) -> dict[str, _Twin]:
+    """The examples displaced from this id that would differ without the selected versions."""
+    versions = model.changes.versions(id, model.examples.get(id))
+    kept = [e for change, e in versions if not is_selected(change, e, selection)]
+    standing, found = kept[-1] if kept else None, {}
+    were = _displaced_by(e for _, e in versions)
+    # A gap stays even if it is undone: it may be a text that has been forgotten.
+    wanted = _displaced_by(e for c, e in versions if not (e and is_selected(c, e, selection)))
+    for twin in dict.fromkeys([*model.taxonomy.displaced(id), *wanted]):
+        earlier, stored = wanted.get(twin), model.examples.get(twin)
+        if stored is None:
+            if earlier is not were.get(twin):  # Otherwise it was removed since, and stays so.
+                found[twin] = _Twin(earlier, False, True)
+            continue
+        has_its_id = standing is not None and displaced_id(standing) == twin
+        latest = standing if has_its_id else earlier
+        if latest and latest.origin.at > stored.origin.at:
+            found[twin] = _Twin(earlier, False, True)
+        # Otherwise one that is none of the versions was labelled under its new id, which stands.
+        for change, version in versions:
+            if version and version.origin == stored.origin and displaced_id(version) == twin:
+                is_undone = is_selected(change, version, selection)
+                if version is not earlier and (latest or is_undone or version is were.get(twin)):
+                    found[twin] = _Twin(earlier, is_undone, change is not None or not is_undone)
+    return found
+
+
+def _displaced_again(model: Contents, id: str, selection: Selection) -> Learn | None:
+    """The version that stays, if a displacement put it here, which this id's log does not show."""
+    if not (former := displaced_from(id)):
+        return None
+    given = model.changes.versions(former, model.examples.get(former))
+    stay = [e.origin for change, e in given if e and not is_selected(change, e, selection)]
+    for change, version in reversed(model.changes.versions(id, model.examples.get(id))):
+        if version and version.origin in stay:
+            return version
+        if not is_selected(change, version, selection):
+            break
+    return None
+
+
+def _displaced_by(versions: Iterable[Learn | None]) -> dict[str, Learn]:
+    """What an id that held these in turn has left displaced, as `Contents.store` does it."""
+    displaced = {}
+    for earlier, later in pairwise(versions):
+        if earlier and later and not later.from_row and not is_edit(earlier, later):
+            displaced[displaced_id(earlier)] = earlier
+            displaced.pop(displaced_id(later), None)
+    return displaced
 
 
 def _restore(model: Contents, example: Learn) -> None:

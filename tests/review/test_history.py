@@ -258,6 +258,49 @@ def test_an_erasure_is_final_and_reaches_every_earlier_text(classifier, erase):
     assert "2" not in labels(classifier)
 
 
+SHARING_AN_ID = ["where is my parcel", "please refund the double charge", "I cannot log in"]
+
+
+def texts_after(steps):
+    """Each step is a person, a text, and whether it is labelled under the id that it has by now."""
+    classifier = Classifier()
+    for number, (by, text, in_place) in steps:
+        held = {each.text: id for id, each in classifier.model.examples.items()}
+        id = held.get(SHARING_AN_ID[text], "1") if in_place else "1"
+        classifier.learn_one(SHARING_AN_ID[text], f"label{number}", id, by=by)
+        time.sleep(0.002)
+    if any(by == "trainee" for _, (by, *_) in steps):
+        classifier.undo(by="trainee")
+    return sorted((each.text, each.labels) for each in classifier.model.examples.values())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_undo_among_texts_that_share_an_id_leaves_what_the_others_gave(seed):
+    rng = random.Random(seed)
+    for _ in range(50):
+        people = rng.choices(["lead", "trainee"], k=rng.randint(3, 7))
+        steps = [*enumerate((by, rng.randrange(3), rng.random() < 0.3) for by in people)]
+        others = [step for step in steps if step[1][0] == "lead"]
+        assert texts_after(steps) == texts_after(others), steps
+
+
+@pytest.mark.parametrize("story", ["l0 t0 l1 t0", "t0 l1 t0 l0 l1", "t0 t2* l0 t2 l2 l2 l1 t2*"])
+def test_an_undo_loses_no_label_of_a_text_that_took_its_id_back(story):
+    people = {"l": "lead", "t": "trainee"}
+    steps = [*enumerate((people[x[0]], int(x[1]), "*" in x) for x in story.split())]
+    assert texts_after(steps) == texts_after([step for step in steps if step[1][0] == "lead"])
+
+
+def test_an_undo_keeps_a_displaced_text_whose_successor_was_forgotten():
+    classifier = Classifier()
+    for text, by in zip(SHARING_AN_ID, ("lead", "lead", "trainee"), strict=True):
+        classifier.learn_one(text, "label", "1", by=by)
+    ids = {each.text: id for id, each in classifier.model.examples.items()}
+    classifier.forget(ids[SHARING_AN_ID[1]])
+    classifier.undo(by="trainee")
+    assert [each.text for each in classifier.model.examples.values()] == SHARING_AN_ID[:1]
+
+
 def test_a_displaced_text_is_not_lost_by_an_undo_and_not_kept_by_a_forget(classifier):
     classifier.learn_one(OTHER, "c", 0, by="trainee")
     classifier.relabel(0, "b", by="lead")
